@@ -1,0 +1,26 @@
+"""What can go wrong with a log. None of it is ever a provider's fault."""
+
+
+class LogError(Exception):
+    """The log could not be used: the disk is full, the folder is not writable, and the like."""
+
+
+class UnreadableLogError(LogError):
+    """There is no log at the path, or it is in a format that this version does not know."""
+
+
+class UnknownRunError(LogError):
+    """No run, or more than one, answers to a name."""
+
+
+class BrokenChainError(LogError):
+    """A stored event or blob is not what was appended."""
+
+    def __init__(self, run_id: str, seq: int, reason: str) -> None:
+        super().__init__(run_id, seq, reason)
+        self.run_id = run_id
+        self.seq = seq
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"run {self.run_id} is broken at event {self.seq}: {self.reason}"

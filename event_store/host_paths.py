@@ -1,0 +1,54 @@
+"""Removing the paths of the machine that a run happened on."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+HOST_PATH = "[host-local-path]"
+
+# "/v1/predict" and "/camera/rgb" are not files, so a path must start at a plausible root.
+_USUAL_ROOTS = frozenset(
+    "home Users root tmp var opt usr etc mnt media srv run private Volumes "  # noqa: SIM905
+    "data scratch work workspace nfs gpfs lustre".split()
+)
+_CHARACTER = r"""[^\s/\\"'<>|,;:()\[\]{}]"""
+# A name may hold spaces ("Jane Doe") when a further separator shows that the path goes on.
+_SEGMENT = rf"{_CHARACTER}++(?:(?:[ ']{_CHARACTER}++){{1,3}}(?=[/\\]))?"
+_TAIL = rf"(?:[/\\]++{_SEGMENT})"
+_STARTS_HERE = r"(?:(?<![\w/.\]~-])|(?<=\\[nt])|(?<=\s-[A-Za-z]))"
+
+
+class HostPaths:
+    """Rewrites paths inside the working directory as relative ones, and hides all others."""
+
+    def __init__(self) -> None:
+        working_directory = Path.cwd()
+        home = Path(os.path.expanduser("~"))  # noqa: PTH111 - Path.home() raises without a home
+        roots = set(_USUAL_ROOTS)
+        with suppress(OSError):
+            roots.update(entry.name for entry in Path("/").iterdir())
+        root = "|".join(map(re.escape, sorted(roots)))
+        starts = [
+            rf"{_STARTS_HERE}/(?:{root})",
+            r"(?<![\w/.])(?:\.\./)++(?:home|Users)",
+            r"(?<![\w~])~(?:[A-Za-z][\w.-]*+)?",
+            r"(?<!\w)[A-Za-z]:(?!//)",
+            r"(?<![\w\\])\\\\[\w.-]{2,}+(?=\\[\w$]{2})",
+            r"(?<!\w)[a-z+]{1,20}+://(?=/)",
+        ]
+        known = [f"{re.escape(str(home))}(?!{_CHARACTER}){_TAIL}*+"] if len(home.parts) > 2 else []
+        self._path = re.compile("|".join([*known, f"(?:{'|'.join(starts)}){_TAIL}++"]))
+        # From "/" or "/home", a relative path would still spell out somebody's home.
+        shallow = working_directory in home.parents or working_directory in Path("/home/_").parents
+        here = re.escape(str(working_directory))
+        self._inside = None if shallow else re.compile(
+            rf"{_STARTS_HERE}{here}(?:([/\\])(?!\.\.)(?={_CHARACTER})|/?(?![/\\]|{_CHARACTER}))"
+        )  # fmt: skip
+
+    def remove(self, text: str) -> str:
+        if "/" not in text and "\\" not in text:
+            return text
+        if self._inside:
+            text = self._inside.sub(lambda match: "" if match[1] else ".", text)
+        return self._path.sub(HOST_PATH, text)

@@ -1,0 +1,133 @@
+"""Reading the log. A reader never writes, and sees the log as it was when it was opened."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from event_store.blobs import DamagedBlobError, read_document
+from event_store.database import failing_as, open_for_reading
+from event_store.errors import BrokenChainError, LogError, UnknownRunError
+from event_store.rows import COLUMNS, RUN_FINISHED, Row, event_hash
+
+# SQLite uses a partial index only for a query that repeats the index's own condition.
+_BY_KIND = "events INDEXED BY events_by_kind WHERE kind <> 'provider.call' AND kind = ?"
+_RUN_IDS = """
+    WITH RECURSIVE runs(run_id) AS (
+        SELECT min(run_id) FROM events
+        UNION ALL
+        SELECT (SELECT min(run_id) FROM events WHERE run_id > runs.run_id) FROM runs
+        WHERE run_id IS NOT NULL)
+    SELECT run_id FROM runs WHERE run_id IS NOT NULL
+    ORDER BY (SELECT rowid FROM events WHERE run_id = runs.run_id ORDER BY seq LIMIT 1)"""
+
+
+class StoredRun:
+    """One run's events. Nothing about it is checked until `check_chain` is called."""
+
+    def __init__(self, connection: sqlite3.Connection, run_id: str) -> None:
+        self.run_id = run_id
+        self._connection = connection
+        self.start = self._end("ASC")
+        self.head = self._end("DESC")
+
+    @property
+    def finish(self) -> Row | None:
+        return self.head if self.head.kind == RUN_FINISHED else None
+
+    def events(self, condition: str = "1", *values: object) -> Iterator[Row]:
+        """Yield the events that meet an SQL condition, in order."""
+        return map(Row._make, self.select(COLUMNS, condition, *values))
+
+    def events_of(self, kind: str) -> Iterator[Row]:
+        """Yield the events of a kind other than `provider.call`, without reading the calls."""
+        query = f"SELECT {COLUMNS} FROM {_BY_KIND} AND run_id = ? ORDER BY seq"
+        return map(Row._make, self._connection.execute(query, (kind, self.run_id)))
+
+    def select(self, columns: str, condition: str = "1", *values: object) -> sqlite3.Cursor:
+        """Read some columns of the matching events, in order, without building a `Row` for each."""
+        return self._connection.execute(
+            f"SELECT {columns} FROM events WHERE run_id = ? AND ({condition}) ORDER BY seq",
+            (self.run_id, *values),
+        )
+
+    def document(self, event: Row, name: str) -> Any:
+        """Return the blob that `event` refers to as `name`, or `None` if it has none."""
+        digest = event.data().get("blobs", {}).get(name)
+        try:
+            return digest and read_document(self._connection, digest)
+        except DamagedBlobError as damage:
+            raise BrokenChainError(self.run_id, event.seq, str(damage)) from None
+
+    def check_chain(self) -> None:
+        """Recompute every hash. Raise `BrokenChainError` at the first event that fails."""
+        previous, expected_seq = None, 1
+        try:
+            for columns in self.select(COLUMNS):
+                if columns[7] != expected_seq:
+                    raise BrokenChainError(self.run_id, expected_seq, "the event is missing")
+                previous = event_hash(previous, columns)
+                if previous != columns[11]:
+                    reason = f"the {columns[1]} event does not match its hash"
+                    raise BrokenChainError(self.run_id, expected_seq, reason)
+                expected_seq += 1
+        except sqlite3.DatabaseError as error:
+            reason = f"the event cannot be read ({error})"
+            raise BrokenChainError(self.run_id, expected_seq, reason) from error
+
+    def _end(self, direction: str) -> Row:
+        query = f"SELECT {COLUMNS} FROM events WHERE run_id = ? ORDER BY seq {direction} LIMIT 1"
+        columns = self._connection.execute(query, (self.run_id,)).fetchone()
+        if columns is None:
+            raise UnknownRunError(f"the log has no run {self.run_id}")
+        return Row._make(columns)
+
+
+class LogReader:
+    """A context manager over one consistent snapshot of a log."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._connection = open_for_reading(path)
+        self._connection.execute("BEGIN")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._connection.close()
+        if isinstance(error, sqlite3.Error):
+            with failing_as("read", self.path):
+                raise error
+
+    def run_ids(self) -> list[str]:
+        """Return every run's id, in the order in which the runs started."""
+        return [run_id for (run_id,) in self._connection.execute(_RUN_IDS)]
+
+    def run(self, run_id: str) -> StoredRun:
+        return StoredRun(self._connection, run_id)
+
+    def backup(self, target: Path) -> None:
+        """Write this snapshot as one self-contained file. An existing file is never replaced."""
+        if target.exists():
+            raise FileExistsError(target)
+        partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(partial)) as copy:
+                self._connection.backup(copy)
+                copy.execute("PRAGMA journal_mode = DELETE")
+            partial.replace(target)
+        except (sqlite3.Error, OSError) as error:
+            raise LogError(f"cannot write the backup {target}: {error}") from error
+        finally:
+            if partial.exists():
+                partial.unlink()

@@ -1,0 +1,134 @@
+"""Cleaning values before they are appended. The log is permanent, so afterwards is too late."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+from event_store.host_paths import HostPaths
+from event_store.secret_patterns import (
+    REDACTED,
+    is_secret,
+    names_a_secret,
+    url_passwords,
+    without_secrets,
+)
+
+_MOST_KNOWN_SECRETS = 256
+_MOST_CACHED_TEXTS = 4096
+_LONGEST_CACHED_TEXT = 512
+_ALWAYS_CLEAN = frozenset({bool, int, type(None)})
+
+
+class Redactor:
+    """Removes secrets, URL credentials and queries and, if asked to, host paths.
+
+    A secret that it has once met under a telling name is also removed wherever it turns up bare,
+    as it does when a provider quotes its key in an exception.
+    """
+
+    def __init__(self, host_paths: HostPaths | None = None) -> None:
+        self._host_paths = host_paths
+        self._known_secrets: tuple[str, ...] = ()
+        self._cleaned: dict[str, str] = {}
+
+    @classmethod
+    def for_this_host(cls) -> Self:
+        """Return a redactor that knows this machine's paths and its environment's secrets."""
+        redactor = cls(HostPaths())
+        for name, value in os.environ.items():
+            for secret in [value] if is_secret(name, value) else url_passwords(value):
+                redactor._notice(secret)
+        return redactor
+
+    def learn(self, settings: Mapping[str, object]) -> None:
+        """Remember the secrets among `settings`, however much they look like ordinary words."""
+        for name, value in settings.items():
+            if isinstance(value, Mapping):
+                self.learn(value)
+            elif isinstance(value, str):
+                for secret in [value] if is_secret(name, value) else url_passwords(value):
+                    if len(secret) >= 4:
+                        self._remember(secret)
+
+    def text(self, text: str) -> str:
+        cleaned = self._cleaned.get(text)
+        if cleaned is None:
+            cleaned = self._clean(text)
+            if len(text) <= _LONGEST_CACHED_TEXT:
+                if len(self._cleaned) >= _MOST_CACHED_TEXTS:
+                    self._cleaned.clear()
+                self._cleaned[text] = cleaned
+        return cleaned
+
+    def value(self, value: Any, *, secret: bool = False) -> Any:
+        """Return a cleaned copy of JSON data. Raise `TypeError` for anything else."""
+        kind = type(value)
+        if kind in _ALWAYS_CLEAN or (kind is float and math.isfinite(value)):
+            return value
+        if isinstance(value, str):
+            return REDACTED if secret and value else self.text(str.__str__(value))
+        if isinstance(value, list):
+            return [self.value(item, secret=secret) for item in value]
+        if isinstance(value, dict):
+            return self._mapping(value, secret)
+        if getattr(value, "shape", None) == ():
+            return self.value(value.item(), secret=secret)
+        for number in (int, float):
+            if isinstance(value, number) and kind is not number:
+                return self.value(number(value))
+        raise TypeError(f"{value!r} is not finite" if kind is float else f"found a {kind.__name__}")
+
+    def _mapping(self, mapping: dict[Any, Any], secret: bool) -> dict[str, Any]:
+        cleaned: dict[str, Any] = {}
+        for key, value in mapping.items():
+            if not isinstance(key, str):
+                raise TypeError(f"found the key {key!r}")
+            cleaned[_unused(self._key(key), cleaned)] = self._entry(key, value, secret)
+        return cleaned
+
+    def _key(self, key: str) -> str:
+        # A field name stays one even if somebody's password happens to be the same word.
+        key = str.__str__(key)
+        return key if key.islower() and key.replace("_", "").isalpha() else self.text(key)
+
+    def _entry(self, key: str, value: Any, secret: bool) -> Any:
+        if isinstance(value, str) and value and is_secret(key, value):
+            self._notice(value)
+            return REDACTED
+        if not names_a_secret(key):
+            return self.value(value, secret=secret)
+        if type(value) is int and "pass" in key.lower():
+            return REDACTED
+        return self.value(value, secret=True)
+
+    def _clean(self, text: str) -> str:
+        for password in url_passwords(text):
+            self._notice(password)
+        for secret in self._known_secrets:
+            text = text.replace(secret, REDACTED)
+        # Lone surrogates (from undecodable file names, say) cannot be stored as UTF-8.
+        text = without_secrets(text.encode(errors="backslashreplace").decode())
+        return self._host_paths.remove(text) if self._host_paths else text
+
+    def _notice(self, secret: str) -> None:
+        """Remember a secret met in passing, unless removing it everywhere would garble prose."""
+        if len(secret) >= 8 and not (secret.isalpha() and secret.islower()):
+            self._remember(secret)
+
+    def _remember(self, secret: str) -> None:
+        if secret not in self._known_secrets and secret not in REDACTED:
+            recent = (*self._known_secrets, secret)
+            if len(recent) <= _MOST_KNOWN_SECRETS:
+                # Longest first, so that one secret inside another leaves nothing behind.
+                self._known_secrets = tuple(sorted(recent, key=len, reverse=True))
+                self._cleaned.clear()
+
+
+def _unused(key: str, taken: Mapping[str, object]) -> str:
+    """Keep two keys apart that redaction has made equal."""
+    candidate, count = key, 1
+    while candidate in taken:
+        count += 1
+        candidate = f"{key} ({count})"
+    return candidate

@@ -1,0 +1,73 @@
+"""One stored event, and the frozen encoding that its hash is taken over."""
+
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import orjson
+
+RUN_STARTED = "run.started"
+RUN_FINISHED = "run.finished"
+
+
+class Row(NamedTuple):
+    """The columns of table `events`, in the order in which they are hashed."""
+
+    run_id: str
+    kind: str
+    provider: str | None
+    operation: str | None
+    scenario: str | None
+    episode: int | None
+    phase: str | None
+    seq: int
+    created_at: str
+    duration_ms: float | None
+    payload: str
+    hash: str
+
+    def data(self) -> dict[str, Any]:
+        """Return the parsed payload."""
+        payload: dict[str, Any] = orjson.loads(self.payload)
+        return payload
+
+
+COLUMNS = ", ".join(Row._fields)
+
+_tag_integer = struct.Struct(">cq").pack
+_tag_real = struct.Struct(">cd").pack
+
+
+def _encode(value: object) -> bytes:
+    if type(value) is str:
+        text = value.encode()
+        return _tag_integer(b"T", len(text)) + text
+    if value is None:
+        return b"N"
+    if type(value) is int:
+        return _tag_integer(b"I", value)
+    if type(value) is float:
+        return _tag_real(b"R", value)
+    # No writer stores any other type, so this can only ever produce a mismatch.
+    return b"?"
+
+
+@lru_cache(maxsize=256, typed=True)
+def _encode_labels(*labels: object) -> bytes:
+    return b"".join(map(_encode, labels))
+
+
+def event_hash(previous_hash: str | None, columns: Sequence[Any]) -> str:
+    """Hash an event's first eleven columns onto its predecessor (`None` for a run's first)."""
+    seq, created_at, duration_ms, payload = columns[7:11]
+    parts = (
+        _encode(previous_hash),
+        _encode_labels(*columns[:7]),
+        _encode(seq),
+        _encode(created_at),
+        _encode(duration_ms),
+        _encode(payload),
+    )
+    return sha256(b"".join(parts)).hexdigest()

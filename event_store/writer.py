@@ -1,0 +1,199 @@
+"""Appending one run. Everything that passes through here is redacted, numbered and chained."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from event_store.blobs import BlobPacker, BlobRef, blob_rows
+from event_store.database import failing_as, open_for_append, write_transaction
+from event_store.errors import LogError
+from event_store.redaction import Redactor
+from event_store.rows import COLUMNS, RUN_FINISHED, RUN_STARTED, Row, event_hash
+
+FLUSH_INTERVAL_SECONDS = 0.05
+
+_INSERT_EVENT = f"INSERT INTO events ({COLUMNS}) VALUES ({', '.join('?' * len(Row._fields))})"
+_RUN_HEAD = "SELECT seq, hash FROM events WHERE run_id = ? ORDER BY seq DESC LIMIT 1"
+_LATEST_START = """
+    SELECT run_id, hash FROM events WHERE rowid = (
+        SELECT max(rowid) FROM events WHERE kind = 'run.started' AND kind <> 'provider.call')"""
+
+
+class _Batch(NamedTuple):
+    """What has been appended and not yet committed."""
+
+    first_seq: int
+    events: list[tuple[Any, ...]]
+    blobs: dict[str, bytes]
+
+
+class RunWriter:
+    """Appends the events of one new run. Threads may share it; processes may not.
+
+    Events are committed in batches by whoever appends, never by a background thread, which would
+    compete for the GIL with the calls being timed.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        redactor: Redactor,
+        on_commit: Callable[[list[Row]], None] | None = None,
+    ) -> None:
+        self.run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{os.urandom(4).hex()}"
+        self.redactor = redactor
+        self._path = path
+        self._on_commit = on_commit
+        self._packer = BlobPacker(redactor)
+        self._batch = _Batch(1, [], {})
+        self._flush_due = 0.0
+        self._failure: LogError | None = None
+        self._lock = threading.RLock()
+        self._process_id = os.getpid()
+        self._connection = open_for_append(path)
+
+    @property
+    def belongs_to_this_process(self) -> bool:
+        return self._process_id == os.getpid()
+
+    @property
+    def is_usable(self) -> bool:
+        return self._failure is None and self.belongs_to_this_process
+
+    def put(self, value: object) -> BlobRef:
+        """Store `value` as a blob, to be committed with the next events."""
+        with self._lock:
+            return self._packer.pack(value, self._batch.blobs)
+
+    def start(
+        self, operation: str, payload: Mapping[str, Any], blobs: Mapping[str, BlobRef] | None = None
+    ) -> None:
+        """Commit `run.started`, citing the start of the run before it so that a removal shows."""
+        with self._lock, failing_as("write", self._path), write_transaction(self._connection):
+            before = self._connection.execute(_LATEST_START).fetchone()
+            cited = {"run_id": before[0], "hash": before[1]} if before else None
+            text = self._encode(payload, blobs, previous_run=cited)
+            labels = (self.run_id, RUN_STARTED, None, operation, None, None, None)
+            self._batch.events.append((*labels, 1, _now(), None, text))
+            rows = self._insert_batch()
+        self._committed(rows)
+
+    def append(
+        self,
+        kind: str,
+        payload: Mapping[str, Any] | None = None,
+        *,
+        provider: str | None = None,
+        operation: str | None = None,
+        scenario: str | None = None,
+        episode: int | None = None,
+        phase: str | None = None,
+        duration_ms: float | None = None,
+        blobs: Mapping[str, BlobRef] | None = None,
+    ) -> None:
+        """Add an event, and commit if the last commit is `FLUSH_INTERVAL_SECONDS` old."""
+        clean = self.redactor.text
+        with self._lock:
+            batch = self._batch
+            batch.events.append((
+                self.run_id,
+                kind,
+                provider and clean(provider),
+                operation and clean(operation),
+                scenario and clean(scenario),
+                episode,
+                phase and clean(phase),
+                batch.first_seq + len(batch.events),
+                _now(),
+                # SQLite reads -0.0 back as 0.0, and an integer here as a real.
+                None if duration_ms is None else duration_ms + 0.0,
+                self._encode(payload, blobs),
+            ))  # fmt: skip
+            if time.monotonic() >= self._flush_due:
+                self.flush()
+
+    def flush(self) -> None:
+        """Commit what is pending. After one failure, every later attempt fails the same way."""
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            if not self.belongs_to_this_process:
+                raise LogError(
+                    f"run {self.run_id} belongs to the process that this one forked from"
+                )
+            if not self._batch.events:
+                return
+            try:
+                with failing_as("write", self._path), write_transaction(self._connection):
+                    rows = self._insert_batch()
+            except LogError as error:
+                self._failure, self._flush_due = error, 0.0
+                raise
+            self._committed(rows)
+
+    def finish(self, phase: str, payload: Mapping[str, Any] | None = None) -> None:
+        """Commit `run.finished`, sync the file to disk and close it."""
+        with self._lock:
+            try:
+                with failing_as("write", self._path):
+                    self._connection.execute("PRAGMA synchronous = FULL")
+                self.append(RUN_FINISHED, payload, phase=phase)
+                self.flush()
+            finally:
+                self.close()
+
+    def close(self) -> None:
+        with self._lock, suppress(sqlite3.Error):
+            self._failure = self._failure or LogError(f"run {self.run_id} is closed")
+            self._flush_due = 0.0
+            self._connection.close()
+
+    def _encode(
+        self, payload: Mapping[str, Any] | None, blobs: Mapping[str, BlobRef] | None, **own: object
+    ) -> str:
+        document = {**self.redactor.value(payload), **own} if payload else own
+        if blobs:
+            document["blobs"] = {name: blob.digest for name, blob in blobs.items()}
+            if redacted := [name for name, blob in blobs.items() if blob.redacted]:
+                document["redacted"] = redacted
+        return orjson.dumps(document).decode()
+
+    def _insert_batch(self) -> list[tuple[Any, ...]]:
+        # The head comes from the file, so a Ctrl-C between a commit and the bookkeeping after it
+        # can neither repeat an event nor fork the chain.
+        batch = self._batch
+        head_seq, head = self._connection.execute(_RUN_HEAD, (self.run_id,)).fetchone() or (0, None)
+        rows = []
+        for event in batch.events[head_seq + 1 - batch.first_seq :]:
+            head = event_hash(head, event)
+            rows.append((*event, head))
+        self._connection.executemany(
+            "INSERT INTO blobs VALUES (?, ?, ?, ?)", blob_rows(batch.blobs)
+        )
+        self._connection.executemany(_INSERT_EVENT, rows)
+        return rows
+
+    def _committed(self, rows: list[tuple[Any, ...]]) -> None:
+        self._batch = _Batch(self._batch.first_seq + len(self._batch.events), [], {})
+        if self._on_commit:
+            self._on_commit([Row(*row) for row in rows])
+        self._flush_due = time.monotonic() + FLUSH_INTERVAL_SECONDS
+
+
+def _now() -> str:
+    second, microsecond = divmod(time.time_ns() // 1000, 1_000_000)
+    return f"{_spell_second(second)}.{microsecond:06d}Z"
+
+
+@lru_cache(maxsize=1)
+def _spell_second(second: int) -> str:
+    return f"{datetime.fromtimestamp(second, UTC):%Y-%m-%dT%H:%M:%S}"
