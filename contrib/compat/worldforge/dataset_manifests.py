@@ -1,0 +1,13 @@
+"""Dataset manifests, where WorldForge 0.5 has them."""
+
+from worldforge_host import (
+    DatasetManifest,
+    load_dataset_manifest,
+    parse_dataset_manifest,
+)
+
+__all__ = [
+    "DatasetManifest",
+    "load_dataset_manifest",
+    "parse_dataset_manifest",
+]

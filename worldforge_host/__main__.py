@@ -1,0 +1,3 @@
+from worldforge_host.cli.main import main
+
+main()

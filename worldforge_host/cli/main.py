@@ -1,0 +1,107 @@
+"""The entry point: builds the app, and turns every way of ending into its exit code."""
+
+import importlib
+import logging
+import os
+import sys
+import traceback
+from collections.abc import Iterable
+from typing import Annotated, NoReturn
+
+import importlib_metadata
+import typer
+
+from event_store import BrokenChainError, LogError, UnknownRunError, UnreadableLogError
+from worldforge_host.cli import console
+from worldforge_host.cli.exit_codes import ExitCode
+from worldforge_host.model.errors import ProviderUnavailableError, WorldForgeError, describe
+from worldforge_host.model.version import __version__
+from worldforge_host.recording.watchdog import calls_are_hanging
+
+COMMANDS = ("eval", "replay", "runs", "verify", "backup", "plugins")
+
+_EXIT_CODES: dict[type[BaseException], ExitCode] = {
+    BrokenChainError: ExitCode.GATE_REFUSED,
+    UnknownRunError: ExitCode.BAD_INPUT,
+    UnreadableLogError: ExitCode.BAD_INPUT,
+    WorldForgeError: ExitCode.BAD_INPUT,
+    ProviderUnavailableError: ExitCode.BAD_INPUT,
+    LogError: ExitCode.EVIDENCE_NOT_WHOLE,
+    OSError: ExitCode.EVIDENCE_NOT_WHOLE,
+}
+
+
+def main() -> NoReturn:
+    debug = "--debug" in sys.argv
+    arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
+    console.set_up(debug=debug)
+    _warn_of_worldforge_ai()
+    # typer builds a validator for every parameter of every command it is given, which takes time.
+    app = build_app([arguments[0]] if arguments and arguments[0] in COMMANDS else COMMANDS)
+    try:
+        app(arguments)
+        code: int = ExitCode.FINISHED
+    except SystemExit as exit_:
+        code = int(exit_.code or 0)
+    except Exception as error:
+        code = _report(error, debug=debug)
+    if calls_are_hanging():
+        # A provider's own thread pools would be joined at a normal exit, and wait for ever.
+        sys.stderr.flush()
+        os._exit(code)
+    sys.exit(code)
+
+
+def build_app(commands: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for name in commands:
+        command = importlib.import_module(f"worldforge_host.cli.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        console.result(f"worldforge-host {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Show tracebacks. Works with every command.")
+    ] = False,
+) -> None:
+    """Evaluate world models and robot policies on an auditable event log."""
+
+
+def _report(error: Exception, *, debug: bool) -> ExitCode:
+    if debug:
+        traceback.print_exc()
+    for kind, code in _EXIT_CODES.items():
+        if isinstance(error, kind):
+            console.say(f"error: {error}")
+            return code
+    console.say(f"internal error: {describe(error)}. Run again with --debug for the traceback.")
+    return ExitCode.EVIDENCE_NOT_WHOLE
+
+
+def _warn_of_worldforge_ai() -> None:
+    if any(importlib_metadata.distributions(name="worldforge-ai")):
+        logging.getLogger("worldforge").warning(
+            "worldforge-ai is installed too, and both own the import name and the command "
+            "`worldforge`. Uninstall both, then install worldforge-host alone."
+        )

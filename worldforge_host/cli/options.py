@@ -1,0 +1,60 @@
+"""Arguments and flags that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class ReportFormat(StrEnum):
+    MARKDOWN = "markdown"
+    JSON = "json"
+    CSV = "csv"
+    HTML = "html"
+    JUNIT = "junit"
+
+
+class ListFormat(StrEnum):
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+Run = Annotated[
+    str,
+    typer.Argument(metavar="RUN", help="A run's id, a unique prefix, 'latest', or its directory."),
+]
+WorkspaceFlag = Annotated[
+    Path | None,
+    typer.Option(
+        "--workspace",
+        "--workspace-dir",
+        "--run-workspace",
+        help="The folder of the log. Default: $WORLDFORGE_WORKSPACE, else .worldforge.",
+    ),
+]
+Format = Annotated[ReportFormat, typer.Option("--format", help="The report's format.")]
+ListingFormat = Annotated[ListFormat, typer.Option("--format", help="The output's format.")]
+Providers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--provider",
+        metavar="[ALIAS=]NAME",
+        help="A registered name, module:attr or file.py:attr. Repeatable. Default: mock.",
+    ),
+]
+Options = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--option",
+        metavar="NAME.KEY=VALUE",
+        help="An option of a provider, alias or suite. Repeatable.",
+    ),
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option("--timeout", metavar="SECONDS", help="Fail any provider call that takes longer."),
+]
+StateDir = Annotated[
+    Path | None, typer.Option("--state-dir", help="Saved worlds. Default: <workspace>/worlds.")
+]

@@ -1,0 +1,66 @@
+"""What the commands that start a run share: the run is announced, and reported however it ends."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import attrs
+
+from event_store import LogError
+from worldforge_host.api.replays import Replay, replay_run
+from worldforge_host.cli import console
+from worldforge_host.cli.exit_codes import ExitCode
+from worldforge_host.cli.options import ReportFormat
+from worldforge_host.model.workspace import Workspace
+from worldforge_host.recording.journal import Invocation
+
+
+@attrs.frozen
+class Ending:
+    """`mishap` is the exit code of whatever cut the run short, or kept its files from the disk."""
+
+    replay: Replay
+    mishap: ExitCode | None
+
+
+def run_and_report(
+    start: Callable[[Invocation], object],
+    workspace: Path,
+    report_format: ReportFormat,
+    *,
+    write_directory: bool,
+) -> Ending:
+    run_ids: list[str] = []
+
+    def announce(run_id: str) -> None:
+        run_ids.append(run_id)
+        console.say(f"run {run_id}")
+
+    mishap = None
+    try:
+        start(Invocation(["worldforge", *sys.argv[1:]], announce))
+    except (KeyboardInterrupt, LogError) as error:
+        if not run_ids:
+            raise
+        interrupted = isinstance(error, KeyboardInterrupt)
+        console.say("interrupted" if interrupted else f"error: {error}")
+        mishap = ExitCode.INTERRUPTED if interrupted else ExitCode.EVIDENCE_NOT_WHOLE
+    replay = replay_run(run_ids[0], workspace)
+    print_report(replay, report_format)
+    if write_directory:
+        try:
+            replay.write_directory(Workspace(workspace).run_directory(run_ids[0]))
+        except OSError as error:
+            console.say(f"error: cannot write the run directory: {error}")
+            mishap = mishap or ExitCode.EVIDENCE_NOT_WHOLE
+    return Ending(replay, mishap)
+
+
+def print_report(replay: Replay, report_format: ReportFormat) -> None:
+    console.result(getattr(replay.report, f"to_{report_format}")())
+    warn_if_incomplete(replay)
+
+
+def warn_if_incomplete(replay: Replay) -> None:
+    if not replay.run.is_complete:
+        console.say(f"run {replay.run.run_id} is incomplete: {replay.run.why_incomplete}")

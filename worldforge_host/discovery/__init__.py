@@ -1,0 +1,1 @@
+"""Finding providers and suites among the installed plugins, without importing the rest."""

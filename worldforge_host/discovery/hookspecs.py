@@ -1,0 +1,29 @@
+"""The hooks that a module in the `worldforge` entry-point group may implement."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("worldforge")
+hookimpl = pluggy.HookimplMarker("worldforge")
+
+Register = Callable[[str, object], None]
+
+
+@hookspec
+def register_providers(register: Register) -> None:
+    """Call `register(name, target)` for each provider.
+
+    A target is what an entry point would name, or `"module:attr"` to import it only when used.
+    """
+
+
+@hookspec
+def register_suites(register: Register) -> None:
+    """Call `register(name, target)` for each suite."""
+
+
+@hookspec
+def event_committed(event: Any) -> None:
+    """Observe a `ProviderEvent` that is already in the log. It is the observer's own copy."""

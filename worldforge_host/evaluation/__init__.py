@@ -1,0 +1,1 @@
+"""Running a suite. The runner only appends events, and returns the id of its run."""

@@ -1,0 +1,110 @@
+"""A scenario, and the context that its evaluator works in."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, Self
+
+import attrs
+
+from worldforge_host.model import checks
+from worldforge_host.model.checks import checked, instance, optional
+from worldforge_host.model.errors import InvalidOutcomeError
+from worldforge_host.model.geometry import Position
+from worldforge_host.model.json_values import JSONDict, type_name
+from worldforge_host.model.outcomes import EvaluationResult, EvaluationScenarioOutcome
+from worldforge_host.model.profiles import capability_name
+from worldforge_host.worlds.forge import WorldForge
+from worldforge_host.worlds.world import World
+
+Evaluator = Callable[
+    ["EvaluationContext"], EvaluationScenarioOutcome | EvaluationResult | Mapping[str, Any]
+]
+
+
+def _capabilities(value: Any, name: str) -> tuple[str, ...]:
+    return tuple(checks.list_of(capability_name)(value, name))
+
+
+def _function(value: Any, name: str) -> Any:
+    return value if callable(value) else checks.refuse(name, "callable", value)
+
+
+@attrs.frozen(field_transformer=checked)
+class EvaluationScenario:
+    """`description` says what must hold. The failure gallery shows it as the expected contract."""
+
+    name: Annotated[str, checks.text]
+    description: Annotated[str, checks.any_text]
+    required_capabilities: Annotated[Sequence[str], _capabilities] = ()
+    evaluator: Annotated[Evaluator | None, optional(_function)] = None
+
+    @classmethod
+    def from_callable(
+        cls,
+        *,
+        name: str,
+        description: str,
+        evaluator: Evaluator,
+        required_capabilities: Sequence[str] = (),
+    ) -> Self:
+        return cls(name, description, required_capabilities, _function(evaluator, "evaluator"))
+
+
+@attrs.frozen(kw_only=True)
+class EvaluationContext:
+    """`world` is the scenario's own copy. `seed` is the same for every provider."""
+
+    suite_id: str
+    suite: str
+    scenario: EvaluationScenario
+    provider: str
+    world: World
+    forge: WorldForge
+    index: int
+    seed: int = 0
+    _positions: list[JSONDict] = attrs.field(factory=list, repr=False)
+
+    def outcome(
+        self, *, score: float, passed: bool, metrics: JSONDict | None = None
+    ) -> EvaluationScenarioOutcome:
+        return EvaluationScenarioOutcome(score, passed, {} if metrics is None else metrics)
+
+    def mark_positions(
+        self,
+        label: str,
+        *,
+        start: Position | None = None,
+        goal: Position | None = None,
+        predicted: Position | None = None,
+    ) -> None:
+        """Log where an object began, should be and ended. HTML reports plot it for a failure."""
+        marks: JSONDict = {"label": checks.text(label, "label")}
+        for name, given in (("start", start), ("goal", goal), ("predicted", predicted)):
+            position = optional(instance(Position))(given, name)
+            marks[name] = position and [position.x, position.y, position.z]
+        self._positions.append(marks)
+
+
+def as_outcome(returned: object, context: EvaluationContext) -> EvaluationScenarioOutcome:
+    """Check what an evaluator returned, in any of its three forms."""
+    if isinstance(returned, EvaluationResult):
+        expected = {
+            "suite_id": context.suite_id,
+            "suite": context.suite,
+            "scenario": context.scenario.name,
+            "provider": context.provider,
+        }
+        for name, value in expected.items():
+            if (found := getattr(returned, name)) != value:
+                raise InvalidOutcomeError(f"{name} must be {value!r}, not {found!r}")
+    if isinstance(returned, EvaluationResult | EvaluationScenarioOutcome):
+        return EvaluationScenarioOutcome(returned.score, returned.passed, returned.metrics)
+    if not isinstance(returned, Mapping):
+        raise InvalidOutcomeError(
+            "the evaluator must return context.outcome(...), a dict with score and passed, "
+            f"or an EvaluationResult, not {type_name(returned)}"
+        )
+    if missing := [name for name in ("score", "passed") if name not in returned]:
+        raise InvalidOutcomeError(f"{missing[0]} is missing")
+    if unknown := [name for name in returned if name not in ("score", "passed", "metrics")]:
+        raise InvalidOutcomeError(f"{unknown[0]!r} is not one of score, passed and metrics")
+    return context.outcome(**returned)

@@ -1,0 +1,72 @@
+"""What an evaluation finds: one outcome for each provider and scenario, and their summary."""
+
+from typing import Annotated, Any
+
+import attrs
+
+from worldforge_host.model import checks
+from worldforge_host.model.checks import Check, checked
+from worldforge_host.model.errors import InvalidOutcomeError, WorldForgeError
+from worldforge_host.model.json_values import JSONDict, plain_object
+
+
+def _of_outcome(check: Check[Any]) -> Check[Any]:
+    """Mark a failed check as the evaluator's mistake, which a run treats apart from a crash."""
+
+    def check_outcome(value: Any, name: str) -> Any:
+        try:
+            return check(value, name.rpartition(".")[2])
+        except WorldForgeError as error:
+            raise InvalidOutcomeError(str(error)) from None
+
+    return check_outcome
+
+
+_score = _of_outcome(checks.fraction)
+_passed = _of_outcome(checks.flag)
+_metrics = _of_outcome(plain_object)
+_label = _of_outcome(checks.text)
+
+
+@attrs.frozen(field_transformer=checked)
+class EvaluationScenarioOutcome:
+    score: Annotated[float, _score]
+    passed: Annotated[bool, _passed]
+    metrics: Annotated[JSONDict, _metrics] = attrs.Factory(dict)
+
+
+@attrs.frozen(field_transformer=checked)
+class EvaluationResult:
+    """`error` is set when the scenario ended in an exception. It then counts as failed, with 0."""
+
+    suite_id: Annotated[str, _label]
+    suite: Annotated[str, _label]
+    scenario: Annotated[str, _label]
+    provider: Annotated[str, _label]
+    score: Annotated[float, _score]
+    passed: Annotated[bool, _passed]
+    metrics: Annotated[JSONDict, _metrics] = attrs.Factory(dict)
+    error: str | None = attrs.field(default=None, kw_only=True)
+
+    def to_dict(self) -> JSONDict:
+        values = attrs.asdict(self, recurse=False)
+        values["metrics"] = plain_object(self.metrics, "metrics")
+        if self.error is None:
+            del values["error"]
+        return values
+
+
+@attrs.frozen
+class ProviderSummary:
+    provider: str
+    average_score: float
+    scenario_count: int
+    passed_scenario_count: int
+    failed_scenario_count: int
+
+    @property
+    def pass_rate(self) -> float:
+        return self.passed_scenario_count / self.scenario_count if self.scenario_count else 0.0
+
+    def to_dict(self) -> JSONDict:
+        return {**attrs.asdict(self), "pass_rate": self.pass_rate}

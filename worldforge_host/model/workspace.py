@@ -1,0 +1,27 @@
+"""Where a workspace is, and what lies where inside it."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+import attrs
+
+WORKSPACE_VARIABLE = "WORLDFORGE_WORKSPACE"
+
+
+@attrs.frozen
+class Workspace:
+    root: Path
+
+    @classmethod
+    def locate(cls, given: str | os.PathLike[str] | None = None) -> Self:
+        """Use the given folder, else `$WORLDFORGE_WORKSPACE`, else `.worldforge`."""
+        root = given or os.environ.get(WORKSPACE_VARIABLE, "").strip() or ".worldforge"
+        return cls(Path(root).expanduser())
+
+    @property
+    def log(self) -> Path:
+        return self.root / "events.sqlite3"
+
+    def run_directory(self, run_id: str) -> Path:
+        return self.root / "runs" / run_id

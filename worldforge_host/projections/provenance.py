@@ -1,0 +1,68 @@
+"""The provenance envelope that every report carries."""
+
+from typing import Any, Self
+
+import attrs
+
+from worldforge_host.model.json_values import JSONDict
+from worldforge_host.projections.runs import RunInfo
+
+
+@attrs.frozen(kw_only=True)
+class Provenance:
+    """Where a report came from. `log_head` is the hash of the run's last event."""
+
+    schema_version: int = 2
+    kind: str
+    suite_id: str
+    suite_version: str
+    worldforge_version: str
+    created_at: str
+    command: list[str]
+    providers: list[str]
+    capabilities: list[str]
+    runtime_manifests: JSONDict
+    input_digest: str
+    result_digest: str
+    budget_file: JSONDict | None = None
+    dataset_manifests: list[JSONDict] = attrs.Factory(list)
+    event_count: int
+    claim_boundary: str
+    metric_semantics: str
+    notes: str | None = None
+    run_id: str
+    log_head: str
+    host: JSONDict
+    plugins: list[JSONDict]
+
+    @classmethod
+    def of(cls, run: RunInfo, *other_plugins: JSONDict, **specifics: Any) -> Self:
+        """Fill in what all kinds of run share, around the fields that are given."""
+        providers = run.header["providers"]
+        return cls(
+            kind=run.kind,
+            worldforge_version=run.header["worldforge_version"],
+            created_at=f"{run.started_at[:19]}+00:00",
+            command=run.header["command"],
+            providers=[provider["name"] for provider in providers],
+            runtime_manifests={
+                each["name"]: each["runtime"] for each in providers if each["runtime"]
+            },
+            event_count=run.event_count,
+            run_id=run.run_id,
+            log_head=run.head,
+            host=run.header["host"],
+            plugins=[
+                *(plugin_record("provider", each["name"], each) for each in providers),
+                *other_plugins,
+            ],
+            **specifics,
+        )
+
+    def to_dict(self) -> JSONDict:
+        return attrs.asdict(self)
+
+
+def plugin_record(kind: str, name: str, source: JSONDict) -> JSONDict:
+    keys = ("target", "distribution", "version", "options", "model")
+    return {"kind": kind, "name": name, **{key: source.get(key) for key in keys}}

@@ -1,0 +1,80 @@
+"""Finding a run in the log, and what every run says about itself."""
+
+from pathlib import Path
+from typing import Self
+
+import attrs
+
+from event_store import LogReader, StoredRun, UnknownRunError
+from worldforge_host.model.json_values import JSONDict
+
+ADHOC = "adhoc"
+LATEST = "latest"
+
+_ENDINGS = {
+    "interrupted": "it was interrupted",
+    "aborted": "it stopped on an error",
+    None: "it has no end in the log, so it was killed, could not write, or is still running",
+}
+
+
+@attrs.frozen
+class RunInfo:
+    """`header` is the payload of `run.started`; `ending` is the phase of `run.finished`."""
+
+    run_id: str
+    kind: str
+    started_at: str
+    header: JSONDict
+    ending: str | None
+    event_count: int
+    head: str
+
+    @classmethod
+    def of(cls, run: StoredRun) -> Self:
+        return cls(
+            run.run_id,
+            run.start.operation or "",
+            run.start.created_at,
+            run.start.data(),
+            run.finish.phase if run.finish else None,
+            run.head.seq,
+            run.head.hash,
+        )
+
+    @property
+    def is_complete(self) -> bool:
+        return self.ending == "completed"
+
+    @property
+    def why_incomplete(self) -> str | None:
+        return None if self.is_complete else _ENDINGS.get(self.ending, f"it ended as {self.ending}")
+
+
+def run_directory_of(path: Path) -> Path | None:
+    """Return the `runs/<run-id>` folder that `path` is or lies in, whether it exists or not."""
+    return next((each for each in (path, *path.parents) if each.parent.name == "runs"), None)
+
+
+def find_run(log: LogReader, name: str) -> str:
+    """Return the id of the run that `name` stands for: an id, a unique prefix, or `latest`."""
+    run_ids = log.run_ids()
+    if name == LATEST:
+        for run_id in reversed(run_ids):
+            if log.run(run_id).start.operation != ADHOC:
+                return run_id
+        raise UnknownRunError(f"{log.path} holds no evaluation or benchmark yet")
+    matches = [run_id for run_id in run_ids if name and run_id.startswith(name)]
+    if not matches:
+        raise UnknownRunError(f"{log.path} has no run {name!r}; `wf runs list` shows its runs")
+    if len(matches) > 1:
+        some = ", ".join(matches[-3:])
+        raise UnknownRunError(f"{name!r} starts the ids of {len(matches)} runs, such as {some}")
+    return matches[0]
+
+
+def checked_run(log: LogReader, name: str) -> StoredRun:
+    """Return a run whose chain holds. Every report is built from one of these."""
+    run = log.run(find_run(log, name))
+    run.check_chain()
+    return run

@@ -1,0 +1,148 @@
+"""`BaseProvider`: a provider that declares its capabilities and can report events of its own."""
+
+import os
+import time
+from typing import Any, NoReturn
+
+import attrs
+
+from worldforge_host.model import checks
+from worldforge_host.model.actions import Action
+from worldforge_host.model.errors import ProviderError
+from worldforge_host.model.json_values import JSONDict
+from worldforge_host.model.profiles import (
+    ProviderCapabilities,
+    ProviderHealth,
+    ProviderProfile,
+    ProviderProfileSpec,
+)
+from worldforge_host.model.results import (
+    ActionPolicyResult,
+    ActionScoreResult,
+    EmbeddingResult,
+    PredictionPayload,
+)
+from worldforge_host.recording.events import EventHandler, ProviderEvent
+
+
+class BaseProvider:
+    """Override the methods of the capabilities that you declare.
+
+    Keep the constructor light: `wf plugins` calls it. Load models on first use or in `warmup`.
+    """
+
+    env_var: str | None = None
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        capabilities: ProviderCapabilities | None = None,
+        profile: ProviderProfileSpec | None = None,
+        request_policy: object = None,
+        event_handler: EventHandler | None = None,
+    ) -> None:
+        self.name = checks.text(name, "a provider's name")
+        self.capabilities = checks.instance(ProviderCapabilities)(
+            capabilities or ProviderCapabilities(), "capabilities"
+        )
+        self.request_policy = request_policy
+        self.event_handler = event_handler
+        spec = checks.instance(ProviderProfileSpec)(profile or ProviderProfileSpec(), "profile")
+        # Subclasses written for 0.5 read, and assign to, the profile's fields on the provider.
+        self.description = spec.description
+        self.package = spec.package
+        self.implementation_status = spec.implementation_status
+        self.deterministic = spec.deterministic
+        self.is_local = spec.is_local
+        self.supported_modalities = list(spec.supported_modalities)
+        self.artifact_types = list(spec.artifact_types)
+        self.notes = list(spec.notes)
+        self.default_model = spec.default_model
+        self.supported_models = list(spec.supported_models)
+        self.required_env_vars = list(spec.required_env_vars or filter(None, [self.env_var]))
+        self.requires_credentials = spec.requires_credentials
+
+    def predict(self, world_state: JSONDict, action: Action, steps: int) -> PredictionPayload:
+        self._unsupported("predict")
+
+    def embed(self, *, text: str) -> EmbeddingResult:
+        self._unsupported("embed")
+
+    def score_actions(self, *, info: JSONDict, action_candidates: Any) -> ActionScoreResult:
+        self._unsupported("score_actions")
+
+    def select_actions(self, *, info: JSONDict) -> ActionPolicyResult:
+        self._unsupported("select_actions")
+
+    def profile(self) -> ProviderProfile:
+        fields = {name: getattr(self, name) for name in attrs.fields_dict(ProviderProfileSpec)}
+        return ProviderProfile(name=self.name, capabilities=self.capabilities, **fields)
+
+    def info(self) -> ProviderProfile:
+        return self.profile()
+
+    def runtime_manifest(self) -> JSONDict:
+        """Say what really runs: weights or revision, device, library versions. Runs record it."""
+        return {}
+
+    def configured(self) -> bool:
+        return not missing_variables(self)
+
+    def health(self) -> ProviderHealth:
+        started = time.perf_counter()
+        configured = self.configured()
+        details = "configured" if configured else configuration_needed(self)
+        return self._health(started, details, healthy=configured)
+
+    def preflight(self) -> object:
+        """Check that the provider could run. The host does not call this."""
+        return self.health()
+
+    def warmup(self) -> object:
+        """Load whatever is slow to load. Evaluations do not call this."""
+        return None
+
+    def teardown(self) -> object:
+        """Release what the provider holds. The host does not call this."""
+        return None
+
+    def _health(self, started: float, details: str, *, healthy: bool) -> ProviderHealth:
+        return ProviderHealth(self.name, healthy, (time.perf_counter() - started) * 1000, details)
+
+    def _emit_event(self, event: ProviderEvent) -> None:
+        """Report a retry or the like. The host records each call itself, so that needs no event."""
+        if self.event_handler is not None:
+            self.event_handler(event)
+
+    def _emit_operation_event(
+        self,
+        operation: str,
+        *,
+        phase: str,
+        duration_ms: float,
+        message: str = "",
+        metadata: JSONDict | None = None,
+    ) -> None:
+        event = ProviderEvent(
+            self.name,
+            operation,
+            phase,
+            duration_ms=duration_ms,
+            message=message,
+            metadata=metadata or {},
+        )
+        self._emit_event(event)
+
+    def _unsupported(self, method: str) -> NoReturn:
+        raise ProviderError(f"provider {self.name!r} does not implement {method}()")
+
+
+def missing_variables(provider: BaseProvider) -> list[str]:
+    required = [provider.env_var] if provider.env_var else provider.required_env_vars
+    return [name for name in required if not os.environ.get(name, "").strip()]
+
+
+def configuration_needed(provider: BaseProvider) -> str:
+    missing = missing_variables(provider)
+    return f"needs {', '.join(missing)}" if missing else "its configured() is false"

@@ -1,0 +1,136 @@
+"""A provider as the host holds it: a name, and the live object behind each operation."""
+
+import threading
+from collections.abc import Callable, Mapping
+
+import attrs
+
+from worldforge_host.discovery.entries import Entry, NotConfiguredError, PluginError, plugin_code
+from worldforge_host.model import checks
+from worldforge_host.model.errors import ProviderError, WorldForgeError
+from worldforge_host.model.json_values import JSONDict, plain_object, type_name
+from worldforge_host.model.profiles import (
+    OPERATIONS,
+    ProviderCapabilities,
+    ProviderProfile,
+    ProviderProfileSpec,
+)
+from worldforge_host.providers.base import BaseProvider, configuration_needed
+from worldforge_host.providers.notes import NoteCollector
+from worldforge_host.providers.operations import METHOD_OF
+from worldforge_host.providers.protocols import RunnableModel
+from worldforge_host.recording.watchdog import Watchdog
+
+
+@attrs.define(eq=False)
+class Instance:
+    """One object that serves calls, until one of them hangs."""
+
+    target: object
+    notes: NoteCollector
+    watchdog: Watchdog = attrs.Factory(Watchdog)
+    retired: bool = False
+
+
+@attrs.define(eq=False)
+class Provider:
+    """`rebuild` makes a successor for a retired instance. Only a plugin's factory can."""
+
+    name: str
+    spec: ProviderProfileSpec
+    instances: dict[str, Instance]
+    entry: Entry
+    options: Mapping[str, object] = attrs.Factory(dict)
+    rebuild: Callable[[], "Provider"] | None = None
+    _lock: threading.Lock = attrs.field(factory=threading.Lock, init=False)
+
+    @property
+    def operations(self) -> list[str]:
+        return [operation for operation in OPERATIONS if operation in self.instances]
+
+    @property
+    def targets(self) -> list[object]:
+        return list({id(each.target): each.target for each in self.instances.values()}.values())
+
+    def profile(self) -> ProviderProfile:
+        fields = {name: getattr(self.spec, name) for name in attrs.fields_dict(ProviderProfileSpec)}
+        capabilities = ProviderCapabilities(**dict.fromkeys(self.instances, True))
+        return ProviderProfile(name=self.name, capabilities=capabilities, **fields)
+
+    def runtime_manifest(self) -> JSONDict:
+        manifest: JSONDict = {}
+        with plugin_code():
+            for target in self.targets:
+                if hasattr(target, "runtime_manifest"):
+                    manifest |= plain_object(target.runtime_manifest(), "runtime_manifest()")
+        return manifest
+
+    def instance_for(self, operation: str) -> Instance:
+        if self.instances[operation].retired:
+            with self._lock:
+                self._replace(operation)
+        return self.instances[operation]
+
+    def _replace(self, operation: str) -> None:
+        retired = self.instances[operation]
+        if not retired.retired:
+            return
+        try:
+            successor = self.rebuild().instances.get(operation) if self.rebuild else None
+        except PluginError as error:
+            raise ProviderError(f"a call timed out, and a new instance failed: {error}") from error
+        if successor is None or successor.target is retired.target:
+            raise ProviderError("an earlier call timed out, and the instance is retired")
+        for served, instance in self.instances.items():
+            if instance is retired:
+                self.instances[served] = successor
+
+
+def adopt(target: object, notes: NoteCollector | None = None) -> Provider:
+    """Take in a `BaseProvider`, a protocol object or a `RunnableModel`."""
+    if isinstance(target, type):
+        raise WorldForgeError(f"{target.__name__} is a class; pass an instance of it")
+    notes = notes or NoteCollector()
+    if isinstance(target, BaseProvider):
+        instance = Instance(target, _collect_notes(target, notes))
+        instances = {name: instance for name in OPERATIONS if target.capabilities.supports(name)}
+        return Provider(target.name, target.profile(), instances, Entry(target.name, target))
+    if isinstance(target, RunnableModel):
+        parts = (target.predictor, target.embedder, target.cost, target.policy)
+        offered = {name: part for name, part in zip(OPERATIONS, parts, strict=True) if part}
+        for operation, part in offered.items():
+            require_method(part, operation)
+    else:
+        offered = {name: target for name in OPERATIONS if _has_method(target, name)}
+    if not offered:
+        methods = ", ".join(METHOD_OF.values())
+        raise WorldForgeError(f"{type_name(target)} is no provider: it has none of {methods}")
+    by_identity = {id(part): Instance(part, notes) for part in offered.values()}
+    name = checks.text(getattr(target, "name", None), f"{type_name(target)}.name")
+    spec = checks.optional(checks.instance(ProviderProfileSpec))(
+        getattr(target, "profile", None), f"{type_name(target)}.profile"
+    )
+    instances = {operation: by_identity[id(part)] for operation, part in offered.items()}
+    return Provider(name, spec or ProviderProfileSpec(), instances, Entry(name, target))
+
+
+def require_method(target: object, operation: str) -> None:
+    if not _has_method(target, operation):
+        raise WorldForgeError(f"{type_name(target)} has no method {METHOD_OF[operation]}()")
+
+
+def require_configured(target: object) -> None:
+    if isinstance(target, BaseProvider) and not target.configured():
+        raise NotConfiguredError(configuration_needed(target))
+
+
+def _has_method(target: object, operation: str) -> bool:
+    return callable(getattr(target, METHOD_OF[operation], None))
+
+
+def _collect_notes(provider: BaseProvider, notes: NoteCollector) -> NoteCollector:
+    """Put a collector in front of the provider's handler, unless one is there already."""
+    if isinstance(provider.event_handler, NoteCollector):
+        return provider.event_handler
+    notes.downstream, provider.event_handler = provider.event_handler, notes
+    return notes

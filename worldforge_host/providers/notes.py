@@ -1,0 +1,40 @@
+"""Collecting the events that a provider emits itself."""
+
+from collections import deque
+from contextvars import ContextVar
+
+from worldforge_host.model import checks
+from worldforge_host.recording.events import EventHandler, ProviderEvent
+
+_MOST_UNCLAIMED = 10_000
+
+notes_of_call: ContextVar[list[ProviderEvent] | None] = ContextVar("notes_of_call", default=None)
+
+
+class NoteCollector:
+    """Stands in as a provider's `event_handler`.
+
+    It only puts events aside, so that logging them adds nothing to the call being timed, and so
+    that a call which was given up on can add nothing to the log.
+    """
+
+    def __init__(self, downstream: EventHandler | None = None) -> None:
+        self.downstream = downstream
+        self._unclaimed: deque[ProviderEvent] = deque(maxlen=_MOST_UNCLAIMED)
+
+    def __call__(self, event: ProviderEvent) -> None:
+        checks.instance(ProviderEvent)(event, "an emitted event")
+        notes = notes_of_call.get()
+        (self._unclaimed if notes is None else notes).append(event)
+        if self.downstream is not None:
+            self.downstream(event)
+
+    def take_unclaimed(self) -> list[ProviderEvent]:
+        """Hand over what came between calls, or from threads of the provider's own."""
+        taken = []
+        while self._unclaimed:
+            try:
+                taken.append(self._unclaimed.popleft())
+            except IndexError:  # Another caller took the last one.
+                break
+        return taken

@@ -1,0 +1,198 @@
+"""The recorder. Every call to a provider is made here: timed, validated and appended, once."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter_ns
+from typing import Generic
+
+import attrs
+
+from event_store import BlobRef
+from worldforge_host.model import kinds
+from worldforge_host.model.errors import (
+    ProviderError,
+    ProviderTimeoutError,
+    WorldForgeError,
+    describe,
+)
+from worldforge_host.model.json_values import JSONDict
+from worldforge_host.providers.base import BaseProvider
+from worldforge_host.providers.instances import Instance, Provider
+from worldforge_host.providers.notes import notes_of_call
+from worldforge_host.providers.operations import R, Request, response_of
+from worldforge_host.recording.events import EventHandler, ProviderEvent
+from worldforge_host.recording.failures import log_failure
+from worldforge_host.recording.journal import Journal, Scope
+from worldforge_host.recording.watchdog import OverdueError
+
+_log = logging.getLogger("worldforge")
+
+
+class Call(Generic[R]):
+    """What came of one call: a result or an error. A call that never began has no duration."""
+
+    __slots__ = ("duration_ms", "error", "instance", "notes", "result")
+
+    def __init__(self) -> None:
+        self.result: R | None = None
+        self.error: BaseException | None = None
+        self.duration_ms: float | None = None
+        self.instance: Instance | None = None
+        self.notes: list[ProviderEvent] = []
+
+
+@attrs.frozen
+class Recorder:
+    journal: Journal
+    timeout: float | None
+    event_handler: EventHandler | None
+
+    def call(self, provider: Provider, request: Request[R]) -> R:
+        """Make a call in the current run, and return its result or raise its error."""
+        if request.operation not in provider.instances:
+            raise ProviderError(f"provider {provider.name!r} does not support {request.operation}")
+        scope = self.journal.current_scope()
+        try:
+            call = self.record(scope, provider, request)
+        finally:
+            if scope.is_adhoc:  # No runner is there to commit it, and no next call may come.
+                scope.writer.flush()
+        if call.result is not None:
+            return call.result
+        error = _as_raised(call, provider.name)
+        scope.last_provider_error = error
+        raise error
+
+    def record(self, scope: Scope, provider: Provider, request: Request[R]) -> Call[R]:
+        """Make a call and log it. Only Ctrl-C and a failure of the log itself are raised."""
+        blobs = {"request": request.stored_in(scope.writer)}
+        call: Call[R] = Call()
+        try:
+            self._make(call, provider, request)
+        except BaseException as error:
+            call.error = error
+        self._append(scope, provider.name, request.operation, call, blobs)
+        if isinstance(call.error, KeyboardInterrupt):
+            raise call.error
+        return call
+
+    def _make(self, call: Call[R], provider: Provider, request: Request[R]) -> None:
+        instance = call.instance = provider.instance_for(request.operation)
+        invoke = request.bind(instance.target)
+        if self.timeout is None:
+            returned = _timed(invoke, call)
+        else:
+            returned = _bounded(invoke, call, instance, self.timeout)
+        try:
+            call.result = request.accept(returned)
+        except WorldForgeError as error:
+            raise ProviderError(f"invalid result from {request.operation}: {error}") from None
+
+    def _append(
+        self, scope: Scope, provider: str, operation: str, call: Call[R], blobs: dict[str, BlobRef]
+    ) -> None:
+        writer = scope.writer
+        if call.instance is not None:
+            call.notes[:0] = call.instance.notes.take_unclaimed()
+        for note in call.notes:
+            append_note(scope, provider, note)
+        if call.error is None and call.result is not None:
+            response, payload = response_of(call.result)
+            blobs["response"], phase = writer.put(response), "success"
+        else:
+            assert call.error is not None
+            payload, traceback = log_failure(writer, call.error)
+            blobs, phase = blobs | traceback, "failure"
+        writer.append(
+            kinds.PROVIDER_CALL,
+            payload,
+            provider=provider,
+            operation=operation,
+            scenario=scope.scenario,
+            episode=scope.episode,
+            phase=phase,
+            duration_ms=call.duration_ms,
+            blobs=blobs,
+        )
+        if self.event_handler is not None:
+            _notify(self.event_handler, provider, operation, phase, payload, call)
+
+
+def append_note(scope: Scope, provider: str, note: ProviderEvent) -> None:
+    try:
+        note = attrs.evolve(note)  # Checks it again: it may have been changed since it was built.
+    except WorldForgeError as error:
+        _log.warning("an event of provider %r is left out of the log: %s", provider, error)
+        return
+    scope.writer.append(
+        kinds.PROVIDER_NOTE,
+        note.details(),
+        provider=provider,
+        operation=note.operation,
+        scenario=scope.scenario,
+        episode=scope.episode,
+        phase=note.phase,
+        duration_ms=note.duration_ms,
+    )
+
+
+def _timed(invoke: Callable[[], object], call: Call[R]) -> object:
+    token = notes_of_call.set(call.notes)
+    started = perf_counter_ns()
+    try:
+        return invoke()
+    finally:
+        call.duration_ms = (perf_counter_ns() - started) / 1e6
+        notes_of_call.reset(token)
+
+
+def _bounded(
+    invoke: Callable[[], object], call: Call[R], instance: Instance, seconds: float
+) -> object:
+    # The worker gets a record of its own, which nobody reads again once it is given up on.
+    remote: Call[R] = Call()
+    started = perf_counter_ns()
+    try:
+        return instance.watchdog.run(partial(_timed, invoke, remote), seconds)
+    except OverdueError:
+        instance.retired = True
+        raise ProviderTimeoutError(f"no answer within {seconds:g} s") from None
+    finally:
+        waited_ms = (perf_counter_ns() - started) / 1e6
+        call.duration_ms = waited_ms if remote.duration_ms is None else remote.duration_ms
+        call.notes = list(remote.notes)
+
+
+def _as_raised(call: Call[R], provider: str) -> BaseException:
+    """As in 0.5, a `BaseProvider`'s exceptions pass through and any other's become ours."""
+    error = call.error
+    assert error is not None
+    from_base = call.instance is not None and isinstance(call.instance.target, BaseProvider)
+    if isinstance(error, ProviderError) or (from_base and isinstance(error, Exception)):
+        return error
+    wrapped = ProviderError(f"provider {provider!r} failed: {describe(error)}")
+    wrapped.__cause__ = error
+    return wrapped
+
+
+def _notify(
+    handler: EventHandler,
+    provider: str,
+    operation: str,
+    phase: str,
+    payload: JSONDict,
+    call: Call[R],
+) -> None:
+    """Give the forge's handler the provider's events, and one event for the call's end."""
+    has_them = call.instance is not None and call.instance.notes.downstream == handler
+    events = [] if has_them else list(call.notes)
+    if all(note.phase != phase for note in call.notes):
+        end = ProviderEvent(provider, operation, phase, kind=kinds.PROVIDER_CALL)
+        end.duration_ms, end.message = call.duration_ms, payload.get("message", "")
+        events.append(end)
+    for event in events:
+        try:
+            handler(event)
+        except Exception as error:
+            _log.warning("the event handler failed: %s", describe(error))

@@ -1,0 +1,1 @@
+"""The host's side of the log: opening runs, and knowing which run a call belongs to."""

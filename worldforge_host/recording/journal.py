@@ -1,0 +1,133 @@
+"""A forge's runs: starting and ending them, and finding the one that a call belongs to."""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+import attrs
+
+from event_store import LogError, Redactor, RunWriter
+from worldforge_host.model.errors import describe
+from worldforge_host.model.json_values import JSONDict
+from worldforge_host.model.version import __version__
+from worldforge_host.model.workspace import Workspace
+from worldforge_host.recording.events import ProviderEvent
+from worldforge_host.recording.host import describe_host
+from worldforge_host.recording.observers import Observers
+
+_entered: ContextVar[tuple["Scope", ...]] = ContextVar("entered_scopes", default=())
+
+
+@attrs.define(eq=False)
+class Scope:
+    """Where calls are being recorded: a run, and the labels that its calls get."""
+
+    writer: RunWriter
+    scenario: str | None = None
+    episode: int | None = None
+    is_adhoc: bool = False
+    last_provider_error: BaseException | None = None
+
+
+@attrs.frozen
+class Invocation:
+    """Who started a run: the command line, if any, and who wants to hear the run's id at once."""
+
+    command: Sequence[str] = ()
+    on_start: Callable[[str], None] = lambda run_id: None
+
+
+class Journal:
+    def __init__(
+        self,
+        workspace: Workspace,
+        observers: Callable[[], Iterable[tuple[str, Callable[[ProviderEvent], object]]]],
+    ) -> None:
+        self.workspace = workspace
+        self.redactor = Redactor.for_this_host()
+        self._log = workspace.log.absolute()
+        self._observers = observers
+        self._open_scopes: list[Scope] = []
+        self._adhoc: Scope | None = None
+        self._finish_adhoc: Callable[[], object] = lambda: None
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def run(
+        self,
+        kind: str,
+        invocation: Invocation,
+        header: JSONDict,
+        inputs: Mapping[str, object],
+    ) -> Iterator[RunWriter]:
+        """Start a run with `inputs` as its blobs, and finish it however the block ends."""
+        writer = self._start(kind, invocation, header, inputs)
+        try:
+            invocation.on_start(writer.run_id)
+            yield writer
+        except BaseException as error:
+            phase = "interrupted" if isinstance(error, KeyboardInterrupt) else "aborted"
+            with suppress(LogError):
+                writer.finish(phase, {"message": describe(error)})
+            raise
+        writer.finish("completed")
+
+    @contextmanager
+    def entered(self, scope: Scope) -> Iterator[None]:
+        """Send the calls made in this block to `scope`."""
+        token = _entered.set((*_entered.get(), scope))
+        self._open_scopes.append(scope)
+        try:
+            yield
+        finally:
+            self._open_scopes.remove(scope)
+            _entered.reset(token)
+
+    def current_scope(self) -> Scope:
+        open_scopes = list(self._open_scopes)
+        for scope in reversed(_entered.get()):
+            if scope in open_scopes and scope.writer.belongs_to_this_process:
+                return scope
+        # A thread that an evaluator starts inherits no context, yet works for its scenario.
+        if len(open_scopes) == 1 and open_scopes[0].writer.belongs_to_this_process:
+            return open_scopes[0]
+        return self._adhoc_scope()
+
+    def close(self) -> None:
+        """Finish the run of the calls made outside any other. A later call starts a new one."""
+        with self._lock:
+            self._adhoc = None
+            self._finish_adhoc()
+
+    def _adhoc_scope(self) -> Scope:
+        with self._lock:
+            if self._adhoc is None or not self._adhoc.writer.is_usable:
+                writer = self._start("adhoc", Invocation(), {}, {})
+                self._adhoc = Scope(writer, is_adhoc=True)
+                self._finish_adhoc = weakref.finalize(self, _finish_if_usable, writer)
+            return self._adhoc
+
+    def _start(
+        self, kind: str, invocation: Invocation, header: JSONDict, inputs: Mapping[str, object]
+    ) -> RunWriter:
+        observers = list(self._observers())
+        writer = RunWriter(self._log, self.redactor, Observers(observers) if observers else None)
+        common = {
+            "worldforge_version": __version__,
+            "command": list(invocation.command),
+            "host": describe_host(),
+        }
+        try:
+            writer.start(kind, common | header, {name: writer.put(inputs[name]) for name in inputs})
+        except BaseException:
+            writer.close()
+            raise
+        return writer
+
+
+def _finish_if_usable(writer: RunWriter) -> None:
+    if writer.is_usable:
+        with suppress(LogError):
+            writer.finish("completed")

@@ -1,0 +1,55 @@
+"""Making text safe for each format."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+_LINE_BREAK = re.compile(r"\r\n|[\r\n\u2028\u2029]")
+# An underscore between letters marks nothing up, and metric names are full of them. "[" alone
+# can start no link, as "]" is escaped wherever it could close one.
+_MARKUP = re.compile(r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|#(?=#*$)")
+_ENTITY = re.compile(r"&(?=#?\w+;)")
+_FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
+_WIDEST_PADDING = 40
+
+
+def visible(text: str) -> str:
+    """Spell out control characters: XML forbids them, and terminals obey them."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def markdown_text(value: object) -> str:
+    """Escape a value for use inside a line of Markdown, table cells included."""
+    text = _MARKUP.sub(r"\\\g<0>", visible(_LINE_BREAK.sub(" ", str(value))))
+    return _ENTITY.sub("&amp;", text).replace("<", "&lt;")
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Spell a table with its columns lined up, so that it reads well in a terminal too."""
+    lines = [list(header), *([markdown_text("" if c is None else c) for c in row] for row in rows)]
+    widths = [
+        min(_WIDEST_PADDING, max(3, *map(len, column))) for column in zip(*lines, strict=True)
+    ]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def csv_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Spell a table. Text that a spreadsheet would run as a formula gets an apostrophe first."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(header)
+    writer.writerows([_csv_cell(cell) for cell in row] for row in rows)
+    return buffer.getvalue().removesuffix("\r\n")
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    if isinstance(value, str):
+        return visible(f"'{value}" if _FORMULA_START.match(value) else value)
+    return value

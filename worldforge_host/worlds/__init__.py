@@ -1,0 +1,1 @@
+"""The forge, its worlds, and planning in them."""
