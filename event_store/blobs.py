@@ -103,7 +103,7 @@ class _Document:
             return int(value)
         if isinstance(value, list | tuple):
             return [self.mark(item) for item in value]
-        if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        if isinstance(value, dict | Mapping) and all(isinstance(key, str) for key in value):
             return {
                 f"${key}" if key.startswith("$") else key: self.mark(item)
                 for key, item in value.items()

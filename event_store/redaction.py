@@ -2,7 +2,9 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Self
 
 from event_store.host_paths import HostPaths
@@ -17,6 +19,7 @@ from event_store.secret_patterns import (
 _MOST_KNOWN_SECRETS = 256
 _MOST_CACHED_TEXTS = 4096
 _LONGEST_CACHED_TEXT = 512
+_FIELD_NAME = re.compile(r"[a-z_]+")
 _ALWAYS_CLEAN = frozenset({bool, int, type(None)})
 
 
@@ -82,25 +85,26 @@ class Redactor:
     def _mapping(self, mapping: dict[Any, Any], secret: bool) -> dict[str, Any]:
         cleaned: dict[str, Any] = {}
         for key, value in mapping.items():
-            if not isinstance(key, str):
+            if _is_ordinary_field(key):
+                cleaned[key] = self.value(value, secret=secret)
+            elif isinstance(key, str):
+                cleaned[_unused(self._key(key), cleaned)] = self._entry(key, value, secret)
+            else:
                 raise TypeError(f"found the key {key!r}")
-            cleaned[_unused(self._key(key), cleaned)] = self._entry(key, value, secret)
         return cleaned
 
     def _key(self, key: str) -> str:
         # A field name stays one even if somebody's password happens to be the same word.
         key = str.__str__(key)
-        return key if key.islower() and key.replace("_", "").isalpha() else self.text(key)
+        return key if _FIELD_NAME.fullmatch(key) else self.text(key)
 
     def _entry(self, key: str, value: Any, secret: bool) -> Any:
         if isinstance(value, str) and value and is_secret(key, value):
             self._notice(value)
             return REDACTED
-        if not names_a_secret(key):
-            return self.value(value, secret=secret)
-        if type(value) is int and "pass" in key.lower():
+        if type(value) is int and names_a_secret(key) and "pass" in key.lower():
             return REDACTED
-        return self.value(value, secret=True)
+        return self.value(value, secret=secret or names_a_secret(key))
 
     def _clean(self, text: str) -> str:
         for password in url_passwords(text):
@@ -123,6 +127,14 @@ class Redactor:
                 # Longest first, so that one secret inside another leaves nothing behind.
                 self._known_secrets = tuple(sorted(recent, key=len, reverse=True))
                 self._cleaned.clear()
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _is_ordinary_field(key: object) -> bool:
+    """Tell whether a key needs no cleaning and can hold no secret, as nearly all do."""
+    if type(key) is not str or not _FIELD_NAME.fullmatch(key):
+        return False
+    return not names_a_secret(key) and not key.endswith("key")
 
 
 def _unused(key: str, taken: Mapping[str, object]) -> str:

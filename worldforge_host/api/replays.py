@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import attrs
+from typing import NamedTuple
 
 from event_store import LogReader, StoredRun
 from worldforge_host.api.evaluation_report import EvaluationReport
@@ -20,8 +19,7 @@ from worldforge_host.projections.runs import RunInfo, checked_run, run_directory
 Location = str | os.PathLike[str]
 
 
-@attrs.frozen
-class Replay:
+class Replay(NamedTuple):
     """All that one run gives, from one reading of the log."""
 
     run: RunInfo

@@ -15,7 +15,7 @@ def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The copy. It must not exist yet.")],
     workspace: options.WorkspaceFlag = None,
 ) -> None:
-    """Copy the log into one self-contained file, even while runs are writing to it."""
+    """Copy the log, even a live one, into one self-contained file."""
     with LogReader(Workspace.locate(workspace).log) as log:
         try:
             log.backup(file)

@@ -27,9 +27,12 @@ def command(
     report_format: options.Format = options.ReportFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
     dataset_manifest: Annotated[
-        list[Path] | None, typer.Option(help="A dataset manifest to check and cite. Repeatable.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A dataset manifest to check and cite. Repeatable."),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Each scenario's seed derives from this.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Each scenario's seed derives from this.")
+    ] = 0,
     timeout: options.Timeout = None,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if any scenario fails.")] = False,
     state_dir: options.StateDir = None,

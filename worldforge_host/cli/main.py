@@ -1,6 +1,8 @@
-"""The entry point: builds the app, and turns every way of ending into its exit code."""
+"""Builds the app, and turns every way of ending into its exit code."""
 
+import gc
 import importlib
+import importlib.metadata
 import logging
 import os
 import sys
@@ -8,7 +10,6 @@ import traceback
 from collections.abc import Iterable
 from typing import Annotated, NoReturn
 
-import importlib_metadata
 import typer
 
 from event_store import BrokenChainError, LogError, UnknownRunError, UnreadableLogError
@@ -31,18 +32,20 @@ _EXIT_CODES: dict[type[BaseException], ExitCode] = {
 }
 
 
-def main() -> NoReturn:
+def run() -> NoReturn:
     debug = "--debug" in sys.argv
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     console.set_up(debug=debug)
     _warn_of_worldforge_ai()
     # typer builds a validator for every parameter of every command it is given, which takes time.
-    app = build_app([arguments[0]] if arguments and arguments[0] in COMMANDS else COMMANDS)
+    commands = arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS
     try:
-        app(arguments)
+        build_app(commands)(arguments)
         code: int = ExitCode.FINISHED
     except SystemExit as exit_:
         code = int(exit_.code or 0)
+    except KeyboardInterrupt:
+        code = ExitCode.INTERRUPTED
     except Exception as error:
         code = _report(error, debug=debug)
     if calls_are_hanging():
@@ -86,6 +89,8 @@ def _root(
     ] = False,
 ) -> None:
     """Evaluate world models and robot policies on an auditable event log."""
+    gc.freeze()
+    gc.enable()
 
 
 def _report(error: Exception, *, debug: bool) -> ExitCode:
@@ -100,7 +105,7 @@ def _report(error: Exception, *, debug: bool) -> ExitCode:
 
 
 def _warn_of_worldforge_ai() -> None:
-    if any(importlib_metadata.distributions(name="worldforge-ai")):
+    if any(importlib.metadata.distributions(name="worldforge-ai")):
         logging.getLogger("worldforge").warning(
             "worldforge-ai is installed too, and both own the import name and the command "
             "`worldforge`. Uninstall both, then install worldforge-host alone."

@@ -25,7 +25,7 @@ def command(
     ] = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
-    """Rebuild a run's report from the log alone, after checking its chain."""
+    """Check a run's chain and rebuild its report from the log alone."""
     replay = replay_run(run, workspace)
     if output is not None:
         replay.write_directory(output)

@@ -3,8 +3,7 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
-
-import attrs
+from typing import NamedTuple
 
 from event_store import LogError
 from worldforge_host.api.replays import Replay, replay_run
@@ -15,8 +14,7 @@ from worldforge_host.model.workspace import Workspace
 from worldforge_host.recording.journal import Invocation
 
 
-@attrs.frozen
-class Ending:
+class Ending(NamedTuple):
     """`mishap` is the exit code of whatever cut the run short, or kept its files from the disk."""
 
     replay: Replay

@@ -1,12 +1,12 @@
 """What is installed: the three entry-point groups, read without importing providers or suites."""
 
+import importlib.metadata
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import attrs
-import importlib_metadata
 import pluggy
 
 from worldforge_host.discovery import hookspecs
@@ -133,7 +133,7 @@ def _offers(manager: pluggy.PluginManager, hook: str) -> list[tuple[str, str, ob
 
 def _entry_points() -> Iterator[tuple[str, Entry]]:
     seen: set[str] = set()
-    for distribution in importlib_metadata.distributions():
+    for distribution in importlib.metadata.distributions():
         try:
             points = [point for point in distribution.entry_points if point.group in _KIND_OF_GROUP]
             problem = None

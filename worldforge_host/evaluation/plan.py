@@ -1,7 +1,7 @@
 """Everything that decides an evaluation run, gathered before it starts."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import attrs
 
@@ -14,8 +14,7 @@ from worldforge_host.recording.journal import Invocation
 from worldforge_host.worlds.world import World
 
 
-@attrs.frozen(kw_only=True)
-class SuiteDefinition:
+class SuiteDefinition(NamedTuple):
     suite_id: str
     name: str
     suite_version: str

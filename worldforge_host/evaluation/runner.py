@@ -171,7 +171,8 @@ def _source_of(error: BaseException, scope: Scope) -> str:
     """Say whose fault an error was: the provider's, the suite's code's, or its outcome's."""
     if isinstance(error, InvalidOutcomeError) and error is not scope.last_provider_error:
         return "outcome"
-    return "provider" if scope.last_provider_error in _causes(error) else "suite"
+    from_provider = any(cause is scope.last_provider_error for cause in _causes(error))
+    return "provider" if from_provider else "suite"
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

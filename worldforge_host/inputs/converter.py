@@ -54,6 +54,10 @@ def _integer(value: Any, _: object) -> int:
     return int(_expect(value, whole, "a whole number"))
 
 
+def _is_choice(kind: object) -> bool:
+    return get_origin(kind) is Literal
+
+
 def _choice(value: Any, kind: object) -> Any:
     choices = get_args(kind)
     holds = not isinstance(value, bool) and value in choices
@@ -97,7 +101,7 @@ _converter.register_structure_hook(int, _integer)
 _converter.register_structure_hook(float, _exactly("a number", int, float))
 _converter.register_structure_hook(bool, _exactly("true or false", bool))
 _converter.register_structure_hook(str, _exactly("text", str))
-_converter.register_structure_hook_func(lambda kind: get_origin(kind) is Literal, _choice)
+_converter.register_structure_hook_func(_is_choice, _choice)
 _converter.register_structure_hook_factory(cols.is_mutable_sequence, _list_hook)
 _converter.register_structure_hook_factory(cols.is_mapping, _dict_hook)
 _converter.register_structure_hook_factory(attrs.has, _record_hook)

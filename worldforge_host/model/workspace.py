@@ -2,15 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Self
-
-import attrs
+from typing import NamedTuple, Self
 
 WORKSPACE_VARIABLE = "WORLDFORGE_WORKSPACE"
 
 
-@attrs.frozen
-class Workspace:
+class Workspace(NamedTuple):
     root: Path
 
     @classmethod

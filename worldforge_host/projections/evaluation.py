@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -18,8 +18,7 @@ from worldforge_host.projections.provenance import Provenance, plugin_record
 from worldforge_host.projections.runs import RunInfo
 
 
-@attrs.frozen
-class Cell:
+class Cell(NamedTuple):
     """One provider in one scenario. Without a result, the run stopped before it had one."""
 
     provider: str
@@ -118,8 +117,7 @@ def _finished(cell: Cell, suite: JSONDict, event: Row, payload: JSONDict) -> Cel
         payload["metrics"],
         error=error,
     )
-    return attrs.evolve(
-        cell,
+    return cell._replace(
         result=result,
         error_source=payload.get("error_source"),
         positions=payload.get("positions", ()),

@@ -26,7 +26,7 @@ _ARRAY_KEY = re.compile(r"tensor|array", re.IGNORECASE)
 _LOOPBACK_URL = re.compile(r"\b[a-z]{2,10}://(?:localhost|127(?:\.\d+){3}|\[::1\])(?![\w.-])\S*")
 _FIRST_STEPS = {
     None: "Compare the metrics with what the scenario expects.",
-    "provider": "The provider failed in a call. Its error is in the observed result.",
+    "provider": "A call to the provider failed. Run it with --debug for the traceback.",
     "suite": "The suite's own code raised. Run it with --debug for the traceback.",
     "outcome": "The evaluator returned a value that cannot be recorded. Correct the named field.",
 }

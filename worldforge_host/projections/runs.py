@@ -1,9 +1,7 @@
 """Finding a run in the log, and what every run says about itself."""
 
 from pathlib import Path
-from typing import Self
-
-import attrs
+from typing import NamedTuple, Self
 
 from event_store import LogReader, StoredRun, UnknownRunError
 from worldforge_host.model.json_values import JSONDict
@@ -18,8 +16,7 @@ _ENDINGS = {
 }
 
 
-@attrs.frozen
-class RunInfo:
+class RunInfo(NamedTuple):
     """`header` is the payload of `run.started`; `ending` is the phase of `run.finished`."""
 
     run_id: str

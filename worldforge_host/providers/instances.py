@@ -95,6 +95,7 @@ def adopt(target: object, notes: NoteCollector | None = None) -> Provider:
         instance = Instance(target, _collect_notes(target, notes))
         instances = {name: instance for name in OPERATIONS if target.capabilities.supports(name)}
         return Provider(target.name, target.profile(), instances, Entry(target.name, target))
+    offered: dict[str, object]
     if isinstance(target, RunnableModel):
         parts = (target.predictor, target.embedder, target.cost, target.policy)
         offered = {name: part for name, part in zip(OPERATIONS, parts, strict=True) if part}

@@ -61,6 +61,7 @@ class Request(Generic[R]):
             raise WorldForgeError(f"expected {expected}, got {type_name(returned)}")
         result = self._result_type(*[getattr(returned, name) for name in self._result_fields])
         if isinstance(result, PredictionPayload):
+            result.state.pop("history", None)
             check_state(result.state, "state")
         return result
 

@@ -42,11 +42,13 @@ class Call(Generic[R]):
         self.notes: list[ProviderEvent] = []
 
 
-@attrs.frozen
 class Recorder:
-    journal: Journal
-    timeout: float | None
-    event_handler: EventHandler | None
+    def __init__(
+        self, journal: Journal, timeout: float | None, event_handler: EventHandler | None
+    ) -> None:
+        self.journal = journal
+        self.timeout = timeout
+        self.event_handler = event_handler
 
     def call(self, provider: Provider, request: Request[R]) -> R:
         """Make a call in the current run, and return its result or raise its error."""

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import NamedTuple
 
 import attrs
 
@@ -31,8 +32,7 @@ class Scope:
     last_provider_error: BaseException | None = None
 
 
-@attrs.frozen
-class Invocation:
+class Invocation(NamedTuple):
     """Who started a run: the command line, if any, and who wants to hear the run's id at once."""
 
     command: Sequence[str] = ()

@@ -1,12 +1,10 @@
 """Placing numbers along an axis of an SVG plot."""
 
 import math
+from typing import NamedTuple
 
-import attrs
 
-
-@attrs.frozen
-class Axis:
+class Axis(NamedTuple):
     """Maps values from `low` to `high` onto pixels from `start` to `end`."""
 
     low: float

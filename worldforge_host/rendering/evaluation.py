@@ -39,7 +39,7 @@ def verdict_of(evaluation: Evaluation) -> Verdict:
     detail = f"{passed} of {total} scenario runs passed{crashes}."
     if passed == total:
         return Verdict("passed", "Passed", detail)
-    return Verdict("error" if errors else "failed", "Failed", detail)
+    return Verdict("failed", "Failed", detail)
 
 
 def as_dict(evaluation: Evaluation) -> JSONDict:

@@ -1,8 +1,7 @@
 """The geometry of a failure's plot: where each object started, should be, and was predicted."""
 
 from collections.abc import Sequence
-
-import attrs
+from typing import NamedTuple
 
 from worldforge_host.model.json_values import JSONDict
 from worldforge_host.rendering.axes import Axis
@@ -14,14 +13,12 @@ _SMALLEST_SPAN = 0.2
 _FARTHEST = 1e100
 
 
-@attrs.frozen
-class Track:
+class Track(NamedTuple):
     label: str
     points: dict[str, tuple[float, float]]
 
 
-@attrs.frozen
-class View:
+class View(NamedTuple):
     title: str
     across: Axis
     up: Axis
@@ -49,7 +46,7 @@ def _view(title: str, positions: Sequence[JSONDict], points: list[list[float]], 
     width, height = _RIGHT - _LEFT, _BOTTOM - _TOP
     # One scale for both axes, so that distances look true; never finer than floats can tell apart.
     span = max(_SMALLEST_SPAN, max(map(abs, xs + ys)) * 1e-6)
-    per_pixel = 1.4 * max((max(xs) - min(xs)) / width, (max(ys) - min(ys)) / height, span / height)
+    per_pixel = 1.55 * max((max(xs) - min(xs)) / width, (max(ys) - min(ys)) / height, span / height)
 
     def axis(values: Sequence[float], start: int, end: int) -> Axis:
         middle, reach = (min(values) + max(values)) / 2, per_pixel * abs(end - start) / 2

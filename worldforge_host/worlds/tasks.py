@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping
-
-import attrs
+from typing import NamedTuple
 
 from worldforge_host.model.actions import DEFAULT_SPAWN_POSITION, Action
 from worldforge_host.model.errors import WorldForgeError
@@ -20,8 +19,7 @@ _TEXT_OFFSETS = {"right": Position(1.0, 0.0, 0.0), "dishwasher": Position(0.8, 0
 _DEFAULT_TEXT_OFFSET = Position(0.3, 0.0, 0.0)
 
 
-@attrs.frozen
-class Task:
+class Task(NamedTuple):
     """`candidates` are in the order of preference, shortest first."""
 
     goal: StructuredGoal

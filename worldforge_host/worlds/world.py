@@ -103,7 +103,7 @@ class World:
         """Move this world forward. If the provider fails, the world stays as it was."""
         provider = provider or self.provider
         payload = self._forge.predict(self._state, action, steps, provider)
-        state = _completed(world_state(payload.state, "state"))
+        state = _completed(plain_object(payload.state, "state"))
         self._advance({**state, "provider": provider}, f"predicted by {provider}", action)
         return Prediction(
             provider,

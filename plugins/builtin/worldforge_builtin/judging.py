@@ -56,7 +56,8 @@ def place(world: World, name: str) -> SceneObject:
 def distance(world: World, subject: SceneObject, point: Position) -> float | None:
     """Return how far `subject` is from `point` in `world`, or `None` if it is lost."""
     found = world.get_object_by_id(subject.id)
-    return found and _finite(found.position.distance_to(point))
+    length = found.position.distance_to(point) if found else math.inf
+    return length if math.isfinite(length) else None
 
 
 def judge(
@@ -75,8 +76,9 @@ def judge(
         label: str, start: Position | None, goal: Position, end: SceneObject | None
     ) -> None:
         tolerance = REST_TOLERANCE if goal == start else TARGET_TOLERANCE
-        errors.append((end.position.distance_to(goal) if end else math.inf, tolerance))
-        context.mark_positions(label, start=start, goal=goal, predicted=end and end.position)
+        predicted = end.position if end else None
+        errors.append((predicted.distance_to(goal) if predicted else math.inf, tolerance))
+        context.mark_positions(label, start=start, goal=goal, predicted=predicted)
 
     for each in sorted(before, key=lambda each: each.id not in goals):
         goal = goals.get(each.id, each.position)
@@ -96,7 +98,3 @@ def judge(
         passed=all(error <= tolerance for error, tolerance in errors),
         metrics=metrics,
     )
-
-
-def _finite(length: float) -> float | None:
-    return length if math.isfinite(length) else None

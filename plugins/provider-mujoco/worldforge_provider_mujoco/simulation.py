@@ -15,6 +15,9 @@ DEFAULT_FRICTION = 0.5
 _ZERO = Position(0.0, 0.0, 0.0)
 _THINNEST_HALF_SIZE = 1e-4
 _LARGEST_VALUE = 1e9
+# How far a box sinks into the ground under its own weight. With this as the ground's margin, a box
+# set exactly on it is already at rest, and does not hop as it starts to slide.
+_RESTING_DEPTH = 4e-6
 
 # MuJoCo's own handler would write MUJOCO_LOG.TXT into the working directory.
 if mujoco.get_mju_user_warning() is None:
@@ -50,7 +53,7 @@ def _model_xml(objects: Sequence[SceneObject], physics: ScenePhysics, timestep: 
         # In a contact the larger of two frictions applies, so by default the box's own does.
         ground = (
             f'<geom type="plane" size="0 0 1" pos="0 {physics.ground_height!r} 0" zaxis="0 1 0" '
-            f'friction="{physics.ground_friction or 0.0!r}"/>'
+            f'friction="{physics.ground_friction or 0.0!r}" margin="{_RESTING_DEPTH}"/>'
         )
     # Stiff contacts and an elliptic cone: the default cone stops a diagonal slide 41 % early.
     return f"""

@@ -1,0 +1,58 @@
+from .api.errors import BrokenChainError as BrokenChainError, LogError as LogError
+from .api.evaluation_report import (
+    EvaluationFailureGallery as EvaluationFailureGallery,
+    EvaluationReport as EvaluationReport,
+)
+from .api.replays import replay as replay
+from .api.suites import EvaluationSuite as EvaluationSuite
+from .discovery.hookspecs import hookimpl as hookimpl
+from .evaluation.scenarios import (
+    EvaluationContext as EvaluationContext,
+    EvaluationScenario as EvaluationScenario,
+)
+from .inputs.datasets import (
+    DatasetManifest as DatasetManifest,
+    load_dataset_manifest as load_dataset_manifest,
+    parse_dataset_manifest as parse_dataset_manifest,
+)
+from .model.actions import Action as Action
+from .model.errors import (
+    ProviderBudgetExceededError as ProviderBudgetExceededError,
+    ProviderError as ProviderError,
+    WorldForgeError as WorldForgeError,
+    WorldStateError as WorldStateError,
+)
+from .model.geometry import BBox as BBox, Pose as Pose, Position as Position, Rotation as Rotation
+from .model.goals import StructuredGoal as StructuredGoal
+from .model.json_values import JSONDict as JSONDict
+from .model.outcomes import (
+    EvaluationResult as EvaluationResult,
+    EvaluationScenarioOutcome as EvaluationScenarioOutcome,
+    ProviderSummary as ProviderSummary,
+)
+from .model.profiles import (
+    ProviderCapabilities as ProviderCapabilities,
+    ProviderHealth as ProviderHealth,
+    ProviderProfileSpec as ProviderProfileSpec,
+)
+from .model.results import (
+    ActionPolicyResult as ActionPolicyResult,
+    ActionScoreResult as ActionScoreResult,
+    EmbeddingResult as EmbeddingResult,
+    PredictionPayload as PredictionPayload,
+)
+from .model.scene import SceneObject as SceneObject, ScenePhysics as ScenePhysics
+from .model.version import __version__ as __version__
+from .projections.gallery import EvaluationFailureCase as EvaluationFailureCase
+from .providers.base import BaseProvider as BaseProvider
+from .providers.protocols import (
+    Cost as Cost,
+    Embedder as Embedder,
+    Policy as Policy,
+    Predictor as Predictor,
+    RunnableModel as RunnableModel,
+)
+from .recording.events import ProviderEvent as ProviderEvent
+from .worlds.forge import WorldForge as WorldForge
+from .worlds.plans import Plan as Plan
+from .worlds.world import PlanExecution as PlanExecution, Prediction as Prediction, World as World
