@@ -1,0 +1,25 @@
+"""Settings for every test in the repository, the plugins' included."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    """Give each test its own working directory, and so its own default workspace."""
+    monkeypatch.chdir(tmp_path)
+    for name in os.environ:
+        if name.startswith("WORLDFORGE_"):
+            monkeypatch.delenv(name)

@@ -1,0 +1,194 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.commands import FAKES, REPOSITORY, fake, obey_permissions, wf
+from support.fakes import ODD_NAMES
+from support.logs import LOG, every_byte, payloads, query, tamper
+
+PLANNING = ("eval", "--suite", "planning")
+
+
+def files_of(folder):
+    return {
+        p.relative_to(folder).as_posix(): p.is_file() and p.read_bytes() for p in folder.rglob("*")
+    }
+
+
+@pytest.mark.parametrize("form", ["markdown", "json", "csv", "html", "junit"])
+def test_replay_needs_neither_the_run_directory_nor_the_plugins(site, form):
+    site.install(
+        "doomed", FAKES.read_text(), providers={"frozen": "Frozen"}, suites={"odd": "odd_suite"}
+    )
+    suite = "odd" if form == "csv" else "planning"
+    original = wf(
+        *("eval", "--suite", suite, "--provider", "frozen", "--provider", "mock"),
+        *("--format", form, "--run-workspace", "ws"),
+    )
+    (directory,) = Path("ws/runs").iterdir()
+    written = files_of(directory)
+    shutil.rmtree("ws/runs")
+    site.uninstall_all()
+    elsewhere = {"TZ": "Asia/Tokyo", "LC_ALL": "C", "PYTHONHASHSEED": "7"}
+    replayed = wf("replay", directory, "--format", form, "--output", "again", env=elsewhere)
+    assert replayed.raw == original.raw
+    assert files_of(Path("again")) == written
+
+
+def test_replay_loads_no_plugin_machinery():
+    wf("eval")
+    errors = wf("replay", "latest", env={"PYTHONPROFILEIMPORTTIME": "1"}).errors
+    assert "worldforge_host.projections" in errors
+    assert "worldforge_host.discovery" not in errors
+    assert "worldforge_builtin" not in errors
+
+
+def test_the_run_directory_has_the_layout_of_0_5():
+    shutil.copytree(REPOSITORY / "examples", "examples")
+    manifest_file = "examples/dataset-manifests/mock-evaluation-fixtures.json"
+    printed = wf(
+        *PLANNING, "--dataset-manifest", manifest_file, "--workspace", "ws", "--format", "json"
+    )
+    (directory,) = Path("ws/runs").iterdir()
+    files = files_of(directory)
+    manifest = json.loads(files["run_manifest.json"])
+    assert set(files) == {
+        *("inputs", "results", "reports", "artifacts", "logs"),
+        *("run_manifest.json", "results/summary.json", *manifest["artifact_paths"].values()),
+    }
+    assert len(manifest["artifact_paths"]) == 8
+    assert files["reports/report.json"] == printed.raw
+    assert json.loads(files["results/summary.json"]) == manifest["result_summary"]
+    assert (manifest["kind"], manifest["status"], manifest["event_count"]) == (
+        "eval",
+        "completed",
+        20,
+    )
+    assert manifest["input_summary"]["dataset_manifests"] == ["mock-evaluation-fixtures"]
+    assert printed.json["provenance"]["dataset_manifests"][0]["path"] == manifest_file
+    listed = wf("runs", "list", "--workspace-dir", "ws").json
+    assert listed == [manifest | {"path": str(directory)}]
+    assert [wf("runs", "show", "latest", env={"WORLDFORGE_WORKSPACE": "ws"}).json] == listed
+
+
+def test_every_run_is_logged_but_only_the_flag_writes_a_directory():
+    assert wf("runs", "list").json == []
+    run_id = wf("eval").errors.split()[1]
+    assert not Path(".worldforge/runs").exists()
+    assert run_id in wf("runs", "list", "--format", "markdown").text
+    assert run_id in wf("runs", "show", run_id[:-2], "--format", "markdown").text
+
+
+def test_a_run_must_be_named_unambiguously():
+    assert "no event log" in wf("replay", "latest", expect=2).errors
+    wf("eval")
+    wf("eval")
+    assert "ids of 2 runs" in wf("replay", "2", expect=2).errors
+    assert "no run '%'" in wf("replay", "%", expect=2).errors
+
+
+def test_failed_scenarios_exit_0_unless_checked():
+    wf("eval", "--check")
+    wf("eval", "--provider", fake("Frozen"))
+    wf("eval", "--provider", fake("Frozen"), "--check", expect=1)
+    wf(*PLANNING, "--provider", fake("FailsToSpawn"), "--check", expect=1)
+    assert wf("runs", "show", "latest").json["status"] == "failed"
+    wf("replay", "latest")
+
+
+def test_suite_options_are_part_of_the_input_digest():
+    suite = ("eval", "--format", "json", "--suite", fake("leaky_suite"), "--option")
+    digests = [
+        wf(*suite, f"leaky_suite.text={text}").json["provenance"]["input_digest"] for text in "aab"
+    ]
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_broken_chain_is_refused_and_its_first_bad_event_named():
+    good, bad = (wf("eval").errors.split()[1] for _ in range(2))
+    assert wf("verify").text.count("ok ") == 2
+    tamper(
+        "UPDATE events SET payload = replace(payload, '1.0', '0.9') "
+        f"WHERE run_id = '{bad}' AND kind = 'scenario.outcome'"
+    )
+    assert f"BROKEN {bad}: event 4: the scenario.outcome event" in wf("verify", expect=1).text
+    refused = wf("replay", bad, expect=1)
+    assert (refused.text, "broken at event 4" in refused.errors) == ("", True)
+    wf("runs", "show", bad, expect=1)
+    wf("verify", good)
+
+
+def test_a_backup_is_a_log_of_its_own_and_replaces_nothing():
+    original = wf("eval").raw
+    wf("backup", "copy/events.sqlite3")
+    assert wf("replay", "latest", "--workspace", "copy").raw == original
+    assert "already exists" in wf("backup", LOG, expect=2).errors
+
+
+def test_readers_work_on_read_only_storage():
+    original = wf("eval").raw
+    for leftover in LOG.parent.glob("*-*"):
+        leftover.unlink()
+    LOG.chmod(0o444)
+    LOG.parent.chmod(0o555)
+    before = files_of(LOG.parent)
+    assert wf("replay", "latest", preexec_fn=obey_permissions).raw == original
+    wf("verify", preexec_fn=obey_permissions)
+    assert files_of(LOG.parent) == before
+
+
+def test_what_a_provider_prints_stays_out_of_the_report():
+    done = wf("eval", "--provider", fake("Noisy"), "--format", "json")
+    assert done.json["results"][0]["passed"]
+    assert "from Python" in done.errors
+    assert "from native code" in done.errors
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252", "utf-16"])
+def test_the_consoles_encoding_changes_no_byte(encoding):
+    arguments = ("eval", "--suite", fake("odd_suite"), "--provider", "=抓|<b>=mock")
+    printed = wf(*arguments, env={"PYTHONIOENCODING": encoding})
+    assert ODD_NAMES[3] in printed.text
+    assert printed.raw == wf("replay", "latest").raw
+    assert query("SELECT DISTINCT provider FROM events WHERE episode = 0") == [("=抓|<b>",)]
+
+
+def test_no_secret_or_home_path_is_in_any_byte_of_the_workspace():
+    key, password, home = "made up words", "hunter2pass", "/home/someone"
+    url = f"https://me:{password}@example.org/v1?sig=s1gnature"
+    workspace = Path("ws").absolute()
+    printed = wf(
+        *(*PLANNING, "--workspace", workspace, "--provider", fake("Leaky")),
+        *("--option", f"Leaky.api_key={key}", "--option", f"Leaky.url={url}"),
+        *("--option", f"Leaky.weights={home}/w.pt"),
+        expect=3,
+    )
+    bare_key = "sk-" + "Madeup0123456789abcdef"
+    text = f"leaky_suite.text={bare_key} {url} {home}/x"
+    wf("eval", "--workspace", workspace, "--suite", fake("leaky_suite"), "--option", text)
+    stored = every_byte(workspace).decode(errors="replace") + printed.text + printed.errors
+    for secret in (
+        key,
+        "up words",
+        password,
+        "s1gnature",
+        "someone",
+        bare_key,
+        workspace,
+        REPOSITORY,
+    ):
+        assert str(secret) not in stored
+    assert "[redacted] was refused by https://example.org/v1 for [host-local-path]" in stored
+    (leaky,) = payloads("run.started", workspace / LOG.name)[0]["providers"]
+    assert leaky["redacted_options"] == ["api_key", "url", "weights"]
+
+
+def test_the_example_suite_runs_both_ways_with_one_failure():
+    example = REPOSITORY / "examples/custom_evaluation_suite.py"
+    script = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True)
+    assert "1 of 2 scenario runs passed" in script.stdout
+    assert "1 of 2 scenario runs passed" in wf("eval", "--suite", f"{example}:tabletop").text

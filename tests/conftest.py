@@ -1,0 +1,19 @@
+import pytest
+
+from support.plugins import PluginSite
+from worldforge_host import WorldForge
+
+
+@pytest.fixture
+def forge():
+    with WorldForge() as forge:
+        yield forge
+
+
+@pytest.fixture
+def site(tmp_path_factory, monkeypatch):
+    """A folder of installed distributions, seen by this process and by those that it starts."""
+    folder = tmp_path_factory.mktemp("site")
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    return PluginSite(folder)

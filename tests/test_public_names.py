@@ -1,0 +1,46 @@
+"""The public surface. A released name never goes away, so adding one is a decision."""
+
+import importlib
+
+import pytest
+
+import worldforge
+import worldforge_host
+
+MODELS = """Action ActionPolicyResult ActionScoreResult BBox EmbeddingResult Pose Position Rotation
+    ProviderCapabilities ProviderEvent ProviderHealth SceneObject StructuredGoal WorldForgeError
+    WorldStateError"""
+BASE = "BaseProvider PredictionPayload ProviderError ProviderProfileSpec"
+ALSO_AT_THE_TOP = {
+    "capabilities": "Cost Embedder Policy Predictor RunnableModel",
+    "dataset_manifests": "DatasetManifest load_dataset_manifest parse_dataset_manifest",
+    "evaluation": """EvaluationContext EvaluationFailureCase EvaluationFailureGallery
+        EvaluationReport EvaluationResult EvaluationScenario EvaluationScenarioOutcome
+        EvaluationSuite ProviderSummary""",
+}
+TOP = "Plan PlanExecution Prediction ProviderBudgetExceededError World WorldForge __version__"
+NAMES_OF_0_5 = {
+    "worldforge": " ".join([TOP, MODELS, *ALSO_AT_THE_TOP.values()]),
+    "worldforge.models": f"{MODELS} JSONDict",
+    "worldforge.providers": f"{BASE} ProviderBudgetExceededError ProviderEvent",
+    "worldforge.providers.base": BASE,
+    **{f"worldforge.{module}": names for module, names in ALSO_AT_THE_TOP.items()},
+}
+NEW_NAMES = "BrokenChainError LogError ScenePhysics hookimpl replay"
+
+
+@pytest.mark.parametrize("module", NAMES_OF_0_5)
+def test_each_name_of_0_5_is_the_hosts(module):
+    imported = importlib.import_module(module)
+    for name in NAMES_OF_0_5[module].split():
+        assert getattr(imported, name) is getattr(worldforge_host, name)
+
+
+def test_the_host_publishes_these_names_and_no_others():
+    assert set(worldforge_host.__all__) == set(
+        " ".join([NEW_NAMES, *NAMES_OF_0_5.values()]).split()
+    )
+
+
+def test_the_mock_is_where_0_5_has_it():
+    assert worldforge.providers.MockProvider("twin").embed(text="a").provider == "twin"
