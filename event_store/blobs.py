@@ -98,7 +98,7 @@ class _Document:
         if type(value) in _AS_THEY_ARE or isinstance(value, str):
             return value
         if isinstance(value, float):
-            return float(value) if math.isfinite(value) else {"$float": repr(float(value))}
+            return float(value) if math.isfinite(value) else _marker("float", repr(float(value)))
         if isinstance(value, int) and -(2**63) <= value < 2**64:
             return int(value)
         if isinstance(value, list | tuple):
@@ -109,12 +109,12 @@ class _Document:
                 for key, item in value.items()
             }
         if isinstance(value, bytes | bytearray):
-            return {"$bytes": self.add(self._clean_bytes(bytes(value)))}
+            return _marker("bytes", self.add(self._clean_bytes(bytes(value))))
         if hasattr(value, "__array__"):
             # A tensor that numpy cannot hold (bfloat16, sparse) is recorded as opaque.
             with suppress(TypeError, ValueError, RuntimeError):
                 return self._mark_array(value)
-        return {"$opaque": type(value).__qualname__}
+        return _marker("opaque", type(value).__qualname__)
 
     def _mark_array(self, value: Any) -> Any:
         import numpy as np
@@ -123,7 +123,7 @@ class _Document:
         if array.dtype.kind not in "biufc" or (array.ndim == 0 and array.dtype.char not in "gGFD"):
             return self.mark(array.tolist())
         data = self.add(array.tobytes())
-        return {"$array": {"dtype": array.dtype.str, "shape": list(array.shape), "data": data}}
+        return _marker("array", {"dtype": array.dtype.str, "shape": array.shape, "data": data})
 
     def _clean_bytes(self, content: bytes) -> bytes:
         try:
@@ -132,6 +132,11 @@ class _Document:
             return content
         self.redacted_bytes |= cleaned != content
         return cleaned
+
+
+def _marker(name: str, content: object) -> orjson.Fragment:
+    """Spell a marker at once, so that redaction cannot change a digest in it."""
+    return orjson.Fragment(orjson.dumps({f"${name}": content}))
 
 
 def blob_rows(blobs: Mapping[str, bytes]) -> Iterator[BlobRow]:

@@ -16,7 +16,12 @@ _CHARACTER = r"""[^\s/\\"'<>|,;:()\[\]{}]"""
 # A name may hold spaces ("Jane Doe") when a further separator shows that the path goes on.
 _SEGMENT = rf"{_CHARACTER}++(?:(?:[ ']{_CHARACTER}++){{1,3}}(?=[/\\]))?"
 _TAIL = rf"(?:[/\\]++{_SEGMENT})"
-_STARTS_HERE = r"(?:(?<![\w/.\]~-])|(?<=\\[nt])|(?<=\s-[A-Za-z]))"
+# After a word or a dot, a slash continues a relative path. These are the exceptions: an escaped
+# line break, a short flag, an ellipsis, a terminal's colour code, and a doubled slash.
+_STARTS_HERE = (
+    r"(?:(?<![A-Za-z0-9_/.~-])|(?<=\\[nt])|(?<=\s-[A-Za-z])|(?<=\.\.\.)"
+    r"|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)|(?<=(?<![\w:/.])/))"
+)
 
 
 class HostPaths:
@@ -32,8 +37,8 @@ class HostPaths:
         starts = [
             rf"{_STARTS_HERE}/(?:{root})",
             r"(?<![\w/.])(?:\.\./)++(?:home|Users)",
-            r"(?<![\w~])~(?:[A-Za-z][\w.-]*+)?",
-            r"(?<!\w)[A-Za-z]:(?!//)",
+            r"(?<![\w~])~(?:[A-Za-z][\w.-]{2,}+)?",
+            r"(?<![A-Za-z0-9_])[A-Za-z]:(?!//)(?!\\[dsw](?!\w))",
             r"(?<![\w\\])\\\\[\w.-]{2,}+(?=\\[\w$]{2})",
             r"(?<!\w)[a-z+]{1,20}+://(?=/)",
         ]
@@ -49,6 +54,13 @@ class HostPaths:
     def remove(self, text: str) -> str:
         if "/" not in text and "\\" not in text:
             return text
-        if self._inside:
-            text = self._inside.sub(lambda match: "" if match[1] else ".", text)
-        return self._path.sub(HOST_PATH, text)
+        return self._path.sub(HOST_PATH, self._relative(text))
+
+    def hidden_in(self, text: str) -> list[str]:
+        """Return the paths that `remove` hides."""
+        if "/" not in text and "\\" not in text:
+            return []
+        return [found[0] for found in self._path.finditer(self._relative(text))]
+
+    def _relative(self, text: str) -> str:
+        return self._inside.sub(lambda m: "" if m[1] else ".", text) if self._inside else text

@@ -78,6 +78,11 @@ class StoredRun:
             reason = f"the event cannot be read ({error})"
             raise BrokenChainError(self.run_id, expected_seq, reason) from error
 
+    def check_start(self) -> None:
+        """Check the first event alone, for those who only need to know what the run is."""
+        if self.start.seq != 1 or event_hash(None, self.start) != self.start.hash:
+            self.check_chain()
+
     def _end(self, direction: str) -> Row:
         query = f"SELECT {COLUMNS} FROM events WHERE run_id = ? ORDER BY seq {direction} LIMIT 1"
         columns = self._connection.execute(query, (self.run_id,)).fetchone()

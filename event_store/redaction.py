@@ -3,9 +3,12 @@
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
+from hashlib import sha256
 from typing import Any, Self
+
+import orjson
 
 from event_store.host_paths import HostPaths
 from event_store.secret_patterns import (
@@ -20,7 +23,11 @@ _MOST_KNOWN_SECRETS = 256
 _MOST_CACHED_TEXTS = 4096
 _LONGEST_CACHED_TEXT = 512
 _FIELD_NAME = re.compile(r"[a-z_]+")
-_ALWAYS_CLEAN = frozenset({bool, int, type(None)})
+# A fragment is the store's own, finished JSON.
+_ALWAYS_CLEAN = frozenset({bool, int, type(None), orjson.Fragment})
+_DIGEST_OR_RUN_ID = re.compile(r"(?:sha256:)?[0-9a-f]{64}|\d{8}T\d{6}Z-[0-9a-f]{8}")
+_SHORTEST_UNMISTAKABLE = 8
+_JSON_WORDS = ("true", "false", "null", "none")
 
 
 class Redactor:
@@ -30,19 +37,24 @@ class Redactor:
     as it does when a provider quotes its key in an exception.
     """
 
-    def __init__(self, host_paths: HostPaths | None = None) -> None:
+    def __init__(
+        self, host_paths: HostPaths | None = None, vocabulary: Collection[str] = ()
+    ) -> None:
         self._host_paths = host_paths
+        self._vocabulary = frozenset((*_JSON_WORDS, *vocabulary))
         self._known_secrets: tuple[str, ...] = ()
+        self._any_known_secret: re.Pattern[str] | None = None
         self._cleaned: dict[str, str] = {}
+        self._variables_seen = 0
 
     @classmethod
-    def for_this_host(cls) -> Self:
-        """Return a redactor that knows this machine's paths and its environment's secrets."""
-        redactor = cls(HostPaths())
-        for name, value in os.environ.items():
-            for secret in [value] if is_secret(name, value) else url_passwords(value):
-                redactor._notice(secret)
-        return redactor
+    def for_this_host(cls, vocabulary: Collection[str] = ()) -> Self:
+        """Return a redactor that knows this machine's paths and its environment's secrets.
+
+        `vocabulary` are the words that the log's readers rely on. They stay words even if
+        somebody's password is one of them.
+        """
+        return cls(HostPaths(), vocabulary)
 
     def learn(self, settings: Mapping[str, object]) -> None:
         """Remember the secrets among `settings`, however much they look like ordinary words."""
@@ -53,6 +65,11 @@ class Redactor:
                 for secret in [value] if is_secret(name, value) else url_passwords(value):
                     if len(secret) >= 4:
                         self._remember(secret)
+
+    def hidden_paths_digest(self, value: object) -> str | None:
+        """Tell apart JSON values that differ only in paths which redaction makes equal."""
+        hidden = self._host_paths and self._host_paths.hidden_in(orjson.dumps(value).decode())
+        return f"sha256:{sha256(orjson.dumps(hidden)).hexdigest()}" if hidden else None
 
     def text(self, text: str) -> str:
         cleaned = self._cleaned.get(text)
@@ -72,15 +89,24 @@ class Redactor:
         if isinstance(value, str):
             return REDACTED if secret and value else self.text(str.__str__(value))
         if isinstance(value, list):
-            return [self.value(item, secret=secret) for item in value]
+            return self._list(value, secret)
         if isinstance(value, dict):
             return self._mapping(value, secret)
         if getattr(value, "shape", None) == ():
-            return self.value(value.item(), secret=secret)
+            is_real = getattr(value.dtype, "kind", None) == "f"
+            return self.value(float(value) if is_real else value.item(), secret=secret)
         for number in (int, float):
             if isinstance(value, number) and kind is not number:
                 return self.value(number(value))
         raise TypeError(f"{value!r} is not finite" if kind is float else f"found a {kind.__name__}")
+
+    def _list(self, items: list[Any], secret: bool) -> list[Any]:
+        cleaned, follows_flag = [], False
+        for item in items:
+            is_flag = type(item) is str and item.startswith("--")
+            cleaned.append(self.value(item, secret=secret or (follows_flag and not is_flag)))
+            follows_flag = is_flag and "=" not in item and names_a_secret(item)
+        return cleaned
 
     def _mapping(self, mapping: dict[Any, Any], secret: bool) -> dict[str, Any]:
         cleaned: dict[str, Any] = {}
@@ -102,31 +128,52 @@ class Redactor:
         if isinstance(value, str) and value and is_secret(key, value):
             self._notice(value)
             return REDACTED
-        if type(value) is int and names_a_secret(key) and "pass" in key.lower():
+        is_code = type(value) is int and names_a_secret(key)
+        if is_code and ("pass" in key.lower() or str(value) in self._known_secrets):
             return REDACTED
         return self.value(value, secret=secret or names_a_secret(key))
 
     def _clean(self, text: str) -> str:
+        if self._host_paths and self._variables_seen != len(os.environ):
+            self._notice_environment()
         for password in url_passwords(text):
             self._notice(password)
-        for secret in self._known_secrets:
-            text = text.replace(secret, REDACTED)
+        if self._any_known_secret:
+            if _DIGEST_OR_RUN_ID.fullmatch(text) and text not in self._known_secrets:
+                return text
+            text = self._any_known_secret.sub(REDACTED, text)
         # Lone surrogates (from undecodable file names, say) cannot be stored as UTF-8.
         text = without_secrets(text.encode(errors="backslashreplace").decode())
         return self._host_paths.remove(text) if self._host_paths else text
 
+    def _notice_environment(self) -> None:
+        """Look again whenever it has grown: a plugin may load a .env file."""
+        self._variables_seen = len(os.environ)
+        for name, value in os.environ.items():
+            for secret in [value] if is_secret(name, value) else url_passwords(value):
+                self._notice(secret)
+
     def _notice(self, secret: str) -> None:
         """Remember a secret met in passing, unless removing it everywhere would garble prose."""
-        if len(secret) >= 8 and not (secret.isalpha() and secret.islower()):
+        if len(secret) >= _SHORTEST_UNMISTAKABLE and not (secret.isalpha() and secret.islower()):
             self._remember(secret)
 
     def _remember(self, secret: str) -> None:
-        if secret not in self._known_secrets and secret not in REDACTED:
+        is_word = secret.lower() in self._vocabulary or secret in REDACTED
+        if secret not in self._known_secrets and not is_word:
             recent = (*self._known_secrets, secret)
             if len(recent) <= _MOST_KNOWN_SECRETS:
                 # Longest first, so that one secret inside another leaves nothing behind.
                 self._known_secrets = tuple(sorted(recent, key=len, reverse=True))
+                self._any_known_secret = re.compile("|".join(map(_pattern, self._known_secrets)))
                 self._cleaned.clear()
+
+
+def _pattern(secret: str) -> str:
+    """A short secret turns up by chance inside words and numbers, so it must stand alone."""
+    if len(secret) >= _SHORTEST_UNMISTAKABLE:
+        return re.escape(secret)
+    return rf"(?a:(?<!\w)(?<!\d\.){re.escape(secret)}(?!\w))"
 
 
 @lru_cache(maxsize=4096, typed=True)

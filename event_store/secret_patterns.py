@@ -8,32 +8,41 @@ REDACTED = "[redacted]"
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _SECRET_NAME = re.compile(
     r"(?:^|_)(?:[a-z]*password|passwd|passphrase|secrets?|credentials?|authorization|auth|bearer"
-    r"|cookie|(?:api|access|auth)?token"
+    r"|cookie|(?:db|user|admin)_(?:pass|pwd)|(?:api|access|auth)?token"
     r"|(?:api|access|account|app|client|encryption|licen[cs]e|private|secret|session|signing"
     r"|subscription)_?keys?)(?:_|$)"
 )
 # `token_count` describes tokens, and `eos_token` is vocabulary. Neither grants access to anything.
 _HARMLESS_NAME = re.compile(
-    r"_(?:counts?|ids|index|length|limit|budget|type|mode|ms|seconds|rate|accuracy|usage|env)$"
-    r"|(?:^|_)(?:bos|eos|pad|unk|sep|cls|mask|per|first|next|last|stop)_token(?:_id)?$"
+    r"_(?:counts?|ids|index|length|limit|budget|type|mode|ms|seconds|rate|accuracy|usage|env"
+    r"|status|position|text)$"
+    r"|(?:^|_)(?:bos|eos|pad|unk|sep|cls|mask|per|first|next|last|stop|special|action|goal|min|max)"
+    r"_token(?:_id)?$"
 )
 _KEY_NAME = re.compile(r"(?i)key$")
-_RANDOM_LOOKING = re.compile(r"(?=[^\d]*\d)(?=[^A-Za-z]*[A-Za-z])[\w+=-]{16,}")
+# Such as `layer1_conv2_weight`, which error messages about models quote as a "key".
+_NO_IDENTIFIER = r"(?!(?-i:[a-z]+\d{0,3}(?:_[a-z]*\d{0,3})+)(?![\w+/=-]))"
+_RANDOM_LOOKING = re.compile(_NO_IDENTIFIER + r"(?=[^\d]*\d)(?=[^A-Za-z]*[A-Za-z])[\w+=-]{16,}")
 
 _KNOWN_SHAPES = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*+(?:-----END [A-Z ]*PRIVATE KEY-----)?"
-    r"|(?<![\w-])(?:"
+    r"|(?<![A-Za-z0-9_-])(?:"
     r"(?:sk|rk|nvapi|glpat|xox[abprs])[-_](?=[a-z_-]{0,80}[A-Z\d])[\w-]{12,}+"
     r"|(?:hf|gh[pousr])_[A-Za-z\d]{16,}+|github_pat_\w{20,}+"
     r"|A[KS]IA[A-Z\d]{16}|AIza[\w-]{30,}+|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+)"
-    r"|(?<=\b[Bb]earer )[\w.~+/=-]{6,}+"
+    r"|(?<=\b[Bb]earer )(?![a-z]{6,12}(?:[ ,]|\.?$))[\w.~+/=-]{6,}+"
+    r"|(?<![\w:/.@-])[\w.-]{1,40}+:[^\s:@/]{1,80}+(?=@[\w-]++(?:\.[\w-]++)++:\d)"
 )
 _MENTIONED_SECRET = re.compile(
     r"(?i)((?:key|token|secret|password|credential)(?: is| was| provided)?:? ['\"]?)"
-    r"(?=[a-z_+/=-]{0,80}\d)(?=[\d_+/=-]{0,80}[a-z])[\w+/=-]{12,}+"
+    + _NO_IDENTIFIER
+    + r"(?=[a-z_+/=-]{0,80}\d)(?=[\d_+/=-]{0,80}[a-z])[\w+/=-]{12,}+"
 )
 _NAME_BEFORE_VALUE = re.compile(
-    r"(?<![\w-])(?:([\w-]{1,80}+)\\?[\"']?[ \t]{0,8}[=:][ \t]{0,8}|(--[\w-]{1,80}+) (?!-))"
+    r"(?<![A-Za-z0-9_-])(?<![Uu]nexpected )(?:"
+    r"([A-Za-z0-9_-]{1,80}+)\\?[\"']?[ \t]{0,8}[=:][ \t]{0,8}"
+    r"|(--[\w-]{1,80}+)(?: (?!-)|[\"'], (?![\"']-))"  # In a command, or a list of its words.
+    r"|(?<=\([\"'])([\w-]{1,80}+)[\"'], )"  # In a list of headers.
 )
 _VALUE = re.compile(
     r"""b?"((?:[^"\\\n]|\\.)*+)"|b?'((?:[^'\\\n]|\\.)*+)'"""
@@ -51,7 +60,8 @@ _USER_INFO = re.compile(r"[^/:@?#\[]*+:(?!\d+(?:[/?#]|$))(.*)@|([^/?#]*)@")
 def names_a_secret(name: str) -> bool:
     """Tell whether whatever is stored under `name` grants access to something."""
     words = "_".join(_WORD.findall(name)).lower()
-    return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
+    is_telling = name == "pwd" or _SECRET_NAME.search(words)  # `PWD` is the working directory.
+    return bool(is_telling) and not _HARMLESS_NAME.search(words)
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -88,7 +98,7 @@ def _clean_url(url: re.Match[str]) -> str:
 def _without_named_values(text: str) -> str:
     kept, position = [], 0
     for label in _NAME_BEFORE_VALUE.finditer(text):
-        name = label[1] or label[2]
+        name = label[1] or label[2] or label[3]
         if label.start() < position or not (names_a_secret(name) or _KEY_NAME.search(name)):
             continue
         # A bare key is often no secret. Bounding the look keeps "key=key=key=..." linear.

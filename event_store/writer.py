@@ -177,7 +177,7 @@ class RunWriter:
             head = event_hash(head, event)
             rows.append((*event, head))
         self._connection.executemany(
-            "INSERT INTO blobs VALUES (?, ?, ?, ?)", blob_rows(batch.blobs)
+            "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?)", blob_rows(batch.blobs)
         )
         self._connection.executemany(_INSERT_EVENT, rows)
         return rows

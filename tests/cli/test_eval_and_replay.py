@@ -192,3 +192,43 @@ def test_the_example_suite_runs_both_ways_with_one_failure():
     script = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True)
     assert "1 of 2 scenario runs passed" in script.stdout
     assert "1 of 2 scenario runs passed" in wf("eval", "--suite", f"{example}:tabletop").text
+
+
+@pytest.mark.parametrize("password", ["sha256", "error", "pass", "predict", "mock"])
+def test_a_password_that_is_one_of_the_logs_words_changes_no_result(password):
+    options = [f"Leaky.{each}" for each in (f"api_key={password}", "url=u", "weights=w")]
+    flags = [word for option in options for word in ("--option", option)]
+    providers = ("--provider", fake("Leaky"), "--provider", "mock")
+    report = wf(*PLANNING, *providers, *flags, "--format", "json", expect=3).json
+    assert [each["pass_rate"] for each in report["provider_summaries"]] == [0.75, 1.0]
+    assert query("SELECT DISTINCT operation FROM events WHERE phase = 'success'") == [("predict",)]
+    wf("verify")
+
+
+def test_names_that_redaction_makes_equal_are_refused():
+    done = wf("eval", "--provider", "/data/a=mock", "--provider", "/data/b=mock", expect=2)
+    assert "once redacted" in done.errors
+
+
+def test_options_that_differ_only_in_a_hidden_path_give_other_input_digests():
+    def digest(path):
+        suite = ("--suite", fake("leaky_suite"), "--option", f"leaky_suite.text={path}")
+        return wf("eval", *suite, "--format", "json").json["provenance"]["input_digest"]
+
+    assert digest("/data/a.obj") == digest("/data/a.obj") != digest("/data/b.obj")
+
+
+@pytest.mark.parametrize("change", ["operation = 'adhoc'", "payload = '{'"])
+def test_a_run_with_a_damaged_start_is_neither_passed_over_nor_fatal_to_the_list(change):
+    wf("eval")
+    wf("eval")
+    tamper(
+        f"UPDATE events SET {change} WHERE rowid = (SELECT max(rowid) FROM events WHERE seq = 1)"
+    )
+    assert "is broken at event 1" in wf("replay", "latest", expect=1).errors
+    assert sorted(each["status"] for each in wf("runs", "list").json) == ["broken", "completed"]
+
+
+def test_an_empty_workspace_name_is_refused():
+    assert "empty" in wf("eval", "--workspace", "", expect=2).errors
+    assert list(Path().iterdir()) == []

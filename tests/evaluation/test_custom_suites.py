@@ -14,6 +14,7 @@ from worldforge_host import (
     EvaluationResult,
     EvaluationScenario,
     EvaluationSuite,
+    LogError,
     Position,
     SceneObject,
     WorldForgeError,
@@ -179,3 +180,16 @@ def test_suites_are_registered_for_the_process():
 def test_a_suite_needs_scenarios_with_names_of_their_own(count, message):
     with pytest.raises(WorldForgeError, match=message):
         EvaluationSuite("Suite", [EvaluationScenario("a", "", (), passing)] * count)
+
+
+def test_another_logs_error_costs_only_its_scenario(forge):
+    def elsewhere(context):
+        raise LogError("another log is full")
+
+    results = suite_of(a=elsewhere, b=returning(metrics={"x": np.longdouble(2)})).run("mock")
+    assert [(each.passed, each.metrics) for each in results] == [(False, {}), (True, {"x": 2.0})]
+
+
+def test_a_provider_object_in_place_of_a_name_is_explained():
+    with pytest.raises(WorldForgeError, match="register an object with the forge first"):
+        suite_of(a=passing).run_report(Exact())

@@ -43,6 +43,15 @@ def redactor():
         ("../../home/someone/w.pt", PATH),
         (r"first\n/home/someone", rf"first\n{PATH}"),
         ("/tmp/a:/var/b", f"{PATH}:{PATH}"),
+        ("\x1b[31m/home/someone/w.pt", f"\x1b[31m{PATH}"),
+        ("无法打开/home/someone/x", f"无法打开{PATH}"),
+        ("[INFO]/home/someone/x, loading.../home/b/x", f"[INFO]{PATH}, loading...{PATH}"),
+        ("at //home/someone/x", f"at /{PATH}"),
+        ("密钥sk-" + "FAKEKEY1234567890", f"密钥{GONE}"),
+        ("['serve', '--api-key', 'abc', '-v']", f"['serve', '--api-key', '{GONE}', '-v']"),
+        ("[('Authorization', 'Basic abc')]", f"[('Authorization', '{GONE}')]"),
+        ("bob:hunter3@db.example.org:5432", f"{GONE}@db.example.org:5432"),
+        ("pwd=abc db_pass=abc", f"pwd={GONE} db_pass={GONE}"),
         ("bad \udcff name", r"bad \udcff name"),
     ],
 )
@@ -60,6 +69,10 @@ def test_what_is_removed(redactor, text, cleaned):
         "POST /v1/predict on /camera/rgb",
         "https://example.org/home/page and https://example.org/@someone",
         "tasks/home/kitchen, ./data/a.json, ../data/b.json, 3/4, m/s",
+        "missing key 'observation_image_0', task_key=pick_place_cube_v2_easy",
+        "Unexpected token: foo, action_token=left, auth_status: ok, forward_pass=fast",
+        "the flag bearer walked home",
+        r"~m/s and x:\d+ and image:tag@sha256:12",
         "task-management-and-planning",
         "sha256:" + "ab12" * 16,
     ],
@@ -88,6 +101,26 @@ def test_a_secret_met_once_is_removed_where_it_stands_bare(monkeypatch):
     assert (
         redactor.text("from-environment-1 swordfish letmein in-a-request-1").split() == [GONE] * 4
     )
+
+
+def test_a_short_secret_goes_only_where_it_stands_alone_and_spares_the_logs_own_words():
+    redactor = Redactor.for_this_host(["error"])
+    redactor.learn({"token": "0000", "api_key": "sha256", "password": "error", "auth": "true"})
+    kept = ["sha256:" + "0" * 64, "10000 1.0000", "error", "true positive"]
+    assert redactor.value([*kept, "pin 0000!"]) == [*kept, f"pin {GONE}!"]
+    assert redactor.value({"pin_token": 0, "n": 1}) == {"pin_token": 0, "n": 1}
+    redactor.learn({"pin_token": "918273"})
+    assert redactor.value({"pin_token": 918273}) == {"pin_token": GONE}
+
+
+def test_a_secret_flags_value_goes_from_a_list(redactor):
+    assert redactor.value(["--api-key", "a", "--seed", "1"]) == ["--api-key", GONE, "--seed", "1"]
+
+
+def test_a_variable_that_is_set_later_is_known_too(redactor, monkeypatch):
+    redactor.text("first")
+    monkeypatch.setenv("LATE_API_KEY", "loaded-later-1")
+    assert redactor.text("401 for loaded-later-1") == f"401 for {GONE}"
 
 
 def test_paths_inside_the_working_directory_become_relative(redactor):

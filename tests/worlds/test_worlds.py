@@ -148,3 +148,10 @@ def test_policy_planning_alone_and_ranked_by_a_scorer(forge, world):
     )
     assert (plan.metadata["planning_mode"], chooser.scored) == ("policy+score", ["raw"])
     assert positions(world.execute_plan(plan).final_world())[0] == Position(2, 0, 0)
+
+
+def test_metadata_can_be_changed_in_place_and_history_keeps_its_own(forge):
+    world = forge.create_world("w")
+    world.metadata["note"] = 1
+    assert world.predict(Action("noop")).world_state["metadata"]["note"] == 1
+    assert "note" not in world.to_dict()["history"][0]["state"]["metadata"]

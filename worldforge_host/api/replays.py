@@ -49,7 +49,9 @@ def locate_run(run: Location, workspace: Location | None) -> tuple[Workspace, st
     directory = run_directory_of(Path(name).resolve()) if is_path else None
     if directory is None:
         return Workspace.locate(workspace), name
-    return Workspace.locate(workspace or directory.parent.parent), directory.name
+    return Workspace.locate(
+        directory.parent.parent if workspace is None else workspace
+    ), directory.name
 
 
 @contextmanager

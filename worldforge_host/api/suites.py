@@ -147,7 +147,7 @@ class EvaluationSuite:
         """
         plan = EvaluationPlan(
             suite=definition_of(self),
-            providers=[providers] if isinstance(providers, str) else list(providers),
+            providers=checks.names(providers, "providers"),
             world=world,
             seed=seed,
             datasets=checks.list_of(_dataset)(dataset_manifests or [], "dataset_manifests"),

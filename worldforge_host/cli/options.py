@@ -25,11 +25,12 @@ Run = Annotated[
     typer.Argument(metavar="RUN", help="A run's id, a unique prefix, 'latest', or its directory."),
 ]
 WorkspaceFlag = Annotated[
-    Path | None,
+    str | None,
     typer.Option(
         "--workspace",
         "--workspace-dir",
         "--run-workspace",
+        metavar="DIR",
         help="The folder of the log. Default: $WORLDFORGE_WORKSPACE, else .worldforge.",
     ),
 ]

@@ -9,6 +9,7 @@ from worldforge_host.api.replays import replay_run
 from worldforge_host.cli import console, options
 from worldforge_host.cli.exit_codes import ExitCode
 from worldforge_host.cli.running import print_report, warn_if_incomplete
+from worldforge_host.model.errors import WorldForgeError
 
 
 def command(
@@ -28,7 +29,10 @@ def command(
     """Check a run's chain and rebuild its report from the log alone."""
     replay = replay_run(run, workspace)
     if output is not None:
-        replay.write_directory(output)
+        try:
+            replay.write_directory(output)
+        except NotADirectoryError:
+            raise WorldForgeError(f"--output {output} lies under a file") from None
         console.say(f"wrote {output}")
     if report_format or output is None:
         print_report(replay, report_format or options.ReportFormat.MARKDOWN)

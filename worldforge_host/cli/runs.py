@@ -7,7 +7,7 @@ from worldforge_host.api.replays import locate_run, opened_run
 from worldforge_host.cli import console, options
 from worldforge_host.model.json_values import JSONDict, indented_json
 from worldforge_host.model.workspace import Workspace
-from worldforge_host.projections.manifests import project_manifest
+from worldforge_host.projections.manifests import index_entry, project_manifest
 from worldforge_host.rendering.phrases import pairs
 from worldforge_host.rendering.text import markdown_table
 
@@ -26,12 +26,12 @@ def list_runs(
     if place.log.exists():
         with LogReader(place.log) as log:
             run_ids = sorted(log.run_ids(), reverse=True)
-            manifests = [_with_path(project_manifest(log.run(each)), place) for each in run_ids]
+            manifests = [_with_path(index_entry(log.run(each)), place) for each in run_ids]
     if output_format == options.ListFormat.JSON:
         console.result(indented_json(manifests))
     else:
         console.result(
-            markdown_table(_LISTED, [[each[key] for key in _LISTED] for each in manifests])
+            markdown_table(_LISTED, [[each.get(key) for key in _LISTED] for each in manifests])
         )
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from hashlib import sha256
 
-from event_store import BlobRef, LogError, RunWriter
+from event_store import BlobRef, RunWriter
 from worldforge_host.evaluation.plan import EvaluationPlan
 from worldforge_host.evaluation.scenarios import EvaluationContext, EvaluationScenario, as_outcome
 from worldforge_host.model import checks, kinds
@@ -15,8 +15,8 @@ from worldforge_host.model.json_values import JSONDict
 from worldforge_host.model.state import world_state
 from worldforge_host.providers.instances import Provider
 from worldforge_host.recording.failures import log_failure
-from worldforge_host.recording.journal import Scope
-from worldforge_host.recording.sources import describe_source
+from worldforge_host.recording.journal import Journal, Scope
+from worldforge_host.recording.sources import describe_source, options_as_json
 from worldforge_host.worlds.forge import WorldForge, machinery_of
 from worldforge_host.worlds.world import World
 
@@ -29,8 +29,9 @@ def run_evaluation(forge: WorldForge, plan: EvaluationPlan) -> str:
     """Check the plan, run it, and return the run's id. A scenario's error costs only itself."""
     roster, recorder = machinery_of(forge)
     providers = [roster.get(name) for name in plan.providers]
-    _check(plan, providers)
     journal = recorder.journal
+    source = describe_source(plan.suite.entry, plan.suite.options, journal.redactor)
+    start = world_state(plan.world.to_dict(), "world") if plan.world else None
     header = {
         "suite": {
             "id": plan.suite.suite_id,
@@ -38,7 +39,7 @@ def run_evaluation(forge: WorldForge, plan: EvaluationPlan) -> str:
             "suite_version": plan.suite.suite_version,
             "claim_boundary": plan.suite.claim_boundary,
             "metric_semantics": plan.suite.metric_semantics,
-            **describe_source(plan.suite.entry, plan.suite.options, journal.redactor),
+            **source,
             "scenarios": [_describe(scenario) for scenario in plan.suite.scenarios],
         },
         "providers": [roster.describe(provider) for provider in providers],
@@ -48,18 +49,23 @@ def run_evaluation(forge: WorldForge, plan: EvaluationPlan) -> str:
         "dataset_manifests": [manifest.to_reference() for manifest in plan.datasets],
     }
     inputs = {f"dataset_manifest_{n}": each.to_dict() for n, each in enumerate(plan.datasets)}
-    if plan.world is not None:
-        inputs["world"] = world_state(plan.world.to_dict(), "world")
+    if start is not None:
+        inputs["world"] = start
+    given = [options_as_json(plan.suite.options), start]
+    if hidden_paths := journal.redactor.hidden_paths_digest(given):
+        header["hidden_paths"] = hidden_paths
+    _check(plan, providers, journal)
     with journal.run("evaluation", plan.invocation, header, inputs) as writer:
-        run = _Run(forge, plan, writer, inputs.get("world"))
+        run = _Run(forge, plan, writer, start)
         for provider in providers:
             for index, scenario in enumerate(plan.suite.scenarios):
                 run.evaluate(provider.name, index, scenario)
     return writer.run_id
 
 
-def _check(plan: EvaluationPlan, providers: list[Provider]) -> None:
-    checks.unique([provider.name for provider in providers], "the provider")
+def _check(plan: EvaluationPlan, providers: list[Provider], journal: Journal) -> None:
+    journal.check_names([provider.name for provider in providers], "the provider")
+    journal.check_names([scenario.name for scenario in plan.suite.scenarios], "the scenario")
     checks.unique([manifest.id for manifest in plan.datasets], "the dataset")
     needed = {name for each in plan.suite.scenarios for name in each.required_capabilities}
     for provider in providers:
@@ -97,9 +103,10 @@ class _Run:
         try:
             payload = self._measure(provider, index, scenario, scope, positions)
             phase = "passed" if payload["passed"] else "failed"
-        except (LogError, KeyboardInterrupt):
-            raise
         except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                raise
+            self._writer.flush()  # If it was the log that failed, this ends the run.
             _log.debug("scenario %r of provider %r failed", scenario.name, provider, exc_info=True)
             failure, blobs = log_failure(self._writer, error)
             payload = {"score": 0.0, "passed": False, "metrics": {}, **failure}

@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, NoReturn, TypeVar, get_args, get_origin
 
 import attrs
@@ -56,9 +56,9 @@ def fraction(value: Any, name: str) -> float:
 
 def count(value: Any, name: str) -> int:
     value = unwrap_scalar(value)
-    if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value < 2**63:
+    if isinstance(value, bool) or not isinstance(value, int) or value < 0:
         refuse(name, "an integer, 0 or more", value)
-    return int(value)
+    return int(value) if value < 2**63 else refuse(name, "less than 2**63", value)
 
 
 def positive_count(value: Any, name: str) -> int:
@@ -109,6 +109,13 @@ def list_of(check: Check[T], *, may_be_empty: bool = True) -> Check[list[T]]:
 
 def texts(value: Any, name: str) -> tuple[str, ...]:
     return tuple(list_of(text)(value, name))
+
+
+def names(value: Any, name: str) -> list[str]:
+    """Check one name, or several."""
+    if not isinstance(value, Iterable):
+        refuse(name, "a name or a list of names (register an object with the forge first)", value)
+    return list_of(text)([value] if isinstance(value, str) else list(value), name)
 
 
 def numbers(value: Any, name: str) -> list[float]:

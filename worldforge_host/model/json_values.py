@@ -40,7 +40,9 @@ def plain_object(value: Any, name: str) -> JSONDict:
 
 def unwrap_scalar(value: Any) -> Any:
     """Return the Python value inside a numpy scalar, and anything else as it is."""
-    return value.item() if getattr(value, "shape", None) == () else value
+    if getattr(value, "shape", None) != ():
+        return value
+    return float(value) if getattr(value.dtype, "kind", None) == "f" else value.item()
 
 
 def type_name(value: object) -> str:

@@ -1,5 +1,11 @@
 """The kinds of event that the host appends between `run.started` and `run.finished`."""
 
+PHASES = (
+    *("success", "failure", "retry"),
+    *("passed", "failed", "error"),
+    *("completed", "interrupted", "aborted"),
+)
+
 SCENARIO_STARTED = "scenario.started"
 SCENARIO_OUTCOME = "scenario.outcome"
 PROVIDER_CALL = "provider.call"

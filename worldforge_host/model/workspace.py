@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from worldforge_host.model.errors import WorldForgeError
+
 WORKSPACE_VARIABLE = "WORLDFORGE_WORKSPACE"
 
 
@@ -13,6 +15,8 @@ class Workspace(NamedTuple):
     @classmethod
     def locate(cls, given: str | os.PathLike[str] | None = None) -> Self:
         """Use the given folder, else `$WORLDFORGE_WORKSPACE`, else `.worldforge`."""
+        if given == "":
+            raise WorldForgeError("the workspace is named by an empty text; give a folder")
         root = given or os.environ.get(WORKSPACE_VARIABLE, "").strip() or ".worldforge"
         return cls(Path(root).expanduser())
 

@@ -144,6 +144,8 @@ def _input_digest(header: JSONDict, world: JSONDict | None) -> str:
         "episodes": header["episodes"],
         "dataset_manifests": sorted(each["sha256"] for each in header["dataset_manifests"]),
     }
+    if "hidden_paths" in header:
+        inputs["hidden_paths"] = header["hidden_paths"]
     return digest_json(inputs)
 
 

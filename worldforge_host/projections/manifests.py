@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 
-from event_store import StoredRun
+from event_store import BrokenChainError, StoredRun
 from worldforge_host.model import kinds
 from worldforge_host.model.json_values import JSONDict
 from worldforge_host.projections.runs import RunInfo
@@ -21,6 +21,19 @@ _EVALUATION_PATHS = _REPORT_PATHS | {
     for name in ("failure_gallery", "workflow_trace")
     for suffix in ("json", "md")
 }
+
+
+def index_entry(run: StoredRun) -> JSONDict:
+    """Return the manifest of a run whose chain is unchecked, or say that it is broken."""
+    try:
+        run.check_start()
+        try:
+            return project_manifest(run)
+        except (LookupError, TypeError, ValueError):
+            run.check_chain()
+            raise
+    except BrokenChainError as broken:
+        return {"run_id": run.run_id, "status": "broken", "reason": str(broken)}
 
 
 def project_manifest(run: StoredRun) -> JSONDict:

@@ -58,7 +58,9 @@ def find_run(log: LogReader, name: str) -> str:
     run_ids = log.run_ids()
     if name == LATEST:
         for run_id in reversed(run_ids):
-            if log.run(run_id).start.operation != ADHOC:
+            run = log.run(run_id)
+            run.check_start()
+            if run.start.operation != ADHOC:
                 return run_id
         raise UnknownRunError(f"{log.path} holds no evaluation or benchmark yet")
     matches = [run_id for run_id in run_ids if name and run_id.startswith(name)]

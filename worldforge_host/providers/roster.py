@@ -78,7 +78,7 @@ class Roster:
 
     def describe(self, provider: Provider) -> JSONDict:
         """Return what a run records about a provider."""
-        with _unavailable(provider.name):
+        with _unavailable(provider.name, provider.entry.distribution or provider.entry.reference):
             runtime = provider.runtime_manifest()
         return {
             "name": provider.name,

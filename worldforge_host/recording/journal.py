@@ -10,13 +10,17 @@ from typing import NamedTuple
 import attrs
 
 from event_store import LogError, Redactor, RunWriter
+from worldforge_host.model import checks, kinds
 from worldforge_host.model.errors import describe
 from worldforge_host.model.json_values import JSONDict
+from worldforge_host.model.profiles import OPERATIONS
 from worldforge_host.model.version import __version__
 from worldforge_host.model.workspace import Workspace
 from worldforge_host.recording.events import ProviderEvent
 from worldforge_host.recording.host import describe_host
 from worldforge_host.recording.observers import Observers
+
+_VOCABULARY = (*OPERATIONS, *kinds.PHASES, "provider", "suite", "outcome", "mock")
 
 _entered: ContextVar[tuple["Scope", ...]] = ContextVar("entered_scopes", default=())
 
@@ -46,7 +50,7 @@ class Journal:
         observers: Callable[[], Iterable[tuple[str, Callable[[ProviderEvent], object]]]],
     ) -> None:
         self.workspace = workspace
-        self.redactor = Redactor.for_this_host()
+        self.redactor = Redactor.for_this_host(_VOCABULARY)
         self._log = workspace.log.absolute()
         self._observers = observers
         self._open_scopes: list[Scope] = []
@@ -84,6 +88,11 @@ class Journal:
         finally:
             self._open_scopes.remove(scope)
             _entered.reset(token)
+
+    def check_names(self, names: Sequence[str], what: str) -> None:
+        """Refuse names that the log could not tell apart."""
+        checks.unique(list(names), what)
+        checks.unique([self.redactor.text(name) for name in names], f"once redacted, {what}")
 
     def current_scope(self) -> Scope:
         open_scopes = list(self._open_scopes)

@@ -9,11 +9,11 @@ import attrs
 
 from event_store import Redactor
 from worldforge_host.discovery.entries import Entry
-from worldforge_host.model.json_values import JSONDict
+from worldforge_host.model.json_values import JSONDict, plain
 
 
 def describe_source(entry: Entry, options: Mapping[str, object], redactor: Redactor) -> JSONDict:
-    given = {name: _as_json(value) for name, value in options.items()}
+    given = options_as_json(options)
     redactor.learn(given)
     stored = redactor.value(given)
     return {
@@ -24,6 +24,10 @@ def describe_source(entry: Entry, options: Mapping[str, object], redactor: Redac
         "options": stored,
         "redacted_options": [name for name in given if stored.get(name) != given[name]],
     }
+
+
+def options_as_json(options: Mapping[str, object]) -> JSONDict:
+    return {name: plain(_as_json(value), f"the option {name}") for name, value in options.items()}
 
 
 def _as_json(value: Any) -> Any:

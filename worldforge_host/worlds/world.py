@@ -27,8 +27,7 @@ class World:
 
     def __init__(self, forge: WorldForge, state: JSONDict, history: Sequence[JSONDict]) -> None:
         self._forge = forge
-        # A state is replaced, never changed, so history and copies can share it.
-        self._state = state
+        self._state = _with_own_metadata(state)
         self._history = list(history)
 
     @classmethod
@@ -60,7 +59,9 @@ class World:
 
     @property
     def metadata(self) -> JSONDict:
-        return plain_object(self._state["metadata"], "metadata")
+        """The world's own dict: what is put into it goes to providers with the state."""
+        metadata: JSONDict = self._state["metadata"]
+        return metadata
 
     @property
     def physics(self) -> ScenePhysics:
@@ -152,7 +153,7 @@ class World:
         return PlanExecution(world, [action_copy(action, "action") for action in plan.actions])
 
     def _advance(self, state: JSONDict, summary: str, action: Action | None) -> None:
-        self._state = state
+        self._state = _with_own_metadata(state)
         entry = {"step": state["step"], "state": state, "summary": summary}
         self._history.append({**entry, "action_json": action and action.to_json()})
 
@@ -179,6 +180,11 @@ class PlanExecution:
 
     def final_world(self) -> World:
         return self._world
+
+
+def _with_own_metadata(state: JSONDict) -> JSONDict:
+    """All else in a state is replaced and never changed, so history and copies can share it."""
+    return {**state, "metadata": plain_object(state["metadata"], "metadata")}
 
 
 def _completed(state: JSONDict) -> JSONDict:
