@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from event_store.redaction import Redactor
+from event_store.redaction import Redactor, numbers_alone
 
 _SMALLEST_COMPRESSED = 256
 _MOST_REMEMBERED = 4096
@@ -102,7 +102,8 @@ class _Document:
         if isinstance(value, int) and -(2**63) <= value < 2**64:
             return int(value)
         if isinstance(value, list | tuple):
-            return [self.mark(item) for item in value]
+            numbers = numbers_alone(value)
+            return orjson.Fragment(numbers) if numbers else [self.mark(item) for item in value]
         if isinstance(value, dict | Mapping) and all(isinstance(key, str) for key in value):
             return {
                 f"${key}" if key.startswith("$") else key: self.mark(item)
@@ -185,4 +186,5 @@ def read_document(connection: sqlite3.Connection, digest: str) -> Any:
                 return {key.removeprefix("$"): restore(item) for key, item in value.items()}
         return value
 
-    return restore(orjson.loads(read_blob(connection, digest)))
+    content = read_blob(connection, digest)
+    return restore(orjson.loads(content)) if b'"$' in content else orjson.loads(content)

@@ -28,8 +28,9 @@ _RUN_IDS = """
 class StoredRun:
     """One run's events. Nothing about it is checked until `check_chain` is called."""
 
-    def __init__(self, connection: sqlite3.Connection, run_id: str) -> None:
+    def __init__(self, connection: sqlite3.Connection, log_path: Path, run_id: str) -> None:
         self.run_id = run_id
+        self.log_path = log_path
         self._connection = connection
         self.start = self._end("ASC")
         self.head = self._end("DESC")
@@ -44,8 +45,14 @@ class StoredRun:
 
     def events_of(self, kind: str) -> Iterator[Row]:
         """Yield the events of a kind other than `provider.call`, without reading the calls."""
-        query = f"SELECT {COLUMNS} FROM {_BY_KIND} AND run_id = ? ORDER BY seq"
-        return map(Row._make, self._connection.execute(query, (kind, self.run_id)))
+        return map(Row._make, self.select_of(kind, COLUMNS))
+
+    def select_of(
+        self, kind: str, columns: str, condition: str = "1", *values: object
+    ) -> sqlite3.Cursor:
+        """Like `select`, for a kind other than `provider.call`, and without reading the calls."""
+        query = f"SELECT {columns} FROM {_BY_KIND} AND run_id = ? AND ({condition}) ORDER BY seq"
+        return self._connection.execute(query, (kind, self.run_id, *values))
 
     def select(self, columns: str, condition: str = "1", *values: object) -> sqlite3.Cursor:
         """Read some columns of the matching events, in order, without building a `Row` for each."""
@@ -118,7 +125,7 @@ class LogReader:
         return [run_id for (run_id,) in self._connection.execute(_RUN_IDS)]
 
     def run(self, run_id: str) -> StoredRun:
-        return StoredRun(self._connection, run_id)
+        return StoredRun(self._connection, self.path.absolute(), run_id)
 
     def backup(self, target: Path) -> None:
         """Write this snapshot as one self-contained file. An existing file is never replaced."""

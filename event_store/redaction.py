@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any, Self
@@ -22,6 +22,9 @@ from event_store.secret_patterns import (
 _MOST_KNOWN_SECRETS = 256
 _MOST_CACHED_TEXTS = 4096
 _LONGEST_CACHED_TEXT = 512
+# A file of pixels is nearly all numbers, and searching those for secrets would take a minute.
+_LONGEST_SEARCHED_WHOLE = 100_000
+_RUN_OF_NUMBERS = re.compile(r"(,[-+0-9.eE,\[\] \n\t]{64,},)")
 _FIELD_NAME = re.compile(r"[a-z_]+")
 # A fragment is the store's own, finished JSON.
 _ALWAYS_CLEAN = frozenset({bool, int, type(None), orjson.Fragment})
@@ -72,6 +75,10 @@ class Redactor:
         return f"sha256:{sha256(orjson.dumps(hidden)).hexdigest()}" if hidden else None
 
     def text(self, text: str) -> str:
+        if len(text) > _LONGEST_SEARCHED_WHOLE:
+            parts = _RUN_OF_NUMBERS.split(text)
+            parts[::2] = map(self._clean, parts[::2])
+            return "".join(parts)
         cleaned = self._cleaned.get(text)
         if cleaned is None:
             cleaned = self._clean(text)
@@ -101,6 +108,10 @@ class Redactor:
         raise TypeError(f"{value!r} is not finite" if kind is float else f"found a {kind.__name__}")
 
     def _list(self, items: list[Any], secret: bool) -> list[Any]:
+        if numbers := numbers_alone(items):
+            copy: list[Any] = orjson.loads(numbers)
+            if copy == items:
+                return copy
         cleaned, follows_flag = [], False
         for item in items:
             is_flag = type(item) is str and item.startswith("--")
@@ -167,6 +178,17 @@ class Redactor:
                 self._known_secrets = tuple(sorted(recent, key=len, reverse=True))
                 self._any_known_secret = re.compile("|".join(map(_pattern, self._known_secrets)))
                 self._cleaned.clear()
+
+
+def numbers_alone(items: Sequence[Any]) -> bytes | None:
+    """Return the JSON of nested lists of finite numbers, such as pixels, without a walk."""
+    if not items or type(items[0]) not in (int, float, list):
+        return None
+    try:
+        text = orjson.dumps(items)
+    except TypeError:
+        return None
+    return None if b'"' in text or b"null" in text else text
 
 
 def _pattern(secret: str) -> str:

@@ -38,6 +38,9 @@ COLUMNS = ", ".join(Row._fields)
 
 _tag_integer = struct.Struct(">cq").pack
 _tag_real = struct.Struct(">cd").pack
+_tag_two_integers = struct.Struct(">cqcq").pack
+_tag_real_and_integer = struct.Struct(">cdcq").pack
+_BEFORE_A_HASH = _tag_integer(b"T", 64)
 
 
 def _encode(value: object) -> bytes:
@@ -62,12 +65,20 @@ def _encode_labels(*labels: object) -> bytes:
 def event_hash(previous_hash: str | None, columns: Sequence[Any]) -> str:
     """Hash an event's first eleven columns onto its predecessor (`None` for a run's first)."""
     seq, created_at, duration_ms, payload = columns[7:11]
-    parts = (
-        _encode(previous_hash),
-        _encode_labels(*columns[:7]),
-        _encode(seq),
-        _encode(created_at),
-        _encode(duration_ms),
-        _encode(payload),
-    )
-    return sha256(b"".join(parts)).hexdigest()
+    labels = _encode_labels(*columns[:7])
+    is_usual = type(duration_ms) is float and type(created_at) is str is type(payload)
+    if is_usual and type(seq) is int and previous_hash is not None:
+        # What `_encode` gives for each value, in fewer steps: a run can have millions of these.
+        stamp, text = created_at.encode(), payload.encode()
+        parts = (
+            _BEFORE_A_HASH,
+            previous_hash.encode(),
+            labels,
+            _tag_two_integers(b"I", seq, b"T", len(stamp)),
+            stamp,
+            _tag_real_and_integer(b"R", duration_ms, b"T", len(text)),
+            text,
+        )
+        return sha256(b"".join(parts)).hexdigest()
+    rest = map(_encode, (seq, created_at, duration_ms, payload))
+    return sha256(b"".join((_encode(previous_hash), labels, *rest))).hexdigest()

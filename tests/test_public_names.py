@@ -12,6 +12,9 @@ MODELS = """Action ActionPolicyResult ActionScoreResult BBox EmbeddingResult Pos
     WorldStateError"""
 BASE = "BaseProvider PredictionPayload ProviderError ProviderProfileSpec"
 ALSO_AT_THE_TOP = {
+    "benchmark": """BenchmarkBudget BenchmarkGateReport BenchmarkGateViolation BenchmarkInputs
+        BenchmarkReport BenchmarkResult ProviderBenchmarkHarness load_benchmark_budgets
+        load_benchmark_inputs run_benchmark""",
     "capabilities": "Cost Embedder Policy Predictor RunnableModel",
     "dataset_manifests": "DatasetManifest load_dataset_manifest parse_dataset_manifest",
     "evaluation": """EvaluationContext EvaluationFailureCase EvaluationFailureGallery
@@ -24,6 +27,9 @@ NAMES_OF_0_5 = {
     "worldforge.models": f"{MODELS} JSONDict",
     "worldforge.providers": f"{BASE} ProviderBudgetExceededError ProviderEvent",
     "worldforge.providers.base": BASE,
+    "worldforge.benchmark_presets": """BenchmarkPreset get_preset list_preset_names list_presets
+        load_preset_budgets load_preset_inputs""",
+    "worldforge.testing.runtime_profiles": "provider_profile_skip_reason",
     **{f"worldforge.{module}": names for module, names in ALSO_AT_THE_TOP.items()},
 }
 NEW_NAMES = "BrokenChainError LogError ScenePhysics hookimpl replay"

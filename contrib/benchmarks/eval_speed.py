@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from side_by_side import WF, at_most, median_costs, parse_arguments
+from side_by_side import WF, WORKLOADS, at_most, median_costs, parse_arguments
 
-_MANY = f"{Path(__file__).absolute().with_name('workloads.py')}:many"
+_MANY = f"{WORKLOADS}:many"
 
 
 def main() -> bool:

@@ -1,6 +1,7 @@
 """What the benchmarks share: timing whole processes in turn, and printing a target's verdict."""
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -8,9 +9,10 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 WF = str(Path(sys.executable).with_name("wf"))
+WORKLOADS = Path(__file__).absolute().with_name("workloads.py")
 
 
 class Cost(NamedTuple):
@@ -43,6 +45,15 @@ def cost_of(command: Sequence[str], folder: Path) -> Cost:
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+
+
+def report_of(arguments: Sequence[object], folder: Path) -> Any:
+    """Run `wf`, and return what it prints as JSON."""
+    command = [WF, *map(str, arguments), "--format", "json"]
+    done = subprocess.run(command, cwd=folder, capture_output=True)
+    if done.returncode > 1:
+        raise RuntimeError(done.stderr.decode())
+    return json.loads(done.stdout)
 
 
 def median_costs(commands: Sequence[Sequence[str]], folder: Path, rounds: int) -> list[Cost]:

@@ -1,11 +1,16 @@
 """Suites and providers for the benchmarks to name on the command line."""
 
+import time
+
 from worldforge_host import (
     Action,
+    EmbeddingResult,
     EvaluationContext,
     EvaluationScenario,
     EvaluationScenarioOutcome,
     EvaluationSuite,
+    JSONDict,
+    PredictionPayload,
 )
 
 
@@ -21,3 +26,39 @@ def many(scenarios: int) -> EvaluationSuite:
     return EvaluationSuite(
         "Many", [EvaluationScenario(name, "A box appears.", ["predict"], spawn) for name in names]
     )
+
+
+class Spinner:
+    """Keeps the processor busy for exactly `ms`, from the first line of a call to its last."""
+
+    name = "spinner"
+    profile = None
+
+    def __init__(self, ms: float = 1.0) -> None:
+        self._seconds = ms / 1000
+
+    def embed(self, *, text: str) -> EmbeddingResult:
+        end = time.perf_counter() + self._seconds
+        result = EmbeddingResult(self.name, "none", [0.0])
+        _spin_until(end)
+        return result
+
+    def predict(self, world_state: JSONDict, action: Action, steps: int) -> PredictionPayload:
+        end = time.perf_counter() + self._seconds
+        result = PredictionPayload(world_state, 1.0, 1.0, [], {}, 0.0)
+        _spin_until(end)
+        return result
+
+
+class Sleeper:
+    name = "sleeper"
+    profile = None
+
+    def embed(self, *, text: str) -> EmbeddingResult:
+        time.sleep(0.01)
+        return EmbeddingResult(self.name, "none", [0.0])
+
+
+def _spin_until(end: float) -> None:
+    while time.perf_counter() < end:
+        pass

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from support.fakes import Cloning, Dropping, Exact, Frozen, Overshooting
-from worldforge_builtin import MockProvider
+from worldforge_builtin.mock import MockProvider
 from worldforge_host import Action, BBox, EvaluationSuite, Position, ProviderError, SceneObject
 
 PLAN = {"action_count", "success_probability"}

@@ -9,7 +9,7 @@ import pytest
 
 from support.fakes import Chooser, Exact, payload
 from support.logs import blob, payloads, query
-from worldforge_builtin import MockProvider
+from worldforge_builtin.mock import MockProvider
 from worldforge_host import (
     Action,
     BaseProvider,

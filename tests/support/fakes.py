@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from worldforge_builtin import MockProvider
+from worldforge_builtin.mock import MockProvider
 from worldforge_host import (
     Action,
     ActionPolicyResult,

@@ -2,10 +2,12 @@
 
 import attrs
 
+from event_store import StoredRun
+from worldforge_host.api.stored_runs import Replay
 from worldforge_host.model import checks
 from worldforge_host.model.json_values import JSONDict, canonical_json
 from worldforge_host.model.outcomes import EvaluationResult, ProviderSummary
-from worldforge_host.projections.evaluation import Evaluation
+from worldforge_host.projections.evaluation import Evaluation, project_evaluation
 from worldforge_host.projections.gallery import (
     EMBEDDED_CASES_PER_PROVIDER,
     Gallery,
@@ -117,3 +119,12 @@ class EvaluationReport:
             "workflow_trace.json": canonical_json(trace),
             "workflow_trace.md": render("trace.md", trace=trace),
         }
+
+
+class EvaluationReplay(Replay):
+    report: EvaluationReport
+
+    def __init__(self, stored: StoredRun) -> None:
+        super().__init__(stored)
+        self.evaluation = project_evaluation(stored)
+        self.report = EvaluationReport(self.evaluation)

@@ -1,6 +1,7 @@
-"""Every installed provider, suite and hooks module, with its state."""
+"""Every installed provider, suite, preset and hooks module, with its state."""
 
 from worldforge_host.api.suites import build_suite
+from worldforge_host.benchmark.presets import build_preset
 from worldforge_host.discovery.catalog import Catalog
 from worldforge_host.discovery.entries import Entry, PluginError
 from worldforge_host.providers.status import PluginStatus, probing, provider_status
@@ -8,7 +9,12 @@ from worldforge_host.providers.status import PluginStatus, probing, provider_sta
 
 def plugin_statuses(catalog: Catalog) -> list[PluginStatus]:
     """Load each plugin to see whether it works."""
-    probes = {"provider": provider_status, "suite": _suite_status, "hooks": _hooks_status}
+    probes = {
+        "provider": provider_status,
+        "suite": _suite_status,
+        "preset": _preset_status,
+        "hooks": _hooks_status,
+    }
     return [
         probe(entry)
         for kind, probe in probes.items()
@@ -20,6 +26,12 @@ def _suite_status(entry: Entry) -> PluginStatus:
     with probing("suite", entry) as status:
         scenarios = build_suite(entry, {}).scenarios
         status.capabilities = sorted({need for s in scenarios for need in s.required_capabilities})
+    return status
+
+
+def _preset_status(entry: Entry) -> PluginStatus:
+    with probing("preset", entry) as status:
+        status.capabilities = list(build_preset(entry).operations)
     return status
 
 

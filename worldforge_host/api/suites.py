@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import attrs
 
-from worldforge_host.api.evaluation_report import EvaluationReport
-from worldforge_host.api.replays import replay_run
+from worldforge_host.api.evaluation_report import EvaluationReplay, EvaluationReport
+from worldforge_host.api.stored_runs import opened_run
 from worldforge_host.discovery.catalog import Catalog
 from worldforge_host.discovery.entries import Entry, PluginError
 from worldforge_host.discovery.factories import Factory, refuse_unknown_options
@@ -153,8 +153,9 @@ class EvaluationSuite:
             datasets=checks.list_of(_dataset)(dataset_manifests or [], "dataset_manifests"),
         )
         forge = forge or (forge_of(world) if world else WorldForge())
-        replayed = replay_run(run_evaluation(forge, plan), forge.workspace)
-        for cell in replayed.projection.in_state("error"):
+        with opened_run(run_evaluation(forge, plan), forge.workspace) as stored:
+            replayed = EvaluationReplay(stored)
+        for cell in replayed.evaluation.in_state("error"):
             if cell.error_source == "outcome" and cell.result and cell.result.error:
                 raise InvalidOutcomeError(
                     f"scenario {cell.scenario!r}: {cell.result.error.partition(': ')[2]} "

@@ -5,14 +5,16 @@ from typing import Annotated
 
 import typer
 
+from worldforge_host.api.evaluation_report import EvaluationReplay
 from worldforge_host.api.suites import definition_of, load_suite
 from worldforge_host.cli import console, options
 from worldforge_host.cli.exit_codes import ExitCode
-from worldforge_host.cli.running import Ending, run_and_report
+from worldforge_host.cli.running import run_and_report
 from worldforge_host.discovery.selection import Selection, assign_options
 from worldforge_host.evaluation.plan import EvaluationPlan
 from worldforge_host.evaluation.runner import run_evaluation
 from worldforge_host.inputs.datasets import load_dataset_manifest
+from worldforge_host.projections.evaluation import Evaluation
 from worldforge_host.worlds.forge import WorldForge, machinery_of
 
 _MOST_ERRORS_SHOWN = 5
@@ -52,7 +54,7 @@ def command(
     definition = definition_of(load_suite(roster.catalog, chosen_suite))
     names = roster.select(chosen)
 
-    ending = run_and_report(
+    replay, mishap = run_and_report(
         lambda invocation: run_evaluation(
             forge,
             EvaluationPlan(
@@ -67,20 +69,20 @@ def command(
         report_format,
         write_directory=workspace is not None,
     )
-    for cell in ending.replay.projection.in_state("error")[:_MOST_ERRORS_SHOWN]:
+    assert isinstance(replay, EvaluationReplay)
+    for cell in replay.evaluation.in_state("error")[:_MOST_ERRORS_SHOWN]:
         assert cell.result is not None
         console.say(
             f"error in scenario {cell.scenario!r} of {cell.provider!r}: {cell.result.error}"
         )
-    raise typer.Exit(_exit_code(ending, check=check))
+    raise typer.Exit(_exit_code(replay.evaluation, mishap, check=check))
 
 
-def _exit_code(ending: Ending, *, check: bool) -> ExitCode:
-    evaluation = ending.replay.projection
-    if ending.mishap == ExitCode.INTERRUPTED:
-        return ending.mishap
+def _exit_code(evaluation: Evaluation, mishap: ExitCode | None, *, check: bool) -> ExitCode:
+    if mishap == ExitCode.INTERRUPTED:
+        return mishap
     if check and evaluation.in_state("failed", "error"):
         return ExitCode.GATE_REFUSED
-    if ending.mishap or evaluation.in_state("error"):
+    if mishap or evaluation.in_state("error"):
         return ExitCode.EVIDENCE_NOT_WHOLE
     return ExitCode.FINISHED

@@ -19,7 +19,7 @@ from worldforge_host.model.errors import ProviderUnavailableError, WorldForgeErr
 from worldforge_host.model.version import __version__
 from worldforge_host.recording.watchdog import calls_are_hanging
 
-COMMANDS = ("eval", "replay", "runs", "verify", "backup", "plugins")
+COMMANDS = ("eval", "benchmark", "gate", "replay", "runs", "verify", "backup", "plugins")
 
 _EXIT_CODES: dict[type[BaseException], ExitCode] = {
     BrokenChainError: ExitCode.GATE_REFUSED,

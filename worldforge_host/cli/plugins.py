@@ -12,7 +12,7 @@ _COLUMNS = ("kind", "name", "distribution", "version", "capabilities", "state")
 
 
 def command(output_format: options.ListingFormat = options.ListFormat.MARKDOWN) -> None:
-    """List the installed providers, suites and hooks with their state."""
+    """List the installed providers, suites, presets and hooks with their state."""
     console.reserve_stdout()
     statuses = plugin_statuses(Catalog())
     if output_format == options.ListFormat.JSON:

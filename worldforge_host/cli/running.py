@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from event_store import LogError
-from worldforge_host.api.replays import Replay, replay_run
+from worldforge_host.api.replays import replay_run
+from worldforge_host.api.stored_runs import Replay
 from worldforge_host.cli import console
 from worldforge_host.cli.exit_codes import ExitCode
 from worldforge_host.cli.options import ReportFormat
+from worldforge_host.cli.progress import progress_bar
 from worldforge_host.model.workspace import Workspace
 from worldforge_host.recording.journal import Invocation
 
@@ -36,7 +38,8 @@ def run_and_report(
 
     mishap = None
     try:
-        start(Invocation(["worldforge", *sys.argv[1:]], announce))
+        with progress_bar() as advance:
+            start(Invocation(["worldforge", *sys.argv[1:]], announce, advance))
     except (KeyboardInterrupt, LogError) as error:
         if not run_ids:
             raise
@@ -45,17 +48,18 @@ def run_and_report(
         mishap = ExitCode.INTERRUPTED if interrupted else ExitCode.EVIDENCE_NOT_WHOLE
     replay = replay_run(run_ids[0], workspace)
     print_report(replay, report_format)
-    if write_directory:
-        try:
+    try:
+        replay.keep_in(Workspace(workspace))
+        if write_directory:
             replay.write_directory(Workspace(workspace).run_directory(run_ids[0]))
-        except OSError as error:
-            console.say(f"error: cannot write the run directory: {error}")
-            mishap = mishap or ExitCode.EVIDENCE_NOT_WHOLE
+    except OSError as error:
+        console.say(f"error: cannot write the run's files: {error}")
+        mishap = mishap or ExitCode.EVIDENCE_NOT_WHOLE
     return Ending(replay, mishap)
 
 
 def print_report(replay: Replay, report_format: ReportFormat) -> None:
-    console.result(getattr(replay.report, f"to_{report_format}")())
+    console.result(replay.printed(report_format))
     warn_if_incomplete(replay)
 
 

@@ -3,7 +3,7 @@
 import typer
 
 from event_store import LogReader
-from worldforge_host.api.replays import locate_run, opened_run
+from worldforge_host.api.stored_runs import locate_run, opened_run
 from worldforge_host.cli import console, options
 from worldforge_host.model.json_values import JSONDict, indented_json
 from worldforge_host.model.workspace import Workspace

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from event_store import BrokenChainError, LogReader, verify_run
-from worldforge_host.api.replays import locate_run
+from worldforge_host.api.stored_runs import locate_run
 from worldforge_host.cli import console, options
 from worldforge_host.cli.exit_codes import ExitCode
 from worldforge_host.projections.runs import RunInfo, find_run

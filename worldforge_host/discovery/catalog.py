@@ -23,7 +23,11 @@ _KIND_OF_GROUP = {
     "worldforge.suites": "suite",
     _HOOKS_GROUP: "hooks",
 }
-_KIND_OF_HOOK = {"register_providers": "provider", "register_suites": "suite"}
+_KIND_OF_HOOK = {
+    "register_providers": "provider",
+    "register_suites": "suite",
+    "register_presets": "preset",
+}
 
 
 class Observer(NamedTuple):
@@ -32,7 +36,7 @@ class Observer(NamedTuple):
 
 
 class Catalog:
-    """Entries by kind: `provider`, `suite` and `hooks`.
+    """Entries by kind: `provider`, `suite`, `preset` and `hooks`.
 
     Of two entries with one name the first wins: the host's own, then entry points in the order
     of their distributions' names, then hooks. The other is kept, with that as its problem.

@@ -25,5 +25,10 @@ def register_suites(register: Register) -> None:
 
 
 @hookspec
+def register_presets(register: Register) -> None:
+    """Call `register(name, target)` for each `BenchmarkPreset`."""
+
+
+@hookspec
 def event_committed(event: Any) -> None:
     """Observe a `ProviderEvent` that is already in the log. It is the observer's own copy."""

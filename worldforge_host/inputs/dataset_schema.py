@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 import attrs
 
-from worldforge_host.inputs.converter import OpenRecord, structure
 from worldforge_host.inputs.json_files import MEGABYTE, blaming
 from worldforge_host.model import checks
 from worldforge_host.model.checks import checked, list_of, optional
+from worldforge_host.model.converter import OpenRecord, structure
 from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.model.json_values import JSONDict, digest_bytes
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.json_values import MAX_DEPTH, JSONDict, plain
+from worldforge_host.model.json_values import MAX_DEPTH, JSONDict, collector_paused, plain
 
 MEGABYTE = 1_000_000
 
@@ -55,7 +55,8 @@ def parse_json(text: str) -> Any:
     """Parse JSON, refusing what `json.loads` lets through: repeated keys, NaN and infinities."""
     try:
         try:
-            value = json.loads(text, object_pairs_hook=_without_repeats)
+            with collector_paused():
+                value = json.loads(text, object_pairs_hook=_without_repeats)
         except _RepeatedKeyError:
             raise _locate_repeat(text) from None
     except json.JSONDecodeError as error:

@@ -56,7 +56,7 @@ def _convert(text: str, kind: Any) -> Any:
     if isclass(origin := get_origin(kind) or kind) and issubclass(origin, os.PathLike):
         return Path(text).expanduser()
 
-    from worldforge_host.inputs.converter import structure
+    from worldforge_host.model.converter import structure
 
     return int(text) if kind is int and text.isdecimal() else structure(parse_json(text), kind)
 

@@ -1,7 +1,11 @@
 """JSON-native data: null, bool, int, finite float, str, list, and dict with str keys."""
 
+import gc
 import json
 import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any
 
@@ -12,6 +16,10 @@ from worldforge_host.model.errors import WorldForgeError
 JSONDict = dict[str, Any]
 
 MAX_DEPTH = 100
+_LARGE = 1_000_000
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_BRACES_TO_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 def plain(value: Any, name: str) -> Any:
@@ -22,13 +30,33 @@ def plain(value: Any, name: str) -> Any:
     # What survives a round trip unchanged is JSON-native, and that is far quicker than a walk.
     try:
         text = orjson.dumps(value)
-        if text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
-            copy = orjson.loads(text)
+        if len(text) <= 2 * MAX_DEPTH or _is_shallow(text):
+            copy = parsed(text)
             if copy == value:
                 return copy
     except TypeError:
         pass
     return _walk(value, name, name, 0)
+
+
+def parsed(text: bytes) -> Any:
+    """Parse JSON that orjson wrote."""
+    if len(text) < _LARGE:
+        return orjson.loads(text)
+    with collector_paused():
+        return orjson.loads(text)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Parsing makes no cycles, yet searching millions of new lists for them triples its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def plain_object(value: Any, name: str) -> JSONDict:
@@ -65,6 +93,16 @@ def digest_bytes(content: bytes) -> str:
 
 def digest_json(value: object) -> str:
     return digest_bytes(canonical_json(value).encode())
+
+
+def _is_shallow(text: bytes) -> bool:
+    """Tell whether JSON keeps within `MAX_DEPTH`, by peeling off its innermost brackets."""
+    if text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
+        return True
+    brackets = _STRING.sub(b"", text).translate(_BRACES_TO_BRACKETS, _ALL_BUT_BRACKETS)
+    for _ in range(MAX_DEPTH):
+        brackets = brackets.replace(b"[]", b"")
+    return not brackets
 
 
 def _walk(value: Any, root: str, place: str, depth: int) -> Any:

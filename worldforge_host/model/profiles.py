@@ -9,6 +9,7 @@ from worldforge_host.model.checks import checked, optional
 from worldforge_host.model.json_values import JSONDict
 
 OPERATIONS = ("predict", "embed", "score", "policy")
+RETIRED_OPERATIONS = ("generate", "transfer", "reason")
 
 
 @attrs.frozen(field_transformer=checked)
@@ -32,6 +33,12 @@ class ProviderCapabilities:
 
     def to_dict(self) -> dict[str, bool]:
         return attrs.asdict(self)
+
+
+def operation_name(value: Any, name: str) -> str:
+    if value not in OPERATIONS:
+        checks.refuse(name, f"one of {', '.join(OPERATIONS)}", value)
+    return str(value)
 
 
 def capability_name(value: Any, name: str) -> str:

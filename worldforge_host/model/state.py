@@ -1,7 +1,10 @@
 """World state, the JSON object that providers receive and return."""
 
 import re
+from functools import lru_cache
 from typing import Any
+
+import orjson
 
 from worldforge_host.model import checks
 from worldforge_host.model.errors import WorldForgeError, WorldStateError
@@ -65,6 +68,12 @@ def _check(state: JSONDict, name: str) -> None:
         if checks.mapping(entry, place).get("id", key) != key:
             checks.refuse(f"{place}.id", "equal to its key", entry["id"])
         try:
-            SceneObject.from_dict({"id": key, **entry})
+            _check_object(orjson.dumps({"id": key, **entry}))
         except WorldForgeError as error:
             raise WorldForgeError(f"{place}: {error}") from None
+
+
+@lru_cache(maxsize=256)
+def _check_object(entry: bytes) -> None:
+    """Most of a scene is the same after a step as before it, and need not be parsed again."""
+    SceneObject.from_dict(orjson.loads(entry))

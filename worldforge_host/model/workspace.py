@@ -24,5 +24,9 @@ class Workspace(NamedTuple):
     def log(self) -> Path:
         return self.root / "events.sqlite3"
 
+    def benchmark_report(self, run_id: str) -> Path:
+        stamp = run_id.partition("-")[0]
+        return self.root / "reports" / f"benchmark-{stamp}-{run_id}.json"
+
     def run_directory(self, run_id: str) -> Path:
         return self.root / "runs" / run_id

@@ -6,6 +6,7 @@ from collections import Counter
 from event_store import BrokenChainError, StoredRun
 from worldforge_host.model import kinds
 from worldforge_host.model.json_values import JSONDict
+from worldforge_host.projections.blocks import blocks_of, tally
 from worldforge_host.projections.runs import RunInfo
 
 FOLDERS = ("inputs", "results", "reports", "artifacts", "logs")
@@ -21,6 +22,7 @@ _EVALUATION_PATHS = _REPORT_PATHS | {
     for name in ("failure_gallery", "workflow_trace")
     for suffix in ("json", "md")
 }
+_GATE_PATHS = {f"gate.{suffix}": f"reports/gate.{suffix}" for suffix in ("json", "md", "csv")}
 
 
 def index_entry(run: StoredRun) -> JSONDict:
@@ -55,12 +57,13 @@ def project_manifest(run: StoredRun) -> JSONDict:
         "log_head": info.head,
         "layout": {folder: f"{folder}/" for folder in FOLDERS},
     }
-    if info.kind == "evaluation":
-        manifest |= _evaluation_fields(run, info.header, providers)
+    if fields_of := _FIELDS_OF_KIND.get(info.kind):
+        manifest |= fields_of(run, info, providers)
     return manifest if info.is_complete else manifest | {"status": "incomplete"}
 
 
-def _evaluation_fields(run: StoredRun, header: JSONDict, providers: list[str]) -> JSONDict:
+def _evaluation_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDict:
+    header = info.header
     suite = header["suite"]
     phases = Counter(event.phase for event in run.events_of(kinds.SCENARIO_OUTCOME))
     datasets = [reference["id"] for reference in header["dataset_manifests"]]
@@ -81,3 +84,50 @@ def _evaluation_fields(run: StoredRun, header: JSONDict, providers: list[str]) -
         },
         "artifact_paths": dict(_EVALUATION_PATHS),
     }
+
+
+def _benchmark_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDict:
+    header, blocks = info.header, blocks_of(run)
+    counts = tally(run, blocks)
+    has_gate = header["budgets"] and header["workloads"]
+    passed = _passes_gate(run, info) if has_gate else None
+    fields: JSONDict = {
+        "status": "failed" if passed is False else "completed",
+        "operation": ", ".join(header["requested_operations"]),
+        "input_summary": {"providers": providers, "operations": header["named_operations"]},
+        "result_summary": {
+            "result_count": len({block.workload for block in blocks}),
+            "error_count": counts["errors"],
+            "retry_count": counts["retries"],
+            "budget_passed": passed,
+        },
+        "artifact_paths": _REPORT_PATHS | (_GATE_PATHS if has_gate else {}),
+        "event_count": counts["events"],
+    }
+    if not header["workloads"]:
+        reasons = [event.data()["reason"] for event in run.events_of(kinds.BENCHMARK_SKIPPED)]
+        fields["status"], fields["result_summary"]["skip_reason"] = "skipped", "; ".join(reasons)
+    return fields
+
+
+def _gate_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDict:
+    passed = _passes_gate(run, info)
+    return {
+        "status": "completed" if passed else "failed",
+        "operation": ", ".join(info.header["subject"]["capabilities"]),
+        "input_summary": {"providers": providers, "parent": info.header["parent"]},
+        "result_summary": {"budget_passed": passed},
+        "artifact_paths": dict(_REPORT_PATHS),
+    }
+
+
+def _passes_gate(run: StoredRun, info: RunInfo) -> bool:
+    verdicts = run.events_of(kinds.BUDGET_VERDICT)
+    return info.is_complete and all(event.phase == "passed" for event in verdicts)
+
+
+_FIELDS_OF_KIND = {
+    "evaluation": _evaluation_fields,
+    "benchmark": _benchmark_fields,
+    "gate": _gate_fields,
+}

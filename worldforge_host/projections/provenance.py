@@ -63,6 +63,11 @@ class Provenance:
         return attrs.asdict(self)
 
 
+def budget_reference(header: JSONDict) -> JSONDict | None:
+    cited = header.get("budget_file")
+    return {**cited, "sha256": f"sha256:{cited['sha256']}"} if cited else None
+
+
 def plugin_record(kind: str, name: str, source: JSONDict) -> JSONDict:
     keys = ("target", "distribution", "version", "options", "model")
     return {"kind": kind, "name": name, **{key: source.get(key) for key in keys}}

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from event_store import LogReader, StoredRun, UnknownRunError
+from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.model.json_values import JSONDict
 
 ADHOC = "adhoc"
@@ -53,16 +54,16 @@ def run_directory_of(path: Path) -> Path | None:
     return next((each for each in (path, *path.parents) if each.parent.name == "runs"), None)
 
 
-def find_run(log: LogReader, name: str) -> str:
+def find_run(log: LogReader, name: str, kind: str | None = None) -> str:
     """Return the id of the run that `name` stands for: an id, a unique prefix, or `latest`."""
     run_ids = log.run_ids()
     if name == LATEST:
         for run_id in reversed(run_ids):
             run = log.run(run_id)
             run.check_start()
-            if run.start.operation != ADHOC:
+            if run.start.operation == kind if kind else run.start.operation != ADHOC:
                 return run_id
-        raise UnknownRunError(f"{log.path} holds no evaluation or benchmark yet")
+        raise UnknownRunError(f"{log.path} holds no {kind or 'evaluation or benchmark'} yet")
     matches = [run_id for run_id in run_ids if name and run_id.startswith(name)]
     if not matches:
         raise UnknownRunError(f"{log.path} has no run {name!r}; `wf runs list` shows its runs")
@@ -72,8 +73,10 @@ def find_run(log: LogReader, name: str) -> str:
     return matches[0]
 
 
-def checked_run(log: LogReader, name: str) -> StoredRun:
+def checked_run(log: LogReader, name: str, kind: str | None = None) -> StoredRun:
     """Return a run whose chain holds. Every report is built from one of these."""
-    run = log.run(find_run(log, name))
+    run = log.run(find_run(log, name, kind))
     run.check_chain()
+    if kind and run.start.operation != kind:
+        raise WorldForgeError(f"run {run.run_id} is no {kind}: its kind is {run.start.operation!r}")
     return run

@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import attrs
 
@@ -23,6 +23,9 @@ from worldforge_host.model.results import (
     PredictionPayload,
 )
 from worldforge_host.recording.events import EventHandler, ProviderEvent
+
+if TYPE_CHECKING:
+    from worldforge_host.model.benchmark_inputs import BenchmarkInputs
 
 
 class BaseProvider:
@@ -86,6 +89,10 @@ class BaseProvider:
         """Say what really runs: weights or revision, device, library versions. Runs record it."""
         return {}
 
+    def benchmark_inputs(self) -> "BenchmarkInputs | None":
+        """Return inputs that fit the model, for the fields that a benchmark is not given."""
+        return None
+
     def configured(self) -> bool:
         return not missing_variables(self)
 
@@ -100,7 +107,7 @@ class BaseProvider:
         return self.health()
 
     def warmup(self) -> object:
-        """Load whatever is slow to load. Evaluations do not call this."""
+        """Load whatever is slow to load. A benchmark calls this once, before any timing."""
         return None
 
     def teardown(self) -> object:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -21,6 +22,9 @@ from worldforge_host.providers.operations import METHOD_OF
 from worldforge_host.providers.protocols import RunnableModel
 from worldforge_host.recording.watchdog import Watchdog
 
+if TYPE_CHECKING:
+    from worldforge_host.model.benchmark_inputs import BenchmarkInputs
+
 
 @attrs.define(eq=False)
 class Instance:
@@ -30,6 +34,14 @@ class Instance:
     notes: NoteCollector
     watchdog: Watchdog = attrs.Factory(Watchdog)
     retired: bool = False
+    is_warmed: bool = False
+
+    def warm_up(self) -> None:
+        """Call the object's `warmup()`, if it has one, once."""
+        if not self.is_warmed:
+            self.is_warmed = True
+            if callable(warmup := getattr(self.target, "warmup", None)):
+                warmup()
 
 
 @attrs.define(eq=False)
@@ -65,6 +77,15 @@ class Provider:
                     manifest |= plain_object(target.runtime_manifest(), "runtime_manifest()")
         return manifest
 
+    def benchmark_inputs(self) -> list["BenchmarkInputs"]:
+        """Return the default inputs that the provider's objects offer."""
+        from worldforge_host.model.benchmark_inputs import BenchmarkInputs
+
+        with plugin_code():
+            makers = [getattr(target, "benchmark_inputs", None) for target in self.targets]
+            offered = [inputs for make in makers if make and (inputs := make()) is not None]
+            return [checks.instance(BenchmarkInputs)(one, "benchmark_inputs()") for one in offered]
+
     def instance_for(self, operation: str) -> Instance:
         if self.instances[operation].retired:
             with self._lock:
@@ -81,6 +102,8 @@ class Provider:
             raise ProviderError(f"a call timed out, and a new instance failed: {error}") from error
         if successor is None or successor.target is retired.target:
             raise ProviderError("an earlier call timed out, and the instance is retired")
+        if retired.is_warmed:
+            successor.warm_up()
         for served, instance in self.instances.items():
             if instance is retired:
                 self.instances[served] = successor

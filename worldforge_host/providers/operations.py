@@ -12,7 +12,7 @@ from event_store import BlobRef, RunWriter
 from worldforge_host.model import checks
 from worldforge_host.model.actions import Action
 from worldforge_host.model.errors import WorldForgeError, describe
-from worldforge_host.model.json_values import JSONDict, type_name
+from worldforge_host.model.json_values import JSONDict, parsed, type_name
 from worldforge_host.model.results import (
     ActionPolicyResult,
     ActionScoreResult,
@@ -108,8 +108,8 @@ def _copier(arguments: JSONDict) -> Callable[[], Any]:
     """Return a source of fresh copies: by parsing where that is exact, as it is much faster."""
     try:
         text = orjson.dumps(arguments)
-        if orjson.loads(text) == arguments:
-            return partial(orjson.loads, text)
+        if parsed(text) == arguments:
+            return partial(parsed, text)
     except TypeError:
         pass
     try:

@@ -26,6 +26,7 @@ from worldforge_host.recording.failures import log_failure
 from worldforge_host.recording.journal import Journal, Scope
 from worldforge_host.recording.watchdog import OverdueError
 
+_WARMUP = {"warmup": True}
 _log = logging.getLogger("worldforge")
 
 
@@ -108,7 +109,7 @@ class Recorder:
             blobs, phase = blobs | traceback, "failure"
         writer.append(
             kinds.PROVIDER_CALL,
-            payload,
+            payload | _WARMUP if scope.is_warmup else payload,
             provider=provider,
             operation=operation,
             scenario=scope.scenario,
@@ -129,7 +130,7 @@ def append_note(scope: Scope, provider: str, note: ProviderEvent) -> None:
         return
     scope.writer.append(
         kinds.PROVIDER_NOTE,
-        note.details(),
+        note.details() | _WARMUP if scope.is_warmup else note.details(),
         provider=provider,
         operation=note.operation,
         scenario=scope.scenario,

@@ -78,7 +78,7 @@ class Roster:
 
     def describe(self, provider: Provider) -> JSONDict:
         """Return what a run records about a provider."""
-        with _unavailable(provider.name, provider.entry.distribution or provider.entry.reference):
+        with unavailable(provider.name, provider.entry.distribution or provider.entry.reference):
             runtime = provider.runtime_manifest()
         return {
             "name": provider.name,
@@ -95,7 +95,7 @@ class Roster:
         if entry is None:
             hint = self.catalog.hint("provider")
             raise ProviderUnavailableError(f"unknown provider {selection.name!r}. {hint}")
-        with _unavailable(selection.name, entry.distribution):
+        with unavailable(selection.name, entry.distribution):
             provider = build_provider(entry, selection.options)
             check_configured(provider)
         # An object named by reference keeps the name that it gives itself.
@@ -104,7 +104,7 @@ class Roster:
 
 
 @contextmanager
-def _unavailable(name: str, distribution: str | None = None) -> Iterator[None]:
+def unavailable(name: str, distribution: str | None = None) -> Iterator[None]:
     try:
         yield
     except PluginError as error:

@@ -33,14 +33,19 @@ class Scope:
     scenario: str | None = None
     episode: int | None = None
     is_adhoc: bool = False
+    is_warmup: bool = False
     last_provider_error: BaseException | None = None
 
 
 class Invocation(NamedTuple):
-    """Who started a run: the command line, if any, and who wants to hear the run's id at once."""
+    """Who started a run: the command line, if any, and who wants to hear how it goes.
+
+    `on_progress` gets a label, the steps done and the steps planned.
+    """
 
     command: Sequence[str] = ()
     on_start: Callable[[str], None] = lambda run_id: None
+    on_progress: Callable[[str, int, int], None] | None = None
 
 
 class Journal:

@@ -16,6 +16,10 @@ class OverdueError(Exception):
     """The call has not returned in time, and may still be running."""
 
 
+def leave_behind(thread: threading.Thread) -> None:
+    _left_behind.add(thread)
+
+
 def calls_are_hanging() -> bool:
     """Tell whether a call that was given up on is still running, and could block the exit."""
     return any(thread.is_alive() for thread in _left_behind)
@@ -38,7 +42,7 @@ class Watchdog:
         try:
             result, error = worker.results.get(timeout=min(seconds, threading.TIMEOUT_MAX))
         except (Empty, KeyboardInterrupt) as reason:
-            _left_behind.add(worker.thread)
+            leave_behind(worker.thread)
             self._local.worker = None
             if isinstance(reason, Empty):
                 raise OverdueError from None

@@ -22,4 +22,4 @@ class Axis(NamedTuple):
         magnitude = 10 ** math.floor(math.log10(rough))
         step = next(size * magnitude for size in (1, 2, 5, 10) if size * magnitude >= rough)
         multiples = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        return [(self.at(multiple * step), f"{multiple * step:.6g}") for multiple in multiples]
+        return [(self.at(multiple * step), f"{multiple * step:,.7g}") for multiple in multiples]

@@ -9,7 +9,7 @@ from jinja2.bccache import Bucket
 
 from worldforge_host.model.version import __version__
 from worldforge_host.rendering.phrases import FILTERS
-from worldforge_host.rendering.text import markdown_text, visible
+from worldforge_host.rendering.text import markdown_cell, markdown_text, visible
 
 
 @cache
@@ -23,7 +23,7 @@ def environment(*, is_markdown: bool) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    made.filters |= FILTERS
+    made.filters |= FILTERS | {"cell": markdown_cell}
     with suppress(OSError, RuntimeError):
         made.bytecode_cache = _CompiledTemplates(pattern=f"worldforge-{__version__}-%s.cache")
     return made

@@ -1,7 +1,6 @@
 """An evaluation in each format."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from worldforge_host.model.json_values import JSONDict, canonical_json
 from worldforge_host.projections.evaluation import Evaluation
@@ -15,15 +14,10 @@ from worldforge_host.projections.trace import project_trace
 from worldforge_host.rendering.position_plots import position_views
 from worldforge_host.rendering.templating import render
 from worldforge_host.rendering.text import csv_table
+from worldforge_host.rendering.verdicts import Verdict
 
 _CSV_HEADER = ("suite_id", "suite", "provider", "scenario", "score", "passed", "metrics_json")
 _HTML_CASES_PER_PROVIDER = 12
-
-
-class Verdict(NamedTuple):
-    state: str
-    headline: str
-    detail: str
 
 
 def verdict_of(evaluation: Evaluation) -> Verdict:

@@ -1,6 +1,7 @@
 """Values spelt for people. The templates use these as filters."""
 
 import json
+import math
 import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,6 +12,20 @@ def value(item: object) -> str:
     if isinstance(item, float):
         return f"{item:.4g}" if abs(item) < 1e4 else f"{item:.0f}"
     return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False, sort_keys=True)
+
+
+def figure(number: float | None) -> str:
+    """Spell a measurement with two decimals, or more if it takes more to show three digits."""
+    if number is None:
+        return "n/a"
+    if isinstance(number, int):
+        return str(number)
+    decimals = 2 - math.floor(math.log10(abs(number))) if number else 2
+    return f"{number:.{min(max(2, decimals), 9)}f}"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "n/a" if low is None else f"{figure(low)} to {figure(high)}"
 
 
 def pairs(items: Mapping[str, object]) -> str:
@@ -30,6 +45,8 @@ def machine(host: Mapping[str, object]) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     "value": value,
+    "figure": figure,
+    "interval": interval,
     "pairs": pairs,
     "origin": origin,
     "machine": machine,

@@ -11,8 +11,13 @@ _LINE_BREAK = re.compile(r"\r\n|[\r\n\u2028\u2029]")
 # can start no link, as "]" is escaped wherever it could close one.
 _MARKUP = re.compile(r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|#(?=#*$)")
 _ENTITY = re.compile(r"&(?=#?\w+;)")
+_TAG_START = re.compile("<(?!=? )")
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 _WIDEST_PADDING = 40
+
+
+class _Escaped(str):
+    __slots__ = ()
 
 
 def visible(text: str) -> str:
@@ -22,8 +27,16 @@ def visible(text: str) -> str:
 
 def markdown_text(value: object) -> str:
     """Escape a value for use inside a line of Markdown, table cells included."""
+    if type(value) is _Escaped:
+        return value
     text = _MARKUP.sub(r"\\\g<0>", visible(_LINE_BREAK.sub(" ", str(value))))
-    return _ENTITY.sub("&amp;", text).replace("<", "&lt;")
+    return _TAG_START.sub("&lt;", _ENTITY.sub("&amp;", text))
+
+
+def markdown_cell(value: object) -> str:
+    """Escape a value that has a table cell to itself, where one star can pair with no other."""
+    text = markdown_text(value)
+    return _Escaped(text.replace("\\*", "*") if text.count("*") == 1 else text)
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

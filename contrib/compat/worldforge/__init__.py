@@ -1,11 +1,17 @@
 """The import names of WorldForge 0.5. Everything here is re-exported from `worldforge_host`."""
 
-from worldforge import capabilities, dataset_manifests, evaluation, models, providers
+from worldforge import benchmark, capabilities, dataset_manifests, evaluation, models, providers
 from worldforge_host import (
     Action,
     ActionPolicyResult,
     ActionScoreResult,
     BBox,
+    BenchmarkBudget,
+    BenchmarkGateReport,
+    BenchmarkGateViolation,
+    BenchmarkInputs,
+    BenchmarkReport,
+    BenchmarkResult,
     Cost,
     DatasetManifest,
     Embedder,
@@ -25,6 +31,7 @@ from worldforge_host import (
     Position,
     Prediction,
     Predictor,
+    ProviderBenchmarkHarness,
     ProviderBudgetExceededError,
     ProviderCapabilities,
     ProviderEvent,
@@ -39,8 +46,11 @@ from worldforge_host import (
     WorldForgeError,
     WorldStateError,
     __version__,
+    load_benchmark_budgets,
+    load_benchmark_inputs,
     load_dataset_manifest,
     parse_dataset_manifest,
+    run_benchmark,
 )
 
 __all__ = [
@@ -48,6 +58,12 @@ __all__ = [
     "ActionPolicyResult",
     "ActionScoreResult",
     "BBox",
+    "BenchmarkBudget",
+    "BenchmarkGateReport",
+    "BenchmarkGateViolation",
+    "BenchmarkInputs",
+    "BenchmarkReport",
+    "BenchmarkResult",
     "Cost",
     "DatasetManifest",
     "Embedder",
@@ -67,6 +83,7 @@ __all__ = [
     "Position",
     "Prediction",
     "Predictor",
+    "ProviderBenchmarkHarness",
     "ProviderBudgetExceededError",
     "ProviderCapabilities",
     "ProviderEvent",
@@ -81,11 +98,15 @@ __all__ = [
     "WorldForgeError",
     "WorldStateError",
     "__version__",
+    "benchmark",
     "capabilities",
     "dataset_manifests",
     "evaluation",
+    "load_benchmark_budgets",
+    "load_benchmark_inputs",
     "load_dataset_manifest",
     "models",
     "parse_dataset_manifest",
     "providers",
+    "run_benchmark",
 ]

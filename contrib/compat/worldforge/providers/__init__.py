@@ -12,7 +12,7 @@ from worldforge_host import (
 )
 
 if TYPE_CHECKING:
-    from worldforge_builtin import MockProvider
+    from worldforge_builtin.mock import MockProvider
 
 __all__ = [
     "BaseProvider",
@@ -28,7 +28,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # A third party's provider imports this package, and should not load the built-in plugin by it.
     if name == "MockProvider":
-        from worldforge_builtin import MockProvider
+        from worldforge_builtin.mock import MockProvider
 
         return MockProvider
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -79,18 +79,18 @@ def _record_hook(kind: Any, converter: cattrs.Converter) -> Hook:
 
     def structure_record(value: Any, _: object) -> Any:
         _expect(value, isinstance(value, dict), "an object")
-        _check_keys(value, attrs.fields_dict(kind), is_open=issubclass(kind, OpenRecord))
+        check_keys(value, attrs.fields_dict(kind), is_open=issubclass(kind, OpenRecord))
         return hook(value, kind)
 
     return structure_record
 
 
-def _check_keys(given: Collection[str], known: Collection[str], *, is_open: bool) -> None:
+def check_keys(given: Collection[str], known: Collection[str], *, is_open: bool = False) -> None:
     absent = [key for key in known if key not in given]
     for key in given:
         if key in known:
             continue
-        if meant := difflib.get_close_matches(key.lower(), absent, n=1, cutoff=0.8):
+        if meant := difflib.get_close_matches(str(key).lower(), absent, n=1, cutoff=0.8):
             raise WorldForgeError(f"unknown key {key!r}; did you mean {meant[0]!r}?")
         if not is_open:
             raise WorldForgeError(f"unknown key {key!r}; the keys are {', '.join(known)}")

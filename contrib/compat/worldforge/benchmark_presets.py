@@ -1,0 +1,19 @@
+"""Presets, where WorldForge 0.5 has them."""
+
+from worldforge_host import (
+    BenchmarkPreset,
+    get_preset,
+    list_preset_names,
+    list_presets,
+    load_preset_budgets,
+    load_preset_inputs,
+)
+
+__all__ = [
+    "BenchmarkPreset",
+    "get_preset",
+    "list_preset_names",
+    "list_presets",
+    "load_preset_budgets",
+    "load_preset_inputs",
+]

@@ -1,0 +1,1 @@
+"""Helpers for tests, where WorldForge 0.5 has them."""

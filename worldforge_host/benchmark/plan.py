@@ -1,0 +1,63 @@
+"""Everything that decides a benchmark run, gathered before it starts."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NamedTuple
+
+import attrs
+
+from worldforge_host.inputs.benchmark_files import SourceFile
+from worldforge_host.model import checks
+from worldforge_host.model.benchmark_inputs import BenchmarkInputs
+from worldforge_host.model.budgets import BenchmarkBudget
+from worldforge_host.model.checks import checked, list_of, optional
+from worldforge_host.model.json_values import JSONDict
+from worldforge_host.model.presets import BenchmarkPreset
+from worldforge_host.model.profiles import operation_name
+from worldforge_host.recording.journal import Invocation
+
+MAX_CONCURRENCY = 1024
+
+
+class Skip(NamedTuple):
+    """Why a preset leaves a provider out. `code` is for programs, and `reason` for people."""
+
+    provider: str
+    code: str
+    reason: str
+
+
+def _operations(value: Any, name: str) -> list[str]:
+    return list(dict.fromkeys(list_of(operation_name)(value, "operations")))
+
+
+def _concurrency(value: Any, name: str) -> int:
+    threads = checks.positive_count(value, "concurrency")
+    if threads > MAX_CONCURRENCY:
+        checks.refuse("concurrency", f"{MAX_CONCURRENCY} at most", value)
+    return threads
+
+
+def _iterations(value: Any, name: str) -> int:
+    return checks.positive_count(value, "iterations")
+
+
+def _warmup(value: Any, name: str) -> int:
+    return checks.count(value, "warmup")
+
+
+@attrs.frozen(kw_only=True, field_transformer=checked)
+class BenchmarkPlan:
+    """With no `operations`, each provider is asked for all that it supports."""
+
+    providers: Annotated[list[str], list_of(checks.text)]
+    operations: Annotated[list[str], _operations] = attrs.Factory(list)
+    iterations: Annotated[int, _iterations] = 5
+    concurrency: Annotated[int, _concurrency] = 1
+    warmup: Annotated[int, _warmup] = 0
+    inputs: Annotated[BenchmarkInputs | None, optional(checks.instance(BenchmarkInputs))] = None
+    input_file: SourceFile[BenchmarkInputs] | None = None
+    budget_file: SourceFile[list[BenchmarkBudget]] | None = None
+    preset: BenchmarkPreset | None = None
+    skips: Sequence[Skip] = ()
+    invocation: Invocation = attrs.Factory(Invocation)
+    on_sample: Callable[[JSONDict], object] | None = None

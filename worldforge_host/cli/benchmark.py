@@ -1,0 +1,132 @@
+"""`wf benchmark`"""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import attrs
+import typer
+
+from worldforge_host.api import presets
+from worldforge_host.api.benchmark_report import BenchmarkReplay
+from worldforge_host.api.harness import run_and_judge
+from worldforge_host.benchmark.plan import BenchmarkPlan
+from worldforge_host.benchmark.presets import load_preset, plan_of
+from worldforge_host.cli import console, options
+from worldforge_host.cli.exit_codes import ExitCode
+from worldforge_host.cli.running import run_and_report
+from worldforge_host.discovery.selection import Selection, assign_options
+from worldforge_host.inputs.benchmark_files import read_budget_file, read_inputs_file
+from worldforge_host.projections.benchmark import Benchmark
+from worldforge_host.providers.roster import Roster
+from worldforge_host.rendering.presets import preset_list, preset_page
+from worldforge_host.worlds.forge import WorldForge, machinery_of
+
+
+def _count(flag: str, meaning: str, least: int = 1) -> Any:
+    return typer.Option(flag, min=least, metavar="N", help=meaning, show_default=False)
+
+
+def command(
+    providers: options.Providers = None,
+    operation: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="predict, embed, score or policy. Repeatable. Default: all that each supports.",
+        ),
+    ] = None,
+    iterations: Annotated[
+        int | None, _count("--iterations", "Calls for each provider and operation. Default: 5.")
+    ] = None,
+    concurrency: Annotated[
+        int | None, _count("--concurrency", "Threads that share those calls. Default: 1.")
+    ] = None,
+    warmup: Annotated[int, _count("--warmup", "Calls before them: logged, not counted.", 0)] = 0,
+    input_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The inputs to send, as JSON.")
+    ] = None,
+    budget_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Exit 1 unless the results meet it.")
+    ] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A named workload, with inputs and budget.")
+    ] = None,
+    list_presets: Annotated[bool, typer.Option("--list-presets", help="List them.")] = False,
+    show_preset: Annotated[str | None, typer.Option(metavar="NAME", help="Describe one.")] = None,
+    settings: options.Options = None,
+    timeout: options.Timeout = None,
+    report_format: options.Format = options.ReportFormat.MARKDOWN,
+    workspace: options.WorkspaceFlag = None,
+    state_dir: options.StateDir = None,
+) -> None:
+    """Time providers' calls, log each one, and print the report.
+
+    With --workspace, also write the run directory <workspace>/runs/<run-id>.
+    """
+    console.reserve_stdout()
+    forge = WorldForge(workspace=workspace, state_dir=state_dir, timeout=timeout)
+    roster = machinery_of(forge).roster
+    if list_presets:
+        listed = [each.to_dict() for each in presets.list_presets()]
+        return console.result(preset_list(listed, report_format))
+    if show_preset is not None:
+        details = presets.preset_details(load_preset(roster.catalog, show_preset), roster)
+        return console.result(preset_page(details, report_format))
+    if preset is not None:
+        overridden: dict[str, object] = {
+            "--provider": providers,
+            "--operation": operation,
+            "--iterations": iterations,
+            "--concurrency": concurrency,
+            "--input-file": input_file,
+            "--budget-file": budget_file,
+        }
+        plan = _preset_plan(preset, roster, settings or [], overridden)
+    else:
+        plan = BenchmarkPlan(
+            input_file=read_inputs_file(input_file) if input_file else None,
+            budget_file=read_budget_file(budget_file) if budget_file else None,
+            operations=operation or [],
+            iterations=iterations or 5,
+            concurrency=concurrency or 1,
+            providers=_selected(roster, providers or ["mock"], settings or []),
+        )
+    replay, mishap = run_and_report(
+        lambda invocation: run_and_judge(
+            forge, attrs.evolve(plan, warmup=warmup, invocation=invocation)
+        ),
+        forge.workspace,
+        report_format,
+        write_directory=workspace is not None,
+    )
+    assert isinstance(replay, BenchmarkReplay)
+    raise typer.Exit(_conclude(replay.benchmark, mishap))
+
+
+def _selected(roster: Roster, providers: list[str], settings: list[str]) -> list[str]:
+    registered = roster.catalog.names("provider")
+    chosen = [Selection.parse(text, registered) for text in providers]
+    return roster.select(assign_options(chosen, settings))
+
+
+def _preset_plan(
+    name: str, roster: Roster, settings: list[str], overridden: dict[str, object]
+) -> BenchmarkPlan:
+    preset = load_preset(roster.catalog, name)
+    for flag, given in overridden.items():
+        if given:
+            logging.getLogger("worldforge").warning("%s is ignored: the preset sets it", flag)
+    return plan_of(preset, roster, assign_options(list(map(Selection, preset.providers)), settings))
+
+
+def _conclude(benchmark: Benchmark, mishap: ExitCode | None) -> ExitCode:
+    for skip in benchmark.skips:
+        console.say(f"skipped: {skip['reason']}")
+    for each in benchmark.without_success:
+        console.say(f"every {each.operation} call to {each.provider!r} failed: {each.errors[0]}")
+    if benchmark.run.is_complete and benchmark.gate and benchmark.gate.failures:
+        return ExitCode.GATE_REFUSED
+    if benchmark.without_success:
+        return mishap or ExitCode.EVIDENCE_NOT_WHOLE
+    return mishap or ExitCode.FINISHED

@@ -1,0 +1,40 @@
+"""`wf gate`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from worldforge_host.api.gating import gate_benchmark
+from worldforge_host.api.stored_runs import locate_run, opened_run
+from worldforge_host.cli import console, options
+from worldforge_host.cli.exit_codes import ExitCode
+from worldforge_host.cli.running import run_and_report
+from worldforge_host.inputs.benchmark_files import read_budget_file
+from worldforge_host.projections.benchmark import project_benchmark
+
+
+def command(
+    run: options.Run,
+    budget_file: Annotated[Path, typer.Option(metavar="FILE", help="The budget to apply.")],
+    report_format: options.Format = options.ReportFormat.MARKDOWN,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Apply a budget to a stored benchmark, and exit 1 unless it is met.
+
+    The verdicts are logged as a new run that cites the benchmark. 'latest' is the latest benchmark.
+    """
+    console.reserve_stdout()
+    budgets = read_budget_file(budget_file)
+    with opened_run(run, workspace, "benchmark") as stored:
+        benchmark = project_benchmark(stored)
+    place, _ = locate_run(run, workspace)
+    replay, mishap = run_and_report(
+        lambda invocation: gate_benchmark(benchmark, budgets, place, invocation),
+        place.root,
+        report_format,
+        write_directory=workspace is not None,
+    )
+    if replay.run.is_complete and not replay.report.passed:
+        raise typer.Exit(ExitCode.GATE_REFUSED)
+    raise typer.Exit(mishap or ExitCode.FINISHED)

@@ -1,0 +1,49 @@
+"""A progress bar for long runs, on a terminal only."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from worldforge_host.rendering.text import visible
+
+_SECONDS_BEFORE_SHOWN = 0.5
+_SECONDS_BETWEEN_DRAWINGS = 0.25
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
+    """Yield a function of a label, the steps done and the steps planned; or `None`."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    # It is drawn between calls. A thread of its own would take the GIL from those being timed.
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(file=sys.stderr),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task, due = bar.add_task(""), time.monotonic() + _SECONDS_BEFORE_SHOWN
+
+    def advance(label: str, done: int, planned: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            bar.update(task, description=visible(label), completed=done, total=planned)
+            bar.start()
+            bar.refresh()
+            due = time.monotonic() + _SECONDS_BETWEEN_DRAWINGS
+
+    try:
+        yield advance
+    finally:
+        due = float("inf")
+        bar.stop()

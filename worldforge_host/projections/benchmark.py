@@ -1,0 +1,106 @@
+"""A benchmark run as values: results, what was asked for, the gate and the provenance."""
+
+from collections import defaultdict
+from functools import cached_property
+
+import attrs
+
+from event_store import StoredRun
+from worldforge_host.model import kinds
+from worldforge_host.model.json_values import JSONDict, digest_json
+from worldforge_host.model.measurements import BenchmarkResult
+from worldforge_host.projections.blocks import blocks_of
+from worldforge_host.projections.gate import Gate, project_gate
+from worldforge_host.projections.measurements import Measurement, measure
+from worldforge_host.projections.provenance import Provenance, budget_reference
+from worldforge_host.projections.runs import RunInfo
+
+
+@attrs.frozen(slots=False)
+class Benchmark:
+    run: RunInfo
+    measurements: list[Measurement]
+    inputs: JSONDict
+    skips: list[JSONDict]
+    gate: Gate | None
+
+    @cached_property
+    def results(self) -> list[BenchmarkResult]:
+        return [each.result for each in self.measurements]
+
+    @property
+    def preset_name(self) -> str | None:
+        preset = self.run.header["preset"]
+        return str(preset["name"]) if preset else None
+
+    @property
+    def is_skipped(self) -> bool:
+        return not self.run.header["workloads"]
+
+    @property
+    def skip_reason(self) -> str:
+        return "; ".join(skip["reason"] for skip in self.skips)
+
+    @property
+    def unfinished(self) -> list[tuple[str, str]]:
+        """The providers and operations that did not get all their calls."""
+        made = {(each.provider, each.operation): each.iterations for each in self.results}
+        planned = map(tuple, self.run.header["workloads"])
+        return [each for each in planned if made.get(each, 0) < self.run.header["iterations"]]
+
+    @property
+    def without_success(self) -> list[BenchmarkResult]:
+        return [each for each in self.results if each.error_count and not each.success_count]
+
+    @cached_property
+    def run_metadata(self) -> JSONDict:
+        header = self.run.header
+        selected = defaultdict(list)
+        for provider, operation in header["workloads"]:
+            selected[provider].append(operation)
+        always = ("requested_operations", "iterations", "concurrency", "warmup")
+        if_any = ("input_file", "budget_file", "preset")
+        return {
+            "providers": list(selected),
+            "selected_operations": dict(selected),
+            "inputs": self.inputs,
+            **{name: header[name] for name in always},
+            **{name: header[name] for name in if_any if header.get(name)},
+            **({"skipped": self.skips} if self.skips else {}),
+        }
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        header = self.run.header
+        groups = [group for each in self.results for group in each.operation_metrics["events"]]
+        provenance = Provenance.of(
+            self.run,
+            suite_id="benchmark",
+            capabilities=sorted({operation for _, operation in header["workloads"]}),
+            input_digest=digest_json(self.inputs),
+            result_digest=digest_json([result.to_dict() for result in self.results]),
+            budget_file=budget_reference(header),
+            notes=self.preset_name and f"benchmark preset: {self.preset_name}",
+            **{key: header[key] for key in ("suite_version", "claim_boundary", "metric_semantics")},
+        )
+        return attrs.evolve(provenance, event_count=sum(each["request_count"] for each in groups))
+
+
+def project_benchmark(run: StoredRun) -> Benchmark:
+    info = RunInfo.of(run)
+    skips = [
+        {"provider": event.provider, "reason_code": event.phase, "reason": event.data()["reason"]}
+        for event in run.events_of(kinds.BENCHMARK_SKIPPED)
+    ]
+    has_gate = info.header["budgets"] and info.header["workloads"]
+    gate = project_gate(run, info) if has_gate else None
+    return Benchmark(info, measurements_of(run), run.document(run.start, "inputs"), skips, gate)
+
+
+def measurements_of(run: StoredRun) -> list[Measurement]:
+    header = run.start.data()
+    by_workload = defaultdict(list)
+    for block in blocks_of(run):
+        by_workload[block.workload].append(block)
+    begun = [each for each in map(tuple, header["workloads"]) if each in by_workload]
+    return [measure(run, by_workload[each], header["concurrency"]) for each in begun]

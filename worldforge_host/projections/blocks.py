@@ -1,0 +1,66 @@
+"""A benchmark's blocks, and the tallies that can be had without reading their calls."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from event_store import Row, StoredRun
+from worldforge_host.model import kinds
+
+IS_COUNTED = "json_extract(payload, '$.warmup') IS NULL"
+
+
+class Block(NamedTuple):
+    """The events after `start` and up to `last_seq`. With no `finish`, the run stopped in it."""
+
+    start: Row
+    finish: Row | None
+    last_seq: int
+
+    @property
+    def workload(self) -> tuple[str, str]:
+        return self.start.provider or "", self.start.operation or ""
+
+    @property
+    def calls(self) -> str:
+        """An SQL condition for all the block's calls."""
+        return f"seq BETWEEN {self.start.seq} AND {self.last_seq} AND kind = 'provider.call'"
+
+    @property
+    def counted_calls(self) -> str:
+        # Parsing each payload is slow, and only a block with warm-up calls needs it.
+        return f"{self.calls} AND {IS_COUNTED}" if self.start.data()["warmup"] else self.calls
+
+
+def blocks_of(run: StoredRun) -> list[Block]:
+    finishes = run.events_of(kinds.BENCHMARK_FINISHED)
+    pairs = [(start, next(finishes, None)) for start in run.events_of(kinds.BENCHMARK_STARTED)]
+    return [Block(start, finish, (finish or run.head).seq) for start, finish in pairs]
+
+
+def counted_notes(run: StoredRun, block: Block) -> Iterator[tuple[str, str, float | None]]:
+    """Yield operation, phase and duration of the notes that add to what the calls say."""
+    within = f"seq BETWEEN {block.start.seq} AND {block.last_seq} AND {IS_COUNTED}"
+    # A provider's own word that the call ended is not a second call.
+    is_no_echo = "NOT (operation = ? AND phase IN ('success', 'failure'))"
+    return run.select_of(
+        kinds.PROVIDER_NOTE,
+        "operation, phase, duration_ms",
+        f"{within} AND {is_no_echo}",
+        block.start.operation,
+    )
+
+
+def tally(run: StoredRun, blocks: list[Block]) -> Counter[str]:
+    """Count the `errors`, `retries` and provider `events` of the counted calls."""
+    counts: Counter[str] = Counter()
+    for block in blocks:
+        if block.finish:
+            calls, errors = map(block.finish.data().get, ("iterations", "errors"))
+        else:
+            columns = "count(*), count(nullif(phase, 'success'))"
+            calls, errors = run.select(columns, block.counted_calls).fetchone()
+        phases = Counter(phase for _, phase, _ in counted_notes(run, block))
+        counts.update(errors=errors or 0, retries=phases["retry"], events=calls or 0)
+        counts.update(events=phases.total())
+    return counts

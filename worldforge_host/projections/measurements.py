@@ -1,0 +1,117 @@
+"""From the calls of one provider and operation to its result. Calls are read as columns."""
+
+import math
+import sys
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from event_store import StoredRun
+from worldforge_host.model.json_values import JSONDict
+from worldforge_host.model.measurements import BenchmarkResult
+from worldforge_host.projections.blocks import Block, counted_notes
+from worldforge_host.projections.latency import Floats, latency_figures
+
+_FAILURE_COLUMNS = (
+    "duration_ms, json_extract(payload, '$.error_type'), json_extract(payload, '$.message')"
+)
+
+
+class Measurement(NamedTuple):
+    """`series` holds each counted call's latency in the log's order, and NaN for a failure."""
+
+    result: BenchmarkResult
+    series: Floats
+
+
+class _EventGroup:
+    """The events that share an operation's name."""
+
+    def __init__(self) -> None:
+        self.phases: Counter[str] = Counter()
+        self.durations = array("d")
+
+    def add(self, phase: str, duration_ms: float | None) -> None:
+        self.phases[phase] += 1
+        if duration_ms is not None:
+            self.durations.append(duration_ms)
+
+    def to_dict(self) -> JSONDict:
+        count, total = len(self.durations), math.fsum(self.durations)
+        return {
+            "request_count": self.phases.total(),
+            "error_count": self.phases["failure"],
+            "retry_count": self.phases["retry"],
+            "latency": {
+                "sample_count": count,
+                "total_ms": total,
+                "average_ms": total / count if count else None,
+                "min_ms": min(self.durations, default=None),
+                "max_ms": max(self.durations, default=None),
+            },
+        }
+
+
+def measure(run: StoredRun, blocks: Sequence[Block], concurrency: int) -> Measurement:
+    """Pool the blocks of one provider and operation."""
+    provider, operation = blocks[0].workload
+    series = np.concatenate([series_of(run, block) for block in blocks])
+    latencies = series[~np.isnan(series)]
+    groups: dict[str, _EventGroup] = defaultdict(_EventGroup)
+    groups[operation].phases["success"] = len(latencies)
+    groups[operation].durations.frombytes(latencies.tobytes())
+    errors = []
+    for block in blocks:
+        for name, phase, duration_ms in counted_notes(run, block):
+            groups[name].add(phase, duration_ms)
+        if len(latencies) < len(series):
+            failed = f"{block.counted_calls} AND phase <> 'success'"
+            for duration_ms, *words in run.select(_FAILURE_COLUMNS, failed):
+                groups[operation].add("failure", duration_ms)
+                errors.append(sys.intern(": ".join(filter(None, words))))
+    total_ms = math.fsum(_wall_time_ms(run, block) for block in blocks)
+    first_phase, first_ms = run.select("phase, duration_ms", blocks[0].calls).fetchone() or (0, 0)
+    events = [
+        {"provider": provider, "operation": name, **groups[name].to_dict()}
+        for name in sorted(groups)
+    ]
+    result = BenchmarkResult(
+        provider=provider,
+        operation=operation,
+        iterations=len(series),
+        concurrency=concurrency,
+        success_count=len(latencies),
+        error_count=len(errors),
+        retry_count=sum(group.phases["retry"] for group in groups.values()),
+        total_time_ms=total_ms,
+        throughput_per_second=len(latencies) / total_ms * 1000 if total_ms else 0.0,
+        operation_metrics={"provider": provider, "operation": operation, "events": events},
+        errors=errors,
+        first_call_latency_ms=first_ms if first_phase == "success" else None,
+        **latency_figures(latencies),
+    )
+    return Measurement(result, series)
+
+
+def series_of(run: StoredRun, block: Block) -> Floats:
+    rows = run.select("iif(phase = 'success', duration_ms, -1)", block.counted_calls)
+    series = np.fromiter(chain.from_iterable(rows), np.float64)
+    series[series < 0] = np.nan
+    return series
+
+
+def _wall_time_ms(run: StoredRun, block: Block) -> float:
+    if block.finish:
+        return block.finish.duration_ms or 0.0
+    # The runner never stopped its clock, so the time is read off the first and last call.
+    first = run.select("created_at, duration_ms", block.counted_calls).fetchone()
+    if first is None:
+        return 0.0
+    (last,) = run.select("max(created_at)", block.counted_calls).fetchone()
+    between = datetime.fromisoformat(last) - datetime.fromisoformat(first[0])
+    return max(0.0, between.total_seconds() * 1000) + float(first[1] or 0)
