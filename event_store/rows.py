@@ -58,14 +58,23 @@ def _encode(value: object) -> bytes:
 
 
 @lru_cache(maxsize=256, typed=True)
-def _encode_labels(*labels: object) -> bytes:
+def encode_labels(*labels: object) -> bytes:
     return b"".join(map(_encode, labels))
 
 
 def event_hash(previous_hash: str | None, columns: Sequence[Any]) -> str:
     """Hash an event's first eleven columns onto its predecessor (`None` for a run's first)."""
-    seq, created_at, duration_ms, payload = columns[7:11]
-    labels = _encode_labels(*columns[:7])
+    return chained_hash(previous_hash, encode_labels(*columns[:7]), *columns[7:11])
+
+
+def chained_hash(
+    previous_hash: str | None,
+    labels: bytes,
+    seq: Any,
+    created_at: Any,
+    duration_ms: Any,
+    payload: Any,
+) -> str:
     is_usual = type(duration_ms) is float and type(created_at) is str is type(payload)
     if is_usual and type(seq) is int and previous_hash is not None:
         # What `_encode` gives for each value, in fewer steps: a run can have millions of these.

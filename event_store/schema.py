@@ -50,6 +50,7 @@ def format_1(db: Database) -> None:
                 CREATE TRIGGER {table}_no_{change} BEFORE {change} ON {table}
                 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END""")
     # INSERT OR REPLACE deletes rows without firing delete triggers, so inserts are guarded too.
+    # ABORT would make SQLite journal every insert, so that it could undo that one alone.
     db.execute("""
         CREATE TRIGGER events_append_only BEFORE INSERT ON events
         WHEN EXISTS (SELECT 1 FROM events WHERE rowid = NEW.rowid) OR coalesce(
@@ -57,7 +58,7 @@ def format_1(db: Database) -> None:
              WHERE run_id = NEW.run_id ORDER BY seq DESC LIMIT 1),
             NEW.seq <> 1)
         BEGIN
-            SELECT RAISE(ABORT, 'the log is append-only: an event must extend an unfinished run');
+            SELECT RAISE(ROLLBACK, 'the log is append-only: only an unfinished run can grow');
         END""")
     db.execute("""
         CREATE TRIGGER blobs_stored_once BEFORE INSERT ON blobs

@@ -1,5 +1,6 @@
 """Appending one run. Everything that passes through here is redacted, numbered and chained."""
 
+import math
 import os
 import sqlite3
 import threading
@@ -9,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -17,23 +18,38 @@ from event_store.blobs import BlobPacker, BlobRef, blob_rows
 from event_store.database import failing_as, open_for_append, write_transaction
 from event_store.errors import LogError
 from event_store.redaction import Redactor
-from event_store.rows import COLUMNS, RUN_FINISHED, RUN_STARTED, Row, event_hash
+from event_store.rows import COLUMNS, RUN_FINISHED, RUN_STARTED, Row, chained_hash, encode_labels
 
 FLUSH_INTERVAL_SECONDS = 0.05
 
-_INSERT_EVENT = f"INSERT INTO events ({COLUMNS}) VALUES ({', '.join('?' * len(Row._fields))})"
+_PLACEHOLDERS = ", ".join("?" * len(Row._fields))
+_INSERT_EVENT = f"INSERT OR ROLLBACK INTO events ({COLUMNS}) VALUES ({_PLACEHOLDERS})"
 _RUN_HEAD = "SELECT seq, hash FROM events WHERE run_id = ? ORDER BY seq DESC LIMIT 1"
 _LATEST_START = """
     SELECT run_id, hash FROM events WHERE rowid = (
         SELECT max(rowid) FROM events WHERE kind = 'run.started' AND kind <> 'provider.call')"""
 
 
-class _Batch(NamedTuple):
+class _Labels:
+    """An event's first seven columns, prepared once for all the events that share them."""
+
+    __slots__ = ("bound", "encoded", "values")
+
+    def __init__(self, *values: object) -> None:
+        self.values = values
+        self.encoded = encode_labels(*values)
+        # SQLite stores NaN as NULL, and Python binds a float much faster than None.
+        self.bound = tuple(math.nan if value is None else value for value in values)
+
+
+class _Batch:
     """What has been appended and not yet committed."""
 
-    first_seq: int
-    events: list[tuple[Any, ...]]
-    blobs: dict[str, bytes]
+    def __init__(self, first_seq: int) -> None:
+        self.first_seq = first_seq
+        self.events: list[tuple[_Labels, str, float | None, str]] = []
+        self.blobs: dict[str, bytes] = {}
+        self.labels: dict[tuple[Any, ...], _Labels] = {}
 
 
 class RunWriter:
@@ -54,7 +70,7 @@ class RunWriter:
         self._path = path
         self._on_commit = on_commit
         self._packer = BlobPacker(redactor)
-        self._batch = _Batch(1, [], {})
+        self._batch = _Batch(1)
         self._flush_due = 0.0
         self._failure: LogError | None = None
         self._lock = threading.RLock()
@@ -82,8 +98,8 @@ class RunWriter:
             before = self._connection.execute(_LATEST_START).fetchone()
             cited = {"run_id": before[0], "hash": before[1]} if before else None
             text = self._encode(payload, blobs, previous_run=cited)
-            labels = (self.run_id, RUN_STARTED, None, operation, None, None, None)
-            self._batch.events.append((*labels, 1, _now(), None, text))
+            labels = _Labels(self.run_id, RUN_STARTED, None, operation, None, None, None)
+            self._batch.events.append((labels, _now(), None, text))
             rows = self._insert_batch()
         self._committed(rows)
 
@@ -101,23 +117,15 @@ class RunWriter:
         blobs: Mapping[str, BlobRef] | None = None,
     ) -> None:
         """Add an event, and commit if the last commit is `FLUSH_INTERVAL_SECONDS` old."""
-        clean = self.redactor.text
+        given = (kind, provider, operation, scenario, episode, phase)
+        # SQLite reads -0.0 back as 0.0, and an integer here as a real.
+        duration_ms = None if duration_ms is None else duration_ms + 0.0
         with self._lock:
             batch = self._batch
-            batch.events.append((
-                self.run_id,
-                kind,
-                provider and clean(provider),
-                operation and clean(operation),
-                scenario and clean(scenario),
-                episode,
-                phase and clean(phase),
-                batch.first_seq + len(batch.events),
-                _now(),
-                # SQLite reads -0.0 back as 0.0, and an integer here as a real.
-                None if duration_ms is None else duration_ms + 0.0,
-                self._encode(payload, blobs),
-            ))  # fmt: skip
+            if (labels := batch.labels.get(given)) is None:
+                cleaned = self.redactor.value(list(given[1:]))
+                labels = batch.labels[given] = _Labels(self.run_id, kind, *cleaned)
+            batch.events.append((labels, _now(), duration_ms, self._encode(payload, blobs)))
             if time.monotonic() >= self._flush_due:
                 self.flush()
 
@@ -160,11 +168,13 @@ class RunWriter:
     def _encode(
         self, payload: Mapping[str, Any] | None, blobs: Mapping[str, BlobRef] | None, **own: object
     ) -> str:
-        document = {**self.redactor.value(payload), **own} if payload else own
+        document: dict[str, Any] = {**self.redactor.value(payload), **own} if payload else own
         if blobs:
-            document["blobs"] = {name: blob.digest for name, blob in blobs.items()}
-            if redacted := [name for name, blob in blobs.items() if blob.redacted]:
-                document["redacted"] = redacted
+            digests = document["blobs"] = {}
+            for name, (digest, is_redacted) in blobs.items():
+                digests[name] = digest
+                if is_redacted:
+                    document.setdefault("redacted", []).append(name)
         return orjson.dumps(document).decode()
 
     def _insert_batch(self) -> list[tuple[Any, ...]]:
@@ -173,9 +183,10 @@ class RunWriter:
         batch = self._batch
         head_seq, head = self._connection.execute(_RUN_HEAD, (self.run_id,)).fetchone() or (0, None)
         rows = []
-        for event in batch.events[head_seq + 1 - batch.first_seq :]:
-            head = event_hash(head, event)
-            rows.append((*event, head))
+        pending = batch.events[head_seq + 1 - batch.first_seq :]
+        for seq, (labels, stamp, duration_ms, payload) in enumerate(pending, head_seq + 1):
+            head = chained_hash(head, labels.encoded, seq, stamp, duration_ms, payload)
+            rows.append((*labels.bound, seq, stamp, duration_ms, payload, head))
         self._connection.executemany(
             "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?)", blob_rows(batch.blobs)
         )
@@ -183,9 +194,13 @@ class RunWriter:
         return rows
 
     def _committed(self, rows: list[tuple[Any, ...]]) -> None:
-        self._batch = _Batch(self._batch.first_seq + len(self._batch.events), [], {})
+        batch = self._batch
+        self._batch = _Batch(batch.first_seq + len(batch.events))
         if self._on_commit:
-            self._on_commit([Row(*row) for row in rows])
+            labels = [batch.events[row[7] - batch.first_seq][0].values for row in rows]
+            self._on_commit(
+                [Row._make(each + row[7:]) for each, row in zip(labels, rows, strict=True)]
+            )
         self._flush_due = time.monotonic() + FLUSH_INTERVAL_SECONDS
 
 

@@ -204,7 +204,7 @@ HOOKS = """
 
     @hookimpl
     def register_providers(register):
-        register("hooked", "worldforge_builtin:MockProvider")
+        register("hooked", "worldforge_builtin.mock:MockProvider")
 
     @hookimpl
     def register_suites(register):

@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
+from operator import countOf
 from typing import Annotated, Any, NoReturn, TypeVar, get_args, get_origin
 
 import attrs
@@ -76,9 +77,9 @@ def any_text(value: Any, name: str) -> str:
 
 
 def text(value: Any, name: str) -> str:
-    if not isinstance(value, str) or not value.strip():
-        refuse(name, "text that is not blank", value)
-    return value.strip()
+    if isinstance(value, str) and (trimmed := value.strip()):
+        return trimmed
+    refuse(name, "text that is not blank", value)
 
 
 def mapping(value: Any, name: str) -> Mapping[str, Any]:
@@ -120,11 +121,12 @@ def names(value: Any, name: str) -> list[str]:
 
 def numbers(value: Any, name: str) -> list[float]:
     """Check a non-empty list, or one-dimensional array, of finite numbers."""
-    if hasattr(value, "tolist"):
+    if type(value) is not list and hasattr(value, "tolist"):
         value = value.tolist()
     # Embeddings are long: a sum is finite only if every term is, and takes no Python loop.
-    if type(value) is list and set(map(type, value)) == {float} and math.isfinite(sum(value)):
-        return value.copy()
+    are_floats = type(value) is list and countOf(map(type, value), float) == len(value) > 0
+    if are_floats and math.isfinite(sum(value)):
+        return list(value)
     return list_of(number, may_be_empty=False)(value, name)
 
 

@@ -7,7 +7,11 @@ from typing import NamedTuple
 from event_store import Row, StoredRun
 from worldforge_host.model import kinds
 
-IS_COUNTED = "json_extract(payload, '$.warmup') IS NULL"
+_IS_COUNTED = "json_extract(payload, '$.warmup') IS NULL"
+# Ctrl-C fails the call that it lands in, which is no fault of the provider's.
+_IS_NOT_INTERRUPTED = (
+    "(phase = 'success' OR json_extract(payload, '$.error_type') <> 'KeyboardInterrupt')"
+)
 
 
 class Block(NamedTuple):
@@ -28,8 +32,13 @@ class Block(NamedTuple):
 
     @property
     def counted_calls(self) -> str:
-        # Parsing each payload is slow, and only a block with warm-up calls needs it.
-        return f"{self.calls} AND {IS_COUNTED}" if self.start.data()["warmup"] else self.calls
+        # Parsing each payload is slow, so each condition is added only where it can matter.
+        conditions = [self.calls]
+        if self.start.data()["warmup"]:
+            conditions.append(_IS_COUNTED)
+        if self.finish is None:
+            conditions.append(_IS_NOT_INTERRUPTED)
+        return " AND ".join(conditions)
 
 
 def blocks_of(run: StoredRun) -> list[Block]:
@@ -40,7 +49,7 @@ def blocks_of(run: StoredRun) -> list[Block]:
 
 def counted_notes(run: StoredRun, block: Block) -> Iterator[tuple[str, str, float | None]]:
     """Yield operation, phase and duration of the notes that add to what the calls say."""
-    within = f"seq BETWEEN {block.start.seq} AND {block.last_seq} AND {IS_COUNTED}"
+    within = f"seq BETWEEN {block.start.seq} AND {block.last_seq} AND {_IS_COUNTED}"
     # A provider's own word that the call ended is not a second call.
     is_no_echo = "NOT (operation = ? AND phase IN ('success', 'failure'))"
     return run.select_of(

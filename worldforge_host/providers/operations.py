@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import attrs
@@ -37,7 +38,7 @@ class Request(Generic[R]):
     def __init__(self, operation: str, result_type: type[R], arguments: JSONDict) -> None:
         self.operation = operation
         self._result_type: type[R] = result_type
-        self._result_fields = tuple(attrs.fields_dict(result_type))
+        self._fields_of = attrgetter(*attrs.fields_dict(result_type))
         self._copy_arguments = _copier(arguments)
         self._stored: tuple[RunWriter, BlobRef] | None = None
 
@@ -59,7 +60,7 @@ class Request(Generic[R]):
         if not isinstance(returned, self._result_type):
             expected = self._result_type.__name__
             raise WorldForgeError(f"expected {expected}, got {type_name(returned)}")
-        result = self._result_type(*[getattr(returned, name) for name in self._result_fields])
+        result = self._result_type(*self._fields_of(returned))
         if isinstance(result, PredictionPayload):
             result.state.pop("history", None)
             check_state(result.state, "state")
