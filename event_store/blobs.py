@@ -5,6 +5,7 @@ What JSON cannot hold is written as a one-key marker object (`$bytes`, `$array`,
 """
 
 import math
+import re
 import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping
@@ -25,6 +26,10 @@ _ONLY_PLAIN_JSON = (
     | orjson.OPT_PASSTHROUGH_SUBCLASS
 )
 
+_PART = re.compile(
+    rb'\{"\$(?:bytes":|(?P<array>array)":\{[^{}]*"data":)"(?P<digest>sha256:[0-9a-f]{64})"\}'
+)
+
 BlobRow = tuple[str, int, str, bytes]
 
 
@@ -35,6 +40,12 @@ class BlobRef(NamedTuple):
 
 class DamagedBlobError(Exception):
     """A blob is missing or does not match its digest."""
+
+    def __init__(self, digest: str, *, is_missing: bool) -> None:
+        fault = "is missing" if is_missing else "does not match its digest"
+        super().__init__(f"blob {digest} {fault}")
+        self.digest = digest
+        self.is_missing = is_missing
 
 
 def digest_of(content: bytes) -> str:
@@ -156,13 +167,19 @@ def read_blob(connection: sqlite3.Connection, digest: str) -> bytes:
         "SELECT size, compression, CAST(data AS BLOB) FROM blobs WHERE digest = ?", (digest,)
     ).fetchone()
     if row is None:
-        raise DamagedBlobError(f"blob {digest} is missing")
+        raise DamagedBlobError(digest, is_missing=True)
     size, compression, data = row
     with suppress(zlib.error):
         content: bytes = zlib.decompress(data) if compression == "zlib" else data
         if len(content) == size and digest_of(content) == digest:
             return content
-    raise DamagedBlobError(f"blob {digest} does not match its digest")
+    raise DamagedBlobError(digest, is_missing=False)
+
+
+def parts_of(document: bytes) -> Iterator[tuple[str, bool]]:
+    """Yield the digest of each blob that a document refers to, and whether it is an array."""
+    for marker in _PART.finditer(document):
+        yield marker["digest"].decode(), marker["array"] is not None
 
 
 def read_document(connection: sqlite3.Connection, digest: str) -> Any:

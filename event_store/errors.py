@@ -24,3 +24,7 @@ class BrokenChainError(LogError):
 
     def __str__(self) -> str:
         return f"run {self.run_id} is broken at event {self.seq}: {self.reason}"
+
+
+class OmittedBlobError(LogError):
+    """A run was copied here without one of its blobs."""

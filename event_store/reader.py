@@ -3,15 +3,26 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from event_store.blobs import DamagedBlobError, read_document
+import orjson
+
+from event_store.blobs import DamagedBlobError, read_blob, read_document
 from event_store.database import failing_as, open_for_reading
-from event_store.errors import BrokenChainError, LogError, UnknownRunError
-from event_store.rows import COLUMNS, RUN_FINISHED, Row, event_hash
+from event_store.errors import BrokenChainError, LogError, OmittedBlobError, UnknownRunError
+from event_store.rows import (
+    COLUMNS,
+    RUN_COPIED,
+    RUN_FINISHED,
+    RUN_STARTED,
+    Row,
+    checked_chain,
+    event_hash,
+)
 
 # SQLite uses a partial index only for a query that repeats the index's own condition.
 _BY_KIND = "events INDEXED BY events_by_kind WHERE kind <> 'provider.call' AND kind = ?"
@@ -64,31 +75,51 @@ class StoredRun:
     def document(self, event: Row, name: str) -> Any:
         """Return the blob that `event` refers to as `name`, or `None` if it has none."""
         digest = event.data().get("blobs", {}).get(name)
-        try:
+        with self._reading_for(event):
             return digest and read_document(self._connection, digest)
-        except DamagedBlobError as damage:
-            raise BrokenChainError(self.run_id, event.seq, str(damage)) from None
+
+    def blob(self, event: Row, digest: str) -> bytes:
+        """Return the bytes of a blob that `event` needs."""
+        with self._reading_for(event):
+            return read_blob(self._connection, digest)
+
+    @cached_property
+    def copy_note(self) -> dict[str, Any] | None:
+        """The payload of the `run.copied` event, if the run came from another log."""
+        query = f"SELECT payload FROM {_BY_KIND} AND json_extract(payload, '$.run_id') = ?"
+        notes = self._connection.execute(query, (RUN_COPIED, self.run_id))
+        parsed = (orjson.loads(payload) for (payload,) in notes)
+        return next((note for note in parsed if note["log_head"] == self.head.hash), None)
 
     def check_chain(self) -> None:
         """Recompute every hash. Raise `BrokenChainError` at the first event that fails."""
-        previous, expected_seq = None, 1
+        seq = 0
         try:
-            for columns in self.select(COLUMNS):
-                if columns[7] != expected_seq:
-                    raise BrokenChainError(self.run_id, expected_seq, "the event is missing")
-                previous = event_hash(previous, columns)
-                if previous != columns[11]:
-                    reason = f"the {columns[1]} event does not match its hash"
-                    raise BrokenChainError(self.run_id, expected_seq, reason)
-                expected_seq += 1
+            for columns in checked_chain(self.run_id, self.select(COLUMNS)):
+                seq = columns[7]
         except sqlite3.DatabaseError as error:
             reason = f"the event cannot be read ({error})"
-            raise BrokenChainError(self.run_id, expected_seq, reason) from error
+            raise BrokenChainError(self.run_id, seq + 1, reason) from error
 
     def check_start(self) -> None:
         """Check the first event alone, for those who only need to know what the run is."""
         if self.start.seq != 1 or event_hash(None, self.start) != self.start.hash:
             self.check_chain()
+
+    @cached_property
+    def _omitted_blobs(self) -> frozenset[str]:
+        return frozenset(self.copy_note["omitted_blobs"] if self.copy_note else ())
+
+    @contextmanager
+    def _reading_for(self, event: Row) -> Iterator[None]:
+        try:
+            yield
+        except DamagedBlobError as damage:
+            if damage.is_missing and damage.digest in self._omitted_blobs:
+                raise OmittedBlobError(
+                    f"run {self.run_id} came in a bundle that left out the blob {damage.digest}"
+                ) from None
+            raise BrokenChainError(self.run_id, event.seq, str(damage)) from None
 
     def _end(self, direction: str) -> Row:
         query = f"SELECT {COLUMNS} FROM events WHERE run_id = ? ORDER BY seq {direction} LIMIT 1"
@@ -126,6 +157,25 @@ class LogReader:
 
     def run(self, run_id: str) -> StoredRun:
         return StoredRun(self._connection, self.path.absolute(), run_id)
+
+    def has_run(self, run_id: str) -> bool:
+        query = "SELECT 1 FROM events WHERE run_id = ? LIMIT 1"
+        return self._connection.execute(query, (run_id,)).fetchone() is not None
+
+    def runs_with(self, json_path: str, value: str) -> list[str]:
+        """Return the ids of the runs whose first payload has a value at a path such as `$.a.b`."""
+        query = f"SELECT run_id FROM {_BY_KIND} AND json_extract(payload, ?) = ?"
+        found = self._connection.execute(query, (RUN_STARTED, json_path, value))
+        return [run_id for (run_id,) in found]
+
+    def query(self, sql: str) -> sqlite3.Cursor:
+        """Run somebody's own statement, which can write neither to the log nor to any file."""
+        # A read-only connection would still let ATTACH and VACUUM INTO create files.
+        self._connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        self._connection.execute("PRAGMA query_only = ON")
+        # Python sees Ctrl-C only while Python runs.
+        self._connection.set_progress_handler(lambda: None, 100_000)
+        return self._connection.execute(sql)
 
     def backup(self, target: Path) -> None:
         """Write this snapshot as one self-contained file. An existing file is never replaced."""

@@ -1,15 +1,18 @@
 """One stored event, and the frozen encoding that its hash is taken over."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 import orjson
 
+from event_store.errors import BrokenChainError
+
 RUN_STARTED = "run.started"
 RUN_FINISHED = "run.finished"
+RUN_COPIED = "run.copied"
 
 
 class Row(NamedTuple):
@@ -91,3 +94,15 @@ def chained_hash(
         return sha256(b"".join(parts)).hexdigest()
     rest = map(_encode, (seq, created_at, duration_ms, payload))
     return sha256(b"".join((_encode(previous_hash), labels, *rest))).hexdigest()
+
+
+def checked_chain(run_id: str, rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+    """Pass a run's rows on, and raise `BrokenChainError` at the first that does not belong."""
+    previous = None
+    for seq, columns in enumerate(rows, 1):
+        if columns[7] != seq or columns[0] != run_id:
+            raise BrokenChainError(run_id, seq, "the event is missing")
+        previous = event_hash(previous, columns)
+        if previous != columns[11]:
+            raise BrokenChainError(run_id, seq, f"the {columns[1]} event does not match its hash")
+        yield columns

@@ -8,12 +8,19 @@ import sqlite3
 
 from sqlite_utils import Database, Migrations
 
+from event_store.views import VIEWS
+
 migrations = Migrations("event_store")
 
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Apply the pending steps inside the caller's write transaction."""
-    migrations.apply(Database(connection, execute_plugins=False))
+    db = Database(connection, execute_plugins=False)
+    migrations.apply(db)
+    # Views hold no data, so each migration ends with the current ones.
+    for name, query in VIEWS.items():
+        db.execute(f"DROP VIEW IF EXISTS {name}")
+        db.execute(f"CREATE VIEW {name} AS {query}")
 
 
 @migrations()

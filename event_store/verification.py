@@ -1,9 +1,13 @@
 """The full check of a run: its chain, every blob it refers to, and the run it says came before."""
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from event_store.errors import BrokenChainError, UnknownRunError
+from event_store.blobs import parts_of
+from event_store.errors import BrokenChainError, OmittedBlobError, UnknownRunError
 from event_store.reader import LogReader, StoredRun
+from event_store.rows import Row
 
 
 class RunCheck(NamedTuple):
@@ -11,7 +15,16 @@ class RunCheck(NamedTuple):
 
     event_count: int
     blob_count: int
+    omitted_blob_count: int
     head: str
+
+
+class Blob(NamedTuple):
+    """`content` is `None` if the run was copied here without it."""
+
+    digest: str
+    content: bytes | None
+    is_array: bool = False
 
 
 def verify_run(log: LogReader, run_id: str) -> RunCheck:
@@ -21,20 +34,35 @@ def verify_run(log: LogReader, run_id: str) -> RunCheck:
         run.check_chain()
     except BrokenChainError as broken:
         # A damaged blob of an earlier event is the first fault.
-        _check_blobs(run, before_seq=broken.seq)
+        for _ in blobs_of(run, last_seq=broken.seq - 1):
+            pass
         raise
     _check_predecessor(log, run)
-    return RunCheck(run.head.seq, _check_blobs(run, before_seq=run.head.seq + 1), run.head.hash)
+    omitted = Counter(blob.content is None for blob in blobs_of(run))
+    return RunCheck(run.head.seq, omitted[False], omitted[True], run.head.hash)
 
 
-def _check_blobs(run: StoredRun, before_seq: int) -> int:
-    checked: set[str] = set()
-    for event in run.events("seq < ?", before_seq):
-        for name, digest in event.data().get("blobs", {}).items():
-            if digest not in checked:
-                run.document(event, name)
-                checked.add(digest)
-    return len(checked)
+def blobs_of(run: StoredRun, last_seq: int | None = None) -> Iterator[Blob]:
+    """Yield each document that a run refers to and each of their parts, once, checked."""
+    documents: set[str] = set()
+    parts: set[str] = set()
+    for event in run.events("seq <= ?", run.head.seq if last_seq is None else last_seq):
+        for digest in event.data().get("blobs", {}).values():
+            if digest in documents:
+                continue
+            documents.add(digest)
+            yield (document := Blob(digest, _content(run, event, digest)))
+            for part, is_array in parts_of(document.content or b""):
+                if part not in parts:
+                    parts.add(part)
+                    yield Blob(part, _content(run, event, part), is_array)
+
+
+def _content(run: StoredRun, event: Row, digest: str) -> bytes | None:
+    try:
+        return run.blob(event, digest)
+    except OmittedBlobError:
+        return None
 
 
 def _check_predecessor(log: LogReader, run: StoredRun) -> None:
@@ -47,4 +75,5 @@ def _check_predecessor(log: LogReader, run: StoredRun) -> None:
         fate = "was rewritten"
     except UnknownRunError:
         fate = "was removed"
-    raise BrokenChainError(run.run_id, 1, f"the run before it, {cited['run_id']}, {fate}")
+    if run.copy_note is None:  # The predecessor of a copied run is in the log that it came from.
+        raise BrokenChainError(run.run_id, 1, f"the run before it, {cited['run_id']}, {fate}")

@@ -23,7 +23,8 @@ from event_store.rows import COLUMNS, RUN_FINISHED, RUN_STARTED, Row, chained_ha
 FLUSH_INTERVAL_SECONDS = 0.05
 
 _PLACEHOLDERS = ", ".join("?" * len(Row._fields))
-_INSERT_EVENT = f"INSERT OR ROLLBACK INTO events ({COLUMNS}) VALUES ({_PLACEHOLDERS})"
+INSERT_BLOB = "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?)"
+INSERT_EVENT = f"INSERT OR ROLLBACK INTO events ({COLUMNS}) VALUES ({_PLACEHOLDERS})"
 _RUN_HEAD = "SELECT seq, hash FROM events WHERE run_id = ? ORDER BY seq DESC LIMIT 1"
 _LATEST_START = """
     SELECT run_id, hash FROM events WHERE rowid = (
@@ -64,8 +65,15 @@ class RunWriter:
         path: Path,
         redactor: Redactor,
         on_commit: Callable[[list[Row]], None] | None = None,
+        *,
+        as_of: tuple[str, datetime] | None = None,
     ) -> None:
+        """`as_of` gives the id and the time of a run that took place earlier, outside any log."""
         self.run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{os.urandom(4).hex()}"
+        self._now = _now
+        if as_of:
+            self.run_id, moment = as_of
+            self._now = lambda: f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
         self.redactor = redactor
         self._path = path
         self._on_commit = on_commit
@@ -99,7 +107,7 @@ class RunWriter:
             cited = {"run_id": before[0], "hash": before[1]} if before else None
             text = self._encode(payload, blobs, previous_run=cited)
             labels = _Labels(self.run_id, RUN_STARTED, None, operation, None, None, None)
-            self._batch.events.append((labels, _now(), None, text))
+            self._batch.events.append((labels, self._now(), None, text))
             rows = self._insert_batch()
         self._committed(rows)
 
@@ -125,7 +133,7 @@ class RunWriter:
             if (labels := batch.labels.get(given)) is None:
                 cleaned = self.redactor.value(list(given[1:]))
                 labels = batch.labels[given] = _Labels(self.run_id, kind, *cleaned)
-            batch.events.append((labels, _now(), duration_ms, self._encode(payload, blobs)))
+            batch.events.append((labels, self._now(), duration_ms, self._encode(payload, blobs)))
             if time.monotonic() >= self._flush_due:
                 self.flush()
 
@@ -187,10 +195,8 @@ class RunWriter:
         for seq, (labels, stamp, duration_ms, payload) in enumerate(pending, head_seq + 1):
             head = chained_hash(head, labels.encoded, seq, stamp, duration_ms, payload)
             rows.append((*labels.bound, seq, stamp, duration_ms, payload, head))
-        self._connection.executemany(
-            "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?)", blob_rows(batch.blobs)
-        )
-        self._connection.executemany(_INSERT_EVENT, rows)
+        self._connection.executemany(INSERT_BLOB, blob_rows(batch.blobs))
+        self._connection.executemany(INSERT_EVENT, rows)
         return rows
 
     def _committed(self, rows: list[tuple[Any, ...]]) -> None:

@@ -91,14 +91,15 @@ class BenchmarkReport:
 
 class BenchmarkReplay(Replay):
     report: BenchmarkReport
+    subject: Benchmark
 
     def __init__(self, stored: StoredRun) -> None:
         super().__init__(stored)
-        self.benchmark = project_benchmark(stored)
-        self.report = BenchmarkReport(self.benchmark, Workspace(stored.log_path.parent))
+        self.subject = project_benchmark(stored)
+        self.report = BenchmarkReport(self.subject, Workspace(stored.log_path.parent))
 
     def printed(self, report_format: str) -> str:
-        return rendering.as_printed(self.benchmark, report_format) or super().printed(report_format)
+        return rendering.as_printed(self.subject, report_format) or super().printed(report_format)
 
     def artifacts(self) -> dict[str, str]:
         artifacts = super().artifacts()
@@ -111,6 +112,6 @@ class BenchmarkReplay(Replay):
         return artifacts
 
     def keep_in(self, workspace: Workspace) -> None:
-        if not self.benchmark.is_skipped:
+        if not self.subject.is_skipped:
             path = workspace.benchmark_report(self.run.run_id)
             write_atomically(path, f"{self.report.to_json()}\n")

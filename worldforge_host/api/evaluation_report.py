@@ -123,8 +123,9 @@ class EvaluationReport:
 
 class EvaluationReplay(Replay):
     report: EvaluationReport
+    subject: Evaluation
 
     def __init__(self, stored: StoredRun) -> None:
         super().__init__(stored)
-        self.evaluation = project_evaluation(stored)
-        self.report = EvaluationReport(self.evaluation)
+        self.subject = project_evaluation(stored)
+        self.report = EvaluationReport(self.subject)

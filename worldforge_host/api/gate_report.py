@@ -73,4 +73,5 @@ class GateReplay(Replay):
 
     def __init__(self, stored: StoredRun) -> None:
         super().__init__(stored)
-        self.report = BenchmarkGateReport(project_gate(stored, self.run), gate_provenance(self.run))
+        self.subject = project_gate(stored, self.run)
+        self.report = BenchmarkGateReport(self.subject, gate_provenance(self.run))

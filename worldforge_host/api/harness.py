@@ -8,7 +8,7 @@ from worldforge_host.api.benchmark_report import BenchmarkReplay, BenchmarkRepor
 from worldforge_host.api.stored_runs import opened_run
 from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.runner import run_benchmark_plan
-from worldforge_host.benchmark.verdicts import append_checks
+from worldforge_host.benchmark.verdicts import append_checks, append_paired_verdict
 from worldforge_host.model import checks
 from worldforge_host.model.benchmark_inputs import BenchmarkInputs
 from worldforge_host.model.budgets import check_budgets
@@ -16,6 +16,7 @@ from worldforge_host.model.json_values import JSONDict
 from worldforge_host.model.profiles import OPERATIONS
 from worldforge_host.model.workspace import Workspace
 from worldforge_host.projections.benchmark import measurements_of
+from worldforge_host.projections.paired import judge_pairs
 from worldforge_host.worlds.forge import WorldForge, machinery_of
 
 
@@ -70,10 +71,13 @@ def run_and_judge(forge: WorldForge, plan: BenchmarkPlan) -> str:
     """Run a plan and return the run's id. The verdicts rest on the figures that a replay gives."""
 
     def conclude(writer: RunWriter) -> None:
-        if plan.budget_file is None:
-            return
         with LogReader(Workspace(forge.workspace).log) as log:
-            results = [each.result for each in measurements_of(log.run(writer.run_id))]
-        append_checks(writer, check_budgets(plan.budget_file.value, results))
+            run = log.run(writer.run_id)
+            verdicts = list(judge_pairs(run)) if plan.pairing else []
+            results = [each.result for each in measurements_of(run)] if plan.budget_file else []
+        for verdict in verdicts:
+            append_paired_verdict(writer, verdict._asdict())
+        if plan.budget_file:
+            append_checks(writer, check_budgets(plan.budget_file.value, results))
 
     return run_benchmark_plan(forge, plan, conclude)

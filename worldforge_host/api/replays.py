@@ -21,12 +21,17 @@ _REPLAY_OF_KIND = {
     "evaluation": "evaluation_report:EvaluationReplay",
     "benchmark": "benchmark_report:BenchmarkReplay",
     "gate": "gate_report:GateReplay",
+    "demo_showcase": "demo_report:DemoReplay",
 }
+
+
+def has_report(stored: StoredRun) -> bool:
+    return stored.start.operation in _REPLAY_OF_KIND
 
 
 def replay_of(stored: StoredRun) -> Replay:
     kind = stored.start.operation or ""
-    if kind not in _REPLAY_OF_KIND:
+    if not has_report(stored):
         raise WorldForgeError(f"run {stored.run_id} has no report: its kind is {kind!r}")
     replayed: Replay = resolve_name(f"{__package__}.{_REPLAY_OF_KIND[kind]}")(stored)
     return replayed

@@ -20,6 +20,8 @@ class Replay:
     """All that one run gives, from one reading of the log. Each kind of run has a subclass."""
 
     report: Any
+    # The projection that the report renders.
+    subject: Any
 
     def __init__(self, stored: StoredRun) -> None:
         self.run = RunInfo.of(stored)

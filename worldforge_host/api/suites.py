@@ -155,7 +155,7 @@ class EvaluationSuite:
         forge = forge or (forge_of(world) if world else WorldForge())
         with opened_run(run_evaluation(forge, plan), forge.workspace) as stored:
             replayed = EvaluationReplay(stored)
-        for cell in replayed.evaluation.in_state("error"):
+        for cell in replayed.subject.in_state("error"):
             if cell.error_source == "outcome" and cell.result and cell.result.error:
                 raise InvalidOutcomeError(
                     f"scenario {cell.scenario!r}: {cell.result.error.partition(': ')[2]} "

@@ -26,6 +26,13 @@ class Skip(NamedTuple):
     reason: str
 
 
+class Pairing(NamedTuple):
+    """Each of two providers makes its calls in `pairs` blocks, in an order that `seed` sets."""
+
+    pairs: int
+    seed: int
+
+
 def _operations(value: Any, name: str) -> list[str]:
     return list(dict.fromkeys(list_of(operation_name)(value, "operations")))
 
@@ -58,6 +65,7 @@ class BenchmarkPlan:
     input_file: SourceFile[BenchmarkInputs] | None = None
     budget_file: SourceFile[list[BenchmarkBudget]] | None = None
     preset: BenchmarkPreset | None = None
+    pairing: Pairing | None = None
     skips: Sequence[Skip] = ()
     invocation: Invocation = attrs.Factory(Invocation)
     on_sample: Callable[[JSONDict], object] | None = None

@@ -1,4 +1,4 @@
-"""Appending a gate's verdicts: to the run that they judge, or as a later run that cites it."""
+"""Appending verdicts: to the run that they judge, or as a later run that cites it."""
 
 from collections.abc import Iterable, Sequence
 
@@ -16,6 +16,12 @@ def append_checks(writer: RunWriter, checks: Iterable[BudgetCheck]) -> None:
         labels = {name: payload.pop(name) for name in ("provider", "operation")}
         phase = "passed" if payload.pop("passed") else "failed"
         writer.append(kinds.BUDGET_VERDICT, payload, phase=phase, **labels)
+
+
+def append_paired_verdict(writer: RunWriter, verdict: JSONDict) -> None:
+    payload = dict(verdict)
+    labels = {name: payload.pop(name) for name in ("provider", "operation")}
+    writer.append(kinds.PAIRED_VERDICT, payload, phase=payload.pop("status"), **labels)
 
 
 def run_gate(

@@ -10,17 +10,20 @@ import typer
 from worldforge_host.api import presets
 from worldforge_host.api.benchmark_report import BenchmarkReplay
 from worldforge_host.api.harness import run_and_judge
-from worldforge_host.benchmark.plan import BenchmarkPlan
+from worldforge_host.benchmark.plan import BenchmarkPlan, Pairing
 from worldforge_host.benchmark.presets import load_preset, plan_of
 from worldforge_host.cli import console, options
 from worldforge_host.cli.exit_codes import ExitCode
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.discovery.selection import Selection, assign_options
 from worldforge_host.inputs.benchmark_files import read_budget_file, read_inputs_file
+from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.projections.benchmark import Benchmark
 from worldforge_host.providers.roster import Roster
 from worldforge_host.rendering.presets import preset_list, preset_page
 from worldforge_host.worlds.forge import WorldForge, machinery_of
+
+_PAIRS = 30
 
 
 def _count(flag: str, meaning: str, least: int = 1) -> Any:
@@ -37,7 +40,8 @@ def command(
         ),
     ] = None,
     iterations: Annotated[
-        int | None, _count("--iterations", "Calls for each provider and operation. Default: 5.")
+        int | None,
+        _count("--iterations", "Calls for each provider and operation. Default: 5; paired, 150."),
     ] = None,
     concurrency: Annotated[
         int | None, _count("--concurrency", "Threads that share those calls. Default: 1.")
@@ -54,6 +58,17 @@ def command(
     ] = None,
     list_presets: Annotated[bool, typer.Option("--list-presets", help="List them.")] = False,
     show_preset: Annotated[str | None, typer.Option(metavar="NAME", help="Describe one.")] = None,
+    paired: Annotated[
+        bool,
+        typer.Option("--paired", help="Hold the second provider against the first, taking turns."),
+    ] = False,
+    pairs: Annotated[
+        int | None, _count("--pairs", "The turns that each gets when paired. Default: 30.")
+    ] = None,
+    seed: Annotated[int | None, _count("--seed", "Sets the order of turns. Default: 0.", 0)] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit 1 if the paired candidate regressed.")
+    ] = False,
     settings: options.Options = None,
     timeout: options.Timeout = None,
     report_format: options.Format = options.ReportFormat.MARKDOWN,
@@ -73,6 +88,9 @@ def command(
     if show_preset is not None:
         details = presets.preset_details(load_preset(roster.catalog, show_preset), roster)
         return console.result(preset_page(details, report_format))
+    if not paired and (check or pairs or seed is not None):
+        raise WorldForgeError("--check, --pairs and --seed go with --paired")
+    pairing = Pairing(pairs or _PAIRS, seed or 0) if paired else None
     if preset is not None:
         overridden: dict[str, object] = {
             "--provider": providers,
@@ -88,20 +106,20 @@ def command(
             input_file=read_inputs_file(input_file) if input_file else None,
             budget_file=read_budget_file(budget_file) if budget_file else None,
             operations=operation or [],
-            iterations=iterations or 5,
+            iterations=iterations or (5 * pairing.pairs if pairing else 5),
             concurrency=concurrency or 1,
             providers=_selected(roster, providers or ["mock"], settings or []),
         )
     replay, mishap = run_and_report(
         lambda invocation: run_and_judge(
-            forge, attrs.evolve(plan, warmup=warmup, invocation=invocation)
+            forge, attrs.evolve(plan, warmup=warmup, pairing=pairing, invocation=invocation)
         ),
         forge.workspace,
         report_format,
         write_directory=workspace is not None,
     )
     assert isinstance(replay, BenchmarkReplay)
-    raise typer.Exit(_conclude(replay.benchmark, mishap))
+    raise typer.Exit(_conclude(replay.subject, mishap, check=check))
 
 
 def _selected(roster: Roster, providers: list[str], settings: list[str]) -> list[str]:
@@ -120,12 +138,15 @@ def _preset_plan(
     return plan_of(preset, roster, assign_options(list(map(Selection, preset.providers)), settings))
 
 
-def _conclude(benchmark: Benchmark, mishap: ExitCode | None) -> ExitCode:
+def _conclude(benchmark: Benchmark, mishap: ExitCode | None, *, check: bool) -> ExitCode:
     for skip in benchmark.skips:
         console.say(f"skipped: {skip['reason']}")
     for each in benchmark.without_success:
         console.say(f"every {each.operation} call to {each.provider!r} failed: {each.errors[0]}")
-    if benchmark.run.is_complete and benchmark.gate and benchmark.gate.failures:
+    for verdict in benchmark.paired:  # CSV has no place for them.
+        console.say(f"{verdict.operation}: {verdict.status}: {verdict.reason}")
+    is_refused = (benchmark.gate and benchmark.gate.failures) or (check and benchmark.has_regressed)
+    if benchmark.run.is_complete and is_refused:
         return ExitCode.GATE_REFUSED
     if benchmark.without_success:
         return mishap or ExitCode.EVIDENCE_NOT_WHOLE

@@ -3,8 +3,13 @@
 import logging
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
+from worldforge_host.model.errors import WorldForgeError
+from worldforge_host.model.files import write_atomically
+from worldforge_host.model.workspace import Workspace
 from worldforge_host.rendering.text import visible
 
 _results = sys.stdout
@@ -29,11 +34,29 @@ def reserve_stdout() -> None:
 
 
 def result(text: str) -> None:
+    results([text])
+
+
+def results(lines: Iterable[str], ending: str = "\n") -> None:
     """Print to a terminal in its own encoding, and to a file or pipe as the exact UTF-8 bytes."""
     encoding = _results.encoding if _results.isatty() else "utf-8"
     # A reader such as `head` may leave early. That must not change the command's exit code.
     with suppress(BrokenPipeError), open(_results.fileno(), "wb", closefd=False) as stream:
-        stream.write(f"{text}\n".encode(encoding, errors="backslashreplace"))
+        for line in lines:
+            stream.write(f"{line}{ending}".encode(encoding, errors="backslashreplace"))
+
+
+def result_to(file: Path | None, text: str) -> None:
+    """Print, or else write a file that the user named."""
+    if file is None:
+        return result(text)
+    if file.resolve().name.startswith(Workspace(Path()).log.name):
+        raise WorldForgeError(f"the output {file} would replace an event log")
+    return write_atomically(file, f"{text}\n")
+
+
+def command_line() -> list[str]:
+    return ["worldforge", *sys.argv[1:]]
 
 
 def say(message: str) -> None:

@@ -70,12 +70,12 @@ def command(
         write_directory=workspace is not None,
     )
     assert isinstance(replay, EvaluationReplay)
-    for cell in replay.evaluation.in_state("error")[:_MOST_ERRORS_SHOWN]:
+    for cell in replay.subject.in_state("error")[:_MOST_ERRORS_SHOWN]:
         assert cell.result is not None
         console.say(
             f"error in scenario {cell.scenario!r} of {cell.provider!r}: {cell.result.error}"
         )
-    raise typer.Exit(_exit_code(replay.evaluation, mishap, check=check))
+    raise typer.Exit(_exit_code(replay.subject, mishap, check=check))
 
 
 def _exit_code(evaluation: Evaluation, mishap: ExitCode | None, *, check: bool) -> ExitCode:

@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from worldforge_host.api.gating import gate_benchmark
-from worldforge_host.api.stored_runs import locate_run, opened_run
+from worldforge_host.api.stored_runs import opened_run
 from worldforge_host.cli import console, options
 from worldforge_host.cli.exit_codes import ExitCode
 from worldforge_host.cli.running import run_and_report
+from worldforge_host.evidence.importing import import_runs
+from worldforge_host.evidence.sources import RunSources
 from worldforge_host.inputs.benchmark_files import read_budget_file
 from worldforge_host.projections.benchmark import project_benchmark
 
@@ -26,9 +28,15 @@ def command(
     """
     console.reserve_stdout()
     budgets = read_budget_file(budget_file)
-    with opened_run(run, workspace, "benchmark") as stored:
+    with RunSources(workspace) as sources:
+        source = sources.find(run, "benchmark")
+        # The verdicts cite the benchmark, so both belong in one log.
+        place = source.workspace if workspace is None and source.workspace else sources.workspace
+        (arrival,) = import_runs([source.run], place, console.command_line())
+    if arrival.is_new:
+        console.say(f"imported {arrival.run_id}")
+    with opened_run(arrival.run_id, place.root) as stored:
         benchmark = project_benchmark(stored)
-    place, _ = locate_run(run, workspace)
     replay, mishap = run_and_report(
         lambda invocation: gate_benchmark(benchmark, budgets, place, invocation),
         place.root,

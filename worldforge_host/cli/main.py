@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from typing import Annotated, NoReturn
 
 import typer
@@ -19,7 +19,12 @@ from worldforge_host.model.errors import ProviderUnavailableError, WorldForgeErr
 from worldforge_host.model.version import __version__
 from worldforge_host.recording.watchdog import calls_are_hanging
 
-COMMANDS = ("eval", "benchmark", "gate", "replay", "runs", "verify", "backup", "plugins")
+COMMANDS = (
+    *("eval", "benchmark", "gate", "calibrate", "replay", "runs", "evidence"),
+    *("verify", "query", "events", "backup", "plugins", "core-performance", "demo"),
+)
+# The subcommands of a group are the modules `<group>_<name>`.
+_GROUPS = {"runs": ("Work with stored runs.", ("list", "show", "compare", "bundle", "import"))}
 
 _EXIT_CODES: dict[type[BaseException], ExitCode] = {
     BrokenChainError: ExitCode.GATE_REFUSED,
@@ -37,10 +42,8 @@ def run() -> NoReturn:
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     console.set_up(debug=debug)
     _warn_of_worldforge_ai()
-    # typer builds a validator for every parameter of every command it is given, which takes time.
-    commands = arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS
     try:
-        build_app(commands)(arguments)
+        build_app(arguments)(arguments)
         code: int = ExitCode.FINISHED
     except SystemExit as exit_:
         code = int(exit_.code or 0)
@@ -55,7 +58,7 @@ def run() -> NoReturn:
     sys.exit(code)
 
 
-def build_app(commands: Iterable[str]) -> typer.Typer:
+def build_app(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -64,13 +67,27 @@ def build_app(commands: Iterable[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    for name in commands:
-        command = importlib.import_module(f"worldforge_host.cli.{name}").command
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name)(command)
+    for name in _wanted(COMMANDS, arguments[:1]):
+        if name not in _GROUPS:
+            app.command(name)(_command(name))
+            continue
+        purpose, members = _GROUPS[name]
+        group = typer.Typer(help=purpose, no_args_is_help=True)
+        for member in _wanted(members, arguments[1:2]):
+            group.command(member)(_command(f"{name}_{member}"))
+        app.add_typer(group, name=name)
     return app
+
+
+def _wanted(names: Sequence[str], typed: Sequence[str]) -> Sequence[str]:
+    """Each command takes time to import and to build, so all are only loaded for help."""
+    return [name for name in names if name in typed] or names
+
+
+def _command(name: str) -> Callable[..., None]:
+    module = importlib.import_module(f"worldforge_host.cli.{name.replace('-', '_')}")
+    command: Callable[..., None] = module.command
+    return command
 
 
 def _print_version(wanted: bool) -> None:

@@ -22,7 +22,7 @@ class ListFormat(StrEnum):
 
 Run = Annotated[
     str,
-    typer.Argument(metavar="RUN", help="A run's id, a unique prefix, 'latest', or its directory."),
+    typer.Argument(metavar="RUN", help="A run's id, a unique prefix, 'latest', or a path."),
 ]
 WorkspaceFlag = Annotated[
     str | None,
@@ -58,4 +58,7 @@ Timeout = Annotated[
 ]
 StateDir = Annotated[
     Path | None, typer.Option("--state-dir", help="Saved worlds. Default: <workspace>/worlds.")
+]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace the files that this command wrote there.")
 ]

@@ -1,6 +1,5 @@
 """What the commands that start a run share: the run is announced, and reported however it ends."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -39,7 +38,7 @@ def run_and_report(
     mishap = None
     try:
         with progress_bar() as advance:
-            start(Invocation(["worldforge", *sys.argv[1:]], announce, advance))
+            start(Invocation(console.command_line(), announce, advance))
     except (KeyboardInterrupt, LogError) as error:
         if not run_ids:
             raise

@@ -1,5 +1,7 @@
 """`wf verify`"""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,28 +10,73 @@ from event_store import BrokenChainError, LogReader, verify_run
 from worldforge_host.api.stored_runs import locate_run
 from worldforge_host.cli import console, options
 from worldforge_host.cli.exit_codes import ExitCode
+from worldforge_host.evidence.sources import RunSources
+from worldforge_host.model.errors import MismatchError, WorldForgeError
 from worldforge_host.projections.runs import RunInfo, find_run
 from worldforge_host.rendering.text import visible
+
+_OK, _BROKEN = "ok    ", "BROKEN"
 
 
 def command(
     run: Annotated[
         str | None, typer.Argument(metavar="[RUN]", help="One run to check. Default: all.")
     ] = None,
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Check a bundle instead. It needs no log.")
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Hold a JSON report against the log instead."),
+    ] = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Check hash chains, blobs and the order of runs. Exit 1 and name the first bad event."""
-    place, name = locate_run(run or "", workspace)
+    if sum(each is not None for each in (run, bundle, report)) > 1:
+        raise WorldForgeError("give one of RUN, --bundle and --report")
+    file = bundle or report
+    lines = _check_file(file, bool(bundle), workspace) if file else _check_log(run, workspace)
     code = ExitCode.FINISHED
+    for state, line in lines:
+        console.result(visible(f"{state} {line}"))
+        code = ExitCode.GATE_REFUSED if state == _BROKEN else code
+    raise typer.Exit(code)
+
+
+def _check_log(run: str | None, workspace: str | None) -> Iterator[tuple[str, str]]:
+    place, name = locate_run(run or "", workspace)
     with LogReader(place.log) as log:
         for run_id in log.run_ids() if run is None else [find_run(log, name)]:
             try:
                 check = verify_run(log, run_id)
             except BrokenChainError as broken:
-                console.result(visible(f"BROKEN {run_id}: event {broken.seq}: {broken.reason}"))
-                code = ExitCode.GATE_REFUSED
+                yield _BROKEN, f"{run_id}: event {broken.seq}: {broken.reason}"
                 continue
-            state = "" if RunInfo.of(log.run(run_id)).is_complete else " (incomplete)"
             counts = f"{check.event_count} events, {check.blob_count} blobs"
-            console.result(visible(f"ok     {run_id}{state}: {counts}, head {check.head}"))
-    raise typer.Exit(code)
+            if check.omitted_blob_count:
+                counts += f" ({check.omitted_blob_count} more were left out of its bundle)"
+            yield _OK, f"{_named(RunInfo.of(log.run(run_id)))}: {counts}, head {check.head}"
+
+
+def _check_file(path: Path, is_bundle: bool, workspace: str | None) -> Iterator[tuple[str, str]]:
+    from worldforge_host.evidence.verifying import verify_bundle, verify_report
+
+    try:
+        with RunSources(workspace) as sources:
+            if not is_bundle:
+                run = RunInfo.of(verify_report(path, sources))
+                yield _OK, f"{path} is the report of run {_named(run)}, head {run.head}"
+                return
+            manifest, unchecked = verify_bundle(path, sources)
+    except (MismatchError, BrokenChainError) as error:
+        yield _BROKEN, str(error)
+        return
+    for each in manifest["runs"]:
+        yield _OK, f"{each['run_id']}: rebuilt from its events, head {each['log_head']}"
+    for name in unchecked:
+        console.say(f"warning: {name} could not be held against the events")
+
+
+def _named(run: RunInfo) -> str:
+    mark = " (no per-call evidence)" if run.imported else ""
+    return run.run_id + (mark if run.is_complete else " (incomplete)")

@@ -13,6 +13,10 @@ class InvalidOutcomeError(WorldForgeError):
     """An evaluator produced something that cannot be recorded as a result."""
 
 
+class MismatchError(WorldForgeError):
+    """A report or a bundle is not what its digests, or the log, say that it is."""
+
+
 class ProviderError(RuntimeError):
     """A provider failed, or is not there to be called."""
 

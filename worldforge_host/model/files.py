@@ -1,14 +1,47 @@
-"""Writing a file so that a crash leaves the old content or the new, never half of either."""
+"""Files: writing them whole, digesting them, and naming them without naming the machine."""
 
+import hashlib
 import os
+import re
 from pathlib import Path
+
+_SAFE_NAME = r"(?!\.\.?(?:/|$))[^\x00-\x1f/\\:<>?\[\]]{1,120}"
+_SAFE_PATH = re.compile(rf"(?!~)(?:{_SAFE_NAME}/){{0,20}}{_SAFE_NAME}")
 
 
 def write_atomically(path: Path, text: str) -> None:
+    """Write so that a crash leaves the old content or the new, never half of either."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
-        partial.write_bytes(text.encode())
+        partial.write_bytes(text.encode(errors="backslashreplace"))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def shown_path(path: Path) -> str:
+    """Name a path for a document that will leave this machine."""
+    here, there = Path.cwd().resolve(), path.resolve()
+    is_inside = there.is_relative_to(here) and here not in Path("/home/_").parents
+    return there.relative_to(here).as_posix() if is_inside else f"<host-local:{there.name}>"
+
+
+def is_safe_path(reference: object) -> bool:
+    """Tell whether a reference is a plain relative path that cannot lead out of its folder."""
+    return isinstance(reference, str) and _SAFE_PATH.fullmatch(reference) is not None
+
+
+def file_inside(folder: Path, reference: object) -> Path | None:
+    """Return the path that a reference means, unless it or a link leads out of the folder."""
+    path = folder / str(reference)
+    return (
+        path
+        if is_safe_path(reference) and path.resolve().is_relative_to(folder.resolve())
+        else None
+    )

@@ -10,6 +10,7 @@ from hashlib import sha256
 
 _derived: ContextVar[Iterator[str] | None] = ContextVar("derived_ids", default=None)
 
+RUN_ID = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{8}")
 GENERATED_ID = re.compile(r"\b(?:obj|world)_[0-9a-f]{12}\b")
 
 

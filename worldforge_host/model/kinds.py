@@ -4,6 +4,7 @@ PHASES = (
     *("success", "failure", "retry"),
     *("passed", "failed", "error"),
     *("completed", "interrupted", "aborted"),
+    *("regressed", "improved", "unchanged", "inconclusive"),
 )
 
 SCENARIO_STARTED = "scenario.started"
@@ -13,4 +14,7 @@ PROVIDER_NOTE = "provider.note"
 BENCHMARK_STARTED = "benchmark.started"
 BENCHMARK_FINISHED = "benchmark.finished"
 BENCHMARK_SKIPPED = "benchmark.skipped"
+BENCHMARK_RESULT = "benchmark.result"
 BUDGET_VERDICT = "budget.verdict"
+PAIRED_VERDICT = "paired.verdict"
+DEMO_SUMMARY = "demo.summary"

@@ -39,5 +39,9 @@ class BenchmarkResult:
     def success_rate(self) -> float | None:
         return self.success_count / self.iterations if self.iterations else None
 
+    @property
+    def event_count(self) -> int:
+        return sum(group["request_count"] for group in self.operation_metrics.get("events", ()))
+
     def to_dict(self) -> JSONDict:
         return attrs.asdict(self)

@@ -1,6 +1,8 @@
 """Where a workspace is, and what lies where inside it."""
 
+import itertools
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -30,3 +32,12 @@ class Workspace(NamedTuple):
 
     def run_directory(self, run_id: str) -> Path:
         return self.root / "runs" / run_id
+
+    def run_directories(self) -> list[Path]:
+        return sorted(each.parent for each in self.root.glob("runs/*/run_manifest.json"))
+
+    def stamped_folder(self, parent: str) -> Path:
+        """Return a folder named for this second. A second one in that second gets a number."""
+        stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+        names = itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2)))
+        return next(path for name in names if not (path := self.root / parent / name).exists())

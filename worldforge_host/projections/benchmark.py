@@ -5,15 +5,18 @@ from functools import cached_property
 
 import attrs
 
-from event_store import StoredRun
+from event_store import OmittedBlobError, StoredRun
 from worldforge_host.model import kinds
 from worldforge_host.model.json_values import JSONDict, digest_json
 from worldforge_host.model.measurements import BenchmarkResult
 from worldforge_host.projections.blocks import blocks_of
 from worldforge_host.projections.gate import Gate, project_gate
-from worldforge_host.projections.measurements import Measurement, measure
+from worldforge_host.projections.measurements import Measurement, measure, stated
+from worldforge_host.projections.paired import PairedVerdict, paired_verdicts
 from worldforge_host.projections.provenance import Provenance, budget_reference
 from worldforge_host.projections.runs import RunInfo
+
+_OMITTED = "$omitted"
 
 
 @attrs.frozen(slots=False)
@@ -23,10 +26,21 @@ class Benchmark:
     inputs: JSONDict
     skips: list[JSONDict]
     gate: Gate | None
+    paired: list[PairedVerdict]
+    # An imported report's results stay as it had them, so that their digest does too.
+    stated_results: list[JSONDict]
 
     @cached_property
     def results(self) -> list[BenchmarkResult]:
         return [each.result for each in self.measurements]
+
+    @cached_property
+    def result_dicts(self) -> list[JSONDict]:
+        return self.stated_results or [result.to_dict() for result in self.results]
+
+    @property
+    def has_regressed(self) -> bool:
+        return any(verdict.status == "regressed" for verdict in self.paired)
 
     @property
     def preset_name(self) -> str | None:
@@ -59,7 +73,7 @@ class Benchmark:
         for provider, operation in header["workloads"]:
             selected[provider].append(operation)
         always = ("requested_operations", "iterations", "concurrency", "warmup")
-        if_any = ("input_file", "budget_file", "preset")
+        if_any = ("input_file", "budget_file", "preset", "pairing")
         return {
             "providers": list(selected),
             "selected_operations": dict(selected),
@@ -72,18 +86,19 @@ class Benchmark:
     @cached_property
     def provenance(self) -> Provenance:
         header = self.run.header
-        groups = [group for each in self.results for group in each.operation_metrics["events"]]
-        provenance = Provenance.of(
+        return Provenance.of(
             self.run,
             suite_id="benchmark",
             capabilities=sorted({operation for _, operation in header["workloads"]}),
-            input_digest=digest_json(self.inputs),
-            result_digest=digest_json([result.to_dict() for result in self.results]),
+            input_digest=header["input_digest"]
+            if _OMITTED in self.inputs
+            else digest_json(self.inputs),
+            result_digest=digest_json(self.result_dicts),
+            event_count=sum(result.event_count for result in self.results),
             budget_file=budget_reference(header),
             notes=self.preset_name and f"benchmark preset: {self.preset_name}",
             **{key: header[key] for key in ("suite_version", "claim_boundary", "metric_semantics")},
         )
-        return attrs.evolve(provenance, event_count=sum(each["request_count"] for each in groups))
 
 
 def project_benchmark(run: StoredRun) -> Benchmark:
@@ -94,7 +109,17 @@ def project_benchmark(run: StoredRun) -> Benchmark:
     ]
     has_gate = info.header["budgets"] and info.header["workloads"]
     gate = project_gate(run, info) if has_gate else None
-    return Benchmark(info, measurements_of(run), run.document(run.start, "inputs"), skips, gate)
+    results = [event.data()["result"] for event in run.events_of(kinds.BENCHMARK_RESULT)]
+    measurements = list(map(stated, results)) if info.imported else measurements_of(run)
+    return Benchmark(info, measurements, _inputs(run), skips, gate, paired_verdicts(run), results)
+
+
+def _inputs(run: StoredRun) -> JSONDict:
+    try:
+        inputs: JSONDict = run.document(run.start, "inputs")
+    except OmittedBlobError:
+        return {_OMITTED: run.start.data()["blobs"]["inputs"]}
+    return inputs
 
 
 def measurements_of(run: StoredRun) -> list[Measurement]:

@@ -44,7 +44,7 @@ class Evaluation:
 
     run: RunInfo
     cells: list[Cell]
-    input_digest: str
+    input_digest: str | None
 
     @property
     def suite(self) -> JSONDict:
@@ -100,6 +100,8 @@ def project_evaluation(run: StoredRun) -> Evaluation:
         cell = Cell(provider["name"], scenario["name"], scenario["description"])
         outcome = outcomes.get((cell.provider, index))
         cells.append(_finished(cell, suite, *outcome) if outcome else cell)
+    if info.imported:
+        return Evaluation(info, cells, info.imported["provenance"]["input_digest"])
     return Evaluation(info, cells, _input_digest(info.header, run.document(run.start, "world")))
 
 

@@ -55,10 +55,10 @@ class Gallery:
     schema_version: int = 1
     suite_id: str
     suite: str
-    suite_version: str
+    suite_version: str | None
     claim_boundary: str = CLAIM_BOUNDARY
     metric_semantics: str = METRIC_SEMANTICS
-    source_input_digest: str
+    source_input_digest: str | None
     source_result_digest: str
     cases: list[EvaluationFailureCase]
 

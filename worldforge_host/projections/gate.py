@@ -21,6 +21,8 @@ _CITED_OF_THE_PARENT = (
     "result_digest",
     "claim_boundary",
     "metric_semantics",
+    "per_call_evidence",
+    "imported",
 )
 
 

@@ -32,8 +32,12 @@ def latency_figures(latencies: Floats) -> dict[str, Any]:
         "stddev_latency_ms": spread,
         "p50_interval_low_ms": low,
         "p50_interval_high_ms": high,
-        "too_few_samples": [name for name, needed in _SAMPLES_NEEDED.items() if count < needed],
+        "too_few_samples": unsupported_figures(count),
     }
+
+
+def unsupported_figures(count: int) -> list[str]:
+    return [name for name, needed in _SAMPLES_NEEDED.items() if count < needed]
 
 
 def percentile(ordered: Floats, share: float) -> float | None:

@@ -3,11 +3,12 @@
 import shlex
 from collections import Counter
 
-from event_store import BrokenChainError, StoredRun
+from event_store import RUN_COPIED, BrokenChainError, StoredRun
 from worldforge_host.model import kinds
 from worldforge_host.model.json_values import JSONDict
 from worldforge_host.projections.blocks import blocks_of, tally
-from worldforge_host.projections.runs import RunInfo
+from worldforge_host.projections.demo import project_demo
+from worldforge_host.projections.runs import DEMO, IMPORT, RunInfo
 
 FOLDERS = ("inputs", "results", "reports", "artifacts", "logs")
 
@@ -55,10 +56,15 @@ def project_manifest(run: StoredRun) -> JSONDict:
         "artifact_paths": {},
         "event_count": info.event_count,
         "log_head": info.head,
+        "per_call_evidence": True,
         "layout": {folder: f"{folder}/" for folder in FOLDERS},
     }
     if fields_of := _FIELDS_OF_KIND.get(info.kind):
         manifest |= fields_of(run, info, providers)
+    if info.imported:
+        stated = info.imported["manifest"]
+        summary = manifest["result_summary"] | stated["result_summary"]
+        manifest |= stated | {"result_summary": summary, "per_call_evidence": False}
     return manifest if info.is_complete else manifest | {"status": "incomplete"}
 
 
@@ -104,6 +110,11 @@ def _benchmark_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JS
         "artifact_paths": _REPORT_PATHS | (_GATE_PATHS if has_gate else {}),
         "event_count": counts["events"],
     }
+    if "pairing" in header:
+        statuses = {event.operation: event.phase for event in run.events_of(kinds.PAIRED_VERDICT)}
+        fields["result_summary"]["paired"] = statuses
+        if "regressed" in statuses.values():
+            fields["status"] = "failed"
     if not header["workloads"]:
         reasons = [event.data()["reason"] for event in run.events_of(kinds.BENCHMARK_SKIPPED)]
         fields["status"], fields["result_summary"]["skip_reason"] = "skipped", "; ".join(reasons)
@@ -121,6 +132,22 @@ def _gate_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDic
     }
 
 
+def _demo_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDict:
+    demo = project_demo(run)
+    return {
+        "status": demo.summary["status"],
+        "operation": demo.workflow,
+        "input_summary": {"workflow": demo.workflow},
+        "result_summary": demo.summary,
+        "artifact_paths": {"json": "results/summary.json", "markdown": "reports/report.md"},
+    }
+
+
+def _import_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDict:
+    copied = [event.data()["run_id"] for event in run.events_of(RUN_COPIED)]
+    return {"result_summary": {"copied_runs": copied}}
+
+
 def _passes_gate(run: StoredRun, info: RunInfo) -> bool:
     verdicts = run.events_of(kinds.BUDGET_VERDICT)
     return info.is_complete and all(event.phase == "passed" for event in verdicts)
@@ -130,4 +157,6 @@ _FIELDS_OF_KIND = {
     "evaluation": _evaluation_fields,
     "benchmark": _benchmark_fields,
     "gate": _gate_fields,
+    DEMO: _demo_fields,
+    IMPORT: _import_fields,
 }

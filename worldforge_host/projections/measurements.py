@@ -9,13 +9,14 @@ from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
 
+import attrs
 import numpy as np
 
 from event_store import StoredRun
 from worldforge_host.model.json_values import JSONDict
 from worldforge_host.model.measurements import BenchmarkResult
 from worldforge_host.projections.blocks import Block, counted_notes
-from worldforge_host.projections.latency import Floats, latency_figures
+from worldforge_host.projections.latency import Floats, latency_figures, unsupported_figures
 
 _FAILURE_COLUMNS = (
     "duration_ms, json_extract(payload, '$.error_type'), json_extract(payload, '$.message')"
@@ -115,3 +116,10 @@ def _wall_time_ms(run: StoredRun, block: Block) -> float:
     (last,) = run.select("max(created_at)", block.counted_calls).fetchone()
     between = datetime.fromisoformat(last) - datetime.fromisoformat(first[0])
     return max(0.0, between.total_seconds() * 1000) + float(first[1] or 0)
+
+
+def stated(result: JSONDict) -> Measurement:
+    """Take a result as an imported report states it. No calls stand behind it."""
+    known = {name: result[name] for name in attrs.fields_dict(BenchmarkResult) if name in result}
+    known.setdefault("too_few_samples", unsupported_figures(result["success_count"]))
+    return Measurement(BenchmarkResult(**known), np.empty(0))

@@ -7,22 +7,27 @@ import attrs
 from worldforge_host.model.json_values import JSONDict
 from worldforge_host.projections.runs import RunInfo
 
+_CITED_OF_AN_IMPORT = ("source", "report_digest", "result_digest", "original_run_id")
+
 
 @attrs.frozen(kw_only=True)
 class Provenance:
-    """Where a report came from. `log_head` is the hash of the run's last event."""
+    """Where a report came from. `log_head` is the hash of the run's last event.
+
+    Only a run that was imported from a report can lack a version, a digest or a host.
+    """
 
     schema_version: int = 2
     kind: str
     suite_id: str
-    suite_version: str
+    suite_version: str | None
     worldforge_version: str
     created_at: str
     command: list[str]
     providers: list[str]
     capabilities: list[str]
     runtime_manifests: JSONDict
-    input_digest: str
+    input_digest: str | None
     result_digest: str
     budget_file: JSONDict | None = None
     dataset_manifests: list[JSONDict] = attrs.Factory(list)
@@ -32,13 +37,19 @@ class Provenance:
     notes: str | None = None
     run_id: str
     log_head: str
-    host: JSONDict
+    host: JSONDict | None
     plugins: list[JSONDict]
+    per_call_evidence: bool = True
+    imported: JSONDict | None = None
 
     @classmethod
     def of(cls, run: RunInfo, *other_plugins: JSONDict, **specifics: Any) -> Self:
         """Fill in what all kinds of run share, around the fields that are given."""
         providers = run.header["providers"]
+        specifics = {"event_count": run.event_count} | specifics
+        if imported := run.imported:
+            cited = {name: imported[name] for name in _CITED_OF_AN_IMPORT}
+            specifics |= imported["provenance"] | {"per_call_evidence": False, "imported": cited}
         return cls(
             kind=run.kind,
             worldforge_version=run.header["worldforge_version"],
@@ -48,7 +59,6 @@ class Provenance:
             runtime_manifests={
                 each["name"]: each["runtime"] for each in providers if each["runtime"]
             },
-            event_count=run.event_count,
             run_id=run.run_id,
             log_head=run.head,
             host=run.header["host"],

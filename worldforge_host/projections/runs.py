@@ -8,7 +8,11 @@ from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.model.json_values import JSONDict
 
 ADHOC = "adhoc"
+IMPORT = "import"
+DEMO = "demo_showcase"
 LATEST = "latest"
+# Runs that nobody asked for by name, and that have no report.
+INCIDENTAL = (ADHOC, IMPORT)
 
 _ENDINGS = {
     "interrupted": "it was interrupted",
@@ -41,6 +45,11 @@ class RunInfo(NamedTuple):
         )
 
     @property
+    def imported(self) -> JSONDict | None:
+        """What was noted of the report that the run was made from. It then has no calls."""
+        return self.header.get("imported")
+
+    @property
     def is_complete(self) -> bool:
         return self.ending == "completed"
 
@@ -56,12 +65,14 @@ def run_directory_of(path: Path) -> Path | None:
 
 def find_run(log: LogReader, name: str, kind: str | None = None) -> str:
     """Return the id of the run that `name` stands for: an id, a unique prefix, or `latest`."""
+    if log.has_run(name):
+        return name
     run_ids = log.run_ids()
     if name == LATEST:
         for run_id in reversed(run_ids):
             run = log.run(run_id)
             run.check_start()
-            if run.start.operation == kind if kind else run.start.operation != ADHOC:
+            if run.start.operation == kind if kind else run.start.operation not in INCIDENTAL:
                 return run_id
         raise UnknownRunError(f"{log.path} holds no {kind or 'evaluation or benchmark'} yet")
     matches = [run_id for run_id in run_ids if name and run_id.startswith(name)]
@@ -77,6 +88,10 @@ def checked_run(log: LogReader, name: str, kind: str | None = None) -> StoredRun
     """Return a run whose chain holds. Every report is built from one of these."""
     run = log.run(find_run(log, name, kind))
     run.check_chain()
+    check_kind(run, kind)
+    return run
+
+
+def check_kind(run: StoredRun, kind: str | None) -> None:
     if kind and run.start.operation != kind:
         raise WorldForgeError(f"run {run.run_id} is no {kind}: its kind is {run.start.operation!r}")
-    return run

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from worldforge_host.model.json_values import JSONDict, canonical_json
 from worldforge_host.model.measurements import BenchmarkResult
 from worldforge_host.projections.benchmark import Benchmark
+from worldforge_host.projections.findings import overall
+from worldforge_host.projections.paired import LEAST_EFFECT, PairedVerdict
 from worldforge_host.rendering import gate as gates
+from worldforge_host.rendering.difference_plots import Mark, ratio_plot
 from worldforge_host.rendering.latency_plots import histogram, timeline
 from worldforge_host.rendering.templating import render
 from worldforge_host.rendering.text import csv_table
-from worldforge_host.rendering.verdicts import Verdict
+from worldforge_host.rendering.verdicts import Verdict, verdict_of_change
 
 # New columns go at the end, so that 0.5's keep their positions.
 _CSV_HEADER = (
@@ -37,15 +40,30 @@ def verdict_of(benchmark: Benchmark) -> Verdict:
     gate = benchmark.gate and gates.verdict_of(benchmark.gate)
     if gate:
         detail = f"{gate.detail} {detail}"
+    if benchmark.paired:
+        detail = " ".join([*map(_paired_sentence, benchmark.paired), detail])
     if gate and gate.state == "failed":
         return gate._replace(detail=detail)
     if benchmark.without_success:
         failed = ", ".join(f"{r.provider} {r.operation}" for r in benchmark.without_success)
         return Verdict("error", "Not measured", f"Every call failed for {failed}. {detail}")
+    if benchmark.paired:
+        return verdict_of_change(overall(each.status for each in benchmark.paired), detail)
     if gate:
         return gate._replace(detail=detail)
+    if benchmark.run.imported:
+        return Verdict("neutral", "Imported", detail)
     headline = "Measured" if successes == calls else "Measured, with errors"
     return Verdict("neutral", headline, f"{detail} No budget was given.")
+
+
+def _paired_sentence(verdict: PairedVerdict) -> str:
+    if verdict.ratio is None:
+        return f"No pair of {verdict.operation} blocks could be timed."
+    return (
+        f"{verdict.operation} on {verdict.provider} takes {verdict.ratio:.3f} times as long as on "
+        f"{verdict.baseline}."
+    )
 
 
 def as_dict(benchmark: Benchmark) -> JSONDict:
@@ -55,9 +73,11 @@ def as_dict(benchmark: Benchmark) -> JSONDict:
         "metric_semantics": provenance.metric_semantics,
         "complete": benchmark.run.is_complete,
         "run_metadata": benchmark.run_metadata,
-        "results": [result.to_dict() for result in benchmark.results],
+        "results": benchmark.result_dicts,
         "provenance": provenance.to_dict(),
     }
+    if "pairing" in benchmark.run.header:
+        report["paired"] = [verdict._asdict() for verdict in benchmark.paired]
     if not benchmark.run.is_complete:
         unfinished = [{"provider": name, "operation": op} for name, op in benchmark.unfinished]
         report["incomplete"] = {"reason": benchmark.run.why_incomplete, "unfinished": unfinished}
@@ -109,7 +129,17 @@ def as_markdown(benchmark: Benchmark) -> str:
 
 
 def as_html(benchmark: Benchmark) -> str:
-    return _render("benchmark.html", benchmark, histogram=histogram, timeline=timeline)
+    marks = [
+        Mark(each.operation, each.ratio, each.status, each.ratio_low, each.ratio_high)
+        for each in benchmark.paired
+        if each.ratio
+    ]
+    plots = {
+        "histogram": histogram,
+        "timeline": timeline,
+        "ratios": ratio_plot(marks, LEAST_EFFECT),
+    }
+    return _render("benchmark.html", benchmark, **plots)
 
 
 def as_junit(benchmark: Benchmark) -> str:

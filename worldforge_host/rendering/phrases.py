@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from worldforge_host.rendering.verdicts import STATE_OF_CHANGE
+
 
 def value(item: object) -> str:
     """Spell a metric or an option: short numbers, bare text, JSON for the rest."""
@@ -24,8 +26,19 @@ def figure(number: float | None) -> str:
     return f"{number:.{min(max(2, decimals), 9)}f}"
 
 
+def shown(item: object) -> str:
+    """Spell whatever a table's column holds."""
+    if isinstance(item, bool):
+        return "yes" if item else "no"
+    return figure(item) if isinstance(item, int | float | None) else str(item)
+
+
 def interval(low: float | None, high: float | None) -> str:
     return "n/a" if low is None else f"{figure(low)} to {figure(high)}"
+
+
+def ratio(number: float | None) -> str:
+    return "n/a" if number is None else f"{number:.3f}"
 
 
 def pairs(items: Mapping[str, object]) -> str:
@@ -36,19 +49,30 @@ def origin(plugin: Mapping[str, Any]) -> str:
     """Say where a provider or suite came from, and how it was set up."""
     installed = plugin["distribution"] and f"{plugin['distribution']} {plugin['version']}"
     model = plugin["model"] and f"model {plugin['model']}"
-    return ", ".join(filter(None, (installed or plugin["target"], model, pairs(plugin["options"]))))
+    parts = (installed or plugin["target"], model, pairs(plugin["options"]))
+    return recorded(", ".join(filter(None, parts)))
 
 
-def machine(host: Mapping[str, object]) -> str:
+def recorded(text: str | None) -> str:
+    return text or "not recorded"
+
+
+def machine(host: Mapping[str, object] | None) -> str:
+    if host is None:
+        return "an unrecorded machine"
     return f"{host['python']}, {host['platform']}, {host['processor']}, {host['cores']} cores"
 
 
 FILTERS: dict[str, Callable[..., str]] = {
     "value": value,
     "figure": figure,
+    "shown": shown,
     "interval": interval,
+    "ratio": ratio,
     "pairs": pairs,
     "origin": origin,
+    "recorded": recorded,
+    "state": lambda status: STATE_OF_CHANGE.get(status, "neutral"),
     "machine": machine,
     "shell": shlex.join,
 }

@@ -2,8 +2,9 @@
 
 import csv
 import io
+import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 _LINE_BREAK = re.compile(r"\r\n|[\r\n\u2028\u2029]")
@@ -50,19 +51,28 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
 
 
 def csv_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Spell a table. Text that a spreadsheet would run as a formula gets an apostrophe first."""
+    """Spell a report's table, with four decimals and lower-case booleans."""
+    return "\r\n".join(csv_lines(header, ([_rounded(cell) for cell in row] for row in rows)))
+
+
+def csv_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Spell each row. Text that a spreadsheet would run as a formula gets an apostrophe first."""
     buffer = io.StringIO()
     writer = csv.writer(buffer)
-    writer.writerow(header)
-    writer.writerows([_csv_cell(cell) for cell in row] for row in rows)
-    return buffer.getvalue().removesuffix("\r\n")
+    for row in itertools.chain([header], rows):
+        writer.writerow(map(_csv_cell, row))
+        yield buffer.getvalue().removesuffix("\r\n")
+        buffer.seek(0)
+        buffer.truncate()
+
+
+def _rounded(value: object) -> object:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return _Escaped(f"{value:.4f}") if isinstance(value, float) else value
 
 
 def _csv_cell(value: object) -> object:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, float):
-        return f"{value:.4f}"
-    if isinstance(value, str):
+    if isinstance(value, str) and type(value) is not _Escaped:
         return visible(f"'{value}" if _FORMULA_START.match(value) else value)
     return value

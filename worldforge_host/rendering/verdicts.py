@@ -9,3 +9,15 @@ class Verdict(NamedTuple):
     state: str
     headline: str
     detail: str
+
+
+STATE_OF_CHANGE = {
+    "regressed": "failed",
+    "improved": "passed",
+    "unchanged": "neutral",
+    "inconclusive": "unfinished",
+}
+
+
+def verdict_of_change(status: str, detail: str) -> Verdict:
+    return Verdict(STATE_OF_CHANGE[status], status.capitalize(), detail)

@@ -1,0 +1,27 @@
+"""Adding a run that was made elsewhere, with its hashes as they are."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from event_store.blobs import blob_rows, digest_of
+from event_store.database import failing_as, open_for_append, write_transaction
+from event_store.rows import Row, checked_chain
+from event_store.writer import INSERT_BLOB, INSERT_EVENT
+
+
+def copy_run(path: Path, run_id: str, rows: Iterable[Row], blobs: Iterable[bytes]) -> None:
+    """Add all of a run or, if its chain is broken, nothing. A run that is there stays as it is."""
+    connection = open_for_append(path)
+    with closing(connection), failing_as("write", path):
+        connection.execute("PRAGMA synchronous = FULL")
+        with write_transaction(connection):
+            if connection.execute("SELECT 1 FROM events WHERE run_id = ?", (run_id,)).fetchone():
+                return
+            connection.executemany(INSERT_EVENT, checked_chain(run_id, rows))
+            connection.executemany(INSERT_BLOB, _rows_of(blobs))
+
+
+def _rows_of(blobs: Iterable[bytes]) -> Iterator[tuple[object, ...]]:
+    for content in blobs:
+        yield from blob_rows({digest_of(content): content})

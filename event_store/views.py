@@ -1,0 +1,59 @@
+"""The views that auditors query. Their columns are a contract: add some, and never change one."""
+
+VIEWS = {
+    "runs": """
+        SELECT
+            start.run_id,
+            start.operation AS kind,
+            start.created_at AS started_at,
+            iif(head.kind = 'run.finished', head.created_at, NULL) AS finished_at,
+            iif(head.kind = 'run.finished', head.phase, NULL) AS ending,
+            json_extract(start.payload, '$.suite.id') AS suite_id,
+            coalesce(
+                json_extract(start.payload, '$.suite.suite_version'),
+                json_extract(start.payload, '$.suite_version')) AS suite_version,
+            json_extract(start.payload, '$.providers') AS providers,
+            json_extract(start.payload, '$.command') AS command,
+            json_extract(start.payload, '$.worldforge_version') AS worldforge_version,
+            json_extract(start.payload, '$.host') AS host,
+            json_extract(start.payload, '$.parent.run_id') AS parent_run_id,
+            json_extract(start.payload, '$.imported') IS NULL AS per_call_evidence,
+            head.seq AS event_count,
+            head.hash AS log_head
+        FROM events AS start JOIN events AS head ON head.run_id = start.run_id
+            AND head.seq = (SELECT max(seq) FROM events WHERE run_id = start.run_id)
+        WHERE start.kind = 'run.started' AND start.kind <> 'provider.call'""",
+    "provider_calls": """
+        SELECT
+            run_id, seq, created_at, provider, operation, scenario, episode, phase, duration_ms,
+            json_extract(payload, '$.warmup') IS NOT NULL AS is_warmup,
+            json_extract(payload, '$.error_type') AS error_type,
+            json_extract(payload, '$.message') AS message,
+            json_extract(payload, '$.blobs.request') AS request_digest,
+            json_extract(payload, '$.blobs.response') AS response_digest
+        FROM events WHERE kind = 'provider.call'""",
+    "scenario_outcomes": """
+        SELECT
+            run_id, seq, created_at, provider, scenario, episode, phase, duration_ms,
+            phase = 'passed' AS passed,
+            json_extract(payload, '$.score') AS score,
+            json_extract(payload, '$.metrics') AS metrics,
+            json_extract(payload, '$.error_type') AS error_type,
+            json_extract(payload, '$.message') AS message
+        FROM events WHERE kind = 'scenario.outcome' AND kind <> 'provider.call'""",
+    "budget_verdicts": """
+        SELECT
+            run_id, seq, created_at,
+            coalesce(
+                (SELECT json_extract(payload, '$.parent.run_id') FROM events
+                 WHERE run_id = verdict.run_id AND seq = 1),
+                run_id) AS judged_run_id,
+            provider, operation,
+            phase = 'passed' AS passed,
+            json_extract(payload, '$.metric') AS metric,
+            json_extract(payload, '$.observed') AS observed,
+            json_extract(payload, '$.threshold') AS threshold,
+            json_extract(payload, '$.condition') AS condition,
+            json_extract(payload, '$.budget_selector') AS budget_selector
+        FROM events AS verdict WHERE kind = 'budget.verdict' AND kind <> 'provider.call'""",
+}

@@ -1,0 +1,1 @@
+"""Working with stored runs: finding, importing, comparing, calibrating and bundling them."""

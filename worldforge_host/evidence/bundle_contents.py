@@ -1,0 +1,175 @@
+"""The files that a bundle holds for its runs. All come from the log, which is already redacted."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import orjson
+
+from event_store import Blob, OmittedBlobError, StoredRun, blobs_of
+from worldforge_host.api.replays import has_report, replay_of
+from worldforge_host.inputs.json_files import MEGABYTE
+from worldforge_host.model.files import digest_file, is_safe_path
+from worldforge_host.model.json_values import JSONDict, digest_bytes, indented_json
+from worldforge_host.projections.manifests import project_manifest
+from worldforge_host.projections.triage import triage
+
+LARGEST_INCLUDED = MEGABYTE
+
+_TOO_LARGE = f"larger than {LARGEST_INCLUDED:,} bytes"
+_NOT_LOGGED = "the log does not hold it"
+_FOLDER_OF = {
+    "input_file": "inputs",
+    "budget_file": "budgets",
+    "dataset-manifest": "dataset-manifests",
+}
+
+
+def events_path(run_id: str) -> str:
+    return f"events/{run_id}.jsonl"
+
+
+def blobs_path(run_id: str) -> str:
+    return f"events/{run_id}.blobs.jsonl"
+
+
+class BundleContents:
+    """Writes runs into a folder, and gathers the manifest's entries for them."""
+
+    def __init__(self, folder: Path) -> None:
+        self.runs: list[JSONDict] = []
+        self.files: dict[str, JSONDict] = {}
+        self.omitted_blobs: list[JSONDict] = []
+        self._folder = folder
+        self._cited: dict[str, str] = {}
+
+    def add(self, run: StoredRun, *, is_parent: bool) -> None:
+        replay = replay_of(run) if has_report(run) else None
+        manifest, source = project_manifest(run), f"runs/{run.run_id}"
+        texts = replay.files() if replay else {"run_manifest.json": f"{indented_json(manifest)}\n"}
+        for name, text in texts.items():
+            self._add_text(f"{source}/{name}", f"{source}/{name}", "run-artifact", text.encode())
+        self._add_cited_files(run)
+        self._add_lost_artifacts(run, manifest)
+        # Payloads stay the text that was hashed. The chain needs every event, however many.
+        rows = (row._asdict() for row in run.events())
+        self._add(events_path(run.run_id), source, "events", _json_lines(rows))
+        self._add(blobs_path(run.run_id), source, "events", _json_lines(self._blobs(run)))
+        copied = ("run_id", "kind", "status", "command", "provider", "operation", "log_head")
+        self.runs.append(
+            {
+                **{key: manifest[key] for key in (*copied, "per_call_evidence")},
+                **triage(manifest, replay and replay.subject),
+                "skip_reason": manifest["result_summary"].get("skip_reason"),
+                "validation_errors": [],
+                "source_path": source,
+                "is_parent": is_parent,
+            }
+        )
+
+    def _blobs(self, run: StoredRun) -> Iterator[JSONDict]:
+        # No report of an evaluation can be rebuilt without its starting world.
+        needed = run.start.data().get("blobs", {}).get("world")
+        for blob in blobs_of(run):
+            if blob.digest != needed and (reason := _why_left_out(blob)):
+                size = None if blob.content is None else len(blob.content)
+                entry = {"digest": blob.digest, "size_bytes": size, "reason": reason}
+                self.omitted_blobs.append({"run_id": run.run_id, **entry})
+            elif blob.content is not None:
+                yield {"digest": blob.digest, "text": blob.content.decode()}
+
+    def _add_cited_files(self, run: StoredRun) -> None:
+        header = run.start.data()
+        cited = [(name, name, header.get(name)) for name in ("input_file", "budget_file")]
+        for number, reference in enumerate(header.get("dataset_manifests", ())):
+            cited.append(("dataset-manifest", f"dataset_manifest_{number}", reference))
+        for kind, blob, citation in cited:
+            if not citation:
+                continue
+            source, path = self._place_of(kind, citation)
+            try:
+                value = run.document(run.start, blob)
+            except OmittedBlobError:
+                value = None
+            if isinstance(value, dict):
+                value = f"{indented_json(value)}\n".encode()
+            self._add_text(path, source, kind, value)
+
+    def _place_of(self, kind: str, citation: JSONDict) -> tuple[str, str]:
+        """Keep the cited path, unless it is the machine's or another file has it already."""
+        digest, source = citation["sha256"].removeprefix("sha256:"), citation.get("path") or ""
+        path = f"{_FOLDER_OF[kind]}/{source.removesuffix('.json')}.json"
+        if not is_safe_path(source):
+            source = f"<host-local:{_FOLDER_OF[kind]}>"
+        elif is_safe_path(path) and self._cited.setdefault(path, digest) == digest:
+            return source, path
+        return source, f"{_FOLDER_OF[kind]}/{_short(digest)}.json"
+
+    def _add_lost_artifacts(self, run: StoredRun, manifest: JSONDict) -> None:
+        """List what an imported manifest refers to and a replay cannot rebuild."""
+        listed = (run.start.data().get("imported") or {}).get("artifacts")
+        if listed is None:
+            return
+        folder, kind = f"runs/{run.run_id}/artifacts", "artifact-reference"
+        for label, entry in listed["safe"].items():
+            if label not in manifest["artifact_paths"]:
+                self._list(f"{folder}/{label}", entry["path"], kind, _NOT_LOGGED)
+        for number in range(1, listed["unsafe_count"] + 1):
+            self._list(f"{folder}/unsafe-{number}", "<unsafe>", kind, "the reference is unsafe")
+
+    def _add_text(self, path: str, source: str, kind: str, content: bytes | None) -> None:
+        if self.files.get(path, {}).get("included"):
+            return
+        if content is None:
+            self._list(path, source, kind, _NOT_LOGGED)
+        elif len(content) > LARGEST_INCLUDED:
+            self._list(path, source, kind, _TOO_LARGE, digest_bytes(content), len(content))
+        else:
+            self._add(path, source, kind, [content])
+
+    def _add(self, path: str, source: str, kind: str, chunks: Iterable[bytes]) -> None:
+        file = self._folder / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("wb") as stream:
+            stream.writelines(chunks)
+        self._list(path, source, kind, None, digest_file(file), file.stat().st_size)
+
+    def _list(
+        self,
+        path: str,
+        source: str,
+        kind: str,
+        why_not: str | None,
+        digest: str | None = None,
+        size: int | None = None,
+    ) -> None:
+        self.files[path] = {
+            "path": path,
+            "source": source,
+            "kind": kind,
+            "included": why_not is None,
+            "safe_to_attach": why_not is None,
+            "local_only": why_not is not None,
+            "reason": why_not,
+            "sha256": digest,
+            "size_bytes": size,
+        }
+
+
+def _short(digest: str) -> str:
+    """An imported report may cite any text as a digest, and this becomes a file's name."""
+    return "".join(filter(str.isalnum, digest))[:12]
+
+
+def _why_left_out(blob: Blob) -> str | None:
+    if blob.content is None:
+        return _NOT_LOGGED
+    if len(blob.content) > LARGEST_INCLUDED:
+        return _TOO_LARGE
+    try:
+        return "binary" if blob.is_array or "\0" in blob.content.decode() else None
+    except UnicodeDecodeError:
+        return "binary"
+
+
+def _json_lines(values: Iterable[object]) -> Iterator[bytes]:
+    return (orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE) for value in values)

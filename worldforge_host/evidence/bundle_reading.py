@@ -1,0 +1,125 @@
+"""Reading a bundle back: its digests are checked, and its events go into a log of their own."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import attrs
+import orjson
+
+from event_store import BrokenChainError, LogReader, Row, verify_run
+from worldforge_host.evidence.bundle_contents import blobs_path, events_path
+from worldforge_host.evidence.importing import PortableRun, add_runs
+from worldforge_host.evidence.sources import BUNDLE_MANIFEST
+from worldforge_host.inputs.json_files import blaming
+from worldforge_host.inputs.saved_runs import read_object
+from worldforge_host.model.converter import OpenRecord, structure
+from worldforge_host.model.errors import MismatchError, WorldForgeError
+from worldforge_host.model.files import digest_file, file_inside
+from worldforge_host.model.ids import RUN_ID
+from worldforge_host.model.workspace import Workspace
+
+
+@attrs.frozen
+class _Run(OpenRecord):
+    run_id: str
+    log_head: str
+    is_parent: bool
+
+    def __attrs_post_init__(self) -> None:
+        if not RUN_ID.fullmatch(self.run_id):
+            raise WorldForgeError(f"{self.run_id!r} is no run id")
+
+
+@attrs.frozen
+class _File(OpenRecord):
+    path: str
+    included: bool
+    sha256: str | None
+
+
+@attrs.frozen
+class _OmittedBlob(OpenRecord):
+    run_id: str
+    digest: str
+
+
+@attrs.frozen
+class BundleIndex(OpenRecord):
+    worldforge_version: str
+    runs: list[_Run]
+    files: list[_File]
+    omitted_blobs: list[_OmittedBlob]
+
+
+def load_bundle(folder: Path, scratch: Workspace) -> BundleIndex:
+    """Raise `MismatchError` for a file that was changed, and `BrokenChainError` for an event."""
+    manifest = read_object(folder / BUNDLE_MANIFEST)
+    if "omitted_blobs" not in manifest and not (folder / "events").exists():
+        raise WorldForgeError(
+            f"{folder} holds no events to check, like any bundle of WorldForge 0.5"
+        )
+    with blaming(folder / BUNDLE_MANIFEST):
+        index = structure(manifest, BundleIndex)
+        if not index.runs:
+            raise WorldForgeError("$.runs is empty")
+    _check_digests(folder, index)
+    omitted = defaultdict(list)
+    for blob in index.omitted_blobs:
+        omitted[blob.run_id].append(blob.digest)
+    runs = [
+        PortableRun(
+            run.run_id,
+            run.log_head,
+            _rows(folder, run.run_id),
+            _blobs(folder, run.run_id),
+            omitted[run.run_id],
+        )
+        for run in index.runs
+    ]
+    add_runs(runs, scratch, ())
+    with LogReader(scratch.log) as log:
+        for run in index.runs:
+            head = log.run(run.run_id).head if log.has_run(run.run_id) else None
+            if head is None or head.hash != run.log_head:
+                seq = head.seq + 1 if head else 1
+                raise BrokenChainError(run.run_id, seq, "the events do not end at the stated head")
+            verify_run(log, run.run_id)
+    return index
+
+
+def _check_digests(folder: Path, index: BundleIndex) -> None:
+    digests = {each.path: each.sha256 for each in index.files if each.included}
+    needed = (path(run.run_id) for run in index.runs for path in (events_path, blobs_path))
+    for path, digest in (dict.fromkeys(needed) | digests).items():
+        file = file_inside(folder, path)
+        if file is None or not file.is_file():
+            raise MismatchError(f"the bundle {folder} lacks {path}")
+        if digest_file(file) != digest:
+            raise MismatchError(f"{file} does not match its digest in the bundle's manifest")
+
+
+def _rows(folder: Path, run_id: str) -> Iterator[Row]:
+    for seq, line in enumerate(_lines(folder / events_path(run_id)), 1):
+        is_flat = isinstance(line, dict) and not any(
+            isinstance(v, list | dict) for v in line.values()
+        )
+        if not is_flat or line.keys() != set(Row._fields):
+            raise BrokenChainError(run_id, seq, "the line is no event")
+        yield Row(**line)
+
+
+def _blobs(folder: Path, run_id: str) -> Iterator[bytes]:
+    """A blob is stored under the digest of its content, so one that was changed is missed later."""
+    lines = _lines(folder / blobs_path(run_id))
+    return (str(line.get("text")).encode() for line in lines if isinstance(line, dict))
+
+
+def _lines(file: Path) -> Iterator[Any]:
+    with file.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                yield orjson.loads(line)
+            except orjson.JSONDecodeError:
+                raise MismatchError(f"{file}: line {number} is not JSON") from None

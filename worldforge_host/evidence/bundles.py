@@ -1,0 +1,103 @@
+"""Writing an evidence bundle: its runs' files, a manifest of them, and pages for people."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from event_store import StoredRun
+from worldforge_host.benchmark.presets import budget_file_of, build_preset, inputs_file_of
+from worldforge_host.discovery.catalog import Catalog
+from worldforge_host.evidence.bundle_contents import BundleContents
+from worldforge_host.evidence.outputs import output_folder
+from worldforge_host.evidence.sources import BUNDLE_MANIFEST, Source
+from worldforge_host.inputs.saved_runs import read_object
+from worldforge_host.model.errors import WorldForgeError
+from worldforge_host.model.files import is_safe_path, shown_path
+from worldforge_host.model.json_values import JSONDict, digest_bytes, indented_json
+from worldforge_host.model.version import __version__
+from worldforge_host.model.workspace import Workspace
+from worldforge_host.rendering.bundle import pages_of
+
+
+def write_bundle(
+    sources: Sequence[Source],
+    workspace: Workspace,
+    directory: Path,
+    *,
+    overwrite: bool = False,
+    as_issue: bool = False,
+    fixtures: Iterable[JSONDict] = (),
+) -> JSONDict:
+    """Bundle runs with the runs that they cite, and return the manifest."""
+    if not sources:
+        raise WorldForgeError(f"the workspace {workspace.root} holds no runs")
+    runs = {each.run.run_id: (each.run, False) for each in sources}
+    for parent in (run for each in sources for run in each.ancestors()):
+        runs.setdefault(parent.run_id, (parent, True))
+    protected = [workspace.root / "runs", workspace.root / "reports"]
+    protected += [each.saved.file for each in sources if each.saved]
+    if directory.resolve() == workspace.root.resolve():
+        protected.insert(0, workspace.root)
+    earlier = _files_of_bundle(directory) if overwrite else []
+    with output_folder(
+        directory, overwrite=overwrite, earlier=earlier, protected=protected
+    ) as folder:
+        manifest = {
+            "schema_version": 1,
+            "generated_at": datetime.now(UTC).isoformat(timespec="seconds"),
+            "worldforge_version": __version__,
+            "source_workspace": shown_path(workspace.root),
+            "fixture_digests": list(fixtures),
+            **fill(folder, runs.values()),
+        }
+        if as_issue:
+            step = manifest["runs"][0]["first_triage_step"]
+            manifest |= {"bundle_kind": "issue-run", "issue_template": "issue.md"}
+            manifest["first_triage_step"] = step
+        for name, text in {**pages_of(manifest), BUNDLE_MANIFEST: indented_json(manifest)}.items():
+            (folder / name).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
+    return manifest
+
+
+def fill(folder: Path, runs: Iterable[tuple[StoredRun, bool]]) -> JSONDict:
+    """Write the files of runs, each given with whether it is only a parent; describe them."""
+    contents = BundleContents(folder)
+    for run, is_parent in runs:
+        contents.add(run, is_parent=is_parent)
+    files = [contents.files[path] for path in sorted(contents.files)]
+    listed = {"runs": contents.runs, "files": files, "omitted_blobs": contents.omitted_blobs}
+    return listed | totals(listed)
+
+
+def totals(manifest: JSONDict) -> JSONDict:
+    included = sum(each["included"] for each in manifest["files"])
+    return {
+        "run_count": len(manifest["runs"]),
+        "included_count": included,
+        "excluded_count": len(manifest["files"]) - included,
+        "safe_to_attach": included == len(manifest["files"]),
+    }
+
+
+def packaged_fixtures() -> list[JSONDict]:
+    """Describe the data files of the built-in presets."""
+    presets = map(build_preset, Catalog(third_party=False).entries("preset"))
+    files = (read(preset) for preset in presets for read in (inputs_file_of, budget_file_of))
+    contents = {file.path: file.content for file in files if file}
+    return [
+        {"path": path, "sha256": digest_bytes(content), "size_bytes": len(content)}
+        for path, content in sorted(contents.items())
+    ]
+
+
+def _files_of_bundle(directory: Path) -> list[str]:
+    if not (directory / BUNDLE_MANIFEST).is_file():
+        return []
+    manifest = read_object(directory / BUNDLE_MANIFEST)
+    try:
+        paths = [each["path"] for each in manifest["files"] if each["included"]]
+    except (KeyError, TypeError):
+        raise WorldForgeError(f"{directory / BUNDLE_MANIFEST} lists no files") from None
+    pages = ["summary.md", "summary.html"]
+    pages += ["issue.md", "issue.html"] if "issue_template" in manifest else []
+    return [BUNDLE_MANIFEST, *pages, *filter(is_safe_path, paths)]

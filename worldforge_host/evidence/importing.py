@@ -1,0 +1,147 @@
+"""Bringing runs into a log: saved reports as runs without calls, and logged runs as they are."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
+
+from event_store import RUN_COPIED, LogReader, Row, RunWriter, StoredRun, blobs_of, copy_run
+from worldforge_host.evidence.transcripts import transcript_of
+from worldforge_host.inputs import report_schema as schema
+from worldforge_host.inputs.json_files import blaming
+from worldforge_host.inputs.saved_runs import MANIFEST, SavedRun
+from worldforge_host.model.converter import structure
+from worldforge_host.model.errors import WorldForgeError
+from worldforge_host.model.files import shown_path
+from worldforge_host.model.ids import RUN_ID
+from worldforge_host.model.json_values import digest_json
+from worldforge_host.model.workspace import Workspace
+from worldforge_host.projections.runs import IMPORT, RunInfo
+from worldforge_host.recording.journal import Invocation, Journal
+
+REPORT_DIGEST = "$.imported.report_digest"
+
+_UNKNOWN_TIME = datetime.fromtimestamp(0, UTC)
+_UNFINISHED = ("running", "skipped", "cancelled")
+
+
+class PortableRun(NamedTuple):
+    run_id: str
+    log_head: str
+    rows: Iterable[Row]
+    blobs: Iterable[bytes]
+    omitted_blobs: list[str]
+
+    @classmethod
+    def of(cls, run: StoredRun) -> Self:
+        contents = (blob.content for blob in blobs_of(run) if blob.content is not None)
+        omitted = [blob.digest for blob in blobs_of(run) if blob.content is None]
+        return cls(run.run_id, run.head.hash, run.events(), contents, omitted)
+
+
+class Arrival(NamedTuple):
+    run_id: str
+    is_new: bool
+
+
+def transcribe(saved: SavedRun, workspace: Workspace) -> str:
+    """Log what a report says as a run of its own, dated as the report is, and return its id."""
+    saved.check_result_digest()
+    with blaming(saved.directory and saved.directory / MANIFEST):
+        manifest = structure(saved.manifest, schema.Manifest)
+    with blaming(saved.file):
+        envelope = structure(saved.report, schema.Report).provenance or schema.Envelope()
+        transcript = transcript_of(saved, manifest, envelope)
+        moment = _moment(manifest.created_at or envelope.created_at)
+    original_id = saved.logged_as or manifest.run_id or None
+    run_id = manifest.run_id
+    # A logged run's id stays free for the run itself, which may yet arrive in a bundle.
+    if saved.logged_as or not RUN_ID.fullmatch(run_id):
+        run_id = f"{moment:%Y%m%dT%H%M%SZ}-{digest_json([saved.report, original_id])[-8:]}"
+    stated = {"result_summary": {}, **transcript.manifest}
+    if manifest.status in _UNFINISHED:
+        reason = manifest.result_summary.get("skip_reason") or manifest.result_summary.get("reason")
+        stated["status"], stated["result_summary"]["skip_reason"] = manifest.status, reason
+    imported = {
+        "source": shown_path(saved.file),
+        "original_run_id": original_id,
+        # Both are of the report as it was, before any redaction.
+        "report_digest": digest_json(saved.report),
+        "result_digest": digest_json(saved.report.get("results")),
+        "provenance": transcript.provenance,
+        "manifest": stated,
+        "artifacts": saved.artifacts()._asdict(),
+    }
+    redactor = Journal(workspace, tuple).redactor
+    with closing(RunWriter(workspace.log, redactor, as_of=(run_id, moment))) as writer:
+        blobs = {name: writer.put(value) for name, value in transcript.blobs.items()}
+        writer.start(transcript.kind, transcript.header | {"imported": imported}, blobs)
+        for kind, payload, labels in transcript.events:
+            writer.append(kind, payload, **labels)
+        writer.finish("completed")
+    return run_id
+
+
+def import_runs(
+    runs: Iterable[StoredRun], workspace: Workspace, command: Sequence[str]
+) -> list[Arrival]:
+    """Copy the runs that a workspace lacks. If one of them clashes, none is copied."""
+    arrivals: list[Arrival] = []
+    new: list[StoredRun] = []
+    with LogReader(workspace.log) if workspace.log.exists() else nullcontext() as log:
+        for run in runs:
+            known = _known_as(run, [*new, *_namesakes(run, log)] if log else new)
+            arrivals.append(Arrival(known or run.run_id, known is None))
+            new += [] if known else [run]
+    if new:
+        add_runs(map(PortableRun.of, new), workspace, command)
+    return arrivals
+
+
+def add_runs(runs: Iterable[PortableRun], workspace: Workspace, command: Sequence[str]) -> None:
+    """Copy runs, under an `import` run that says when they came and what they came without."""
+    with Journal(workspace, tuple).run(IMPORT, Invocation(command), {}, {}) as writer:
+        for run in runs:
+            note = {key: getattr(run, key) for key in ("run_id", "log_head", "omitted_blobs")}
+            writer.append(RUN_COPIED, note)
+            writer.flush()
+            copy_run(workspace.log, run.run_id, run.rows, run.blobs)
+
+
+def _namesakes(run: StoredRun, log: LogReader) -> Iterator[StoredRun]:
+    if log.has_run(run.run_id):
+        yield log.run(run.run_id)
+    if imported := RunInfo.of(run).imported:
+        yield from map(log.run, log.runs_with(REPORT_DIGEST, imported["report_digest"]))
+
+
+def _known_as(run: StoredRun, others: Sequence[StoredRun]) -> str | None:
+    for other in others:
+        if _is_same_report(run, other):
+            return other.run_id
+        if other.run_id == run.run_id:
+            if other.select("1", "seq = ? AND hash = ?", run.head.seq, run.head.hash).fetchone():
+                return run.run_id
+            raise WorldForgeError(
+                f"there are other events, or fewer, under the id {run.run_id} already. A run in "
+                "the log is never changed, so import this one into another workspace."
+            )
+    return None
+
+
+def _is_same_report(run: StoredRun, other: StoredRun) -> bool:
+    """Equal reports are one run, unless their directories say that they are two."""
+    ours, theirs = (RunInfo.of(each).imported for each in (run, other))
+    if not ours or not theirs or ours["report_digest"] != theirs["report_digest"]:
+        return False
+    return len({ours["original_run_id"], theirs["original_run_id"]} - {None}) < 2
+
+
+def _moment(text: str | None) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text) if text else _UNKNOWN_TIME
+        if moment.year < _UNKNOWN_TIME.year:
+            raise ValueError
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise WorldForgeError(f"created_at must be a date and time, not {text!r}") from None

@@ -1,0 +1,45 @@
+"""Holding a saved JSON report against the run that it says it came from."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from event_store import StoredRun
+from worldforge_host.api.replays import replay_of
+from worldforge_host.inputs.saved_runs import SavedRun
+from worldforge_host.model.errors import MismatchError
+from worldforge_host.model.json_values import JSONDict
+from worldforge_host.model.version import __version__
+
+
+def check_against_log(saved: SavedRun, run: StoredRun) -> None:
+    if (document := saved.document) is None:
+        return
+    replay = replay_of(run)
+    # The file may be the report, its gate, or the two as the command printed them.
+    forms = filter(None, (replay.report, getattr(replay.report, "gate", None)))
+    rebuilt: JSONDict = max(
+        map(json.loads, [replay.printed("json"), *(each.to_json() for each in forms)]),
+        key=lambda each: len(each.keys() & document.keys()),
+    )
+    is_same_version = replay.run.header["worldforge_version"] == __version__
+    if place := next(differences(document, rebuilt, may_lack_keys=not is_same_version), None):
+        raise MismatchError(f"{saved.file} differs from run {run.run_id} in the log at {place}")
+
+
+def differences(
+    saved: Any, rebuilt: Any, place: str = "$", *, may_lack_keys: bool
+) -> Iterator[str]:
+    """Yield the places that differ. Later versions add keys, which an earlier one's file lacks."""
+    if isinstance(saved, dict) and isinstance(rebuilt, dict):
+        for key in sorted(saved.keys() if may_lack_keys else saved.keys() | rebuilt.keys()):
+            if key in saved and key in rebuilt:
+                inner = saved[key], rebuilt[key], f"{place}.{key}"
+                yield from differences(*inner, may_lack_keys=may_lack_keys)
+            else:
+                yield f"{place}.{key}"
+    elif isinstance(saved, list) and isinstance(rebuilt, list) and len(saved) == len(rebuilt):
+        for index, pair in enumerate(zip(saved, rebuilt, strict=True)):
+            yield from differences(*pair, f"{place}[{index}]", may_lack_keys=may_lack_keys)
+    elif saved != rebuilt or isinstance(saved, bool) != isinstance(rebuilt, bool):
+        yield place

@@ -1,0 +1,140 @@
+"""Finding a run by whatever names it: an id, a run directory, a report or a bundle.
+
+What no log holds is brought into a temporary one, so that everything is read from events, by the
+same code, and the workspace is only read.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, NamedTuple
+
+from event_store import LogReader, StoredRun, UnknownRunError, UnreadableLogError
+from worldforge_host.api.stored_runs import Location, locate_run
+from worldforge_host.model.errors import WorldForgeError
+from worldforge_host.model.workspace import Workspace
+from worldforge_host.projections.runs import INCIDENTAL, LATEST, check_kind, checked_run
+
+if TYPE_CHECKING:
+    from worldforge_host.inputs.saved_runs import SavedRun
+
+BUNDLE_MANIFEST = "evidence_manifest.json"
+
+
+class Source(NamedTuple):
+    """A run whose chain holds. It has a `workspace` unless its log is a temporary one."""
+
+    run: StoredRun
+    log: LogReader
+    workspace: Workspace | None
+    saved: "SavedRun | None" = None
+
+    def ancestors(self) -> Iterator[StoredRun]:
+        """Yield the run that this one cites, and so on, as far as its log has them."""
+        run, seen = self.run, {self.run.run_id}
+        while (parent := run.start.data().get("parent")) and parent["run_id"] not in seen:
+            if not self.log.has_run(parent["run_id"]):
+                return
+            seen.add(parent["run_id"])
+            yield (run := checked_run(self.log, parent["run_id"]))
+
+
+class RunSources(ExitStack):
+    """A context manager: the runs that it finds can be read until it ends."""
+
+    def __init__(self, workspace: Location | None) -> None:
+        super().__init__()
+        self.workspace = Workspace.locate(workspace)
+        self._given = workspace
+        self._logs: dict[Path, LogReader] = {}
+
+    def find(self, name: Location, kind: str | None = None) -> Source:
+        """With a `kind`, a run of another is refused, and `latest` is the latest of those."""
+        found = self.find_all(name, kind)
+        if len(found) != 1:
+            raise WorldForgeError(
+                f"{name} holds {len(found)} runs; name one of its run directories"
+            )
+        check_kind(found[0].run, kind)
+        return found[0]
+
+    def find_all(self, name: Location, kind: str | None = None) -> list[Source]:
+        """Like `find`, where a bundle or a folder of run directories stands for all its runs."""
+        path = Path(name)
+        if name and name != LATEST and path.exists():
+            return self._at(path)
+        place, run_name = locate_run(name, self._given)
+        if path.suffix == ".json" and run_name == str(name):
+            raise WorldForgeError(f"there is no file {name}")
+        try:
+            log = self.log_of(place)
+            return [Source(checked_run(log, run_name, kind), log, place)]
+        except (UnknownRunError, UnreadableLogError):
+            if not run_name or not place.run_directory(run_name).is_dir():
+                raise
+        return self._at(place.run_directory(run_name))
+
+    def everything(self) -> list[Source]:
+        """Return the workspace's runs: those in its log, and any that 0.5 left in `runs/`."""
+        log = self.log_of(self.workspace) if self.workspace.log.exists() else None
+        logged = {each: log.run(each).start.operation for each in log.run_ids()} if log else {}
+        names = {run_id for run_id, kind in logged.items() if kind not in INCIDENTAL}
+        names |= {each.name for each in self.workspace.run_directories()}
+        return [self.find(name) for name in sorted(names)]
+
+    def scratch(self) -> Workspace:
+        return Workspace(Path(self.enter_context(TemporaryDirectory(prefix="worldforge-"))))
+
+    def _at(self, path: Path) -> list[Source]:
+        here = path.resolve()
+        for folder in (here, *here.parents[:4]):
+            if (folder / BUNDLE_MANIFEST).exists() and (folder / "events").is_dir():
+                inside = here.relative_to(folder).parts
+                return self._in_bundle(
+                    folder, inside[1] if inside[:1] == ("runs",) and inside[1:] else None
+                )
+        if path.is_dir() and not (path / "run_manifest.json").exists():
+            folders = Workspace(here.parent if here.name == "runs" else path).run_directories()
+            if not folders:
+                raise WorldForgeError(f"{path} is no run directory or bundle, and holds none")
+            return [self._saved(each) for each in folders]
+        return [self._saved(path)]
+
+    def _in_bundle(self, folder: Path, run_id: str | None) -> list[Source]:
+        from worldforge_host.evidence.bundle_reading import load_bundle
+
+        scratch = self.scratch()
+        entries = load_bundle(folder, scratch).runs
+        log = self.log_of(scratch)
+        wanted = [run_id] if run_id else [each.run_id for each in entries if not each.is_parent]
+        return [Source(checked_run(log, each), log, None) for each in wanted]
+
+    def _saved(self, path: Path) -> Source:
+        # Reading files takes imports that naming a run by its id does without.
+        from worldforge_host.evidence.report_checks import check_against_log
+        from worldforge_host.inputs.saved_runs import read_saved_run
+
+        saved = read_saved_run(path)
+        for place in self.workspaces_around(saved):
+            log = self.log_of(place)
+            if saved.logged_as and log.has_run(saved.logged_as):
+                run = checked_run(log, saved.logged_as)
+                check_against_log(saved, run)
+                return Source(run, log, place, saved)
+        from worldforge_host.evidence.importing import transcribe
+
+        scratch = self.scratch()
+        run_id = transcribe(saved, scratch)
+        log = self.log_of(scratch)
+        return Source(log.run(run_id), log, None, saved)
+
+    def workspaces_around(self, saved: "SavedRun") -> list[Workspace]:
+        """Return those that may hold a file's run: the one that is in use, and the file's own."""
+        around = [Workspace(folder) for folder in saved.file.resolve().parents[1:4]]
+        return [each for each in (self.workspace, *around) if each.log.is_file()]
+
+    def log_of(self, workspace: Workspace) -> LogReader:
+        if workspace.log not in self._logs:
+            self._logs[workspace.log] = self.enter_context(LogReader(workspace.log))
+        return self._logs[workspace.log]

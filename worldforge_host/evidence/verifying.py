@@ -1,0 +1,92 @@
+"""Checking a bundle on its own, and a report against the log."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from event_store import LogReader, StoredRun, UnreadableLogError
+from worldforge_host.evidence.bundle_reading import load_bundle
+from worldforge_host.evidence.bundles import fill, totals
+from worldforge_host.evidence.importing import REPORT_DIGEST
+from worldforge_host.evidence.report_checks import check_against_log, differences
+from worldforge_host.evidence.sources import BUNDLE_MANIFEST, RunSources
+from worldforge_host.inputs.saved_runs import read_object, read_saved_run
+from worldforge_host.model.errors import MismatchError
+from worldforge_host.model.files import digest_file
+from worldforge_host.model.json_values import JSONDict, digest_json
+from worldforge_host.model.version import __version__
+from worldforge_host.projections.runs import checked_run
+from worldforge_host.rendering.bundle import pages_of
+
+
+class BundleCheck(NamedTuple):
+    """`unchecked` are the files that another version laid out, and those that nobody listed."""
+
+    manifest: JSONDict
+    unchecked: list[str]
+
+
+def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
+    """Check digests and chains, then build the bundle again from its events and compare."""
+    scratch, again = sources.scratch(), sources.scratch().root
+    index, manifest = load_bundle(folder, scratch), read_object(folder / BUNDLE_MANIFEST)
+    with LogReader(scratch.log) as log:
+        rebuilt = fill(again, [(log.run(each.run_id), each.is_parent) for each in index.runs])
+    is_foreign = index.worldforge_version != __version__
+    expected = {"runs": rebuilt["runs"], **totals(manifest)}
+    stated = {key: manifest.get(key) for key in expected}
+    if place := next(differences(stated, expected, may_lack_keys=is_foreign), None):
+        raise MismatchError(f"{folder / BUNDLE_MANIFEST} differs from the events at {place}")
+    listed = {each.path for each in index.files}
+    if not is_foreign and (
+        dropped := [e["path"] for e in rebuilt["files"] if e["path"] not in listed]
+    ):
+        raise MismatchError(f"the bundle {folder} lacks {dropped[0]}")
+    pages = _pages(manifest, folder)
+    for name, text in pages.items():
+        (again / name).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
+    ours = [*(each.path for each in index.files if each.included), *pages]
+    unchecked = [name for name in ours if not _is_rebuilt(folder / name, again / name, is_foreign)]
+    present = {each.relative_to(folder).as_posix() for each in folder.rglob("*") if each.is_file()}
+    return BundleCheck(manifest, sorted({*unchecked, *present - {*ours, BUNDLE_MANIFEST}}))
+
+
+def _pages(manifest: JSONDict, folder: Path) -> dict[str, str]:
+    from jinja2 import UndefinedError
+
+    try:
+        return pages_of(manifest)
+    except (UndefinedError, LookupError, TypeError) as error:
+        raise MismatchError(f"{folder / BUNDLE_MANIFEST} is not whole: {error}") from None
+
+
+def _is_rebuilt(file: Path, rebuilt: Path, is_foreign: bool) -> bool:
+    """Across versions only the values of JSON must stay equal, so other files cannot be judged."""
+    if not file.is_file():
+        raise MismatchError(f"the bundle lacks {file}")
+    if rebuilt.is_file() and digest_file(file) == digest_file(rebuilt):
+        return True
+    if is_foreign and (file.suffix != ".json" or not rebuilt.is_file()):
+        return False
+    if is_foreign and not any(
+        differences(read_object(file), read_object(rebuilt), may_lack_keys=True)
+    ):
+        return True
+    raise MismatchError(f"{file} is not what the bundle's events give")
+
+
+def verify_report(file: Path, sources: RunSources) -> StoredRun:
+    """Return the run in the log that a JSON report is of, if they agree."""
+    saved = read_saved_run(file)
+    digest = digest_json(saved.report)
+    if not (places := sources.workspaces_around(saved)):
+        raise UnreadableLogError(f"there is no event log at {sources.workspace.log}")
+    for log in map(sources.log_of, places):
+        if saved.logged_as and log.has_run(saved.logged_as):
+            run = checked_run(log, saved.logged_as)
+            check_against_log(saved, run)
+            return run
+        for run_id in log.runs_with(REPORT_DIGEST, digest):
+            return checked_run(log, run_id)
+    saved.check_result_digest()
+    what = f"run {saved.logged_as}" if saved.logged_as else "run with this report"
+    raise MismatchError(f"{places[0].log} holds no {what}, so nothing vouches for {file}")

@@ -1,0 +1,70 @@
+"""What became of one provider's operation or scenario between two runs."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from worldforge_host.model.json_values import JSONDict
+
+REGRESSED = "regressed"
+IMPROVED = "improved"
+INCONCLUSIVE = "inconclusive"
+UNCHANGED = "unchanged"
+
+
+class MetricDelta(NamedTuple):
+    metric: str
+    baseline: float | None
+    candidate: float | None
+    higher_is_better: bool
+    status: str
+
+    @property
+    def delta(self) -> float | None:
+        return difference(self.baseline, self.candidate)
+
+
+class Finding(NamedTuple):
+    """`about` names the provider and its operation or scenario. The first delta is the main one."""
+
+    about: JSONDict
+    baseline_provider: str | None
+    status: str
+    reason: str
+    deltas: Sequence[MetricDelta] = ()
+    new_failures: Sequence[str] = ()
+    removed_failures: Sequence[str] = ()
+
+    @property
+    def label(self) -> str:
+        return " ".join(self.about.values())
+
+
+def difference(baseline: float | None, candidate: float | None) -> float | None:
+    return None if baseline is None or candidate is None else candidate - baseline
+
+
+def overall(statuses: Iterable[str]) -> str:
+    """One regression decides, however much else improved."""
+    present = set(statuses)
+    return next(
+        (each for each in (REGRESSED, IMPROVED, INCONCLUSIVE) if each in present), UNCHANGED
+    )
+
+
+def delta_of(
+    metric: str,
+    baseline: float | None,
+    candidate: float | None,
+    *,
+    higher_is_better: bool,
+    supported: Iterable[str] = (REGRESSED, IMPROVED),
+) -> MetricDelta:
+    """Call a change by its direction if the evidence supports that, and else inconclusive."""
+    if baseline == candidate:
+        status = UNCHANGED
+    elif baseline is None or candidate is None:
+        status = INCONCLUSIVE
+    else:
+        status = IMPROVED if (candidate > baseline) == higher_is_better else REGRESSED
+        status = status if status in supported else INCONCLUSIVE
+    return MetricDelta(metric, baseline, candidate, higher_is_better, status)

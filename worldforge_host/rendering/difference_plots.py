@@ -1,0 +1,76 @@
+"""The geometry of a plot with one row for each difference from a baseline."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from worldforge_host.rendering.axes import Axis
+
+_LEFT, _RIGHT, _TOP, _ROW = 230, 640, 8, 22
+_MOST_ROWS = 40
+_LONGEST_LABEL = 42
+
+
+class Mark(NamedTuple):
+    """A difference, with its verdict and interval if it has them."""
+
+    label: str
+    value: float
+    status: str | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class DifferencePlot(NamedTuple):
+    """A row is a mark, its label, its y, and the x of its value, low and high."""
+
+    rows: list[tuple[Mark, str, float, float, float, float]]
+    ticks: list[tuple[float, str]]
+    origin: float
+    band: tuple[float, float] | None
+    bottom: float
+    left_out: int
+
+
+def ratio_plot(marks: Sequence[Mark], tolerance: float | None = None) -> DifferencePlot | None:
+    """Plot ratios on a log scale, so that twice as fast lies as far out as twice as slow."""
+    ends = [end for mark in marks for end in (mark.value, mark.low, mark.high) if end]
+    reach = 1.15 * max(abs(math.log(end)) for end in (*ends, tolerance or 1.1))
+    axis = Axis(-reach, reach, _LEFT, _RIGHT)
+    steps = (1.02, 1.05, 1.1, 1.25, 1.5, 2, 4, 10, 100, 1000, 1e6)
+    step = next((each for each in steps if 4 * math.log(each) > reach), steps[-1])
+    powers = [n for n in range(-3, 4) if abs(n) * math.log(step) <= reach]
+    ticks = [(axis.at(n * math.log(step)), f"{step**n:.3g}\N{MULTIPLICATION SIGN}") for n in powers]
+    band = (axis.at(-math.log(tolerance)), axis.at(math.log(tolerance))) if tolerance else None
+    return _plot(marks, math.log, axis, ticks, band)
+
+
+def delta_plot(marks: Sequence[Mark]) -> DifferencePlot | None:
+    ends = [end for mark in marks for end in (mark.value, mark.low, mark.high) if end]
+    reach = 1.15 * max(map(abs, (*ends, 0.05)))
+    axis = Axis(-reach, reach, _LEFT, _RIGHT)
+    return _plot(marks, float, axis, axis.ticks(7), None)
+
+
+def _plot(
+    marks: Sequence[Mark],
+    scale: Callable[[float], float],
+    axis: Axis,
+    ticks: list[tuple[float, str]],
+    band: tuple[float, float] | None,
+) -> DifferencePlot | None:
+    if not marks:
+        return None
+    shown = marks
+    if len(marks) > _MOST_ROWS:
+        shown = sorted(marks, key=lambda mark: -abs(scale(mark.value)))[:_MOST_ROWS]
+    rows = []
+    for number, mark in enumerate(shown):
+        ends = (mark.value if end is None else end for end in (mark.value, mark.low, mark.high))
+        x, low, high = (axis.at(scale(end)) for end in ends)
+        label = mark.label
+        if len(label) > _LONGEST_LABEL:
+            label = f"…{label[1 - _LONGEST_LABEL :]}"
+        rows.append((mark, label, _TOP + _ROW * (number + 0.5), x, low, high))
+    bottom = _TOP + _ROW * len(rows)
+    return DifferencePlot(rows, ticks, axis.at(0), band, bottom, len(marks) - len(rows))
