@@ -16,6 +16,7 @@ def examples(language):
     return [
         pytest.param(code, id=page.name)
         for page in PAGES
+        if page.name != "auditing.md"  # Its queries have a test that knows their answers.
         for code in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     ]
 

@@ -50,3 +50,8 @@ def test_the_host_publishes_these_names_and_no_others():
 
 def test_the_mock_is_where_0_5_has_it():
     assert worldforge.providers.MockProvider("twin").embed(text="a").provider == "twin"
+
+
+def test_the_rerun_names_say_what_to_install():
+    with pytest.raises(worldforge.WorldForgeError, match="worldforge-rerun"):
+        from worldforge import RerunSession  # noqa: F401

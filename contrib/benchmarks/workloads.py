@@ -50,6 +50,20 @@ class Spinner:
         return result
 
 
+class Worker:
+    """Does a fixed amount of work, about 1 ms, so that a busy machine slows it as it would a model."""
+
+    name = "worker"
+    profile = None
+
+    def __init__(self, steps: int = 20_000) -> None:
+        self._steps = steps
+
+    def embed(self, *, text: str) -> EmbeddingResult:
+        total = sum(step * 0.5 for step in range(self._steps))
+        return EmbeddingResult(self.name, "none", [total])
+
+
 class Sleeper:
     name = "sleeper"
     profile = None

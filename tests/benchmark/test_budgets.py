@@ -5,6 +5,7 @@ import pytest
 from support.logs import payloads, query
 from support.timed import Broken, Flaky
 from worldforge_host import BenchmarkBudget, WorldForgeError, replay, run_benchmark
+from worldforge_host.model.budgets import check_budgets
 
 
 @pytest.fixture
@@ -73,3 +74,8 @@ def test_no_budget_is_no_pass(report):
 def test_a_budget_survives_its_dict_form():
     budget = BenchmarkBudget("mock", "embed", 0.5, 1, max_p99_latency_ms=3)
     assert BenchmarkBudget.from_dict(budget.to_dict()) == budget
+
+
+def test_an_entry_for_a_skipped_provider_is_passed_over():
+    budgets = [BenchmarkBudget(provider=name, max_error_count=0) for name in ("away", "misspelt")]
+    assert [check.provider for check in check_budgets(budgets, [], ["away"])] == ["misspelt"]

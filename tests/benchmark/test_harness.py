@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import hashlib
 import io
@@ -6,6 +7,7 @@ import threading
 import time
 from pathlib import Path
 
+import attrs
 import numpy as np
 import pytest
 
@@ -14,7 +16,9 @@ from support.logs import blob, payloads, query
 from support.timed import Broken, Embedding, Flaky, Retrying, Shaped, Stalling
 from worldforge_host import (
     Action,
+    BenchmarkBudget,
     BenchmarkInputs,
+    ProviderBenchmarkHarness,
     WorldForge,
     WorldForgeError,
     replay,
@@ -227,3 +231,42 @@ def test_an_exception_in_on_sample_ends_the_run_and_loses_no_call(run):
         run(Stalling(), on_sample=lambda sample: 1 / (2 - sample["iteration"]))
     report = replay()
     assert (report.complete, report.results[0].iterations) == (False, 2)
+
+
+def test_the_first_call_is_the_one_that_began_first(forge):
+    class Cold(Embedding):
+        def on_call(self, number):
+            time.sleep(0.3 if number == 1 else 0)
+
+    forge.register(Cold())
+    (result,) = (
+        ProviderBenchmarkHarness(forge).run("embedding", iterations=20, concurrency=4).results
+    )
+    assert result.first_call_latency_ms == result.max_latency_ms >= 300
+
+
+def test_a_failed_warmup_is_in_the_report(forge):
+    class Cancelled(Embedding):
+        def warmup(self):
+            raise asyncio.CancelledError("no weights")
+
+    forge.register(Cancelled())
+    report = ProviderBenchmarkHarness(forge).run("embedding")
+    failure = {"provider": "embedding", "message": "CancelledError: no weights"}
+    assert report.run_metadata["warmup_failures"] == [failure]
+    assert "no weights" in report.to_html()
+
+
+def test_evolved_inputs_leave_the_other_fields_to_the_provider(forge):
+    forge.register(Shaped(width=7))
+    inputs = attrs.evolve(BenchmarkInputs(), embedding_text="a")
+    assert ProviderBenchmarkHarness(forge).run("shaped", inputs=inputs).results[0].errors == []
+
+
+def test_a_gate_says_when_a_percentile_has_too_few_samples(forge):
+    report = ProviderBenchmarkHarness(forge).run("mock", operations=["embed"], iterations=20)
+    gate = report.evaluate_budgets(
+        [BenchmarkBudget(max_p95_latency_ms=1e6, max_p99_latency_ms=1e6)]
+    )
+    assert [check["too_few_samples"] for check in gate.to_dict()["checks"]] == [False, True]
+    assert "Too few samples for p99_latency_ms" in gate.to_markdown()

@@ -141,3 +141,19 @@ def test_a_long_run_shows_progress_on_a_terminal_only():
             shown += part
     assert b"embedding embed" in shown
     assert b"/5" in shown
+
+
+def test_loading_a_successor_is_outside_the_total_time():
+    flags = ("--provider", f"{TIMED}:SlowToLoad", "--timeout", 0.1, "--format", "json")
+    (result,) = wf("benchmark", *flags).json["results"]
+    assert (result["error_count"], result["success_count"]) == (1, 4)
+    (started, finished) = query(
+        "SELECT julianday(created_at) * 864e5 FROM events WHERE kind LIKE 'benchmark.%'"
+    )
+    assert result["total_time_ms"] < finished[0] - started[0] - 1990
+
+
+def test_a_gate_on_a_run_without_any_success_is_no_clean_pass():
+    wf("benchmark", "--provider", f"{TIMED}:Broken", expect=3)
+    done = wf("gate", "latest", *budget([{"max_retry_count": 0}]), expect=3)
+    assert "every embed call to 'broken' failed" in done.errors

@@ -103,3 +103,9 @@ def test_a_profile_needs_one_of_its_variables_not_to_be_blank():
     assert provider_profile_skip_reason("lerobot", {"LEROBOT_POLICY": "a"}) is None
     assert "LEROBOT_POLICY_PATH" in provider_profile_skip_reason("lerobot", {"LEROBOT_POLICY": " "})
     assert "unknown" in provider_profile_skip_reason("other", {})
+
+
+def test_showing_a_preset_heeds_options(robot):
+    flags = ("--option", "leworldmodel.checkpoint=a", "--format", "json")
+    shown = wf("benchmark", "--show-preset", "prepared-host", *flags).json
+    assert shown["configured_providers"] == ["leworldmodel"]

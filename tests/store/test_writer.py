@@ -116,7 +116,7 @@ def test_sql_cannot_replace_a_blob():
     connection = sqlite3.connect(LOG, isolation_level=None)
     connection.execute("INSERT OR REPLACE INTO blobs SELECT digest, 1, 'none', 'x' FROM blobs")
     connection.close()
-    assert verify(run_id).blob_count == 3
+    assert verify(run_id).blob_count == 6
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -63,3 +64,12 @@ def obey_permissions():
     if os.geteuid() == 0:
         drop_from_bounding_set, dac_override = 24, 1
         assert ctypes.CDLL(None).prctl(drop_from_bounding_set, dac_override, 0, 0, 0) == 0
+
+
+def new_run(*arguments, **options):
+    """Run a command that starts a run, and return the run's id."""
+    return re.search(r"^run (\S+)$", wf(*arguments, **options).errors, re.MULTILINE)[1]
+
+
+def timed(name):
+    return f"{FAKES.with_name('timed.py')}:{name}"

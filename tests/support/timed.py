@@ -111,3 +111,17 @@ class Robot(BaseProvider):
 
     def score_actions(self, *, info, action_candidates):
         return ActionScoreResult(self.name, [0.0], 0)
+
+
+class SlowToLoad(Embedding):
+    """Takes a second to load, and hangs on the first call that any instance gets."""
+
+    name = "slow-to-load"
+
+    def warmup(self):
+        time.sleep(1)
+
+    def on_call(self, number):
+        if not Path("hanging").exists():
+            Path("hanging").touch()
+            threading.Event().wait()

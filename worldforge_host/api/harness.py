@@ -78,6 +78,7 @@ def run_and_judge(forge: WorldForge, plan: BenchmarkPlan) -> str:
         for verdict in verdicts:
             append_paired_verdict(writer, verdict._asdict())
         if plan.budget_file:
-            append_checks(writer, check_budgets(plan.budget_file.value, results))
+            skipped = [skip.provider for skip in plan.skips]
+            append_checks(writer, check_budgets(plan.budget_file.value, results, skipped))
 
     return run_benchmark_plan(forge, plan, conclude)

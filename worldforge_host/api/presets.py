@@ -1,5 +1,6 @@
 """The installed benchmark presets."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from worldforge_host.benchmark.presets import (
@@ -11,7 +12,7 @@ from worldforge_host.benchmark.presets import (
 )
 from worldforge_host.discovery.catalog import Catalog
 from worldforge_host.discovery.entries import PluginError
-from worldforge_host.discovery.selection import Selection
+from worldforge_host.discovery.selection import Selection, assign_options
 from worldforge_host.inputs.json_files import parse_json
 from worldforge_host.model.benchmark_inputs import BenchmarkInputs
 from worldforge_host.model.budgets import BenchmarkBudget
@@ -48,10 +49,11 @@ def load_preset_budgets(preset: BenchmarkPreset) -> list[BenchmarkBudget]:
     return file.value if file else []
 
 
-def preset_details(preset: BenchmarkPreset, roster: Roster) -> JSONDict:
+def preset_details(preset: BenchmarkPreset, roster: Roster, settings: Sequence[str]) -> JSONDict:
     """Return a preset with its files, and what it would do on this host."""
+    chosen = assign_options(list(map(Selection, preset.providers)), settings)
     try:
-        providers, skips = readiness(preset, roster, list(map(Selection, preset.providers)))
+        providers, skips = readiness(preset, roster, chosen)
         reason = "; ".join(skip.reason for skip in skips)
     except ProviderUnavailableError as error:
         providers, reason = [], str(error)

@@ -32,6 +32,7 @@ class BlockRunner:
         self._planned_calls = planned_calls
         self._calls_made = 0
         self._errors = 0
+        self._first: Call[Any] | None = None
         self._lock = threading.Lock()
 
     def run(self, workload: Workload, iterations: int, warmup: int) -> None:
@@ -39,15 +40,21 @@ class BlockRunner:
             kinds.BENCHMARK_STARTED, workload, {"iterations": iterations, "warmup": warmup}
         )
         self._load(workload)
-        threads = self._plan.concurrency
+        threads, self._first = self._plan.concurrency, None
         share(warmup, threads, partial(self._call, self._warming, workload))
         # What is slow and is not a call is got out of the way before the clock starts.
         workload.request.stored_in(self._writer)
         self._writer.flush()
-        self._errors = 0
+        self._errors, reloaded_ms = 0, workload.provider.reloading_ms
         elapsed_ms = share(iterations, threads, partial(self._call, self._counted, workload))
-        tally = {"iterations": iterations, "errors": self._errors}
+        elapsed_ms -= workload.provider.reloading_ms - reloaded_ms
+        tally = {"iterations": iterations, "errors": self._errors, **self._first_call()}
         self._commit(kinds.BENCHMARK_FINISHED, workload, tally, elapsed_ms)
+
+    def _first_call(self) -> JSONDict:
+        """Calls are logged as they end, and on threads a cold first call ends late."""
+        first = self._first
+        return {"first_call_ms": first.duration_ms if first and first.error is None else None}
 
     def _load(self, workload: Workload) -> None:
         """Let the provider load. If it cannot, its calls will fail and be counted."""
@@ -55,7 +62,9 @@ class BlockRunner:
         instance = workload.provider.instances[workload.request.operation]
         try:
             instance.warm_up()
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             message = self._writer.redactor.text(describe(error))
             _log.warning("warmup() of provider %r failed: %s", name, message)
             instance.notes(ProviderEvent(name, "warmup", "failure", message=message))
@@ -64,6 +73,8 @@ class BlockRunner:
 
     def _call(self, scope: Scope, workload: Workload, number: int) -> None:
         call = self._recorder.record(scope, workload.provider, workload.request)
+        if number == 1 and self._first is None:
+            self._first = call
         if call.error is not None or self._plan.on_sample or self._on_progress:
             with self._lock:
                 self._errors += call.error is not None

@@ -27,7 +27,8 @@ CLAIM_BOUNDARY = (
 METRIC_SEMANTICS = (
     "Latency is the wall time inside the provider's method, over successful calls; loading and "
     "warm-up calls are left out. Throughput is successes over the wall time of all counted calls, "
-    "which includes validating and logging them. Retries are the provider's own retry events."
+    "which includes the host's copying of their arguments, validating and logging. Retries are the "
+    "provider's own retry events."
 )
 
 

@@ -86,7 +86,9 @@ def command(
         listed = [each.to_dict() for each in presets.list_presets()]
         return console.result(preset_list(listed, report_format))
     if show_preset is not None:
-        details = presets.preset_details(load_preset(roster.catalog, show_preset), roster)
+        details = presets.preset_details(
+            load_preset(roster.catalog, show_preset), roster, settings or []
+        )
         return console.result(preset_page(details, report_format))
     if not paired and (check or pairs or seed is not None):
         raise WorldForgeError("--check, --pairs and --seed go with --paired")

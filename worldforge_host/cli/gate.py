@@ -45,4 +45,7 @@ def command(
     )
     if replay.run.is_complete and not replay.report.passed:
         raise typer.Exit(ExitCode.GATE_REFUSED)
+    for each in benchmark.without_success:
+        console.say(f"every {each.operation} call to {each.provider!r} failed")
+        mishap = mishap or ExitCode.EVIDENCE_NOT_WHOLE
     raise typer.Exit(mishap or ExitCode.FINISHED)

@@ -66,6 +66,9 @@ class _Move(OpenRecord):
     speed: float = 1.0
     object_id: str | None = None
 
+    def __attrs_post_init__(self) -> None:
+        checks.positive(self.speed, "speed")
+
 
 @attrs.frozen
 class _Spawn(OpenRecord):
@@ -130,7 +133,8 @@ def load_benchmark_inputs(
 
 def _action(payload: Any, place: str) -> Action:
     written = structure(payload, JSONDict, place)
-    if len(written) == 1 and "type" not in written:
+    is_short = all(isinstance(value, dict) for value in written.values())
+    if len(written) == 1 and is_short and not written.keys() & {"type", "parameters"}:
         ((kind, parameters),) = written.items()
         place = f"{place}.{kind}"
     else:

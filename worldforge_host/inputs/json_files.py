@@ -60,7 +60,12 @@ def parse_json(text: str) -> Any:
         except _RepeatedKeyError:
             raise _locate_repeat(text) from None
     except json.JSONDecodeError as error:
-        raise WorldForgeError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
+        cause = (
+            "this is not JSON: a value is expected here"
+            if error.msg == "Expecting value"
+            else error.msg
+        )
+        raise WorldForgeError(f"line {error.lineno}, column {error.colno}: {cause}") from None
     except RecursionError:
         raise WorldForgeError(f"$ is nested more than {MAX_DEPTH} levels deep") from None
     except ValueError:

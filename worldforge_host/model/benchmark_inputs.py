@@ -53,6 +53,10 @@ def _default(name: str) -> Any:
     return attrs.Factory(make, takes_self=True)
 
 
+def _copied(names: set[str]) -> set[str]:
+    return set(names)
+
+
 def _text(value: Any, name: str) -> Any:
     checks.text(value, name)
     return value
@@ -73,7 +77,10 @@ class BenchmarkInputs:
     The two infos and the candidates may hold arrays.
     """
 
-    _defaulted: set[str] = attrs.field(factory=set, init=False, repr=False, eq=False)
+    # An argument only so that `attrs.evolve` carries it over.
+    _defaulted: set[str] = attrs.field(
+        factory=set, converter=_copied, alias="_defaulted", repr=False, eq=False
+    )
     prediction_action: Annotated[Action, action_copy] = _default("prediction_action")
     prediction_steps: Annotated[int, checks.positive_count] = _default("prediction_steps")
     embedding_text: Annotated[str, _text] = _default("embedding_text")
@@ -96,7 +103,7 @@ class BenchmarkInputs:
         return {name: described(value) for name, value in values.items() if value is not None}
 
 
-INPUT_FIELDS = tuple(field.name for field in attrs.fields(BenchmarkInputs) if field.init)
+INPUT_FIELDS = tuple(name for name in attrs.fields_dict(BenchmarkInputs) if name != "_defaulted")
 
 
 def is_given(inputs: BenchmarkInputs, name: str) -> bool:

@@ -1,6 +1,6 @@
 """Budgets, and the checking of results against them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
 import attrs
@@ -98,9 +98,10 @@ class BudgetCheck(NamedTuple):
     threshold: float | int
     condition: str
     budget_selector: str
+    too_few_samples: bool = False
 
     def as_violation(self) -> BenchmarkGateViolation:
-        return BenchmarkGateViolation(*self[2:])
+        return BenchmarkGateViolation(*self[2:9])
 
 
 # Part of a run proves nothing about the rest, so an incomplete run passes no gate.
@@ -112,14 +113,16 @@ def metric_of(threshold: str) -> str:
 
 
 def check_budgets(
-    budgets: Sequence[BenchmarkBudget], results: Sequence[BenchmarkResult]
+    budgets: Sequence[BenchmarkBudget],
+    results: Sequence[BenchmarkResult],
+    skipped: Collection[str] = (),
 ) -> Iterator[BudgetCheck]:
-    """Yield every check, by entry, then result, then threshold."""
+    """Yield every check, by entry, then result, then threshold. `skipped` names providers."""
     for index, budget in enumerate(budgets):
         matching = [result for result in results if budget.matches(result)]
         for result in matching:
             yield from _check_result(index, budget, result)
-        if not matching:
+        if not matching and budget.provider not in skipped:
             yield BudgetCheck(
                 budget=index,
                 passed=False,
@@ -150,5 +153,6 @@ def _check_result(
             observed=observed,
             threshold=limit,
             condition=f"{'>=' if is_floor else '<='} {spelt}",
+            too_few_samples=observed is not None and metric_of(name) in result.too_few_samples,
             budget_selector=budget.selector_label(),
         )

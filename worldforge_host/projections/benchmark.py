@@ -25,6 +25,7 @@ class Benchmark:
     measurements: list[Measurement]
     inputs: JSONDict
     skips: list[JSONDict]
+    warmup_failures: list[JSONDict]
     gate: Gate | None
     paired: list[PairedVerdict]
     # An imported report's results stay as it had them, so that their digest does too.
@@ -81,6 +82,7 @@ class Benchmark:
             **{name: header[name] for name in always},
             **{name: header[name] for name in if_any if header.get(name)},
             **({"skipped": self.skips} if self.skips else {}),
+            **({"warmup_failures": self.warmup_failures} if self.warmup_failures else {}),
         }
 
     @cached_property
@@ -111,7 +113,24 @@ def project_benchmark(run: StoredRun) -> Benchmark:
     gate = project_gate(run, info) if has_gate else None
     results = [event.data()["result"] for event in run.events_of(kinds.BENCHMARK_RESULT)]
     measurements = list(map(stated, results)) if info.imported else measurements_of(run)
-    return Benchmark(info, measurements, _inputs(run), skips, gate, paired_verdicts(run), results)
+    return Benchmark(
+        info,
+        measurements,
+        _inputs(run),
+        skips,
+        _warmup_failures(run),
+        gate,
+        paired_verdicts(run),
+        results,
+    )
+
+
+def _warmup_failures(run: StoredRun) -> list[JSONDict]:
+    columns = "provider, json_extract(payload, '$.message')"
+    notes = run.select_of(
+        kinds.PROVIDER_NOTE, columns, "operation = 'warmup' AND phase = 'failure'"
+    )
+    return [{"provider": provider, "message": message} for provider, message in notes]
 
 
 def _inputs(run: StoredRun) -> JSONDict:

@@ -76,7 +76,6 @@ def measure(run: StoredRun, blocks: Sequence[Block], concurrency: int) -> Measur
                 groups[operation].add("failure", duration_ms)
                 errors.append(sys.intern(": ".join(filter(None, words))))
     total_ms = math.fsum(_wall_time_ms(run, block) for block in blocks)
-    first_phase, first_ms = run.select("phase, duration_ms", blocks[0].calls).fetchone() or (0, 0)
     events = [
         {"provider": provider, "operation": name, **groups[name].to_dict()}
         for name in sorted(groups)
@@ -93,7 +92,7 @@ def measure(run: StoredRun, blocks: Sequence[Block], concurrency: int) -> Measur
         throughput_per_second=len(latencies) / total_ms * 1000 if total_ms else 0.0,
         operation_metrics={"provider": provider, "operation": operation, "events": events},
         errors=errors,
-        first_call_latency_ms=first_ms if first_phase == "success" else None,
+        first_call_latency_ms=_first_call_ms(run, blocks[0]),
         **latency_figures(latencies),
     )
     return Measurement(result, series)
@@ -104,6 +103,15 @@ def series_of(run: StoredRun, block: Block) -> Floats:
     series = np.fromiter(chain.from_iterable(rows), np.float64)
     series[series < 0] = np.nan
     return series
+
+
+def _first_call_ms(run: StoredRun, block: Block) -> float | None:
+    if block.finish:
+        first_ms: float | None = block.finish.data()["first_call_ms"]
+    else:
+        first = run.select("iif(phase = 'success', duration_ms, NULL)", block.calls).fetchone()
+        first_ms = first and first[0]
+    return first_ms
 
 
 def _wall_time_ms(run: StoredRun, block: Block) -> float:

@@ -1,6 +1,7 @@
 """A provider as the host holds it: a name, and the live object behind each operation."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
@@ -54,6 +55,7 @@ class Provider:
     entry: Entry
     options: Mapping[str, object] = attrs.Factory(dict)
     rebuild: Callable[[], "Provider"] | None = None
+    reloading_ms: float = attrs.field(default=0.0, init=False)
     _lock: threading.Lock = attrs.field(factory=threading.Lock, init=False)
 
     @property
@@ -89,7 +91,11 @@ class Provider:
     def instance_for(self, operation: str) -> Instance:
         if self.instances[operation].retired:
             with self._lock:
-                self._replace(operation)
+                started = time.perf_counter()
+                try:
+                    self._replace(operation)
+                finally:
+                    self.reloading_ms += (time.perf_counter() - started) * 1000
         return self.instances[operation]
 
     def _replace(self, operation: str) -> None:

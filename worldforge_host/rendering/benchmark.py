@@ -28,9 +28,7 @@ _MOST_ERRORS_SHOWN = 5
 
 
 def verdict_of(benchmark: Benchmark) -> Verdict:
-    calls = sum(result.iterations for result in benchmark.results)
-    successes = sum(result.success_count for result in benchmark.results)
-    detail = f"{successes:,} of {calls:,} calls succeeded."
+    detail = _calls_sentence(benchmark)
     if not benchmark.run.is_complete:
         planned = benchmark.run.header["iterations"] * len(benchmark.run.header["workloads"])
         why = f"This run is incomplete: {benchmark.run.why_incomplete}."
@@ -53,8 +51,18 @@ def verdict_of(benchmark: Benchmark) -> Verdict:
         return gate._replace(detail=detail)
     if benchmark.run.imported:
         return Verdict("neutral", "Imported", detail)
-    headline = "Measured" if successes == calls else "Measured, with errors"
+    headline = "Measured, with errors" if any(r.errors for r in benchmark.results) else "Measured"
     return Verdict("neutral", headline, f"{detail} No budget was given.")
+
+
+def _calls_sentence(benchmark: Benchmark) -> str:
+    calls = sum(result.iterations for result in benchmark.results)
+    successes = sum(result.success_count for result in benchmark.results)
+    failures = (
+        f" The warmup() of {each['provider']} failed: {each['message']}."
+        for each in benchmark.warmup_failures
+    )
+    return f"{successes:,} of {calls:,} calls succeeded.{''.join(failures)}"
 
 
 def _paired_sentence(verdict: PairedVerdict) -> str:

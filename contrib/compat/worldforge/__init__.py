@@ -1,5 +1,7 @@
 """The import names of WorldForge 0.5. Everything here is re-exported from `worldforge_host`."""
 
+import importlib
+
 from worldforge import benchmark, capabilities, dataset_manifests, evaluation, models, providers
 from worldforge_host import (
     Action,
@@ -110,3 +112,9 @@ __all__ = [
     "providers",
     "run_benchmark",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name in ("RerunArtifactLogger", "RerunRecordingConfig", "RerunSession"):
+        return getattr(importlib.import_module("worldforge.rerun"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
