@@ -51,7 +51,7 @@ class Spinner:
 
 
 class Worker:
-    """Does a fixed amount of work, about 1 ms, so that a busy machine slows it as it would a model."""
+    """Does a fixed amount of work, so that a busy machine slows it as it would a model."""
 
     name = "worker"
     profile = None

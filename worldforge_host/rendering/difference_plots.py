@@ -9,6 +9,9 @@ from worldforge_host.rendering.axes import Axis
 _LEFT, _RIGHT, _TOP, _ROW = 230, 640, 8, 22
 _MOST_ROWS = 40
 _LONGEST_LABEL = 42
+_LEAST_TICK_GAP = 45
+_ROUND_RATIOS_BELOW = (0.95, 0.9, 0.8, 0.5, 0.2, 0.1, 0.01, 0.001)
+_ROUND_RATIOS_ABOVE = (1.05, 1.1, 1.25, 2, 5, 10, 100, 1000)
 
 
 class Mark(NamedTuple):
@@ -37,10 +40,13 @@ def ratio_plot(marks: Sequence[Mark], tolerance: float | None = None) -> Differe
     ends = [end for mark in marks for end in (mark.value, mark.low, mark.high) if end]
     reach = 1.15 * max(abs(math.log(end)) for end in (*ends, tolerance or 1.1))
     axis = Axis(-reach, reach, _LEFT, _RIGHT)
-    steps = (1.02, 1.05, 1.1, 1.25, 1.5, 2, 4, 10, 100, 1000, 1e6)
-    step = next((each for each in steps if 4 * math.log(each) > reach), steps[-1])
-    powers = [n for n in range(-3, 4) if abs(n) * math.log(step) <= reach]
-    ticks = [(axis.at(n * math.log(step)), f"{step**n:.3g}\N{MULTIPLICATION SIGN}") for n in powers]
+    ticks = [(axis.at(0), "1\N{MULTIPLICATION SIGN}")]
+    for side in (_ROUND_RATIOS_BELOW, _ROUND_RATIOS_ABOVE):
+        last = axis.at(0)
+        for ratio in side:
+            x = axis.at(math.log(ratio))
+            if abs(x - last) >= _LEAST_TICK_GAP and _LEFT <= x <= _RIGHT:
+                ticks.append((last := x, f"{ratio:g}\N{MULTIPLICATION SIGN}"))
     band = (axis.at(-math.log(tolerance)), axis.at(math.log(tolerance))) if tolerance else None
     return _plot(marks, math.log, axis, ticks, band)
 
