@@ -33,6 +33,7 @@ from .inputs.datasets import (
     parse_dataset_manifest as parse_dataset_manifest,
 )
 from .model.actions import Action as Action
+from .model.arrays import checked_array as checked_array
 from .model.benchmark_inputs import BenchmarkInputs as BenchmarkInputs
 from .model.budgets import (
     BenchmarkBudget as BenchmarkBudget,
@@ -70,6 +71,7 @@ from .model.scene import SceneObject as SceneObject, ScenePhysics as ScenePhysic
 from .model.version import __version__ as __version__
 from .projections.gallery import EvaluationFailureCase as EvaluationFailureCase
 from .providers.base import BaseProvider as BaseProvider
+from .providers.checkpoints import Checkpoint as Checkpoint
 from .providers.protocols import (
     Cost as Cost,
     Embedder as Embedder,

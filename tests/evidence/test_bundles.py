@@ -67,7 +67,11 @@ def test_files_are_bundled_as_they_were_used_with_the_parent_run():
         (parent, True),
     ]
     assert {each.read_bytes() for each in Path("bundle/budgets").rglob("*.json")} == {first, second}
-    wf("evidence", "--output", "bundle", "--overwrite")
+    assert (
+        "another command's" in wf("evidence", "--output", "bundle", "--overwrite", expect=2).errors
+    )
+    shutil.rmtree("bundle")
+    wf("evidence", "--output", "bundle")
     manifest = json.loads(MANIFEST.read_text())
     kinds = {"run-artifact", "events", "input_file", "budget_file", "dataset-manifest"}
     assert {each["kind"] for each in manifest["files"]} == kinds
@@ -202,3 +206,15 @@ def test_a_report_is_held_against_the_log():
     assert "nothing vouches" in wf("verify", "--report", old, expect=1).text
     wf("runs", "import", old)
     assert "no per-call evidence" in wf("verify", "--report", old).text
+
+
+def test_a_run_that_left_only_its_manifest_is_bundled():
+    folder = run_directory(
+        benchmark_report(), status="skipped", result_summary={"reason": "no GPU"}
+    )
+    (folder / "reports/report.json").unlink()
+    (run,) = bundle(folder)["runs"]
+    assert (run["kind"], run["status"], run["skip_reason"]) == ("benchmark", "skipped", "no GPU")
+    verify()
+    assert "is no report" in wf("verify", "--report", folder / "run_manifest.json", expect=2).errors
+    assert wf("events", "bundle", "--seq", 1).json["run_id"] == folder.name

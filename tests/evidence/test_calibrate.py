@@ -91,7 +91,9 @@ def test_every_loosening_is_marked():
         ("gone", "max_error_count", 0),
     ]
     page = wf("calibrate", *files, "--current-budget", "current.json").text
-    assert all(words in page for words in ("LOOSENED", "DROPPED", "hide a regression"))
+    assert all(
+        words in page for words in ("LOOSENED", "DROPPED", "hide a regression", "covers more than")
+    )
 
 
 @pytest.mark.parametrize(

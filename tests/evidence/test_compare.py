@@ -163,3 +163,39 @@ def test_demo_runs_compare_also_without_their_log():
     assert [row["safe_to_attach"] for row in compare(folder, copy)["rows"]] == [True, False]
     assert compare(folder, copy, "--check", expect=1)["metric_deltas"][0]["delta"] == -1
     assert "<svg" in wf("runs", "compare", folder, copy, "--format", "html").text
+
+
+def test_one_providers_violation_does_not_hide_anothers():
+    budget = saved("budget.json", [{"max_average_latency_ms": 40}])
+    both = ("--provider", f"a={timed('Embedding')}", "--provider", f"b={timed('Embedding')}")
+    command = ("benchmark", *both, "--budget-file", budget, "--option", "a.sleep_ms=41")
+    runs = [new_run(*command, "--option", f"b.sleep_ms={ms}", expect=1) for ms in (0, 41)]
+    assert (
+        compare(*runs, "--check", expect=1)["budget_status_changes"]["status"] == "budget-violation"
+    )
+
+
+def test_what_a_candidate_lacks_is_said():
+    old = saved("old.json", benchmark_report(timing(), timing(provider="leg")))
+    _, dropped = compare(old, saved("new.json", benchmark_report()), "--check")["verdicts"]
+    assert (dropped["provider"], dropped["status"]) == ("leg", "inconclusive")
+    dead = saved("dead.json", benchmark_report(timing(errors=["a"] * 20)))
+    assert "every embed call" in wf("runs", "compare", dead, dead, "--check", expect=3).errors
+
+
+def test_evaluations_of_0_5_compare_across_providers():
+    reports = [evaluation_report(name, a=1.0) for name in ("arm", "leg", "leg")]
+    for number, report in enumerate(reports):
+        report["provenance"]["input_digest"] = f"sha256:{number}"
+    arm, leg, other = (saved(f"{number}.json", each) for number, each in enumerate(reports))
+    compare(arm, leg)
+    assert "fixture digest" in wf("runs", "compare", leg, other, expect=2).errors
+
+
+def test_an_imported_directory_that_changed_is_refused_and_no_input_is_replaced():
+    folder = run_directory(evaluation_report(a=0.0))
+    output = ("--output", folder / "reports/report.json")
+    assert "inputs" in wf("runs", "compare", folder, folder, *output, expect=2).errors
+    wf("runs", "import", folder)
+    run_directory(evaluation_report(a=1.0))
+    assert "not the report" in wf("runs", "compare", folder.name, folder, expect=2).errors

@@ -130,6 +130,20 @@ def test_new_errors_fail_a_paired_check():
     ("flags", "complaint"),
     [
         (("--paired",), "two providers"),
+        (
+            (
+                "--paired",
+                "--provider",
+                "a=mock",
+                "--provider",
+                "b=mock",
+                "--iterations",
+                60,
+                "--concurrency",
+                4,
+            ),
+            "120 iterations",
+        ),
         (("--check",), "go with --paired"),
         (("--paired", "--provider", "mock", "--provider", timed("Shaped")), "share no operation"),
         (

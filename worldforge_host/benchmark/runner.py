@@ -87,6 +87,11 @@ def _as_pair(plan: BenchmarkPlan, pairing: Pairing, providers: Sequence[Provider
     if not shared or (plan.operations and not wanted):
         raise WorldForgeError(f"{baseline.name!r} and {candidate.name!r} share no operation")
     pairing = pairing._replace(pairs=min(pairing.pairs, plan.iterations))
+    if plan.iterations // pairing.pairs < plan.concurrency:
+        raise WorldForgeError(
+            f"{pairing.pairs} blocks on {plan.concurrency} threads take "
+            f"{pairing.pairs * plan.concurrency} iterations at least, not {plan.iterations}"
+        )
     return attrs.evolve(plan, operations=wanted or shared, pairing=pairing)
 
 

@@ -20,6 +20,7 @@ from worldforge_host.inputs.benchmark_files import read_budget_file, read_inputs
 from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.projections.benchmark import Benchmark
 from worldforge_host.providers.roster import Roster
+from worldforge_host.rendering.phrases import ratio
 from worldforge_host.rendering.presets import preset_list, preset_page
 from worldforge_host.worlds.forge import WorldForge, machinery_of
 
@@ -41,7 +42,10 @@ def command(
     ] = None,
     iterations: Annotated[
         int | None,
-        _count("--iterations", "Calls for each provider and operation. Default: 5; paired, 150."),
+        _count(
+            "--iterations",
+            "Calls for each provider and operation. Default: 5; paired, 150 a thread.",
+        ),
     ] = None,
     concurrency: Annotated[
         int | None, _count("--concurrency", "Threads that share those calls. Default: 1.")
@@ -108,7 +112,7 @@ def command(
             input_file=read_inputs_file(input_file) if input_file else None,
             budget_file=read_budget_file(budget_file) if budget_file else None,
             operations=operation or [],
-            iterations=iterations or (5 * pairing.pairs if pairing else 5),
+            iterations=iterations or (5 * pairing.pairs * (concurrency or 1) if pairing else 5),
             concurrency=concurrency or 1,
             providers=_selected(roster, providers or ["mock"], settings or []),
         )
@@ -145,8 +149,8 @@ def _conclude(benchmark: Benchmark, mishap: ExitCode | None, *, check: bool) -> 
         console.say(f"skipped: {skip['reason']}")
     for each in benchmark.without_success:
         console.say(f"every {each.operation} call to {each.provider!r} failed: {each.errors[0]}")
-    for verdict in benchmark.paired:  # CSV has no place for them.
-        console.say(f"{verdict.operation}: {verdict.status}: {verdict.reason}")
+    for v in benchmark.paired:  # CSV has no place for them.
+        console.say(f"{v.operation}: {v.status}, time ratio {ratio(v.ratio)}: {v.reason}")
     is_refused = (benchmark.gate and benchmark.gate.failures) or (check and benchmark.has_regressed)
     if benchmark.run.is_complete and is_refused:
         return ExitCode.GATE_REFUSED

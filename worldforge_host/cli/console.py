@@ -46,12 +46,14 @@ def results(lines: Iterable[str], ending: str = "\n") -> None:
             stream.write(f"{line}{ending}".encode(encoding, errors="backslashreplace"))
 
 
-def result_to(file: Path | None, text: str) -> None:
+def result_to(file: Path | None, text: str, inputs: Iterable[Path | None]) -> None:
     """Print, or else write a file that the user named."""
     if file is None:
         return result(text)
     if file.resolve().name.startswith(Workspace(Path()).log.name):
         raise WorldForgeError(f"the output {file} would replace an event log")
+    if any(each and file.resolve() == each.resolve() for each in inputs):
+        raise WorldForgeError(f"the output {file} would replace one of the command's inputs")
     return write_atomically(file, f"{text}\n")
 
 

@@ -35,5 +35,5 @@ def command(
     with TemporaryDirectory(prefix="worldforge-") as temporary:
         place = Workspace.locate(temporary if workspace is None else workspace)
         report = measure_core(place, budgets, is_kept=workspace is not None)
-    console.result_to(output, indented_json(report))
+    console.result_to(output, indented_json(report), [budget_file])
     raise typer.Exit(ExitCode.FINISHED if report["passed"] else ExitCode.GATE_REFUSED)

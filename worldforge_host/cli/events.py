@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from worldforge_host.api.stored_runs import opened_run
 from worldforge_host.cli import console, options
+from worldforge_host.evidence.sources import RunSources
 from worldforge_host.projections.events import events_matching
 from worldforge_host.rendering.rows import json_line
 
@@ -35,5 +35,6 @@ def command(
     """
     names = {"kind": kind, "provider": provider, "operation": operation, "scenario": scenario}
     filters = {**names, "phase": phase, "episode": episode, "seq": seq}
-    with opened_run(run, workspace) as stored:
+    with RunSources(workspace) as sources:
+        stored = sources.find(run).run
         console.results(map(json_line, events_matching(stored, filters, with_blobs=blobs)))

@@ -62,17 +62,21 @@ def command(
     if checks.number(tolerance, "--tolerance") < 1:
         checks.refuse("--tolerance", "a factor of 1 or more, such as 1.5", tolerance)
     with RunSources(workspace) as sources:
-        compared = [compared_run(sources.find(name)) for name in runs]
+        found = [sources.find(name) for name in runs]
+        compared = list(map(compared_run, found))
     is_judged = check or mode == Mode.REGRESSION
     subject: Any = regression_between(compared, tolerance) if is_judged else Comparison(compared)
     rendering = regression if is_judged else comparison
     if output_format == Format.JSON:
-        console.result_to(output, indented_json(rendering.as_dict(subject)))
+        text = indented_json(rendering.as_dict(subject))
     else:
-        console.result_to(output, getattr(rendering, f"as_{output_format}")(subject))
-    incomplete = [each.run for each in compared if not each.run.is_complete]
-    for run in incomplete:
-        console.say(f"run {run.run_id} is incomplete: {run.why_incomplete}")
+        text = getattr(rendering, f"as_{output_format}")(subject)
+    console.result_to(
+        output, text, [file for each in found if each.saved for file in each.saved.files]
+    )
+    gaps = [gap for each in compared for gap in each.gaps]
+    for gap in gaps:
+        console.say(gap)
     if check and subject.status == REGRESSED:
         raise typer.Exit(ExitCode.GATE_REFUSED)
-    raise typer.Exit(ExitCode.EVIDENCE_NOT_WHOLE if incomplete else ExitCode.FINISHED)
+    raise typer.Exit(ExitCode.EVIDENCE_NOT_WHOLE if gaps else ExitCode.FINISHED)

@@ -38,7 +38,7 @@ def write_bundle(
     protected += [each.saved.file for each in sources if each.saved]
     if directory.resolve() == workspace.root.resolve():
         protected.insert(0, workspace.root)
-    earlier = _files_of_bundle(directory) if overwrite else []
+    earlier = _files_of_bundle(directory, as_issue) if overwrite else []
     with output_folder(
         directory, overwrite=overwrite, earlier=earlier, protected=protected
     ) as folder:
@@ -90,14 +90,16 @@ def packaged_fixtures() -> list[JSONDict]:
     ]
 
 
-def _files_of_bundle(directory: Path) -> list[str]:
+def _files_of_bundle(directory: Path, as_issue: bool) -> list[str]:
     if not (directory / BUNDLE_MANIFEST).is_file():
         return []
     manifest = read_object(directory / BUNDLE_MANIFEST)
+    if ("issue_template" in manifest) != as_issue:
+        raise WorldForgeError(f"{directory} holds another command's bundle, so it is not replaced")
     try:
         paths = [each["path"] for each in manifest["files"] if each["included"]]
     except (KeyError, TypeError):
         raise WorldForgeError(f"{directory / BUNDLE_MANIFEST} lists no files") from None
     pages = ["summary.md", "summary.html"]
-    pages += ["issue.md", "issue.html"] if "issue_template" in manifest else []
+    pages += ["issue.md", "issue.html"] if as_issue else []
     return [BUNDLE_MANIFEST, *pages, *filter(is_safe_path, paths)]

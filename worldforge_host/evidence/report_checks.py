@@ -8,7 +8,7 @@ from event_store import StoredRun
 from worldforge_host.api.replays import replay_of
 from worldforge_host.inputs.saved_runs import SavedRun
 from worldforge_host.model.errors import MismatchError
-from worldforge_host.model.json_values import JSONDict
+from worldforge_host.model.json_values import JSONDict, digest_json
 from worldforge_host.model.version import __version__
 
 
@@ -25,6 +25,14 @@ def check_against_log(saved: SavedRun, run: StoredRun) -> None:
     is_same_version = replay.run.header["worldforge_version"] == __version__
     if place := next(differences(document, rebuilt, may_lack_keys=not is_same_version), None):
         raise MismatchError(f"{saved.file} differs from run {run.run_id} in the log at {place}")
+
+
+def check_against_import(saved: SavedRun, run: StoredRun) -> None:
+    imported = run.start.data().get("imported") or {}
+    if saved.document and digest_json(saved.report) != imported.get("report_digest"):
+        raise MismatchError(
+            f"{saved.file} is not the report that the log has under the id {run.run_id}"
+        )
 
 
 def differences(

@@ -112,7 +112,7 @@ class RunSources(ExitStack):
 
     def _saved(self, path: Path) -> Source:
         # Reading files takes imports that naming a run by its id does without.
-        from worldforge_host.evidence.report_checks import check_against_log
+        from worldforge_host.evidence.report_checks import check_against_import, check_against_log
         from worldforge_host.inputs.saved_runs import read_saved_run
 
         saved = read_saved_run(path)
@@ -121,6 +121,10 @@ class RunSources(ExitStack):
             if saved.logged_as and log.has_run(saved.logged_as):
                 run = checked_run(log, saved.logged_as)
                 check_against_log(saved, run)
+                return Source(run, log, place, saved)
+            if log.has_run(run_id := str(saved.manifest.get("run_id"))):
+                run = checked_run(log, run_id)
+                check_against_import(saved, run)
                 return Source(run, log, place, saved)
         from worldforge_host.evidence.importing import transcribe
 

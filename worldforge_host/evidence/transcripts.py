@@ -39,7 +39,9 @@ def transcript_of(
     report = saved.report
     if report.get("complete") is False:
         raise WorldForgeError("the report is of an incomplete run; import the run's bundle instead")
-    if manifest.kind == DEMO:
+    if saved.document is None:
+        transcript = _unreported(manifest)
+    elif manifest.kind == DEMO:
         transcript = _demo(report, manifest)
     elif not report.get("results"):
         raise WorldForgeError(
@@ -55,6 +57,15 @@ def transcript_of(
         "host": envelope.host and attrs.asdict(envelope.host),
     }
     return transcript._replace(header=shared | transcript.header)
+
+
+def _unreported(manifest: schema.Manifest) -> Transcript:
+    """A run that was skipped or cancelled may have left nothing but its manifest."""
+    stated: JSONDict = {
+        name: getattr(manifest, name) or "" for name in ("kind", "status", "provider", "operation")
+    }
+    stated["result_summary"] = manifest.result_summary
+    return Transcript("unreported", {}, {}, [], {}, stated)
 
 
 def _demo(summary: JSONDict, manifest: schema.Manifest) -> Transcript:

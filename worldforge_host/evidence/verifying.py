@@ -10,7 +10,7 @@ from worldforge_host.evidence.importing import REPORT_DIGEST
 from worldforge_host.evidence.report_checks import check_against_log, differences
 from worldforge_host.evidence.sources import BUNDLE_MANIFEST, RunSources
 from worldforge_host.inputs.saved_runs import read_object, read_saved_run
-from worldforge_host.model.errors import MismatchError
+from worldforge_host.model.errors import MismatchError, WorldForgeError
 from worldforge_host.model.files import digest_file
 from worldforge_host.model.json_values import JSONDict, digest_json
 from worldforge_host.model.version import __version__
@@ -77,6 +77,10 @@ def _is_rebuilt(file: Path, rebuilt: Path, is_foreign: bool) -> bool:
 def verify_report(file: Path, sources: RunSources) -> StoredRun:
     """Return the run in the log that a JSON report is of, if they agree."""
     saved = read_saved_run(file)
+    if saved.document is None or not saved.file.samefile(file):
+        raise WorldForgeError(
+            f"{file} is no report; a run directory has one in reports/report.json"
+        )
     digest = digest_json(saved.report)
     if not (places := sources.workspaces_around(saved)):
         raise UnreadableLogError(f"there is no event log at {sources.workspace.log}")

@@ -36,11 +36,15 @@ class SavedRun:
 
     @property
     def report(self) -> JSONDict:
-        """The report itself, also if the file is the `{benchmark, gate}` that a command printed."""
+        """The report, also out of a printed `{benchmark, gate}`. Without one, the manifest."""
         if self.document is None:
-            raise WorldForgeError(f"{self.directory} has no report, and no log holds its run")
+            return self.manifest
         with blaming(self.file):
             return structure(self.document.get("benchmark", self.document), JSONDict)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.file, self.directory / MANIFEST] if self.directory else [self.file]
 
     @property
     def logged_as(self) -> str | None:

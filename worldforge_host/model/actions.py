@@ -1,6 +1,6 @@
 """Actions: what a world is asked to do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
 import attrs
@@ -44,6 +44,11 @@ class Action:
             "bbox": checks.instance(BBox)(bbox or BBox.around(position), "bbox").to_dict(),
         }
         return cls("spawn_object", parameters)
+
+    @classmethod
+    def control(cls, values: Iterable[float]) -> Self:
+        """One step of a robot's own controls, as a policy gives it. An array will do too."""
+        return cls("control", {"values": checks.numbers(values, "values")})
 
     def to_dict(self) -> JSONDict:
         return {"type": self.kind, "parameters": plain_object(self.parameters, "Action.parameters")}

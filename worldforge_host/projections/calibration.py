@@ -93,10 +93,19 @@ class Calibration:
                     f"{label}: too few baselines to show their spread ({len(pool)}, and "
                     f"{ENOUGH_RUNS} are advised), so an unchanged provider may fail this budget"
                 )
+            if len(set(map(_setup, pool))) > 1:
+                found.append(f"{label}: the baselines differ in options, version or model")
             if failed := sum(each.result.error_count for each in pool):
                 found.append(
                     f"{label}: {failed} baseline calls failed, and the budget allows for it"
                 )
+        results = [each.result for each in self.observations]
+        found += [
+            f"the current entry {each.selector_label()} covers more than was measured, and the "
+            "candidate has no limits for the rest"
+            for each in self.current
+            if None in (each.provider, each.operation) and any(map(each.matches, results))
+        ]
         if len({repr(each.baseline.run.header["host"]) for each in self.observations}) > 1:
             found.append("the baselines were not all measured on one kind of machine")
         return found
@@ -137,3 +146,9 @@ class Calibration:
         # Rounding must not shut out a baseline itself.
         is_inside = direction * rounded < direction * worst
         return round(rounded + direction * 10**-_DECIMALS, _DECIMALS) if is_inside else rounded
+
+
+def _setup(observation: Observation) -> str:
+    providers = observation.baseline.run.header["providers"]
+    provider = next(each for each in providers if each["name"] == observation.result.provider)
+    return repr([provider.get(key) for key in ("options", "version", "model", "runtime")])

@@ -80,6 +80,15 @@ class ComparedRun:
         }
         return [name for name, value in is_present.items() if not value]
 
+    @property
+    def gaps(self) -> list[str]:
+        """The ways in which the run is not whole evidence."""
+        name = f"run {self.run.run_id}"
+        if not self.run.is_complete:
+            return [f"{name} is incomplete: {self.run.why_incomplete}"]
+        failed = self.subject.without_success if isinstance(self.subject, Benchmark) else []
+        return [f"in {name}, every {r.operation} call to {r.provider!r} failed" for r in failed]
+
     @cached_property
     def description(self) -> JSONDict:
         """The run's entry in a comparison's `runs`."""
@@ -122,6 +131,8 @@ def check_comparable(runs: Sequence[ComparedRun], *, leniency: Sequence[str] = (
     """Refuse runs that did different work. A run that lacks a value is not checked on it."""
     if _have_equal_budgets(runs):
         leniency = (*leniency, "budget content")
+    if _digests_cover_providers(runs):
+        leniency = (*leniency, "fixture digest")
     mixed = _mismatch("kind", runs, lambda each: each.manifest["kind"])
     others = (_mismatch(name, runs, of) for name, of in _MUST_AGREE.items() if name not in leniency)
     if mismatches := mixed or "; ".join(filter(None, others)):
@@ -142,3 +153,12 @@ def _have_equal_budgets(runs: Sequence[ComparedRun]) -> bool:
     """Two files that are laid out differently may still hold the same limits."""
     limits = [each.run.header["budgets"] for each in runs if each.budget_digest]
     return all(limits) and len(set(map(digest_json, limits))) == 1
+
+
+def _digests_cover_providers(runs: Sequence[ComparedRun]) -> bool:
+    """0.5's digest of an evaluation differs with the provider. Equal scenarios must do instead."""
+    headers = [each.run.header for each in runs]
+    if not all("suite" in header and header["host"] is None for header in headers):
+        return False
+    scenarios = {digest_json(header["suite"]["scenarios"]) for header in headers}
+    return len(scenarios) == 1 < len({each.manifest["provider"] for each in runs})

@@ -1,6 +1,8 @@
 """The verdict on a candidate run: its findings, and what else changed from the baseline."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import attrs
 
@@ -12,6 +14,7 @@ from worldforge_host.projections.demo import Demo
 from worldforge_host.projections.evaluation import Evaluation
 from worldforge_host.projections.findings import (
     IMPROVED,
+    INCONCLUSIVE,
     REGRESSED,
     UNCHANGED,
     Finding,
@@ -34,6 +37,15 @@ class Regression:
 
     @cached_property
     def findings(self) -> list[Finding]:
+        found = self._judged()
+        used = {each.baseline_provider for each in found} | set(
+            self.candidate.description["providers"]
+        )
+        dropped = [name for name in self.baseline.description["providers"] if name not in used]
+        reason = "it is in the baseline alone"
+        return found + [Finding({"provider": name}, name, INCONCLUSIVE, reason) for name in dropped]
+
+    def _judged(self) -> list[Finding]:
         old, new = self.baseline.subject, self.candidate.subject
         if isinstance(old, Benchmark) and isinstance(new, Benchmark):
             return [judge_result(*pair, self.tolerance) for pair in paired_results(old, new)]
@@ -63,7 +75,8 @@ class Regression:
     @cached_property
     def budget_changes(self) -> JSONDict:
         old, new = self.baseline.budget_passed, self.candidate.budget_passed
-        before, after = map(_violations, (self.baseline, self.candidate))
+        stand_in = {each.about.get("provider"): each.baseline_provider for each in self.findings}
+        before, after = _violations(self.baseline, {}), _violations(self.candidate, stand_in)
         if new is False and (old is not False or (before and after - before)):
             status = "budget-violation"
         elif old is False and new:
@@ -134,7 +147,7 @@ class Regression:
             "metric_delta_count": len(statuses),
             "regressed_metric_count": statuses.count(REGRESSED),
             "improved_metric_count": statuses.count(IMPROVED),
-            "inconclusive_metric_count": statuses.count("inconclusive"),
+            "inconclusive_metric_count": statuses.count(INCONCLUSIVE),
             "new_failure_count": len(self.failure_changes["new_failures"]),
             "removed_failure_count": len(self.failure_changes["removed_failures"]),
             "artifact_drift_count": sum(len(drift[key]) for key in ("added", "removed", "changed")),
@@ -143,9 +156,13 @@ class Regression:
         }
 
 
-def _violations(compared: ComparedRun) -> set[tuple[str, str, str]]:
+def _violations(compared: ComparedRun, stand_in: Mapping[Any, str | None]) -> set[tuple[str, ...]]:
+    """Name each under the provider that it is held against."""
     gate = compared.subject.gate if isinstance(compared.subject, Benchmark) else None
-    return {(c.budget_selector, c.operation, c.metric) for c in gate.failures} if gate else set()
+    return {
+        (c.budget_selector, stand_in.get(c.provider) or c.provider, c.operation, c.metric)
+        for c in (gate.failures if gate else ())
+    }
 
 
 def _run_failures(compared: ComparedRun) -> set[str]:

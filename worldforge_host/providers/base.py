@@ -2,7 +2,11 @@
 
 import os
 import time
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import attrs
 
@@ -32,9 +36,13 @@ class BaseProvider:
     """Override the methods of the capabilities that you declare.
 
     Keep the constructor light: `wf plugins` calls it. Load models on first use or in `warmup`.
+    `required_packages` maps the modules that are imported then to their distributions.
+    `configuration_hint` says what to set when an overridden `configured()` is false.
     """
 
     env_var: str | None = None
+    required_packages: ClassVar[Mapping[str, str]] = {}
+    configuration_hint: str | None = None
 
     def __init__(
         self,
@@ -87,7 +95,11 @@ class BaseProvider:
 
     def runtime_manifest(self) -> JSONDict:
         """Say what really runs: weights or revision, device, library versions. Runs record it."""
-        return {}
+        versions = {}
+        for name in self.required_packages.values():
+            with suppress(PackageNotFoundError):  # Another distribution may hold the module.
+                versions[name] = version(name)
+        return {"versions": versions} if versions else {}
 
     def benchmark_inputs(self) -> "BenchmarkInputs | None":
         """Return inputs that fit the model, for the fields that a benchmark is not given."""
@@ -151,5 +163,10 @@ def missing_variables(provider: BaseProvider) -> list[str]:
 
 
 def configuration_needed(provider: BaseProvider) -> str:
-    missing = missing_variables(provider)
-    return f"needs {', '.join(missing)}" if missing else "its configured() is false"
+    needed = provider.configuration_hint or ", ".join(missing_variables(provider))
+    return f"needs {needed}" if needed else "its configured() is false"
+
+
+def installation_needed(provider: BaseProvider) -> str | None:
+    missing = [name for module, name in provider.required_packages.items() if not find_spec(module)]
+    return f"needs `pip install {' '.join(missing)}`" if missing else None

@@ -17,7 +17,7 @@ from worldforge_host.model.profiles import (
     ProviderProfile,
     ProviderProfileSpec,
 )
-from worldforge_host.providers.base import BaseProvider, configuration_needed
+from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import METHOD_OF
 from worldforge_host.providers.protocols import RunnableModel
@@ -150,8 +150,15 @@ def require_method(target: object, operation: str) -> None:
 
 
 def require_configured(target: object) -> None:
-    if isinstance(target, BaseProvider) and not target.configured():
-        raise NotConfiguredError(configuration_needed(target))
+    if not isinstance(target, BaseProvider):
+        return
+    installation = installation_needed(target)
+    if not target.configured():
+        raise NotConfiguredError(
+            "; ".join(filter(None, (configuration_needed(target), installation)))
+        )
+    if installation:
+        raise PluginError(installation)
 
 
 def _has_method(target: object, operation: str) -> bool:

@@ -1,0 +1,157 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import pytest
+
+from support.commands import wf
+from support.gr00t_server import Server, from_npy, npy
+from support.logs import every_byte
+from worldforge_host import ProviderError, WorldForgeError
+from worldforge_provider_gr00t import Gr00tProvider
+
+FRAMES = np.full((2, 4, 4, 3), 7, np.uint8)
+
+
+def client(server, **options):
+    return Gr00tProvider(host="127.0.0.1", port=server.port, **options)
+
+
+def info(arm=(0.5, 1.0), **changes):
+    return {
+        "observation": {"video.front": FRAMES, "state.arm": [list(arm)], "task": "lift", **changes}
+    }
+
+
+def values(result):
+    return [action.parameters["values"] for action in result.actions]
+
+
+@pytest.fixture(params=[1, 2, 3])
+def server(request):
+    with Server(request.param) as server:
+        yield server
+
+
+def test_the_dialect_is_detected_and_any_form_of_observation_works(server):
+    nested = {
+        "video": {"front": [FRAMES.tolist()]},
+        "state": {"arm": np.array([[[0.5, 1.0]]])},
+        "language": {"task": [["lift"]]},
+    }
+    provider = client(server)
+    for each in (info(), {"observation": nested}):
+        assert values(provider.select_actions(info=each)) == [
+            [0.5 + n, 1.0 + n, 7.0] for n in range(4)
+        ]
+    provider.reset()
+    assert provider.runtime_manifest()["dialect"] == server.dialect
+    resets = ["reset"] * (server.dialect > 1)
+    assert server.endpoints == ["get_modality_config", "get_action", "get_action", *resets]
+
+
+@pytest.mark.parametrize("dialect", [2, 3])
+def test_the_sim_wrapper_takes_flat_keys(dialect):
+    with Server(dialect, flat=True) as server:
+        assert values(client(server, flat=True).select_actions(info=info()))[0] == [0.5, 1.0, 7.0]
+
+
+def test_the_dialect_can_be_set_and_both_encodings_are_read():
+    with Server(3) as server:
+        with pytest.raises(ProviderError, match="the GR00T server failed"):
+            client(server, dialect=2).select_actions(info=info())
+        server.decode = from_npy  # It goes on answering in its own encoding.
+        assert values(client(server, dialect=2).select_actions(info=info()))[0] == [0.5, 1.0, 7.0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        (
+            {"video.front": FRAMES / 255},
+            r"uint8 with the shape \(1, 2, height, width, 3\).*not float64",
+        ),
+        ({"video.front": FRAMES[:1]}, r"not uint8 with \(1, 4, 4, 3\)"),
+        ({"state.arm": None}, "state.arm must be float32 .* and is missing"),
+        ({"state.arm": [[float("nan")]]}, "must be finite"),
+        ({"task": ["a", "b"]}, "one text"),
+        ({"state.leg": [[1.0]]}, "takes no state.leg"),
+    ],
+)
+def test_a_wrong_observation_is_refused_before_it_is_sent(changes, complaint):
+    with Server(2) as server, pytest.raises(WorldForgeError, match=complaint):
+        client(server, strict=True).select_actions(info=info(**changes))
+    assert "get_action" not in server.endpoints
+
+
+def test_a_timeout_is_retried_and_a_late_reply_is_never_taken(server):
+    provider, events = client(server, timeout_ms=700, retries=0), []
+    server.delays = [1.0]
+    with pytest.raises(ProviderError, match="within 700 ms"):
+        provider.select_actions(info=info(arm=[1.0]))
+    assert values(provider.select_actions(info=info(arm=[2.0])))[0] == [2.0, 7.0]
+    provider, server.delays = client(server, timeout_ms=700, retries=3), [1.0]
+    provider.event_handler = events.append
+    assert values(provider.select_actions(info=info(arm=[3.0])))[0] == [3.0, 7.0]
+    assert (events[0].phase, events[0].attempt, events[0].max_attempts) == ("retry", 1, 4)
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("unpickled").absolute(),)
+
+
+@pytest.mark.parametrize(
+    ("reply", "complaint"),
+    [
+        (lambda: {"error": "out of memory"}, "failed: out of memory"),
+        (lambda: b"ERROR", "N1 server"),
+        (lambda: pickle.dumps(Trap()), "cannot be read"),
+        (lambda: msgpack.packb({"arm": npy(np.array([Trap()]))}), "cannot be read"),
+        (lambda: {"arm": np.array([Trap()])}, "cannot be read"),
+        (lambda: {"arm": {b"nd": True, b"type": "<f4", b"shape": [9], b"data": b"1234"}}, "fill"),
+        (lambda: [{"arm": np.zeros((1, 4, 2)), "grip": np.zeros((1, 3, 1))}, {}], "action grip"),
+        (lambda: [{"arm": np.full((1, 4, 2), np.nan)}, {}], "finite"),
+    ],
+)
+def test_a_bad_reply_is_an_error_and_the_next_call_works(reply, complaint):
+    with Server(3) as server:
+        provider, server.reply = client(server), reply()
+        with pytest.raises(ProviderError, match=complaint):
+            provider.select_actions(info=info())
+        server.reply = None
+        assert provider.select_actions(info=info()).action_horizon == 4
+    assert not Path("unpickled").exists()
+
+
+def test_threads_each_get_their_own_answer(server):
+    provider = client(server)
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda n: provider.select_actions(info=info(arm=[n])), range(40))
+    assert [values(result)[0][0] for result in results] == list(range(40))
+
+
+def test_a_benchmark_needs_only_the_variables_and_logs_no_token():
+    with Server(3, token="sesame") as server:
+        env = {"GROOT_POLICY_HOST": "127.0.0.1", "GROOT_POLICY_PORT": str(server.port)}
+        command = ("benchmark", "--preset", "prepared-host", "--format", "json")
+        assert "wants a token" in wf(*command, env=env, expect=2).errors
+        env |= {"GROOT_POLICY_API_TOKEN": "sesame", "GROOT_POLICY_TIMEOUT_MS": "700"}
+        server.delays = [1.0]
+        report = wf(*command, "--option", "gr00t.retries=3", env=env).json
+        server.reply = {"error": "sesame is overdrawn"}
+        assert "[redacted] is overdrawn" in wf(*command, env=env, expect=3).errors
+    (result,) = report["results"]
+    assert (result["success_count"], result["retry_count"] > 0) == (3, True)
+    manifest = report["provenance"]["runtime_manifests"]["gr00t"]
+    assert manifest["modalities"]["video"] == {"keys": ["front"], "steps": 2}
+    assert b"sesame" not in every_byte()
+
+
+def test_a_missing_or_bad_setting_is_named():
+    assert "GROOT_POLICY_HOST" in wf("benchmark", "--provider", "gr00t", expect=2).errors
+    env = {"GROOT_POLICY_HOST": "127.0.0.1", "GROOT_POLICY_PORT": "many"}
+    errors = wf("benchmark", "--provider", "gr00t", env=env, expect=2).errors
+    assert "GROOT_POLICY_PORT must be a whole number" in errors

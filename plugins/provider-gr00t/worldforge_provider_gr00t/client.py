@@ -1,0 +1,89 @@
+"""Requests to a policy server over ZeroMQ, with a timeout, retries and recovery."""
+
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import zmq
+
+from worldforge_host import ProviderError
+from worldforge_provider_gr00t.wire import pack, unpack
+
+_LARGEST_REPLY_BYTES = 256_000_000
+
+
+class Connection(NamedTuple):
+    host: str
+    port: int
+    timeout_ms: int
+    retries: int
+    token: str | None
+
+
+class Client:
+    """Threads may share it: each request in flight has a socket to itself."""
+
+    def __init__(self, connection: Connection, on_retry: Callable[[str, int, str], None]) -> None:
+        self._connection, self._on_retry = connection, on_retry
+        self._idle: deque[zmq.Socket[bytes]] = deque()
+        weakref.finalize(self, _close_all, self._idle)
+
+    def request(self, endpoint: str, data: object = None, dialect: int | None = None) -> Any:
+        host, port, timeout_ms, retries, token = self._connection
+        message = {"endpoint": endpoint, "data": data or {}} | (
+            {"api_token": token} if token else {}
+        )
+        frame = pack(message, dialect)
+        silence = f"no answer from the GR00T server at {host}:{port} within {timeout_ms} ms"
+        for attempt in range(1, retries + 2):
+            if (reply := self._exchange(frame)) is not None:
+                return self._accepted(unpack(reply))
+            if attempt <= retries:
+                self._on_retry(endpoint, attempt, silence)
+        raise ProviderError(f"{silence}, in {retries + 1} attempts" if retries else silence)
+
+    def _exchange(self, frame: bytes) -> bytes | None:
+        try:
+            socket = self._idle.pop()
+        except IndexError:
+            socket = self._connect()
+        try:
+            socket.send(frame)
+            reply = socket.recv()
+        except BaseException as error:
+            # A socket that awaits a reply can never send again, and a late reply must not be read.
+            socket.close()
+            if isinstance(error, zmq.Again):
+                return None
+            raise
+        self._idle.append(socket)
+        return reply
+
+    def _connect(self) -> zmq.Socket[bytes]:
+        host, port, timeout_ms, *_ = self._connection
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REQ)
+        socket.linger, socket.rcvtimeo, socket.sndtimeo = 0, timeout_ms, timeout_ms
+        socket.maxmsgsize, socket.ipv6 = _LARGEST_REPLY_BYTES, host.startswith("[")
+        try:
+            socket.connect(f"tcp://{host}:{port}")
+        except zmq.ZMQError as error:
+            socket.close()
+            raise ProviderError(f"{host!r} is no host name or address: {error}") from error
+        return socket
+
+    def _accepted(self, reply: Any) -> Any:
+        if not isinstance(reply, dict) or "error" not in reply:
+            return reply
+        token, text = self._connection.token, str(reply["error"])
+        if text.startswith("Unauthorized"):
+            fault = "refuses the token" if token else "wants a token"
+            raise ProviderError(f"the GR00T server {fault}: set GROOT_POLICY_API_TOKEN")
+        raise ProviderError(
+            f"the GR00T server failed: {text.replace(token, '[redacted]') if token else text}"
+        )
+
+
+def _close_all(sockets: deque[zmq.Socket[bytes]]) -> None:
+    for socket in sockets:
+        socket.close()

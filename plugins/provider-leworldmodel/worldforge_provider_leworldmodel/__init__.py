@@ -1,0 +1,5 @@
+"""A WorldForge Host provider that scores and plans with LeWorldModel."""
+
+from worldforge_provider_leworldmodel.provider import LeWorldModelProvider
+
+__all__ = ["LeWorldModelProvider"]

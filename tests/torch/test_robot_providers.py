@@ -1,0 +1,46 @@
+"""The providers together. WF_WITHOUT_TORCH names a `wf` in an environment that has no torch."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from support.commands import wf
+from support.gr00t_server import Server
+from support.tiny_lerobot import saved_policy
+from support.tiny_lewm import saved_model
+
+
+def test_the_prepared_host_runs_all_three_and_replays_without_torch():
+    saved_policy("act")
+    with Server(2) as server:
+        env = {"LEWORLDMODEL_POLICY": saved_model(), "LEROBOT_POLICY_PATH": "act"}
+        env |= {"GROOT_POLICY_HOST": "127.0.0.1", "GROOT_POLICY_PORT": str(server.port)}
+        done = wf("benchmark", "--preset", "prepared-host", "--format", "json", env=env)
+    assert [
+        (each["provider"], each["operation"], each["success_count"])
+        for each in done.json["results"]
+    ] == [
+        ("leworldmodel", "score", 3),
+        ("leworldmodel", "policy", 3),
+        ("lerobot", "policy", 3),
+        ("gr00t", "policy", 3),
+    ]
+    light = Path(os.environ["WF_WITHOUT_TORCH"])
+    assert subprocess.run(
+        [light.with_name("python"), "-c", "import torch"], capture_output=True
+    ).returncode
+    assert subprocess.check_output([light, "replay", "latest", "--format", "json"]) == done.raw
+
+
+def test_listing_imports_no_runtime_and_says_what_to_set():
+    script = """if True:
+        import sys, worldforge
+        found = worldforge.WorldForge().entry_point_discovery()
+        print([each.name for each in found.entries], [each.reason for each in found.skipped])
+        assert not {"torch", "onnxruntime", "zmq"} & sys.modules.keys()"""
+    env = os.environ | {"LEWM_POLICY": "any", "LEROBOT_POLICY": "any"}
+    listed = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert all(
+        each in listed for each in ("'leworldmodel'", "'lerobot'", "'onnx'", "GROOT_POLICY_HOST")
+    )
