@@ -5,6 +5,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from worldforge_host import WorldForge
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -23,3 +25,9 @@ def in_a_new_folder(tmp_path, monkeypatch):
     for name in os.environ:
         if name.startswith(("WORLDFORGE_", "LEW", "LEROBOT_POLICY", "GROOT_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def forge():
+    with WorldForge() as forge:
+        yield forge

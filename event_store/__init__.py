@@ -5,16 +5,19 @@ The file format is specified in docs/log-format.md and is a stable contract; thi
 host's own machinery and is not.
 """
 
-from event_store.blobs import BlobRef
+from event_store.blobs import BlobRef, is_whole, parts_of
+from event_store.buffer import Batch, EventBuffer
 from event_store.copying import copy_run
 from event_store.errors import (
     BrokenChainError,
     LogError,
     OmittedBlobError,
+    RunIsAliveError,
     UnknownRunError,
     UnreadableLogError,
 )
 from event_store.event import ProviderEvent
+from event_store.liveness import claimed
 from event_store.reader import LogReader, StoredRun
 from event_store.redaction import Redactor
 from event_store.rows import RUN_COPIED, RUN_FINISHED, RUN_STARTED, Row
@@ -25,9 +28,11 @@ __all__ = [
     "RUN_COPIED",
     "RUN_FINISHED",
     "RUN_STARTED",
+    "Batch",
     "Blob",
     "BlobRef",
     "BrokenChainError",
+    "EventBuffer",
     "LogError",
     "LogReader",
     "OmittedBlobError",
@@ -35,11 +40,15 @@ __all__ = [
     "Redactor",
     "Row",
     "RunCheck",
+    "RunIsAliveError",
     "RunWriter",
     "StoredRun",
     "UnknownRunError",
     "UnreadableLogError",
     "blobs_of",
+    "claimed",
     "copy_run",
+    "is_whole",
+    "parts_of",
     "verify_run",
 ]

@@ -1,7 +1,7 @@
 """Content-addressed blobs: a JSON document, with arrays and bytes stored raw beside it.
 
 What JSON cannot hold is written as a one-key marker object (`$bytes`, `$array`, `$float`,
-`$opaque`). A key of the caller's that starts with `$` gets one more, so the two never mix.
+`$opaque`, `$unrecorded`). A key of the caller's that starts with `$` gets one more.
 """
 
 import math
@@ -18,6 +18,7 @@ import orjson
 from event_store.redaction import Redactor, numbers_alone
 
 _SMALLEST_COMPRESSED = 256
+_SMALLEST_LEFT_OUT = 1024
 _MOST_REMEMBERED = 4096
 _AS_THEY_ARE = frozenset({str, bool, type(None)})
 _ONLY_PLAIN_JSON = (
@@ -55,8 +56,9 @@ def digest_of(content: bytes) -> str:
 class BlobPacker:
     """Turns values into redacted blob rows, and does so once for each distinct value."""
 
-    def __init__(self, redactor: Redactor) -> None:
+    def __init__(self, redactor: Redactor, *, keeps_arrays: bool = True) -> None:
         self._redactor = redactor
+        self._keeps_arrays = keeps_arrays
         self._packed: dict[bytes, BlobRef] = {}
 
     def pack(self, value: object, into: dict[str, bytes]) -> BlobRef:
@@ -64,7 +66,7 @@ class BlobPacker:
         fingerprint = _fingerprint(value)
         if fingerprint and (known := self._packed.get(fingerprint)):
             return known
-        document = _Document(self._redactor, into)
+        document = _Document(self._redactor, into, self._keeps_arrays)
         marked = document.mark(value)
         cleaned = self._redactor.value(marked)
         redacted = document.redacted_bytes or cleaned != marked
@@ -95,7 +97,8 @@ def _fingerprint_bytes(value: object) -> orjson.Fragment:
 class _Document:
     """One value on its way to JSON."""
 
-    def __init__(self, redactor: Redactor, blobs: dict[str, bytes]) -> None:
+    def __init__(self, redactor: Redactor, blobs: dict[str, bytes], keeps_arrays: bool) -> None:
+        self._keeps_arrays = keeps_arrays
         self._redactor = redactor
         self._blobs = blobs
         self.redacted_bytes = False
@@ -134,8 +137,10 @@ class _Document:
         array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
         if array.dtype.kind not in "biufc" or (array.ndim == 0 and array.dtype.char not in "gGFD"):
             return self.mark(array.tolist())
-        data = self.add(array.tobytes())
-        return _marker("array", {"dtype": array.dtype.str, "shape": array.shape, "data": data})
+        about = {"dtype": array.dtype.str, "shape": array.shape}
+        if self._keeps_arrays or array.nbytes < _SMALLEST_LEFT_OUT:
+            return _marker("array", about | {"data": self.add(array.tobytes())})
+        return _marker("unrecorded", about | {"digest": digest_of(array.tobytes())})
 
     def _clean_bytes(self, content: bytes) -> bytes:
         try:
@@ -176,6 +181,11 @@ def read_blob(connection: sqlite3.Connection, digest: str) -> bytes:
     raise DamagedBlobError(digest, is_missing=False)
 
 
+def is_whole(document: bytes) -> bool:
+    """Tell whether a document holds all of the value that it was made from."""
+    return b'{"$opaque":' not in document and b'{"$unrecorded":' not in document
+
+
 def parts_of(document: bytes) -> Iterator[tuple[str, bool]]:
     """Yield the digest of each blob that a document refers to, and whether it is an array."""
     for marker in _PART.finditer(document):
@@ -197,7 +207,7 @@ def read_document(connection: sqlite3.Connection, digest: str) -> Any:
                 import numpy as np
 
                 return np.frombuffer(read_blob(connection, part), dtype).reshape(shape)
-            case {"$opaque": _}:
+            case {"$opaque": _} | {"$unrecorded": _}:
                 return value
             case dict():
                 return {key.removeprefix("$"): restore(item) for key, item in value.items()}

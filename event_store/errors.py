@@ -28,3 +28,7 @@ class BrokenChainError(LogError):
 
 class OmittedBlobError(LogError):
     """A run was copied here without one of its blobs."""
+
+
+class RunIsAliveError(LogError):
+    """A process is still working on the run."""

@@ -83,6 +83,10 @@ class StoredRun:
         with self._reading_for(event):
             return read_blob(self._connection, digest)
 
+    def sibling(self, run_id: str) -> "StoredRun":
+        """Return another run of the same log."""
+        return StoredRun(self._connection, self.log_path, run_id)
+
     @cached_property
     def copy_note(self) -> dict[str, Any] | None:
         """The payload of the `run.copied` event, if the run came from another log."""

@@ -46,7 +46,7 @@ VIEWS = {
             run_id, seq, created_at,
             coalesce(
                 (SELECT json_extract(payload, '$.parent.run_id') FROM events
-                 WHERE run_id = verdict.run_id AND seq = 1),
+                 WHERE run_id = verdict.run_id AND seq = 1 AND operation = 'gate'),
                 run_id) AS judged_run_id,
             provider, operation,
             phase = 'passed' AS passed,

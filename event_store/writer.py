@@ -1,24 +1,20 @@
-"""Appending one run. Everything that passes through here is redacted, numbered and chained."""
+"""Appending one run: its events are numbered, chained and committed here."""
 
-import math
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import orjson
-
-from event_store.blobs import BlobPacker, BlobRef, blob_rows
+from event_store.blobs import BlobRef, blob_rows
+from event_store.buffer import Batch, EventBuffer, Labels
 from event_store.database import failing_as, open_for_append, write_transaction
 from event_store.errors import LogError
 from event_store.redaction import Redactor
-from event_store.rows import COLUMNS, RUN_FINISHED, RUN_STARTED, Row, chained_hash, encode_labels
+from event_store.rows import COLUMNS, RUN_FINISHED, RUN_STARTED, Row, chained_hash
 
 FLUSH_INTERVAL_SECONDS = 0.05
 
@@ -31,29 +27,7 @@ _LATEST_START = """
         SELECT max(rowid) FROM events WHERE kind = 'run.started' AND kind <> 'provider.call')"""
 
 
-class _Labels:
-    """An event's first seven columns, prepared once for all the events that share them."""
-
-    __slots__ = ("bound", "encoded", "values")
-
-    def __init__(self, *values: object) -> None:
-        self.values = values
-        self.encoded = encode_labels(*values)
-        # SQLite stores NaN as NULL, and Python binds a float much faster than None.
-        self.bound = tuple(math.nan if value is None else value for value in values)
-
-
-class _Batch:
-    """What has been appended and not yet committed."""
-
-    def __init__(self, first_seq: int) -> None:
-        self.first_seq = first_seq
-        self.events: list[tuple[_Labels, str, float | None, str]] = []
-        self.blobs: dict[str, bytes] = {}
-        self.labels: dict[tuple[Any, ...], _Labels] = {}
-
-
-class RunWriter:
+class RunWriter(EventBuffer):
     """Appends the events of one new run. Threads may share it; processes may not.
 
     Events are committed in batches by whoever appends, never by a background thread, which would
@@ -66,37 +40,24 @@ class RunWriter:
         redactor: Redactor,
         on_commit: Callable[[list[Row]], None] | None = None,
         *,
+        keeps_arrays: bool = True,
         as_of: tuple[str, datetime] | None = None,
     ) -> None:
         """`as_of` gives the id and the time of a run that took place earlier, outside any log."""
-        self.run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{os.urandom(4).hex()}"
-        self._now = _now
+        run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{os.urandom(4).hex()}"
+        super().__init__(run_id, redactor, keeps_arrays=keeps_arrays)
         if as_of:
             self.run_id, moment = as_of
             self._now = lambda: f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
-        self.redactor = redactor
         self._path = path
         self._on_commit = on_commit
-        self._packer = BlobPacker(redactor)
-        self._batch = _Batch(1)
         self._flush_due = 0.0
         self._failure: LogError | None = None
-        self._lock = threading.RLock()
-        self._process_id = os.getpid()
         self._connection = open_for_append(path)
-
-    @property
-    def belongs_to_this_process(self) -> bool:
-        return self._process_id == os.getpid()
 
     @property
     def is_usable(self) -> bool:
         return self._failure is None and self.belongs_to_this_process
-
-    def put(self, value: object) -> BlobRef:
-        """Store `value` as a blob, to be committed with the next events."""
-        with self._lock:
-            return self._packer.pack(value, self._batch.blobs)
 
     def start(
         self, operation: str, payload: Mapping[str, Any], blobs: Mapping[str, BlobRef] | None = None
@@ -106,36 +67,17 @@ class RunWriter:
             before = self._connection.execute(_LATEST_START).fetchone()
             cited = {"run_id": before[0], "hash": before[1]} if before else None
             text = self._encode(payload, blobs, previous_run=cited)
-            labels = _Labels(self.run_id, RUN_STARTED, None, operation, None, None, None)
-            self._batch.events.append((labels, self._now(), None, text))
+            labels = Labels(self.run_id, RUN_STARTED, None, operation, None, None, None)
+            self.batch.events.append((labels, self._now(), None, text))
             rows = self._insert_batch()
         self._committed(rows)
 
-    def append(
-        self,
-        kind: str,
-        payload: Mapping[str, Any] | None = None,
-        *,
-        provider: str | None = None,
-        operation: str | None = None,
-        scenario: str | None = None,
-        episode: int | None = None,
-        phase: str | None = None,
-        duration_ms: float | None = None,
-        blobs: Mapping[str, BlobRef] | None = None,
-    ) -> None:
-        """Add an event, and commit if the last commit is `FLUSH_INTERVAL_SECONDS` old."""
-        given = (kind, provider, operation, scenario, episode, phase)
-        # SQLite reads -0.0 back as 0.0, and an integer here as a real.
-        duration_ms = None if duration_ms is None else duration_ms + 0.0
+    def absorb(self, batch: Batch) -> None:
+        """Commit all that another process gathered for this run, or none of it."""
         with self._lock:
-            batch = self._batch
-            if (labels := batch.labels.get(given)) is None:
-                cleaned = self.redactor.value(list(given[1:]))
-                labels = batch.labels[given] = _Labels(self.run_id, kind, *cleaned)
-            batch.events.append((labels, self._now(), duration_ms, self._encode(payload, blobs)))
-            if time.monotonic() >= self._flush_due:
-                self.flush()
+            self.batch.blobs |= batch.blobs
+            self.batch.events += batch.events
+            self.flush()
 
     def flush(self) -> None:
         """Commit what is pending. After one failure, every later attempt fails the same way."""
@@ -146,7 +88,7 @@ class RunWriter:
                 raise LogError(
                     f"run {self.run_id} belongs to the process that this one forked from"
                 )
-            if not self._batch.events:
+            if not self.batch.events:
                 return
             try:
                 with failing_as("write", self._path), write_transaction(self._connection):
@@ -173,22 +115,10 @@ class RunWriter:
             self._flush_due = 0.0
             self._connection.close()
 
-    def _encode(
-        self, payload: Mapping[str, Any] | None, blobs: Mapping[str, BlobRef] | None, **own: object
-    ) -> str:
-        document: dict[str, Any] = {**self.redactor.value(payload), **own} if payload else own
-        if blobs:
-            digests = document["blobs"] = {}
-            for name, (digest, is_redacted) in blobs.items():
-                digests[name] = digest
-                if is_redacted:
-                    document.setdefault("redacted", []).append(name)
-        return orjson.dumps(document).decode()
-
     def _insert_batch(self) -> list[tuple[Any, ...]]:
         # The head comes from the file, so a Ctrl-C between a commit and the bookkeeping after it
         # can neither repeat an event nor fork the chain.
-        batch = self._batch
+        batch = self.batch
         head_seq, head = self._connection.execute(_RUN_HEAD, (self.run_id,)).fetchone() or (0, None)
         rows = []
         pending = batch.events[head_seq + 1 - batch.first_seq :]
@@ -200,21 +130,11 @@ class RunWriter:
         return rows
 
     def _committed(self, rows: list[tuple[Any, ...]]) -> None:
-        batch = self._batch
-        self._batch = _Batch(batch.first_seq + len(batch.events))
+        batch = self.batch
+        self.batch = Batch(batch.first_seq + len(batch.events))
         if self._on_commit:
             labels = [batch.events[row[7] - batch.first_seq][0].values for row in rows]
             self._on_commit(
                 [Row._make(each + row[7:]) for each, row in zip(labels, rows, strict=True)]
             )
         self._flush_due = time.monotonic() + FLUSH_INTERVAL_SECONDS
-
-
-def _now() -> str:
-    second, microsecond = divmod(time.time_ns() // 1000, 1_000_000)
-    return f"{_spell_second(second)}.{microsecond:06d}Z"
-
-
-@lru_cache(maxsize=1)
-def _spell_second(second: int) -> str:
-    return f"{datetime.fromtimestamp(second, UTC):%Y-%m-%dT%H:%M:%S}"

@@ -1,13 +1,6 @@
 import pytest
 
 from support.plugins import PluginSite
-from worldforge_host import WorldForge
-
-
-@pytest.fixture
-def forge():
-    with WorldForge() as forge:
-        yield forge
 
 
 @pytest.fixture

@@ -16,19 +16,28 @@ from worldforge_provider_leworldmodel.architecture import build
 _CALLS, _ROUNDS = 100, 5
 _PARTS = "stable_worldmodel.wm.lewm"
 _PROJECTOR = {
-    "_target_": f"{_PARTS}.module.MLP", "input_dim": 192, "hidden_dim": 2048,
+    "_target_": f"{_PARTS}.module.MLP",
+    "input_dim": 192,
+    "hidden_dim": 2048,
     "norm_fn": {"_target_": "torch.nn.BatchNorm1d", "_partial_": True},
 }
 _CONFIG = {
     "_target_": f"{_PARTS}.LeWM",
     "encoder": {
         "_target_": "stable_pretraining.backbone.utils.vit_hf",
-        "size": "tiny", "patch_size": 14, "image_size": 224, "use_mask_token": False,
+        "size": "tiny",
+        "patch_size": 14,
+        "image_size": 224,
+        "use_mask_token": False,
     },
     "predictor": {
         "_target_": f"{_PARTS}.module.Predictor",
-        "num_frames": 3, "depth": 6, "heads": 16, "mlp_dim": 2048,
-        "input_dim": 192, "hidden_dim": 192,
+        "num_frames": 3,
+        "depth": 6,
+        "heads": 16,
+        "mlp_dim": 2048,
+        "input_dim": 192,
+        "hidden_dim": 192,
     },
     "action_encoder": {"_target_": f"{_PARTS}.module.Embedder", "input_dim": 10, "emb_dim": 192},
     "projector": _PROJECTOR,

@@ -73,3 +73,7 @@ def new_run(*arguments, **options):
 
 def timed(name):
     return f"{FAKES.with_name('timed.py')}:{name}"
+
+
+def trial(name):
+    return f"{FAKES.with_name('trials.py')}:{name}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.commands import wf
 from support.gr00t_server import Server
-from support.tiny_lerobot import saved_policy
+from support.tiny_lerobot import IMAGE, STATE, saved_policy
 from support.tiny_lewm import saved_model
 
 
@@ -44,3 +44,25 @@ def test_listing_imports_no_runtime_and_says_what_to_set():
     assert all(
         each in listed for each in ("'leworldmodel'", "'lerobot'", "'onnx'", "GROOT_POLICY_HOST")
     )
+
+
+def test_the_models_run_on_pusht_with_no_glue():
+    saved_policy("state")
+    saved_policy("camera", inputs=(STATE, IMAGE))
+    lewm = ("--provider", "leworldmodel", "--option", f"leworldmodel.checkpoint={saved_model()}")
+    control = (
+        "--suite",
+        "pusht-control",
+        "--option",
+        "pusht-control.max_steps=30",
+        "--provider",
+        "lerobot",
+    )
+    pixels = ("--option", "pusht-control.observation=pixels")
+    for flags, metric, count in (
+        (("--suite", "pusht-ranking", *lewm), "rank_correlation", 2),
+        ((*control, "--option", "lerobot.checkpoint=state", "--workers", 2), "best_coverage", 2),
+        ((*control, "--option", "lerobot.checkpoint=camera", *lewm, *pixels), "best_coverage", 4),
+    ):
+        results = wf("eval", *flags, "--episodes", 2, "--format", "json").json["results"]
+        assert [type(each["metrics"][metric]) for each in results] == [float] * count

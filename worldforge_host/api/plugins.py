@@ -1,4 +1,4 @@
-"""Every installed provider, suite, preset and hooks module, with its state."""
+"""Every installed provider, suite, preset, executor and hooks module, with its state."""
 
 from worldforge_host.api.suites import build_suite
 from worldforge_host.benchmark.presets import build_preset
@@ -13,6 +13,7 @@ def plugin_statuses(catalog: Catalog) -> list[PluginStatus]:
         "provider": provider_status,
         "suite": _suite_status,
         "preset": _preset_status,
+        "executor": _executor_status,
         "hooks": _hooks_status,
     }
     return [
@@ -32,6 +33,12 @@ def _suite_status(entry: Entry) -> PluginStatus:
 def _preset_status(entry: Entry) -> PluginStatus:
     with probing("preset", entry) as status:
         status.capabilities = list(build_preset(entry).operations)
+    return status
+
+
+def _executor_status(entry: Entry) -> PluginStatus:
+    with probing("executor", entry) as status:
+        entry.load()
     return status
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import attrs
 
@@ -13,7 +13,7 @@ from worldforge_host.discovery.entries import Entry, PluginError
 from worldforge_host.discovery.factories import Factory, refuse_unknown_options
 from worldforge_host.discovery.selection import Selection
 from worldforge_host.evaluation.plan import EvaluationPlan, SuiteDefinition
-from worldforge_host.evaluation.runner import run_evaluation
+from worldforge_host.evaluation.runner import PreparedEvaluation
 from worldforge_host.evaluation.scenarios import EvaluationContext, EvaluationScenario
 from worldforge_host.inputs.datasets import (
     DatasetManifest,
@@ -24,6 +24,7 @@ from worldforge_host.model import checks
 from worldforge_host.model.errors import InvalidOutcomeError, WorldForgeError
 from worldforge_host.model.json_values import type_name
 from worldforge_host.model.outcomes import EvaluationResult
+from worldforge_host.recording.journal import Invocation
 from worldforge_host.worlds.forge import WorldForge, forge_of
 from worldforge_host.worlds.world import World
 
@@ -40,7 +41,10 @@ DatasetSource = DatasetManifest | Mapping[str, Any] | str | os.PathLike[str]
 
 
 class EvaluationSuite:
-    """Named scenarios. Raise `suite_version` whenever a score would come out differently."""
+    """Named scenarios. Raise `suite_version` whenever a score would come out differently.
+
+    `episodes` is how often each scenario runs, unless a run says otherwise.
+    """
 
     _registered: ClassVar[dict[str, Callable[[], "EvaluationSuite"]]] = {}
     # Where the suite came from, if from a plugin. Runs record it.
@@ -56,6 +60,7 @@ class EvaluationSuite:
         suite_version: str = "custom:1",
         claim_boundary: str = _DEFAULT_CLAIM_BOUNDARY,
         metric_semantics: str = _DEFAULT_METRIC_SEMANTICS,
+        episodes: int = 1,
     ) -> None:
         self.name = checks.text(name, "name")
         default_id = self.name.lower().replace(" ", "-")
@@ -63,6 +68,7 @@ class EvaluationSuite:
         self.suite_version = checks.text(suite_version, "suite_version")
         self.claim_boundary = checks.text(claim_boundary, "claim_boundary")
         self.metric_semantics = checks.text(metric_semantics, "metric_semantics")
+        self.episodes = checks.positive_count(episodes, "episodes")
         each_scenario = checks.list_of(checks.instance(EvaluationScenario), may_be_empty=False)
         self.scenarios = each_scenario(scenarios, "scenarios")
         checks.unique([scenario.name for scenario in self.scenarios], "the scenario")
@@ -77,6 +83,7 @@ class EvaluationSuite:
         suite_version: str,
         claim_boundary: str,
         metric_semantics: str = _DEFAULT_METRIC_SEMANTICS,
+        episodes: int = 1,
     ) -> "EvaluationSuite":
         return EvaluationSuite(
             name,
@@ -85,6 +92,7 @@ class EvaluationSuite:
             suite_version=suite_version,
             claim_boundary=claim_boundary,
             metric_semantics=metric_semantics,
+            episodes=episodes,
         )
 
     @classmethod
@@ -139,6 +147,8 @@ class EvaluationSuite:
         forge: WorldForge | None = None,
         dataset_manifests: Sequence[DatasetSource] | None = None,
         seed: int = 0,
+        episodes: int | None = None,
+        record: Literal["full", "digests"] = "full",
     ) -> EvaluationReport:
         """Run every scenario for every provider, each on its own copy of `world`.
 
@@ -150,10 +160,14 @@ class EvaluationSuite:
             providers=checks.names(providers, "providers"),
             world=world,
             seed=seed,
+            episodes=episodes,
+            record=record,
             datasets=checks.list_of(_dataset)(dataset_manifests or [], "dataset_manifests"),
         )
         forge = forge or (forge_of(world) if world else WorldForge())
-        with opened_run(run_evaluation(forge, plan), forge.workspace) as stored:
+        with opened_run(
+            PreparedEvaluation(forge, plan).run(Invocation()), forge.workspace
+        ) as stored:
             replayed = EvaluationReplay(stored)
         for cell in replayed.subject.in_state("error"):
             if cell.error_source == "outcome" and cell.result and cell.result.error:
@@ -198,6 +212,7 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
         ],
         entry=suite._entry or Entry(suite.suite_id, "defined in Python"),
         options=suite._options or {},
+        episodes=suite.episodes,
     )
 
 

@@ -1,23 +1,25 @@
 """`wf eval`"""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from worldforge_host.api.evaluation_report import EvaluationReplay
 from worldforge_host.api.suites import definition_of, load_suite
 from worldforge_host.cli import console, options
-from worldforge_host.cli.exit_codes import ExitCode
+from worldforge_host.cli.evaluating import Placement, conclude
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.discovery.selection import Selection, assign_options
 from worldforge_host.evaluation.plan import EvaluationPlan
-from worldforge_host.evaluation.runner import run_evaluation
+from worldforge_host.evaluation.runner import PreparedEvaluation
 from worldforge_host.inputs.datasets import load_dataset_manifest
-from worldforge_host.projections.evaluation import Evaluation
 from worldforge_host.worlds.forge import WorldForge, machinery_of
 
-_MOST_ERRORS_SHOWN = 5
+
+class Record(StrEnum):
+    FULL = "full"
+    DIGESTS = "digests"
 
 
 def command(
@@ -33,10 +35,20 @@ def command(
         typer.Option(metavar="FILE", help="A dataset manifest to check and cite. Repeatable."),
     ] = None,
     seed: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Each scenario's seed derives from this.")
+        int, typer.Option(min=0, metavar="N", help="Each episode's seed derives from this.")
     ] = 0,
+    episodes: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Trials of each scenario. Default: the suite's."),
+    ] = None,
+    workers: options.Workers = None,
+    executor: options.ExecutorName = None,
+    scheduler: options.Scheduler = None,
+    record: Annotated[
+        Record, typer.Option(help="Keep large arrays, such as frames, or only their digests.")
+    ] = Record.FULL,
     timeout: options.Timeout = None,
-    check: Annotated[bool, typer.Option("--check", help="Exit 1 if any scenario fails.")] = False,
+    check: options.Check = False,
     state_dir: options.StateDir = None,
 ) -> None:
     """Run a suite on providers, log every call, and print the report.
@@ -52,37 +64,21 @@ def command(
     ]
     chosen_suite, *chosen = assign_options([Selection(suite), *chosen], settings or [])
     definition = definition_of(load_suite(roster.catalog, chosen_suite))
-    names = roster.select(chosen)
-
-    replay, mishap = run_and_report(
-        lambda invocation: run_evaluation(
-            forge,
-            EvaluationPlan(
-                suite=definition,
-                providers=names,
-                seed=seed,
-                datasets=datasets,
-                invocation=invocation,
-            ),
-        ),
-        forge.workspace,
-        report_format,
-        write_directory=workspace is not None,
-    )
-    assert isinstance(replay, EvaluationReplay)
-    for cell in replay.subject.in_state("error")[:_MOST_ERRORS_SHOWN]:
-        assert cell.result is not None
-        console.say(
-            f"error in scenario {cell.scenario!r} of {cell.provider!r}: {cell.result.error}"
+    with Placement(workers, executor, scheduler).crew(forge, [chosen_suite, *chosen]) as crew:
+        plan = EvaluationPlan(
+            suite=definition,
+            providers=[each.alias or each.name for each in chosen]
+            if crew
+            else roster.select(chosen),
+            seed=seed,
+            episodes=episodes,
+            record=record.value,
+            datasets=datasets,
         )
-    raise typer.Exit(_exit_code(replay.subject, mishap, check=check))
-
-
-def _exit_code(evaluation: Evaluation, mishap: ExitCode | None, *, check: bool) -> ExitCode:
-    if mishap == ExitCode.INTERRUPTED:
-        return mishap
-    if check and evaluation.in_state("failed", "error"):
-        return ExitCode.GATE_REFUSED
-    if mishap or evaluation.in_state("error"):
-        return ExitCode.EVIDENCE_NOT_WHOLE
-    return ExitCode.FINISHED
+        replay, mishap = run_and_report(
+            PreparedEvaluation(forge, plan, crew).run,
+            forge.workspace,
+            report_format,
+            write_directory=workspace is not None,
+        )
+    raise typer.Exit(conclude(replay.subject, mishap, check=check))

@@ -12,7 +12,13 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from event_store import BrokenChainError, LogError, UnknownRunError, UnreadableLogError
+from event_store import (
+    BrokenChainError,
+    LogError,
+    RunIsAliveError,
+    UnknownRunError,
+    UnreadableLogError,
+)
 from worldforge_host.cli import console
 from worldforge_host.cli.exit_codes import ExitCode
 from worldforge_host.model.errors import ProviderUnavailableError, WorldForgeError, describe
@@ -28,6 +34,7 @@ _GROUPS = {"runs": ("Work with stored runs.", ("list", "show", "compare", "bundl
 
 _EXIT_CODES: dict[type[BaseException], ExitCode] = {
     BrokenChainError: ExitCode.GATE_REFUSED,
+    RunIsAliveError: ExitCode.BAD_INPUT,
     UnknownRunError: ExitCode.BAD_INPUT,
     UnreadableLogError: ExitCode.BAD_INPUT,
     WorldForgeError: ExitCode.BAD_INPUT,

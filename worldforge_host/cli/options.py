@@ -62,3 +62,16 @@ StateDir = Annotated[
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace the files that this command wrote there.")
 ]
+Workers = Annotated[
+    int | None,
+    typer.Option("--workers", min=1, metavar="N", help="Run episodes in so many processes."),
+]
+ExecutorName = Annotated[
+    str | None,
+    typer.Option("--executor", metavar="NAME", help="Where workers run: local (default) or dask."),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="A running Dask cluster to use."),
+]
+Check = Annotated[bool, typer.Option("--check", help="Exit 1 if any scenario fails.")]

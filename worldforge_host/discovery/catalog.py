@@ -27,6 +27,7 @@ _KIND_OF_HOOK = {
     "register_providers": "provider",
     "register_suites": "suite",
     "register_presets": "preset",
+    "register_executors": "executor",
 }
 
 
@@ -36,7 +37,7 @@ class Observer(NamedTuple):
 
 
 class Catalog:
-    """Entries by kind: `provider`, `suite`, `preset` and `hooks`.
+    """Entries by kind: `provider`, `suite`, `preset`, `executor` and `hooks`.
 
     Of two entries with one name the first wins: the host's own, then entry points in the order
     of their distributions' names, then hooks. The other is kept, with that as its problem.

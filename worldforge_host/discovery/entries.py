@@ -13,6 +13,7 @@ from types import ModuleType
 import attrs
 
 from worldforge_host.model.errors import WorldForgeError, describe
+from worldforge_host.model.files import digest_file
 
 
 class PluginError(WorldForgeError):
@@ -58,6 +59,13 @@ class Entry:
             return self.target
         named = self.target if hasattr(self.target, "__qualname__") else type(self.target)
         return f"{named.__module__}:{named.__qualname__}"
+
+    def source_digest(self) -> str | None:
+        """Digest the file behind a reference that the user typed, which has no version."""
+        if self.distribution or not isinstance(self.target, str) or ":" not in self.target:
+            return None
+        file = getattr(_import(self.target.rpartition(":")[0]), "__file__", None)
+        return digest_file(Path(file)) if file else None
 
     def load(self) -> object:
         if self.problem:

@@ -30,5 +30,14 @@ def register_presets(register: Register) -> None:
 
 
 @hookspec
+def register_executors(register: Register) -> None:
+    """Call `register(name, target)` for each way of running episodes elsewhere.
+
+    The target is called with `workers` and `scheduler`, either of which may be `None`. It returns
+    a context manager that gives a `concurrent.futures.Executor`.
+    """
+
+
+@hookspec
 def event_committed(event: Any) -> None:
     """Observe a `ProviderEvent` that is already in the log. It is the observer's own copy."""

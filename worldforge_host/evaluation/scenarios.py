@@ -1,13 +1,14 @@
 """A scenario, and the context that its evaluator works in."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import attrs
 
+from worldforge_host.evaluation.figures import MOST_FIGURES, image_figure, plot_figure
 from worldforge_host.model import checks
 from worldforge_host.model.checks import checked, instance, optional
-from worldforge_host.model.errors import InvalidOutcomeError
+from worldforge_host.model.errors import InvalidOutcomeError, WorldForgeError
 from worldforge_host.model.geometry import Position
 from worldforge_host.model.json_values import JSONDict, type_name
 from worldforge_host.model.outcomes import EvaluationResult, EvaluationScenarioOutcome
@@ -51,7 +52,7 @@ class EvaluationScenario:
 
 @attrs.frozen(kw_only=True)
 class EvaluationContext:
-    """`world` is the scenario's own copy. `seed` is the same for every provider."""
+    """`world` is the episode's own copy. `seed` is the same for every provider."""
 
     suite_id: str
     suite: str
@@ -61,7 +62,9 @@ class EvaluationContext:
     forge: WorldForge
     index: int
     seed: int = 0
+    episode: int = 0
     _positions: list[JSONDict] = attrs.field(factory=list, repr=False)
+    _figures: list[JSONDict] = attrs.field(factory=list, repr=False)
 
     def outcome(
         self, *, score: float, passed: bool, metrics: JSONDict | None = None
@@ -82,6 +85,27 @@ class EvaluationContext:
             position = optional(instance(Position))(given, name)
             marks[name] = position and [position.x, position.y, position.z]
         self._positions.append(marks)
+
+    def attach_plot(
+        self,
+        title: str,
+        series: Mapping[str, object],
+        *,
+        x: str = "",
+        y: str = "",
+        style: Literal["lines", "points", "map"] = "lines",
+    ) -> None:
+        """Log lists of (x, y) by label, for the HTML report. A map has one scale for both axes."""
+        self._attach(plot_figure(title, series, x, y, style))
+
+    def attach_images(self, title: str, frames: Mapping[str, object]) -> None:
+        """Log images by label, each uint8 (height, width, 3), for the HTML report."""
+        self._attach(image_figure(title, frames))
+
+    def _attach(self, figure: JSONDict) -> None:
+        if len(self._figures) >= MOST_FIGURES:
+            raise WorldForgeError(f"an episode can have {MOST_FIGURES} figures at most")
+        self._figures.append(figure)
 
 
 def as_outcome(returned: object, context: EvaluationContext) -> EvaluationScenarioOutcome:

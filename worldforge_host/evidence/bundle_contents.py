@@ -1,15 +1,17 @@
 """The files that a bundle holds for its runs. All come from the log, which is already redacted."""
 
+import base64
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import orjson
 
-from event_store import Blob, OmittedBlobError, StoredRun, blobs_of
+from event_store import Blob, OmittedBlobError, StoredRun, blobs_of, parts_of
 from worldforge_host.api.replays import has_report, replay_of
 from worldforge_host.inputs.json_files import MEGABYTE
 from worldforge_host.model.files import digest_file, is_safe_path
 from worldforge_host.model.json_values import JSONDict, digest_bytes, indented_json
+from worldforge_host.projections.evaluation import Evaluation, figures_event
 from worldforge_host.projections.manifests import project_manifest
 from worldforge_host.projections.triage import triage
 
@@ -41,6 +43,7 @@ class BundleContents:
         self.omitted_blobs: list[JSONDict] = []
         self._folder = folder
         self._cited: dict[str, str] = {}
+        self._needed: set[str] = set()
 
     def add(self, run: StoredRun, *, is_parent: bool) -> None:
         replay = replay_of(run) if has_report(run) else None
@@ -48,6 +51,8 @@ class BundleContents:
         texts = replay.files() if replay else {"run_manifest.json": f"{indented_json(manifest)}\n"}
         for name, text in texts.items():
             self._add_text(f"{source}/{name}", f"{source}/{name}", "run-artifact", text.encode())
+        if replay and isinstance(replay.subject, Evaluation):
+            self._needed |= set(_blobs_of_report(run, replay.subject))
         self._add_cited_files(run)
         self._add_lost_artifacts(run, manifest)
         # Payloads stay the text that was hashed. The chain needs every event, however many.
@@ -67,15 +72,13 @@ class BundleContents:
         )
 
     def _blobs(self, run: StoredRun) -> Iterator[JSONDict]:
-        # No report of an evaluation can be rebuilt without its starting world.
-        needed = run.start.data().get("blobs", {}).get("world")
         for blob in blobs_of(run):
-            if blob.digest != needed and (reason := _why_left_out(blob)):
+            if blob.digest not in self._needed and (reason := _why_left_out(blob)):
                 size = None if blob.content is None else len(blob.content)
                 entry = {"digest": blob.digest, "size_bytes": size, "reason": reason}
                 self.omitted_blobs.append({"run_id": run.run_id, **entry})
             elif blob.content is not None:
-                yield {"digest": blob.digest, "text": blob.content.decode()}
+                yield {"digest": blob.digest, **_spelt(blob.content)}
 
     def _add_cited_files(self, run: StoredRun) -> None:
         header = run.start.data()
@@ -153,6 +156,22 @@ class BundleContents:
             "sha256": digest,
             "size_bytes": size,
         }
+
+
+def _blobs_of_report(run: StoredRun, evaluation: Evaluation) -> Iterator[str]:
+    """No report can be rebuilt without its starting world and the figures that it shows."""
+    yield run.start.data().get("blobs", {}).get("world", "")
+    for cell, _ in evaluation.pictures:
+        event = figures_event(run, cell)
+        yield (digest := event.data()["blobs"]["figures"])
+        yield from (part for part, _ in parts_of(run.blob(event, digest)))
+
+
+def _spelt(content: bytes) -> dict[str, str]:
+    try:
+        return {"text": content.decode()}
+    except UnicodeDecodeError:
+        return {"base64": base64.b64encode(content).decode()}
 
 
 def _short(digest: str) -> str:

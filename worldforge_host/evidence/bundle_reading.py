@@ -1,7 +1,9 @@
 """Reading a bundle back: its digests are checked, and its events go into a log of their own."""
 
+import base64
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -112,8 +114,9 @@ def _rows(folder: Path, run_id: str) -> Iterator[Row]:
 
 def _blobs(folder: Path, run_id: str) -> Iterator[bytes]:
     """A blob is stored under the digest of its content, so one that was changed is missed later."""
-    lines = _lines(folder / blobs_path(run_id))
-    return (str(line.get("text")).encode() for line in lines if isinstance(line, dict))
+    for line in _lines(folder / blobs_path(run_id)):
+        with suppress(TypeError, KeyError, ValueError, AttributeError):
+            yield base64.b64decode(line["base64"]) if "base64" in line else line["text"].encode()
 
 
 def _lines(file: Path) -> Iterator[Any]:

@@ -80,9 +80,11 @@ def _demo(summary: JSONDict, manifest: schema.Manifest) -> Transcript:
 
 def _evaluation(saved: SavedRun, envelope: schema.Envelope) -> Transcript:
     report = structure(saved.report, schema.EvaluationReport)
-    cells = [(each.provider, each.scenario) for each in report.results]
-    providers, scenarios = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
-    if sorted(cells) != sorted(itertools.product(providers, scenarios)):
+    cells = [(each.provider, each.scenario, each.episode) for each in report.results]
+    providers, scenarios, episodes = (
+        list(dict.fromkeys(names)) for names in zip(*cells, strict=True)
+    )
+    if sorted(cells) != sorted(itertools.product(providers, scenarios, range(len(episodes)))):
         raise WorldForgeError("there must be one result for each provider in each scenario")
     needs = {"description": "", "required_capabilities": envelope.capabilities}
     suite = {
@@ -94,6 +96,8 @@ def _evaluation(saved: SavedRun, envelope: schema.Envelope) -> Transcript:
     }
     header = {
         "suite": suite,
+        "episodes": len(episodes),
+        "rescored_from": envelope.rescored_from,
         "providers": _providers(providers, envelope),
         "dataset_manifests": (saved.report.get("provenance") or {}).get("dataset_manifests", []),
     }
@@ -111,7 +115,11 @@ def _outcome_event(outcome: schema.Outcome, index: int) -> tuple[str, JSONDict, 
     if outcome.error is not None:
         payload["error_type"], _, payload["message"] = outcome.error.partition(": ")
         phase = "error"
-    labels = {"provider": outcome.provider, "scenario": outcome.scenario, "episode": 0}
+    labels = {
+        "provider": outcome.provider,
+        "scenario": outcome.scenario,
+        "episode": outcome.episode,
+    }
     return kinds.SCENARIO_OUTCOME, payload | {"metrics": outcome.metrics}, labels | {"phase": phase}
 
 

@@ -71,6 +71,7 @@ class Envelope(OpenRecord):
     input_digest: str | None = None
     dataset_manifests: list[Dataset] = Factory(list)
     event_count: int = 0
+    rescored_from: str | None = None
     host: Host | None = None
     plugins: list[Plugin] = Factory(list)
 
@@ -91,6 +92,7 @@ class Outcome(OpenRecord):
     passed: bool
     metrics: JSONDict = Factory(dict)
     error: str | None = None
+    episode: int = 0
 
 
 @attrs.frozen(kw_only=True)

@@ -9,6 +9,7 @@ PHASES = (
 
 SCENARIO_STARTED = "scenario.started"
 SCENARIO_OUTCOME = "scenario.outcome"
+WORKER_LOST = "worker.lost"
 PROVIDER_CALL = "provider.call"
 PROVIDER_NOTE = "provider.note"
 BENCHMARK_STARTED = "benchmark.started"

@@ -37,7 +37,10 @@ class EvaluationScenarioOutcome:
 
 @attrs.frozen(field_transformer=checked)
 class EvaluationResult:
-    """`error` is set when the scenario ended in an exception. It then counts as failed, with 0."""
+    """`error` is set when the scenario ended in an exception. It then counts as failed, with 0.
+
+    `episode` counts from 0, and is `None` in a run with only one.
+    """
 
     suite_id: Annotated[str, _label]
     suite: Annotated[str, _label]
@@ -47,22 +50,25 @@ class EvaluationResult:
     passed: Annotated[bool, _passed]
     metrics: Annotated[JSONDict, _metrics] = attrs.Factory(dict)
     error: str | None = attrs.field(default=None, kw_only=True)
+    episode: int | None = attrs.field(default=None, kw_only=True)
 
     def to_dict(self) -> JSONDict:
         values = attrs.asdict(self, recurse=False)
         values["metrics"] = plain_object(self.metrics, "metrics")
-        if self.error is None:
-            del values["error"]
-        return values
+        return {name: value for name, value in values.items() if value is not None}
 
 
 @attrs.frozen
 class ProviderSummary:
+    """Each episode counts as one scenario. The intervals are at 95 %."""
+
     provider: str
     average_score: float
     scenario_count: int
     passed_scenario_count: int
     failed_scenario_count: int
+    pass_rate_interval: list[float] | None = attrs.field(default=None, kw_only=True)
+    average_score_interval: list[float] | None = attrs.field(default=None, kw_only=True)
 
     @property
     def pass_rate(self) -> float:

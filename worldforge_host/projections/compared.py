@@ -106,6 +106,7 @@ class ComparedRun:
             "skip_reason": self.manifest["result_summary"].get("skip_reason"),
             "per_call_evidence": self.manifest["per_call_evidence"],
             "log_head": self.run.head,
+            **self.run.lineage,
             "host": self.run.header["host"],
         }
 

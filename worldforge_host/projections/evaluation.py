@@ -1,11 +1,10 @@
 """An evaluation run as values: results, summaries, digests and provenance."""
 
 import itertools
-import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
@@ -14,37 +13,43 @@ from worldforge_host.model import kinds
 from worldforge_host.model.ids import GENERATED_ID
 from worldforge_host.model.json_values import JSONDict, canonical_json, digest_bytes, digest_json
 from worldforge_host.model.outcomes import EvaluationResult, ProviderSummary
+from worldforge_host.projections.intervals import mean, mean_interval, wilson_interval
 from worldforge_host.projections.provenance import Provenance, plugin_record
-from worldforge_host.projections.runs import RunInfo
+from worldforge_host.projections.runs import RunInfo, attempts_of
+from worldforge_host.projections.trials import Cell, Contrast, Trials, contrast
 
-
-class Cell(NamedTuple):
-    """One provider in one scenario. Without a result, the run stopped before it had one."""
-
-    provider: str
-    scenario: str
-    description: str
-    result: EvaluationResult | None = None
-    error_source: str | None = None
-    positions: Sequence[JSONDict] = ()
-    duration_ms: float | None = None
-
-    @property
-    def state(self) -> str:
-        if self.result is None:
-            return "unfinished"
-        if self.result.error is not None:
-            return "error"
-        return "passed" if self.result.passed else "failed"
+_MOST_PICTURED = 40
+_PICTURED_EPISODES = 2
 
 
 @attrs.frozen(slots=False)
 class Evaluation:
-    """`cells` holds every provider and scenario that was planned, in that order."""
+    """`cells` holds every provider, scenario and episode that was planned, in that order.
+
+    `pictures` holds the figures of each scenario's worst episodes.
+    """
 
     run: RunInfo
     cells: list[Cell]
     input_digest: str | None
+    pictures: list[tuple[Cell, list[JSONDict]]] = attrs.Factory(list)
+
+    @property
+    def episodes(self) -> int:
+        return int(self.run.header["episodes"])
+
+    @cached_property
+    def trials(self) -> list[Trials]:
+        starts = range(0, len(self.cells), self.episodes)
+        groups = (self.cells[start : start + self.episodes] for start in starts)
+        return [Trials(cells[0].provider, cells[0].scenario, cells) for cells in groups]
+
+    @cached_property
+    def contrasts(self) -> list[Contrast]:
+        """Each provider after the first against that one, by scenario."""
+        first, *others = self.by_provider()
+        found = (contrast(*pair) for each in others for pair in zip(first, each, strict=True))
+        return [each for each in found if each]
 
     @property
     def suite(self) -> JSONDict:
@@ -81,28 +86,61 @@ class Evaluation:
     def in_state(self, *states: str) -> list[Cell]:
         return [cell for cell in self.cells if cell.state in states]
 
-    def by_provider(self) -> list[list[Cell]]:
+    def by_provider(self) -> list[list[Trials]]:
         width = len(self.suite["scenarios"])
-        return [self.cells[start : start + width] for start in range(0, len(self.cells), width)]
+        return [self.trials[start : start + width] for start in range(0, len(self.trials), width)]
 
 
 def project_evaluation(run: StoredRun) -> Evaluation:
     info = RunInfo.of(run)
-    suite = info.header["suite"]
-    outcomes: dict[tuple[str | None, int], tuple[Row, JSONDict]] = {}
-    for event in run.events_of(kinds.SCENARIO_OUTCOME):
-        payload = event.data()
-        outcomes[event.provider, payload["index"]] = event, payload
-    cells = []
-    for provider, (index, scenario) in itertools.product(
-        info.header["providers"], enumerate(suite["scenarios"])
-    ):
-        cell = Cell(provider["name"], scenario["name"], scenario["description"])
-        outcome = outcomes.get((cell.provider, index))
-        cells.append(_finished(cell, suite, *outcome) if outcome else cell)
+    suite, episodes = info.header["suite"], info.header["episodes"]
+    cells = {
+        (provider["name"], position, number): Cell(
+            provider["name"],
+            scenario["name"],
+            scenario["description"],
+            number if episodes > 1 else None,
+        )
+        for provider in info.header["providers"]
+        for position, scenario in enumerate(suite["scenarios"])
+        for number in range(episodes)
+    }
+    for key, event in outcomes_of(run):
+        cells[key] = _finished(cells[key], suite, event, event.data())
     if info.imported:
-        return Evaluation(info, cells, info.imported["provenance"]["input_digest"])
-    return Evaluation(info, cells, _input_digest(info.header, run.document(run.start, "world")))
+        digest = info.imported["provenance"]["input_digest"]
+    else:
+        digest = _input_digest(info.header, run.document(run.start, "world"))
+    evaluation = Evaluation(info, list(cells.values()), digest)
+    for cell in pictured(evaluation):
+        evaluation.pictures.append((cell, run.document(figures_event(run, cell), "figures")))
+    return evaluation
+
+
+def outcomes_of(run: StoredRun) -> Iterator[tuple[tuple[Any, int, Any], Row]]:
+    """Yield those of all attempts, each with its provider, scenario's position and episode."""
+    for attempt in attempts_of(run):
+        for event in attempt.events_of(kinds.SCENARIO_OUTCOME):
+            yield (event.provider, event.data()["index"], event.episode), event
+
+
+def pictured(evaluation: Evaluation) -> list[Cell]:
+    """Choose by scenario and then provider: the worst episode of each, or two if they are few."""
+    having = [
+        sorted(
+            (cell for cell in trials.cells if cell.origin),
+            key=lambda c: c.result.score if c.result else 0,
+        )
+        for row in zip(*evaluation.by_provider(), strict=True)
+        for trials in row
+    ]
+    each = _PICTURED_EPISODES if sum(map(bool, having)) <= 4 else 1
+    return [cell for cells in having for cell in cells[:each]][:_MOST_PICTURED]
+
+
+def figures_event(run: StoredRun, cell: Cell) -> Row:
+    assert cell.origin is not None
+    return next(run.sibling(cell.origin[0]).events("seq = ?", cell.origin[1]))
 
 
 def _finished(cell: Cell, suite: JSONDict, event: Row, payload: JSONDict) -> Cell:
@@ -118,19 +156,29 @@ def _finished(cell: Cell, suite: JSONDict, event: Row, payload: JSONDict) -> Cel
         payload["passed"],
         payload["metrics"],
         error=error,
+        episode=cell.episode,
     )
     return cell._replace(
         result=result,
         error_source=payload.get("error_source"),
         positions=payload.get("positions", ()),
         duration_ms=event.duration_ms,
+        origin=(event.run_id, event.seq) if "figures" in payload.get("blobs", ()) else None,
     )
 
 
 def _summarise(provider: str, results: list[EvaluationResult]) -> ProviderSummary:
     passed = sum(result.passed for result in results)
-    average = math.fsum(result.score for result in results) / len(results)
-    return ProviderSummary(provider, average, len(results), passed, len(results) - passed)
+    scores, count = [result.score for result in results], len(results)
+    return ProviderSummary(
+        provider,
+        mean(scores),
+        count,
+        passed,
+        count - passed,
+        pass_rate_interval=wilson_interval(passed, count),
+        average_score_interval=mean_interval(scores, 0, 1),
+    )
 
 
 def _input_digest(header: JSONDict, world: JSONDict | None) -> str:

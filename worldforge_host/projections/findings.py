@@ -24,7 +24,7 @@ class MetricDelta(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """`about` names the provider and its operation or scenario. The first delta is the main one."""
+    """`about` names the provider and its subject. `interval` is that of the first, main delta."""
 
     about: JSONDict
     baseline_provider: str | None
@@ -33,6 +33,7 @@ class Finding(NamedTuple):
     deltas: Sequence[MetricDelta] = ()
     new_failures: Sequence[str] = ()
     removed_failures: Sequence[str] = ()
+    interval: Sequence[float] | None = None
 
     @property
     def label(self) -> str:

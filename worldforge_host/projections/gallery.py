@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 
 from worldforge_host.model.json_values import JSONDict
-from worldforge_host.projections.evaluation import Cell, Evaluation
+from worldforge_host.projections.evaluation import Evaluation
+from worldforge_host.projections.trials import Cell
 
 EMBEDDED_CASES_PER_PROVIDER = 3
 
@@ -28,6 +29,7 @@ _FIRST_STEPS = {
     None: "Compare the metrics with what the scenario expects.",
     "provider": "A call to the provider failed. Run it with --debug for the traceback.",
     "suite": "The suite's own code raised. Run it with --debug for the traceback.",
+    "worker": "Each worker that ran it died. Run it without workers to see why.",
     "outcome": "The evaluator returned a value that cannot be recorded. Correct the named field.",
 }
 
@@ -45,6 +47,7 @@ class EvaluationFailureCase:
     observed_result: str
     metrics_preview: JSONDict
     triage_steps: list[str]
+    episode: int | None = None
 
     def to_dict(self) -> JSONDict:
         return attrs.asdict(self)
@@ -60,6 +63,7 @@ class Gallery:
     metric_semantics: str = METRIC_SEMANTICS
     source_input_digest: str | None
     source_result_digest: str
+    rescored_from: str | None = None
     cases: list[EvaluationFailureCase]
 
     @property
@@ -87,6 +91,7 @@ def project_gallery(evaluation: Evaluation, per_provider: int | None) -> Gallery
         suite_version=evaluation.suite["suite_version"],
         source_input_digest=evaluation.input_digest,
         source_result_digest=evaluation.provenance.result_digest,
+        rescored_from=evaluation.provenance.rescored_from,
         cases=[failure_case(cell) for cell in worst_failures(evaluation, per_provider)],
     )
 
@@ -104,6 +109,7 @@ def failure_case(cell: Cell) -> EvaluationFailureCase:
         scenario=result.scenario,
         provider=result.provider,
         score=result.score,
+        episode=result.episode,
         expected_contract_notes=cell.description,
         observed_result=f"score={result.score:.4f}; passed=false; {detail}",
         metrics_preview=_preview(result.metrics),

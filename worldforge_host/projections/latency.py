@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from worldforge_host.projections.intervals import rare_count
+
 Floats = NDArray[np.float64]
 
 # A percentile needs one sample beyond it, and no narrower interval than the whole range of six
 # samples reaches 95 %.
 _SAMPLES_NEEDED = {"p50_interval": 6, "p95_latency_ms": 20, "p99_latency_ms": 100}
 _PERCENTILES = {"p50_latency_ms": 0.5, "p95_latency_ms": 0.95, "p99_latency_ms": 0.99}
-_MOST_COUNTED_EXACTLY = 2000
 
 
 def latency_figures(latencies: Floats) -> dict[str, Any]:
@@ -52,17 +53,3 @@ def median_interval(ordered: Floats) -> tuple[float, float] | None:
     """Return the two order statistics that hold the median with at least 95 % confidence."""
     rank = rare_count(len(ordered), 0.025)
     return None if rank < 0 else (float(ordered[rank]), float(ordered[-1 - rank]))
-
-
-def rare_count(tosses: int, chance: float) -> int:
-    """Return the most heads that a fair coin stays at or under with that chance at most, or -1."""
-    if tosses > _MOST_COUNTED_EXACTLY:
-        from statistics import NormalDist
-
-        return math.floor((tosses - 1 + NormalDist().inv_cdf(chance) * math.sqrt(tosses)) / 2)
-    heads, ways, total = 0, 1, 1
-    while total / 2**tosses <= chance:
-        heads += 1
-        ways = ways * (tosses - heads + 1) // heads
-        total += ways
-    return heads - 1

@@ -8,7 +8,7 @@ from worldforge_host.model import kinds
 from worldforge_host.model.json_values import JSONDict
 from worldforge_host.projections.blocks import blocks_of, tally
 from worldforge_host.projections.demo import project_demo
-from worldforge_host.projections.runs import DEMO, IMPORT, RunInfo
+from worldforge_host.projections.runs import DEMO, IMPORT, RunInfo, attempts_of
 
 FOLDERS = ("inputs", "results", "reports", "artifacts", "logs")
 
@@ -57,6 +57,7 @@ def project_manifest(run: StoredRun) -> JSONDict:
         "event_count": info.event_count,
         "log_head": info.head,
         "per_call_evidence": True,
+        **{key: run_id for key, run_id in info.lineage.items() if run_id},
         "layout": {folder: f"{folder}/" for folder in FOLDERS},
     }
     if fields_of := _FIELDS_OF_KIND.get(info.kind):
@@ -71,7 +72,11 @@ def project_manifest(run: StoredRun) -> JSONDict:
 def _evaluation_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDict:
     header = info.header
     suite = header["suite"]
-    phases = Counter(event.phase for event in run.events_of(kinds.SCENARIO_OUTCOME))
+    phases = Counter(
+        phase
+        for each in attempts_of(run)
+        for (phase,) in each.select_of(kinds.SCENARIO_OUTCOME, "phase")
+    )
     datasets = [reference["id"] for reference in header["dataset_manifests"]]
     return {
         "kind": "eval",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from worldforge_host.projections.comparison import counterpart, paired_summaries
-from worldforge_host.projections.evaluation import Cell, Evaluation
+from worldforge_host.projections.evaluation import Evaluation
 from worldforge_host.projections.findings import (
     IMPROVED,
     INCONCLUSIVE,
@@ -12,18 +12,17 @@ from worldforge_host.projections.findings import (
     delta_of,
     overall,
 )
+from worldforge_host.projections.trials import Contrast, Trials, contrast
 
-_BEST_FIRST = ("passed", "failed", "error")
-_SPELT = {"passed": "passed", "failed": "failed", "error": "ended in an error"}
 _TOTALS = ("average_score", "pass_rate", "passed_scenario_count", "failed_scenario_count")
 
 
 def judge_scenarios(baseline: Evaluation, candidate: Evaluation) -> Iterator[Finding]:
-    known = {(cell.provider, cell.scenario): cell for cell in baseline.cells}
+    known = {(trials.provider, trials.scenario): trials for trials in baseline.trials}
     providers = baseline.provenance.providers
-    for cell in candidate.cells:
-        provider = counterpart(cell.provider, providers, str) or ""
-        yield _judge_cell(known.get((provider, cell.scenario)), cell)
+    for trials in candidate.trials:
+        provider = counterpart(trials.provider, providers, str) or ""
+        yield _judge_trials(known.get((provider, trials.scenario)), trials)
 
 
 def provider_totals(
@@ -46,25 +45,46 @@ def provider_totals(
         yield Finding(about, old.provider if old else None, overall(supported), "", deltas)
 
 
-def _judge_cell(old: Cell | None, new: Cell) -> Finding:
+def _judge_trials(old: Trials | None, new: Trials) -> Finding:
     about = {"provider": new.provider, "scenario": new.scenario}
-    if old is None or old.result is None or new.result is None:
+    if old is None or (paired := contrast(old, new)) is None:
         return Finding(about, None, INCONCLUSIVE, "one of the runs has no result for it")
-    worsening = _BEST_FIRST.index(new.state) - _BEST_FIRST.index(old.state)
-    change = REGRESSED if worsening > 0 else IMPROVED if new.result.passed and worsening else None
-    score = delta_of(
-        "score",
-        old.result.score,
-        new.result.score,
-        higher_is_better=True,
-        supported=[change] if change else [],
+    before, after = old.summary() or {}, new.summary() or {}
+    change = paired.significant_change
+    # Where one side always passes, any failure of the other is a change.
+    if paired.newly_failed and before["pass_rate"] == 1:
+        change = REGRESSED
+    elif paired.newly_passed and after["pass_rate"] == 1:
+        change = IMPROVED
+    errors = after["error_count"] - before["error_count"]
+    status = REGRESSED if errors > 0 else change
+    scores = before["average_score"], after["average_score"]
+    score = delta_of("score", *scores, higher_is_better=True, supported=[status] if status else [])
+    has_moved = paired.newly_failed or paired.newly_passed or errors
+    word = "failed" if change else "error"
+    appeared = [f"eval:{new.provider}:{new.scenario}:{word}"] if status == REGRESSED else []
+    vanished = (
+        [f"eval:{old.provider}:{old.scenario}:{word}"] if change == IMPROVED or errors < 0 else []
     )
-    status = change or (INCONCLUSIVE if worsening else score.status)
-    reason = f"{_SPELT[new.state]} in both runs"
-    if worsening:
-        reason = f"{_SPELT[new.state]}, where the baseline {_SPELT[old.state]}"
-    # From failed to error, or back, it is the error that is new or gone.
-    word = "failed" if "passed" in (old.state, new.state) else "error"
-    appeared = [f"eval:{new.provider}:{new.scenario}:{word}"] if worsening > 0 else []
-    vanished = [f"eval:{old.provider}:{old.scenario}:{word}"] if worsening < 0 else []
-    return Finding(about, old.provider, status, reason, [score], appeared, vanished)
+    status = status or (INCONCLUSIVE if has_moved else score.status)
+    return Finding(
+        about,
+        old.provider,
+        status,
+        _reason(old, new, paired),
+        [score],
+        appeared,
+        vanished,
+        paired.score_difference_interval,
+    )
+
+
+def _reason(old: Trials, new: Trials, paired: Contrast) -> str:
+    if len(new.cells) > 1:
+        errors = [sum(cell.state == "error" for cell in each.cells) for each in (new, old)]
+        return (
+            f"of {paired.episode_count} paired episodes, {paired.newly_failed} newly failed and "
+            f"{paired.newly_passed} newly passed"
+        ) + ("; {} errors against {}".format(*errors) if any(errors) else "")
+    now, then = (each.state.replace("error", "ended in an error") for each in (new, old))
+    return f"{now} in both runs" if now == then else f"{now}, where the baseline {then}"

@@ -14,7 +14,8 @@ from event_store import StoredRun
 from worldforge_host.model import kinds
 from worldforge_host.model.json_values import JSONDict
 from worldforge_host.projections.blocks import blocks_of
-from worldforge_host.projections.latency import Floats, median_interval, percentile, rare_count
+from worldforge_host.projections.intervals import rare_count
+from worldforge_host.projections.latency import Floats, median_interval, percentile
 from worldforge_host.projections.measurements import series_of
 
 SIGNIFICANCE = 0.05

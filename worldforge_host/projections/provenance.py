@@ -41,12 +41,14 @@ class Provenance:
     plugins: list[JSONDict]
     per_call_evidence: bool = True
     imported: JSONDict | None = None
+    resumed_from: str | None = None
+    rescored_from: str | None = None
 
     @classmethod
     def of(cls, run: RunInfo, *other_plugins: JSONDict, **specifics: Any) -> Self:
         """Fill in what all kinds of run share, around the fields that are given."""
         providers = run.header["providers"]
-        specifics = {"event_count": run.event_count} | specifics
+        specifics = {"event_count": run.event_count, **run.lineage} | specifics
         if imported := run.imported:
             cited = {name: imported[name] for name in _CITED_OF_AN_IMPORT}
             specifics |= imported["provenance"] | {"per_call_evidence": False, "imported": cited}

@@ -1,9 +1,10 @@
 """Finding a run in the log, and what every run says about itself."""
 
+import itertools
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from event_store import LogReader, StoredRun, UnknownRunError
+from event_store import BrokenChainError, LogReader, StoredRun, UnknownRunError
 from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.model.json_values import JSONDict
 
@@ -40,7 +41,7 @@ class RunInfo(NamedTuple):
             run.start.created_at,
             run.start.data(),
             run.finish.phase if run.finish else None,
-            run.head.seq,
+            sum(attempt.head.seq for attempt in attempts_of(run)),
             run.head.hash,
         )
 
@@ -50,12 +51,34 @@ class RunInfo(NamedTuple):
         return self.header.get("imported")
 
     @property
+    def lineage(self) -> JSONDict:
+        """The run that this one resumes, and the one whose responses it scored anew."""
+        resumed = self.header["parent"]["run_id"] if self.header.get("resumes") else None
+        return {"resumed_from": resumed, "rescored_from": self.header.get("rescored_from")}
+
+    @property
     def is_complete(self) -> bool:
         return self.ending == "completed"
 
     @property
     def why_incomplete(self) -> str | None:
         return None if self.is_complete else _ENDINGS.get(self.ending, f"it ended as {self.ending}")
+
+
+def attempts_of(run: StoredRun) -> list[StoredRun]:
+    """Return a run after those that it resumes. Its report covers them all."""
+    attempts = [run]
+    while '"resumes":' in (start := attempts[0].start).payload:
+        attempts[0].check_start()
+        if not (header := start.data()).get("resumes"):
+            break
+        try:
+            attempts.insert(0, run.sibling(header["parent"]["run_id"]))
+        except UnknownRunError:
+            raise BrokenChainError(start.run_id, 1, "the run that it resumes is missing") from None
+        if attempts[0].run_id in {each.run_id for each in attempts[1:]}:
+            raise BrokenChainError(start.run_id, 1, "it resumes itself")
+    return attempts
 
 
 def run_directory_of(path: Path) -> Path | None:
@@ -87,7 +110,13 @@ def find_run(log: LogReader, name: str, kind: str | None = None) -> str:
 def checked_run(log: LogReader, name: str, kind: str | None = None) -> StoredRun:
     """Return a run whose chain holds. Every report is built from one of these."""
     run = log.run(find_run(log, name, kind))
-    run.check_chain()
+    attempts = attempts_of(run)
+    for attempt in attempts:
+        attempt.check_chain()
+    for earlier, later in itertools.pairwise(attempts):
+        if later.start.data()["parent"]["log_head"] != earlier.head.hash:
+            reason = f"the run that it resumes, {earlier.run_id}, does not end as it did"
+            raise BrokenChainError(later.run_id, 1, reason)
     check_kind(run, kind)
     return run
 

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from worldforge_host.model.json_values import JSONDict
-from worldforge_host.projections.evaluation import Cell, Evaluation
+from worldforge_host.projections.evaluation import Evaluation
+from worldforge_host.projections.trials import Trials
 
 _STATUSES = ("failed", "pending", "running", "skipped", "success")
 
 
 def project_trace(evaluation: Evaluation) -> JSONDict:
     suite, providers = evaluation.suite, evaluation.by_provider()
-    steps = [_step("evaluation", "run evaluation suite", "evaluation-report", evaluation.cells)]
+    steps = [_step("evaluation", "run evaluation suite", "evaluation-report", evaluation.trials)]
     for number, cells in enumerate(providers, 1):
         parent, name = f"provider-{number}", cells[0].provider
         step = _step(parent, "evaluate provider", f"{name}-results", cells)
@@ -32,12 +33,13 @@ def project_trace(evaluation: Evaluation) -> JSONDict:
             "scenario_count": len(suite["scenarios"]),
             "suite_id": suite["id"],
             "suite_version": suite["suite_version"],
+            **{key: run_id for key, run_id in evaluation.run.lineage.items() if run_id},
         },
         "steps": steps,
     }
 
 
-def _step(step_id: str, operation: str, output: str, cells: Sequence[Cell]) -> JSONDict:
+def _step(step_id: str, operation: str, output: str, cells: Sequence[Trials]) -> JSONDict:
     states = {cell.state for cell in cells}
     if states & {"failed", "error"}:
         status = "failed"

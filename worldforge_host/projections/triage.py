@@ -41,10 +41,9 @@ def triage(manifest: JSONDict, subject: object) -> JSONDict:
 
 def _failures_of(subject: object) -> Iterator[str]:
     if isinstance(subject, Evaluation):
-        for result in subject.results:
-            if not result.passed:
-                why = result.error or f"score {result.score:.2f}"
-                yield f"{result.provider} failed {result.scenario} ({why})"
+        for cell in subject.in_state("failed", "error"):
+            why = cell.result and (cell.result.error or f"score {cell.result.score:.2f}")
+            yield f"{cell.provider} failed {cell.label} ({why})"
     elif isinstance(subject, Benchmark):
         yield from _failures_of(subject.gate)
         yield from _benchmark_failures(subject)

@@ -1,8 +1,11 @@
 """A provider as the host holds it: a name, and the live object behind each operation."""
 
+import inspect
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import attrs
@@ -43,6 +46,17 @@ class Instance:
             self.is_warmed = True
             if callable(warmup := getattr(self.target, "warmup", None)):
                 warmup()
+
+    def resetter(self, seed: int) -> Callable[[], object] | None:
+        """Return the call of `reset()` or `reset(seed=)`, unless its `reset` is something else."""
+        reset = getattr(self.target, "reset", None)
+        if not callable(reset):
+            return None
+        for arguments in ({"seed": seed}, {}):
+            with suppress(TypeError, ValueError):
+                inspect.signature(reset).bind(**arguments)
+                return partial(reset, **arguments)
+        return None
 
 
 @attrs.define(eq=False)

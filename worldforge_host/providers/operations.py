@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import attrs
 import orjson
 
-from event_store import BlobRef, RunWriter
+from event_store import BlobRef, EventBuffer
 from worldforge_host.model import checks
 from worldforge_host.model.actions import Action
 from worldforge_host.model.errors import WorldForgeError, describe
@@ -40,9 +40,9 @@ class Request(Generic[R]):
         self._result_type: type[R] = result_type
         self._fields_of = attrgetter(*attrs.fields_dict(result_type))
         self._copy_arguments = _copier(arguments)
-        self._stored: tuple[RunWriter, BlobRef] | None = None
+        self._stored: tuple[EventBuffer, BlobRef] | None = None
 
-    def stored_in(self, writer: RunWriter) -> BlobRef:
+    def stored_in(self, writer: EventBuffer) -> BlobRef:
         if self._stored is None or self._stored[0] is not writer:
             self._stored = (writer, writer.put(self._copy_arguments()))
         return self._stored[1]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from time import perf_counter_ns
 from typing import Generic
@@ -17,6 +18,7 @@ from worldforge_host.model.errors import (
     describe,
 )
 from worldforge_host.model.json_values import JSONDict
+from worldforge_host.model.results import PredictionPayload
 from worldforge_host.providers.base import BaseProvider
 from worldforge_host.providers.instances import Instance, Provider
 from worldforge_host.providers.notes import notes_of_call
@@ -79,6 +81,25 @@ class Recorder:
         if isinstance(call.error, KeyboardInterrupt):
             raise call.error
         return call
+
+    def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
+        """Let a provider forget its last episode."""
+        with suppress(ProviderError):  # Without a successor, the episode's first call will say so.
+            for operation in provider.operations:
+                provider.instance_for(operation)
+        live = provider.instances.values()
+        for instance in dict.fromkeys(each for each in live if not each.retired):
+            if (reset := instance.resetter(seed)) is None:
+                continue
+            try:
+                if self.timeout is None:
+                    reset()
+                else:
+                    _bounded(reset, Call[PredictionPayload](), instance, self.timeout)
+            except (Exception, SystemExit) as error:
+                failure = ProviderError(f"reset() of {provider.name!r} failed: {describe(error)}")
+                scope.last_provider_error = failure
+                raise failure from error
 
     def _make(self, call: Call[R], provider: Provider, request: Request[R]) -> None:
         instance = call.instance = provider.instance_for(request.operation)

@@ -3,7 +3,7 @@
 import traceback
 from typing import NamedTuple
 
-from event_store import BlobRef, RunWriter
+from event_store import BlobRef, EventBuffer
 from worldforge_host.model.errors import message_of
 from worldforge_host.model.json_values import JSONDict
 
@@ -16,7 +16,7 @@ class LoggedFailure(NamedTuple):
     blobs: dict[str, BlobRef]
 
 
-def log_failure(writer: RunWriter, error: BaseException) -> LoggedFailure:
+def log_failure(writer: EventBuffer, error: BaseException) -> LoggedFailure:
     """Store the traceback, and return the payload and blob references for the event."""
     # Cut only after redacting: half of a secret would no longer be recognised.
     message = writer.redactor.text(message_of(error))

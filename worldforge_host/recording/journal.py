@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import attrs
 
-from event_store import LogError, Redactor, RunWriter
+from event_store import EventBuffer, LogError, Redactor, RunWriter, claimed
 from worldforge_host.model import checks, kinds
 from worldforge_host.model.errors import describe
 from worldforge_host.model.json_values import JSONDict
@@ -29,7 +29,7 @@ _entered: ContextVar[tuple["Scope", ...]] = ContextVar("entered_scopes", default
 class Scope:
     """Where calls are being recorded: a run, and the labels that its calls get."""
 
-    writer: RunWriter
+    writer: EventBuffer
     scenario: str | None = None
     episode: int | None = None
     is_adhoc: bool = False
@@ -59,7 +59,7 @@ class Journal:
         self._log = workspace.log.absolute()
         self._observers = observers
         self._open_scopes: list[Scope] = []
-        self._adhoc: Scope | None = None
+        self._adhoc: RunWriter | None = None
         self._finish_adhoc: Callable[[], object] = lambda: None
         self._lock = threading.RLock()
 
@@ -74,14 +74,15 @@ class Journal:
         """Start a run with `inputs` as its blobs, and finish it however the block ends."""
         writer = self._start(kind, invocation, header, inputs)
         try:
-            invocation.on_start(writer.run_id)
-            yield writer
+            with claimed(self._log, writer.run_id):
+                invocation.on_start(writer.run_id)
+                yield writer
+                writer.finish("completed")
         except BaseException as error:
             phase = "interrupted" if isinstance(error, KeyboardInterrupt) else "aborted"
             with suppress(LogError):
                 writer.finish(phase, {"message": describe(error)})
             raise
-        writer.finish("completed")
 
     @contextmanager
     def entered(self, scope: Scope) -> Iterator[None]:
@@ -117,17 +118,21 @@ class Journal:
 
     def _adhoc_scope(self) -> Scope:
         with self._lock:
-            if self._adhoc is None or not self._adhoc.writer.is_usable:
-                writer = self._start("adhoc", Invocation(), {}, {})
-                self._adhoc = Scope(writer, is_adhoc=True)
-                self._finish_adhoc = weakref.finalize(self, _finish_if_usable, writer)
-            return self._adhoc
+            if self._adhoc is None or not self._adhoc.is_usable:
+                self._adhoc = self._start("adhoc", Invocation(), {}, {})
+                self._finish_adhoc = weakref.finalize(self, _finish_if_usable, self._adhoc)
+            return Scope(self._adhoc, is_adhoc=True)
 
     def _start(
         self, kind: str, invocation: Invocation, header: JSONDict, inputs: Mapping[str, object]
     ) -> RunWriter:
         observers = list(self._observers())
-        writer = RunWriter(self._log, self.redactor, Observers(observers) if observers else None)
+        writer = RunWriter(
+            self._log,
+            self.redactor,
+            Observers(observers) if observers else None,
+            keeps_arrays=header.get("record") != "digests",
+        )
         common = {
             "worldforge_version": __version__,
             "command": list(invocation.command),

@@ -1,6 +1,7 @@
 """What a run records about where a provider or suite came from, and how it was set up."""
 
 import os
+import reprlib
 from collections.abc import Mapping
 from enum import Enum
 from typing import Any
@@ -10,6 +11,8 @@ import attrs
 from event_store import Redactor
 from worldforge_host.discovery.entries import Entry
 from worldforge_host.model.json_values import JSONDict, plain
+
+_OF_THE_MACHINE = ("device", "threads")
 
 
 def describe_source(entry: Entry, options: Mapping[str, object], redactor: Redactor) -> JSONDict:
@@ -21,9 +24,27 @@ def describe_source(entry: Entry, options: Mapping[str, object], redactor: Redac
         "target": entry.reference,
         "distribution": entry.distribution,
         "version": entry.version,
+        "source_digest": entry.source_digest(),
         "options": stored,
         "redacted_options": [name for name in given if stored.get(name) != given[name]],
     }
+
+
+def identity_of(described: JSONDict) -> JSONDict:
+    """Return what must be equal for two providers or suites to count as the same one."""
+    keys = ("distribution", "version", "source_digest", "options", "model", "capabilities")
+    runtime = described.get("runtime") or {}
+    return {key: described.get(key) for key in keys} | {
+        f"runtime {key}": runtime[key] for key in runtime if key not in _OF_THE_MACHINE
+    }
+
+
+def first_change(old: JSONDict, new: JSONDict) -> str | None:
+    changed = (key for key in {**old, **new} if old.get(key) != new.get(key))
+    if (key := next(changed, None)) is None:
+        return None
+    was, now = (reprlib.repr(each.get(key)) for each in (old, new))
+    return f"its {key.replace('_', ' ')} was {was}, and is now {now}"
 
 
 def options_as_json(options: Mapping[str, object]) -> JSONDict:

@@ -105,7 +105,9 @@ def plot_of(
 ) -> DifferencePlot | None:
     main = [(each, each.deltas[0]) for each in findings if each.deltas]
     if kind != "benchmark":
-        return delta_plot([Mark(f.label, d.delta or 0.0, f.status) for f, d in main])
+        return delta_plot(
+            [Mark(f.label, d.delta or 0.0, f.status, *f.interval or ()) for f, d in main]
+        )
     marks = [
         Mark(f.label, d.candidate / d.baseline, f.status and d.status)
         for f, d in main

@@ -1,6 +1,7 @@
 """An evaluation in each format."""
 
 from collections.abc import Iterator
+from itertools import groupby, islice
 
 from worldforge_host.model.json_values import JSONDict, canonical_json
 from worldforge_host.projections.evaluation import Evaluation
@@ -11,7 +12,10 @@ from worldforge_host.projections.gallery import (
     worst_failures,
 )
 from worldforge_host.projections.trace import project_trace
+from worldforge_host.projections.trials import Cell
+from worldforge_host.rendering.difference_plots import Mark, delta_plot
 from worldforge_host.rendering.position_plots import position_views
+from worldforge_host.rendering.series_plots import series_plot
 from worldforge_host.rendering.templating import render
 from worldforge_host.rendering.text import csv_table
 from worldforge_host.rendering.verdicts import Verdict
@@ -24,13 +28,18 @@ def verdict_of(evaluation: Evaluation) -> Verdict:
     total, finished = len(evaluation.cells), len(evaluation.results)
     passed, errors = len(evaluation.in_state("passed")), len(evaluation.in_state("error"))
     crashes = f", and {errors} ended in an error" if errors else ""
+    runs = "episodes" if evaluation.episodes > 1 else "scenario runs"
+    source = evaluation.provenance.rescored_from
+    rescored = (
+        f" Rescored from the responses of run {source}: no provider was called." if source else ""
+    )
     if not evaluation.run.is_complete:
         detail = (
             f"This run is incomplete: {evaluation.run.why_incomplete}. {finished} of {total} "
-            f"scenario runs finished; of those, {passed} passed{crashes}."
+            f"{runs} finished; of those, {passed} passed{crashes}.{rescored}"
         )
         return Verdict("unfinished", "Incomplete", detail)
-    detail = f"{passed} of {total} scenario runs passed{crashes}."
+    detail = f"{passed} of {total} {runs} passed{crashes}.{rescored}"
     if passed == total:
         return Verdict("passed", "Passed", detail)
     return Verdict("failed", "Failed", detail)
@@ -48,51 +57,87 @@ def as_dict(evaluation: Evaluation) -> JSONDict:
         "provenance": evaluation.provenance.to_dict(),
         "workflow_trace": project_trace(evaluation),
     }
+    if evaluation.episodes > 1:
+        report["episodes"] = evaluation.episodes
+        report["scenario_summaries"] = _summaries(evaluation)
+        report["paired_comparisons"] = [each._asdict() for each in evaluation.contrasts]
     if not evaluation.run.is_complete:
         unfinished = evaluation.in_state("unfinished")
         report["incomplete"] = {
             "reason": evaluation.run.why_incomplete,
-            "unfinished": [{"provider": c.provider, "scenario": c.scenario} for c in unfinished],
+            "unfinished": [_named(cell) for cell in unfinished],
         }
     gallery = project_gallery(evaluation, EMBEDDED_CASES_PER_PROVIDER)
     return report | {"failure_gallery": gallery.to_dict()} if gallery.cases else report
 
 
+def _named(cell: Cell) -> JSONDict:
+    episode = {} if cell.episode is None else {"episode": cell.episode}
+    return {"provider": cell.provider, "scenario": cell.scenario, **episode}
+
+
+def _summaries(evaluation: Evaluation) -> list[JSONDict]:
+    return [summary for trials in evaluation.trials if (summary := trials.summary())]
+
+
 def as_csv(evaluation: Evaluation) -> str:
-    return csv_table(_CSV_HEADER, _csv_rows(evaluation))
+    """A column that 0.5 lacks is there only if it has something to say."""
+    header = list(_CSV_HEADER)
+    header += ["episode"] if evaluation.episodes > 1 else []
+    header += ["rescored_from"] if evaluation.provenance.rescored_from else []
+    return csv_table(header, ([row.get(name) for name in header] for row in _csv_rows(evaluation)))
 
 
-def _csv_rows(evaluation: Evaluation) -> Iterator[list[object]]:
+def _csv_rows(evaluation: Evaluation) -> Iterator[JSONDict]:
+    shared = {"suite_id": evaluation.suite["id"], "suite": evaluation.suite["name"]}
+    shared |= evaluation.run.lineage
     for cell in evaluation.cells:
-        names = [evaluation.suite["id"], evaluation.suite["name"], cell.provider, cell.scenario]
-        if (result := cell.result) is None:
-            # A CSV has no other place to say so, and a missing row would go unnoticed.
-            yield [*names, None, None, canonical_json({"incomplete": True})]
-        else:
-            yield [*names, result.score, result.passed, canonical_json(result.metrics)]
+        # A CSV cannot else say that it is incomplete, and a missing row would go unnoticed.
+        values = cell.result.to_dict() if cell.result else {"metrics": {"incomplete": True}}
+        yield shared | _named(cell) | values | {"metrics_json": canonical_json(values["metrics"])}
 
 
 def as_markdown(evaluation: Evaluation) -> str:
     gallery = project_gallery(evaluation, EMBEDDED_CASES_PER_PROVIDER)
     return render(
-        "evaluation.md", evaluation=evaluation, verdict=verdict_of(evaluation), gallery=gallery
+        "evaluation.md",
+        evaluation=evaluation,
+        verdict=verdict_of(evaluation),
+        gallery=gallery,
+        trials=_summaries(evaluation) if evaluation.episodes > 1 else [],
     )
 
 
 def as_html(evaluation: Evaluation) -> str:
-    failures = [
-        (cell, failure_case(cell), position_views(cell.positions))
-        for cell in worst_failures(evaluation, _HTML_CASES_PER_PROVIDER)
+    # Of many episodes, one for each scenario says more than a dozen of the worst scenario.
+    cells: dict[tuple[str, str], Cell] = {}
+    for cell in worst_failures(evaluation, None):
+        cells.setdefault((cell.provider, cell.scenario), cell)
+    shown = [
+        cell
+        for _, group in groupby(cells.values(), lambda c: c.provider)
+        for cell in islice(group, _HTML_CASES_PER_PROVIDER)
     ]
-    anchors = {(cell.provider, cell.scenario): n for n, (cell, _, _) in enumerate(failures, 1)}
+    contrasts = evaluation.contrasts if evaluation.episodes > 1 else []
+    marks = [
+        Mark(
+            f"{c.provider} {c.scenario}",
+            c.score_difference,
+            None,
+            *c.score_difference_interval or (),
+        )
+        for c in contrasts
+    ]
     return render(
         "evaluation.html",
         evaluation=evaluation,
         verdict=verdict_of(evaluation),
         rows=list(zip(*evaluation.by_provider(), strict=True)),
         summaries={summary.provider: summary for summary in evaluation.summaries},
-        failures=failures,
-        anchors=anchors,
+        failures=[(cell, failure_case(cell), position_views(cell.positions)) for cell in shown],
+        anchors={(cell.provider, cell.scenario): n for n, cell in enumerate(shown, 1)},
+        contrasts=delta_plot(marks),
+        series_plot=series_plot,
     )
 
 

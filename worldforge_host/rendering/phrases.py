@@ -1,9 +1,10 @@
 """Values spelt for people. The templates use these as filters."""
 
+import base64
 import json
 import math
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from worldforge_host.rendering.verdicts import STATE_OF_CHANGE
@@ -35,6 +36,10 @@ def shown(item: object) -> str:
 
 def interval(low: float | None, high: float | None) -> str:
     return "n/a" if low is None else f"{figure(low)} to {figure(high)}"
+
+
+def span(ends: Sequence[float] | None) -> str:
+    return interval(*ends) if ends else "n/a"
 
 
 def ratio(number: float | None) -> str:
@@ -69,6 +74,8 @@ FILTERS: dict[str, Callable[..., str]] = {
     "shown": shown,
     "interval": interval,
     "ratio": ratio,
+    "span": span,
+    "base64": lambda content: base64.b64encode(content).decode(),
     "pairs": pairs,
     "origin": origin,
     "recorded": recorded,

@@ -40,7 +40,12 @@ def as_dict(regression: Regression) -> JSONDict:
         "advice": _advice(regression),
         "regression_summary": regression.summary,
         "verdicts": [
-            {**_subject(each), "status": each.status, "reason": each.reason}
+            {
+                **_subject(each),
+                "status": each.status,
+                "reason": each.reason,
+                "interval": each.interval,
+            }
             for each in regression.findings
         ],
         "metric_deltas": [

@@ -38,14 +38,18 @@ _PROFILE = ProviderProfileSpec(
 class MujocoProvider(BaseProvider):
     """Keeps nothing between calls: a state carries the velocities and orientations."""
 
-    def __init__(self, *, timestep: float = 0.002) -> None:
+    def __init__(
+        self, *, timestep: float = 0.002, gravity_scale: float = 1.0, friction_scale: float = 1.0
+    ) -> None:
+        if min(gravity_scale, friction_scale) < 0:
+            raise WorldForgeError("gravity_scale and friction_scale must be 0 or more")
         if not 1e-5 <= timestep <= 0.002:
             # Contacts are tuned to 4 ms, and MuJoCo needs two steps within that.
             raise WorldForgeError("timestep must be from 0.00001 to 0.002 seconds")
         super().__init__(
             "mujoco", capabilities=ProviderCapabilities(predict=True), profile=_PROFILE
         )
-        self._timestep = timestep
+        self._timestep, self._scales = timestep, (gravity_scale, friction_scale)
 
     def runtime_manifest(self) -> JSONDict:
         return {"mujoco": version("mujoco"), "integrator": "RK4", "timestep": self._timestep}
@@ -68,7 +72,7 @@ class MujocoProvider(BaseProvider):
                 f"one call simulates at most {LONGEST_CALL_SECONDS:g} s, not {seconds:g}"
             )
         _apply(action, objects, world_state)
-        moved = simulate(list(objects.values()), physics, seconds, self._timestep)
+        moved = simulate(list(objects.values()), physics, seconds, self._timestep, self._scales)
         state = {
             **world_state,
             "step": world_state.get("step", 0) + steps,

@@ -25,9 +25,13 @@ if mujoco.get_mju_user_warning() is None:
 
 
 def simulate(
-    objects: Sequence[SceneObject], physics: ScenePhysics, seconds: float, timestep: float
+    objects: Sequence[SceneObject],
+    physics: ScenePhysics,
+    seconds: float,
+    timestep: float,
+    scales: tuple[float, float],
 ) -> list[SceneObject]:
-    """Return the objects as they are `seconds` later."""
+    """Return the objects as they are `seconds` later, with gravity and friction times `scales`."""
     if not objects:
         return []
     step_count = max(1, math.ceil(seconds / timestep - 1e-9))
@@ -35,6 +39,8 @@ def simulate(
         model = mujoco.MjModel.from_xml_string(_model_xml(objects, physics, seconds / step_count))
     except ValueError as error:
         raise ProviderError(f"MuJoCo cannot build this scene: {error}") from error
+    model.opt.gravity *= scales[0]
+    model.geom_friction[:, 0] *= scales[1]
     data = mujoco.MjData(model)
     poses, velocities = data.qpos.reshape(-1, 7), data.qvel.reshape(-1, 6)
     for index, each in enumerate(objects):

@@ -1,0 +1,32 @@
+"""A Dask cluster as a `concurrent.futures.Executor`."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
+
+from distributed import Client, LocalCluster
+
+from worldforge_host import WorldForgeError
+
+
+@contextmanager
+def dask_executor(*, workers: int | None, scheduler: str | None) -> Iterator[Executor]:
+    """Use the cluster at `scheduler`, or else start one that listens on loopback alone."""
+    with ExitStack() as stack:
+        cluster = scheduler or stack.enter_context(
+            LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.ERROR,
+            )
+        )
+        try:
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise WorldForgeError(f"the Dask scheduler cannot be reached: {error}") from error
+        # Episodes are not pure functions: equal ones must not be merged, or answered from memory.
+        yield client.get_executor(pure=False)

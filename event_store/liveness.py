@@ -1,0 +1,31 @@
+"""Telling a run that is still going from one that was killed. The log alone cannot."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from event_store.database import failing_as
+from event_store.errors import RunIsAliveError
+
+
+@contextmanager
+def claimed(log: Path, run_id: str) -> Iterator[None]:
+    """Hold a run's lock, which the system takes back from a process however that ends."""
+    path = log.with_name(f".{run_id}.lock")
+    with failing_as("write", log):
+        # SQLite's locks work wherever the log itself does.
+        lock = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+    with closing(lock):
+        try:
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                with failing_as("write", log):
+                    raise
+            raise RunIsAliveError(f"run {run_id} is still running, or is being resumed") from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                path.unlink()

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from support.commands import wf
+from worldforge_host import Action, ActionPolicyResult, ActionScoreResult
+from worldforge_suite_pusht import Planner, control_suite, ranking_suite
+from worldforge_suite_pusht.ranking import spearman
+from worldforge_suite_pusht.simulator import Simulator, make_environment
+
+ENDS = ("--provider", "pusht-planner", "--provider", "pusht-random", "--format", "json")
+
+
+@settings(max_examples=20)
+@given(st.floats(200, 312), st.floats(200, 312), st.floats(-3.14, 3.14))
+def test_an_observed_state_restores_itself(x, y, angle):
+    simulator, pose = Simulator(), np.array([x, y, angle])
+    _, keypoints = simulator.restore(np.array([30.0, 30.0]), pose)
+    assert keypoints == pytest.approx(simulator.keypoints(pose), abs=1e-9)
+    assert simulator.keypoints(simulator.pose(keypoints)) == pytest.approx(keypoints, abs=1e-9)
+
+
+def test_ties_share_their_rank():
+    assert spearman(np.array([1, 1, 2, 9]), np.array([1, 2, 3, 4])) == pytest.approx(0.9**0.5)
+
+
+@pytest.mark.parametrize(("suite", "most"), [("pusht-ranking", 0.2), ("pusht-control", 0.4)])
+def test_the_references_land_at_the_two_ends_with_any_number_of_workers(suite, most):
+    command = ("eval", "--suite", suite, "--episodes", 4, *ENDS)
+    report = wf(*command).json
+    planner, chance = report["scenario_summaries"]
+    assert (planner["passed_count"], chance["passed_count"]) == (4, 0)
+    assert planner["average_score"] > 0.99
+    assert chance["average_score"] < most
+    assert wf(*command, "--workers", 2).json["results"] == report["results"]
+    assert "data:image/png" in wf("replay", "latest", "--format", "html").text
+
+
+class Scripted:
+    name, profile = "scripted", None
+
+    def __init__(self, answer):
+        self.answer, self.infos = answer, []
+
+    def score_actions(self, *, info, action_candidates):
+        return self.answer(info, action_candidates)
+
+    def select_actions(self, *, info):
+        self.infos.append(info)
+        return ActionPolicyResult(self.name, self.answer)
+
+
+def only_result(suite, provider, forge):
+    forge.register(provider)
+    (result,) = suite.run_report(provider.name, forge=forge, episodes=1).results
+    return result
+
+
+def rewards(info, candidates):
+    costs = Planner().score_actions(info=info, action_candidates=candidates)
+    return ActionScoreResult("a", [-each for each in costs.scores], costs.best_index, False)
+
+
+@pytest.mark.parametrize(
+    ("answer", "passed", "says"),
+    [
+        (
+            lambda _, each: ActionScoreResult("a", [1.0] * len(each), 0),
+            False,
+            "'rank_correlation': None",
+        ),
+        (lambda *_: ActionScoreResult("a", [1.0], 0), False, "1 scores came back for 16"),
+        (rewards, True, "'top1_regret': 0.0"),
+    ],
+)
+def test_scores_are_read_as_they_are_meant(forge, answer, passed, says):
+    result = only_result(ranking_suite(candidates=16), Scripted(answer), forge)
+    assert (result.passed, round(result.score, 6)) == (passed, passed)
+    assert says in repr(result)
+
+
+def test_chunks_are_executed_as_a_bare_loop_would(forge):
+    targets = [[100.0 + 60 * n, 600.0 - 90 * n] for n in range(5)]
+    provider = Scripted([Action.control(each) for each in targets])
+    suite = control_suite("pixels", max_steps=7, chunk_steps=3, frame_size=32)
+    result = only_result(suite, provider, forge)
+    assert (result.metrics["steps"], result.metrics["policy_calls"]) == (7, 3)
+    first, second, _ = provider.infos
+    assert "environment_state" not in first
+    bare = make_environment("pixels_agent_pos", 32)
+    bare.reset(seed=first["seed"])
+    *_, previous, seen = (bare.step(np.clip(each, 0, 512))[0] for each in targets[:3])
+    assert (second["state"], second["previous"]["state"]) == tuple(
+        each["agent_pos"].tolist() for each in (seen, previous)
+    )
+    assert (second["frame"] == seen["pixels"]).all()
+
+
+def test_an_action_of_another_kind_is_the_providers_error(forge):
+    result = only_result(control_suite(), Scripted([Action.move_to(1, 2, 3)]), forge)
+    assert "PushT takes Action.control" in result.error

@@ -1,0 +1,138 @@
+"""`pusht-control`: does a policy push the block onto its goal?"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from worldforge_host import (
+    Action,
+    EvaluationContext,
+    EvaluationScenario,
+    EvaluationScenarioOutcome,
+    EvaluationSuite,
+    JSONDict,
+    ProviderError,
+    WorldForgeError,
+)
+from worldforge_suite_pusht.simulator import (
+    ARENA,
+    BOUNDS,
+    GOAL_POSE,
+    SUCCESS_COVERAGE,
+    Floats,
+    Simulator,
+    camera_frame,
+    make_environment,
+)
+
+_OBS_TYPES = {"state": "environment_state_agent_pos", "pixels": "pixels_agent_pos"}
+# Where the pusher is in the goal's frame: beside the block, touching nothing.
+_PUSHER_AT_GOAL = np.array([300.0, 200.0])
+_MOST_POINTS = 100
+
+
+def control_suite(
+    observation: Literal["state", "pixels"] = "state",
+    max_steps: int = 300,
+    chunk_steps: int | None = None,
+    frame_size: int = 96,
+) -> EvaluationSuite:
+    if (
+        max_steps < 1
+        or (chunk_steps is not None and chunk_steps < 1)
+        or not 16 <= frame_size <= 512
+    ):
+        raise WorldForgeError("max_steps and chunk_steps must be 1 or more, frame_size 16 to 512")
+    description = f"Within {max_steps} steps, the block covers 95 % of its goal."
+    evaluator = _Control(observation, max_steps, chunk_steps, frame_size)
+    return EvaluationSuite.custom(
+        suite_id="pusht-control",
+        name="PushT Control Suite",
+        suite_version="pusht-control:1",
+        episodes=10,
+        claim_boundary=(
+            "This suite runs a policy in one 2-D simulator, which waits for every answer. It says "
+            "nothing of other tasks, control in real time, physical fidelity, media quality, "
+            "safety or performance on a real robot."
+        ),
+        metric_semantics=(
+            "An episode passes, and ends, once the block covers more than 95 % of its goal, so the "
+            "pass rate is the success rate. The score is the best coverage over 0.95, at most 1."
+        ),
+        scenarios=[EvaluationScenario("push-to-goal", description, ["policy"], evaluator)],
+    )
+
+
+class _Control:
+    def __init__(
+        self, observation: str, max_steps: int, chunk_steps: int | None, frame_size: int
+    ) -> None:
+        self._observation, self._frame_size = observation, frame_size
+        self._max_steps, self._chunk_steps = max_steps, chunk_steps
+
+    @cached_property
+    def _environment(self) -> Any:
+        return make_environment(_OBS_TYPES[self._observation], self._frame_size)
+
+    @cached_property
+    def _task(self) -> JSONDict:
+        if self._observation == "state":
+            return {"action_bounds": BOUNDS}
+        goal = Simulator(self._frame_size).frame(_PUSHER_AT_GOAL, GOAL_POSE)
+        return {"action_bounds": BOUNDS, "goal_frame": goal}
+
+    def __call__(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
+        environment, coverages = self._environment, list[float]()
+        seen = previous = environment.reset(seed=context.seed)[0]
+        frames, chunk, calls = {"start": self._picture(seen)}, iter(list[Floats]()), 0
+        while len(coverages) < self._max_steps:
+            if (target := next(chunk, None)) is None:
+                seed = (context.seed + 7919 * len(coverages)) % 2**32
+                chunk, calls = self._ask(context, seen, previous, seed), calls + 1
+                continue
+            previous, (seen, _, is_done, _, about) = seen, environment.step(target)
+            coverages.append(about["coverage"])
+            if is_done:
+                break
+        frames[f"step {len(coverages)}"] = self._picture(seen)
+        context.attach_images("The first and the last frame", frames)
+        points = list(enumerate(coverages, 1))[:: -max(1, len(coverages) // _MOST_POINTS)][::-1]
+        series = {
+            "coverage": points,
+            "success": [(0, SUCCESS_COVERAGE), (len(coverages), SUCCESS_COVERAGE)],
+        }
+        context.attach_plot("Coverage of the goal", series, x="step", y="share")
+        best = max(coverages)
+        return context.outcome(
+            score=min(1.0, best / SUCCESS_COVERAGE),
+            passed=best > SUCCESS_COVERAGE,
+            metrics={"best_coverage": best, "steps": len(coverages), "policy_calls": calls},
+        )
+
+    def _ask(
+        self, context: EvaluationContext, seen: Any, previous: Any, seed: int
+    ) -> Iterator[Floats]:
+        info = {**_as_info(seen), "previous": _as_info(previous), **self._task, "seed": seed}
+        actions = context.forge.select_actions(context.provider, info=info).actions
+        return map(_target, actions[: self._chunk_steps])
+
+    def _picture(self, seen: Any) -> Any:
+        return seen["pixels"] if "pixels" in seen else camera_frame(self._environment)
+
+
+def _as_info(seen: Any) -> JSONDict:
+    if "pixels" in seen:
+        return {"state": seen["agent_pos"].tolist(), "frame": seen["pixels"]}
+    return {
+        "state": seen["agent_pos"].tolist(),
+        "environment_state": seen["environment_state"].tolist(),
+    }
+
+
+def _target(action: Action) -> Floats:
+    match action.kind, action.parameters.get("values"):
+        case "control", [int() | float() as x, int() | float() as y]:
+            return np.array([min(max(x, 0.0), ARENA), min(max(y, 0.0), ARENA)], np.float64)
+    raise ProviderError(f"PushT takes Action.control([x, y]), not {action.to_json()[:200]}")

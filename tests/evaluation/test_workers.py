@@ -1,0 +1,129 @@
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import LocalCluster
+
+from support.commands import start_wf, trial, wait_until, wf
+from support.logs import LOG, every_byte, query
+
+LOTTERY = ("eval", "--suite", trial("lottery"), "--provider", trial("Echo"), "--format", "json")
+OUTCOMES = "SELECT scenario, episode FROM scenario_outcomes"
+EXECUTORS = [("--workers", 2), ("--executor", "dask", "--workers", 2)]
+
+
+def digest(done):
+    return done.json["provenance"]["result_digest"]
+
+
+def builders():
+    pids = list(map(int, Path("built").read_text().split()))
+    Path("built").unlink()
+    return pids
+
+
+def has_outcomes(count):
+    with suppress(Exception):
+        return LOG.exists() and len(query(OUTCOMES)) >= count
+
+
+@pytest.mark.parametrize("flags", EXECUTORS)
+def test_workers_build_once_and_give_the_same_results(flags):
+    settings = ("--episodes", 15, "--option", "Echo.pause=0.02", "--option", "Echo.api_key=tiny")
+    alone = wf(*LOTTERY, *settings, "--workspace", "alone")
+    builders()
+    assert digest(wf(*LOTTERY, *settings, *flags)) == digest(alone)
+    assert len(set(pids := builders())) == len(pids) <= 2
+    calls = "SELECT scenario, episode, request_digest, response_digest FROM provider_calls"
+    assert sorted(query(calls)) == sorted(query(calls, log="alone/events.sqlite3"))
+    assert b"tiny" not in every_byte()
+    wf("verify")
+
+
+def test_a_running_cluster_serves_one_run_after_another():
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, threads_per_worker=2, **settings) as cluster:
+        flags = ("--executor", "dask", "--scheduler", cluster.scheduler_address)
+        for loss in (0, 0.1):
+            command = (
+                *LOTTERY,
+                "--episodes",
+                6,
+                "--option",
+                f"Echo.loss={loss}",
+                "--option",
+                "Echo.pause=0.01",
+            )
+            assert digest(wf(*command, *flags)) == digest(wf(*command))
+
+
+@pytest.mark.parametrize("flags", EXECUTORS)
+def test_a_killed_worker_loses_nothing_and_doubles_nothing(flags):
+    command = (*LOTTERY, "--episodes", 20)
+    with start_wf(*command, "--option", "Echo.pause=0.04", *flags) as process:
+        wait_until(lambda: has_outcomes(6))
+        os.kill(builders()[0], signal.SIGKILL)
+        _, errors = process.communicate()
+    assert process.returncode == 0, errors
+    assert len(query(OUTCOMES)) == len(set(query(OUTCOMES))) == 40
+    assert digest(wf("replay", "latest", "--format", "json")) == digest(wf(*command))
+
+
+def test_an_episode_that_kills_its_worker_costs_only_itself():
+    command = (*LOTTERY, "--episodes", 4, "--option", "lottery.calls=1")
+    expected = wf(*command).json["results"]
+    highest, second = sorted((each["score"] for each in expected), reverse=True)[:2]
+    fatal = ("--option", f"Echo.fatal_above={(highest + second) / 2}")
+    results = wf(*command, *fatal, "--workers", 2, expect=3).json["results"]
+    (lost,) = (pair for pair in zip(expected, results, strict=True) if pair[0] != pair[1])
+    assert (lost[0]["score"], lost[1]["error"].partition(":")[0]) == (highest, "BrokenProcessPool")
+    assert query("SELECT 1 FROM events WHERE kind = 'worker.lost'")
+
+
+@pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_workers_end_with_the_coordinator(sent, code):
+    with start_wf(
+        *LOTTERY, "--episodes", 500, "--option", "Echo.pause=0.02", "--workers", 2
+    ) as process:
+        wait_until(lambda: has_outcomes(4))
+        workers = list(map(psutil.Process, builders()))
+        process.send_signal(sent)
+        process.communicate()
+    assert process.returncode == code
+
+    def is_gone(worker):
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_until(lambda: all(map(is_gone, workers)))
+    assert len(wf("replay", "latest", "--format", "json", expect=3).json["results"]) >= 4
+
+
+def test_a_worker_with_another_model_stops_the_run():
+    Path("p.py").write_text(
+        "import os, time\nfrom worldforge.providers import MockProvider\n"
+        "class P(MockProvider):\n"
+        "    def runtime_manifest(self): return {'weights': os.getpid()}\n"
+        "    def reset(self): time.sleep(0.2)\n"
+    )
+    done = wf("eval", "--provider", "p.py:P", "--episodes", 50, "--workers", 2, expect=2)
+    assert "a worker differs from the rest of the run" in done.errors
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (("--workers", 2, "--provider", "nobody"), "unknown provider 'nobody'"),
+        (("--workers", 2, "--provider", trial("Echo")), "lacks the capability predict"),
+        (("--executor", "ray"), "Installed: local, dask"),
+        (("--scheduler", "tcp://127.0.0.1:1"), "goes with --executor dask"),
+    ],
+)
+def test_a_bad_setup_is_found_before_the_run(flags, complaint):
+    assert complaint in wf("eval", *flags, expect=2).errors
+    assert not LOG.exists()

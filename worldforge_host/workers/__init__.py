@@ -1,0 +1,1 @@
+"""Running an evaluation's episodes in other processes. Only the coordinator writes the log."""
