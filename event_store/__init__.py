@@ -17,6 +17,7 @@ from event_store.errors import (
     UnreadableLogError,
 )
 from event_store.event import ProviderEvent
+from event_store.host_paths import HOST_PATH
 from event_store.liveness import claimed
 from event_store.reader import LogReader, StoredRun
 from event_store.redaction import Redactor
@@ -25,6 +26,7 @@ from event_store.verification import Blob, RunCheck, blobs_of, verify_run
 from event_store.writer import RunWriter
 
 __all__ = [
+    "HOST_PATH",
     "RUN_COPIED",
     "RUN_FINISHED",
     "RUN_STARTED",

@@ -155,6 +155,10 @@ class LogReader:
             with failing_as("read", self.path):
                 raise error
 
+    def release(self) -> None:
+        """Give up the snapshot before writing to the same log: without WAL, it blocks writers."""
+        self._connection.commit()
+
     def run_ids(self) -> list[str]:
         """Return every run's id, in the order in which the runs started."""
         return [run_id for (run_id,) in self._connection.execute(_RUN_IDS)]

@@ -6,6 +6,7 @@ import pytest
 
 import worldforge
 import worldforge_host
+import worldforge_host.testing
 
 MODELS = """Action ActionPolicyResult ActionScoreResult BBox EmbeddingResult Pose Position Rotation
     ProviderCapabilities ProviderEvent ProviderHealth SceneObject StructuredGoal WorldForgeError
@@ -55,3 +56,7 @@ def test_the_mock_is_where_0_5_has_it():
 def test_the_rerun_names_say_what_to_install():
     with pytest.raises(worldforge.WorldForgeError, match="worldforge-rerun"):
         from worldforge import RerunSession  # noqa: F401
+
+
+def test_the_testing_module_publishes_these_names_and_no_others():
+    assert worldforge_host.testing.__all__ == ["CheckResult", "assert_conforms", "check_provider"]

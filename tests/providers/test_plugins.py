@@ -106,7 +106,7 @@ def test_python_sees_the_same_plugins(installed, monkeypatch):
     forge = WorldForge()
     assert {"by_keyword", "mock", "remote"} <= set(forge.providers())
     skipped = {each.name for each in forge.entry_point_discovery().skipped}
-    assert skipped == {"checkpointed", "exits", "junk", "mock", "moody", "raises"}
+    assert skipped == {"checkpointed", "exits", "gr00t", "junk", "mock", "moody", "raises"}
 
 
 def test_discovery_can_be_turned_off_but_spares_the_hosts_own(installed, monkeypatch):
@@ -139,7 +139,7 @@ def test_aliases_get_their_own_options(installed):
         (["--option", "other.gain=1"], "NAME is one of: mock, physics"),
         (["--provider", fake("Exact"), "--option", "Exact.claim=high"], "must be a number"),
         (["--provider", "mock", "--provider", "mock"], "'mock' is given more than once"),
-        (["--provider", "mok"], "unknown provider 'mok'. Installed: mock"),
+        (["--provider", "mok"], "unknown provider 'mok'. Installed: gr00t, mock"),
         (["--provider", "absent.py:x"], "there is no file absent.py"),
         (["--provider", fake("Chooser")], "lacks the capability predict"),
         (["--suite", "nope"], "unknown suite 'nope'"),

@@ -18,7 +18,7 @@ from worldforge_host import (
 
 
 def lottery(threshold: float = 0.5, calls: int = 2):
-    """An episode passes if the provider's last answer, to a seeded number, is over the threshold."""
+    """An episode passes if the last answer to a seeded number is over the threshold."""
 
     def draw(context):
         chance = random.Random(context.seed)

@@ -4,7 +4,6 @@ import attrs
 
 from event_store import StoredRun
 from worldforge_host.api.stored_runs import Replay
-from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.model.json_values import indented_json
 from worldforge_host.projections.demo import Demo, project_demo
 from worldforge_host.rendering.templating import render
@@ -29,8 +28,3 @@ class DemoReplay(Replay):
         super().__init__(stored)
         self.subject = project_demo(stored)
         self.report = DemoReport(self.subject)
-
-    def printed(self, report_format: str) -> str:
-        if report_format not in ("json", "markdown"):
-            raise WorldForgeError(f"a demo's summary is JSON or Markdown, not {report_format}")
-        return super().printed(report_format)

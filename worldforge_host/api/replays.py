@@ -21,6 +21,7 @@ _REPLAY_OF_KIND = {
     "evaluation": "evaluation_report:EvaluationReplay",
     "benchmark": "benchmark_report:BenchmarkReplay",
     "gate": "gate_report:GateReplay",
+    "drift": "drift_report:DriftReplay",
     "demo_showcase": "demo_report:DemoReplay",
 }
 

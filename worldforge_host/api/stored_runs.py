@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from event_store import LogReader, StoredRun
+from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.model.files import write_atomically
 from worldforge_host.model.json_values import indented_json
 from worldforge_host.model.workspace import Workspace
@@ -29,6 +30,10 @@ class Replay:
 
     def printed(self, report_format: str) -> str:
         """Return what the run's command prints."""
+        if not hasattr(self.report, f"to_{report_format}"):
+            raise WorldForgeError(
+                f"the report of a {self.run.kind} run has no {report_format} form"
+            )
         return str(getattr(self.report, f"to_{report_format}")())
 
     def artifacts(self) -> dict[str, str]:

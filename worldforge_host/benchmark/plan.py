@@ -1,6 +1,6 @@
 """Everything that decides a benchmark run, gathered before it starts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import attrs
@@ -31,6 +31,16 @@ class Pairing(NamedTuple):
 
     pairs: int
     seed: int
+
+
+class Resumption(NamedTuple):
+    """`made` counts the calls so far by provider and operation, for each workload in order.
+
+    `continued` checks what the run would record against the attempt before, and links it to that.
+    """
+
+    made: Mapping[tuple[str, str], int]
+    continued: Callable[[JSONDict], JSONDict]
 
 
 def _operations(value: Any, name: str) -> list[str]:
@@ -66,6 +76,7 @@ class BenchmarkPlan:
     budget_file: SourceFile[list[BenchmarkBudget]] | None = None
     preset: BenchmarkPreset | None = None
     pairing: Pairing | None = None
+    resumption: Resumption | None = None
     skips: Sequence[Skip] = ()
     invocation: Invocation = attrs.Factory(Invocation)
     on_sample: Callable[[JSONDict], object] | None = None

@@ -61,15 +61,17 @@ def run_benchmark_plan(
         )
     # For a bundle that leaves large inputs out.
     header["input_digest"] = digest_json(recorder.journal.redactor.value(recorded))
+    if plan.resumption:
+        header = plan.resumption.continued(header)
     blobs = {"inputs": recorded, **{name: file.content for name, file in files.items() if file}}
     recorder.journal.check_names(plan.providers, "the provider")
     with recorder.journal.run("benchmark", plan.invocation, header, blobs) as writer:
         for skip in plan.skips:
             payload = {"reason": skip.reason}
             writer.append(kinds.BENCHMARK_SKIPPED, payload, provider=skip.provider, phase=skip.code)
-        planned_calls = len(workloads) * (plan.warmup + plan.iterations)
-        blocks = BlockRunner(recorder, writer, plan, planned_calls)
-        for turn in turns_of(plan, workloads):
+        turns = turns_of(plan, workloads)
+        blocks = BlockRunner(recorder, writer, plan, sum(t.warmup + t.iterations for t in turns))
+        for turn in turns:
             blocks.run(*turn)
         if workloads:
             conclude(writer)

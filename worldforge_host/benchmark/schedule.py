@@ -1,7 +1,7 @@
 """The order of a run's blocks."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from worldforge_host.benchmark.plan import BenchmarkPlan, Pairing
@@ -14,10 +14,25 @@ class Turn(NamedTuple):
     warmup: int
 
 
-def turns_of(plan: BenchmarkPlan, workloads: Sequence[Workload]) -> Iterator[Turn]:
-    if plan.pairing is None:
-        return (Turn(workload, plan.iterations, plan.warmup) for workload in workloads)
-    return _interleaved(plan, plan.pairing, workloads)
+def turns_of(plan: BenchmarkPlan, workloads: Sequence[Workload]) -> list[Turn]:
+    turns = [Turn(workload, plan.iterations, plan.warmup) for workload in workloads]
+    if plan.pairing:
+        turns = list(_interleaved(plan, plan.pairing, workloads))
+    return list(_remaining(turns, plan.resumption.made, plan.warmup)) if plan.resumption else turns
+
+
+def _remaining(
+    turns: Sequence[Turn], made: Mapping[tuple[str, str], int], warmup: int
+) -> Iterator[Turn]:
+    """Leave out the calls that were made. This process is cold, so it warms up again."""
+    to_skip, warmed = dict(made), set()
+    for workload, iterations, _ in turns:
+        key = workload.provider.name, workload.request.operation
+        skipped = min(iterations, to_skip[key])
+        to_skip[key] -= skipped
+        if skipped < iterations:
+            yield Turn(workload, iterations - skipped, 0 if key in warmed else warmup)
+            warmed.add(key)
 
 
 def _interleaved(

@@ -67,6 +67,9 @@ def recorded_inputs(inputs: BenchmarkInputs, workloads: Sequence[Workload]) -> J
 
 def _operations_for(plan: BenchmarkPlan, provider: Provider) -> list[str]:
     supported = provider.operations
+    if plan.resumption:
+        planned = (operation for name, operation in plan.resumption.made if name == provider.name)
+        return [operation for operation in planned if operation in supported]
     chosen = [operation for operation in plan.operations or supported if operation in supported]
     lacking = [operation for operation in plan.operations if operation not in supported]
     if not chosen or (lacking and plan.preset is None):

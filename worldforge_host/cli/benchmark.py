@@ -13,14 +13,12 @@ from worldforge_host.api.harness import run_and_judge
 from worldforge_host.benchmark.plan import BenchmarkPlan, Pairing
 from worldforge_host.benchmark.presets import load_preset, plan_of
 from worldforge_host.cli import console, options
-from worldforge_host.cli.exit_codes import ExitCode
+from worldforge_host.cli.endings import conclude_benchmark
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.discovery.selection import Selection, assign_options
 from worldforge_host.inputs.benchmark_files import read_budget_file, read_inputs_file
 from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.projections.benchmark import Benchmark
 from worldforge_host.providers.roster import Roster
-from worldforge_host.rendering.phrases import ratio
 from worldforge_host.rendering.presets import preset_list, preset_page
 from worldforge_host.worlds.forge import WorldForge, machinery_of
 
@@ -125,7 +123,7 @@ def command(
         write_directory=workspace is not None,
     )
     assert isinstance(replay, BenchmarkReplay)
-    raise typer.Exit(_conclude(replay.subject, mishap, check=check))
+    raise typer.Exit(conclude_benchmark(replay.subject, mishap, check=check))
 
 
 def _selected(roster: Roster, providers: list[str], settings: list[str]) -> list[str]:
@@ -142,18 +140,3 @@ def _preset_plan(
         if given:
             logging.getLogger("worldforge").warning("%s is ignored: the preset sets it", flag)
     return plan_of(preset, roster, assign_options(list(map(Selection, preset.providers)), settings))
-
-
-def _conclude(benchmark: Benchmark, mishap: ExitCode | None, *, check: bool) -> ExitCode:
-    for skip in benchmark.skips:
-        console.say(f"skipped: {skip['reason']}")
-    for each in benchmark.without_success:
-        console.say(f"every {each.operation} call to {each.provider!r} failed: {each.errors[0]}")
-    for v in benchmark.paired:  # CSV has no place for them.
-        console.say(f"{v.operation}: {v.status}, time ratio {ratio(v.ratio)}: {v.reason}")
-    is_refused = (benchmark.gate and benchmark.gate.failures) or (check and benchmark.has_regressed)
-    if benchmark.run.is_complete and is_refused:
-        return ExitCode.GATE_REFUSED
-    if benchmark.without_success:
-        return mishap or ExitCode.EVIDENCE_NOT_WHOLE
-    return mishap or ExitCode.FINISHED

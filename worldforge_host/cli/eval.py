@@ -8,7 +8,8 @@ import typer
 
 from worldforge_host.api.suites import definition_of, load_suite
 from worldforge_host.cli import console, options
-from worldforge_host.cli.evaluating import Placement, conclude
+from worldforge_host.cli.endings import conclude_evaluation
+from worldforge_host.cli.placement import Placement
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.discovery.selection import Selection, assign_options
 from worldforge_host.evaluation.plan import EvaluationPlan
@@ -81,4 +82,4 @@ def command(
             report_format,
             write_directory=workspace is not None,
         )
-    raise typer.Exit(conclude(replay.subject, mishap, check=check))
+    raise typer.Exit(conclude_evaluation(replay.subject, mishap, check=check))

@@ -32,6 +32,7 @@ def command(
         source = sources.find(run, "benchmark")
         # The verdicts cite the benchmark, so both belong in one log.
         place = source.workspace if workspace is None and source.workspace else sources.workspace
+        sources.release()
         (arrival,) = import_runs([source.run], place, console.command_line())
     if arrival.is_new:
         console.say(f"imported {arrival.run_id}")

@@ -26,11 +26,11 @@ from worldforge_host.model.version import __version__
 from worldforge_host.recording.watchdog import calls_are_hanging
 
 COMMANDS = (
-    *("eval", "benchmark", "gate", "calibrate", "replay", "runs", "evidence"),
-    *("verify", "query", "events", "backup", "plugins", "core-performance", "demo"),
+    *("eval", "benchmark", "gate", "calibrate", "replay", "resume", "rescore", "drift", "runs"),
+    *("evidence", "verify", "query", "events", "backup", "plugins", "core-performance", "demo"),
 )
-# The subcommands of a group are the modules `<group>_<name>`.
-_GROUPS = {"runs": ("Work with stored runs.", ("list", "show", "compare", "bundle", "import"))}
+# A group's own module is its callback, and its subcommands are the modules `<group>_<name>`.
+_GROUPS = {"runs": ("list", "show", "compare", "bundle", "import"), "plugins": ("new", "check")}
 
 _EXIT_CODES: dict[type[BaseException], ExitCode] = {
     BrokenChainError: ExitCode.GATE_REFUSED,
@@ -78,9 +78,9 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
         if name not in _GROUPS:
             app.command(name)(_command(name))
             continue
-        purpose, members = _GROUPS[name]
-        group = typer.Typer(help=purpose, no_args_is_help=True)
-        for member in _wanted(members, arguments[1:2]):
+        group = typer.Typer(no_args_is_help=name == "runs")
+        group.callback(invoke_without_command=True)(_command(name))
+        for member in _wanted(_GROUPS[name], arguments[1:2]):
             group.command(member)(_command(f"{name}_{member}"))
         app.add_typer(group, name=name)
     return app

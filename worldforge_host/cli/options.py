@@ -15,6 +15,12 @@ class ReportFormat(StrEnum):
     JUNIT = "junit"
 
 
+class PageFormat(StrEnum):
+    MARKDOWN = "markdown"
+    JSON = "json"
+    HTML = "html"
+
+
 class ListFormat(StrEnum):
     JSON = "json"
     MARKDOWN = "markdown"
@@ -75,3 +81,4 @@ Scheduler = Annotated[
     typer.Option("--scheduler", metavar="ADDRESS", help="A running Dask cluster to use."),
 ]
 Check = Annotated[bool, typer.Option("--check", help="Exit 1 if any scenario fails.")]
+PageFormatFlag = Annotated[PageFormat, typer.Option("--format", help="The output's format.")]

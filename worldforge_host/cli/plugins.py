@@ -1,6 +1,7 @@
 """`wf plugins`"""
 
 import attrs
+import typer
 
 from worldforge_host.api.plugins import plugin_statuses
 from worldforge_host.cli import console, options
@@ -11,8 +12,12 @@ from worldforge_host.rendering.text import markdown_table
 _COLUMNS = ("kind", "name", "distribution", "version", "capabilities", "state")
 
 
-def command(output_format: options.ListingFormat = options.ListFormat.MARKDOWN) -> None:
-    """List the installed providers, suites, presets and hooks with their state."""
+def command(
+    context: typer.Context, output_format: options.ListingFormat = options.ListFormat.MARKDOWN
+) -> None:
+    """List the installed plugins with their state; or write a new one, or check one."""
+    if context.invoked_subcommand:
+        return
     console.reserve_stdout()
     statuses = plugin_statuses(Catalog())
     if output_format == options.ListFormat.JSON:

@@ -9,7 +9,6 @@ from worldforge_host.api.replays import replay_run
 from worldforge_host.api.stored_runs import Replay
 from worldforge_host.cli import console
 from worldforge_host.cli.exit_codes import ExitCode
-from worldforge_host.cli.options import ReportFormat
 from worldforge_host.cli.progress import progress_bar
 from worldforge_host.model.workspace import Workspace
 from worldforge_host.recording.journal import Invocation
@@ -25,7 +24,7 @@ class Ending(NamedTuple):
 def run_and_report(
     start: Callable[[Invocation], object],
     workspace: Path,
-    report_format: ReportFormat,
+    report_format: str,
     *,
     write_directory: bool,
 ) -> Ending:
@@ -57,7 +56,7 @@ def run_and_report(
     return Ending(replay, mishap)
 
 
-def print_report(replay: Replay, report_format: ReportFormat) -> None:
+def print_report(replay: Replay, report_format: str) -> None:
     console.result(replay.printed(report_format))
     warn_if_incomplete(replay)
 

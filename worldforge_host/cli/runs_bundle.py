@@ -1,6 +1,5 @@
 """`wf runs bundle`"""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -15,12 +14,6 @@ from worldforge_host.rendering.bundle import pages_of
 _COPIED = ("safe_to_attach", "included_count", "excluded_count", "first_triage_step")
 
 
-class Format(StrEnum):
-    MARKDOWN = "markdown"
-    JSON = "json"
-    HTML = "html"
-
-
 def command(
     run: options.Run,
     output: Annotated[
@@ -29,8 +22,9 @@ def command(
     ] = None,
     overwrite: options.Overwrite = False,
     output_format: Annotated[
-        Format, typer.Option("--format", help="What to print: the issue, or as JSON its paths.")
-    ] = Format.MARKDOWN,
+        options.PageFormat,
+        typer.Option("--format", help="What to print: the issue, or as JSON its paths."),
+    ] = options.PageFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Bundle one run for a bug report: its reports, inputs and events, and an issue's text."""
@@ -40,8 +34,8 @@ def command(
         folder = output or place.root / "issue-bundles" / source.run.run_id
         manifest = write_bundle([source], place, folder, overwrite=overwrite, as_issue=True)
     console.say(f"wrote {folder}")
-    if output_format != Format.JSON:
-        page = "issue.html" if output_format == Format.HTML else "issue.md"
+    if output_format != options.PageFormat.JSON:
+        page = "issue.html" if output_format == options.PageFormat.HTML else "issue.md"
         return console.result(pages_of(manifest)[page])
     written = {
         "run_id": source.run.run_id,

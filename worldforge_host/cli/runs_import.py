@@ -27,6 +27,7 @@ def command(
     with RunSources(workspace) as sources:
         found = [each for path in paths for each in sources.find_all(path)]
         runs = [run for each in found for run in (*each.ancestors(), each.run)]
+        sources.release()
         arrivals = import_runs(runs, sources.workspace, console.command_line())
     for arrival, run in zip(arrivals, runs, strict=True):
         state = "imported" if arrival.is_new else "present "

@@ -88,6 +88,8 @@ class EpisodeRunner:
                 figures=figures,
             )
             outcome = as_outcome(scenario.evaluator(context), context)
+        if scope.fault:
+            raise scope.fault
         return {"score": outcome.score, "passed": outcome.passed, "metrics": outcome.metrics}
 
     def _world_for(self, provider: str) -> World:
@@ -141,6 +143,8 @@ def _source_of(error: BaseException, scope: Scope) -> str:
     """Say whose fault an error was: the provider's, the suite's code's, or its outcome's."""
     if isinstance(error, InvalidOutcomeError) and error is not scope.last_provider_error:
         return "outcome"
+    if error is scope.fault:
+        return "recording"
     from_provider = any(cause is scope.last_provider_error for cause in _causes(error))
     return "provider" if from_provider or isinstance(error, ProviderError) else "suite"
 

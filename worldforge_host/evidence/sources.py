@@ -83,6 +83,10 @@ class RunSources(ExitStack):
         names |= {each.name for each in self.workspace.run_directories()}
         return [self.find(name) for name in sorted(names)]
 
+    def release(self) -> None:
+        for log in self._logs.values():
+            log.release()
+
     def scratch(self) -> Workspace:
         return Workspace(Path(self.enter_context(TemporaryDirectory(prefix="worldforge-"))))
 

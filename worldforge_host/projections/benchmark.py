@@ -147,4 +147,4 @@ def measurements_of(run: StoredRun) -> list[Measurement]:
     for block in blocks_of(run):
         by_workload[block.workload].append(block)
     begun = [each for each in map(tuple, header["workloads"]) if each in by_workload]
-    return [measure(run, by_workload[each], header["concurrency"]) for each in begun]
+    return [measure(by_workload[each], header["concurrency"]) for each in begun]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from event_store import Row, StoredRun
 from worldforge_host.model import kinds
+from worldforge_host.projections.runs import attempts_of
 
 _IS_COUNTED = "json_extract(payload, '$.warmup') IS NULL"
 # Ctrl-C fails the call that it lands in, which is no fault of the provider's.
@@ -17,6 +18,7 @@ _IS_NOT_INTERRUPTED = (
 class Block(NamedTuple):
     """The events after `start` and up to `last_seq`. With no `finish`, the run stopped in it."""
 
+    run: StoredRun
     start: Row
     finish: Row | None
     last_seq: int
@@ -42,17 +44,22 @@ class Block(NamedTuple):
 
 
 def blocks_of(run: StoredRun) -> list[Block]:
-    finishes = run.events_of(kinds.BENCHMARK_FINISHED)
-    pairs = [(start, next(finishes, None)) for start in run.events_of(kinds.BENCHMARK_STARTED)]
-    return [Block(start, finish, (finish or run.head).seq) for start, finish in pairs]
+    """Return those of all attempts, in order."""
+    blocks = []
+    for attempt in attempts_of(run):
+        finishes = attempt.events_of(kinds.BENCHMARK_FINISHED)
+        for start in attempt.events_of(kinds.BENCHMARK_STARTED):
+            finish = next(finishes, None)
+            blocks.append(Block(attempt, start, finish, (finish or attempt.head).seq))
+    return blocks
 
 
-def counted_notes(run: StoredRun, block: Block) -> Iterator[tuple[str, str, float | None]]:
+def counted_notes(block: Block) -> Iterator[tuple[str, str, float | None]]:
     """Yield operation, phase and duration of the notes that add to what the calls say."""
     within = f"seq BETWEEN {block.start.seq} AND {block.last_seq} AND {_IS_COUNTED}"
     # A provider's own word that the call ended is not a second call.
     is_no_echo = "NOT (operation = ? AND phase IN ('success', 'failure'))"
-    return run.select_of(
+    return block.run.select_of(
         kinds.PROVIDER_NOTE,
         "operation, phase, duration_ms",
         f"{within} AND {is_no_echo}",
@@ -60,16 +67,16 @@ def counted_notes(run: StoredRun, block: Block) -> Iterator[tuple[str, str, floa
     )
 
 
-def tally(run: StoredRun, blocks: list[Block]) -> Counter[str]:
-    """Count the `errors`, `retries` and provider `events` of the counted calls."""
+def tally(blocks: list[Block]) -> Counter[str]:
+    """Count the counted `calls`, and their `errors`, `retries` and provider `events`."""
     counts: Counter[str] = Counter()
     for block in blocks:
         if block.finish:
             calls, errors = map(block.finish.data().get, ("iterations", "errors"))
         else:
             columns = "count(*), count(nullif(phase, 'success'))"
-            calls, errors = run.select(columns, block.counted_calls).fetchone()
-        phases = Counter(phase for _, phase, _ in counted_notes(run, block))
+            calls, errors = block.run.select(columns, block.counted_calls).fetchone()
+        phases = Counter(phase for _, phase, _ in counted_notes(block))
         counts.update(errors=errors or 0, retries=phases["retry"], events=calls or 0)
-        counts.update(events=phases.total())
+        counts.update(events=phases.total(), calls=calls or 0)
     return counts

@@ -29,6 +29,7 @@ _FIRST_STEPS = {
     None: "Compare the metrics with what the scenario expects.",
     "provider": "A call to the provider failed. Run it with --debug for the traceback.",
     "suite": "The suite's own code raised. Run it with --debug for the traceback.",
+    "recording": "The suite asked for something that was not recorded. Run the provider anew.",
     "worker": "Each worker that ran it died. Run it without workers to see why.",
     "outcome": "The evaluator returned a value that cannot be recorded. Correct the named field.",
 }

@@ -99,7 +99,7 @@ def _evaluation_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> J
 
 def _benchmark_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDict:
     header, blocks = info.header, blocks_of(run)
-    counts = tally(run, blocks)
+    counts = tally(blocks)
     has_gate = header["budgets"] and header["workloads"]
     passed = _passes_gate(run, info) if has_gate else None
     fields: JSONDict = {
@@ -148,6 +148,17 @@ def _demo_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDic
     }
 
 
+def _drift_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDict:
+    phases = Counter(phase for (phase,) in run.select_of(kinds.DRIFT_COMPARED, "phase"))
+    return {
+        "status": "failed" if phases["differs"] else "completed",
+        "operation": ", ".join(info.header["operations"]),
+        "input_summary": {"providers": providers, "parent": info.header["parent"]},
+        "result_summary": {"call_count": phases.total(), "differing_count": phases["differs"]},
+        "artifact_paths": {key: _REPORT_PATHS[key] for key in ("json", "markdown", "html")},
+    }
+
+
 def _import_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> JSONDict:
     copied = [event.data()["run_id"] for event in run.events_of(RUN_COPIED)]
     return {"result_summary": {"copied_runs": copied}}
@@ -162,6 +173,7 @@ _FIELDS_OF_KIND = {
     "evaluation": _evaluation_fields,
     "benchmark": _benchmark_fields,
     "gate": _gate_fields,
+    "drift": _drift_fields,
     DEMO: _demo_fields,
     IMPORT: _import_fields,
 }

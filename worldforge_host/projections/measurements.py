@@ -12,7 +12,6 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from event_store import StoredRun
 from worldforge_host.model.json_values import JSONDict
 from worldforge_host.model.measurements import BenchmarkResult
 from worldforge_host.projections.blocks import Block, counted_notes
@@ -58,24 +57,24 @@ class _EventGroup:
         }
 
 
-def measure(run: StoredRun, blocks: Sequence[Block], concurrency: int) -> Measurement:
+def measure(blocks: Sequence[Block], concurrency: int) -> Measurement:
     """Pool the blocks of one provider and operation."""
     provider, operation = blocks[0].workload
-    series = np.concatenate([series_of(run, block) for block in blocks])
+    series = np.concatenate([series_of(block) for block in blocks])
     latencies = series[~np.isnan(series)]
     groups: dict[str, _EventGroup] = defaultdict(_EventGroup)
     groups[operation].phases["success"] = len(latencies)
     groups[operation].durations.frombytes(latencies.tobytes())
     errors = []
     for block in blocks:
-        for name, phase, duration_ms in counted_notes(run, block):
+        for name, phase, duration_ms in counted_notes(block):
             groups[name].add(phase, duration_ms)
         if len(latencies) < len(series):
             failed = f"{block.counted_calls} AND phase <> 'success'"
-            for duration_ms, *words in run.select(_FAILURE_COLUMNS, failed):
+            for duration_ms, *words in block.run.select(_FAILURE_COLUMNS, failed):
                 groups[operation].add("failure", duration_ms)
                 errors.append(sys.intern(": ".join(filter(None, words))))
-    total_ms = math.fsum(_wall_time_ms(run, block) for block in blocks)
+    total_ms = math.fsum(_wall_time_ms(block) for block in blocks)
     events = [
         {"provider": provider, "operation": name, **groups[name].to_dict()}
         for name in sorted(groups)
@@ -92,36 +91,38 @@ def measure(run: StoredRun, blocks: Sequence[Block], concurrency: int) -> Measur
         throughput_per_second=len(latencies) / total_ms * 1000 if total_ms else 0.0,
         operation_metrics={"provider": provider, "operation": operation, "events": events},
         errors=errors,
-        first_call_latency_ms=_first_call_ms(run, blocks[0]),
+        first_call_latency_ms=_first_call_ms(blocks[0]),
         **latency_figures(latencies),
     )
     return Measurement(result, series)
 
 
-def series_of(run: StoredRun, block: Block) -> Floats:
-    rows = run.select("iif(phase = 'success', duration_ms, -1)", block.counted_calls)
+def series_of(block: Block) -> Floats:
+    rows = block.run.select("iif(phase = 'success', duration_ms, -1)", block.counted_calls)
     series = np.fromiter(chain.from_iterable(rows), np.float64)
     series[series < 0] = np.nan
     return series
 
 
-def _first_call_ms(run: StoredRun, block: Block) -> float | None:
+def _first_call_ms(block: Block) -> float | None:
     if block.finish:
         first_ms: float | None = block.finish.data()["first_call_ms"]
     else:
-        first = run.select("iif(phase = 'success', duration_ms, NULL)", block.calls).fetchone()
+        first = block.run.select(
+            "iif(phase = 'success', duration_ms, NULL)", block.calls
+        ).fetchone()
         first_ms = first and first[0]
     return first_ms
 
 
-def _wall_time_ms(run: StoredRun, block: Block) -> float:
+def _wall_time_ms(block: Block) -> float:
     if block.finish:
         return block.finish.duration_ms or 0.0
     # The runner never stopped its clock, so the time is read off the first and last call.
-    first = run.select("created_at, duration_ms", block.counted_calls).fetchone()
+    first = block.run.select("created_at, duration_ms", block.counted_calls).fetchone()
     if first is None:
         return 0.0
-    (last,) = run.select("max(created_at)", block.counted_calls).fetchone()
+    (last,) = block.run.select("max(created_at)", block.counted_calls).fetchone()
     between = datetime.fromisoformat(last) - datetime.fromisoformat(first[0])
     return max(0.0, between.total_seconds() * 1000) + float(first[1] or 0)
 

@@ -49,12 +49,17 @@ def paired_verdicts(run: StoredRun) -> list[PairedVerdict]:
 
 
 def judge_pairs(run: StoredRun) -> Iterator[PairedVerdict]:
-    baseline, candidate = (provider["name"] for provider in run.start.data()["providers"])
-    blocks = defaultdict(list)
+    header = run.start.data()
+    baseline, candidate = (provider["name"] for provider in header["providers"])
+    series = defaultdict(list)
     for block in blocks_of(run):
-        blocks[block.workload].append(series_of(run, block))
-    for operation in dict.fromkeys(operation for _, operation in blocks):
-        old, new = blocks[baseline, operation], blocks[candidate, operation]
+        series[block.workload].append(series_of(block))
+    for operation in dict.fromkeys(operation for _, operation in series):
+        # A resumed run has the block that it stopped in as two, so they are cut anew.
+        old, new = (
+            np.array_split(np.concatenate(series[name, operation]), header["pairing"]["pairs"])
+            for name in (baseline, candidate)
+        )
         yield judge(old, new)._replace(provider=candidate, operation=operation, baseline=baseline)
 
 

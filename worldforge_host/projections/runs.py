@@ -1,6 +1,7 @@
 """Finding a run in the log, and what every run says about itself."""
 
 import itertools
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -13,7 +14,7 @@ IMPORT = "import"
 DEMO = "demo_showcase"
 LATEST = "latest"
 # Runs that nobody asked for by name, and that have no report.
-INCIDENTAL = (ADHOC, IMPORT)
+INCIDENTAL = (ADHOC, IMPORT, "check")
 
 _ENDINGS = {
     "interrupted": "it was interrupted",
@@ -86,7 +87,9 @@ def run_directory_of(path: Path) -> Path | None:
     return next((each for each in (path, *path.parents) if each.parent.name == "runs"), None)
 
 
-def find_run(log: LogReader, name: str, kind: str | None = None) -> str:
+def find_run(
+    log: LogReader, name: str, kind: str | None = None, *, passing_over: Collection[str] = ()
+) -> str:
     """Return the id of the run that `name` stands for: an id, a unique prefix, or `latest`."""
     if log.has_run(name):
         return name
@@ -95,7 +98,11 @@ def find_run(log: LogReader, name: str, kind: str | None = None) -> str:
         for run_id in reversed(run_ids):
             run = log.run(run_id)
             run.check_start()
-            if run.start.operation == kind if kind else run.start.operation not in INCIDENTAL:
+            if (
+                run.start.operation == kind
+                if kind
+                else run.start.operation not in (*INCIDENTAL, *passing_over)
+            ):
                 return run_id
         raise UnknownRunError(f"{log.path} holds no {kind or 'evaluation or benchmark'} yet")
     matches = [run_id for run_id in run_ids if name and run_id.startswith(name)]
@@ -107,9 +114,11 @@ def find_run(log: LogReader, name: str, kind: str | None = None) -> str:
     return matches[0]
 
 
-def checked_run(log: LogReader, name: str, kind: str | None = None) -> StoredRun:
+def checked_run(
+    log: LogReader, name: str, kind: str | None = None, *, passing_over: Collection[str] = ()
+) -> StoredRun:
     """Return a run whose chain holds. Every report is built from one of these."""
-    run = log.run(find_run(log, name, kind))
+    run = log.run(find_run(log, name, kind, passing_over=passing_over))
     attempts = attempts_of(run)
     for attempt in attempts:
         attempt.check_chain()

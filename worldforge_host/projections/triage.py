@@ -12,6 +12,7 @@ _MOST_FAILURES_NAMED = 10
 _EXPECTED = {
     "eval": "Every scenario finishes and passes.",
     "benchmark": "Every call succeeds, within the budget if there is one.",
+    "drift": "The provider answers each recorded request as before.",
     "gate": "The benchmark meets every limit of the budget.",
 }
 _FIRST_STEPS = {

@@ -39,17 +39,18 @@ class Request(Generic[R]):
         self.operation = operation
         self._result_type: type[R] = result_type
         self._fields_of = attrgetter(*attrs.fields_dict(result_type))
-        self._copy_arguments = _copier(arguments)
+        # Gives a fresh copy each time.
+        self.arguments = _copier(arguments)
         self._stored: tuple[EventBuffer, BlobRef] | None = None
 
     def stored_in(self, writer: EventBuffer) -> BlobRef:
         if self._stored is None or self._stored[0] is not writer:
-            self._stored = (writer, writer.put(self._copy_arguments()))
+            self._stored = (writer, writer.put(self.arguments()))
         return self._stored[1]
 
-    def bind(self, target: object) -> Callable[[], object]:
+    def bind(self, target: object) -> "partial[object]":
         """Return the call, with arguments that the provider is free to change."""
-        method, arguments = getattr(target, METHOD_OF[self.operation]), self._copy_arguments()
+        method, arguments = getattr(target, METHOD_OF[self.operation]), self.arguments()
         if self.operation != "predict":
             return partial(method, **arguments)
         action = Action.from_dict(arguments["action"])
@@ -79,6 +80,31 @@ def response_of(result: R) -> tuple[JSONDict, JSONDict]:
         "metadata": result.metadata,
     }
     return blob, {"reported_ms": result.latency_ms}
+
+
+def result_of(operation: str, response: JSONDict, payload: JSONDict) -> Any:
+    """Undo `response_of`."""
+    if operation == "predict":
+        return PredictionPayload(**response, latency_ms=payload["reported_ms"])
+    if operation == "embed":
+        return EmbeddingResult(**response)
+    if operation == "score":
+        return ActionScoreResult(**{key: response[key] for key in response if key != "best_score"})
+    actions, *candidates = (
+        list(map(Action.from_dict, each))
+        for each in (response["actions"], *response["action_candidates"])
+    )
+    return ActionPolicyResult(**response | {"actions": actions, "action_candidates": candidates})
+
+
+def request_of(operation: str, arguments: JSONDict) -> Request[Any]:
+    """Make a request of what the log has of one."""
+    if operation == "predict":
+        action = Action.from_dict(arguments["action"])
+        return predict_request(arguments["world_state"], action, arguments["steps"])
+    if operation == "embed":
+        return embed_request(**arguments)
+    return score_request(**arguments) if operation == "score" else policy_request(**arguments)
 
 
 def predict_request(state: JSONDict, action: Action, steps: int) -> Request[PredictionPayload]:

@@ -28,6 +28,8 @@ from worldforge_host.recording.failures import log_failure
 from worldforge_host.recording.journal import Journal, Scope
 from worldforge_host.recording.watchdog import OverdueError
 
+INVALID_RESULT = "invalid result"
+
 _WARMUP = {"warmup": True}
 _log = logging.getLogger("worldforge")
 
@@ -111,7 +113,7 @@ class Recorder:
         try:
             call.result = request.accept(returned)
         except WorldForgeError as error:
-            raise ProviderError(f"invalid result from {request.operation}: {error}") from None
+            raise ProviderError(f"{INVALID_RESULT} from {request.operation}: {error}") from None
 
     def _append(
         self, scope: Scope, provider: str, operation: str, call: Call[R], blobs: dict[str, BlobRef]

@@ -35,6 +35,8 @@ class Scope:
     is_adhoc: bool = False
     is_warmup: bool = False
     last_provider_error: BaseException | None = None
+    # An error that ends the episode even if the evaluator catches it.
+    fault: Exception | None = None
 
 
 class Invocation(NamedTuple):

@@ -188,5 +188,9 @@ def machinery_of(forge: WorldForge) -> Machinery:
     return Machinery(forge._roster, forge._recorder)
 
 
+def replace_recorder(forge: WorldForge, recorder: Recorder) -> None:
+    forge._recorder = recorder
+
+
 def forge_of(world: World) -> WorldForge:
     return world._forge

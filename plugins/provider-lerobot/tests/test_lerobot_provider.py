@@ -12,6 +12,7 @@ from support.commands import wf
 from support.hub import COMMIT, OFFLINE, cached_as
 from support.tiny_lerobot import IMAGE, SCENE, STATE, DiffusionConfig, saved_policy
 from worldforge_host import ProviderError, WorldForgeError
+from worldforge_host.testing import assert_conforms
 from worldforge_provider_lerobot import LeRobotProvider
 
 
@@ -159,3 +160,9 @@ def test_a_hub_checkpoint_is_benchmarked_from_its_variables():
     )
     assert {"model.safetensors", "policy_postprocessor.json"} < manifest["files"].keys()
     assert torch.__version__.startswith(manifest["versions"]["torch"])
+
+
+@pytest.mark.parametrize("kind", [{}, {"kind": DiffusionConfig}])
+def test_it_conforms(kind):
+    saved_policy("policy", **kind)
+    assert_conforms(LeRobotProvider(checkpoint="policy"))

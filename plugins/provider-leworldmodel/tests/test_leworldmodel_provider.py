@@ -14,6 +14,7 @@ from support.commands import wf
 from support.hub import COMMIT, OFFLINE, cached_as
 from support.tiny_lewm import config_of, new_model, saved_model
 from worldforge_host import ProviderError, WorldForgeError
+from worldforge_host.testing import assert_conforms
 from worldforge_provider_leworldmodel import LeWorldModelProvider
 
 
@@ -248,3 +249,7 @@ def test_a_hub_checkpoint_is_benchmarked_from_its_variables(folder):
         ["config.json", "weights.pt"],
     )
     assert "stable-worldmodel" in manifest["versions"]
+
+
+def test_it_conforms(provider):
+    assert_conforms(provider)

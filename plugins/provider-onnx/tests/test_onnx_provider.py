@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from support.commands import wf
 from worldforge_host import ProviderError, WorldForgeError
+from worldforge_host.testing import assert_conforms
 from worldforge_provider_onnx import OnnxProvider
 from worldforge_provider_onnx.provider import DEFAULT_MODEL, DEFAULT_REVISION
 
@@ -96,3 +97,7 @@ def test_a_missing_model_or_file_is_named(folder):
         OnnxProvider(model="./nowhere").warmup()
     with pytest.raises(ProviderError, match=r"has no other\.onnx"):
         OnnxProvider(model=str(folder), file="other.onnx").warmup()
+
+
+def test_it_conforms(provider):
+    assert_conforms(provider)

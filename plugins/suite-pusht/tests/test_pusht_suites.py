@@ -4,6 +4,7 @@ from hypothesis import given, settings, strategies as st
 
 from support.commands import wf
 from worldforge_host import Action, ActionPolicyResult, ActionScoreResult
+from worldforge_host.testing import assert_conforms
 from worldforge_suite_pusht import Planner, control_suite, ranking_suite
 from worldforge_suite_pusht.ranking import spearman
 from worldforge_suite_pusht.simulator import Simulator, make_environment
@@ -99,3 +100,8 @@ def test_chunks_are_executed_as_a_bare_loop_would(forge):
 def test_an_action_of_another_kind_is_the_providers_error(forge):
     result = only_result(control_suite(), Scripted([Action.move_to(1, 2, 3)]), forge)
     assert "PushT takes Action.control" in result.error
+
+
+@pytest.mark.parametrize("name", ["pusht-planner", "pusht-random"])
+def test_the_references_conform(name):
+    assert_conforms(name)

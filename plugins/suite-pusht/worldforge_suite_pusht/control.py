@@ -93,7 +93,8 @@ class _Control:
                 chunk, calls = self._ask(context, seen, previous, seed), calls + 1
                 continue
             previous, (seen, _, is_done, _, about) = seen, environment.step(target)
-            coverages.append(about["coverage"])
+            # The simulator adds up the block's parts in the order of their addresses in memory.
+            coverages.append(round(about["coverage"], 9))
             if is_done:
                 break
         frames[f"step {len(coverages)}"] = self._picture(seen)

@@ -1,17 +1,12 @@
-"""What `wf eval`, `wf resume` and `wf rescore` share: workers, and how an evaluation ends."""
+"""Where an evaluation's episodes run, as its flags say."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
-from worldforge_host.cli import console
-from worldforge_host.cli.exit_codes import ExitCode
 from worldforge_host.discovery.selection import Selection
 from worldforge_host.evaluation.runner import Crew
-from worldforge_host.projections.evaluation import Evaluation
 from worldforge_host.worlds.forge import WorldForge, machinery_of
-
-_MOST_ERRORS_SHOWN = 5
 
 
 class Placement(NamedTuple):
@@ -38,15 +33,3 @@ class Placement(NamedTuple):
             scheduler=self.scheduler,
             timeout=recorder.timeout,
         )
-
-
-def conclude(evaluation: Evaluation, mishap: ExitCode | None, *, check: bool) -> ExitCode:
-    errors = evaluation.in_state("error")
-    for cell in errors[:_MOST_ERRORS_SHOWN]:
-        assert cell.result is not None
-        console.say(f"error in scenario {cell.label!r} of {cell.provider!r}: {cell.result.error}")
-    if mishap == ExitCode.INTERRUPTED:
-        return mishap
-    if check and evaluation.in_state("failed", "error"):
-        return ExitCode.GATE_REFUSED
-    return ExitCode.EVIDENCE_NOT_WHOLE if mishap or errors else ExitCode.FINISHED

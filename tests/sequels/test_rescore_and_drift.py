@@ -1,0 +1,169 @@
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+
+from support.commands import fake, new_run, trial, wf
+from support.fakes import Chooser
+from support.logs import LOG, query
+from support.old_runs import evaluation_report, saved
+from worldforge_host.model.differences import Tolerance, compare_responses
+from worldforge_host.providers.operations import (
+    policy_request,
+    response_of,
+    result_of,
+    score_request,
+)
+
+SUITE = ("--suite", trial("lottery"))
+LOTTERY = ("eval", *SUITE, "--provider", trial("Echo"), "--episodes", 5)
+JSON = ("--format", "json")
+CALLS = "SELECT count(*) FROM provider_calls"
+
+
+def test_rescoring_needs_no_provider_and_is_marked_in_every_report(site):
+    site.install(
+        "mine", "from worldforge.providers import MockProvider", providers={"mine": "MockProvider"}
+    )
+    providers = ("--provider", "mine", "--provider", fake("FailsToSpawn"))
+    original = wf("eval", "--suite", "planning", *providers, *JSON, expect=3).json
+    source, calls = original["provenance"]["run_id"], query(CALLS)
+    site.uninstall_all()
+    for _ in range(2):  # A rescored run can be rescored too.
+        rescored = wf("rescore", "latest", *JSON, "--workspace", LOG.parent, expect=3).json
+        assert rescored["results"] == original["results"]
+        assert rescored["provenance"]["rescored_from"] == source
+        assert rescored["provenance"]["plugins"][0]["version"] == "1.2.3"
+    assert query(CALLS) == calls
+    folder = LOG.parent / "runs" / rescored["provenance"]["run_id"]
+    texts = [each.read_text() for each in (folder / "run_manifest.json", *folder.glob("reports/*"))]
+    texts += [wf("replay", "latest", "--format", "junit").text]
+    assert all(source in text and "rescored" in text.lower() for text in texts)
+
+
+def test_changed_scoring_gives_what_a_new_run_would():
+    shutil.copy(trial("")[:-1], "trials.py")
+    command = ("eval", "--suite", "trials.py:lottery", "--provider", trial("Echo"), "--episodes", 9)
+    command += ("--option", "lottery.calls=3", *JSON)
+    before, stricter = wf(*command).json, ("--option", "lottery.threshold=0.8")
+    Path("built").unlink()
+    rescored = wf("rescore", "latest", *stricter, "--check", *JSON, expect=1).json
+    assert not Path("built").exists()
+    assert before["results"] != rescored["results"] == wf(*command, *stricter).json["results"]
+
+
+def test_a_call_that_was_not_recorded_is_an_error_even_if_the_suite_catches_it():
+    Path("s.py").write_text(
+        "from contextlib import suppress\nfrom worldforge import *\n"
+        "def s(text: str = 'a', calls: int = 1):\n"
+        "    def ask(c):\n"
+        "        for _ in range(calls):\n"
+        "            with suppress(Exception): c.forge.embed(c.provider, text=text)\n"
+        "        return c.outcome(score=1, passed=True)\n"
+        "    idle = EvaluationScenario('idle', '', [], lambda c: c.outcome(score=1, passed=True))\n"
+        "    return EvaluationSuite('S', [EvaluationScenario('ask', '', ['embed'], ask), idle])\n"
+    )
+    source = new_run("eval", "--suite", "s.py:s")
+    for option, why in (
+        ("s.text=b", "call 1 .* its request differs"),
+        ("s.calls=2", "call 2 .* no such call"),
+    ):
+        asked, idle = wf("rescore", source, "--option", option, *JSON, expect=3).json["results"]
+        assert (re.search(why, asked["error"]) is not None, idle["passed"]) == (True, True)
+
+
+def test_a_redacted_response_or_an_imported_run_is_not_rescored():
+    Path("p.py").write_text(
+        "from worldforge.providers import MockProvider\n"
+        "class P(MockProvider):\n"
+        "    def predict(self, *a):\n"
+        "        r = super().predict(*a); r.metadata['password'] = 'sesame'; return r\n"
+    )
+    wf("eval", "--provider", "p.py:P")
+    assert "the response was redacted" in wf("rescore", "latest", expect=3).errors
+    report = wf("drift", "latest", "--provider", "p.py:P", *JSON, expect=3).json
+    assert report["not_comparable_reasons"] == {"the response was redacted": 2}
+    wf("runs", "import", saved("old.json", evaluation_report(a=1.0)))
+    assert "has no calls" in wf("rescore", "latest", expect=2).errors
+
+
+def test_digests_are_enough_to_rescore_and_not_to_drift():
+    suite, viewer = ("--suite", trial("pictures")), ("--provider", trial("Viewer"))
+    original = wf("eval", *suite, *viewer, "--record", "digests", *JSON).json
+    assert wf("rescore", "latest", *suite, *JSON).json["results"] == original["results"]
+    report = wf("drift", "latest", *viewer, "--check", *JSON, expect=3).json
+    assert (report["compared_count"], report["not_comparable_count"]) == (0, 4)
+
+
+def test_scores_and_actions_come_back_from_their_record():
+    for request in (score_request({"a": 1}, [[1], [2]]), policy_request({"a": 1})):
+        result = request.bind(Chooser())()
+        assert result_of(request.operation, *response_of(result)) == result
+
+
+@pytest.mark.parametrize("env", [{}, {"WORLDFORGE_JOURNAL_MODE": "delete"}])
+def test_drift_finds_the_first_and_the_largest_difference(env):
+    source = new_run(*LOTTERY, env=env)
+    drift = ("drift", "latest", "--provider", trial("Echo"), "--check", *JSON)
+    exact = wf(
+        *drift, "--atol", 0, "--rtol", 0, env=env
+    ).json  # Which takes a reset for each episode.
+    assert (exact["compared_count"], exact["differing_count"], exact["largest_difference"]) == (
+        20,
+        0,
+        None,
+    )
+    changed = (*drift, "--option", "Echo.loss=0.001")
+    done = wf(*changed, env=env, expect=1)
+    first, largest = done.json["first_difference"], done.json["largest_difference"]
+    assert (done.json["differing_count"], first["call"], first["run_id"], first["seq"]) == (
+        20,
+        1,
+        source,
+        3,
+    )
+    assert (largest["field"], largest["difference"]) == ("vector[0]", pytest.approx(0.001))
+    assert wf("replay", "latest", *JSON).raw == done.raw
+    assert "vector[0]" in wf("replay", "latest", "--format", "html").text
+    assert wf(*changed, "--atol", 0.002, env=env).json["largest_difference"] == largest
+    wf(*changed, "--ignore", "vec*", env=env)
+    wf("rescore", source, *SUITE, env=env)
+    wf(
+        "gate",
+        new_run("benchmark", env=env),
+        "--budget-file",
+        saved("b.json", [{"max_error_count": 0}]),
+        env=env,
+    )
+
+
+def test_drift_counts_a_new_failure_and_asks_whose_calls():
+    wf("eval", "--suite", "planning", "--provider", fake("Exact"), "--provider", "mock")
+    drift = ("drift", "latest", "--provider", fake("FailsToSpawn"))
+    assert "--from: exact, mock" in wf(*drift, expect=2).errors
+    first = wf(*drift, "--from", "exact", *JSON).json["first_difference"]
+    assert (first["scenario"], first["field"], first["recorded"]) == (
+        "object-spawn",
+        "(outcome)",
+        "success",
+    )
+    assert "Unchanged" in wf("drift", "latest", "--provider", "mock", "--check").text
+    errors = wf("drift", "latest", "--provider", trial("Echo"), "--from", "mock", expect=2).errors
+    assert "does not support predict" in errors
+
+
+@given(
+    st.lists(st.tuples(st.floats(-1e6, 1e6), st.floats(-1, 1)), min_size=1),
+    st.floats(0, 1),
+    st.floats(0, 1e-3),
+)
+def test_the_tolerance_is_numpys(pairs, atol, rtol):
+    old, new = [a for a, _ in pairs], [a + b for a, b in pairs]
+    found = compare_responses({"v": old}, {"v": new}, Tolerance(atol, rtol))
+    assert ("first" not in found) == np.allclose(new, old, atol=atol, rtol=rtol)
+    assert (
+        found.get("largest", {"difference": 0})["difference"] == np.abs(np.subtract(new, old)).max()
+    )

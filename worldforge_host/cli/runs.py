@@ -1,0 +1,5 @@
+"""`wf runs`"""
+
+
+def command() -> None:
+    """List, compare, bundle and import stored runs."""

@@ -1,0 +1,75 @@
+"""Filling in the templates of a provider's or a suite's package."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from worldforge_host.model.errors import WorldForgeError
+from worldforge_host.model.files import write_atomically
+from worldforge_host.model.profiles import OPERATIONS, operation_name
+from worldforge_host.model.version import __version__
+
+_NAME = re.compile(r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*")
+_URL = re.compile(r"[a-z+]+://\S+")
+_LONGEST_NAME = 32
+
+
+def write_package(
+    kind: str, name: str, capabilities: Sequence[str], host: str | None, folder: Path | None
+) -> Path:
+    name = name.removeprefix(f"worldforge-{kind}-")
+    if not _NAME.fullmatch(name) or len(name) > _LONGEST_NAME:
+        raise WorldForgeError(
+            f"the name must be up to {_LONGEST_NAME} lower-case letters, digits and hyphens, such "
+            f"as my-model, not {name!r}"
+        )
+    if capabilities and kind == "suite":
+        raise WorldForgeError("--capability is for providers")
+    wanted = {operation_name(each, "--capability") for each in capabilities or ["predict"]}
+    distribution = f"worldforge-{kind}-{name}"
+    package, folder = distribution.replace("-", "_"), folder or Path(distribution)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise WorldForgeError(f"{folder} is in the way; choose another with --output")
+    values = {
+        "kind": kind,
+        "name": name,
+        "distribution": distribution,
+        "package": package,
+        "target": f"{name.title().replace('-', '')}Provider"
+        if kind == "provider"
+        else "make_suite",
+        "capabilities": [each for each in OPERATIONS if each in wanted],
+        "has_host": host is not None,
+        "requirement": json.dumps(_requirement(host)),
+    }
+    files = {
+        "pyproject.toml": "pyproject.toml",
+        "README.md": "README.md",
+        f"{package}/__init__.py": f"{kind}.py",
+        f"tests/test_{kind}.py": f"test_{kind}.py",
+    }
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    for path, template in files.items():
+        write_atomically(folder / path, templates.get_template(f"{template}.jinja").render(values))
+    write_atomically(folder / package / "py.typed", "")
+    return folder
+
+
+def _requirement(host: str | None) -> str:
+    if host is None:
+        return f"worldforge-host>={__version__}"
+    if _URL.fullmatch(host):
+        is_direct = host.startswith(("git+", "file:")) or host.endswith((".whl", ".zip", ".tar.gz"))
+        return f"worldforge-host @ {host if is_direct else f'git+{host}'}"
+    path = Path(host).expanduser().resolve()
+    if not (path.is_file() or (path / "pyproject.toml").is_file()):
+        raise WorldForgeError(f"--host {host} is no clone of the host, wheel or URL")
+    return f"worldforge-host @ {path.as_uri()}"

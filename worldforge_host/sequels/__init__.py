@@ -1,0 +1,1 @@
+"""New runs that carry on from a stored one: resume, rescore and drift."""

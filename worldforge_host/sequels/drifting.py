@@ -1,0 +1,134 @@
+"""Sending a run's recorded requests to a provider, and logging where its answers differ."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from event_store import OmittedBlobError, Row, StoredRun, is_whole
+from worldforge_host.evaluation.episodes import episode_seed
+from worldforge_host.model import kinds
+from worldforge_host.model.differences import Tolerance, compare_responses
+from worldforge_host.model.errors import ProviderError, WorldForgeError, describe
+from worldforge_host.model.json_values import JSONDict
+from worldforge_host.projections.runs import attempts_of
+from worldforge_host.providers.operations import request_of, response_of
+from worldforge_host.recording.journal import Invocation, Scope
+from worldforge_host.sequels.earlier import citing
+from worldforge_host.worlds.forge import WorldForge, machinery_of
+
+_PAGE = 500
+
+
+class Drift:
+    def __init__(
+        self,
+        run: StoredRun,
+        forge: WorldForge,
+        provider: str,
+        recorded: str | None,
+        tolerance: Tolerance,
+    ) -> None:
+        """`recorded` says whose calls to send, which only a run of several providers needs."""
+        self._run, self._tolerance = run, tolerance
+        roster, self._recorder = machinery_of(forge)
+        self._provider = roster.get(provider)
+        counts = Counter[tuple[str, str]]()
+        for attempt in attempts_of(run):
+            counts.update(attempt.select("provider, operation", "kind = 'provider.call'"))
+        self._recorded = _whose_calls(sorted({name for name, _ in counts}), recorded, provider)
+        operations = {op: count for (name, op), count in counts.items() if name == self._recorded}
+        if lacking := operations.keys() - set(self._provider.operations):
+            raise WorldForgeError(f"provider {provider!r} does not support {min(lacking)}")
+        then = (p for p in run.start.data().get("providers", ()) if p["name"] == self._recorded)
+        self._header = {
+            **citing(run),
+            "providers": [roster.describe(self._provider)],
+            "recorded_provider": next(then, {"name": self._recorded}),
+            "operations": sorted(operations),
+            "call_count": sum(operations.values()),
+            "tolerance": {**tolerance._asdict(), "ignore": list(tolerance.ignore)},
+            "record": run.start.data().get("record", "full"),
+            "timeout_seconds": self._recorder.timeout,
+        }
+
+    def run(self, invocation: Invocation) -> str:
+        done, seed = 0, self._run.start.data().get("seed", 0)
+        with self._recorder.journal.run("drift", invocation, self._header, {}) as writer:
+            failed_reset = None
+            for event in self._events():
+                scope = Scope(writer, event.scenario, event.episode)
+                if event.kind == kinds.SCENARIO_STARTED:
+                    failed_reset = self._reset(
+                        scope, episode_seed(seed, event.scenario or "", event.episode or 0)
+                    )
+                    continue
+                found = failed_reset or self._compare(scope, event)
+                writer.append(
+                    kinds.DRIFT_COMPARED,
+                    {"run_id": event.run_id, "seq": event.seq, **found},
+                    provider=self._provider.name,
+                    operation=event.operation,
+                    scenario=event.scenario,
+                    episode=event.episode,
+                    phase="not_comparable"
+                    if "reason" in found
+                    else "differs"
+                    if "first" in found
+                    else "same",
+                )
+                if invocation.on_progress:
+                    invocation.on_progress(
+                        self._provider.name, done := done + 1, self._header["call_count"]
+                    )
+        return writer.run_id
+
+    def _events(self) -> Iterator[Row]:
+        """Read a page at a time, as an open cursor would block the writer of a log without WAL."""
+        wanted = (
+            "kind IN ('provider.call', 'scenario.started') AND provider = ? AND seq BETWEEN ? AND ?"
+        )
+        for attempt in attempts_of(self._run):
+            for first in range(1, attempt.head.seq + 1, _PAGE):
+                yield from list(attempt.events(wanted, self._recorded, first, first + _PAGE - 1))
+
+    def _reset(self, scope: Scope, seed: int) -> JSONDict | None:
+        try:
+            self._recorder.reset(scope, self._provider, seed)
+        except ProviderError as error:
+            return {"first": {"field": "(reset)", "recorded": "success", "answered": str(error)}}
+        return None
+
+    def _compare(self, scope: Scope, event: Row) -> JSONDict:
+        payload = event.data()
+        try:
+            if "request" in payload.get("redacted", ()):
+                return {"reason": "the request was redacted"}
+            if not is_whole(self._run.blob(event, payload["blobs"]["request"])):
+                return {"reason": "the request was not recorded whole"}
+            arguments, recorded = (
+                self._run.document(event, name) for name in ("request", "response")
+            )
+        except OmittedBlobError:
+            return {"reason": "a bundle left the call's blobs out"}
+        call = self._recorder.record(
+            scope, self._provider, request_of(event.operation or "", arguments)
+        )
+        if "response" in payload.get("redacted", ()):
+            return {"reason": "the response was redacted"}
+        if payload.get("error_type") == "KeyboardInterrupt":
+            return {"reason": "the call was interrupted"}
+        if recorded is not None and call.result is not None:
+            return compare_responses(recorded, response_of(call.result)[0], self._tolerance)
+        if recorded is None and call.result is None:
+            return {}
+        then = "success" if recorded else f"{payload['error_type']}: {payload['message']}"
+        now = describe(call.error) if call.error else "success"
+        return {"first": {"field": "(outcome)", "recorded": then, "answered": now}}
+
+
+def _whose_calls(names: list[str], asked: str | None, provider: str) -> str:
+    if not names:
+        raise WorldForgeError("the run made no calls")
+    chosen = asked or (names[0] if len(names) == 1 else provider)
+    if chosen not in names:
+        raise WorldForgeError(f"say whose calls to send, with --from: {', '.join(names)}")
+    return chosen

@@ -1,0 +1,95 @@
+"""Running every check on every operation of a provider."""
+
+from collections.abc import Iterator
+from tempfile import TemporaryDirectory
+
+import attrs
+
+from worldforge_host.benchmark.plan import BenchmarkPlan
+from worldforge_host.benchmark.workloads import workloads_of
+from worldforge_host.model.benchmark_inputs import BenchmarkInputs
+from worldforge_host.providers.instances import Provider
+from worldforge_host.providers.recorder import Recorder
+from worldforge_host.recording.journal import Invocation, Scope
+from worldforge_host.testing.probes import CHECKS, FailedError, Probe, SkippedError
+from worldforge_host.worlds.forge import WorldForge, machinery_of
+
+_REMOTE = "the provider is not marked is_local=True, so it is only called with --live (live=True)"
+
+
+@attrs.frozen
+class CheckResult:
+    """`status` is passed, failed or skipped. Only a failure has a `fix`."""
+
+    check: str
+    operation: str
+    status: str
+    detail: str = ""
+    fix: str = ""
+
+
+def check_provider(
+    provider: object, *, inputs: BenchmarkInputs | None = None, live: bool = False
+) -> list[CheckResult]:
+    """Check a provider, given as an object or a registered name. Its calls go to a temporary log.
+
+    `inputs` are for a provider that offers no `benchmark_inputs()` and cannot take the host's.
+    """
+    with TemporaryDirectory(prefix="worldforge-") as folder, WorldForge(workspace=folder) as forge:
+        roster, recorder = machinery_of(forge)
+        return run_checks(roster.resolve(provider), recorder, Invocation(), inputs, live=live)
+
+
+def assert_conforms(
+    provider: object, *, inputs: BenchmarkInputs | None = None, live: bool = False
+) -> None:
+    """For a test: raise `AssertionError` with each failure and its fix, or if nothing was checked."""
+    __tracebackhide__ = True
+    results = check_provider(provider, inputs=inputs, live=live)
+    if failures := [each for each in results if each.status == "failed"]:
+        lines = (f"{f.check} ({f.operation}): {f.detail}. {f.fix}" for f in failures)
+        raise AssertionError("\n".join(lines))
+    if all(each.status == "skipped" for each in results):
+        raise AssertionError(f"nothing was checked: {_REMOTE}")
+
+
+def run_checks(
+    provider: Provider,
+    recorder: Recorder,
+    invocation: Invocation,
+    inputs: BenchmarkInputs | None,
+    *,
+    live: bool,
+) -> list[CheckResult]:
+    if not provider.operations:
+        fix = "Pass capabilities=ProviderCapabilities(...) with those that it implements."
+        return [CheckResult("capabilities", "", "failed", "it declares no capability", fix)]
+    if not (live or provider.spec.is_local):
+        return [
+            CheckResult(name, op, "skipped", _REMOTE)
+            for op in provider.operations
+            for name in CHECKS
+        ]
+    workloads = workloads_of(
+        BenchmarkPlan(providers=[provider.name]), provider, inputs or BenchmarkInputs()
+    )
+    with recorder.journal.run(
+        "check", invocation, {"providers": [{"name": provider.name}]}, {}
+    ) as writer:
+        probes = [Probe(recorder, Scope(writer), provider, each.request) for each in workloads]
+        return [result for probe in probes for result in _results(probe)]
+
+
+def _results(probe: Probe) -> Iterator[CheckResult]:
+    is_callable = True
+    for name, (check, fix) in CHECKS.items():
+        try:
+            if not is_callable:
+                raise SkippedError("it needs a call that works")
+            check(probe)
+            yield CheckResult(name, probe.operation, "passed")
+        except SkippedError as reason:
+            yield CheckResult(name, probe.operation, "skipped", str(reason))
+        except FailedError as fault:
+            yield CheckResult(name, probe.operation, "failed", probe.redacted(str(fault)), fix)
+            is_callable = name not in ("capabilities", "results")

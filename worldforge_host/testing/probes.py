@@ -1,0 +1,170 @@
+"""The checks themselves. Each raises `FailedError` with what it saw."""
+
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any
+
+from worldforge_host.model.benchmark_inputs import described
+from worldforge_host.model.differences import Tolerance, compare_responses
+from worldforge_host.model.errors import ProviderError, WorldForgeError, describe
+from worldforge_host.model.json_values import JSONDict
+from worldforge_host.providers.instances import Provider
+from worldforge_host.providers.operations import Request, response_of
+from worldforge_host.providers.recorder import INVALID_RESULT, Call, Recorder
+from worldforge_host.recording.journal import Scope
+from worldforge_host.testing.requests import bad_request, varied
+
+_EXACT = Tolerance(0, 0)
+# Threads may split a sum in another way.
+_NEARLY = Tolerance(1e-6, 1e-4)
+_THREADS, _ROUNDS = 4, 6
+
+
+class FailedError(Exception):
+    pass
+
+
+class SkippedError(Exception):
+    pass
+
+
+class Probe:
+    """One operation of a provider, with a request that it should be able to answer."""
+
+    def __init__(
+        self, recorder: Recorder, scope: Scope, provider: Provider, request: Request[Any]
+    ) -> None:
+        self.provider, self.request, self.operation = provider, request, request.operation
+        self.redacted = scope.writer.redactor.text
+        self.call: Callable[[Request[Any]], Call[Any]] = partial(recorder.record, scope, provider)
+        self._reset = partial(recorder.reset, scope, provider, 0)
+
+    def afresh(self, request: Request[Any]) -> Call[Any]:
+        try:
+            self._reset()
+        except ProviderError as error:
+            raise FailedError(error) from error
+        return self.call(request)
+
+    @cached_property
+    def first(self) -> Call[Any]:
+        return self.afresh(self.request)
+
+
+def _capabilities(probe: Probe) -> None:
+    error = probe.first.error
+    if error is not None and not describe(error).startswith(f"ProviderError: {INVALID_RESULT}"):
+        raise FailedError(f"the call raised {describe(error)}")
+
+
+def _results(probe: Probe) -> None:
+    if probe.first.error is not None:
+        raise FailedError(probe.first.error)
+    if probe.operation == "score":
+        result = probe.first.result
+        assert result is not None
+        if result.best_score != (min if result.lower_is_better else max)(result.scores):
+            raise FailedError("best_index is not that of the best score")
+
+
+def _inputs_unchanged(probe: Probe) -> None:
+    watched = _Watched(probe.request)
+    probe.afresh(watched)
+    if change := _difference(watched.before, watched.given(), _EXACT):
+        raise FailedError(f"the call changed its argument {change}")
+
+
+def _determinism(probe: Probe) -> None:
+    if not probe.provider.spec.deterministic:
+        raise SkippedError("the provider does not claim it")
+    for _ in range(3):
+        if change := _disagreement(probe.first, probe.afresh(probe.request), _EXACT):
+            raise FailedError(f"the same request got another {change}")
+
+
+def _concurrency(probe: Probe) -> None:
+    requests = [varied(probe.request, number) for number in range(_THREADS)]
+    alone = [probe.afresh(each) for each in requests]
+    # A provider that is random, or that remembers its calls, has no one right answer.
+    again = map(probe.call, requests)
+    is_repeatable = not any(
+        _disagreement(*pair, _NEARLY) for pair in zip(alone, again, strict=True)
+    )
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)  # Else a short call would never be overtaken.
+    try:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            together = list(pool.map(probe.call, requests * _ROUNDS))
+    finally:
+        sys.setswitchinterval(interval)
+    for expected, call in zip(alone * _ROUNDS, together, strict=True):
+        if call.error is not None and expected.error is None:
+            raise FailedError(f"beside other calls, one raised {describe(call.error)}")
+        if is_repeatable and (change := _disagreement(expected, call, _NEARLY)):
+            raise FailedError(f"beside other calls, a request got another {change}")
+
+
+def _bad_input(probe: Probe) -> None:
+    request, what, may_answer = bad_request(probe.request)
+    error = probe.afresh(request).error
+    if error is None and not may_answer:
+        raise FailedError(f"it answered {what} as if nothing were wrong")
+    if error is not None and not isinstance(error, WorldForgeError | ProviderError):
+        raise FailedError(f"{what} raised {describe(error)}")
+    if error is not None and str(error).startswith(INVALID_RESULT):
+        raise FailedError(f"{what} gave an {error}")
+
+
+CHECKS: dict[str, tuple[Callable[[Probe], None], str]] = {
+    "capabilities": (
+        _capabilities,
+        "Implement the method or stop declaring the capability. If the model needs inputs of its "
+        "own shape, return them from benchmark_inputs().",
+    ),
+    "results": (_results, "Return the capability's result type, with finite values that agree."),
+    "inputs-unchanged": (
+        _inputs_unchanged,
+        "Copy an argument (copy.deepcopy) before changing it: callers outside the host share it.",
+    ),
+    "determinism": (
+        _determinism,
+        "Seed what is random from the request or in reset(seed), keep times and random ids out of "
+        "results, or set deterministic=False in the profile.",
+    ),
+    "concurrency": (_concurrency, "Keep a call's state in local variables, or hold a lock."),
+    "bad-input": (
+        _bad_input,
+        "Check arguments first, for instance with checked_array, and raise WorldForgeError or "
+        "ProviderError with what was expected.",
+    ),
+}
+
+
+class _Watched(Request[Any]):
+    """Keeps hold of the very arguments that the provider is given."""
+
+    def __init__(self, request: Request[Any]) -> None:
+        vars(self).update(vars(request))
+
+    def bind(self, target: object) -> "partial[object]":
+        self._bound = super().bind(target)
+        self.before = self.given()
+        return self._bound
+
+    def given(self) -> JSONDict:
+        named = dict(zip(("world_state", "action", "steps"), self._bound.args, strict=False))
+        return {name: described(value) for name, value in (named | self._bound.keywords).items()}
+
+
+def _disagreement(one: Call[Any], other: Call[Any], tolerance: Tolerance) -> str | None:
+    if one.result is None or other.result is None:
+        return None if one.result is other.result else "outcome"
+    return _difference(response_of(one.result)[0], response_of(other.result)[0], tolerance)
+
+
+def _difference(one: JSONDict, other: JSONDict, tolerance: Tolerance) -> str | None:
+    if (first := compare_responses(one, other, tolerance).get("first")) is None:
+        return None
+    return f"{first['field']}: {first['recorded']!r}, then {first['answered']!r}"
