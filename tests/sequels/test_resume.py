@@ -96,8 +96,9 @@ def test_a_benchmark_killed_twice_makes_each_call_once_and_counts_no_downtime():
     assert (result["iterations"], result["success_count"], done["gate"]["passed"]) == (30, 30, True)
     calls = "SELECT is_warmup, count(*) FROM provider_calls WHERE phase = 'success' GROUP BY 1"
     assert query(calls) == [(0, 30), (1, 3)]
-    spans = "SELECT sum(julianday(max) - julianday(min)) * 864e5 FROM (SELECT max(created_at) max, min(created_at) min FROM events GROUP BY run_id)"
-    assert 30 * 60 <= result["total_time_ms"] < query(spans)[0][0]
+    spans = "SELECT julianday(max(created_at)) - julianday(min(created_at)) FROM events GROUP BY"
+    running_ms = sum(days * 864e5 for (days,) in query(f"{spans} run_id"))
+    assert 30 * 60 <= result["total_time_ms"] < running_ms
     assert query("SELECT judged_run_id FROM budget_verdicts") == [
         (done["benchmark"]["provenance"]["run_id"],)
     ]

@@ -22,16 +22,17 @@ _METRIC_SEMANTICS = (
 
 def project_drift(run: StoredRun) -> tuple[JSONDict, Provenance]:
     info, phases, reasons = RunInfo.of(run), Counter[str | None](), Counter[str]()
-    first = largest = None
+    first: JSONDict = {}
+    largest: JSONDict = {}
     for number, event in enumerate(run.events_of(kinds.DRIFT_COMPARED), 1):
         found = event.data()
         phases[event.phase] += 1
         reasons.update([found["reason"]] if "reason" in found else [])
         labels = {name: getattr(event, name) for name in ("operation", "scenario", "episode")}
         where = {"call": number, "run_id": found["run_id"], "seq": found["seq"], **labels}
-        if first is None and "first" in found:
+        if not first and "first" in found:
             first = where | found["first"]
-        if found.get("largest", {}).get("difference", 0) > (largest or {}).get("difference", 0):
+        if found.get("largest", {}).get("difference", 0) > largest.get("difference", 0):
             largest = where | found["largest"]
     header = info.header
     findings = {
@@ -45,8 +46,8 @@ def project_drift(run: StoredRun) -> tuple[JSONDict, Provenance]:
         "differing_count": phases["differs"],
         "not_comparable_count": phases["not_comparable"],
         "not_comparable_reasons": dict(reasons),
-        "first_difference": first,
-        "largest_difference": largest,
+        "first_difference": first or None,
+        "largest_difference": largest or None,
     }
     provenance = Provenance.of(
         info,

@@ -94,7 +94,8 @@ def result_of(operation: str, response: JSONDict, payload: JSONDict) -> Any:
         list(map(Action.from_dict, each))
         for each in (response["actions"], *response["action_candidates"])
     )
-    return ActionPolicyResult(**response | {"actions": actions, "action_candidates": candidates})
+    typed: JSONDict = {"actions": actions, "action_candidates": candidates}
+    return ActionPolicyResult(**response | typed)
 
 
 def request_of(operation: str, arguments: JSONDict) -> Request[Any]:

@@ -40,8 +40,8 @@ class Playback(Recorder):
             return self._replayed(scope, provider.name, request)
         except (NotRecordedError, OmittedBlobError) as error:
             scope.fault = scope.fault or NotRecordedError(
-                f"call {self._number} ({request.operation} of {provider.name!r}) cannot be answered "
-                f"from run {self._run.run_id}: {error}"
+                f"call {self._number} ({request.operation} of {provider.name!r}) cannot be "
+                f"answered from run {self._run.run_id}: {error}"
             )
             raise scope.fault from None
 

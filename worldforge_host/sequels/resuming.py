@@ -1,7 +1,8 @@
 """Continuing a run that was cut short, as a new run that cites it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,7 +27,7 @@ from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.model.json_values import JSONDict, digest_json
 from worldforge_host.projections.blocks import blocks_of, tally
 from worldforge_host.projections.evaluation import outcomes_of
-from worldforge_host.projections.runs import RunInfo, checked_run, find_run
+from worldforge_host.projections.runs import RunInfo, attempts_of, checked_run, find_run
 from worldforge_host.recording.sources import first_change, identity_of
 from worldforge_host.sequels.earlier import (
     citing,
@@ -58,8 +59,12 @@ def resumable(name: Location, workspace: Location | None) -> Iterator[StoredRun]
         for later in map(log.run, log.runs_with("$.parent.run_id", run_id)):
             if RunInfo.of(later).lineage["resumed_from"]:
                 raise WorldForgeError(f"run {run_id} was resumed already, as run {later.run_id}")
-        log.release()
-        yield run
+        with ExitStack() as locks:
+            # A resume that was killed left the lock files of all its attempts behind.
+            for earlier in attempts_of(run)[:-1]:
+                locks.enter_context(claimed(place.log, earlier.run_id))
+            log.release()
+            yield run
 
 
 def selections_of(
@@ -70,10 +75,10 @@ def selections_of(
     recorded = header["providers"]
     if providers and len(providers) != len(recorded):
         raise WorldForgeError(f"name all {len(recorded)} providers of the run in order, or none")
-    given = [text.rpartition("=")[2] for text in providers] or [None] * len(recorded)
+    given: list[str | None] = [text.rpartition("=")[2] for text in providers]
     selections = [
         Selection(reference_of(each, "--provider", text), each["name"])
-        for each, text in zip(recorded, given, strict=True)
+        for each, text in zip_longest(recorded, given)
     ]
     if "suite" in header:
         selections.insert(0, Selection(reference_of(header["suite"], "--suite", suite)))

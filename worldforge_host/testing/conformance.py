@@ -43,7 +43,7 @@ def check_provider(
 def assert_conforms(
     provider: object, *, inputs: BenchmarkInputs | None = None, live: bool = False
 ) -> None:
-    """For a test: raise `AssertionError` with each failure and its fix, or if nothing was checked."""
+    """Raise `AssertionError` with each failure and its fix, or if nothing was checked."""
     __tracebackhide__ = True
     results = check_provider(provider, inputs=inputs, live=live)
     if failures := [each for each in results if each.status == "failed"]:
