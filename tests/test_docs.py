@@ -1,4 +1,4 @@
-"""The manual's Python and SQL examples run, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
 import subprocess
@@ -6,18 +6,17 @@ import sys
 
 import pytest
 
-from support.commands import REPOSITORY, wf
+from support import manual
+from support.commands import cut_short, wf
 from support.logs import query
-
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
 def examples(language):
     return [
         pytest.param(code, id=page.name)
-        for page in PAGES
+        for page in manual.PAGES
         if page.name != "auditing.md"  # Its queries have a test that knows their answers.
-        for code in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+        for code in manual.blocks(page, language)
     ]
 
 
@@ -33,11 +32,26 @@ def test_a_query_finds_something(sql):
     assert query(sql)
 
 
-def test_links_lead_to_files():
+@pytest.mark.parametrize("script", manual.scripts())
+def test_the_commands_of_a_page_work(script):
+    if script.startswith("wf resume"):
+        cut_short("eval")
+    elif script.startswith("wf replay"):
+        wf("eval", "--suite", "planning", "--provider", "mock", "--provider", "mujoco")
+    manual.run_script(script)
+
+
+def test_links_lead_to_files_and_headings():
+    def leads_somewhere(page, target, anchor):
+        path = page.parent / target if target else page
+        headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M) if anchor else []
+        anchors = [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings]
+        return anchor in anchors if anchor else path.exists()
+
     links = [
-        page.parent / target
-        for page in PAGES
-        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text("utf-8"))
+        (page, *link)
+        for page in manual.PAGES
+        for link in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
     ]
-    assert links
-    assert [link for link in links if not link.exists()] == []
+    assert len(links) > 50
+    assert [link for link in links if not leads_somewhere(*link)] == []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import new_run, start_wf, timed, trial, wait_until, wf
+from support.commands import cut_short, new_run, start_wf, timed, trial, wait_until, wf
 from support.logs import LOG, every_byte, query, tamper
 from support.old_runs import saved
 
@@ -35,13 +35,6 @@ def stop_after(view, rows, *command, sent=signal.SIGKILL, delay=0.0):
         process.send_signal(sent)
         process.communicate()
     assert process.returncode in (-9, 130)
-
-
-def cut_short(*command, last_seq=4, **options):
-    """Leave what a kill would have left."""
-    run_id = new_run(*command, **options)
-    tamper(f"DELETE FROM events WHERE run_id = '{run_id}' AND seq > {last_seq}")
-    return run_id
 
 
 @pytest.mark.parametrize("seed", range(3))

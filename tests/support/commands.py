@@ -10,6 +10,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from support.logs import tamper
+
 WF = str(Path(sys.executable).with_name("wf"))
 REPOSITORY = Path(__file__).parents[2]
 FAKES = Path(__file__).with_name("fakes.py")
@@ -69,6 +71,13 @@ def obey_permissions():
 def new_run(*arguments, **options):
     """Run a command that starts a run, and return the run's id."""
     return re.search(r"^run (\S+)$", wf(*arguments, **options).errors, re.MULTILINE)[1]
+
+
+def cut_short(*command, last_seq=4, **options):
+    """Leave what a kill would have left."""
+    run_id = new_run(*command, **options)
+    tamper(f"DELETE FROM events WHERE run_id = '{run_id}' AND seq > {last_seq}")
+    return run_id
 
 
 def timed(name):

@@ -5,6 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from support import manual
 from support.commands import wf
 from support.gr00t_server import Server
 from support.tiny_lerobot import IMAGE, STATE, saved_policy
@@ -66,3 +69,12 @@ def test_the_models_run_on_pusht_with_no_glue():
     ):
         results = wf("eval", *flags, "--episodes", 2, "--format", "json").json["results"]
         assert [type(each["metrics"][metric]) for each in results] == [float] * count
+
+
+@pytest.mark.parametrize("script", manual.scripts(marked="needs torch"))
+def test_the_commands_of_a_page_work(script):
+    Path("checkpoints").mkdir()
+    saved_policy("checkpoints/act")
+    Path(saved_model()).rename("checkpoints/lewm")
+    with Server(2) as server:
+        manual.run_script(script, GROOT_POLICY_PORT=str(server.port))
