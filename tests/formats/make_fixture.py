@@ -1,0 +1,94 @@
+"""Write the fixture of a new log format: `PYTHONPATH=tests python tests/formats/make_fixture.py`.
+
+It is a log with every kind of event and run, and what this version reads from it.
+"""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from support.commands import FAKES, REPOSITORY, new_run, start_wf, wait_until, wf
+from support.logs import query
+from support.old_runs import benchmark_report, evaluation_report, run_directory, saved
+from support.trials import Viewer
+from worldforge_host import WorldForge
+
+LOTTERY = ("eval", "--suite", "trials.py:lottery", "--provider", "trials.py:Echo")
+PICTURES = ("eval", "--suite", "trials.py:pictures", "--provider", "trials.py:Viewer")
+BUDGET = ("--budget-file", "examples/benchmark-budget.json")
+
+
+def evaluations():
+    manifest = ("--dataset-manifest", "examples/dataset-manifests/mock-evaluation-fixtures.json")
+    suite = ("--suite", "examples/custom_evaluation_suite.py:tabletop")
+    yield "evaluation", new_run("eval", *suite, *manifest)
+    yield "rescored", new_run("rescore", "latest", "--option", "tabletop.tolerance=0.09")
+    yield "drift", new_run("drift", "latest", "--provider", "mujoco")
+    yield "pictures", new_run(*PICTURES, "--episodes", 2)
+    yield "digests", new_run(*PICTURES, "--episodes", 1, "--record", "digests")
+    fatal = ("--option", "Echo.fatal_above=0", "--option", "Echo.api_key=made-up")
+    yield "lost-workers", new_run(*LOTTERY, *fatal, "--workers", 2, expect=3)
+    outcomes = len(query("SELECT 1 FROM scenario_outcomes"))
+    with start_wf(*LOTTERY, "--option", "Echo.pause=0.5") as process:
+        wait_until(lambda: len(query("SELECT 1 FROM scenario_outcomes")) > outcomes)
+        process.kill()
+    yield "killed", query("SELECT run_id FROM runs WHERE ending IS NULL")[0][0]
+    yield "resumed", new_run("resume", "latest")
+
+
+def benchmarks():
+    yield "benchmark", new_run("benchmark", "--iterations", 3, "--warmup", 1, *BUDGET)
+    strict = saved("strict.json", [{"max_average_latency_ms": 0}])
+    yield "gate", new_run("gate", "latest", "--budget-file", strict, expect=1)
+    troubled = ("--provider", "timed.py:Retrying", "--provider", "timed.py:Flaky")
+    yield "failures", new_run("benchmark", *troubled)
+    both = ("--provider", "a=mock", "--provider", "b=mock", "--operation", "embed")
+    yield "paired", new_run("benchmark", *both, "--paired", "--pairs", 5, "--iterations", 5)
+    yield "skipped", new_run("benchmark", "--preset", "prepared-host")
+
+
+def imports():
+    old = run_directory(benchmark_report(), 1), run_directory(evaluation_report(near=1.0), 2)
+    shutil.rmtree(run_directory({}, 3) / "reports")
+    wf("demo", "custom-evaluation-suite")
+    wf("runs", "import", "old", ".worldforge/demo-showcases/custom-evaluation-suite")
+    yield from zip(
+        ("imported-benchmark", "imported-evaluation"), (f.name for f in old), strict=True
+    )
+    yield "demo", query("SELECT run_id FROM runs WHERE kind = 'demo_showcase'")[0][0]
+
+
+def runs_without_reports():
+    wf("plugins", "check", "timed.py:Embedding", "--live", "--option", "Embedding.sleep_ms=0")
+    with WorldForge() as forge:
+        odd = {"frame": np.eye(2), "raw": b"\xff", "gap": float("nan"), "$thing": object()}
+        forge.select_actions(Viewer(), info=odd)
+
+
+def main():
+    shutil.copytree(REPOSITORY / "examples", "examples")
+    for name in ("trials.py", "timed.py"):
+        shutil.copy(FAKES.with_name(name), name)
+    runs = {name: run for made in (evaluations, benchmarks, imports) for name, run in made()}
+    runs_without_reports()
+    folder = Path(__file__).with_name(str(query("PRAGMA user_version")[0][0]))
+    folder.mkdir()
+    wf("backup", folder / "events.sqlite3")
+    for name, run in runs.items():
+        for suffix in ("json",) if name in ("drift", "demo") else ("json", "csv"):
+            report = wf("replay", run, "--format", suffix, expect=3 if name == "killed" else 0)
+            (folder / f"{name}.{suffix}").write_bytes(report.raw)
+    views = [name for (name,) in query("SELECT name FROM sqlite_master WHERE type = 'view'")]
+    rows = {v: wf("query", f"SELECT * FROM {v}", "--format", "json").json for v in views}
+    index = {"runs": runs, "views": rows}
+    (folder / "index.json").write_text(json.dumps(index, separators=(",", ":")) + "\n")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        main()

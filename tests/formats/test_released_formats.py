@@ -1,0 +1,74 @@
+"""The log of each released format opens whole, and gives the reports that it gave then."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.commands import wf
+from support.logs import LOG, query
+from worldforge_host.model import kinds
+
+FORMATS = sorted(Path(__file__).parent.glob("[0-9]*"), key=lambda folder: int(folder.name))
+REPORTS = [
+    pytest.param(folder, name, run_id, id=f"{folder.name}-{name}")
+    for folder in FORMATS
+    for name, run_id in json.loads((folder / "index.json").read_text())["runs"].items()
+]
+
+
+def put_in_workspace(folder):
+    LOG.parent.mkdir()
+    shutil.copy(folder / LOG.name, LOG)
+
+
+def without_new_keys(now, then):
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: without_new_keys(now[key], then[key]) for key in now if key in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(without_new_keys, now, then))
+    return now
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+@pytest.mark.parametrize(("folder", "name", "run_id"), REPORTS)
+def test_a_report_keeps_its_values(folder, name, run_id):
+    put_in_workspace(folder)
+    expect = 3 if name == "killed" else 0
+    for file in folder.glob(f"{name}.*"):
+        parse = {".json": json.loads, ".csv": rows_of}[file.suffix]
+        now = parse(wf("replay", run_id, "--format", file.suffix[1:], expect=expect).text)
+        then = parse(file.read_text("utf-8"))
+        assert without_new_keys(now, then) == then
+    assert LOG.read_bytes() == (folder / LOG.name).read_bytes()
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+def test_the_log_verifies_keeps_its_views_and_can_grow(folder):
+    put_in_workspace(folder)
+    views = json.loads((folder / "index.json").read_text())["views"]
+    for view, then in views.items():
+        now = wf("query", f"SELECT * FROM {view}", "--format", "json").json
+        assert without_new_keys(now, then) == then
+    events = query("SELECT * FROM events ORDER BY rowid")
+    wf("eval")
+    assert query("SELECT * FROM events ORDER BY rowid")[: len(events)] == events
+    assert len(wf("verify").text.splitlines()) == len(views["runs"]) + 1
+    wf("evidence", "--output", "bundle")  # This renders every run in every format.
+    wf("verify", "--bundle", "bundle")
+
+
+def test_the_current_format_has_a_fixture_with_every_kind_of_event():
+    wf("eval")
+    current = query("PRAGMA user_version")
+    shutil.copy(FORMATS[-1] / LOG.name, LOG)
+    assert query("PRAGMA user_version") == current
+    of_the_host = {kind for name, kind in vars(kinds).items() if name.isupper()} - {kinds.PHASES}
+    expected = of_the_host | {"run.started", "run.finished", "run.copied"}
+    assert {kind for (kind,) in query("SELECT DISTINCT kind FROM events")} == expected
