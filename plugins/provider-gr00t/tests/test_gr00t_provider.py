@@ -77,6 +77,7 @@ def test_the_dialect_can_be_set_and_both_encodings_are_read():
         ({"state.arm": None}, "state.arm must be float32 .* and is missing"),
         ({"state.arm": [[float("nan")]]}, "must be finite"),
         ({"task": ["a", "b"]}, "one text"),
+        ({"language.task": np.array(["a", "b"])}, "one text"),
         ({"state.leg": [[1.0]]}, "takes no state.leg"),
     ],
 )
@@ -84,6 +85,48 @@ def test_a_wrong_observation_is_refused_before_it_is_sent(changes, complaint):
     with Server(2) as server, pytest.raises(WorldForgeError, match=complaint):
         client(server, strict=True).select_actions(info=info(**changes))
     assert "get_action" not in server.endpoints
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        (np.array(["lift"]), "lift"),
+        (np.array([["lift"]], object), "lift"),
+        ([np.array(["lift"])], "lift"),
+        (np.array("lift"), "lift"),
+        ("", ""),
+    ],
+)
+def test_language_may_be_an_array_or_empty(given, sent):
+    with Server(2) as server:
+        maps = []
+        server.decode = lambda value: maps.append(value) or from_npy(value)
+        for language in ({"task": given}, {"language": {"task": given}}):
+            observation = {"video.front": FRAMES, "state.arm": [[1.0]], **language}
+            client(server, strict=True).select_actions(info={"observation": observation})
+    assert [each["task"] for each in maps if "task" in each] == [[[sent]]] * 2
+
+
+def test_the_servers_first_inference_is_outside_the_measurements():
+    with Server(2) as server:
+        server.delays = [2.0]
+        env = {"GROOT_POLICY_HOST": "127.0.0.1", "GROOT_POLICY_PORT": str(server.port)}
+        report = wf("benchmark", "--provider", "gr00t", "--format", "json", env=env).json
+    (result,) = report["results"]
+    assert (result["success_count"], server.endpoints.count("get_action")) == (5, 6)
+    assert result["max_latency_ms"] < 2000
+
+
+def test_a_refused_warmup_is_noted_and_an_unanswered_one_fails():
+    with Server(2) as server:
+        provider, events = client(server, timeout_ms=700, retries=0), []
+        provider.event_handler, server.reply = events.append, {"error": "arm has 7 values"}
+        provider.warmup()
+        assert [(event.operation, event.phase) for event in events] == [("warmup", "refused")]
+        assert "arm has 7 values" in events[0].message
+        server.delays = [1.0]
+        with pytest.raises(ProviderError, match="within 700 ms"):
+            provider.warmup()
 
 
 def test_a_timeout_is_retried_and_a_late_reply_is_never_taken(server):
@@ -139,7 +182,7 @@ def test_a_benchmark_needs_only_the_variables_and_logs_no_token():
         command = ("benchmark", "--preset", "prepared-host", "--format", "json")
         assert "wants a token" in wf(*command, env=env, expect=2).errors
         env |= {"GROOT_POLICY_API_TOKEN": "sesame", "GROOT_POLICY_TIMEOUT_MS": "700"}
-        server.delays = [1.0]
+        server.delays = [0, 1.0]  # The first request is the warm-up.
         report = wf(*command, "--option", "gr00t.retries=3", env=env).json
         server.reply = {"error": "sesame is overdrawn"}
         assert "[redacted] is overdrawn" in wf(*command, env=env, expect=3).errors
@@ -147,6 +190,7 @@ def test_a_benchmark_needs_only_the_variables_and_logs_no_token():
     assert (result["success_count"], result["retry_count"] > 0) == (3, True)
     manifest = report["provenance"]["runtime_manifests"]["gr00t"]
     assert manifest["modalities"]["video"] == {"keys": ["front"], "steps": 2}
+    assert manifest["server"] == f"127.0.0.1:{server.port}"
     assert b"sesame" not in every_byte()
 
 
@@ -155,3 +199,9 @@ def test_a_missing_or_bad_setting_is_named():
     env = {"GROOT_POLICY_HOST": "127.0.0.1", "GROOT_POLICY_PORT": "many"}
     errors = wf("benchmark", "--provider", "gr00t", env=env, expect=2).errors
     assert "GROOT_POLICY_PORT must be a whole number" in errors
+
+
+@pytest.mark.parametrize("sizes", [{"image_size": -1}, {"state_widths": {"arm": 0}}])
+def test_a_size_below_1_is_refused(sizes):
+    with pytest.raises(WorldForgeError, match="must be 1 or more"):
+        Gr00tProvider(**sizes)

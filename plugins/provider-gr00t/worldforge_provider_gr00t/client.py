@@ -13,6 +13,10 @@ from worldforge_provider_gr00t.wire import pack, unpack
 _LARGEST_REPLY_BYTES = 256_000_000
 
 
+class RefusedError(ProviderError):
+    """The server took the request, and answered it with an error."""
+
+
 class Connection(NamedTuple):
     host: str
     port: int
@@ -79,7 +83,7 @@ class Client:
         if text.startswith("Unauthorized"):
             fault = "refuses the token" if token else "wants a token"
             raise ProviderError(f"the GR00T server {fault}: set GROOT_POLICY_API_TOKEN")
-        raise ProviderError(
+        raise RefusedError(
             f"the GR00T server failed: {text.replace(token, '[redacted]') if token else text}"
         )
 

@@ -71,7 +71,8 @@ class Modalities(NamedTuple):
                 )
                 values[name, key] = array.reshape(1, *array.shape[-len(shape) :])
         for key in self.language.keys:
-            text = _text(given.pop(f"language.{key}", None) or given.pop(key, None), key)
+            label = f"language.{key}"
+            text = _text(given.pop(label if label in given else key, None), key)
             values["language", key] = [text] if is_flat else [[text]]
         if is_strict and given:
             raise WorldForgeError(f"the model takes no {min(given)}")
@@ -123,6 +124,8 @@ def _flattened(observation: Any) -> JSONDict:
 def _text(value: Any, key: str) -> str:
     while isinstance(value, list | tuple) and len(value) == 1:
         (value,) = value
+    if isinstance(value, np.ndarray):
+        return _text(value.tolist(), key)
     if not isinstance(value, str):
         raise WorldForgeError(f"language.{key} must be one text")
     return value

@@ -64,6 +64,8 @@ class Gr00tProvider(BaseProvider):
             raise WorldForgeError("GROOT_POLICY_STRICT must be true or false")
         if retries < 0:
             raise WorldForgeError("retries must be 0 or more")
+        if min([image_size, *(state_widths or {}).values()]) < 1:
+            raise WorldForgeError("image_size and each of state_widths must be 1 or more")
         self._tag = embodiment_tag or _variable("GROOT_EMBODIMENT_TAG") or None
         self._retries, self._dialect, self._flat = retries, dialect, flat
         self._example = image_size, state_widths or {}
@@ -90,7 +92,15 @@ class Gr00tProvider(BaseProvider):
         return detected._replace(dialect=self._dialect or detected.dialect)
 
     def warmup(self) -> None:
-        self._client.request("ping")
+        """Ask for actions once: a model's first inference is far slower than the rest."""
+        from worldforge_provider_gr00t.client import RefusedError
+
+        try:
+            self.select_actions(info=self.benchmark_inputs().policy_info)
+        except RefusedError as error:
+            # The example's sizes are guesses, and the benchmark may have inputs that do fit.
+            message = f"the first call may be cold; set state_widths and image_size ({error})"
+            self._emit_event(ProviderEvent(self.name, "warmup", "refused", message=message))
 
     def reset(self) -> None:
         if self._modalities.dialect > 1:
@@ -99,6 +109,7 @@ class Gr00tProvider(BaseProvider):
     def runtime_manifest(self) -> JSONDict:
         modalities = self._modalities._asdict()
         return super().runtime_manifest() | {
+            "server": f"{self._host}:{self._port}",
             "dialect": modalities.pop("dialect"),
             "revision": self.default_model,
             "device": "the server's",
