@@ -3,14 +3,30 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import diffusers
+import huggingface_hub
 import numpy as np
 import pytest
+import torchvision
+from huggingface_hub.utils import filter_repo_objects
+from lerobot.configs.types import FeatureType, NormalizationMode, PolicyFeature
+from lerobot.policies.factory import make_pre_post_processors
+from lerobot.policies.vqbet.configuration_vqbet import VQBeTConfig
+from lerobot.policies.vqbet.modeling_vqbet import VQBeTModel, VQBeTPolicy
 from safetensors.torch import load_file, save_file
 
 import torch
 from support.commands import wf
 from support.hub import COMMIT, OFFLINE, cached_as
-from support.tiny_lerobot import IMAGE, SCENE, STATE, DiffusionConfig, saved_policy
+from support.tiny_lerobot import (
+    FEATURES,
+    IMAGE,
+    SCENE,
+    STATE,
+    DiffusionConfig,
+    saved_policy,
+    statistics,
+)
 from worldforge_host import ProviderError, WorldForgeError
 from worldforge_host.testing import assert_conforms
 from worldforge_provider_lerobot import LeRobotProvider
@@ -55,8 +71,6 @@ def test_each_call_is_the_librarys_own_chunk_in_real_units():
         as_json = {name: value.tolist() for name, value in seen.items()}
         assert act(provider, observation=as_json, action_horizon=1) == expected[:1]
         assert np.min(expected) > 100
-    provider._policy.kind = "any other"
-    assert [act(provider, observation=seen) for _ in range(2)] == [expected] * 2
 
 
 def test_images_and_the_frames_of_a_task_work(seeing):
@@ -106,6 +120,79 @@ def test_diffusion_is_seeded_and_sees_its_history():
     assert act(provider, previous=previous, **now) == expected
 
 
+def saved_vqbet(folder):
+    torch.manual_seed(0)
+    config = VQBeTConfig(
+        input_features={name: FEATURES[name] for name in (STATE, IMAGE)},
+        output_features={"action": PolicyFeature(FeatureType.ACTION, (2,))},
+        n_obs_steps=3,
+        action_chunk_size=4,
+        crop_shape=None,
+        use_group_norm=True,
+        pretrained_backbone_weights=None,
+        device="cpu",
+        gpt_n_layer=1,
+        **{f"gpt_{part}_dim": 16 for part in ("input", "output", "hidden")},
+    )
+    policy = VQBeTPolicy(config).eval()
+    policy.vqbet.action_head.vqvae_model.discretized.fill_(True)
+    stats = {name: statistics((2,), 256, 90) for name in (STATE, "action")}
+    parts = (policy, *make_pre_post_processors(config, dataset_stats=stats))
+    for part in parts:
+        part.save_pretrained(folder)
+    return parts
+
+
+def test_vqbet_gives_a_whole_chunk_from_its_history_in_one_pass(monkeypatch):
+    parts, provider = saved_vqbet("bet"), LeRobotProvider(checkpoint="bet", seed=5)
+    *older, seen = history = [observation(n, (STATE, IMAGE)) for n in range(3)]
+    torch.manual_seed(5)
+    alone = directly(parts, seen)
+    parts[0].reset()
+    for each in older:
+        directly(parts, each, count=1)
+    parts[0].drop_queued_actions()
+    torch.manual_seed(5)
+    expected = directly(parts, seen)
+    assert expected != alone
+    passes, forward = [], VQBeTModel.forward
+    monkeypatch.setattr(VQBeTModel, "forward", lambda *a, **k: passes.append(1) or forward(*a, **k))
+    stacked = {name: np.stack([each[name] for each in history]) for name in seen}
+    assert act(provider, observation=stacked) == expected
+    assert act(provider, observation=seen) == alone
+    assert len(passes) == 2
+
+
+def test_numpys_integers_are_integers():
+    saved_policy("dp", DiffusionConfig)
+    provider, seen = LeRobotProvider(checkpoint="dp"), observation()
+    given = act(provider, observation=seen, seed=np.int64(6), action_horizon=np.int32(2))
+    assert given == act(provider, observation=seen, seed=6)[:2]
+    for wrong in ({"seed": True}, {"seed": 1.0}, {"action_horizon": np.int64(0)}):
+        with pytest.raises(WorldForgeError, match="must be an integer"):
+            act(provider, observation=seen, **wrong)
+
+
+@pytest.mark.parametrize(("which", "lacking"), [(0, STATE), (1, "action")])
+def test_a_processor_without_statistics_is_refused(which, lacking):
+    config = saved_policy("act")[0].config
+    make_pre_post_processors(config)[which].save_pretrained("act")
+    with pytest.raises(ProviderError, match=f"no statistics for {lacking}"):
+        LeRobotProvider(checkpoint="act").warmup()
+
+
+def test_processors_need_no_statistics_or_device_that_they_do_not_use():
+    policy = saved_policy("act")[0]
+    modes = policy.config.normalization_mapping
+    modes |= dict.fromkeys(modes, NormalizationMode.IDENTITY)
+    before, after = make_pre_post_processors(policy.config)
+    after.steps = after.steps[:1]
+    for part in (before, after):
+        part.save_pretrained("act")
+    expected = directly((policy, before, after), observation())
+    assert act(LeRobotProvider(checkpoint="act"), observation=observation()) == expected
+
+
 @pytest.mark.parametrize("kind", [{}, {"kind": DiffusionConfig}])
 def test_threads_get_what_one_thread_gets(kind):
     saved_policy("policy", **kind)
@@ -119,7 +206,7 @@ def test_threads_get_what_one_thread_gets(kind):
 
 def test_a_checkpoint_from_a_gpu_loads_and_downloads_no_backbone(seeing, monkeypatch):
     shutil.copytree(seeing[0], "gpu")
-    for name in ("config.json", "policy_preprocessor.json"):
+    for name in ("config.json", "policy_preprocessor.json", "policy_postprocessor.json"):
         edit(f"gpu/{name}", lambda text: text.replace('"cpu"', '"cuda"'))
     backbone = {"pretrained_backbone_weights": "ResNet18_Weights.IMAGENET1K_V1"}
     edit("gpu/config.json", lambda text: json.dumps(json.loads(text) | backbone))
@@ -159,7 +246,28 @@ def test_a_hub_checkpoint_is_benchmarked_from_its_variables():
         "act",
     )
     assert {"model.safetensors", "policy_postprocessor.json"} < manifest["files"].keys()
-    assert torch.__version__.startswith(manifest["versions"]["torch"])
+    for library in (torch, torchvision, diffusers):
+        assert library.__version__.startswith(manifest["versions"][library.__name__])
+
+
+def test_a_download_takes_what_the_processors_name_and_no_training_state(monkeypatch):
+    parts, snapshot = saved_policy("remote"), Path(COMMIT)
+    state = {path.name for path in Path("remote").iterdir()}
+    for name in ("training_state/optimizer_state.safetensors", "models/old/model.safetensors"):
+        Path("remote", name).parent.mkdir(parents=True)
+        Path("remote", name).touch()
+
+    def download(_, allow_patterns, **__):
+        names = [path.relative_to("remote").as_posix() for path in Path("remote").rglob("*.*")]
+        for name in filter_repo_objects(names, allow_patterns=allow_patterns):
+            (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(Path("remote", name), snapshot / name)
+        return str(snapshot)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    provider = LeRobotProvider(checkpoint="lab/act")
+    assert act(provider, observation=observation()) == directly(parts, observation())
+    assert {path.name for path in snapshot.iterdir()} == state
 
 
 @pytest.mark.parametrize("kind", [{}, {"kind": DiffusionConfig}])

@@ -4,13 +4,13 @@ import threading
 from typing import Any
 
 from lerobot.configs.policies import PreTrainedConfig
-from lerobot.policies.factory import get_policy_class, make_pre_post_processors
+from lerobot.policies.factory import get_policy_class
+from lerobot.utils.constants import ACTION, OBS_STATE
 
 import torch
 from worldforge_host import Checkpoint, JSONDict, ProviderError
 from worldforge_provider_lerobot.inputs import Inputs
-
-_PROCESSORS = ("policy_preprocessor.json", "policy_postprocessor.json")
+from worldforge_provider_lerobot.processors import load_processors
 
 # Policies other than ACT keep queues, and draw from the process's one random generator.
 _one_at_a_time = threading.Lock()
@@ -19,11 +19,6 @@ _one_at_a_time = threading.Lock()
 class LoadedPolicy:
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         folder = str(checkpoint.file("config.json").parent)
-        if not all((checkpoint.folder / name).exists() for name in _PROCESSORS):
-            raise ProviderError(
-                f"{checkpoint.name} has no processor files, as in old checkpoints. Convert it with "
-                "`python -m lerobot.processor.migrate_policy_normalization`"
-            )
         try:
             torch.empty(0, device=device)  # LeRobot would move to another device instead.
         except (RuntimeError, AssertionError) as error:
@@ -36,13 +31,9 @@ class LoadedPolicy:
         self.kind: str = config.type
         self.inputs = Inputs(config)
         self._checkpoint, self._config = checkpoint, config
+        self._before, self._after = load_processors(checkpoint, config)
         self._policy = get_policy_class(config.type).from_pretrained(
             folder, config=config, strict=True
-        )
-        self._before, self._after = make_pre_post_processors(
-            config,
-            pretrained_path=folder,
-            preprocessor_overrides={"device_processor": {"device": device}},
         )
 
     def manifest(self) -> JSONDict:
@@ -70,6 +61,7 @@ class LoadedPolicy:
                 return self._in_real_units(
                     self._policy.predict_action_chunk(self._stacked(observations))
                 )
+            self._remember(observations[:-1])
             return self._drained(self._before(observations[-1]))
 
     def _stacked(self, observations: list[JSONDict]) -> JSONDict:
@@ -77,9 +69,18 @@ class LoadedPolicy:
         features = self._config.input_features
         return {name: torch.stack([each[name] for each in batches], dim=1) for name in features}
 
+    def _remember(self, older: list[JSONDict]) -> None:
+        """Fill the policy's history. While an action is queued, the network does not run."""
+        queues = getattr(self._policy, "_queues", None) or {}
+        if ACTION in queues and OBS_STATE in queues:
+            for observation in older:
+                queues[ACTION].append(None)
+                self._policy.select_action(self._before(observation))
+
     def _drained(self, batch: JSONDict) -> list[list[float]]:
         """After a reset, one `select_action` runs the network and the rest empty its queue."""
-        count = getattr(self._config, "n_action_steps", 1)
+        count = getattr(self._config, "n_action_steps", None)
+        count = count or getattr(self._config, "action_chunk_size", 1)  # VQ-BeT's name for it.
         steps = (self._policy.select_action(dict(batch)) for _ in range(count))
         return [self._in_real_units(step[None])[0] for step in steps]
 

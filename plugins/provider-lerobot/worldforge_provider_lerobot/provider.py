@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
+from importlib.metadata import PackageNotFoundError, version
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,13 +14,13 @@ from worldforge_host import (
     ActionPolicyResult,
     BaseProvider,
     BenchmarkInputs,
-    Checkpoint,
     JSONDict,
     ProviderCapabilities,
     ProviderError,
     ProviderProfileSpec,
     WorldForgeError,
 )
+from worldforge_provider_lerobot import files
 
 if TYPE_CHECKING:
     from worldforge_provider_lerobot.policy import LoadedPolicy
@@ -61,12 +64,7 @@ class LeRobotProvider(BaseProvider):
     def _policy(self) -> "LoadedPolicy":
         if not self._source:
             raise WorldForgeError(f"lerobot needs {self.configuration_hint}")
-        found = Checkpoint.find(
-            self._source,
-            ["*.json", "*.safetensors"],
-            revision=self._revision,
-            cache_dir=self._cache_dir,
-        )
+        found = files.find(self._source, self._revision, self._cache_dir)
         from worldforge_provider_lerobot.policy import LoadedPolicy
 
         policy = LoadedPolicy(found, self._device)
@@ -80,24 +78,30 @@ class LeRobotProvider(BaseProvider):
         self.select_actions(info=self._policy.inputs.example())
 
     def runtime_manifest(self) -> JSONDict:
-        return super().runtime_manifest() | self._policy.manifest()
+        manifest = super().runtime_manifest() | self._policy.manifest()
+        for name in ("diffusers", "torchvision"):  # Some policies' samplers and backbones.
+            with suppress(PackageNotFoundError):
+                manifest.setdefault("versions", {})[name] = version(name)
+        return manifest
 
     def benchmark_inputs(self) -> BenchmarkInputs:
         return BenchmarkInputs(policy_info=self._policy.inputs.example())
 
     def select_actions(self, *, info: Mapping[str, Any]) -> ActionPolicyResult:
         horizon, seed = info.get("action_horizon"), info.get("seed", self._seed)
-        if type(seed) is not int or (
-            horizon is not None and (type(horizon) is not int or horizon < 1)
-        ):
+        if not _is_whole(seed) or (horizon is not None and (not _is_whole(horizon) or horizon < 1)):
             raise WorldForgeError("seed must be an integer, and action_horizon one of 1 or more")
-        steps = self._policy.chunk(self._policy.inputs.read(info), seed)[:horizon]
+        steps = self._policy.chunk(self._policy.inputs.read(info), int(seed))[:horizon]
         return ActionPolicyResult(
             self.name,
             [Action.control(step) for step in steps],
             action_horizon=len(steps),
             embodiment_tag=self._tag or info.get("embodiment_tag"),
         )
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def _variable(name: str) -> str | None:
