@@ -1,4 +1,5 @@
 import json
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -145,6 +146,37 @@ def test_a_tasks_targets_become_moves_and_back(folder):
     )
 
 
+def test_a_plan_is_costed_within_the_tasks_bounds(provider):
+    frame, goal = np.random.default_rng(0).integers(0, 256, (2, 16, 16, 3), "u1")
+    task = {"frame": frame, "goal_frame": goal, "state": [5, 500]}
+    task["action_bounds"] = [[0, 0], [512, 512]]
+    plan = provider.select_actions(info=task)
+    assert 0 <= values(plan).min() <= values(plan).max() <= 512
+    assert scores(provider, info=task, action_candidates=values(plan)[None]) == pytest.approx(
+        [plan.metadata["cost"]], rel=1e-4
+    )
+
+
+def test_a_seed_may_be_numpys_integer(provider):
+    def plan(seed):
+        return provider.select_actions(info=inputs()["info"] | {"seed": seed})
+
+    assert plan(np.int64(3)) == plan(3) != plan(4)
+    with pytest.raises(WorldForgeError, match="must be an integer"):
+        plan(True)
+
+
+def test_an_image_size_may_be_a_pair_if_it_is_square(provider):
+    configs = {f"w{width}": config_of(image_size=[16, width]) for width in (16, 24)}
+    square, wide = (
+        saved_model(name, config, new_model(config | {"_convert_": "all"}))
+        for name, config in configs.items()
+    )
+    assert scores(LeWorldModelProvider(checkpoint=square)) == scores(provider)
+    with pytest.raises(ProviderError, match=r"must be square, not \[16, 24\]"):
+        LeWorldModelProvider(checkpoint=wide).warmup()
+
+
 def test_a_pickle_loads_only_if_it_is_trusted():
     torch.save(torch.nn.ModuleDict({"model": new_model(config_of())}), "run_object.ckpt")
     with pytest.raises(ProviderError, match=r"pickle.*trust_checkpoint"):
@@ -161,8 +193,9 @@ class Trap:
 def test_neither_config_nor_weights_can_run_code(folder):
     config, weights = Path(folder, "config.json"), Path(folder, "weights.pt")
     torch.save({"a": Trap()}, weights)
-    with pytest.raises(Exception, match="Weights only load failed"):
+    with pytest.raises(ProviderError, match="holds more than tensors") as refusal:
         scores(LeWorldModelProvider(checkpoint=folder))
+    assert "weights_only" not in "".join(traceback.format_exception(refusal.value))
     config.write_text(
         json.dumps(config_of() | {"extra": [{"_target_": "os.mkdir", "_args_": ["ran"]}]})
     )

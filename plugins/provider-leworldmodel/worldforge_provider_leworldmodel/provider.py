@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -115,9 +116,11 @@ class LeWorldModelProvider(BaseProvider):
 
     def select_actions(self, *, info: Mapping[str, Any]) -> ActionPolicyResult:
         view, seed = self._view(info), info.get("seed", self._seed)
-        if type(seed) is not int:
+        if not isinstance(seed, Integral) or isinstance(seed, bool):
             raise WorldForgeError("seed must be an integer")
-        plan, cost = self._model.plan(view.situation, view.past_actions(), self._search, seed)
+        plan, cost = self._model.plan(
+            view.situation, view.past_actions(), view.bounded, self._search, int(seed)
+        )
         actions = [Action.control(step) for step in view.controls(plan)]
         return ActionPolicyResult(
             self.name, actions, action_horizon=len(actions), metadata={"cost": cost}

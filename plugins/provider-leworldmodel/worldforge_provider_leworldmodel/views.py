@@ -40,6 +40,9 @@ class ModelView:
         array = checked_array(self._info.get("action"), "action", (1, 1, *shape), shape)
         return torch.from_numpy(array.reshape(shape)[:-1])
 
+    def bounded(self, plans: torch.Tensor) -> torch.Tensor:
+        return plans
+
     def controls(self, plan: torch.Tensor) -> list[list[float]]:
         return list(plan.tolist())
 
@@ -69,18 +72,26 @@ class TaskView:
 
     def candidates(self, value: object) -> torch.Tensor:
         array = checked_array(value, "action_candidates", ("candidates", "steps", self._axes))
-        targets = torch.from_numpy(array)
+        return self._steps(torch.from_numpy(array))
+
+    def past_actions(self) -> torch.Tensor:
+        return torch.zeros(0, self._width)
+
+    def bounded(self, plans: torch.Tensor) -> torch.Tensor:
+        return self._steps(self._targets(plans))
+
+    def controls(self, plan: torch.Tensor) -> list[list[float]]:
+        return list(self._targets(plan[None])[0].tolist())
+
+    def _steps(self, targets: torch.Tensor) -> torch.Tensor:
         moves = targets.diff(dim=1, prepend=self._origin.expand(len(targets), 1, -1))
         waiting = -moves.shape[1] % (self._width // self._axes)
         moves = torch.nn.functional.pad(moves, (0, 0, 0, waiting))
         return ((moves / self._unit - self._mean) / self._std).reshape(len(moves), -1, self._width)
 
-    def past_actions(self) -> torch.Tensor:
-        return torch.zeros(0, self._width)
-
-    def controls(self, plan: torch.Tensor) -> list[list[float]]:
-        moves = (plan.reshape(-1, self._axes) * self._std + self._mean) * self._unit
-        return list((self._origin + moves.cumsum(dim=0)).clamp(self._low, self._high).tolist())
+    def _targets(self, plans: torch.Tensor) -> torch.Tensor:
+        moves = (plans.reshape(len(plans), -1, self._axes) * self._std + self._mean) * self._unit
+        return (self._origin + moves.cumsum(dim=1)).clamp(self._low, self._high)
 
 
 def view_of(info: Mapping[str, Any], model: WorldModel, scale: MoveScale) -> ModelView | TaskView:

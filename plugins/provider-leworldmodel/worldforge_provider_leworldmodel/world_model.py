@@ -1,6 +1,6 @@
 """A loaded LeWM: the costs of action sequences, and a search for cheap ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -21,7 +21,7 @@ class WorldModel:
     """Threads may share it: the network is in eval mode, and each call has its own dicts."""
 
     def __init__(self, network: Any, device: str) -> None:
-        self.image_size: int = network.encoder.config.image_size
+        self.image_size = _side(network.encoder.config.image_size)
         self.action_width: int = network.action_encoder.input_dim
         self._network, self._device = network, device
 
@@ -32,15 +32,24 @@ class WorldModel:
 
     @torch.inference_mode()
     def plan(
-        self, situation: Situation, past: torch.Tensor, search: Search, seed: int
+        self,
+        situation: Situation,
+        past: torch.Tensor,
+        bounded: Callable[[torch.Tensor], torch.Tensor],
+        search: Search,
+        seed: int,
     ) -> tuple[torch.Tensor, float]:
-        """Return the cheapest steps to follow `past` that the cross-entropy method finds."""
+        """Return the cheapest steps to follow `past` that the cross-entropy method finds.
+
+        Samples are `bounded` before they are costed, so that the cost is that of what is done.
+        """
         cost_of, chance = self._cost_function(situation), torch.Generator().manual_seed(seed)
         mean = torch.zeros(search.horizon, self.action_width)
         spread, best = torch.ones_like(mean), mean
         for _ in range(search.rounds):
             drawn = mean + spread * torch.randn(search.samples, *mean.shape, generator=chance)
             drawn[0] = best
+            drawn = bounded(drawn)
             costs = cost_of(torch.cat([past.expand(search.samples, -1, -1), drawn], dim=1))
             elite = drawn[costs.argsort(stable=True)[: max(2, search.samples // _ELITE_SHARE)]]
             mean, spread, best = elite.mean(dim=0), elite.std(dim=0), elite[0]
@@ -65,3 +74,10 @@ class WorldModel:
             return (predicted[0, :, -1] - goal[0]).square().sum(dim=-1).cpu()
 
         return cost_of
+
+
+def _side(size: int | Sequence[int]) -> int:
+    sides = {size} if isinstance(size, int) else set(size)
+    if len(sides) != 1:  # LeWM has the ViT lay its positions out as a square.
+        raise ProviderError(f"the checkpoint's image_size must be square, not {size}")
+    return sides.pop()
