@@ -72,6 +72,12 @@ def test_a_long_text_is_never_cut_silently(provider):
     assert [event.phase for event in events] == ["truncated"]
 
 
+def test_a_max_tokens_beyond_the_models_is_named_as_the_cause(capfd):
+    with pytest.raises(ProviderError, match=r"a text of 602 tokens.*lower max_tokens"):
+        OnnxProvider(max_tokens=1000).embed(text="a " * 600)
+    assert "onnxruntime" not in capfd.readouterr().err
+
+
 def test_threads_get_what_one_thread_gets(provider):
     texts = [f"move {n} cubes" for n in range(16)]
     with ThreadPoolExecutor(4) as pool:

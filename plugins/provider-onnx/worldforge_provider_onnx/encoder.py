@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 from worldforge_host import Checkpoint, JSONDict, ProviderError
 
 TOKENIZER = "tokenizer.json"
+_ONLY_FATAL = 4
 
 
 class Encoder:
@@ -22,6 +23,7 @@ class Encoder:
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
+        options.log_severity_level = _ONLY_FATAL  # It would print each error that it also raises.
         self._session = onnxruntime.InferenceSession(
             self._graph, options, providers=["CPUExecutionProvider"]
         )
@@ -46,6 +48,13 @@ class Encoder:
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
         }
-        (output,), *_ = self._session.run(None, {name: feed[name] for name in self._inputs})
+        try:
+            (output,), *_ = self._session.run(None, {name: feed[name] for name in self._inputs})
+        except Exception as error:  # ONNX Runtime's errors have no common base.
+            # A graph does not say how many positions it has, so only a call can find the limit.
+            raise ProviderError(
+                f"{self.name} failed on a text of {len(token_ids)} tokens. If that is more than "
+                f"the model takes, lower max_tokens ({str(error).strip()})"
+            ) from error
         pooled = output.mean(axis=0) if output.ndim == 2 else output
         return list((pooled / np.linalg.norm(pooled)).tolist())
