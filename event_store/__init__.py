@@ -8,6 +8,7 @@ host's own machinery and is not.
 from event_store.blobs import BlobRef, is_whole, parts_of
 from event_store.buffer import Batch, EventBuffer
 from event_store.copying import copy_run
+from event_store.database import log_exists
 from event_store.errors import (
     BrokenChainError,
     LogError,
@@ -51,6 +52,7 @@ __all__ = [
     "claimed",
     "copy_run",
     "is_whole",
+    "log_exists",
     "parts_of",
     "verify_run",
 ]

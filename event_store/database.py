@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from event_store.errors import LogError, UnreadableLogError
@@ -66,6 +66,15 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
             raise UnreadableLogError(f"{path} holds no events")
         on_failure.pop_all()
     return connection
+
+
+def log_exists(path: Path) -> bool:
+    """A file whose creator has not made its tables yet, or was killed before that, is no log."""
+    with failing_as("read", path):
+        if not path.is_file():
+            return False
+        with closing(_connect_read_only(path)) as connection:
+            return _stored_format(connection, path) > 0
 
 
 def _connect(path: Path, query: str) -> sqlite3.Connection:

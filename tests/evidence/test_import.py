@@ -52,6 +52,15 @@ def test_imports_at_once_do_not_collide():
     wf("verify")
 
 
+def test_a_log_that_is_still_being_created_counts_as_none():
+    LOG.parent.mkdir()
+    LOG.touch()
+    assert wf("runs", "list").json == []
+    folder = run_directory(benchmark_report())
+    wf("runs", "import", folder)
+    assert query(IMPORTED) == [(folder.name,)]
+
+
 def test_two_directories_with_equal_reports_are_two_runs():
     for number in (1, 2):
         run_directory(evaluation_report(a=1.0), number)

@@ -5,7 +5,16 @@ from contextlib import closing, nullcontext
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
-from event_store import RUN_COPIED, LogReader, Row, RunWriter, StoredRun, blobs_of, copy_run
+from event_store import (
+    RUN_COPIED,
+    LogReader,
+    Row,
+    RunWriter,
+    StoredRun,
+    blobs_of,
+    copy_run,
+    log_exists,
+)
 from worldforge_host.evidence.transcripts import transcript_of
 from worldforge_host.inputs import report_schema as schema
 from worldforge_host.inputs.json_files import blaming
@@ -88,7 +97,7 @@ def import_runs(
     """Copy the runs that a workspace lacks. If one of them clashes, none is copied."""
     arrivals: list[Arrival] = []
     new: list[StoredRun] = []
-    with LogReader(workspace.log) if workspace.log.exists() else nullcontext() as log:
+    with LogReader(workspace.log) if log_exists(workspace.log) else nullcontext() as log:
         for run in runs:
             known = _known_as(run, [*new, *_namesakes(run, log)] if log else new)
             arrivals.append(Arrival(known or run.run_id, known is None))

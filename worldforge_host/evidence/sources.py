@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
-from event_store import LogReader, StoredRun, UnknownRunError, UnreadableLogError
+from event_store import LogReader, StoredRun, UnknownRunError, UnreadableLogError, log_exists
 from worldforge_host.api.stored_runs import Location, locate_run
 from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.model.workspace import Workspace
@@ -77,7 +77,7 @@ class RunSources(ExitStack):
 
     def everything(self) -> list[Source]:
         """Return the workspace's runs: those in its log, and any that 0.5 left in `runs/`."""
-        log = self.log_of(self.workspace) if self.workspace.log.exists() else None
+        log = self.log_of(self.workspace) if log_exists(self.workspace.log) else None
         logged = {each: log.run(each).start.operation for each in log.run_ids()} if log else {}
         names = {run_id for run_id, kind in logged.items() if kind not in INCIDENTAL}
         names |= {each.name for each in self.workspace.run_directories()}
@@ -140,7 +140,7 @@ class RunSources(ExitStack):
     def workspaces_around(self, saved: "SavedRun") -> list[Workspace]:
         """Return those that may hold a file's run: the one that is in use, and the file's own."""
         around = [Workspace(folder) for folder in saved.file.resolve().parents[1:4]]
-        return [each for each in (self.workspace, *around) if each.log.is_file()]
+        return [each for each in (self.workspace, *around) if log_exists(each.log)]
 
     def log_of(self, workspace: Workspace) -> LogReader:
         if workspace.log not in self._logs:
