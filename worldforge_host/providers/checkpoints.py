@@ -36,6 +36,8 @@ class Checkpoint:
         """Take a folder, or download the `files` (patterns) of a hub id with `huggingface_hub`."""
         folder, name = Path(source).expanduser(), os.fspath(source)
         if folder.is_dir():
+            if revision:
+                raise ProviderError(f"{name} is a folder, so it has no revision {revision!r}")
             return cls(folder.resolve().name, folder.resolve())
         if folder.exists() or not _HUB_ID.fullmatch(name):
             raise ProviderError(f"{name} is neither a folder nor a Hugging Face id")
