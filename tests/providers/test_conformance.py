@@ -38,10 +38,15 @@ def test_each_fault_fails_its_own_check_with_a_fix(provider, check, says):
     assert failure.fix in str(raised.value) != failure.detail
 
 
+def test_answers_that_cannot_be_compared_pass_no_concurrency_check():
+    statuses = {each.check: each.status for each in check_provider(faulty.Moody())}
+    assert statuses["concurrency"] == "skipped"
+
+
 def test_the_command_exits_1_and_calls_a_remote_provider_only_when_live():
     assert "Fix: " in wf("plugins", "check", f"{faulty.__file__}:Racy", expect=1).text
     remote = ("plugins", "check", f"{faulty.__file__}:Remote")
-    assert "nothing was checked" in wf(*remote).errors
+    assert "nothing was checked" in wf(*remote, expect=3).errors
     with pytest.raises(AssertionError, match="live=True"):
         assert_conforms(faulty.Remote())
     assert not Path("called").exists()
@@ -51,7 +56,7 @@ def test_the_command_exits_1_and_calls_a_remote_provider_only_when_live():
 def test_gr00t_passes_and_is_left_alone_unless_live():
     with Server(3) as server:
         options = ("--option", "gr00t.host=127.0.0.1", "--option", f"gr00t.port={server.port}")
-        wf("plugins", "check", "gr00t", *options)
+        wf("plugins", "check", "gr00t", *options, expect=3)
         assert server.endpoints == []
         assert wf("plugins", "check", "gr00t", *options, "--live").text.count("passed") == 5
 
@@ -76,6 +81,7 @@ def test_a_new_provider_is_tidy_and_conforms(capabilities):
     ("host", "requirement"),
     [
         (REPOSITORY, f"worldforge-host @ {REPOSITORY.as_uri()}"),
+        ("git@host.test:org/wf.git", "worldforge-host @ git+ssh://git@host.test/org/wf.git"),
         ("https://host.test/wf.git@v1", "worldforge-host @ git+https://host.test/wf.git@v1"),
     ],
 )
@@ -94,7 +100,9 @@ def test_a_new_package_knows_where_the_host_is(host, requirement):
     [
         ("provider", "../up"),
         ("provider", "a", "--capability", "fly"),
+        ("provider", "mock"),
         ("suite", "a", "--host", "nowhere"),
+        ("suite", "a", "--host", REPOSITORY / "README.md"),
     ],
 )
 def test_a_bad_request_for_a_package_writes_nothing(arguments):

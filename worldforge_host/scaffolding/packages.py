@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 
+from worldforge_host.discovery.catalog import Catalog
 from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.model.files import write_atomically
 from worldforge_host.model.profiles import OPERATIONS, operation_name
@@ -14,6 +15,8 @@ from worldforge_host.model.version import __version__
 
 _NAME = re.compile(r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*")
 _URL = re.compile(r"[a-z+]+://\S+")
+_SCP_LIKE = re.compile(r"(\w+@[\w.-]+):(\S+)")
+_ARCHIVES = (".whl", ".zip", ".tar.gz")
 _LONGEST_NAME = 32
 
 
@@ -26,6 +29,9 @@ def write_package(
             f"the name must be up to {_LONGEST_NAME} lower-case letters, digits and hyphens, such "
             f"as my-model, not {name!r}"
         )
+    taken = Catalog().find(kind, name)
+    if taken and taken.distribution != f"worldforge-{kind}-{name}":
+        raise WorldForgeError(f"the {kind} name {name!r} is taken by {taken.distribution}")
     if capabilities and kind == "suite":
         raise WorldForgeError("--capability is for providers")
     wanted = {operation_name(each, "--capability") for each in capabilities or ["predict"]}
@@ -38,9 +44,7 @@ def write_package(
         "name": name,
         "distribution": distribution,
         "package": package,
-        "target": f"{name.title().replace('-', '')}Provider"
-        if kind == "provider"
-        else "make_suite",
+        "target": _class_name(name) if kind == "provider" else "make_suite",
         "capabilities": [each for each in OPERATIONS if each in wanted],
         "has_host": host is not None,
         "requirement": json.dumps(_requirement(host)),
@@ -63,13 +67,20 @@ def write_package(
     return folder
 
 
+def _class_name(name: str) -> str:
+    # The module imports BaseProvider, so its own class must have another name.
+    return "OwnProvider" if name == "base" else f"{name.title().replace('-', '')}Provider"
+
+
 def _requirement(host: str | None) -> str:
     if host is None:
         return f"worldforge-host>={__version__}"
+    if scp_like := _SCP_LIKE.fullmatch(host):
+        host = scp_like.expand(r"ssh://\1/\2")
     if _URL.fullmatch(host):
-        is_direct = host.startswith(("git+", "file:")) or host.endswith((".whl", ".zip", ".tar.gz"))
+        is_direct = host.startswith(("git+", "file:")) or host.endswith(_ARCHIVES)
         return f"worldforge-host @ {host if is_direct else f'git+{host}'}"
     path = Path(host).expanduser().resolve()
-    if not (path.is_file() or (path / "pyproject.toml").is_file()):
+    if not (path if host.endswith(_ARCHIVES) else path / "pyproject.toml").is_file():
         raise WorldForgeError(f"--host {host} is no clone of the host, wheel or URL")
     return f"worldforge-host @ {path.as_uri()}"

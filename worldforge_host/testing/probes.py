@@ -104,6 +104,8 @@ def _concurrency(probe: Probe) -> None:
             raise FailedError(f"beside other calls, one raised {describe(call.error)}")
         if is_repeatable and (change := _disagreement(expected, call, _NEARLY)):
             raise FailedError(f"beside other calls, a request got another {change}")
+    if not is_repeatable:
+        raise SkippedError("no call failed, but answers vary even alone, so none were compared")
 
 
 def _bad_input(probe: Probe) -> None:
