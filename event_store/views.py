@@ -17,6 +17,9 @@ VIEWS = {
             json_extract(start.payload, '$.worldforge_version') AS worldforge_version,
             json_extract(start.payload, '$.host') AS host,
             json_extract(start.payload, '$.parent.run_id') AS parent_run_id,
+            iif(json_extract(start.payload, '$.resumes'),
+                json_extract(start.payload, '$.parent.run_id'), NULL) AS resumed_from,
+            json_extract(start.payload, '$.rescored_from') AS rescored_from,
             json_extract(start.payload, '$.imported') IS NULL AS per_call_evidence,
             head.seq AS event_count,
             head.hash AS log_head

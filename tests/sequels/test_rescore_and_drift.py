@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from support.commands import fake, new_run, trial, wf
+from support.commands import cut_short, fake, new_run, trial, wf
 from support.fakes import Chooser
 from support.logs import LOG, query
 from support.old_runs import evaluation_report, saved
@@ -41,6 +41,14 @@ def test_rescoring_needs_no_provider_and_is_marked_in_every_report(site):
     folder = LOG.parent / "runs" / rescored["provenance"]["run_id"]
     texts = [each.read_text() for each in (folder / "run_manifest.json", *folder.glob("reports/*"))]
     texts += [wf("replay", "latest", "--format", "junit").text]
+    pair = (source, rescored["provenance"]["run_id"])
+    wf("runs", "bundle", "latest", "--output", "bundle")
+    texts += [
+        each.read_text() for each in (folder / "results/summary.json", Path("bundle/issue.md"))
+    ]
+    texts += [wf("runs", "compare", *pair, "--format", "csv").text]
+    texts += [wf("runs", "list", "--format", "markdown").text]
+    assert query("SELECT count(*) FROM runs WHERE rescored_from = ?", source) == [(2,)]
     assert all(source in text and "rescored" in text.lower() for text in texts)
 
 
@@ -73,6 +81,97 @@ def test_a_call_that_was_not_recorded_is_an_error_even_if_the_suite_catches_it()
     ):
         asked, idle = wf("rescore", source, "--option", option, *JSON, expect=3).json["results"]
         assert (re.search(why, asked["error"]) is not None, idle["passed"]) == (True, True)
+
+
+CATCHER = """
+import json
+from worldforge import *
+from worldforge.providers import MockProvider, ProviderError
+from worldforge_host import ProviderBudgetExceededError as Late
+
+class Own(ProviderError, KeyError): pass
+
+def fail(text):
+    if text == "json": json.loads("{")
+    if text == "bytes": b"\\xff".decode()
+    raise {"key": KeyError("k"), "own": Own("o"), "late": Late("t"),
+           "input": WorldForgeError("i"), "file": OSError(2, "gone"), "exit": SystemExit(1)}[text]
+
+class Based(MockProvider):
+    def embed(self, *, text): fail(text)
+
+class Bare:
+    name = "bare"
+    def embed(self, *, text): fail(text)
+
+def ask(c):
+    profile = c.forge.provider_profile(c.provider).to_dict()
+    try:
+        c.forge.embed(c.provider, text=c.scenario.name)
+    except Exception as error:
+        kinds = ValueError, KeyError, OSError, WorldForgeError, ProviderError, Late
+        seen = [type(error).__name__, str(error), [isinstance(error, each) for each in kinds]]
+        return c.outcome(score=1, passed=True, metrics={"seen": seen, "profile": profile})
+
+names = ("json", "bytes", "key", "own", "late", "input", "file", "exit")
+suite = EvaluationSuite("S", [EvaluationScenario(name, "", ["embed"], ask) for name in names])
+"""
+
+
+def test_a_suite_sees_the_same_failures_and_profiles_when_rescored():
+    Path("c.py").write_text(CATCHER)
+    providers = ("--provider", "c.py:Based", "--provider", "c.py:Bare")
+    original = wf("eval", "--suite", "c.py:suite", *providers, "--check", *JSON).json
+    rescored = wf("rescore", "latest", *JSON).json
+    assert original["results"][0]["metrics"]["profile"]["deterministic"]
+    assert rescored["results"] == original["results"]
+    assert rescored["provenance"]["result_digest"] == original["provenance"]["result_digest"]
+
+
+def test_failures_on_both_sides_are_no_evidence_of_no_drift():
+    Path("c.py").write_text(CATCHER + "class Other(Based):\n def embed(self, *, text): 1 / 0")
+    wf("eval", "--suite", "c.py:suite", "--provider", "c.py:Based")
+    assert "Nothing to compare" in wf("drift", "latest", "--provider", "c.py:Based", expect=3).text
+    report = wf("drift", "latest", "--provider", "c.py:Other", "--check", *JSON, expect=1).json
+    assert (report["differing_count"], report["both_failed_count"]) == (8, 0)
+
+
+def test_a_run_that_was_cut_short_is_not_rescored_and_passes_no_drift_check():
+    cut_short("eval", "--suite", "planning", last_seq=8)
+    assert "wf resume" in wf("rescore", "latest", expect=2).errors
+    drift = ("drift", "latest", "--provider", "mock")
+    assert "Compared only in part" in wf(*drift).text
+    wf(*drift, "--check", expect=3)
+    wf("resume", "latest")
+    assert "Unchanged" in wf(*drift, "--check").text
+
+
+def test_a_stateful_provider_that_missed_a_request_is_not_said_to_drift():
+    Path("s.py").write_text(
+        "from worldforge import *\n"
+        "class P:\n"
+        "    name = 'p'\n"
+        "    def reset(self): self.n = 0\n"
+        "    def embed(self, *, text): self.n += 1; return EmbeddingResult('p', 'm', [self.n])\n"
+        "def ask(c):\n"
+        "    for text in ('a', 'password=sesame' * (c.episode == 0), 'c'):\n"
+        "        c.forge.embed(c.provider, text=text)\n"
+        "    return c.outcome(score=1, passed=True)\n"
+        "s = EvaluationSuite('S', [EvaluationScenario('ask', '', ['embed'], ask)])\n"
+    )
+    wf("eval", "--suite", "s.py:s", "--provider", "s.py:P", "--episodes", 2)
+    report = wf("drift", "latest", "--provider", "s.py:P", "--check", *JSON, expect=3).json
+    counts = [report[f"{each}_count"] for each in ("compared", "differing", "not_comparable")]
+    assert counts == [4, 0, 2]
+
+
+def test_only_the_providers_own_names_are_passed_over():
+    def answer(name):
+        objects = {"cup": {"metadata": {"model": name}}}
+        return {"provider": name, "state": {"metadata": {"provider": name}, "objects": objects}}
+
+    found = compare_responses(answer("a"), answer("b"), Tolerance(0, 0))
+    assert found["first"]["field"] == "state.objects.cup.metadata.model"
 
 
 def test_a_redacted_response_or_an_imported_run_is_not_rescored():
@@ -127,6 +226,7 @@ def test_drift_finds_the_first_and_the_largest_difference(env):
     )
     assert (largest["field"], largest["difference"]) == ("vector[0]", pytest.approx(0.001))
     assert wf("replay", "latest", *JSON).raw == done.raw
+    assert "| option loss | not set | 0.001 |" in wf("replay", "latest").text
     assert "vector[0]" in wf("replay", "latest", "--format", "html").text
     assert wf(*changed, "--atol", 0.002, env=env).json["largest_difference"] == largest
     wf(*changed, "--ignore", "vec*", env=env)
@@ -150,7 +250,7 @@ def test_drift_counts_a_new_failure_and_asks_whose_calls():
         "(outcome)",
         "success",
     )
-    assert "Unchanged" in wf("drift", "latest", "--provider", "mock", "--check").text
+    assert "Unchanged" in wf("drift", "latest", "--provider", "new=mock", "--check").text
     errors = wf("drift", "latest", "--provider", trial("Echo"), "--from", "mock", expect=2).errors
     assert "does not support predict" in errors
 

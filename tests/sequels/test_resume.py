@@ -1,4 +1,5 @@
 import random
+import re
 import signal
 import time
 from contextlib import suppress
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import cut_short, new_run, start_wf, timed, trial, wait_until, wf
+from support.commands import REPOSITORY, cut_short, new_run, start_wf, timed, trial, wait_until, wf
 from support.logs import LOG, every_byte, query, tamper
 from support.old_runs import saved
 
@@ -129,10 +130,10 @@ def test_options_are_kept_secrets_are_asked_for_and_a_new_version_is_refused(sit
     cut_short("eval", "--provider", "mine", *(f"--option=mine.{each}" for each in options))
     assert "--option mine.api_key=VALUE" in wf("resume", "latest", expect=2).errors
     resume = ("resume", "latest", "--option", "mine.api_key=sesame")
-    assert "its options was" in wf(*resume, "--option", "mine.size=3", expect=2).errors
+    assert "its options went from" in wf(*resume, "--option", "mine.size=3", expect=2).errors
     metadata = (info / "METADATA").read_text()
     (info / "METADATA").write_text(metadata.replace("1.2.3", "1.2.4"))
-    assert "version was '1.2.3', and is now '1.2.4'" in wf(*resume, expect=2).errors
+    assert "version went from '1.2.3' to '1.2.4'" in wf(*resume, expect=2).errors
     (info / "METADATA").write_text(metadata)
     assert "Resumes run" in wf(*resume).text
     assert b"sesame" not in every_byte()
@@ -148,3 +149,36 @@ def test_a_changed_suite_or_input_is_refused():
     saved("in.json", {"embedding_text": "b"})
     assert "in.json has changed" in wf("resume", "latest", expect=2).errors
     assert count("runs") == 2
+
+
+def test_an_edit_to_an_editable_plugin_is_refused(site):
+    info = site.install("mine", PLUGIN, providers={"mine": "make"})
+    saved(info / "direct_url.json", {"url": info.parent.as_uri(), "dir_info": {"editable": True}})
+    cut_short("eval", "--provider", "mine")
+    (module,) = site.folder.glob("plugin_*.py")
+    source = module.read_text()
+    module.write_text(f"{source}# changed\n")
+    assert "its source digest went from" in wf("resume", "latest", expect=2).errors
+    module.write_text(source)
+    wf("resume", "latest")
+
+
+def test_an_evaluation_may_move_to_another_device_and_a_benchmark_may_not():
+    Path("p.py").write_text(
+        "import os\nfrom worldforge.providers import MockProvider\n"
+        "class P(MockProvider):\n"
+        "    def runtime_manifest(self): return {'device': os.environ.get('WHERE', 'cpu')}\n"
+    )
+    cut_short("eval", "--provider", "p.py:P")
+    wf("resume", "latest", env={"WHERE": "cuda"})
+    first = cut_short("benchmark", "--provider", "p.py:P")
+    errors = wf("resume", "latest", env={"WHERE": "cuda"}, expect=2).errors
+    assert "its device went from 'cpu' to 'cuda'" in errors
+    second = new_run("resume", "latest")
+    assert query("SELECT run_id FROM runs WHERE resumed_from = ?", first) == [(second,)]
+    questions = re.findall(r"(?s)```sql\n(.*?)```", (REPOSITORY / "docs/auditing.md").read_text())
+    assert query(questions[1]) == []
+    reported = wf("replay", second, *JSON).json["results"]
+    assert {row[2]: row[4] for row in query(questions[7]) if row[0] == second} == pytest.approx(
+        {each["operation"]: each["average_latency_ms"] for each in reported}
+    )

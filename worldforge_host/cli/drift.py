@@ -12,6 +12,8 @@ from worldforge_host.cli.running import run_and_report
 from worldforge_host.discovery.selection import Selection, assign_options
 from worldforge_host.model import checks
 from worldforge_host.model.differences import Tolerance
+from worldforge_host.model.errors import WorldForgeError
+from worldforge_host.projections.drift import covers_the_run, has_evidence
 from worldforge_host.projections.runs import checked_run
 from worldforge_host.sequels.drifting import Drift
 from worldforge_host.sequels.rescoring import run_with_calls
@@ -20,7 +22,9 @@ from worldforge_host.worlds.forge import WorldForge, machinery_of
 
 def command(
     run: options.Run,
-    provider: Annotated[str, typer.Option(metavar="[ALIAS=]NAME", help="The provider to ask.")],
+    provider: Annotated[
+        list[str], typer.Option(metavar="[ALIAS=]NAME", help="The provider to ask.")
+    ],
     settings: options.Options = None,
     recorded: Annotated[
         str | None,
@@ -32,13 +36,18 @@ def command(
         list[str] | None,
         typer.Option(metavar="FIELD", help="Leave out a field, such as '*metadata'. Repeatable."),
     ] = None,
-    check: Annotated[bool, typer.Option("--check", help="Exit 1 if any answer differs.")] = False,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Exit 1 if any answer differs, 3 if any is not compared."),
+    ] = False,
     timeout: options.Timeout = None,
     report_format: options.PageFormatFlag = options.PageFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Send a run's recorded requests to a provider, and report where its answers differ."""
     console.reserve_stdout()
+    if len(provider) > 1:
+        raise WorldForgeError("give one --provider, and run the command again for the next")
     limits = checks.non_negative(atol, "--atol"), checks.non_negative(rtol, "--rtol")
     place, name = locate_run(run, workspace)
     forge = WorldForge(workspace=place.root, timeout=timeout)
@@ -46,7 +55,7 @@ def command(
     with LogReader(place.log) as log:
         stored = run_with_calls(log, checked_run(log, name, passing_over=("gate", "drift")))
         log.release()
-        chosen = Selection.parse(provider, roster.catalog.names("provider"))
+        chosen = Selection.parse(provider[0], roster.catalog.names("provider"))
         (asked,) = roster.select(assign_options([chosen], settings or []))
         drift = Drift(stored, forge, asked, recorded, Tolerance(*limits, ignore or ()))
         replay, mishap = run_and_report(
@@ -54,5 +63,5 @@ def command(
         )
     if check and replay.subject["differing_count"] and mishap != ExitCode.INTERRUPTED:
         raise typer.Exit(ExitCode.GATE_REFUSED)
-    has_evidence = replay.subject["compared_count"]
-    raise typer.Exit(mishap or (ExitCode.FINISHED if has_evidence else ExitCode.EVIDENCE_NOT_WHOLE))
+    is_enough = has_evidence(replay.subject) and (covers_the_run(replay.subject) or not check)
+    raise typer.Exit(mishap or (ExitCode.FINISHED if is_enough else ExitCode.EVIDENCE_NOT_WHOLE))

@@ -29,7 +29,10 @@ def command(
         runs = [run for each in found for run in (*each.ancestors(), each.run)]
         sources.release()
         arrivals = import_runs(runs, sources.workspace, console.command_line())
+    lines: dict[str, str] = {}  # A run comes up again for each other that cites it.
     for arrival, run in zip(arrivals, runs, strict=True):
         state = "imported" if arrival.is_new else "present "
         mark = " (no per-call evidence)" if "imported" in run.start.data() else ""
-        console.result(f"{state} {arrival.run_id}{mark if arrival.is_new else ''}")
+        lines.setdefault(arrival.run_id, f"{state} {arrival.run_id}{mark * arrival.is_new}")
+    for line in lines.values():
+        console.result(line)

@@ -62,6 +62,11 @@ class Catalog:
     def hint(self, kind: str) -> str:
         """Say what could have been meant, for the error about an unknown name."""
         hint = f"Installed: {', '.join(self.names(kind)) or 'none'}."
+        if kind in ("provider", "suite"):
+            hint += (
+                f" Other {kind}s are packages of their own. Ours install from a clone of the host,"
+                f" with `pip install ./plugins/{kind}-NAME`."
+            )
         for entry in self.entries("hooks"):
             if entry.problem:
                 hint += f" The plugin {entry.distribution} did not load: {entry.problem}"

@@ -1,7 +1,9 @@
 """A name that a plugin offers, and the loading of what stands behind it."""
 
 import importlib
+import importlib.metadata
 import importlib.util
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +14,9 @@ from types import ModuleType
 
 import attrs
 
-from worldforge_host.model.errors import WorldForgeError, describe
+from worldforge_host.model.errors import ProviderError, WorldForgeError, describe
 from worldforge_host.model.files import digest_file
+from worldforge_host.model.json_values import digest_json
 
 
 class PluginError(WorldForgeError):
@@ -23,7 +26,9 @@ class PluginError(WorldForgeError):
 
     def naming(self, kind: str, name: str, distribution: str | None) -> str:
         origin = f" of {distribution}" if distribution else ""
-        return f"{kind} {name!r}{origin} is {self.state}: {self}"
+        # A plugin that refuses a setting, or finds no server, works as it should.
+        is_refusal = isinstance(self.__cause__, WorldForgeError | ProviderError)
+        return f"{kind} {name!r}{origin} is {'not ready' if is_refusal else self.state}: {self}"
 
 
 class NotConfiguredError(PluginError):
@@ -61,10 +66,13 @@ class Entry:
         return f"{named.__module__}:{named.__qualname__}"
 
     def source_digest(self) -> str | None:
-        """Digest the file behind a reference that the user typed, which has no version."""
-        if self.distribution or not isinstance(self.target, str) or ":" not in self.target:
+        """Digest code that no version stands for: a typed reference's, or an editable install's."""
+        source = self.reference.rpartition(":")[0] or self.reference
+        if self.distribution:
+            return _digest_package(source) if _is_editable(self.distribution) else None
+        if not isinstance(self.target, str) or ":" not in self.target:
             return None
-        file = getattr(_import(self.target.rpartition(":")[0]), "__file__", None)
+        file = getattr(_import(source), "__file__", None)
         return digest_file(Path(file)) if file else None
 
     def load(self) -> object:
@@ -84,6 +92,24 @@ def entry_for_reference(reference: str) -> Entry:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
     return Entry(reference.rpartition(":")[2], reference)
+
+
+def _is_editable(distribution: str) -> bool:
+    try:
+        origin = importlib.metadata.distribution(distribution).read_text("direct_url.json")
+    except importlib.metadata.PackageNotFoundError:  # Its folder is not named after it.
+        return False
+    return bool(origin and json.loads(origin).get("dir_info", {}).get("editable"))
+
+
+def _digest_package(module: str) -> str:
+    """Digest the Python files of the top-level package that an imported module is part of."""
+    top = sys.modules.get(module.partition(".")[0])
+    folders = map(Path, getattr(top, "__path__", ()))
+    files = [file for folder in folders for file in sorted(folder.rglob("*.py")) if file.is_file()]
+    if not files and (file := getattr(top, "__file__", None)):
+        files = [Path(file)]
+    return digest_json(list(map(digest_file, files)))
 
 
 def _import(source: str) -> ModuleType:

@@ -13,6 +13,7 @@ from worldforge_host.model.files import digest_file, is_safe_path
 from worldforge_host.model.json_values import JSONDict, digest_bytes, indented_json
 from worldforge_host.projections.evaluation import Evaluation, figures_event
 from worldforge_host.projections.manifests import project_manifest
+from worldforge_host.projections.runs import RunInfo
 from worldforge_host.projections.triage import triage
 
 LARGEST_INCLUDED = MEGABYTE
@@ -63,6 +64,7 @@ class BundleContents:
         self.runs.append(
             {
                 **{key: manifest[key] for key in (*copied, "per_call_evidence")},
+                **RunInfo.of(run).lineage,
                 **triage(manifest, replay and replay.subject),
                 "skip_reason": manifest["result_summary"].get("skip_reason"),
                 "validation_errors": [],

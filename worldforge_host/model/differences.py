@@ -1,5 +1,6 @@
 """Where two responses differ."""
 
+import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from worldforge_host.model.json_values import JSONDict, digest_bytes
 
 # A provider's own name is in its answers, and is not what anybody wants to know about.
-_NAMES = ("provider", "model")
+_NAMES = re.compile(r"(?:state\.)?(?:metadata\.)?(?:provider|model)")
 _LONGEST_SHOWN = 80
 _ABSENT = "(absent)"
 
@@ -43,8 +44,9 @@ def _unequal(
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
             sides = old.get(key, _ABSENT), new.get(key, _ABSENT)
-            if key not in _NAMES or not all(isinstance(side, str) for side in sides):
-                yield from _unequal(*sides, f"{field}.{key}" if field else key, ignore)
+            inner = f"{field}.{key}" if field else key
+            if not (all(isinstance(side, str) for side in sides) and _NAMES.fullmatch(inner)):
+                yield from _unequal(*sides, inner, ignore)
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from _unequal(*pair, f"{field}[{index}]", ignore)

@@ -92,6 +92,7 @@ def _evaluation_fields(run: StoredRun, info: RunInfo, providers: list[str]) -> J
             "suite": suite["name"],
             "result_count": phases.total(),
             "passed_count": phases["passed"],
+            **({"rescored_from": header["rescored_from"]} if "rescored_from" in header else {}),
         },
         "artifact_paths": dict(_EVALUATION_PATHS),
     }

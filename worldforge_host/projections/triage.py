@@ -15,9 +15,11 @@ _EXPECTED = {
     "drift": "The provider answers each recorded request as before.",
     "gate": "The benchmark meets every limit of the budget.",
 }
+_FAILED = {"drift": "the provider's answers differ from the recorded ones"}
 _FIRST_STEPS = {
     "eval": "Read {run}/reports/report.failure_gallery.md, then the failed scenario's calls.",
     "benchmark": "Read {run}/reports/report.md, and hold its host against the budget's.",
+    "drift": "Read the first difference in {run}/reports/report.md.",
 }
 
 
@@ -26,7 +28,7 @@ def triage(manifest: JSONDict, subject: object) -> JSONDict:
     if manifest["status"] not in ("completed", "passed", "failed"):
         failures.insert(0, f"the run's status is {manifest['status']}")
     elif manifest["status"] == "failed" and not failures:
-        failures.append("the run's budget or check failed")
+        failures.append(_FAILED.get(manifest["kind"], "the run's budget or check failed"))
     named = "; ".join(failures[:_MOST_FAILURES_NAMED])
     if len(failures) > _MOST_FAILURES_NAMED:
         named += f"; and {len(failures) - _MOST_FAILURES_NAMED} more"

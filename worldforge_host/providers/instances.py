@@ -85,6 +85,12 @@ class Provider:
         capabilities = ProviderCapabilities(**dict.fromkeys(self.instances, True))
         return ProviderProfile(name=self.name, capabilities=capabilities, **fields)
 
+    def spec_as_json(self) -> JSONDict:
+        """Return the fields of the profile that do not have their default."""
+        default, values = attrs.asdict(ProviderProfileSpec()), attrs.asdict(self.spec)
+        stated = {key: values[key] for key in default if values[key] != default[key]}
+        return {key: list(item) if type(item) is tuple else item for key, item in stated.items()}
+
     def runtime_manifest(self) -> JSONDict:
         manifest: JSONDict = {}
         with plugin_code():

@@ -24,7 +24,7 @@ from worldforge_host.providers.instances import Instance, Provider
 from worldforge_host.providers.notes import notes_of_call
 from worldforge_host.providers.operations import R, Request, response_of
 from worldforge_host.recording.events import EventHandler, ProviderEvent
-from worldforge_host.recording.failures import log_failure
+from worldforge_host.recording.failures import common_types_of, log_failure
 from worldforge_host.recording.journal import Journal, Scope
 from worldforge_host.recording.watchdog import OverdueError
 
@@ -35,13 +35,17 @@ _log = logging.getLogger("worldforge")
 
 
 class Call(Generic[R]):
-    """What came of one call: a result or an error. A call that never began has no duration."""
+    """What came of one call: a result or an error. A call that never began has no duration.
 
-    __slots__ = ("duration_ms", "error", "instance", "notes", "result")
+    The caller gets the error itself if it `passes_through`, and else a `ProviderError` about it.
+    """
+
+    __slots__ = ("duration_ms", "error", "instance", "notes", "passes_through", "result")
 
     def __init__(self) -> None:
         self.result: R | None = None
         self.error: BaseException | None = None
+        self.passes_through = False
         self.duration_ms: float | None = None
         self.instance: Instance | None = None
         self.notes: list[ProviderEvent] = []
@@ -78,7 +82,7 @@ class Recorder:
         try:
             self._make(call, provider, request)
         except BaseException as error:
-            call.error = error
+            call.error, call.passes_through = error, _passes_through(error, call.instance)
         self._append(scope, provider.name, request.operation, call, blobs)
         if isinstance(call.error, KeyboardInterrupt):
             raise call.error
@@ -129,6 +133,7 @@ class Recorder:
         else:
             assert call.error is not None
             payload, traceback = log_failure(writer, call.error)
+            payload |= {"raised_as": common_types_of(call.error)} if call.passes_through else {}
             blobs, phase = blobs | traceback, "failure"
         writer.append(
             kinds.PROVIDER_CALL,
@@ -190,12 +195,16 @@ def _bounded(
         call.notes = list(remote.notes)
 
 
-def _as_raised(call: Call[R], provider: str) -> BaseException:
+def _passes_through(error: BaseException, instance: Instance | None) -> bool:
     """As in 0.5, a `BaseProvider`'s exceptions pass through and any other's become ours."""
+    from_base = instance is not None and isinstance(instance.target, BaseProvider)
+    return isinstance(error, Exception if from_base else ProviderError)
+
+
+def _as_raised(call: Call[R], provider: str) -> BaseException:
     error = call.error
     assert error is not None
-    from_base = call.instance is not None and isinstance(call.instance.target, BaseProvider)
-    if isinstance(error, ProviderError) or (from_base and isinstance(error, Exception)):
+    if call.passes_through:
         return error
     wrapped = ProviderError(f"provider {provider!r} failed: {describe(error)}")
     wrapped.__cause__ = error

@@ -85,7 +85,7 @@ class Roster:
             **describe_source(provider.entry, provider.options, self._redactor),
             "capabilities": provider.operations,
             "model": provider.spec.default_model,
-            "deterministic": provider.spec.deterministic,
+            "profile": provider.spec_as_json(),
             "runtime": runtime,
         }
 

@@ -39,12 +39,17 @@ def identity_of(described: JSONDict) -> JSONDict:
     }
 
 
+def placement_of(described: JSONDict) -> JSONDict:
+    """Return what changes a provider's speed and not its answers."""
+    return {key: described["runtime"].get(key) for key in _OF_THE_MACHINE}
+
+
 def first_change(old: JSONDict, new: JSONDict) -> str | None:
     changed = (key for key in {**old, **new} if old.get(key) != new.get(key))
     if (key := next(changed, None)) is None:
         return None
     was, now = (reprlib.repr(each.get(key)) for each in (old, new))
-    return f"its {key.replace('_', ' ')} was {was}, and is now {now}"
+    return f"its {key.replace('_', ' ')} went from {was} to {now}"
 
 
 def options_as_json(options: Mapping[str, object]) -> JSONDict:

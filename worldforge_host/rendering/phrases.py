@@ -50,12 +50,28 @@ def pairs(items: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value(item)}" for name, item in items.items())
 
 
+def setting(item: object) -> str:
+    """Spell a setting exactly, as two may differ in their last digit."""
+    if item is None:
+        return "not set"
+    return repr(item) if isinstance(item, float) else value(item)
+
+
 def origin(plugin: Mapping[str, Any]) -> str:
     """Say where a provider or suite came from, and how it was set up."""
     installed = plugin["distribution"] and f"{plugin['distribution']} {plugin['version']}"
     model = plugin["model"] and f"model {plugin['model']}"
     parts = (installed or plugin["target"], model, pairs(plugin["options"]))
     return recorded(", ".join(filter(None, parts)))
+
+
+def lineage(run: Mapping[str, Any]) -> str:
+    """Say which run this one was resumed or rescored from, as the end of a phrase."""
+    return "".join(
+        f", {how} from {run[f'{how}_from']}"
+        for how in ("resumed", "rescored")
+        if run[f"{how}_from"]
+    )
 
 
 def recorded(text: str | None) -> str:
@@ -77,7 +93,9 @@ FILTERS: dict[str, Callable[..., str]] = {
     "span": span,
     "base64": lambda content: base64.b64encode(content).decode(),
     "pairs": pairs,
+    "setting": setting,
     "origin": origin,
+    "lineage": lineage,
     "recorded": recorded,
     "state": lambda status: STATE_OF_CHANGE.get(status, "neutral"),
     "machine": machine,

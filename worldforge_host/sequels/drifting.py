@@ -9,7 +9,8 @@ from worldforge_host.model import kinds
 from worldforge_host.model.differences import Tolerance, compare_responses
 from worldforge_host.model.errors import ProviderError, WorldForgeError, describe
 from worldforge_host.model.json_values import JSONDict
-from worldforge_host.projections.runs import attempts_of
+from worldforge_host.projections.runs import RunInfo, attempts_of
+from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.operations import request_of, response_of
 from worldforge_host.recording.journal import Invocation, Scope
 from worldforge_host.sequels.earlier import citing
@@ -29,12 +30,16 @@ class Drift:
     ) -> None:
         """`recorded` says whose calls to send, which only a run of several providers needs."""
         self._run, self._tolerance = run, tolerance
+        # The finding for each further call of an episode that has left its recorded course.
+        self._rest_of_episode: JSONDict | None = None
         roster, self._recorder = machinery_of(forge)
         self._provider = roster.get(provider)
         counts = Counter[tuple[str, str]]()
         for attempt in attempts_of(run):
             counts.update(attempt.select("provider, operation", "kind = 'provider.call'"))
-        self._recorded = _whose_calls(sorted({name for name, _ in counts}), recorded, provider)
+        names = sorted({name for name, _ in counts})
+        self._recorded = _whose_calls(names, recorded, self._provider)
+        self._is_stateful = any(each.resetter(0) for each in self._provider.instances.values())
         operations = {op: count for (name, op), count in counts.items() if name == self._recorded}
         if lacking := operations.keys() - set(self._provider.operations):
             raise WorldForgeError(f"provider {provider!r} does not support {min(lacking)}")
@@ -43,6 +48,7 @@ class Drift:
             **citing(run),
             "providers": [roster.describe(self._provider)],
             "recorded_provider": next(then, {"name": self._recorded}),
+            "recorded_complete": RunInfo.of(run).is_complete,
             "operations": sorted(operations),
             "call_count": sum(operations.values()),
             "tolerance": {**tolerance._asdict(), "ignore": list(tolerance.ignore)},
@@ -53,15 +59,12 @@ class Drift:
     def run(self, invocation: Invocation) -> str:
         done, seed = 0, self._run.start.data().get("seed", 0)
         with self._recorder.journal.run("drift", invocation, self._header, {}) as writer:
-            failed_reset = None
             for event in self._events():
                 scope = Scope(writer, event.scenario, event.episode)
                 if event.kind == kinds.SCENARIO_STARTED:
-                    failed_reset = self._reset(
-                        scope, episode_seed(seed, event.scenario or "", event.episode or 0)
-                    )
+                    self._reset(scope, episode_seed(seed, event.scenario or "", event.episode or 0))
                     continue
-                found = failed_reset or self._compare(scope, event)
+                found = self._rest_of_episode or self._compare(scope, event)
                 writer.append(
                     kinds.DRIFT_COMPARED,
                     {"run_id": event.run_id, "seq": event.seq, **found},
@@ -69,11 +72,7 @@ class Drift:
                     operation=event.operation,
                     scenario=event.scenario,
                     episode=event.episode,
-                    phase="not_comparable"
-                    if "reason" in found
-                    else "differs"
-                    if "first" in found
-                    else "same",
+                    phase=_phase_of(found),
                 )
                 if invocation.on_progress:
                     invocation.on_progress(
@@ -90,25 +89,31 @@ class Drift:
             for first in range(1, attempt.head.seq + 1, _PAGE):
                 yield from list(attempt.events(wanted, self._recorded, first, first + _PAGE - 1))
 
-    def _reset(self, scope: Scope, seed: int) -> JSONDict | None:
+    def _reset(self, scope: Scope, seed: int) -> None:
+        self._rest_of_episode = None
         try:
             self._recorder.reset(scope, self._provider, seed)
         except ProviderError as error:
-            return {"first": {"field": "(reset)", "recorded": "success", "answered": str(error)}}
-        return None
+            first = {"field": "(reset)", "recorded": "success", "answered": str(error)}
+            self._rest_of_episode = {"first": first}
+
+    def _unsent(self, reason: str) -> JSONDict:
+        if self._is_stateful:
+            self._rest_of_episode = {"reason": "the provider missed an earlier call of the episode"}
+        return {"reason": reason}
 
     def _compare(self, scope: Scope, event: Row) -> JSONDict:
         payload = event.data()
         try:
             if "request" in payload.get("redacted", ()):
-                return {"reason": "the request was redacted"}
+                return self._unsent("the request was redacted")
             if not is_whole(self._run.blob(event, payload["blobs"]["request"])):
-                return {"reason": "the request was not recorded whole"}
+                return self._unsent("the request was not recorded whole")
             arguments, recorded = (
                 self._run.document(event, name) for name in ("request", "response")
             )
         except OmittedBlobError:
-            return {"reason": "a bundle left the call's blobs out"}
+            return self._unsent("a bundle left the call's blobs out")
         call = self._recorder.record(
             scope, self._provider, request_of(event.operation or "", arguments)
         )
@@ -118,17 +123,24 @@ class Drift:
             return {"reason": "the call was interrupted"}
         if recorded is not None and call.result is not None:
             return compare_responses(recorded, response_of(call.result)[0], self._tolerance)
-        if recorded is None and call.result is None:
-            return {}
+        if payload.get("error_type") == type(call.error).__name__:
+            return {"both_failed": True}
         then = "success" if recorded else f"{payload['error_type']}: {payload['message']}"
         now = describe(call.error) if call.error else "success"
         return {"first": {"field": "(outcome)", "recorded": then, "answered": now}}
 
 
-def _whose_calls(names: list[str], asked: str | None, provider: str) -> str:
+def _phase_of(found: JSONDict) -> str:
+    if "reason" in found:
+        return "not_comparable"
+    return "differs" if "first" in found else "same"
+
+
+def _whose_calls(names: list[str], asked: str | None, provider: Provider) -> str:
     if not names:
         raise WorldForgeError("the run made no calls")
-    chosen = asked or (names[0] if len(names) == 1 else provider)
-    if chosen not in names:
-        raise WorldForgeError(f"say whose calls to send, with --from: {', '.join(names)}")
-    return chosen
+    guesses = names if len(names) == 1 else [provider.name, provider.entry.name]
+    for name in [asked] if asked else guesses:
+        if name in names:
+            return name
+    raise WorldForgeError(f"say whose calls to send, with --from: {', '.join(names)}")

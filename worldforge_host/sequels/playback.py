@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from event_store import OmittedBlobError, Row, StoredRun
 from worldforge_host.model import kinds
-from worldforge_host.model.errors import ProviderError, WorldForgeError
+from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.projections.runs import attempts_of
 from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.operations import R, Request, result_of
 from worldforge_host.providers.recorder import Call, Recorder
+from worldforge_host.recording.failures import error_like
 from worldforge_host.recording.journal import Journal, Scope
 
 
@@ -61,9 +62,7 @@ class Playback(Recorder):
                 request.operation, self._run.document(event, "response"), payload
             )
         else:
-            name = payload["error_type"]
-            kind = ProviderError if name.startswith("Provider") else Exception
-            call.error = type(name, (kind,), {})(payload["message"])
+            call.error, call.passes_through = error_like(payload), "raised_as" in payload
         scope.writer.append(
             kinds.PROVIDER_REPLAYED,
             {"run_id": event.run_id, "seq": event.seq},

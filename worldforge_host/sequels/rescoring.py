@@ -10,6 +10,7 @@ from worldforge_host.discovery.selection import Selection
 from worldforge_host.evaluation.plan import EvaluationPlan
 from worldforge_host.evaluation.runner import PreparedEvaluation
 from worldforge_host.model.errors import WorldForgeError
+from worldforge_host.model.json_values import JSONDict
 from worldforge_host.model.profiles import ProviderProfileSpec
 from worldforge_host.projections.runs import RunInfo, attempts_of, checked_run
 from worldforge_host.providers.instances import Instance, Provider
@@ -37,6 +38,10 @@ def rescoring(
     log: LogReader, run: StoredRun, forge: WorldForge, suite: str | None, options: Sequence[str]
 ) -> PreparedEvaluation:
     source, recorded = run_with_calls(log, run), run.start.data()["suite"]
+    if why := RunInfo.of(source).why_incomplete:
+        raise WorldForgeError(
+            f"run {source.run_id} is incomplete: {why}. Finish it first, with `wf resume`"
+        )
     header, (roster, recorder) = source.start.data(), machinery_of(forge)
     reference = reference_of(recorded, "--suite", suite)
     is_same = reference in (recorded["plugin"], recorded["target"])
@@ -58,9 +63,10 @@ def rescoring(
 
 def _stand_ins(run: StoredRun) -> Iterator[Provider]:
     """Yield a name with nothing behind it for each provider that the run had or called."""
-    operations = defaultdict[str, set[str]](set)
+    operations, profiles = defaultdict[str, set[str]](set), defaultdict[str, JSONDict](dict)
     for each in run.start.data()["providers"]:
         operations[each["name"]].update(each["capabilities"])
+        profiles[each["name"]] = each["profile"]
     for attempt in attempts_of(run):
         for name, operation in attempt.select(
             "DISTINCT provider, operation", "kind = 'provider.call'"
@@ -68,4 +74,6 @@ def _stand_ins(run: StoredRun) -> Iterator[Provider]:
             operations[name].add(operation)
     for name, offered in operations.items():
         instances = dict.fromkeys(offered, Instance(None, NoteCollector()))
-        yield Provider(name, ProviderProfileSpec(), instances, Entry(name, "recorded"))
+        yield Provider(
+            name, ProviderProfileSpec(**profiles[name]), instances, Entry(name, "recorded")
+        )

@@ -28,7 +28,8 @@ from worldforge_host.model.json_values import JSONDict, digest_json
 from worldforge_host.projections.blocks import blocks_of, tally
 from worldforge_host.projections.evaluation import outcomes_of
 from worldforge_host.projections.runs import RunInfo, attempts_of, checked_run, find_run
-from worldforge_host.recording.sources import first_change, identity_of
+from worldforge_host.recording.host import describe_host
+from worldforge_host.recording.sources import first_change, identity_of, placement_of
 from worldforge_host.sequels.earlier import (
     citing,
     reference_of,
@@ -48,7 +49,7 @@ def resumable(name: Location, workspace: Location | None) -> Iterator[StoredRun]
     """Yield a run that was cut short. Meanwhile, nobody else can resume it."""
     place, name = locate_run(name, workspace)
     with LogReader(place.log) as log:
-        run_id = find_run(log, name)
+        run_id = find_run(log, name, passing_over=("gate", "drift"))
     with claimed(place.log, run_id), LogReader(place.log) as log:
         run = checked_run(log, run_id)
         info = RunInfo.of(run)
@@ -125,6 +126,10 @@ def rest_of_benchmark(
     def continued(planned: JSONDict) -> JSONDict:
         new = _as_stored(planned, forge)
         _require_same_providers(header, new)
+        # Timings of two machines or devices, pooled, would describe neither.
+        _require_same("the machine", header["host"], _as_stored(describe_host(), forge))
+        for before, now in zip(header["providers"], new["providers"], strict=True):
+            _require_same(f"the provider {now['name']!r}", placement_of(before), placement_of(now))
         keys = ("suite_version", "input_digest", "workloads")
         _require_same(
             "the benchmark", *({key: each[key] for key in keys} for each in (header, new))
