@@ -20,6 +20,7 @@ from event_store.redaction import Redactor, numbers_alone
 _SMALLEST_COMPRESSED = 256
 _SMALLEST_LEFT_OUT = 1024
 _MOST_REMEMBERED = 4096
+_LARGEST_PARSED_BACK = 16_384
 _AS_THEY_ARE = frozenset({str, bool, type(None)})
 _ONLY_PLAIN_JSON = (
     orjson.OPT_PASSTHROUGH_DATACLASS
@@ -63,14 +64,19 @@ class BlobPacker:
 
     def pack(self, value: object, into: dict[str, bytes]) -> BlobRef:
         """Add the blobs that `value` needs to `into`, by digest, and return the document's."""
-        fingerprint = _fingerprint(value)
+        outline = _outline(value)
+        # orjson spells NaN as null, so a null does not identify its value.
+        fingerprint = outline and b"null" not in outline and sha256(outline).digest()
         if fingerprint and (known := self._packed.get(fingerprint)):
             return known
         document = _Document(self._redactor, into, self._keeps_arrays)
-        marked = document.mark(value)
-        cleaned = self._redactor.value(marked)
-        redacted = document.redacted_bytes or cleaned != marked
-        reference = BlobRef(document.add(orjson.dumps(cleaned)), redacted)
+        if outline and _is_whole_json(outline, value) and self._redactor.is_harmless(outline):
+            reference = BlobRef(document.add(outline), redacted=False)
+        else:
+            marked = document.mark(value)
+            cleaned = self._redactor.value(marked)
+            redacted = document.redacted_bytes or cleaned != marked
+            reference = BlobRef(document.add(orjson.dumps(cleaned)), redacted)
         if fingerprint:
             if len(self._packed) >= _MOST_REMEMBERED:
                 self._packed.clear()
@@ -78,17 +84,22 @@ class BlobPacker:
         return reference
 
 
-def _fingerprint(value: object) -> bytes | None:
-    """Identify a value of plain JSON and bytes at C speed, or give up."""
+def _outline(value: object) -> bytes | None:
+    """Spell a value of plain JSON and bytes at C speed, with digests for the bytes, or give up."""
     try:
-        text = orjson.dumps(value, default=_fingerprint_bytes, option=_ONLY_PLAIN_JSON)
+        return orjson.dumps(value, default=_outline_bytes, option=_ONLY_PLAIN_JSON)
     except TypeError:
         return None
-    # orjson spells NaN as null, so a null does not identify its value.
-    return None if b"null" in text else sha256(text).digest()
 
 
-def _fingerprint_bytes(value: object) -> orjson.Fragment:
+def _is_whole_json(outline: bytes, value: object) -> bool:
+    """Tell whether a small value needs no marker, so that its outline is its document."""
+    if len(outline) > _LARGEST_PARSED_BACK or b"<" in outline or b'"$' in outline:
+        return False
+    return bool(orjson.loads(outline) == value)
+
+
+def _outline_bytes(value: object) -> orjson.Fragment:
     if type(value) is not bytes:
         raise TypeError
     return orjson.Fragment(f"<{sha256(value).hexdigest()}>")

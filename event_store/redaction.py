@@ -48,6 +48,7 @@ class Redactor:
         self._known_secrets: tuple[str, ...] = ()
         self._any_known_secret: re.Pattern[str] | None = None
         self._cleaned: dict[str, str] = {}
+        self._harmless: set[bytes] = set()
         self._variables_seen = 0
 
     @classmethod
@@ -106,6 +107,23 @@ class Redactor:
             if isinstance(value, number) and kind is not number:
                 return self.value(number(value))
         raise TypeError(f"{value!r} is not finite" if kind is float else f"found a {kind.__name__}")
+
+    def is_harmless(self, json: bytes) -> bool:
+        """Tell from a document's strings alone, without a walk, that `value` would not change it.
+
+        False means only that it might: a string needs cleaning, or could give its neighbour away.
+        """
+        if b"\\" in json:  # Only without escapes does each quote start or end a string.
+            return False
+        for string in set(json.split(b'"')[1::2]) - self._harmless:
+            text = string.decode()
+            if _may_name_a_secret(text) or self.text(text) != text:
+                return False
+            if len(self._harmless) >= _MOST_CACHED_TEXTS:
+                self._harmless.clear()
+            if len(text) <= _LONGEST_CACHED_TEXT:
+                self._harmless.add(string)
+        return True
 
     def _list(self, items: list[Any], secret: bool) -> list[Any]:
         if numbers := numbers_alone(items):
@@ -178,6 +196,7 @@ class Redactor:
                 self._known_secrets = tuple(sorted(recent, key=len, reverse=True))
                 self._any_known_secret = re.compile("|".join(map(_pattern, self._known_secrets)))
                 self._cleaned.clear()
+                self._harmless.clear()
 
 
 def numbers_alone(items: Sequence[Any]) -> bytes | None:
@@ -201,9 +220,11 @@ def _pattern(secret: str) -> str:
 @lru_cache(maxsize=4096, typed=True)
 def _is_ordinary_field(key: object) -> bool:
     """Tell whether a key needs no cleaning and can hold no secret, as nearly all do."""
-    if type(key) is not str or not _FIELD_NAME.fullmatch(key):
-        return False
-    return not names_a_secret(key) and not key.endswith("key")
+    return type(key) is str and bool(_FIELD_NAME.fullmatch(key)) and not _may_name_a_secret(key)
+
+
+def _may_name_a_secret(text: str) -> bool:
+    return names_a_secret(text) or text[-3:].lower() == "key"
 
 
 def _unused(key: str, taken: Mapping[str, object]) -> str:

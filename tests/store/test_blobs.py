@@ -3,10 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as arrays
 
 from event_store import LogReader, Redactor, RunWriter
+from event_store.blobs import BlobPacker
 from support.logs import blob, query
 
 LOG = Path("log.sqlite3")
@@ -81,3 +82,33 @@ def test_an_unknown_object_is_named_and_never_pickled(writer):
 def test_a_redacted_blob_is_marked(writer, value):
     assert "[redacted]" in repr(round_trip(writer, value))
     assert '"redacted":["it"]' in query("SELECT payload FROM events", log=LOG)[-1][0]
+
+
+words = st.sampled_from(
+    [
+        *("a", "Name", "password", "API_KEY", "key", "--token", "$x", "<", 'a"b', "sesame-1234"),
+        *("a1b2c3d4e5f6g7h8i9", "token=abc", "https://me:pw@host.test/?q=1"),
+    ]
+)
+small_documents = st.recursive(
+    words | st.none() | st.integers(0, 9999) | st.floats() | st.uuids(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=3),
+    max_leaves=5,
+)
+
+
+class Walking(Redactor):
+    def is_harmless(self, json):
+        return False
+
+
+@settings(max_examples=300)
+@given(st.lists(small_documents, max_size=3), small_documents)
+def test_the_short_cut_for_harmless_documents_stores_what_a_walk_would(earlier, last):
+    def stored(redactor):
+        packer, blobs = BlobPacker(redactor), {}
+        references = [packer.pack(each, blobs) for each in earlier]
+        redactor.learn({"password": "sesame-1234"})
+        return references, packer.pack([earlier, last], blobs), blobs
+
+    assert stored(Redactor()) == stored(Walking())
