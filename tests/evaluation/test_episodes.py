@@ -63,7 +63,7 @@ def test_an_episode_depends_on_seed_scenario_and_number_alone(forge):
     assert not set(scores(["echo"], episodes=2, seed=1).values()) & set(many.values())
 
 
-def test_a_reset_gets_the_seed_and_its_failure_is_the_providers(forge):
+def test_a_reset_gets_a_seed_of_its_own_and_its_failure_is_the_providers(forge):
     class Forgetful(Echo):
         def reset(self, seed):
             seeds.append(seed)
@@ -74,7 +74,8 @@ def test_a_reset_gets_the_seed_and_its_failure_is_the_providers(forge):
     forge.register(Forgetful())
     suite = suite_of(a=lambda c: c.outcome(score=1, passed=True, metrics={"seed": c.seed}))
     report = suite.run_report("echo", forge=forge, episodes=3)
-    assert [r.metrics.get("seed") for r in report.results] == [seeds[0], None, seeds[2]]
+    first, failed, last = (r.metrics.get("seed") for r in report.results)
+    assert (failed, len({first, last, *seeds})) == (None, 5)
     (summary,) = report.to_dict()["scenario_summaries"]
     assert (summary["episode_count"], summary["error_count"], summary["pass_rate"]) == (3, 1, 2 / 3)
     assert (summary["average_score"], summary["metrics"]["seed"]["count"]) == (2 / 3, 2)
@@ -142,3 +143,22 @@ def test_digests_can_stand_in_for_frames():
     assert f'"$unrecorded":{{"dtype":"|u1","shape":[40,30,3],"digest":"{digest}"' in request
     assert "$array" in request
     wf("verify")
+
+
+def test_a_report_says_when_episodes_only_repeat_each_other(forge):
+    suite = suite_of(
+        fixed=lambda c: c.outcome(score=1, passed=True, metrics={"start": 0}),
+        seeded=lambda c: c.outcome(score=1, passed=True, metrics={"start": c.seed}),
+    )
+    report = suite.run_report("mock", forge=forge, episodes=3)
+    assert all("the same in fixed. If" in text for text in (report.to_markdown(), report.to_html()))
+
+
+def test_of_too_many_pictures_the_failures_are_shown(forge):
+    def draw(context):
+        context.attach_plot(f"Plot of {context.scenario.name}.", {"a": [(0, 0), (1, 1)]})
+        return context.outcome(score=1, passed=context.scenario.name != "s44")
+
+    html = suite_of(**{f"s{n}": draw for n in range(45)}).run_report("mock", forge=forge).to_html()
+    assert "Plot of s44." in html
+    assert "figures of 5 more" in html

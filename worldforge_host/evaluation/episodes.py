@@ -73,7 +73,7 @@ class EpisodeRunner:
         assert scenario.evaluator is not None
         seed = episode_seed(self._setting.seed, episode.scenario, episode.number)
         with self._recorder.journal.entered(scope), ids_derived_from(seed):
-            self._recorder.reset(scope, self._roster.get(episode.provider), seed)
+            self._recorder.reset(scope, self._roster.get(episode.provider), provider_seed(seed))
             context = EvaluationContext(
                 suite_id=self._suite.suite_id,
                 suite=self._suite.name,
@@ -107,6 +107,11 @@ def give_up(events: EventBuffer, episode: Episode, error: BaseException) -> None
 def episode_seed(run_seed: int, scenario: str, episode: int) -> int:
     key = f"{run_seed}:{episode}:{scenario}".encode(errors="backslashreplace")
     return int.from_bytes(sha256(key).digest()[:4])
+
+
+def provider_seed(seed: int) -> int:
+    """With the suite's own seed, a provider would draw the numbers that made the hidden truth."""
+    return episode_seed(seed, "provider", 0)
 
 
 def _failure(

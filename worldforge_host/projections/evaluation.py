@@ -83,6 +83,18 @@ class Evaluation:
             metric_semantics=self.suite["metric_semantics"],
         )
 
+    @property
+    def repeated_scenarios(self) -> list[str]:
+        """Those in which, for every provider, all episodes came out the same."""
+        rows = zip(*self.by_provider(), strict=True)
+        return [row[0].scenario for row in rows if all(each.repeats_itself for each in row)]
+
+    @property
+    def unpictured_count(self) -> int:
+        """How many pairs of provider and scenario have figures, and no place among `pictures`."""
+        having = {(cell.provider, cell.scenario) for cell in self.cells if cell.origin}
+        return len(having - {(cell.provider, cell.scenario) for cell, _ in self.pictures})
+
     def in_state(self, *states: str) -> list[Cell]:
         return [cell for cell in self.cells if cell.state in states]
 
@@ -135,7 +147,9 @@ def pictured(evaluation: Evaluation) -> list[Cell]:
         for trials in row
     ]
     each = _PICTURED_EPISODES if sum(map(bool, having)) <= 4 else 1
-    return [cell for cells in having for cell in cells[:each]][:_MOST_PICTURED]
+    chosen = [cell for cells in having for cell in cells[:each]]
+    failures_first = sorted(range(len(chosen)), key=lambda place: chosen[place].state == "passed")
+    return [chosen[place] for place in sorted(failures_first[:_MOST_PICTURED])]
 
 
 def figures_event(run: StoredRun, cell: Cell) -> Row:

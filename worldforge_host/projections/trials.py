@@ -59,6 +59,12 @@ class Trials(NamedTuple):
             (each for each in ("error", "failed", "unfinished") if each in states), "passed"
         )
 
+    @property
+    def repeats_itself(self) -> bool:
+        """Equal measurements in every episode suggest that the scenario ignores its seed."""
+        measured = [(each.score, each.metrics) for each in self.results if each.metrics]
+        return len(measured) == len(self.cells) > 1 and all(m == measured[0] for m in measured)
+
     def summary(self) -> JSONDict | None:
         """An error counts as a failure with 0. A metric's mean covers the episodes that have it."""
         if not (results := self.results):

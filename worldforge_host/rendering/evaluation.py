@@ -80,6 +80,15 @@ def _summaries(evaluation: Evaluation) -> list[JSONDict]:
     return [summary for trials in evaluation.trials if (summary := trials.summary())]
 
 
+def _caution(evaluation: Evaluation) -> str | None:
+    if not (repeated := evaluation.repeated_scenarios):
+        return None
+    return (
+        f"Every episode came out the same in {', '.join(repeated)}. If a scenario does not vary "
+        "its start with the seed, its intervals say nothing of other starts."
+    )
+
+
 def as_csv(evaluation: Evaluation) -> str:
     """A column that 0.5 lacks is there only if it has something to say."""
     header = list(_CSV_HEADER)
@@ -104,6 +113,7 @@ def as_markdown(evaluation: Evaluation) -> str:
         evaluation=evaluation,
         verdict=verdict_of(evaluation),
         gallery=gallery,
+        caution=_caution(evaluation),
         trials=_summaries(evaluation) if evaluation.episodes > 1 else [],
     )
 
@@ -138,6 +148,7 @@ def as_html(evaluation: Evaluation) -> str:
         anchors={(cell.provider, cell.scenario): n for n, cell in enumerate(shown, 1)},
         contrasts=delta_plot(marks),
         series_plot=series_plot,
+        caution=_caution(evaluation),
     )
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from event_store import OmittedBlobError, Row, StoredRun, is_whole
-from worldforge_host.evaluation.episodes import episode_seed
+from worldforge_host.evaluation.episodes import episode_seed, provider_seed
 from worldforge_host.model import kinds
 from worldforge_host.model.differences import Tolerance, compare_responses
 from worldforge_host.model.errors import ProviderError, WorldForgeError, describe
@@ -92,7 +92,7 @@ class Drift:
     def _reset(self, scope: Scope, seed: int) -> None:
         self._rest_of_episode = None
         try:
-            self._recorder.reset(scope, self._provider, seed)
+            self._recorder.reset(scope, self._provider, provider_seed(seed))
         except ProviderError as error:
             first = {"field": "(reset)", "recorded": "success", "answered": str(error)}
             self._rest_of_episode = {"first": first}
