@@ -13,6 +13,19 @@ from support.logs import LOG, every_byte, query
 LOTTERY = ("eval", "--suite", trial("lottery"), "--provider", trial("Echo"), "--format", "json")
 OUTCOMES = "SELECT scenario, episode FROM scenario_outcomes"
 EXECUTORS = [("--workers", 2), ("--executor", "dask", "--workers", 2)]
+ONE_ON_DASK = ("--executor", "dask", "--workers", 1)
+
+
+def lottery_with(*lines):
+    """Return a command whose provider runs `lines` once an episode, and gives their `answer`."""
+    Path("p.py").write_text(
+        "import multiprocessing, os\nfrom worldforge_host import EmbeddingResult\n"
+        "class P:\n    name = 'p'\n    def embed(self, *, text):\n"
+        + "".join(f"        {line}\n" for line in lines)
+        + "        return EmbeddingResult('p', 'm', [answer])\n"
+    )
+    suite = ("--suite", trial("lottery"), "--option", "lottery.calls=1")
+    return ("eval", *suite, "--provider", "p.py:P", "--format", "json")
 
 
 def digest(done):
@@ -41,6 +54,37 @@ def test_workers_build_once_and_give_the_same_results(flags):
     assert sorted(query(calls)) == sorted(query(calls, log="alone/events.sqlite3"))
     assert b"tiny" not in every_byte()
     wf("verify")
+
+
+@pytest.mark.parametrize(
+    ("flags", "asked", "threads"),
+    [
+        ((), None, 0),
+        (("--workers", 1), None, 1),
+        (("--workers", 2), "3", 3),
+        (ONE_ON_DASK, None, 1),
+        (ONE_ON_DASK, "3", 3),
+    ],
+)
+def test_every_worker_has_the_same_count_of_threads(flags, asked, threads, monkeypatch):
+    for library in ("OMP", "MKL", "OPENBLAS"):
+        monkeypatch.delenv(f"{library}_NUM_THREADS", raising=False)
+    # MKL and OpenBLAS each obey their own variable first.
+    command = lottery_with(
+        "limits = [os.getenv(f'{each}_NUM_THREADS') for each in ('MKL', 'OPENBLAS', 'OMP')]",
+        "answer = int(next(filter(None, limits), 0)) / 10",
+    )
+    done = wf(*command, *flags, env=asked and {"OMP_NUM_THREADS": asked})
+    assert {each["score"] for each in done.json["results"]} == {threads / 10}
+
+
+def test_a_provider_on_dask_may_start_a_process():
+    command = lottery_with(
+        "child = multiprocessing.get_context('spawn').Process(target=int)",
+        "child.start(), child.join()",
+        "answer = 1 - child.exitcode",
+    )
+    assert [each["score"] for each in wf(*command, *ONE_ON_DASK).json["results"]] == [1, 1]
 
 
 def test_a_running_cluster_serves_one_run_after_another():

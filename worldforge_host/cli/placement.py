@@ -17,8 +17,8 @@ class Placement(NamedTuple):
     def crew(
         self, forge: WorldForge, chosen: Sequence[Selection]
     ) -> AbstractContextManager[Crew | None]:
-        """Start workers for a suite and its providers. One alone is this process."""
-        if not (self.executor or self.scheduler) and self.workers in (None, 1):
+        """Start workers for a suite and its providers. With no flag, this process does the work."""
+        if not any(self):
             return nullcontext()
         from worldforge_host.workers.coordinator import LOCAL, WorkerCrew
 

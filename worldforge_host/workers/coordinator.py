@@ -127,6 +127,8 @@ class WorkerCrew(ExitStack):
 
     def _submit(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
         if self._executor is None:
+            # Workers inherit it. A share of the cores would make sums round by the worker count.
+            os.environ["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS") or "1"
             self._executor = self.enter_context(self._open())
         try:
             return self._executor.submit(function, *arguments)

@@ -29,7 +29,6 @@ def local_executor(*, workers: int | None, scheduler: str | None) -> Iterator[Ex
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each worker would else take every core.
     threading.Thread(target=_leave_with_the_coordinator, daemon=True).start()
 
 
