@@ -1,25 +1,28 @@
 import os
 import signal
-from contextlib import suppress
+import subprocess
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 from distributed import LocalCluster
 
-from support.commands import start_wf, trial, wait_until, wf
+from support.commands import WF, start_wf, trial, wait_until, wf
 from support.logs import LOG, every_byte, query
+from worldforge_dask.executor import dask_executor
 
 LOTTERY = ("eval", "--suite", trial("lottery"), "--provider", trial("Echo"), "--format", "json")
 OUTCOMES = "SELECT scenario, episode FROM scenario_outcomes"
 EXECUTORS = [("--workers", 2), ("--executor", "dask", "--workers", 2)]
 ONE_ON_DASK = ("--executor", "dask", "--workers", 1)
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 def lottery_with(*lines):
     """Return a command whose provider runs `lines` once an episode, and gives their `answer`."""
     Path("p.py").write_text(
-        "import multiprocessing, os\nfrom worldforge_host import EmbeddingResult\n"
+        "import multiprocessing, os, time\nfrom worldforge_host import EmbeddingResult\n"
         "class P:\n    name = 'p'\n    def embed(self, *, text):\n"
         + "".join(f"        {line}\n" for line in lines)
         + "        return EmbeddingResult('p', 'm', [answer])\n"
@@ -88,8 +91,7 @@ def test_a_provider_on_dask_may_start_a_process():
 
 
 def test_a_running_cluster_serves_one_run_after_another():
-    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, threads_per_worker=2, **settings) as cluster:
+    with LocalCluster(n_workers=1, threads_per_worker=2, **LOOPBACK) as cluster:
         flags = ("--executor", "dask", "--scheduler", cluster.scheduler_address)
         for loss in (0, 0.1):
             command = (
@@ -121,17 +123,96 @@ def test_an_episode_that_kills_its_worker_costs_only_itself():
     expected = wf(*command).json["results"]
     highest, second = sorted((each["score"] for each in expected), reverse=True)[:2]
     fatal = ("--option", f"Echo.fatal_above={(highest + second) / 2}")
-    results = wf(*command, *fatal, "--workers", 2, expect=3).json["results"]
-    (lost,) = (pair for pair in zip(expected, results, strict=True) if pair[0] != pair[1])
-    assert (lost[0]["score"], lost[1]["error"].partition(":")[0]) == (highest, "BrokenProcessPool")
-    assert query("SELECT 1 FROM events WHERE kind = 'worker.lost'")
+    local, on_dask = (wf(*command, *fatal, *flags, expect=3) for flags in EXECUTORS)
+    pairs = zip(expected, local.json["results"], strict=True)
+    (lost,) = (pair for pair in pairs if pair[0] != pair[1])
+    assert (lost[0]["score"], lost[1]["error"].partition(":")[0]) == (highest, "WorkerLostError")
+    assert digest(on_dask) == digest(local)
 
 
+@pytest.mark.parametrize(
+    ("flags", "cause"), [(("--workers", 1), "BrokenProcessPool"), (ONE_ON_DASK, "KilledWorker")]
+)
+def test_a_fatal_episode_kills_three_workers_and_each_is_logged(flags, cause):
+    # The first episode to be run stays the fatal one.
+    command = lottery_with(
+        "with open('calls', 'a') as calls: print(text, file=calls)",
+        "if text == open('calls').read().split()[0]: os._exit(9)",
+        "answer = 1",
+    )
+    done = wf(*command, *flags, expect=3)
+    calls = Path("calls").read_text().split()
+    assert calls.count(calls[0]) == 3
+    ((fatal,),) = query("SELECT scenario FROM scenario_outcomes WHERE phase = 'error'")
+    losses = "SELECT payload FROM events WHERE kind = 'worker.lost' AND scenario = ?"
+    assert [cause in payload for (payload,) in query(losses, fatal)] == [True] * 3
+    assert done.errors.count(f"warning: episode 0 of {fatal} with p did not come back") == 2
+
+
+def test_a_result_that_cannot_be_fetched_from_dask_is_an_error_and_no_hang():
+    class Unreadable:
+        def __reduce__(self):
+            return int, ("garbled",)
+
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as cluster,
+        dask_executor(workers=None, scheduler=cluster.scheduler_address) as executor,
+    ):
+        assert "garbled" in str(executor.submit(Unreadable).exception(timeout=30))
+
+
+@contextmanager
+def on_a_cluster(*arguments):
+    """Start `wf` on a cluster that has no workers yet."""
+    with LocalCluster(n_workers=0, threads_per_worker=1, **LOOPBACK) as cluster:
+        flags = ("--executor", "dask", "--scheduler", cluster.scheduler_address)
+        with Path("errors").open("w") as errors:
+            command = [WF, *map(str, arguments), *flags]
+            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+        try:
+            yield cluster, process
+        finally:
+            process.kill()
+            process.wait()
+
+
+def said():
+    return Path("errors").read_text()
+
+
+def test_a_run_waits_aloud_for_workers_and_can_be_resumed_when_the_scheduler_stops():
+    command = lottery_with("time.sleep(0.3 * os.path.exists('slow'))", "answer = 1")
+    Path("slow").touch()
+    with on_a_cluster(*command, "--episodes", 100) as (cluster, process):
+        wait_until(lambda: "waiting for workers" in said())
+        cluster.scale(1)
+        wait_until(lambda: has_outcomes(2))
+        cluster.scale(0)
+        wait_until(lambda: said().count("waiting for workers") == 2)
+        cluster.close()
+        assert process.wait(60) == 3, said()
+    ((run_id,),) = query("SELECT run_id FROM runs")
+    assert said().splitlines()[-1].startswith("error: the scheduler stopped")
+    assert f"`wf resume {run_id}`" in said()
+    assert "Traceback" not in said()
+    Path("slow").unlink()
+    wf("resume", run_id, "--suite", trial("lottery"), "--provider", "p.py:P")
+    assert len(query(OUTCOMES)) == len(set(query(OUTCOMES))) == 200
+
+
+def test_a_scheduler_that_stops_before_it_has_workers_starts_no_run():
+    with on_a_cluster(*LOTTERY) as (cluster, process):
+        wait_until(lambda: "waiting for workers" in said())
+        cluster.close()
+        assert process.wait(60) == 2, said()
+    assert said().splitlines()[-1].startswith("error: the scheduler stopped")
+    assert not LOG.exists()
+
+
+@pytest.mark.parametrize("flags", EXECUTORS)
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_workers_end_with_the_coordinator(sent, code):
-    with start_wf(
-        *LOTTERY, "--episodes", 500, "--option", "Echo.pause=0.02", "--workers", 2
-    ) as process:
+def test_workers_end_with_the_coordinator(sent, code, flags):
+    with start_wf(*LOTTERY, "--episodes", 500, "--option", "Echo.pause=0.02", *flags) as process:
         wait_until(lambda: has_outcomes(4))
         workers = list(map(psutil.Process, builders()))
         process.send_signal(sent)

@@ -4,7 +4,14 @@ import itertools
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    wait,
+)
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
@@ -29,12 +36,17 @@ from worldforge_host.workers.worker import (
 
 LOCAL = "local"
 
-_TRIES_ALONE = 2
+_TRIES = 3
+_STOPPED = "the scheduler stopped, cannot be reached, or cancelled the work"
 _IN_FLIGHT_ON_A_CLUSTER = 256
 # No other worker would do better with these, so they end the run.
 _BAD_SETUP = (WorldForgeError, ProviderUnavailableError)
 
 _log = logging.getLogger("worldforge")
+
+
+class WorkerLostError(RuntimeError):
+    """The outcome of an episode that no worker lived through."""
 
 
 class WorkerCrew(ExitStack):
@@ -66,6 +78,8 @@ class WorkerCrew(ExitStack):
             described: list[JSONDict] = self._submit(describe_providers, self._job).result()
         except _BAD_SETUP:
             raise
+        except CancelledError as cancelled:
+            raise WorldForgeError(f"{_STOPPED} before the run began") from cancelled
         except Exception as error:
             raise WorldForgeError(
                 f"no worker could build the providers: {describe(error)}"
@@ -80,50 +94,44 @@ class WorkerCrew(ExitStack):
         )
         start = partial(self._submit, run_episode, self._job, assignment)
         waiting, running = iter(episodes), dict[Future[Batch], Episode]()
+        lost: dict[Episode, BaseException] = {}
         while True:
-            for episode in itertools.islice(waiting, self._in_flight - len(running)):
+            # After a loss, the others end first. They may be lost too.
+            for episode in itertools.islice(waiting, 0 if lost else self._in_flight - len(running)):
                 running[start(episode)] = episode
-            if not running:
+            if not (running or lost):
                 return
+            # Cancelled ones end the run, so what has finished is logged before them.
             done = wait(running, return_when=FIRST_COMPLETED).done
-            if any(map(_loss, done)):
-                done = wait(running).done  # The others may be lost too, or have just finished.
-            lost = []
-            for future in done:
+            for future in sorted(done, key=Future.cancelled):
                 episode = running.pop(future)
-                if error := _loss(future):
-                    lost.append((episode, error))
+                if error := _collect(writer, future, episode):
+                    lost[episode] = error
                 else:
-                    writer.absorb(future.result())
                     yield episode
-            if any(isinstance(error, BrokenExecutor) for _, error in lost):
-                self._discard_executor()
-            for episode, error in sorted(lost, key=lambda each: each[0]):
-                self._retry_alone(writer, start, episode, error)
-                yield episode
+            if lost and not running:
+                self._discard_executor_if_broken(*lost.values())
+                for episode in sorted(lost):
+                    self._retry_alone(writer, start, episode)
+                    yield episode
+                lost.clear()
 
     def _retry_alone(
-        self,
-        writer: RunWriter,
-        start: Callable[[Episode], Future[Batch]],
-        episode: Episode,
-        error: BaseException,
+        self, writer: RunWriter, start: Callable[[Episode], Future[Batch]], episode: Episode
     ) -> None:
         """With nothing else running, an episode that kills its worker takes no other with it."""
-        labels: JSONDict = {"provider": episode.provider, "scenario": episode.scenario}
-        for _ in range(_TRIES_ALONE):
+        for _ in range(_TRIES - 1):
             _log.warning(
-                "a worker was lost; running episode %d of %s again",
+                "episode %d of %s with %s did not come back from the workers, and runs again",
                 episode.number,
                 episode.scenario,
+                episode.provider,
             )
-            payload = {"message": describe(error)}
-            writer.append(kinds.WORKER_LOST, payload, episode=episode.number, **labels)
-            if (again := _loss(future := start(episode))) is None:
-                return writer.absorb(future.result())
-            if isinstance(error := again, BrokenExecutor):
-                self._discard_executor()
-        return give_up(writer, episode, error)
+            if (error := _collect(writer, start(episode), episode)) is None:
+                return
+            self._discard_executor_if_broken(error)
+        # The text is part of `result_digest`, and an executor's own names tasks and ports.
+        give_up(writer, episode, WorkerLostError(f"the episode was lost in all {_TRIES} tries"))
 
     def _submit(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
         if self._executor is None:
@@ -137,16 +145,34 @@ class WorkerCrew(ExitStack):
             failed.set_exception(error)
             return failed
 
-    def _discard_executor(self) -> None:
-        self.close()
-        self._executor = None
+    def _discard_executor_if_broken(self, *errors: BaseException) -> None:
+        if any(isinstance(error, BrokenExecutor) for error in errors):
+            self.close()
+            self._executor = None
 
 
-def _loss(future: Future[Batch]) -> BaseException | None:
-    """Wait for an episode, and return what kept it from coming back."""
-    error = future.exception()
+def _collect(writer: RunWriter, future: Future[Batch], episode: Episode) -> BaseException | None:
+    """Wait for an episode and log it. Or else log, and return, what kept it from coming back."""
+    try:
+        error = future.exception()
+    except CancelledError as cancelled:
+        raise ConnectionError(
+            f"{_STOPPED}. The finished episodes are in the log: "
+            f"run the rest with `wf resume {writer.run_id}`"
+        ) from cancelled
     if isinstance(error, _BAD_SETUP):
         raise error
+    if error is None:
+        writer.absorb(future.result())
+    else:
+        writer.append(
+            kinds.WORKER_LOST,
+            {"message": describe(error)},
+            provider=episode.provider,
+            scenario=episode.scenario,
+            episode=episode.number,
+        )
+        writer.flush()
     return error
 
 
