@@ -38,7 +38,7 @@ def run_and_report(
     try:
         with progress_bar() as advance:
             start(Invocation(console.command_line(), announce, advance))
-    except (KeyboardInterrupt, LogError) as error:
+    except (KeyboardInterrupt, LogError, ConnectionError) as error:
         if not run_ids:
             raise
         interrupted = isinstance(error, KeyboardInterrupt)
