@@ -3,13 +3,23 @@ import math
 import pytest
 
 from support.commands import wf
-from support.fakes import Cloning, Frozen
-from worldforge_host import Position, Rotation, WorldForge
+from support.fakes import Cloning, Frozen, payload
+from worldforge_host import (
+    BBox,
+    EvaluationContext,
+    EvaluationSuite,
+    Position,
+    Rotation,
+    SceneObject,
+    WorldForge,
+)
+from worldforge_provider_mujoco import MujocoProvider
 from worldforge_suite_dynamics import dynamics_suite
 from worldforge_suite_dynamics.scenes import box
 from worldforge_suite_dynamics.solidity import overlap
 
 FLYING, SLIDING = {"free-fall", "throw", "rollout"}, {"slide", "slide-diagonal"}
+SOLID = {"rest", "stack", "no-interpenetration", "object-permanence"}
 SHOULD_FAIL = {
     "mujoco": set(),
     "mock": FLYING | SLIDING | {"no-interpenetration"},
@@ -27,6 +37,7 @@ def test_each_provider_fails_what_it_should_in_every_episode_and_nothing_else():
     assert len(report["results"]) == 4 * 9 * 5
     for result in report["results"]:
         assert result["passed"] != (result["scenario"] in SHOULD_FAIL[result["provider"]]), result
+    assert {r["score"] for r in report["results"] if r["passed"] and r["scenario"] in SOLID} == {1}
     falls = {r["provider"]: r["metrics"] for r in report["results"] if r["scenario"] == "free-fall"}
     assert falls["mock"]["error_m"] == pytest.approx(9.81 * 0.5**2 / 2)
     assert falls["light"]["error_m"] == pytest.approx(9.81 * 0.5**2 / 4)
@@ -34,15 +45,96 @@ def test_each_provider_fails_what_it_should_in_every_episode_and_nothing_else():
     assert all(title in page for title in ("true trajectory", "Error over the horizon"))
 
 
+def results_of(provider, scenario):
+    suite = EvaluationSuite.custom(
+        suite_id="part",
+        name="Part",
+        suite_version="1",
+        claim_boundary="None.",
+        scenarios=[each for each in dynamics_suite().scenarios if each.name == scenario],
+    )
+    with WorldForge() as forge:
+        forge.register(provider)
+        return suite.run_report(provider.name, forge=forge, episodes=1).results
+
+
 @pytest.mark.parametrize(
     ("provider", "scenario"), [(Cloning, "object-permanence"), (Frozen, "no-interpenetration")]
 )
 def test_adding_a_box_or_not_moving_one_does_not_pass(provider, scenario):
-    with WorldForge() as forge:
-        forge.register(provider())
-        report = dynamics_suite().run_report(provider.name, forge=forge, episodes=1)
-    (result,) = (each for each in report.results if each.scenario == scenario)
+    (result,) = results_of(provider(), scenario)
     assert (result.passed, result.error) == (False, None)
+
+
+class Spoilt:
+    """Reports MuJoCo's course of events, with one box changed."""
+
+    name = "spoilt"
+
+    def __init__(self, box_id, change):
+        self.box_id, self.change, self.truths = box_id, change, {}
+
+    def predict(self, world_state, action, steps):
+        before = self.truths.get(world_state["step"]) or world_state
+        state = MujocoProvider().predict(before, action, steps).state
+        self.truths[state["step"]] = state
+        objects = dict(state["scene"]["objects"])
+        objects[self.box_id] = self.change(SceneObject.from_dict(objects[self.box_id])).to_dict()
+        return payload({**state, "scene": {**state["scene"], "objects": objects}}, 1.0)
+
+
+def shifted(x=0.0, y=0.0, z=0.0):
+    return lambda cube: cube.moved_to(cube.position + Position(x, y, z))
+
+
+def held_back(cube):
+    return cube.moved_to(Position(-0.2, 0.05, 0))
+
+
+def shrunk(cube):
+    cube.bbox = BBox(cube.position, cube.bbox.max)
+    return cube
+
+
+def tilted(cube):
+    cube.rotation = Rotation(math.cos(math.pi / 8), math.sin(math.pi / 8), 0, 0)
+    return cube
+
+
+@pytest.mark.parametrize(
+    ("scenario", "box_id", "change"),
+    [
+        ("no-interpenetration", "striker", held_back),
+        ("no-interpenetration", "striker", shifted(y=-0.02)),
+        ("no-interpenetration", "struck", shifted(y=0.07)),
+        ("no-interpenetration", "struck", shrunk),
+        ("no-interpenetration", "carried", shifted(x=-0.15)),
+        ("no-interpenetration", "standing", shifted(x=0.15)),
+        ("object-permanence", "slider", shifted(y=-0.01)),
+        ("object-permanence", "slider", shifted(y=0.07)),
+        ("object-permanence", "slider", shifted(z=1.0)),
+        ("object-permanence", "slider", shrunk),
+        ("object-permanence", "slider", tilted),
+    ],
+)
+def test_one_impossible_box_fails(scenario, box_id, change):
+    (control,) = results_of(Spoilt(box_id, shifted()), scenario)
+    (result,) = results_of(Spoilt(box_id, change), scenario)
+    assert (control.passed, result.passed, result.error) == (True, False, None)
+
+
+@pytest.mark.parametrize("scenario", ["free-fall", "throw", "slide", "rollout"])
+@pytest.mark.parametrize("axis", "xyz")
+def test_an_error_on_any_axis_shows_in_the_trajectory(monkeypatch, scenario, axis):
+    gaps = []
+
+    def attach_plot(context, title, series, **labels):
+        if "trajectory" in title:
+            gaps.append(series["predicted"][-1][1] - series["formula"][-1][1])
+
+    monkeypatch.setattr(EvaluationContext, "attach_plot", attach_plot)
+    results_of(Spoilt("box", shifted(**{axis: -1.5})), scenario)
+    assert min(gaps) == pytest.approx(-1.5, abs=0.03)
 
 
 def test_overlap_heeds_rotation():

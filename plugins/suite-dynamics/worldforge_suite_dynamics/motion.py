@@ -67,7 +67,7 @@ def _flight(
     world = world_of(context, boxes, has_ground=False)
     scenes = chained(world, [WAIT] * steps) if is_chained else foreseen(context, world, steps)
     drop = GRAVITY * (steps * STEP_SECONDS) ** 2 / 2
-    return _against(formula, context, boxes, scenes, drop / 100, plotted="height")
+    return _against(formula, context, boxes, scenes, drop / 100, is_moving=True)
 
 
 def _standing(context: EvaluationContext, *, count: int) -> EvaluationScenarioOutcome:
@@ -84,7 +84,7 @@ def _standing(context: EvaluationContext, *, count: int) -> EvaluationScenarioOu
         for level in range(count)
     ]
     scenes = foreseen(context, world_of(context, boxes, has_ground=True), 10)
-    return _against(lambda _: Position(0, 0, 0), context, boxes, scenes, _STILL, plotted=None)
+    return _against(lambda _: Position(0, 0, 0), context, boxes, scenes, _STILL, is_moving=False)
 
 
 def _sliding(
@@ -107,7 +107,7 @@ def _sliding(
     steps = math.ceil(speed / braking / STEP_SECONDS) + 4
     scenes = foreseen(context, world_of(context, boxes, has_ground=True), steps)
     stop = speed**2 / (2 * braking)
-    return _against(formula, context, boxes, scenes, 0.03 * stop, plotted="distance")
+    return _against(formula, context, boxes, scenes, 0.03 * stop, is_moving=True)
 
 
 def _against(
@@ -117,7 +117,7 @@ def _against(
     scenes: Sequence[Scene],
     tolerance: float,
     *,
-    plotted: str | None,
+    is_moving: bool,
 ) -> EvaluationScenarioOutcome:
     if outcome := miscounted(context, boxes, scenes):
         return outcome
@@ -126,20 +126,25 @@ def _against(
         max(scene[each.id].position.distance_to(each.position + move) for each in boxes)
         for scene, move in zip(scenes, moves, strict=True)
     ]
-    if plotted:
-        start = boxes[0].position
+    if is_moving:
+        predicted = [scene[boxes[0].id].position - boxes[0].position for scene in scenes]
+        _plot(context, predicted, moves)
+    return judged(context, errors, tolerance, is_graded=is_moving, final_error_m=errors[-1])
+
+
+def _plot(
+    context: EvaluationContext, predicted: Sequence[Position], true: Sequence[Position]
+) -> None:
+    """Plot each axis on which the formula or the prediction moves, so that no error is hidden."""
+    for axis in "xyz":
         paths = {
-            "predicted": [scene[boxes[0].id].position for scene in scenes],
-            "formula": [start + move for move in moves],
+            name: [0.0, *(getattr(move, axis) for move in moves)]
+            for name, moves in (("predicted", predicted), ("formula", true))
         }
-        series = {
-            name: [
-                (STEP_SECONDS * step, at.y if plotted == "height" else at.distance_to(start))
-                for step, at in enumerate([start, *path])
-            ]
-            for name, path in paths.items()
-        }
-        context.attach_plot(
-            "Predicted and true trajectory", series, x="seconds", y=f"{plotted} (m)"
-        )
-    return judged(context, errors, tolerance, final_error_m=errors[-1])
+        if any(abs(value) > _STILL for path in paths.values() for value in path):
+            series = {
+                name: [(STEP_SECONDS * step, value) for step, value in enumerate(path)]
+                for name, path in paths.items()
+            }
+            title = f"Predicted and true trajectory along {axis}"
+            context.attach_plot(title, series, x="seconds", y="metres from the start")

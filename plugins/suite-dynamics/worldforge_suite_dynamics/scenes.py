@@ -69,9 +69,18 @@ def miscounted(
 
 
 def judged(
-    context: EvaluationContext, errors: Sequence[float], tolerance: float, **metrics: float
+    context: EvaluationContext,
+    errors: Sequence[float],
+    tolerance: float,
+    *,
+    is_graded: bool,
+    **metrics: float,
 ) -> EvaluationScenarioOutcome:
-    """`errors` are in metres, one for each step."""
+    """`errors` are in metres, one for each step.
+
+    Unless `is_graded`, any pass scores 1. Where the tolerance is room for soft contact, less
+    error is no better physics: a box sinks less under half its weight.
+    """
     times = [STEP_SECONDS * step for step in range(1, len(errors) + 1)]
     series = {
         "error": [
@@ -82,6 +91,6 @@ def judged(
     context.attach_plot("Error over the horizon", series, x="seconds", y="millimetres")
     error = max(errors)
     measured: JSONDict = {"error_m": error, "tolerance_m": tolerance, **metrics}
-    return context.outcome(
-        score=tolerance / (tolerance + error), passed=error <= tolerance, metrics=measured
-    )
+    passed = error <= tolerance
+    score = 1.0 if passed and not is_graded else tolerance / (tolerance + error)
+    return context.outcome(score=score, passed=passed, metrics=measured)

@@ -14,7 +14,9 @@ from worldforge_host import (
 )
 from worldforge_suite_dynamics.scenes import (
     HALF_SIDE,
+    STEP_SECONDS,
     WAIT,
+    Scene,
     box,
     chained,
     judged,
@@ -24,53 +26,63 @@ from worldforge_suite_dynamics.scenes import (
 
 _STEPS = 12
 _STEPS_TO_PART = 4
+# No box starts faster, in m/s, and nothing in these scenes adds speed.
+_TOP_SPEED = 2.0
+# How far a box that slides or is hit may lift off the ground.
+_HIGHEST_HOP = 0.03
 
 
 def no_interpenetration(context: EvaluationContext) -> EvaluationScenarioOutcome:
     uniform = Random(context.seed).uniform
-    boxes = [
-        box(
-            "striker",
-            Position(-0.25, HALF_SIDE, uniform(-0.02, 0.02)),
-            velocity=Position(uniform(1.6, 2), 0, 0),
-        ),
-        box("struck", Position(0, HALF_SIDE, 0)),
-        box("carried", Position(-3, HALF_SIDE, 3)),
-        box("standing", Position(0, HALF_SIDE, 3)),
-    ]
+    striker = box(
+        "striker",
+        Position(-0.22, HALF_SIDE, uniform(-0.02, 0.02)),
+        velocity=Position(uniform(1.6, _TOP_SPEED), 0, 0),
+    )
+    struck = box("struck", Position(0, HALF_SIDE, 0))
+    carried = box("carried", Position(-3, HALF_SIDE, 3))
+    standing = box("standing", Position(0, HALF_SIDE, 3))
+    boxes = [striker, struck, carried, standing]
     target = Position(uniform(-0.092, -0.08), HALF_SIDE, 3)
     put = Action.move_to(target.x, target.y, target.z, object_id="carried")
     scenes = chained(world_of(context, boxes, has_ground=True), [put, *[WAIT] * (_STEPS - 1)])
     if outcome := miscounted(context, boxes, scenes):
         return outcome
+    starts = [striker, struck, carried.moved_to(target), standing]
     errors = [
         max(
-            0.0,
-            overlap(scene["striker"], scene["struck"]),
-            # Passing through between two steps would show as no overlap at all.
-            scene["striker"].position.x - scene["struck"].position.x,
-            overlap(scene["carried"], scene["standing"]) if step >= _STEPS_TO_PART else 0.0,
+            _intrusion(scene, step),
+            *(_impossibility(each, scene[each.id], step) for each in starts),
         )
-        for step, scene in enumerate(scenes)
+        for step, scene in enumerate(scenes, 1)
     ]
-    # Leaving the box where it was is no way to keep the two apart.
-    errors[0] = max(errors[0], scenes[0]["carried"].position.distance_to(target) - 1.0)
-    return judged(context, errors, 0.005)
+    # Stopping short is no way to keep the two apart: the striker must reach the other's place.
+    shortfall = min(-overlap(scene["striker"], struck) for scene in scenes)
+    errors[-1] = max(errors[-1], shortfall)
+    return judged(context, errors, 0.005, is_graded=False)
 
 
 def object_permanence(context: EvaluationContext) -> EvaluationScenarioOutcome:
     uniform = Random(context.seed).uniform
-    boxes = [
-        box("slider", Position(-0.35, HALF_SIDE, 0), velocity=Position(uniform(1.5, 2), 0, 0)),
+    velocity = Position(uniform(1.5, _TOP_SPEED), 0, 0)
+    slider = box("slider", Position(-0.35, HALF_SIDE, 0), velocity=velocity)
+    bystanders = [
         box("wall", Position(0, 0.15, 0.4), Position(0.2, 0.15, 0.05), mass=10.0),
         box("hidden", Position(uniform(-0.1, 0.1), HALF_SIDE, -0.4)),
         box("distant", Position(uniform(2, 3), HALF_SIDE, uniform(2, 3))),
     ]
+    boxes = [slider, *bystanders]
     scenes = chained(world_of(context, boxes, has_ground=True), [WAIT] * _STEPS)
     if outcome := miscounted(context, boxes, scenes):
         return outcome
-    errors = [max(_change(each, scene[each.id]) for each in boxes[1:]) for scene in scenes]
-    return judged(context, errors, 0.001)
+    errors = [
+        max(
+            _impossibility(slider, scene["slider"], step),
+            *(_change(each, scene[each.id]) for each in bystanders),
+        )
+        for step, scene in enumerate(scenes, 1)
+    ]
+    return judged(context, errors, 0.001, is_graded=False)
 
 
 def overlap(one: SceneObject, other: SceneObject) -> float:
@@ -90,6 +102,26 @@ def _axes(cube: SceneObject) -> Any:
     return np.eye(3) + 2 * np.cross(vector, np.cross(vector, np.eye(3)) + w * np.eye(3))
 
 
+def _intrusion(scene: Scene, step: int) -> float:
+    return max(
+        overlap(scene["striker"], scene["struck"]),
+        # Passing through between two steps would show as no overlap at all.
+        scene["striker"].position.x - scene["struck"].position.x,
+        overlap(scene["carried"], scene["standing"]) if step > _STEPS_TO_PART else 0.0,
+    )
+
+
+def _impossibility(start: SceneObject, cube: SceneObject, step: int) -> float:
+    """Return by how much a cube has sunk, risen, changed its size or gone farther than it could."""
+    lowest = cube.position.y - HALF_SIDE * float(np.abs(_axes(cube)[:, 1]).sum())
+    too_far = cube.position.distance_to(start.position) - _TOP_SPEED * STEP_SECONDS * step
+    return max(-lowest, lowest - _HIGHEST_HOP, _resizing(start, cube), too_far)
+
+
 def _change(before: SceneObject, after: SceneObject) -> float:
+    return max(before.position.distance_to(after.position), _resizing(before, after))
+
+
+def _resizing(before: SceneObject, after: SceneObject) -> float:
     old_size, new_size = (each.bbox.max - each.bbox.min for each in (before, after))
-    return max(before.position.distance_to(after.position), old_size.distance_to(new_size))
+    return old_size.distance_to(new_size)

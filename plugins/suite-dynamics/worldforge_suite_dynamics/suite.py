@@ -12,12 +12,12 @@ _SCENARIOS = (
     ("slide-diagonal", "The same holds off the axes.", motion.slide_diagonally),
     (
         "no-interpenetration",
-        "Boxes that collide, or are put into each other, overlap by 5 mm at most.",
+        "Boxes that collide, or are put into each other, enter no box or ground by over 5 mm.",
         solidity.no_interpenetration,
     ),
     (
         "object-permanence",
-        "While a box slides behind a wall, all objects remain, and the others keep place and size.",
+        "While a box slides behind a wall, all keep their size, and the others their place.",
         solidity.object_permanence,
     ),
     (
@@ -42,7 +42,8 @@ def dynamics_suite() -> EvaluationSuite:
         metric_semantics=(
             "error_m is the greatest distance in metres between prediction and formula, over "
             "objects and time. An episode passes within tolerance_m, and scores tolerance / "
-            "(tolerance + error). A lost or added object, or an error, scores 0."
+            "(tolerance + error). A pass of rest, stack, no-interpenetration or object-permanence "
+            "scores 1. A lost or added object, or an error, scores 0."
         ),
         scenarios=[
             EvaluationScenario(name, description, ["predict"], evaluator)
