@@ -68,7 +68,7 @@ def rewards(info, candidates):
         (
             lambda _, each: ActionScoreResult("a", [1.0] * len(each), 0),
             False,
-            "'rank_correlation': None",
+            "'rank_correlation': 0.0",
         ),
         (lambda *_: ActionScoreResult("a", [1.0], 0), False, "1 scores came back for 16"),
         (rewards, True, "'top1_regret': 0.0"),
@@ -80,7 +80,87 @@ def test_scores_are_read_as_they_are_meant(forge, answer, passed, says):
     assert says in repr(result)
 
 
-def test_chunks_are_executed_as_a_bare_loop_would(forge):
+def test_constant_scores_count_in_the_mean_correlation(forge):
+    answers = iter([rewards, lambda _, each: ActionScoreResult("a", [1.0] * len(each), 0)])
+    forge.register(Scripted(lambda *request: next(answers)(*request)))
+    report = ranking_suite(candidates=8).run_report("scripted", forge=forge, episodes=2)
+    (summary,) = report.to_dict()["scenario_summaries"]
+    assert summary["metrics"]["rank_correlation"]["mean"] == pytest.approx(0.5)
+
+
+def last_target(info, candidates):
+    return np.linalg.norm(candidates[:, -1] - info["goal_state"], axis=1)
+
+
+def pusher_alone(info, candidates):
+    """The exact motion of the pusher, on a table with no block."""
+    world, place, speed = make_environment("state"), np.array(info["state"]), 0.0
+    for targets in candidates.swapaxes(0, 1).repeat(10, axis=0):
+        speed = speed + ((targets - place) * world.k_p - speed * world.k_v) * world.dt
+        place = place + speed * world.dt
+    return np.linalg.norm(place - info["goal_state"], axis=1)
+
+
+def most_ordinary(info, candidates):
+    return np.linalg.norm(candidates - candidates.mean(axis=0), axis=2).mean(axis=1)
+
+
+def frame_distance(info, candidates):
+    """What a goal-image model with perfect foresight would say, with a coarse image as latent."""
+    simulator = Simulator()
+    pose = simulator.pose(np.reshape(info["environment_state"], (8, 2)))
+    ends = (simulator.outcome(np.array(info["state"]), pose, each) for each in candidates)
+    frames = np.array([simulator.frame(pusher, simulator.pose(block)) for pusher, block in ends])
+    change = (frames / 255 - info["goal_frame"] / 255).reshape(-1, 16, 6, 16, 6, 3)
+    return (change.mean(axis=(2, 4)) ** 2).sum(axis=(1, 2, 3))
+
+
+def ranked_by(costs, forge, episodes):
+    def answer(info, candidates):
+        assert (candidates[:, -1] == info["goal_state"]).all()
+        scores = costs(info, candidates)
+        return ActionScoreResult("a", scores.tolist(), int(scores.argmin()))
+
+    forge.register(Scripted(answer))
+    results = ranking_suite().run_report("scripted", forge=forge, episodes=episodes).results
+    correlation = np.mean([each.metrics["rank_correlation"] for each in results])
+    return sum(each.passed for each in results), correlation
+
+
+@pytest.mark.parametrize("costs", [last_target, pusher_alone, most_ordinary])
+def test_costs_that_ignore_the_block_fail(forge, costs):
+    passed, correlation = ranked_by(costs, forge, episodes=10)
+    assert passed <= 1
+    assert correlation < 0.25
+
+
+def test_the_distance_from_the_goal_frame_passes(forge):
+    passed, correlation = ranked_by(frame_distance, forge, episodes=5)
+    assert passed >= 4
+    assert correlation > 0.65
+
+
+@pytest.fixture
+def seeds(monkeypatch):
+    """The seeds with which environments are reset."""
+    kind, seen = type(make_environment("state")), []
+    reset = kind.reset
+
+    def noting(self, seed=None, options=None):
+        seen.extend([] if seed is None else [seed])
+        return reset(self, seed, options)
+
+    monkeypatch.setattr(kind, "reset", noting)
+    return seen
+
+
+def test_a_policys_seeds_differ_and_none_rebuilds_the_start(forge, seeds):
+    forge.register(provider := Scripted([Action.control([9, 9])]))
+    control_suite(max_steps=3).run_report(provider.name, forge=forge, episodes=2)
+    assert len({*seeds, *(info["seed"] for info in provider.infos)}) == 2 + 2 * 3
+
+
+def test_chunks_are_executed_as_a_bare_loop_would(forge, seeds):
     targets = [[100.0 + 60 * n, 600.0 - 90 * n] for n in range(5)]
     provider = Scripted([Action.control(each) for each in targets])
     suite = control_suite("pixels", max_steps=7, chunk_steps=3, frame_size=32)
@@ -89,7 +169,7 @@ def test_chunks_are_executed_as_a_bare_loop_would(forge):
     first, second, _ = provider.infos
     assert "environment_state" not in first
     bare = make_environment("pixels_agent_pos", 32)
-    bare.reset(seed=first["seed"])
+    bare.reset(seed=seeds[0])
     *_, previous, seen = (bare.step(np.clip(each, 0, 512))[0] for each in targets[:3])
     assert (second["state"], second["previous"]["state"]) == tuple(
         each["agent_pos"].tolist() for each in (seen, previous)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from hashlib import sha256
 from typing import Any, Literal
 
 import numpy as np
@@ -87,9 +88,10 @@ class _Control:
         environment, coverages = self._environment, list[float]()
         seen = previous = environment.reset(seed=context.seed)[0]
         frames, chunk, calls = {"start": self._picture(seen)}, iter(list[Floats]()), 0
+        first_seed = _policy_seed(context.seed)
         while len(coverages) < self._max_steps:
             if (target := next(chunk, None)) is None:
-                seed = (context.seed + 7919 * len(coverages)) % 2**32
+                seed = (first_seed + 7919 * len(coverages)) % 2**32
                 chunk, calls = self._ask(context, seen, previous, seed), calls + 1
                 continue
             previous, (seen, _, is_done, _, about) = seen, environment.step(target)
@@ -121,6 +123,11 @@ class _Control:
 
     def _picture(self, seen: Any) -> Any:
         return seen["pixels"] if "pixels" in seen else camera_frame(self._environment)
+
+
+def _policy_seed(seed: int) -> int:
+    """With the environment's own seed, a policy could rebuild the start instead of seeing it."""
+    return int.from_bytes(sha256(f"pusht-control:{seed}".encode()).digest()[:4])
 
 
 def _as_info(seen: Any) -> JSONDict:

@@ -26,18 +26,23 @@ from worldforge_suite_pusht.simulator import (
 
 _LEAST_CORRELATION = 0.5
 _MOST_REGRET = 0.5
-# Near enough that most candidates touch the block, and clear of its corners.
+# Just clear of the block's corners.
 _START_DISTANCE = 95.0
+# The pusher lags behind its target, and needs these steps to catch up with the last one.
+_SETTLING_STEPS = 5
+_SPARE_SEQUENCES = 4
 
 
 def ranking_suite(
     observation: Literal["state", "pixels", "both"] = "both",
     candidates: int = 64,
-    steps: int = 10,
+    steps: int = 20,
     frame_size: int = 96,
 ) -> EvaluationSuite:
-    if not (8 <= candidates <= 2000 and steps >= 1 and 16 <= frame_size <= 512):
-        raise WorldForgeError("candidates must be 8 to 2000, steps 1 or more, frame_size 16 to 512")
+    if not (8 <= candidates <= 2000 and steps >= 10 and 16 <= frame_size <= 512):
+        raise WorldForgeError(
+            "candidates must be 8 to 2000, steps 10 or more, frame_size 16 to 512"
+        )
     description = (
         f"Scores have a rank correlation of {_LEAST_CORRELATION} or more with the simulated costs, "
         f"and the best candidate has a regret of {_MOST_REGRET} at most."
@@ -49,15 +54,14 @@ def ranking_suite(
         suite_version="pusht-ranking:1",
         episodes=10,
         claim_boundary=(
-            "This suite checks the order of short action sequences in one 2-D simulator. Part of "
-            "the cost is the pusher's own end, which takes no model of contact. It says nothing of "
+            "This suite checks the order of short pushes in one 2-D simulator. It says nothing of "
             "long plans, physical fidelity, media quality, safety or performance on a real robot."
         ),
         metric_semantics=(
-            "A candidate's true cost is the distance in pixels of the pusher plus that of the "
-            "block's corners from the goal. The score is Spearman's correlation, or 0 if that is "
-            "negative or the scores are constant. Regret is the chosen candidate's excess cost: 0 "
-            "for the best, and 1 for an average one."
+            "All candidates take the pusher to one place. A candidate's true cost is the mean "
+            "distance in pixels of the block's corners from the goal. The score is Spearman's "
+            "correlation, or 0 if that is negative. Constant scores have a correlation of 0. "
+            "Regret is the chosen candidate's excess cost: 0 for the best, 1 for an average one."
         ),
         scenarios=[EvaluationScenario("reach-goal", description, ["score"], evaluator)],
     )
@@ -76,19 +80,21 @@ class _Ranking:
         chance, simulator = np.random.default_rng(context.seed), self._simulator
         pose = np.array([*chance.uniform(200, 312, 2), chance.uniform(-np.pi, np.pi)])
         pusher = centre_of(pose) + rotation(chance.uniform(-np.pi, np.pi))[0] * _START_DISTANCE
-        # The goal is the end of one more sequence, so it can be reached and is no candidate's.
-        hidden, *targets = self._sequences(chance, pusher, centre_of(pose))
-        goal = simulator.outcome(pusher, pose, hidden)
+        sequences = self._sequences(chance, pusher, centre_of(pose))
+        outcomes = [simulator.outcome(pusher, pose, each) for each in sequences]
+        targets, ends = sequences[: self._candidates], outcomes[: self._candidates]
+        # The goal is the end of a spare sequence, so it can be reached and is no candidate's.
+        # With a typical one, liking the most ordinary path would pass for knowing the block.
+        spare = max(outcomes[self._candidates :], key=lambda each: _costs(ends, each).mean())
+        # What is left of the pusher's lag would hint at the goal's path.
+        goal = (targets[0, -1].copy(), spare[1])
         info = self._info((pusher, simulator.keypoints(pose)), goal)
-        result = context.forge.score_actions(
-            context.provider, info=info, action_candidates=np.array(targets)
-        )
+        result = context.forge.score_actions(context.provider, info=info, action_candidates=targets)
         if len(result.scores) != len(targets):
             raise ProviderError(
                 f"{len(result.scores)} scores came back for {len(targets)} candidates"
             )
-        ends = [simulator.outcome(pusher, pose, each) for each in targets]
-        true = np.array([cost(end, goal) for end in ends])
+        true = _costs(ends, goal)
         predicted = np.array(result.scores) * (1 if result.lower_is_better else -1)
         points = {"candidates": np.column_stack([true, predicted])}
         points["chosen"] = points["candidates"][[result.best_index]]
@@ -103,8 +109,8 @@ class _Ranking:
         correlation, excess = spearman(predicted, true), true[result.best_index] - true.min()
         regret = excess / (true.mean() - true.min())
         return context.outcome(
-            score=max(0.0, correlation or 0.0),
-            passed=(correlation or 0.0) >= _LEAST_CORRELATION and regret <= _MOST_REGRET,
+            score=max(0.0, correlation),
+            passed=correlation >= _LEAST_CORRELATION and regret <= _MOST_REGRET,
             metrics={
                 "rank_correlation": correlation,
                 "top1_regret": regret,
@@ -113,12 +119,15 @@ class _Ranking:
         )
 
     def _sequences(self, chance: np.random.Generator, pusher: Floats, centre: Floats) -> Floats:
-        """Curves from the pusher to a point around the block."""
-        count = self._candidates + 1
-        ends = centre + chance.normal(0, 55, (count, 1, 2))
-        bends = chance.normal(0, 20, (count, 1, 2))
-        share = np.linspace(0, 1, self._steps + 1)[1:, None]
-        curves = pusher + share * (ends - pusher) + np.sin(np.pi * share) * bends
+        """Curves through the block that share their end, so that only contact tells them apart."""
+        way = (centre - pusher) * chance.uniform(1.2, 1.6)
+        shape = (self._candidates + _SPARE_SEQUENCES, 1, 2)
+        bends, wiggles = chance.normal(0, 45, shape), chance.normal(0, 25, shape)
+        moving = self._steps - _SETTLING_STEPS
+        share = np.minimum(np.arange(1, self._steps + 1) / moving, 1)[:, None]
+        detours = np.sin(np.pi * share) * bends + np.sin(2 * np.pi * share) * wiggles
+        # Rounding leaves no trace of a detour in the last target.
+        curves = pusher + share * way + detours.round(9)
         return np.asarray(curves.clip(0, ARENA))
 
     def _info(self, start: tuple[Floats, Floats], goal: tuple[Floats, Floats]) -> JSONDict:
@@ -136,14 +145,18 @@ class _Ranking:
 
 
 def cost(end: tuple[Floats, Floats], goal: tuple[Floats, Floats]) -> float:
-    """Coverage, or the block's distance alone, would leave many candidates tied."""
-    return distance(end[0], goal[0]) + distance(end[1], goal[1])
+    """The pusher does not count: where it ends can be told without a model of the block."""
+    return distance(end[1], goal[1])
 
 
-def spearman(one: Floats, other: Floats) -> float | None:
-    """Tied values share their mean rank. With a constant side there is no correlation."""
+def _costs(ends: list[tuple[Floats, Floats]], goal: tuple[Floats, Floats]) -> Floats:
+    return np.array([cost(end, goal) for end in ends])
+
+
+def spearman(one: Floats, other: Floats) -> float:
+    """Tied values share their mean rank. With a constant side the correlation is 0."""
     ranks = []
     for values in (one, other):
         _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
         ranks.append((sizes.cumsum() - (sizes - 1) / 2)[group])
-    return float(np.corrcoef(ranks)[0, 1]) if all(map(np.ptp, ranks)) else None
+    return float(np.corrcoef(ranks)[0, 1]) if all(map(np.ptp, ranks)) else 0.0
