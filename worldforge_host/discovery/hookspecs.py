@@ -34,7 +34,8 @@ def register_executors(register: Register) -> None:
     """Call `register(name, target)` for each way of running episodes elsewhere.
 
     The target is called with `workers` and `scheduler`, either of which may be `None`. It returns
-    a context manager that gives a `concurrent.futures.Executor`.
+    a context manager that gives a `concurrent.futures.Executor`. A future that fails counts as a
+    lost try of its episode, and one that is cancelled ends the run.
     """
 
 
