@@ -69,6 +69,8 @@ def test_the_models_run_on_pusht_with_no_glue():
     ):
         results = wf("eval", *flags, "--episodes", 2, "--format", "json").json["results"]
         assert [type(each["metrics"][metric]) for each in results] == [float] * count
+        if metric == "rank_correlation":  # Constant scores would give 0.
+            assert any(each["metrics"][metric] for each in results)
 
 
 @pytest.mark.parametrize("script", manual.scripts(marked="needs torch"))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from worldforge_host.model.json_values import JSONDict
 from worldforge_host.rendering.axes import Axis
 
-_LEFT, _RIGHT, _BOTTOM, _TOP = 52, 344, 190, 10
+_LEFT, _RIGHT, _BOTTOM, _TOP = 64, 344, 190, 10
 _SMALLEST_SPAN = 1e-3
 
 
