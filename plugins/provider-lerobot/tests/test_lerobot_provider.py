@@ -1,5 +1,6 @@
 import json
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from lerobot.configs.types import FeatureType, NormalizationMode, PolicyFeature
 from lerobot.policies.factory import make_pre_post_processors
 from lerobot.policies.vqbet.configuration_vqbet import VQBeTConfig
 from lerobot.policies.vqbet.modeling_vqbet import VQBeTModel, VQBeTPolicy
+from lerobot.processor import ProcessorStep
 from safetensors.torch import load_file, save_file
 
 import torch
@@ -194,7 +196,12 @@ def test_processors_need_no_statistics_or_device_that_they_do_not_use():
 
 
 @pytest.mark.parametrize("kind", [{}, {"kind": DiffusionConfig}])
-def test_threads_get_what_one_thread_gets(kind):
+def test_threads_get_what_one_thread_gets(kind, monkeypatch):
+    def set_and_yield(step, name, value):
+        object.__setattr__(step, name, value)
+        time.sleep(0.001)  # Lets another thread overwrite what a step has put aside.
+
+    monkeypatch.setattr(ProcessorStep, "__setattr__", set_and_yield, raising=False)
     saved_policy("policy", **kind)
     provider = LeRobotProvider(checkpoint="policy")
     alone = [act(provider, observation=observation(n)) for n in range(12)]

@@ -1,5 +1,7 @@
 """Loading a checkpoint's pre- and post-processor, and refusing those that would do nothing."""
 
+import threading
+from collections.abc import Callable
 from typing import Any
 
 from lerobot.configs.types import FeatureType, NormalizationMode
@@ -26,7 +28,18 @@ def load_processors(checkpoint: Checkpoint, config: Any) -> tuple[Any, Any]:
                 "so its actions would not be in real units. Save them again from "
                 "`make_pre_post_processors(config, dataset_stats=...)`"
             )
-    return before, after
+    return _taking_turns(before), _taking_turns(after)
+
+
+def _taking_turns(processor: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A step keeps its input on itself, so two threads at once would swap their observations."""
+    lock = threading.Lock()
+
+    def process(value: Any) -> Any:
+        with lock:
+            return processor(value)
+
+    return process
 
 
 def _moving_to(device: str, steps: list[JSONDict]) -> JSONDict:
