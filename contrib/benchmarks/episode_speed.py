@@ -65,9 +65,10 @@ def main() -> bool:
     with TemporaryDirectory() as name:
         folder = Path(name)
         verdicts = [
+            # First, while this process is small: a child's peak memory starts at its parent's.
+            *on_two_workers(folder),
             *against_a_bare_loop(folder, 8),
             *against_a_bare_loop(folder, 1),
-            *on_two_workers(folder),
         ]
         on_disk(folder)
     return all(verdicts)
