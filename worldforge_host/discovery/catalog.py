@@ -1,6 +1,7 @@
 """What is installed: the three entry-point groups, read without importing providers or suites."""
 
 import importlib.metadata
+import json
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -146,7 +147,7 @@ def _entry_points() -> Iterator[tuple[str, Entry]]:
     for distribution in importlib.metadata.distributions():
         try:
             points = [point for point in distribution.entry_points if point.group in _KIND_OF_GROUP]
-            problem = None
+            is_editable, problem = bool(points) and _is_editable(distribution), None
         except Exception as error:
             points, problem = [], f"its entry points cannot be read: {describe(error)}"
         if not (points or problem):
@@ -161,4 +162,10 @@ def _entry_points() -> Iterator[tuple[str, Entry]]:
             yield "hooks", Entry(name, name, name, version, problem)
         for point in points:
             target = f"{point.module}:{point.attr}" if point.attr else point.module
-            yield _KIND_OF_GROUP[point.group], Entry(point.name, target, name, version)
+            entry = Entry(point.name, target, name, version, is_editable=is_editable)
+            yield _KIND_OF_GROUP[point.group], entry
+
+
+def _is_editable(distribution: importlib.metadata.Distribution) -> bool:
+    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    return bool(origin.get("dir_info", {}).get("editable"))

@@ -1,9 +1,7 @@
 """A name that a plugin offers, and the loading of what stands behind it."""
 
 import importlib
-import importlib.metadata
 import importlib.util
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,6 +55,7 @@ class Entry:
     distribution: str | None = None
     version: str | None = None
     problem: str | None = None
+    is_editable: bool = False
 
     @property
     def reference(self) -> str:
@@ -69,7 +68,7 @@ class Entry:
         """Digest code that no version stands for: a typed reference's, or an editable install's."""
         source = self.reference.rpartition(":")[0] or self.reference
         if self.distribution:
-            return _digest_package(source) if _is_editable(self.distribution) else None
+            return _digest_package(source) if self.is_editable else None
         if not isinstance(self.target, str) or ":" not in self.target:
             return None
         file = getattr(_import(source), "__file__", None)
@@ -92,14 +91,6 @@ def entry_for_reference(reference: str) -> Entry:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
     return Entry(reference.rpartition(":")[2], reference)
-
-
-def _is_editable(distribution: str) -> bool:
-    try:
-        origin = importlib.metadata.distribution(distribution).read_text("direct_url.json")
-    except importlib.metadata.PackageNotFoundError:  # Its folder is not named after it.
-        return False
-    return bool(origin and json.loads(origin).get("dir_info", {}).get("editable"))
 
 
 def _digest_package(module: str) -> str:
