@@ -250,7 +250,8 @@ def test_drift_counts_a_new_failure_and_asks_whose_calls():
         "(outcome)",
         "success",
     )
-    assert "Unchanged" in wf("drift", "latest", "--provider", "new=mock", "--check").text
+    for asked in ("mock", "new=mock"):
+        assert "Unchanged" in wf("drift", "latest", "--provider", asked, "--check").text
     errors = wf("drift", "latest", "--provider", trial("Echo"), "--from", "mock", expect=2).errors
     assert "does not support predict" in errors
 

@@ -14,7 +14,7 @@ from worldforge_host.model import checks
 from worldforge_host.model.differences import Tolerance
 from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.projections.drift import covers_the_run, has_evidence
-from worldforge_host.projections.runs import checked_run
+from worldforge_host.projections.runs import JUDGING, checked_run
 from worldforge_host.sequels.drifting import Drift
 from worldforge_host.sequels.rescoring import run_with_calls
 from worldforge_host.worlds.forge import WorldForge, machinery_of
@@ -53,7 +53,7 @@ def command(
     forge = WorldForge(workspace=place.root, timeout=timeout)
     roster = machinery_of(forge).roster
     with LogReader(place.log) as log:
-        stored = run_with_calls(log, checked_run(log, name, passing_over=("gate", "drift")))
+        stored = run_with_calls(log, checked_run(log, name, passing_over=JUDGING))
         log.release()
         chosen = Selection.parse(provider[0], roster.catalog.names("provider"))
         (asked,) = roster.select(assign_options([chosen], settings or []))

@@ -33,6 +33,8 @@ def command(
     for arrival, run in zip(arrivals, runs, strict=True):
         state = "imported" if arrival.is_new else "present "
         mark = " (no per-call evidence)" if "imported" in run.start.data() else ""
-        lines.setdefault(arrival.run_id, f"{state} {arrival.run_id}{mark * arrival.is_new}")
+        lines.setdefault(
+            arrival.run_id, f"{state} {arrival.run_id}{mark if arrival.is_new else ''}"
+        )
     for line in lines.values():
         console.result(line)

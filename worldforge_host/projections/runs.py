@@ -15,6 +15,8 @@ DEMO = "demo_showcase"
 LATEST = "latest"
 # Runs that nobody asked for by name, and that have no report.
 INCIDENTAL = (ADHOC, IMPORT, "check")
+# Runs that judge an earlier one. A command that builds on a run means that one by `latest`.
+JUDGING = ("gate", "drift")
 
 _ENDINGS = {
     "interrupted": "it was interrupted",

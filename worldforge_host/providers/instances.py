@@ -87,9 +87,9 @@ class Provider:
 
     def spec_as_json(self) -> JSONDict:
         """Return the fields of the profile that do not have their default."""
-        default, values = attrs.asdict(ProviderProfileSpec()), attrs.asdict(self.spec)
-        stated = {key: values[key] for key in default if values[key] != default[key]}
-        return {key: list(item) if type(item) is tuple else item for key, item in stated.items()}
+        profile = self.profile()
+        values, defaults = profile.to_dict(), attrs.asdict(ProviderProfileSpec())
+        return {key: values[key] for key in defaults if getattr(profile, key) != defaults[key]}
 
     def runtime_manifest(self) -> JSONDict:
         manifest: JSONDict = {}

@@ -36,7 +36,8 @@ def log_failure(writer: EventBuffer, error: BaseException) -> LoggedFailure:
 
 def common_types_of(error: BaseException) -> list[str]:
     """Name the classes of Python and of the host that an error is an instance of."""
-    return [each.__name__ for each in type(error).__mro__ if each in _COMMON_ERRORS.values()]
+    classes = type(error).__mro__
+    return [each.__name__ for each in classes if _COMMON_ERRORS.get(each.__name__) is each]
 
 
 def error_like(payload: JSONDict) -> Exception:

@@ -40,7 +40,7 @@ def identity_of(described: JSONDict) -> JSONDict:
 
 
 def placement_of(described: JSONDict) -> JSONDict:
-    """Return what changes a provider's speed and not its answers."""
+    """Return where a provider runs, which its timings depend on."""
     return {key: described["runtime"].get(key) for key in _OF_THE_MACHINE}
 
 

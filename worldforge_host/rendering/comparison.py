@@ -70,12 +70,9 @@ def as_csv(comparison: Comparison) -> str:
         *("run_id", "created_at", "command", "provider"),
         *_CSV_COLUMNS[comparison.kind],
         *("artifact_refs_json", "provenance_refs_json"),
-        *(
-            ["rescored_from"]
-            if any(r.description["rescored_from"] for r in comparison.runs)
-            else []
-        ),
     )
+    if any(each.description["rescored_from"] for each in comparison.runs):
+        header += ("rescored_from",)
     rows = ([row[name] for name in header] for row in _whole_rows(comparison))
     return "\r\n".join(csv_lines(header, rows))
 

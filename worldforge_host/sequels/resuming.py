@@ -27,7 +27,7 @@ from worldforge_host.model.errors import WorldForgeError
 from worldforge_host.model.json_values import JSONDict, digest_json
 from worldforge_host.projections.blocks import blocks_of, tally
 from worldforge_host.projections.evaluation import outcomes_of
-from worldforge_host.projections.runs import RunInfo, attempts_of, checked_run, find_run
+from worldforge_host.projections.runs import JUDGING, RunInfo, attempts_of, checked_run, find_run
 from worldforge_host.recording.host import describe_host
 from worldforge_host.recording.sources import first_change, identity_of, placement_of
 from worldforge_host.sequels.earlier import (
@@ -49,7 +49,7 @@ def resumable(name: Location, workspace: Location | None) -> Iterator[StoredRun]
     """Yield a run that was cut short. Meanwhile, nobody else can resume it."""
     place, name = locate_run(name, workspace)
     with LogReader(place.log) as log:
-        run_id = find_run(log, name, passing_over=("gate", "drift"))
+        run_id = find_run(log, name, passing_over=JUDGING)
     with claimed(place.log, run_id), LogReader(place.log) as log:
         run = checked_run(log, run_id)
         info = RunInfo.of(run)
