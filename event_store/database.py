@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -33,8 +33,8 @@ def write_transaction(connection: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-def open_for_append(path: Path) -> sqlite3.Connection:
-    """Open the log for writing, creating or migrating it if need be."""
+def open_for_append(path: Path, views: Mapping[str, str] | None = None) -> sqlite3.Connection:
+    """Open the log for writing. One that must be created or migrated gets `views`, by name."""
     journal_mode = os.environ.get(JOURNAL_MODE_VARIABLE, "").strip().lower()
     if journal_mode not in ("", "wal", "delete"):
         raise UnreadableLogError(
@@ -50,7 +50,7 @@ def open_for_append(path: Path) -> sqlite3.Connection:
             from event_store.schema import migrate
 
             with write_transaction(connection):
-                migrate(connection)
+                migrate(connection, views or {})
         on_failure.pop_all()
     return connection
 

@@ -74,7 +74,7 @@ class StoredRun:
 
     def document(self, event: Row, name: str) -> Any:
         """Return the blob that `event` refers to as `name`, or `None` if it has none."""
-        digest = event.data().get("blobs", {}).get(name)
+        digest = event.blobs().get(name)
         with self._reading_for(event):
             return digest and read_document(self._connection, digest)
 

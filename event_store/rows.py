@@ -36,6 +36,15 @@ class Row(NamedTuple):
         payload: dict[str, Any] = orjson.loads(self.payload)
         return payload
 
+    def blobs(self) -> dict[str, str]:
+        """Return the digests of the documents that the event refers to, by name."""
+        digests: dict[str, str] = self.data().get("blobs", {})
+        return digests
+
+    def is_redacted(self, name: str) -> bool:
+        """Tell whether redaction changed one of the event's documents."""
+        return name in self.data().get("redacted", ())
+
 
 COLUMNS = ", ".join(Row._fields)
 

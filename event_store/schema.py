@@ -5,20 +5,19 @@ brought up to date.
 """
 
 import sqlite3
+from collections.abc import Mapping
 
 from sqlite_utils import Database, Migrations
-
-from event_store.views import VIEWS
 
 migrations = Migrations("event_store")
 
 
-def migrate(connection: sqlite3.Connection) -> None:
+def migrate(connection: sqlite3.Connection, views: Mapping[str, str]) -> None:
     """Apply the pending steps inside the caller's write transaction."""
     db = Database(connection, execute_plugins=False)
     migrations.apply(db)
     # Views hold no data, so each migration ends with the current ones.
-    for name, query in VIEWS.items():
+    for name, query in views.items():
         db.execute(f"DROP VIEW IF EXISTS {name}")
         db.execute(f"CREATE VIEW {name} AS {query}")
 

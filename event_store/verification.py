@@ -47,7 +47,7 @@ def blobs_of(run: StoredRun, last_seq: int | None = None) -> Iterator[Blob]:
     documents: set[str] = set()
     parts: set[str] = set()
     for event in run.events("seq <= ?", run.head.seq if last_seq is None else last_seq):
-        for digest in event.data().get("blobs", {}).values():
+        for digest in event.blobs().values():
             if digest in documents:
                 continue
             documents.add(digest)

@@ -40,6 +40,7 @@ class RunWriter(EventBuffer):
         redactor: Redactor,
         on_commit: Callable[[list[Row]], None] | None = None,
         *,
+        views: Mapping[str, str] | None = None,
         keeps_arrays: bool = True,
         as_of: tuple[str, datetime] | None = None,
     ) -> None:
@@ -53,7 +54,7 @@ class RunWriter(EventBuffer):
         self._on_commit = on_commit
         self._flush_due = 0.0
         self._failure: LogError | None = None
-        self._connection = open_for_append(path)
+        self._connection = open_for_append(path, views)
 
     @property
     def is_usable(self) -> bool:

@@ -27,6 +27,7 @@ from worldforge_host.model.json_values import digest_json
 from worldforge_host.model.workspace import Workspace
 from worldforge_host.projections.runs import IMPORT, RunInfo
 from worldforge_host.recording.journal import Invocation, Journal
+from worldforge_host.recording.views import VIEWS
 
 REPORT_DIGEST = "$.imported.report_digest"
 
@@ -82,7 +83,7 @@ def transcribe(saved: SavedRun, workspace: Workspace) -> str:
         "artifacts": saved.artifacts()._asdict(),
     }
     redactor = Journal(workspace, tuple).redactor
-    with closing(RunWriter(workspace.log, redactor, as_of=(run_id, moment))) as writer:
+    with closing(RunWriter(workspace.log, redactor, views=VIEWS, as_of=(run_id, moment))) as writer:
         blobs = {name: writer.put(value) for name, value in transcript.blobs.items()}
         writer.start(transcript.kind, transcript.header | {"imported": imported}, blobs)
         for kind, payload, labels in transcript.events:

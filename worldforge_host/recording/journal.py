@@ -19,6 +19,7 @@ from worldforge_host.model.workspace import Workspace
 from worldforge_host.recording.events import ProviderEvent
 from worldforge_host.recording.host import describe_host
 from worldforge_host.recording.observers import Observers
+from worldforge_host.recording.views import VIEWS
 
 _VOCABULARY = (*OPERATIONS, *kinds.PHASES, "provider", "suite", "outcome", "mock")
 
@@ -133,6 +134,7 @@ class Journal:
             self._log,
             self.redactor,
             Observers(observers) if observers else None,
+            views=VIEWS,
             keeps_arrays=header.get("record") != "digests",
         )
         common = {
