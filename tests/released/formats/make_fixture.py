@@ -1,4 +1,6 @@
-"""Write the fixture of a new log format: `PYTHONPATH=tests python tests/formats/make_fixture.py`.
+"""Write the fixture of a new log format.
+
+    PYTHONPATH=tests python tests/released/formats/make_fixture.py
 
 It is a log with every kind of event and run, and what this version reads from it.
 """
