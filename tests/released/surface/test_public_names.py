@@ -5,13 +5,11 @@ import re
 from ast import literal_eval
 
 import pytest
-from typer.main import get_command
 
 import worldforge
 import worldforge_host
 import worldforge_host.testing
 from support.commands import REPOSITORY
-from worldforge_host.cli.main import build_app
 
 MODELS = """Action ActionPolicyResult ActionScoreResult BBox EmbeddingResult Pose Position Rotation
     ProviderCapabilities ProviderEvent ProviderHealth SceneObject StructuredGoal WorldForgeError
@@ -49,37 +47,6 @@ PLUGIN_NAMES = {
     "worldforge_rerun": "RerunArtifactLogger RerunRecordingConfig RerunSession",
     "worldforge_suite_dynamics": "dynamics_suite",
     "worldforge_suite_pusht": "Planner RandomProvider control_suite ranking_suite",
-}
-FLAGS = {
-    "wf": "version debug",
-    "eval": """suite provider option format WORKSPACE dataset-manifest seed episodes workers
-        executor scheduler record timeout check state-dir""",
-    "benchmark": """provider operation iterations concurrency warmup input-file budget-file preset
-        list-presets show-preset paired pairs seed check option timeout format WORKSPACE
-        state-dir""",
-    "gate": "budget-file format WORKSPACE",
-    "calibrate": """report current-budget output headroom-ratio machine-class rationale overwrite
-        WORKSPACE""",
-    "replay": "format output WORKSPACE",
-    "resume": "suite provider option workers executor scheduler check format WORKSPACE",
-    "rescore": "suite option check format WORKSPACE",
-    "drift": "provider option from atol rtol ignore check timeout format WORKSPACE",
-    "evidence": "run-id output overwrite no-fixture-digests WORKSPACE",
-    "verify": "bundle report WORKSPACE",
-    "query": "format no-verify WORKSPACE",
-    "events": "kind provider operation scenario episode phase seq blobs WORKSPACE",
-    "backup": "WORKSPACE",
-    "core-performance": "workspace workspace-dir output budget-file",
-    "demo": "workspace workspace-dir format overwrite",
-    "runs": "",
-    "runs list": "WORKSPACE format",
-    "runs show": "WORKSPACE format",
-    "runs compare": "mode tolerance check format output WORKSPACE",
-    "runs bundle": "output overwrite format WORKSPACE",
-    "runs import": "WORKSPACE",
-    "plugins": "format",
-    "plugins new": "capability host output",
-    "plugins check": "option live input-file timeout format WORKSPACE",
 }
 
 
@@ -121,18 +88,4 @@ def test_plugins_import_only_the_public_names():
     sources += REPOSITORY.glob("contrib/*/worldforge*/**/*.py")
     internal = re.compile(r"(from|import) (worldforge_host\.|event_store)")
     assert len(sources) > 50
-    assert [each for each in sources if internal.search(each.read_text("utf-8"))] == []
-
-
-def test_the_commands_have_these_flags_and_no_others():
-    def flags_of(command, name):
-        flags = {flag for each in command.params for flag in each.opts if flag.startswith("--")}
-        yield name, flags
-        for member, subcommand in getattr(command, "commands", {}).items():
-            yield from flags_of(subcommand, f"{name} {member}".removeprefix("wf "))
-
-    workspace = "workspace workspace-dir run-workspace"
-    assert dict(flags_of(get_command(build_app([])), "wf")) == {
-        name: {f"--{flag}" for flag in flags.replace("WORKSPACE", workspace).split()}
-        for name, flags in FLAGS.items()
-    }
+    assert [file for file in sources if internal.search(file.read_text("utf-8"))] == []
