@@ -2,7 +2,8 @@
 
     PYTHONPATH=tests python tests/released/formats/make_fixture.py
 
-It is a log with every kind of event and run, and what this version reads from it.
+It is a log with every kind of event and run, what this version reads from it, and the sources
+that its runs need to be resumed or rescored.
 """
 
 import json
@@ -80,6 +81,9 @@ def main():
     folder = Path(__file__).with_name(str(query("PRAGMA user_version")[0][0]))
     folder.mkdir()
     wf("backup", folder / "events.sqlite3")
+    (folder / "sources/examples").mkdir(parents=True)
+    for source in ("trials.py", "examples/custom_evaluation_suite.py"):
+        shutil.copy(source, folder / "sources" / source)
     for name, run in runs.items():
         for suffix in ("json",) if name in ("drift", "demo") else ("json", "csv"):
             report = wf("replay", run, "--format", suffix, expect=3 if name == "killed" else 0)

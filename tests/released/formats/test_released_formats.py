@@ -3,14 +3,16 @@
 import csv
 import io
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from support.commands import wf
+from released.fixtures import without_new_keys
+from support.commands import REPOSITORY, wf
 from support.logs import LOG, query
-from worldforge_host.model import kinds
+from worldforge_host import WorldForge, replay
 
 FORMATS = sorted(Path(__file__).parent.glob("[0-9]*"), key=lambda folder: int(folder.name))
 REPORTS = [
@@ -25,12 +27,12 @@ def put_in_workspace(folder):
     shutil.copy(folder / LOG.name, LOG)
 
 
-def without_new_keys(now, then):
-    if isinstance(now, dict) and isinstance(then, dict):
-        return {key: without_new_keys(now[key], then[key]) for key in now if key in then}
-    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
-        return list(map(without_new_keys, now, then))
-    return now
+def replayed(name, run_id, report_format):
+    """A process takes time, so the command prints only the reports that it treats specially."""
+    if name in ("benchmark", "skipped", "killed"):
+        expect = 3 if name == "killed" else 0
+        return wf("replay", run_id, "--format", report_format, expect=expect).text
+    return getattr(replay(run_id), f"to_{report_format}")()
 
 
 def rows_of(text):
@@ -40,10 +42,9 @@ def rows_of(text):
 @pytest.mark.parametrize(("folder", "name", "run_id"), REPORTS)
 def test_a_report_keeps_its_values(folder, name, run_id):
     put_in_workspace(folder)
-    expect = 3 if name == "killed" else 0
     for file in folder.glob(f"{name}.*"):
         parse = {".json": json.loads, ".csv": rows_of}[file.suffix]
-        now = parse(wf("replay", run_id, "--format", file.suffix[1:], expect=expect).text)
+        now = parse(replayed(name, run_id, file.suffix[1:]))
         then = parse(file.read_text("utf-8"))
         assert without_new_keys(now, then) == then
     assert LOG.read_bytes() == (folder / LOG.name).read_bytes()
@@ -64,11 +65,12 @@ def test_the_log_verifies_keeps_its_views_and_can_grow(folder):
     wf("verify", "--bundle", "bundle")
 
 
-def test_the_current_format_has_a_fixture_with_every_kind_of_event():
-    wf("eval")
+def test_the_current_format_has_a_fixture_with_every_specified_kind_of_event():
+    with WorldForge() as forge:
+        forge.embed("mock", text="a")
     current = query("PRAGMA user_version")
     shutil.copy(FORMATS[-1] / LOG.name, LOG)
     assert query("PRAGMA user_version") == current
-    of_the_host = {kind for name, kind in vars(kinds).items() if name.isupper()} - {kinds.PHASES}
-    expected = of_the_host | {"run.started", "run.finished", "run.copied"}
+    specification = (REPOSITORY / "docs/log-format.md").read_text("utf-8")
+    expected = set(re.findall(r"^\| `(\w+\.\w+)` \|", specification, re.MULTILINE))
     assert {kind for (kind,) in query("SELECT DISTINCT kind FROM events")} == expected
