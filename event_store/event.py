@@ -96,6 +96,7 @@ class ProviderEvent:
         return {name: value for name, value in values.items() if value}
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the event as JSON values, without the ids and log columns that are not set."""
         always = ("provider", "operation", "phase", "duration_ms", *_DETAILS)
         if_set = ("run_id", *_CORRELATION_IDS, *_OF_THE_LOG)
         values = {name: getattr(self, name) for name in always}

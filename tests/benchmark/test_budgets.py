@@ -5,7 +5,7 @@ import pytest
 from support.logs import payloads, query
 from support.timed import Broken, Flaky
 from worldforge_host import BenchmarkBudget, WorldForgeError, replay, run_benchmark
-from worldforge_host.model.budgets import check_budgets
+from worldforge_host.benchmark.budgets import check_budgets
 
 
 @pytest.fixture

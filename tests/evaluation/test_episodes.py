@@ -14,7 +14,7 @@ from support.commands import new_run, trial, wf
 from support.fakes import suite_of
 from support.logs import blob, payloads, query
 from support.trials import Echo, lottery
-from worldforge_host.projections.intervals import mean_interval, wilson_interval
+from worldforge_host.reports.statistics import mean_interval, wilson_interval
 
 LOTTERY = ("eval", "--suite", trial("lottery"), "--provider", trial("Echo"))
 PICTURES = ("eval", "--suite", trial("pictures"), "--provider", trial("Viewer"))

@@ -146,7 +146,7 @@ def test_another_versions_bundle_is_judged_by_its_json_values():
     forge_file(
         f"runs/{run_id}/reports/report.json", lambda text: text.replace('"complete":true,', "")
     )
-    assert "report.md could not be held" in verify().errors
+    assert "report.md could not be compared" in verify().errors
     forge_file(f"runs/{run_id}/reports/report.json", lambda text: text.replace("true", "false"))
     verify(expect=1)
 

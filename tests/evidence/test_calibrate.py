@@ -8,9 +8,9 @@ from support.commands import new_run, wf
 from support.logs import LOG, payloads
 from support.old_runs import benchmark_report, saved, timing
 from worldforge_host import BenchmarkResult, load_benchmark_budgets
+from worldforge_host.benchmark.budgets import check_budgets
 from worldforge_host.evidence.calibrating import Settings, calibrate
 from worldforge_host.evidence.sources import RunSources
-from worldforge_host.model.budgets import check_budgets
 
 
 def reports(*results):

@@ -10,8 +10,8 @@ from support.commands import new_run, wf
 from support.logs import LOG, every_byte, payloads, query
 from support.old_runs import benchmark_report, evaluation_report, run_directory, saved, timing
 from worldforge_host import WorldForgeError
-from worldforge_host.api.replays import replay_of
 from worldforge_host.evidence.sources import RunSources
+from worldforge_host.kinds import replay_of
 
 IMPORTED = "SELECT run_id FROM runs WHERE NOT per_call_evidence ORDER BY 1"
 

@@ -7,16 +7,17 @@ from support.commands import timed, wf
 from support.logs import query
 from support.old_runs import benchmark_report, evaluation_report, saved, timing
 from worldforge_host import BenchmarkResult
-from worldforge_host.evidence.comparing import compared_run, regression_between
+from worldforge_host.benchmark.comparison import judge_result
+from worldforge_host.benchmark.paired import judge
+from worldforge_host.evidence.comparison import compared_run
+from worldforge_host.evidence.regression import Regression
 from worldforge_host.evidence.sources import RunSources
-from worldforge_host.projections.paired import judge
-from worldforge_host.projections.timing_changes import judge_result
 
 
 def regression(old, new):
     with RunSources(None) as sources:
         runs = [compared_run(sources.find(saved(f"{n}.json", r))) for n, r in enumerate((old, new))]
-    return regression_between(runs, 2.0)
+    return Regression(*runs, 2.0)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Running benchmarks and gates. The runners only append events, and return the id of their run."""
+"""Timing providers, gating on budgets, and the reports of both."""

@@ -1,20 +1,23 @@
 """A block: calls to one provider and operation, between `benchmark.started` and `.finished`."""
 
+import itertools
 import logging
 import threading
+from collections.abc import Callable
 from functools import partial
+from queue import SimpleQueue
+from time import perf_counter
 from typing import Any
 
 from event_store import RunWriter
 from worldforge_host.benchmark.plan import BenchmarkPlan
-from worldforge_host.benchmark.threads import share
 from worldforge_host.benchmark.workloads import Workload
-from worldforge_host.model import kinds
-from worldforge_host.model.errors import describe
-from worldforge_host.model.json_values import JSONDict
+from worldforge_host.core.errors import describe
+from worldforge_host.core.watchdog import leave_behind
+from worldforge_host.log.events import BenchmarkFinished, BenchmarkStarted, Event
+from worldforge_host.log.journal import Scope
+from worldforge_host.log.observers import ProviderEvent
 from worldforge_host.providers.recorder import Call, Recorder, append_note
-from worldforge_host.recording.events import ProviderEvent
-from worldforge_host.recording.journal import Scope
 
 _log = logging.getLogger("worldforge")
 
@@ -36,8 +39,11 @@ class BlockRunner:
         self._lock = threading.Lock()
 
     def run(self, workload: Workload, iterations: int, warmup: int) -> None:
+        provider, operation = workload.key
         self._commit(
-            kinds.BENCHMARK_STARTED, workload, {"iterations": iterations, "warmup": warmup}
+            BenchmarkStarted(
+                provider=provider, operation=operation, iterations=iterations, warmup=warmup
+            )
         )
         self._load(workload)
         threads, self._first = self._plan.concurrency, None
@@ -48,18 +54,26 @@ class BlockRunner:
         self._errors, reloaded_ms = 0, workload.provider.reloading_ms
         elapsed_ms = share(iterations, threads, partial(self._call, self._counted, workload))
         elapsed_ms -= workload.provider.reloading_ms - reloaded_ms
-        tally = {"iterations": iterations, "errors": self._errors, **self._first_call()}
-        self._commit(kinds.BENCHMARK_FINISHED, workload, tally, elapsed_ms)
+        self._commit(
+            BenchmarkFinished(
+                provider=provider,
+                operation=operation,
+                duration_ms=elapsed_ms,
+                iterations=iterations,
+                errors=self._errors,
+                first_call_ms=self._first_call_ms(),
+            )
+        )
 
-    def _first_call(self) -> JSONDict:
+    def _first_call_ms(self) -> float | None:
         """Calls are logged as they end, and on threads a cold first call ends late."""
         first = self._first
-        return {"first_call_ms": first.duration_ms if first and first.error is None else None}
+        return first.duration_ms if first and first.error is None else None
 
     def _load(self, workload: Workload) -> None:
         """Let the provider load. If it cannot, its calls will fail and be counted."""
         name = workload.provider.name
-        instance = workload.provider.instances[workload.request.operation]
+        instance = workload.provider.instances[workload.operation]
         try:
             instance.warm_up()
         except KeyboardInterrupt:
@@ -81,7 +95,7 @@ class BlockRunner:
                 self._tell(scope, workload, number, call)
 
     def _tell(self, scope: Scope, workload: Workload, number: int, call: Call[Any]) -> None:
-        provider, operation = workload.provider.name, workload.request.operation
+        provider, operation = workload.key
         if self._on_progress:
             self._calls_made += 1
             self._on_progress(f"{provider} {operation}", self._calls_made, self._planned_calls)
@@ -98,14 +112,56 @@ class BlockRunner:
                 }
             )
 
-    def _commit(
-        self, kind: str, workload: Workload, payload: JSONDict, duration_ms: float | None = None
-    ) -> None:
-        self._writer.append(
-            kind,
-            payload,
-            provider=workload.provider.name,
-            operation=workload.request.operation,
-            duration_ms=duration_ms,
-        )
+    def _commit(self, event: Event) -> None:
+        event.append_to(self._writer)
         self._writer.flush()
+
+
+def share(count: int, threads: int, work: Callable[[int], None]) -> float:
+    """Call `work(1)` to `work(count)`, and return the milliseconds that all of it took.
+
+    The first exception, or Ctrl-C, ends it at once: a call that hangs is not waited for.
+    """
+    if min(count, threads) <= 1:
+        started = perf_counter()
+        for number in range(1, count + 1):
+            work(number)
+        return (perf_counter() - started) * 1000
+    return _Threads(count, work).run(min(count, threads))
+
+
+class _Threads:
+    def __init__(self, count: int, work: Callable[[int], None]) -> None:
+        self._count = count
+        self._work = work
+        self._numbers = itertools.count(1)
+        self._go = threading.Event()
+        self._endings: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def run(self, size: int) -> float:
+        threads = [threading.Thread(target=self._serve, daemon=True) for _ in range(size)]
+        try:
+            for thread in threads:
+                thread.start()
+            started = perf_counter()
+            self._go.set()
+            for _ in threads:
+                if error := self._endings.get():
+                    raise error
+        except BaseException:
+            self._count = 0
+            self._go.set()
+            for thread in threads:
+                leave_behind(thread)
+            raise
+        return (perf_counter() - started) * 1000
+
+    def _serve(self) -> None:
+        self._go.wait()
+        try:
+            while (number := next(self._numbers)) <= self._count:
+                self._work(number)
+        except BaseException as error:
+            self._endings.put(error)
+        else:
+            self._endings.put(None)

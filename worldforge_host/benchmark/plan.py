@@ -5,32 +5,19 @@ from typing import Annotated, Any, NamedTuple
 
 import attrs
 
-from worldforge_host.inputs.benchmark_files import SourceFile
-from worldforge_host.model import checks
-from worldforge_host.model.benchmark_inputs import BenchmarkInputs
-from worldforge_host.model.budgets import BenchmarkBudget
-from worldforge_host.model.checks import checked, list_of, optional
-from worldforge_host.model.json_values import JSONDict
-from worldforge_host.model.presets import BenchmarkPreset
-from worldforge_host.model.profiles import operation_name
-from worldforge_host.recording.journal import Invocation
+from worldforge_host.benchmark.budgets import BenchmarkBudget
+from worldforge_host.benchmark.files import SourceFile
+from worldforge_host.benchmark.presets import BenchmarkPreset
+from worldforge_host.core import checks
+from worldforge_host.core.checks import checked, list_of, optional
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.events import BenchmarkSkipped
+from worldforge_host.log.headers import BenchmarkHeader, Pairing
+from worldforge_host.log.journal import Invocation
+from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
+from worldforge_host.providers.operations import operation_name
 
 MAX_CONCURRENCY = 1024
-
-
-class Skip(NamedTuple):
-    """Why a preset leaves a provider out. `code` is for programs, and `reason` for people."""
-
-    provider: str
-    code: str
-    reason: str
-
-
-class Pairing(NamedTuple):
-    """Each of two providers makes its calls in `pairs` blocks, in an order that `seed` sets."""
-
-    pairs: int
-    seed: int
 
 
 class Resumption(NamedTuple):
@@ -40,7 +27,7 @@ class Resumption(NamedTuple):
     """
 
     made: Mapping[tuple[str, str], int]
-    continued: Callable[[JSONDict], JSONDict]
+    continued: Callable[[BenchmarkHeader], BenchmarkHeader]
 
 
 def _operations(value: Any, name: str) -> list[str]:
@@ -77,6 +64,6 @@ class BenchmarkPlan:
     preset: BenchmarkPreset | None = None
     pairing: Pairing | None = None
     resumption: Resumption | None = None
-    skips: Sequence[Skip] = ()
+    skips: Sequence[BenchmarkSkipped] = ()
     invocation: Invocation = attrs.Factory(Invocation)
     on_sample: Callable[[JSONDict], object] | None = None

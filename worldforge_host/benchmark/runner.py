@@ -1,21 +1,22 @@
 """The benchmark runner: one provider and operation after another, every call appended."""
 
-from collections.abc import Callable, Sequence
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import attrs
 
 from event_store import RunWriter
 from worldforge_host.benchmark.blocks import BlockRunner
-from worldforge_host.benchmark.plan import BenchmarkPlan, Pairing
-from worldforge_host.benchmark.schedule import turns_of
+from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.workloads import Workload, recorded_inputs, workloads_of
-from worldforge_host.model import kinds
-from worldforge_host.model.benchmark_inputs import BenchmarkInputs
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.json_values import JSONDict, digest_json
-from worldforge_host.model.profiles import OPERATIONS
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import digest_json
+from worldforge_host.log.headers import BenchmarkHeader, Pairing
+from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 from worldforge_host.providers.instances import Provider
-from worldforge_host.worlds.forge import WorldForge, machinery_of
+from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.session import Session
 
 # Timings are not those of 0.5's `benchmark:1`, which had a floor and included building the world.
 SUITE_VERSION = "benchmark:2"
@@ -33,42 +34,56 @@ METRIC_SEMANTICS = (
 
 
 def run_benchmark_plan(
-    forge: WorldForge, plan: BenchmarkPlan, conclude: Callable[[RunWriter], None]
+    session: Session, plan: BenchmarkPlan, conclude: Callable[[RunWriter], None]
 ) -> str:
     """Check the plan, run it, and return the run's id. `conclude` appends the verdicts."""
     if not plan.providers and not plan.skips:
         raise WorldForgeError("providers must not be empty")
-    roster, recorder = machinery_of(forge)
-    providers = [roster.get(name) for name in plan.providers]
+    recorder, journal = session.recorder, session.journal
+    providers = [session.providers.get(name) for name in plan.providers]
     if plan.pairing:
         plan = _as_pair(plan, plan.pairing, providers)
     inputs = plan.input_file.value if plan.input_file else plan.inputs or BenchmarkInputs()
-    workloads = [each for provider in providers for each in workloads_of(plan, provider, inputs)]
+    workloads = [
+        workload for provider in providers for workload in workloads_of(plan, provider, inputs)
+    ]
     files = {"input_file": plan.input_file, "budget_file": plan.budget_file}
-    header = {
-        **_settings(plan, workloads),
-        "providers": [roster.describe(provider) for provider in providers],
-        "timeout_seconds": recorder.timeout,
-        **{name: file.citation() for name, file in files.items() if file},
-    }
+
     recorded = recorded_inputs(inputs, workloads)
-    if hidden_paths := recorder.journal.redactor.hidden_paths_digest(recorded):
+    if hidden_paths := journal.redactor.hidden_paths_digest(recorded):
         recorded["hidden_paths"] = hidden_paths
     if plan.pairing and "by_provider" in recorded:
         raise WorldForgeError(
             "the two providers suggest different inputs, so their times cannot be paired; "
             "give both the same with --input-file"
         )
-    # For a bundle that leaves large inputs out.
-    header["input_digest"] = digest_json(recorder.journal.redactor.value(recorded))
+    header = BenchmarkHeader(
+        suite_version=SUITE_VERSION,
+        claim_boundary=CLAIM_BOUNDARY,
+        metric_semantics=METRIC_SEMANTICS,
+        named_operations=plan.operations,
+        requested_operations=plan.operations or list(OPERATIONS),
+        workloads=[list(workload.key) for workload in workloads],
+        iterations=plan.iterations,
+        concurrency=plan.concurrency,
+        warmup=plan.warmup,
+        preset=plan.preset.to_dict() if plan.preset else None,
+        pairing=plan.pairing,
+        budgets=[budget.to_dict() for budget in plan.budget_file.value] if plan.budget_file else [],
+        providers=[session.providers.describe(provider) for provider in providers],
+        timeout_seconds=recorder.timeout,
+        input_file=plan.input_file.citation() if plan.input_file else None,
+        budget_file=plan.budget_file.citation() if plan.budget_file else None,
+        # For a bundle that leaves large inputs out.
+        input_digest=digest_json(journal.redactor.value(recorded)),
+    )
     if plan.resumption:
         header = plan.resumption.continued(header)
     blobs = {"inputs": recorded, **{name: file.content for name, file in files.items() if file}}
-    recorder.journal.check_names(plan.providers, "the provider")
-    with recorder.journal.run("benchmark", plan.invocation, header, blobs) as writer:
+    journal.check_names(plan.providers, "the provider")
+    with journal.run(header, plan.invocation, blobs) as writer:
         for skip in plan.skips:
-            payload = {"reason": skip.reason}
-            writer.append(kinds.BENCHMARK_SKIPPED, payload, provider=skip.provider, phase=skip.code)
+            skip.append_to(writer)
         turns = turns_of(plan, workloads)
         blocks = BlockRunner(recorder, writer, plan, sum(t.warmup + t.iterations for t in turns))
         for turn in turns:
@@ -84,11 +99,13 @@ def _as_pair(plan: BenchmarkPlan, pairing: Pairing, providers: Sequence[Provider
             f"--paired takes two providers, a baseline and then a candidate, not {len(providers)}"
         )
     baseline, candidate = providers
-    shared = [each for each in baseline.operations if each in candidate.operations]
-    wanted = [each for each in plan.operations if each in shared or plan.preset is None]
+    shared = [operation for operation in baseline.operations if operation in candidate.operations]
+    wanted = [
+        operation for operation in plan.operations if operation in shared or plan.preset is None
+    ]
     if not shared or (plan.operations and not wanted):
         raise WorldForgeError(f"{baseline.name!r} and {candidate.name!r} share no operation")
-    pairing = pairing._replace(pairs=min(pairing.pairs, plan.iterations))
+    pairing = attrs.evolve(pairing, pairs=min(pairing.pairs, plan.iterations))
     if plan.iterations // pairing.pairs < plan.concurrency:
         raise WorldForgeError(
             f"{pairing.pairs} blocks on {plan.concurrency} threads take "
@@ -97,18 +114,43 @@ def _as_pair(plan: BenchmarkPlan, pairing: Pairing, providers: Sequence[Provider
     return attrs.evolve(plan, operations=wanted or shared, pairing=pairing)
 
 
-def _settings(plan: BenchmarkPlan, workloads: Sequence[Workload]) -> JSONDict:
-    return {
-        "suite_version": SUITE_VERSION,
-        "claim_boundary": CLAIM_BOUNDARY,
-        "metric_semantics": METRIC_SEMANTICS,
-        "named_operations": plan.operations,
-        "requested_operations": plan.operations or list(OPERATIONS),
-        "workloads": [[each.provider.name, each.request.operation] for each in workloads],
-        "iterations": plan.iterations,
-        "concurrency": plan.concurrency,
-        "warmup": plan.warmup,
-        "preset": plan.preset and plan.preset.to_dict(),
-        **({"pairing": plan.pairing._asdict()} if plan.pairing else {}),
-        "budgets": [each.to_dict() for each in plan.budget_file.value] if plan.budget_file else [],
-    }
+class Turn(NamedTuple):
+    workload: Workload
+    iterations: int
+    warmup: int
+
+
+def turns_of(plan: BenchmarkPlan, workloads: Sequence[Workload]) -> list[Turn]:
+    turns = [Turn(workload, plan.iterations, plan.warmup) for workload in workloads]
+    if plan.pairing:
+        turns = list(_interleaved(plan, plan.pairing, workloads))
+    return list(_remaining(turns, plan.resumption.made, plan.warmup)) if plan.resumption else turns
+
+
+def _remaining(
+    turns: Sequence[Turn], made: Mapping[tuple[str, str], int], warmup: int
+) -> Iterator[Turn]:
+    """Leave out the calls that were made. This process is cold, so it warms up again."""
+    to_skip, warmed = dict(made), set()
+    for workload, iterations, _ in turns:
+        key = workload.key
+        skipped = min(iterations, to_skip[key])
+        to_skip[key] -= skipped
+        if skipped < iterations:
+            yield Turn(workload, iterations - skipped, 0 if key in warmed else warmup)
+            warmed.add(key)
+
+
+def _interleaved(
+    plan: BenchmarkPlan, pairing: Pairing, workloads: Sequence[Workload]
+) -> Iterator[Turn]:
+    chance = random.Random(pairing.seed)
+    size, longer = divmod(plan.iterations, pairing.pairs)
+    for operation in dict.fromkeys(workload.operation for workload in workloads):
+        both = [workload for workload in workloads if workload.operation == operation]
+        # Going second can be an advantage, so each side gets it equally often.
+        orders = [both[:: (-1) ** number] for number in range(pairing.pairs)]
+        chance.shuffle(orders)
+        for number, order in enumerate(orders):
+            for workload in order:
+                yield Turn(workload, size + (number < longer), 0 if number else plan.warmup)

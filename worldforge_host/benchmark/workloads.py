@@ -4,18 +4,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from worldforge_host.benchmark.plan import BenchmarkPlan
-from worldforge_host.model.benchmark_inputs import FIELDS_OF, BenchmarkInputs, described, is_given
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.geometry import BBox, Position
-from worldforge_host.model.json_values import JSONDict
-from worldforge_host.model.scene import SceneObject
-from worldforge_host.model.state import SCHEMA_VERSION
-from worldforge_host.providers import operations
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, described, is_given
 from worldforge_host.providers.instances import Provider
-from worldforge_host.providers.operations import Request
-from worldforge_host.providers.roster import unavailable
-
-_SCENE = {"cube": Position(0.0, 0.5, 0.0), "mug": Position(0.25, 0.8, 0.0)}
+from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.registry import unavailable
+from worldforge_host.providers.requests import Request
 
 
 class Workload(NamedTuple):
@@ -25,25 +20,33 @@ class Workload(NamedTuple):
     request: Request[Any]
     own_inputs: JSONDict
 
+    @property
+    def operation(self) -> str:
+        return self.request.operation.name
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.provider.name, self.operation
+
 
 def workloads_of(
     plan: BenchmarkPlan, provider: Provider, inputs: BenchmarkInputs
 ) -> list[Workload]:
     workloads, offered = [], None
-    for operation in _operations_for(plan, provider):
-        values = {name: getattr(inputs, name) for name in FIELDS_OF[operation]}
+    for operation in map(OPERATIONS.__getitem__, _operations_for(plan, provider)):
+        values = {name: getattr(inputs, name) for name in operation.input_fields}
         own = {}
         # Asking may load a model, so a provider is asked only if its answer could be used.
         if open_fields := [name for name in values if not is_given(inputs, name)]:
             with unavailable(provider.name):
                 offered = offered or provider.benchmark_inputs()
             own = {
-                name: getattr(each, name)
-                for each in offered
+                name: getattr(suggestion, name)
+                for suggestion in offered
                 for name in open_fields
-                if is_given(each, name)
+                if is_given(suggestion, name)
             }
-        request = _request(operation, provider.name, values | own)
+        request = operation.request(**operation.example(provider.name, values | own))
         workloads.append(Workload(provider, request, described(own)))
     return workloads
 
@@ -52,10 +55,13 @@ def recorded_inputs(inputs: BenchmarkInputs, workloads: Sequence[Workload]) -> J
     """Return the inputs as they were used. Providers are named only where theirs differ."""
     recorded = inputs.to_dict()
     by_provider: dict[str, JSONDict] = {}
-    for operation, names in FIELDS_OF.items():
-        users = [each for each in workloads if each.request.operation == operation]
-        for name in names:
-            used = {each.provider.name: each.own_inputs.get(name, recorded[name]) for each in users}
+    for operation in OPERATIONS.values():
+        users = [workload for workload in workloads if workload.operation == operation.name]
+        for name in operation.input_fields:
+            used = {
+                workload.provider.name: workload.own_inputs.get(name, recorded[name])
+                for workload in users
+            }
             first = next(iter(used.values()), recorded[name])
             if all(value is first or value == first for value in used.values()):
                 recorded[name] = first
@@ -75,33 +81,6 @@ def _operations_for(plan: BenchmarkPlan, provider: Provider) -> list[str]:
     if not chosen or (lacking and plan.preset is None):
         raise WorldForgeError(
             f"provider {provider.name!r} does not support {', '.join(lacking) or 'any operation'}; "
-            f"it supports {', '.join(supported) or 'none of ' + ', '.join(FIELDS_OF)}"
+            f"it supports {', '.join(supported) or 'none of ' + ', '.join(OPERATIONS)}"
         )
     return chosen
-
-
-def _request(operation: str, provider: str, values: JSONDict) -> Request[Any]:
-    if operation == "predict":
-        return operations.predict_request(_world(provider), *values.values())
-    if operation == "embed":
-        return operations.embed_request(*values.values())
-    if operation == "score":
-        return operations.score_request(*values.values())
-    return operations.policy_request(*values.values())
-
-
-def _world(provider: str) -> JSONDict:
-    objects = {
-        name: SceneObject(name, position, BBox.around(position), name, is_graspable=True).to_dict()
-        for name, position in _SCENE.items()
-    }
-    return {
-        "schema_version": SCHEMA_VERSION,
-        "id": "benchmark-world",
-        "name": "benchmark-world",
-        "provider": provider,
-        "description": "",
-        "step": 0,
-        "scene": {"objects": objects},
-        "metadata": {"name": "benchmark-world"},
-    }

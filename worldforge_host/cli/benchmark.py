@@ -7,20 +7,22 @@ from typing import Annotated, Any
 import attrs
 import typer
 
-from worldforge_host.api import presets
-from worldforge_host.api.benchmark_report import BenchmarkReplay
-from worldforge_host.api.harness import run_and_judge
-from worldforge_host.benchmark.plan import BenchmarkPlan, Pairing
-from worldforge_host.benchmark.presets import load_preset, plan_of
+from worldforge_host.benchmark.files import read_budget_file, read_inputs_file
+from worldforge_host.benchmark.harness import run_and_judge
+from worldforge_host.benchmark.plan import BenchmarkPlan
+from worldforge_host.benchmark.preset_plans import (
+    list_presets,
+    load_preset,
+    plan_of,
+    preset_details,
+)
 from worldforge_host.cli import console, options
-from worldforge_host.cli.endings import conclude_benchmark
+from worldforge_host.cli.presets import preset_list, preset_page
 from worldforge_host.cli.running import run_and_report
-from worldforge_host.discovery.selection import Selection, assign_options
-from worldforge_host.inputs.benchmark_files import read_budget_file, read_inputs_file
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.providers.roster import Roster
-from worldforge_host.rendering.presets import preset_list, preset_page
-from worldforge_host.worlds.forge import WorldForge, machinery_of
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.log.headers import Pairing
+from worldforge_host.plugins.selection import Selection, assign_options
+from worldforge_host.providers.session import Session
 
 _PAIRS = 30
 
@@ -29,7 +31,7 @@ def _count(flag: str, meaning: str, least: int = 1) -> Any:
     return typer.Option(flag, min=least, metavar="N", help=meaning, show_default=False)
 
 
-def command(
+def benchmark(
     providers: options.Providers = None,
     operation: Annotated[
         list[str] | None,
@@ -58,11 +60,11 @@ def command(
     preset: Annotated[
         str | None, typer.Option(metavar="NAME", help="A named workload, with inputs and budget.")
     ] = None,
-    list_presets: Annotated[bool, typer.Option("--list-presets", help="List them.")] = False,
+    wants_list: Annotated[bool, typer.Option("--list-presets", help="List them.")] = False,
     show_preset: Annotated[str | None, typer.Option(metavar="NAME", help="Describe one.")] = None,
     paired: Annotated[
         bool,
-        typer.Option("--paired", help="Hold the second provider against the first, taking turns."),
+        typer.Option("--paired", help="Compare the second provider with the first, taking turns."),
     ] = False,
     pairs: Annotated[
         int | None, _count("--pairs", "The turns that each gets when paired. Default: 30.")
@@ -82,16 +84,17 @@ def command(
     With --workspace, also write the run directory <workspace>/runs/<run-id>.
     """
     console.reserve_stdout()
-    forge = WorldForge(workspace=workspace, state_dir=state_dir, timeout=timeout)
-    roster = machinery_of(forge).roster
-    if list_presets:
-        listed = [each.to_dict() for each in presets.list_presets()]
-        return console.result(preset_list(listed, report_format))
+    session = Session(workspace, state_dir=state_dir, timeout=timeout)
+    if wants_list:
+        listed = [listed_preset.to_dict() for listed_preset in list_presets()]
+        console.result(preset_list(listed, report_format))
+        return
     if show_preset is not None:
-        details = presets.preset_details(
-            load_preset(roster.catalog, show_preset), roster, settings or []
+        details = preset_details(
+            load_preset(session.catalog, show_preset), session.providers, settings or []
         )
-        return console.result(preset_page(details, report_format))
+        console.result(preset_page(details, report_format))
+        return
     if not paired and (check or pairs or seed is not None):
         raise WorldForgeError("--check, --pairs and --seed go with --paired")
     pairing = Pairing(pairs or _PAIRS, seed or 0) if paired else None
@@ -104,7 +107,7 @@ def command(
             "--input-file": input_file,
             "--budget-file": budget_file,
         }
-        plan = _preset_plan(preset, roster, settings or [], overridden)
+        plan = _preset_plan(preset, session, settings or [], overridden)
     else:
         plan = BenchmarkPlan(
             input_file=read_inputs_file(input_file) if input_file else None,
@@ -112,31 +115,27 @@ def command(
             operations=operation or [],
             iterations=iterations or (5 * pairing.pairs * (concurrency or 1) if pairing else 5),
             concurrency=concurrency or 1,
-            providers=_selected(roster, providers or ["mock"], settings or []),
+            providers=session.providers.select(
+                assign_options(session.selections(providers or ["mock"]), settings or [])
+            ),
         )
-    replay, mishap = run_and_report(
+    run_and_report(
         lambda invocation: run_and_judge(
-            forge, attrs.evolve(plan, warmup=warmup, pairing=pairing, invocation=invocation)
+            session, attrs.evolve(plan, warmup=warmup, pairing=pairing, invocation=invocation)
         ),
-        forge.workspace,
+        session.workspace,
         report_format,
         write_directory=workspace is not None,
-    )
-    assert isinstance(replay, BenchmarkReplay)
-    raise typer.Exit(conclude_benchmark(replay.subject, mishap, check=check))
-
-
-def _selected(roster: Roster, providers: list[str], settings: list[str]) -> list[str]:
-    registered = roster.catalog.names("provider")
-    chosen = [Selection.parse(text, registered) for text in providers]
-    return roster.select(assign_options(chosen, settings))
+    ).exit(check=check)
 
 
 def _preset_plan(
-    name: str, roster: Roster, settings: list[str], overridden: dict[str, object]
+    name: str, session: Session, settings: list[str], overridden: dict[str, object]
 ) -> BenchmarkPlan:
-    preset = load_preset(roster.catalog, name)
+    preset = load_preset(session.catalog, name)
     for flag, given in overridden.items():
         if given:
             logging.getLogger("worldforge").warning("%s is ignored: the preset sets it", flag)
-    return plan_of(preset, roster, assign_options(list(map(Selection, preset.providers)), settings))
+    return plan_of(
+        preset, session.providers, assign_options(list(map(Selection, preset.providers)), settings)
+    )

@@ -6,11 +6,15 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.files import write_atomically
-from worldforge_host.model.workspace import Workspace
-from worldforge_host.rendering.text import visible
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.files import write_atomically
+from worldforge_host.core.workspace import Workspace
+from worldforge_host.reports.text import visible
+
+if TYPE_CHECKING:
+    from worldforge_host.reports.replay import Replay
 
 _results = sys.stdout
 
@@ -52,7 +56,7 @@ def result_to(file: Path | None, text: str, inputs: Iterable[Path | None]) -> No
         return result(text)
     if file.resolve().name.startswith(Workspace(Path()).log.name):
         raise WorldForgeError(f"the output {file} would replace an event log")
-    if any(each and file.resolve() == each.resolve() for each in inputs):
+    if any(path and file.resolve() == path.resolve() for path in inputs):
         raise WorldForgeError(f"the output {file} would replace one of the command's inputs")
     return write_atomically(file, f"{text}\n")
 
@@ -63,3 +67,13 @@ def command_line() -> list[str]:
 
 def say(message: str) -> None:
     print(visible(message), file=sys.stderr, flush=True)
+
+
+def print_report(replay: "Replay", report_format: str) -> None:
+    result(replay.printed(report_format))
+    warn_if_incomplete(replay)
+
+
+def warn_if_incomplete(replay: "Replay") -> None:
+    if not replay.run.is_complete:
+        say(f"run {replay.run.run_id} is incomplete: {replay.run.why_incomplete}")

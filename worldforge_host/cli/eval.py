@@ -1,21 +1,47 @@
 """`wf eval`"""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
-from worldforge_host.api.suites import definition_of, load_suite
 from worldforge_host.cli import console, options
-from worldforge_host.cli.endings import conclude_evaluation
-from worldforge_host.cli.placement import Placement
 from worldforge_host.cli.running import run_and_report
-from worldforge_host.discovery.selection import Selection, assign_options
-from worldforge_host.evaluation.plan import EvaluationPlan
-from worldforge_host.evaluation.runner import PreparedEvaluation
-from worldforge_host.inputs.datasets import load_dataset_manifest
-from worldforge_host.worlds.forge import WorldForge, machinery_of
+from worldforge_host.evaluation.datasets import load_dataset_manifest
+from worldforge_host.evaluation.runner import EpisodeExecutor, EvaluationPlan, PreparedEvaluation
+from worldforge_host.evaluation.suites import definition_of, load_suite
+from worldforge_host.plugins.selection import Selection, assign_options
+from worldforge_host.providers.session import Session
+
+
+class WorkerFlags(NamedTuple):
+    """Where an evaluation's episodes run, as its flags say."""
+
+    workers: int | None
+    executor: str | None
+    scheduler: str | None
+
+    def pool(
+        self, session: Session, chosen: Sequence[Selection]
+    ) -> AbstractContextManager[EpisodeExecutor | None]:
+        """Start workers for a suite and its providers. With no flag, this process does the work."""
+        if not any(self):
+            return nullcontext()
+        from worldforge_host.evaluation.pool import LOCAL, WorkerPool
+
+        for selection in chosen:  # The command line is logged here, secrets and all.
+            session.journal.redactor.learn(selection.options)
+        return WorkerPool(
+            session.catalog,
+            chosen,
+            executor=self.executor or LOCAL,
+            workers=self.workers,
+            scheduler=self.scheduler,
+            timeout=session.recorder.timeout,
+        )
 
 
 class Record(StrEnum):
@@ -23,7 +49,7 @@ class Record(StrEnum):
     DIGESTS = "digests"
 
 
-def command(
+def evaluate(
     suite: Annotated[
         str, typer.Option(metavar="NAME", help="A registered name, module:attr or file.py:attr.")
     ] = "physics",
@@ -40,7 +66,9 @@ def command(
     ] = 0,
     episodes: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Trials of each scenario. Default: the suite's."),
+        typer.Option(
+            min=1, metavar="N", help="ScenarioResults of each scenario. Default: the suite's."
+        ),
     ] = None,
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
@@ -58,28 +86,23 @@ def command(
     """
     console.reserve_stdout()
     datasets = [load_dataset_manifest(path) for path in dataset_manifest or []]
-    forge = WorldForge(workspace=workspace, state_dir=state_dir, timeout=timeout)
-    roster = machinery_of(forge).roster
-    chosen = [
-        Selection.parse(text, roster.catalog.names("provider")) for text in providers or ["mock"]
-    ]
-    chosen_suite, *chosen = assign_options([Selection(suite), *chosen], settings or [])
-    definition = definition_of(load_suite(roster.catalog, chosen_suite))
-    with Placement(workers, executor, scheduler).crew(forge, [chosen_suite, *chosen]) as crew:
+    session = Session(workspace, state_dir=state_dir, timeout=timeout)
+    chosen = [Selection(suite), *session.selections(providers or ["mock"])]
+    chosen_suite, *chosen = assign_options(chosen, settings or [])
+    definition = definition_of(load_suite(session.catalog, chosen_suite))
+    with WorkerFlags(workers, executor, scheduler).pool(session, [chosen_suite, *chosen]) as pool:
         plan = EvaluationPlan(
             suite=definition,
-            providers=[each.alias or each.name for each in chosen]
-            if crew
-            else roster.select(chosen),
+            providers=[one.alias or one.name for one in chosen]
+            if pool
+            else session.providers.select(chosen),
             seed=seed,
             episodes=episodes,
             record=record.value,
             datasets=datasets,
         )
-        replay, mishap = run_and_report(
-            PreparedEvaluation(forge, plan, crew).run,
-            forge.workspace,
-            report_format,
-            write_directory=workspace is not None,
+        prepared = PreparedEvaluation(session, plan, pool)
+        ending = run_and_report(
+            prepared.run, session.workspace, report_format, write_directory=workspace is not None
         )
-    raise typer.Exit(conclude_evaluation(replay.subject, mishap, check=check))
+    ending.exit(check=check)

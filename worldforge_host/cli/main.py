@@ -1,13 +1,12 @@
 """Builds the app, and turns every way of ending into its exit code."""
 
 import gc
-import importlib
 import importlib.metadata
 import logging
 import os
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, NoReturn
 
 import typer
@@ -20,17 +19,11 @@ from event_store import (
     UnreadableLogError,
 )
 from worldforge_host.cli import console
-from worldforge_host.cli.exit_codes import ExitCode
-from worldforge_host.model.errors import ProviderUnavailableError, WorldForgeError, describe
-from worldforge_host.model.version import __version__
-from worldforge_host.recording.watchdog import calls_are_hanging
-
-COMMANDS = (
-    *("eval", "benchmark", "gate", "calibrate", "replay", "resume", "rescore", "drift", "runs"),
-    *("evidence", "verify", "query", "events", "backup", "plugins", "core-performance", "demo"),
-)
-# A group's own module is its callback, and its subcommands are the modules `<group>_<name>`.
-_GROUPS = {"runs": ("list", "show", "compare", "bundle", "import"), "plugins": ("new", "check")}
+from worldforge_host.cli.commands import add_commands
+from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError, describe
+from worldforge_host.core.version import __version__
+from worldforge_host.core.watchdog import calls_are_hanging
+from worldforge_host.reports.outcome import ExitCode
 
 _EXIT_CODES: dict[type[BaseException], ExitCode] = {
     BrokenChainError: ExitCode.GATE_REFUSED,
@@ -74,27 +67,8 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    for name in _wanted(COMMANDS, arguments[:1]):
-        if name not in _GROUPS:
-            app.command(name)(_command(name))
-            continue
-        group = typer.Typer(no_args_is_help=name == "runs")
-        group.callback(invoke_without_command=True)(_command(name))
-        for member in _wanted(_GROUPS[name], arguments[1:2]):
-            group.command(member)(_command(f"{name}_{member}"))
-        app.add_typer(group, name=name)
+    add_commands(app, arguments)
     return app
-
-
-def _wanted(names: Sequence[str], typed: Sequence[str]) -> Sequence[str]:
-    """Each command takes time to import and to build, so all are only loaded for help."""
-    return [name for name in names if name in typed] or names
-
-
-def _command(name: str) -> Callable[..., None]:
-    module = importlib.import_module(f"worldforge_host.cli.{name.replace('-', '_')}")
-    command: Callable[..., None] = module.command
-    return command
 
 
 def _print_version(wanted: bool) -> None:

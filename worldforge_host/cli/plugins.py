@@ -1,37 +1,125 @@
-"""`wf plugins`"""
+"""`wf plugins`, with `new` and `check`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
 
 import attrs
 import typer
 
-from worldforge_host.api.plugins import plugin_statuses
+from worldforge_host.benchmark.files import read_inputs_file
 from worldforge_host.cli import console, options
-from worldforge_host.discovery.catalog import Catalog
-from worldforge_host.model.json_values import indented_json
-from worldforge_host.rendering.text import markdown_table
+from worldforge_host.cli.commands import COMMANDS
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import indented_json
+from worldforge_host.installed import plugin_statuses
+from worldforge_host.log.journal import Invocation
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.plugins.scaffolding import write_package
+from worldforge_host.plugins.selection import Selection, assign_options
+from worldforge_host.providers.operations import OPERATIONS, operation_name
+from worldforge_host.providers.session import Session
+from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.reports.text import markdown_table, visible
+from worldforge_host.testing.conformance import run_checks
 
 _COLUMNS = ("kind", "name", "distribution", "version", "capabilities", "state")
 
 
-def command(
+def list_plugins(
     context: typer.Context, output_format: options.ListingFormat = options.ListFormat.MARKDOWN
 ) -> None:
     """List the installed plugins with their state; or write a new one, or check one."""
     if context.invoked_subcommand:
         return
     console.reserve_stdout()
-    statuses = plugin_statuses(Catalog())
+    statuses = plugin_statuses(Catalog(), own_commands=COMMANDS)
     if output_format == options.ListFormat.JSON:
         console.result(indented_json([attrs.asdict(status) for status in statuses]))
         return
     rows = [
         (
-            each.kind,
-            each.name,
-            each.distribution,
-            each.version,
-            ", ".join(each.capabilities),
-            ": ".join(filter(None, (each.state, each.reason))),
+            statuse.kind,
+            statuse.name,
+            statuse.distribution,
+            statuse.version,
+            ", ".join(statuse.capabilities),
+            ": ".join(filter(None, (statuse.state, statuse.reason))),
         )
-        for each in statuses
+        for statuse in statuses
     ]
     console.result(markdown_table(_COLUMNS, rows))
+
+
+class Kind(StrEnum):
+    PROVIDER = "provider"
+    SUITE = "suite"
+
+
+def new(
+    kind: Annotated[Kind, typer.Argument(help="What to write.")],
+    name: Annotated[str, typer.Argument(help="Its name on the command line, such as my-model.")],
+    capability: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="For a provider: predict (the default), embed, score or policy. Repeatable.",
+        ),
+    ] = None,
+    host: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH|URL", help="Where pip finds the host: a clone, wheel or git URL."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: ./worldforge-<kind>-<name>.")
+    ] = None,
+) -> None:
+    """Write a small, working plugin package with tests and a README."""
+    wanted = {operation_name(given, "--capability") for given in capability or []}
+    folder = write_package(
+        kind.value, name, [one for one in OPERATIONS if one in wanted], host, output
+    )
+    console.result(str(folder))
+    console.say(f"Next: follow {folder / 'README.md'}")
+
+
+def check(
+    name: Annotated[
+        str, typer.Argument(help="A registered provider, module:attr or file.py:attr.")
+    ],
+    settings: options.Options = None,
+    live: Annotated[bool, typer.Option("--live", help="Call it even if it is remote.")] = False,
+    input_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Inputs that it can take, as for benchmarks."),
+    ] = None,
+    timeout: options.Timeout = None,
+    output_format: options.ListingFormat = options.ListFormat.MARKDOWN,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Check that a provider keeps its contract. If not, say how to fix it, and exit 1."""
+    console.reserve_stdout()
+    inputs = read_inputs_file(input_file).value if input_file else None
+    session = Session(workspace, timeout=timeout)
+    if name in set(session.catalog.names("suite")) - set(session.catalog.names("provider")):
+        raise WorldForgeError(f"{name!r} is a suite. Try it with `wf eval --suite {name}`")
+    (chosen,) = session.providers.select(assign_options([Selection(name)], settings or []))
+    invocation = Invocation(console.command_line())
+    results = run_checks(session, session.providers.get(chosen), invocation, inputs, live=live)
+    is_unchecked = all(result.status == "skipped" for result in results)
+    if output_format == options.ListFormat.JSON:
+        console.result(indented_json(list(map(attrs.asdict, results))))
+    elif not is_unchecked:
+        for result in results:
+            status = "FAILED" if result.status == "failed" else result.status
+            line = f"{status:8}{result.operation:8}{result.check}" + (
+                f": {result.detail}" if result.detail else ""
+            )
+            console.result(visible(line + (f"\n{'':16}Fix: {result.fix}" if result.fix else "")))
+    if is_unchecked:
+        console.say(f"nothing was checked: {results[0].detail}")
+        raise typer.Exit(ExitCode.EVIDENCE_NOT_WHOLE)
+    has_failed = any(result.status == "failed" for result in results)
+    raise typer.Exit(ExitCode.GATE_REFUSED if has_failed else ExitCode.FINISHED)

@@ -1,11 +1,11 @@
-"""A progress bar for long runs, on a terminal only."""
+"""The progress bar, which is shown only on a terminal."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from worldforge_host.rendering.text import visible
+from worldforge_host.reports.text import visible
 
 _SECONDS_BEFORE_SHOWN = 0.5
 _SECONDS_BETWEEN_DRAWINGS = 0.25

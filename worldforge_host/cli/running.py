@@ -1,29 +1,35 @@
 """What the commands that start a run share: the run is announced, and reported however it ends."""
 
 from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
+
+import typer
 
 from event_store import LogError
-from worldforge_host.api.replays import replay_run
-from worldforge_host.api.stored_runs import Replay
 from worldforge_host.cli import console
-from worldforge_host.cli.exit_codes import ExitCode
 from worldforge_host.cli.progress import progress_bar
-from worldforge_host.model.workspace import Workspace
-from worldforge_host.recording.journal import Invocation
+from worldforge_host.core.workspace import Workspace
+from worldforge_host.kinds import replay_run
+from worldforge_host.log.journal import Invocation
+from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.reports.replay import Replay
 
 
 class Ending(NamedTuple):
-    """`mishap` is the exit code of whatever cut the run short, or kept its files from the disk."""
+    """`error` is the exit code of whatever cut the run short, or kept its files from the disk."""
 
     replay: Replay
-    mishap: ExitCode | None
+    error: ExitCode | None
+
+    def exit(self, *, check: bool = False) -> NoReturn:
+        for remark in self.replay.remarks():
+            console.say(remark)
+        raise typer.Exit(self.replay.outcome.exit_code(check=check, error=self.error))
 
 
 def run_and_report(
     start: Callable[[Invocation], object],
-    workspace: Path,
+    workspace: Workspace,
     report_format: str,
     *,
     write_directory: bool,
@@ -34,7 +40,7 @@ def run_and_report(
         run_ids.append(run_id)
         console.say(f"run {run_id}")
 
-    mishap = None
+    error_code = None
     try:
         with progress_bar() as advance:
             start(Invocation(console.command_line(), announce, advance))
@@ -43,24 +49,14 @@ def run_and_report(
             raise
         interrupted = isinstance(error, KeyboardInterrupt)
         console.say("interrupted" if interrupted else f"error: {error}")
-        mishap = ExitCode.INTERRUPTED if interrupted else ExitCode.EVIDENCE_NOT_WHOLE
-    replay = replay_run(run_ids[0], workspace)
-    print_report(replay, report_format)
+        error_code = ExitCode.INTERRUPTED if interrupted else ExitCode.EVIDENCE_NOT_WHOLE
+    replay = replay_run(run_ids[0], workspace.root)
+    console.print_report(replay, report_format)
     try:
-        replay.keep_in(Workspace(workspace))
+        replay.keep_in(workspace)
         if write_directory:
-            replay.write_directory(Workspace(workspace).run_directory(run_ids[0]))
+            replay.write_directory(workspace.run_directory(run_ids[0]))
     except OSError as error:
         console.say(f"error: cannot write the run's files: {error}")
-        mishap = mishap or ExitCode.EVIDENCE_NOT_WHOLE
-    return Ending(replay, mishap)
-
-
-def print_report(replay: Replay, report_format: str) -> None:
-    console.result(replay.printed(report_format))
-    warn_if_incomplete(replay)
-
-
-def warn_if_incomplete(replay: Replay) -> None:
-    if not replay.run.is_complete:
-        console.say(f"run {replay.run.run_id} is incomplete: {replay.run.why_incomplete}")
+        error_code = error_code or ExitCode.EVIDENCE_NOT_WHOLE
+    return Ending(replay, error_code)

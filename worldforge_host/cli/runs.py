@@ -1,5 +1,104 @@
-"""`wf runs`"""
+"""`wf runs list`, `wf runs show` and `wf replay`: reading runs."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import orjson
+import typer
+
+from event_store import LogReader, log_exists
+from worldforge_host.cli import console, options
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import indented_json
+from worldforge_host.core.workspace import Workspace
+from worldforge_host.kinds import index_entry, manifest_of, replay_run
+from worldforge_host.log.runs import locate_run, opened_run
+from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.reports.phrases import pairs
+from worldforge_host.reports.text import markdown_table
+
+_LISTED = ("run_id", "kind", "status", "provider", "operation", "event_count")
+_LINEAGE = ("resumed_from", "rescored_from")
 
 
-def command() -> None:
+def list_runs(
+    workspace: options.WorkspaceFlag = None,
+    output_format: options.ListingFormat = options.ListFormat.JSON,
+) -> None:
+    """Print every run's manifest, newest first. This is an index: it checks no chain."""
+    place, manifests = Workspace.locate(workspace), {}
+    if log_exists(place.log):
+        with LogReader(place.log) as log:
+            run_ids = sorted(log.run_ids(), reverse=True)
+            manifests = {run_id: index_entry(log.run(run_id)) for run_id in run_ids}
+    folder = place.root / "runs"
+    if output_format == options.ListFormat.JSON:
+        prefix = f"{folder}{os.sep}".encode(errors="backslashreplace").decode()
+        listed = [{**manifest, "path": prefix + name} for name, manifest in manifests.items()]
+        # The standard library indents in Python, which takes longer than all the rest.
+        text = orjson.dumps(listed, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS)
+        console.result(text.decode())
+    else:
+        cited = [key for key in _LINEAGE if any(key in manifest for manifest in manifests.values())]
+        rows = [
+            [manifest.get(key) for key in _LISTED] + [manifest.get(key, "") for key in cited]
+            for manifest in manifests.values()
+        ]
+        console.result(markdown_table([*_LISTED, *cited], rows))
+    if folder.is_dir() and (
+        others := {entry.name for entry in folder.iterdir()} - manifests.keys()
+    ):
+        console.say(f"{len(others)} entries of {folder} are not in the log: see `wf runs import`")
+
+
+def show(
+    run: options.Run,
+    workspace: options.WorkspaceFlag = None,
+    output_format: options.ListingFormat = options.ListFormat.JSON,
+) -> None:
+    """Print one run's manifest, after checking its chain."""
+    with opened_run(run, workspace) as stored:
+        path = locate_run(run, workspace)[0].run_directory(stored.run_id)
+        manifest = manifest_of(stored) | {"path": str(path)}
+    if output_format == options.ListFormat.JSON:
+        return console.result(indented_json(manifest))
+    rows = [
+        (key, pairs(item) if isinstance(item, dict) else item)
+        for key, item in manifest.items()
+        if key not in ("layout", "artifact_paths")
+    ]
+    return console.result(markdown_table(("field", "value"), rows))
+
+
+def replay_report(
+    run: options.Run,
+    report_format: Annotated[
+        options.ReportFormat | None,
+        typer.Option(
+            "--format", help="The format to print. Default: markdown, or none with --output."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", file_okay=False, help="Write the run directory's files here."),
+    ] = None,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Check a run's chain and rebuild its report from the log alone."""
+    replay = replay_run(run, workspace)
+    if output is not None:
+        try:
+            replay.write_directory(output)
+        except NotADirectoryError:
+            raise WorldForgeError(f"--output {output} lies under a file") from None
+        console.say(f"wrote {output}")
+    if report_format or output is None:
+        console.print_report(replay, report_format or options.ReportFormat.MARKDOWN)
+    else:
+        console.warn_if_incomplete(replay)
+    raise typer.Exit(ExitCode.FINISHED if replay.run.is_complete else ExitCode.EVIDENCE_NOT_WHOLE)
+
+
+def runs_group() -> None:
     """List, compare, bundle and import stored runs."""

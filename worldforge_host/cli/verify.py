@@ -7,18 +7,18 @@ from typing import Annotated
 import typer
 
 from event_store import BrokenChainError, LogReader, verify_run
-from worldforge_host.api.stored_runs import locate_run
 from worldforge_host.cli import console, options
-from worldforge_host.cli.exit_codes import ExitCode
+from worldforge_host.core.errors import MismatchError, WorldForgeError
 from worldforge_host.evidence.sources import RunSources
-from worldforge_host.model.errors import MismatchError, WorldForgeError
-from worldforge_host.projections.runs import RunInfo, find_run
-from worldforge_host.rendering.text import visible
+from worldforge_host.log.headers import RunHeader
+from worldforge_host.log.runs import RunInfo, find_run, info_of, locate_run
+from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.reports.text import visible
 
 _OK, _BROKEN = "ok    ", "BROKEN"
 
 
-def command(
+def verify(
     run: Annotated[
         str | None, typer.Argument(metavar="[RUN]", help="One run to check. Default: all.")
     ] = None,
@@ -27,12 +27,12 @@ def command(
     ] = None,
     report: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Hold a JSON report against the log instead."),
+        typer.Option(metavar="FILE", help="Compare a JSON report with the log instead."),
     ] = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Check hash chains, blobs and the order of runs. Exit 1 and name the first bad event."""
-    if sum(each is not None for each in (run, bundle, report)) > 1:
+    if sum(given is not None for given in (run, bundle, report)) > 1:
         raise WorldForgeError("give one of RUN, --bundle and --report")
     file = bundle or report
     lines = _check_file(file, bool(bundle), workspace) if file else _check_log(run, workspace)
@@ -55,7 +55,7 @@ def _check_log(run: str | None, workspace: str | None) -> Iterator[tuple[str, st
             counts = f"{check.event_count} events, {check.blob_count} blobs"
             if check.omitted_blob_count:
                 counts += f" ({check.omitted_blob_count} more were left out of its bundle)"
-            yield _OK, f"{_named(RunInfo.of(log.run(run_id)))}: {counts}, head {check.head}"
+            yield _OK, f"{_named(info_of(log.run(run_id), RunHeader))}: {counts}, head {check.head}"
 
 
 def _check_file(path: Path, is_bundle: bool, workspace: str | None) -> Iterator[tuple[str, str]]:
@@ -64,19 +64,19 @@ def _check_file(path: Path, is_bundle: bool, workspace: str | None) -> Iterator[
     try:
         with RunSources(workspace) as sources:
             if not is_bundle:
-                run = RunInfo.of(verify_report(path, sources))
+                run = info_of(verify_report(path, sources), RunHeader)
                 yield _OK, f"{path} is the report of run {_named(run)}, head {run.head}"
                 return
             manifest, unchecked = verify_bundle(path, sources)
     except (MismatchError, BrokenChainError) as error:
         yield _BROKEN, str(error)
         return
-    for each in manifest["runs"]:
-        yield _OK, f"{each['run_id']}: rebuilt from its events, head {each['log_head']}"
+    for entry in manifest["runs"]:
+        yield _OK, f"{entry['run_id']}: rebuilt from its events, head {entry['log_head']}"
     for name in unchecked:
-        console.say(f"warning: {name} could not be held against the events")
+        console.say(f"warning: {name} could not be compared with the events")
 
 
-def _named(run: RunInfo) -> str:
+def _named(run: RunInfo[RunHeader]) -> str:
     mark = " (no per-call evidence)" if run.imported else ""
     return run.run_id + (mark if run.is_complete else " (incomplete)")

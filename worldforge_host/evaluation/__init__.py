@@ -1,1 +1,1 @@
-"""Running a suite. The runner only appends events, and returns the id of its run."""
+"""Running a suite on providers, and the report of such a run."""

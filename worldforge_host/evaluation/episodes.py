@@ -3,20 +3,23 @@
 import logging
 import time
 from collections.abc import Iterator
-from hashlib import sha256
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
+
+import attrs
 
 from event_store import BlobRef, EventBuffer
-from worldforge_host.evaluation.plan import SuiteDefinition
-from worldforge_host.evaluation.scenarios import EvaluationContext, as_outcome
-from worldforge_host.model import kinds
-from worldforge_host.model.errors import InvalidOutcomeError, ProviderError
-from worldforge_host.model.ids import ids_derived_from
-from worldforge_host.model.json_values import JSONDict
-from worldforge_host.recording.failures import log_failure
-from worldforge_host.recording.journal import Scope
-from worldforge_host.worlds.forge import WorldForge, machinery_of
-from worldforge_host.worlds.world import World
+from worldforge_host.core.errors import InvalidOutcomeError, ProviderError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.evaluation.scenarios import EvaluationContext, SuiteDefinition, as_outcome
+from worldforge_host.forge.forge import SessionForge, WorldForge
+from worldforge_host.forge.world import World
+from worldforge_host.log.events import Event, ScenarioOutcome, ScenarioStarted
+from worldforge_host.log.failures import log_failure
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.journal import Scope
+from worldforge_host.providers.seeds import episode_seed, provider_seed
+from worldforge_host.providers.session import Session
+from worldforge_host.scene.objects import ids_derived_from
 
 _log = logging.getLogger("worldforge")
 
@@ -29,51 +32,68 @@ class Episode(NamedTuple):
     scenario: str
     number: int
 
+    @property
+    def labels(self) -> "_Labels":
+        return {"provider": self.provider, "scenario": self.scenario, "episode": self.number}
 
-class Setting(NamedTuple):
-    """What all episodes of a run start from. Without a `world`, it is an empty one of that name."""
 
-    seed: int
+class _Labels(TypedDict):
+    provider: str
+    scenario: str
+    episode: int
+
+
+class EpisodeStart(NamedTuple):
+    """What all episodes of a run start from. Without a `world`, each gets an empty one."""
+
+    header: EvaluationHeader
     world: JSONDict | None
-    world_name: str
 
 
 class EpisodeRunner:
-    def __init__(self, forge: WorldForge, suite: SuiteDefinition, setting: Setting) -> None:
-        self._forge, self._suite, self._setting = forge, suite, setting
-        self._roster, self._recorder = machinery_of(forge)
+    def __init__(
+        self,
+        session: Session,
+        suite: SuiteDefinition,
+        start: EpisodeStart,
+        forge: WorldForge | None = None,
+    ) -> None:
+        self._session, self._suite, self._start = session, suite, start
+        self._forge = forge or SessionForge(session)
 
     def run(self, events: EventBuffer, episode: Episode) -> None:
         """Run an episode into `events`. Its own error costs only itself."""
-        _commit(events, kinds.SCENARIO_STARTED, episode, {})
+        _commit(events, ScenarioStarted(**episode.labels, index=episode.position))
         scope = Scope(events, episode.scenario, episode.number)
         positions: list[JSONDict] = []
         figures: list[JSONDict] = []
         blobs: dict[str, BlobRef] = {}
         started = time.perf_counter()
         try:
-            payload = self._measure(episode, scope, positions, figures)
-            phase = "passed" if payload["passed"] else "failed"
+            outcome = self._measure(episode, scope, positions, figures)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt):
                 raise
             events.flush()  # If it was the log that failed, this ends the run.
             _log.debug("%s failed", episode, exc_info=True)
-            payload, blobs = _failure(events, error, _source_of(error, scope))
-            phase = "error"
+            outcome, blobs = _failure(events, episode, error, _source_of(error, scope))
         duration_ms = (time.perf_counter() - started) * 1000
-        payload |= {"positions": positions} if positions else {}
         blobs |= {"figures": events.put(figures)} if figures else {}
-        _commit(events, kinds.SCENARIO_OUTCOME, episode, payload, phase, duration_ms, blobs)
+        _commit(
+            events,
+            attrs.evolve(outcome, duration_ms=duration_ms, positions=positions or None),
+            blobs,
+        )
 
     def _measure(
         self, episode: Episode, scope: Scope, positions: list[JSONDict], figures: list[JSONDict]
-    ) -> JSONDict:
+    ) -> ScenarioOutcome:
         scenario = self._suite.scenarios[episode.position]
         assert scenario.evaluator is not None
-        seed = episode_seed(self._setting.seed, episode.scenario, episode.number)
-        with self._recorder.journal.entered(scope), ids_derived_from(seed):
-            self._recorder.reset(scope, self._roster.get(episode.provider), provider_seed(seed))
+        seed = episode_seed(self._start.header.seed, episode.scenario, episode.number)
+        with self._session.journal.entered(scope), ids_derived_from(seed):
+            provider = self._session.providers.get(episode.provider)
+            self._session.recorder.reset(scope, provider, provider_seed(seed))
             context = EvaluationContext(
                 suite_id=self._suite.suite_id,
                 suite=self._suite.name,
@@ -90,57 +110,47 @@ class EpisodeRunner:
             outcome = as_outcome(scenario.evaluator(context), context)
         if scope.fault:
             raise scope.fault
-        return {"score": outcome.score, "passed": outcome.passed, "metrics": outcome.metrics}
+        return ScenarioOutcome(
+            **episode.labels,
+            phase="passed" if outcome.passed else "failed",
+            index=episode.position,
+            score=outcome.score,
+            passed=outcome.passed,
+            metrics=outcome.metrics,
+        )
 
     def _world_for(self, provider: str) -> World:
-        if self._setting.world is None:
-            return self._forge.create_world(self._setting.world_name, provider)
-        return World.from_state(self._forge, {**self._setting.world, "provider": provider})
+        if self._start.world is None:
+            return self._forge.create_world(self._start.header.world_name, provider)
+        return World.from_state(self._forge, {**self._start.world, "provider": provider})
 
 
-def give_up(events: EventBuffer, episode: Episode, error: BaseException) -> None:
-    """Count an episode as an error that no worker lived through."""
-    payload, blobs = _failure(events, error, "worker")
-    _commit(events, kinds.SCENARIO_OUTCOME, episode, payload, "error", None, blobs)
-
-
-def episode_seed(run_seed: int, scenario: str, episode: int) -> int:
-    key = f"{run_seed}:{episode}:{scenario}".encode(errors="backslashreplace")
-    return int.from_bytes(sha256(key).digest()[:4])
-
-
-def provider_seed(seed: int) -> int:
-    """With the suite's own seed, a provider would draw the numbers that made the hidden truth."""
-    return episode_seed(seed, "provider", 0)
+def record_lost_episode(events: EventBuffer, episode: Episode, error: BaseException) -> None:
+    """Record an error for an episode whose worker died on every try."""
+    _commit(events, *_failure(events, episode, error, "worker"))
 
 
 def _failure(
-    events: EventBuffer, error: BaseException, source: str
-) -> tuple[JSONDict, dict[str, BlobRef]]:
-    failure, blobs = log_failure(events, error)
-    return {"score": 0.0, "passed": False, "metrics": {}, **failure, "error_source": source}, blobs
-
-
-def _commit(
-    events: EventBuffer,
-    kind: str,
-    episode: Episode,
-    payload: JSONDict,
-    phase: str | None = None,
-    duration_ms: float | None = None,
-    blobs: dict[str, BlobRef] | None = None,
-) -> None:
-    """Append and flush, so that a kill loses no outcome and a hang shows where it was."""
-    events.append(
-        kind,
-        {"index": episode.position, **payload},
-        provider=episode.provider,
-        scenario=episode.scenario,
-        episode=episode.number,
-        phase=phase,
-        duration_ms=duration_ms,
-        blobs=blobs,
+    events: EventBuffer, episode: Episode, error: BaseException, source: str
+) -> tuple[ScenarioOutcome, dict[str, BlobRef]]:
+    failure = log_failure(events, error)
+    outcome = ScenarioOutcome(
+        **episode.labels,
+        phase="error",
+        index=episode.position,
+        score=0.0,
+        passed=False,
+        metrics={},
+        error_type=failure.error_type,
+        message=failure.message,
+        error_source=source,
     )
+    return outcome, failure.blobs
+
+
+def _commit(events: EventBuffer, event: Event, blobs: dict[str, BlobRef] | None = None) -> None:
+    """Append and flush, so that a kill loses no outcome and a hang shows where it was."""
+    event.append_to(events, blobs)
     events.flush()
 
 

@@ -5,9 +5,9 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
-from worldforge_host.model import checks
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.json_values import JSONDict
+from worldforge_host.core import checks
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
 
 MOST_FIGURES = 8
 _MOST_PARTS = 8
@@ -17,7 +17,7 @@ _FARTHEST = 1e100
 
 
 def plot_figure(title: str, series: Mapping[str, object], x: str, y: str, style: str) -> JSONDict:
-    from worldforge_host.model.arrays import checked_array
+    from worldforge_host.core.arrays import checked_array
 
     if style not in ("lines", "points", "map"):
         checks.refuse("style", "lines, points or map", style)
@@ -35,7 +35,7 @@ def plot_figure(title: str, series: Mapping[str, object], x: str, y: str, style:
 
 
 def image_figure(title: str, frames: Mapping[str, object]) -> JSONDict:
-    from worldforge_host.model.arrays import checked_array
+    from worldforge_host.core.arrays import checked_array
 
     images = []
     for label, frame in _parts(frames, "frames").items():

@@ -1,126 +1,171 @@
-"""The evaluation runner: each provider through each scenario, every step appended to the log."""
+"""The evaluation runner: a plan is checked and described, and then its episodes are run."""
 
-from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Annotated, Any, NamedTuple, Protocol
 
-from event_store import RunWriter
-from worldforge_host.evaluation.episodes import Episode, EpisodeRunner, Setting
-from worldforge_host.evaluation.plan import EvaluationPlan, SuiteDefinition
-from worldforge_host.model import checks
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.json_values import JSONDict
-from worldforge_host.model.state import world_state
-from worldforge_host.recording.journal import Invocation, Journal
-from worldforge_host.recording.sources import describe_source, options_as_json
-from worldforge_host.worlds.forge import WorldForge, machinery_of
+import attrs
+
+from event_store import RunWriter, StoredRun
+from worldforge_host.core import checks
+from worldforge_host.core.checks import checked
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.evaluation.datasets import DatasetManifest
+from worldforge_host.evaluation.episodes import Episode, EpisodeRunner, EpisodeStart
+from worldforge_host.evaluation.scenarios import SuiteDefinition
+from worldforge_host.forge.forge import WorldForge
+from worldforge_host.forge.world import World
+from worldforge_host.log.headers import (
+    EvaluationHeader,
+    ProviderRecord,
+    ScenarioRecord,
+    SuiteRecord,
+)
+from worldforge_host.log.journal import Invocation, Journal
+from worldforge_host.log.runs import citing, header_of
+from worldforge_host.plugins.identity import describe_origin, options_as_json
+from worldforge_host.providers.session import Session
+from worldforge_host.scene.state import checked_state
 
 
-class Crew(Protocol):
-    """Whoever has the providers: this process, or workers."""
+def _record(value: Any, name: str) -> str:
+    return (
+        str(value)
+        if value in ("full", "digests")
+        else checks.refuse("record", "full or digests", value)
+    )
 
-    def describe(self) -> list[JSONDict]: ...
+
+@attrs.frozen(kw_only=True, field_transformer=checked)
+class EvaluationPlan:
+    """Without `episodes`, the suite's own number applies."""
+
+    suite: SuiteDefinition
+    providers: Annotated[list[str], checks.list_of(checks.text, may_be_empty=False)]
+    world: Annotated[World | None, checks.optional(checks.instance(World))] = None
+    seed: Annotated[int, checks.count] = 0
+    episodes: Annotated[int | None, checks.optional(checks.positive_count)] = None
+    record: Annotated[str, _record] = "full"
+    datasets: Sequence[DatasetManifest] = ()
+    # The forge that evaluators are given, if the caller has one.
+    forge: WorldForge | None = None
+
+
+class EpisodeExecutor(Protocol):
+    """Runs episodes, in this process or on workers."""
+
+    def describe_providers(self) -> list[ProviderRecord]: ...
 
     def run(
-        self, writer: RunWriter, header: JSONDict, setting: Setting, episodes: Iterable[Episode]
+        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[Episode]
     ) -> Iterator[Episode]:
         """Log each episode, and yield it once it is committed."""
 
 
-class ThisProcess(NamedTuple):
-    forge: WorldForge
+class InProcess(NamedTuple):
+    session: Session
     plan: EvaluationPlan
 
-    def describe(self) -> list[JSONDict]:
-        roster = machinery_of(self.forge).roster
-        return list(map(roster.describe, [roster.get(name) for name in self.plan.providers]))
+    def describe_providers(self) -> list[ProviderRecord]:
+        registry = self.session.providers
+        return list(map(registry.describe, [registry.get(name) for name in self.plan.providers]))
 
     def run(
-        self, writer: RunWriter, header: JSONDict, setting: Setting, episodes: Iterable[Episode]
+        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[Episode]
     ) -> Iterator[Episode]:
-        runner = EpisodeRunner(self.forge, self.plan.suite, setting)
+        runner = EpisodeRunner(self.session, self.plan.suite, start, self.plan.forge)
         for episode in episodes:
             runner.run(writer, episode)
             yield episode
 
 
 class PreparedEvaluation:
-    """A checked plan, and what its run will record. A sequel to a run changes those records."""
+    """A checked plan, and what its run will record. Resume and rescore change those records."""
 
-    def __init__(self, forge: WorldForge, plan: EvaluationPlan, crew: Crew | None = None) -> None:
-        self._plan, self._crew = plan, crew or ThisProcess(forge, plan)
-        recorder = machinery_of(forge).recorder
-        self._journal = journal = recorder.journal
-        start = world_state(plan.world.to_dict(), "world") if plan.world else None
-        self.header: JSONDict = {
-            "suite": describe_suite(plan.suite, journal),
-            "providers": self._crew.describe(),
-            "seed": plan.seed,
-            "episodes": plan.episodes or plan.suite.episodes,
-            "record": plan.record,
-            "world_name": f"{plan.suite.suite_id}-evaluation",
-            "timeout_seconds": recorder.timeout,
-            "dataset_manifests": [manifest.to_reference() for manifest in plan.datasets],
-        }
+    def __init__(
+        self, session: Session, plan: EvaluationPlan, workers: EpisodeExecutor | None = None
+    ) -> None:
+        self._plan, self._executor = plan, workers or InProcess(session, plan)
+        self._journal = journal = session.journal
+        world = checked_state(plan.world.to_dict(), "world") if plan.world else None
+        self.header = EvaluationHeader(
+            suite=describe_suite(plan.suite, journal),
+            providers=self._executor.describe_providers(),
+            seed=plan.seed,
+            episodes=plan.episodes or plan.suite.episodes,
+            record=plan.record,
+            world_name=f"{plan.suite.suite_id}-evaluation",
+            timeout_seconds=session.recorder.timeout,
+            dataset_manifests=[manifest.to_reference() for manifest in plan.datasets],
+            hidden_paths=journal.redactor.hidden_paths_digest(
+                [options_as_json(plan.suite.options), world]
+            ),
+        )
         self.blobs = {
-            f"dataset_manifest_{n}": each.to_dict() for n, each in enumerate(plan.datasets)
+            f"dataset_manifest_{n}": manifest.to_dict() for n, manifest in enumerate(plan.datasets)
         }
-        if start is not None:
-            self.blobs["world"] = start
-        given = [options_as_json(plan.suite.options), start]
-        if hidden_paths := journal.redactor.hidden_paths_digest(given):
-            self.header["hidden_paths"] = hidden_paths
+        if world is not None:
+            self.blobs["world"] = world
         # Each as its provider, its scenario's position and its number.
         self.finished: Collection[tuple[str, int, int]] = ()
         self._check()
 
+    def build_on(self, run: StoredRun, **changes: Any) -> None:
+        """Cite an earlier run, take over its datasets, and name worlds as it did."""
+        earlier = header_of(run, EvaluationHeader)
+        self.header = attrs.evolve(
+            self.header,
+            dataset_manifests=earlier.dataset_manifests,
+            world_name=earlier.world_name,
+            parent=citing(run),
+            **changes,
+        )
+        self.blobs |= {name: run.document(run.start, name) for name in run.start.blobs()}
+
     def run(self, invocation: Invocation) -> str:
         """Run all episodes but the finished ones, and return the run's id."""
         header, finished = self.header, self.finished
-        setting = Setting(header["seed"], self.blobs.get("world"), header["world_name"])
-        planned = len(header["providers"]) * len(self._plan.suite.scenarios) * header["episodes"]
         stored_name = self._journal.redactor.text
         episodes = (
-            Episode(provider["name"], position, scenario.name, number)
-            for provider in header["providers"]
+            Episode(provider, position, scenario.name, number)
+            for provider in header.provider_names
             for position, scenario in enumerate(self._plan.suite.scenarios)
-            for number in range(header["episodes"])
-            if (stored_name(provider["name"]), position, number) not in finished
+            for number in range(header.episodes)
+            if (stored_name(provider), position, number) not in finished
         )
-        with self._journal.run("evaluation", invocation, header, self.blobs) as writer:
-            done = self._crew.run(writer, header, setting, episodes)
+        with self._journal.run(header, invocation, self.blobs) as writer:
+            done = self._executor.run(
+                writer, EpisodeStart(header, self.blobs.get("world")), episodes
+            )
             for count, episode in enumerate(done, len(finished) + 1):
                 if invocation.on_progress:
-                    invocation.on_progress(f"{episode.provider} {episode.scenario}", count, planned)
+                    label = f"{episode.provider} {episode.scenario}"
+                    invocation.on_progress(label, count, header.planned_episodes)
         return writer.run_id
 
     def _check(self) -> None:
-        suite, providers = self._plan.suite, self.header["providers"]
-        self._journal.check_names([provider["name"] for provider in providers], "the provider")
+        suite = self.header.suite
+        self._journal.check_names(self.header.provider_names, "the provider")
         self._journal.check_names([scenario.name for scenario in suite.scenarios], "the scenario")
         checks.unique([manifest.id for manifest in self._plan.datasets], "the dataset")
-        needed = {name for each in suite.scenarios for name in each.required_capabilities}
-        for provider in providers:
-            if missing := sorted(needed - set(provider["capabilities"])):
+        for provider in self.header.providers:
+            if missing := sorted(set(suite.required_capabilities) - set(provider.capabilities)):
                 raise WorldForgeError(
-                    f"provider {provider['name']!r} cannot run the suite {suite.suite_id!r}: "
+                    f"provider {provider.name!r} cannot run the suite {suite.id!r}: "
                     f"it lacks the capability {', '.join(missing)}"
                 )
 
 
-def describe_suite(suite: SuiteDefinition, journal: Journal) -> JSONDict:
-    return {
-        "id": suite.suite_id,
-        "name": suite.name,
-        "suite_version": suite.suite_version,
-        "claim_boundary": suite.claim_boundary,
-        "metric_semantics": suite.metric_semantics,
-        **describe_source(suite.entry, suite.options, journal.redactor),
-        "scenarios": [
-            {
-                "name": each.name,
-                "description": each.description,
-                "required_capabilities": list(each.required_capabilities),
-            }
-            for each in suite.scenarios
+def describe_suite(suite: SuiteDefinition, journal: Journal) -> SuiteRecord:
+    origin = describe_origin(suite.entry, suite.options, journal.redactor)
+    return SuiteRecord(
+        **attrs.asdict(origin, recurse=False),
+        id=suite.suite_id,
+        name=suite.name,
+        suite_version=suite.suite_version,
+        claim_boundary=suite.claim_boundary,
+        metric_semantics=suite.metric_semantics,
+        scenarios=[
+            ScenarioRecord(scenario.name, scenario.description, [*scenario.required_capabilities])
+            for scenario in suite.scenarios
         ],
-    }
+    )

@@ -1,20 +1,21 @@
 """A scenario, and the context that its evaluator works in."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import attrs
 
+from worldforge_host.core import checks
+from worldforge_host.core.checks import checked, instance, optional
+from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
+from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.evaluation.figures import MOST_FIGURES, image_figure, plot_figure
-from worldforge_host.model import checks
-from worldforge_host.model.checks import checked, instance, optional
-from worldforge_host.model.errors import InvalidOutcomeError, WorldForgeError
-from worldforge_host.model.geometry import Position
-from worldforge_host.model.json_values import JSONDict, type_name
-from worldforge_host.model.outcomes import EvaluationResult, EvaluationScenarioOutcome
-from worldforge_host.model.profiles import capability_name
-from worldforge_host.worlds.forge import WorldForge
-from worldforge_host.worlds.world import World
+from worldforge_host.evaluation.results import EvaluationResult, EvaluationScenarioOutcome
+from worldforge_host.forge.forge import WorldForge
+from worldforge_host.forge.world import World
+from worldforge_host.plugins.entries import Entry
+from worldforge_host.providers.profiles import capability_name
+from worldforge_host.scene.geometry import Position
 
 Evaluator = Callable[
     ["EvaluationContext"], EvaluationScenarioOutcome | EvaluationResult | Mapping[str, Any]
@@ -47,6 +48,7 @@ class EvaluationScenario:
         evaluator: Evaluator,
         required_capabilities: Sequence[str] = (),
     ) -> Self:
+        """Build a scenario from a function of an `EvaluationContext`."""
         return cls(name, description, required_capabilities, _function(evaluator, "evaluator"))
 
 
@@ -69,6 +71,7 @@ class EvaluationContext:
     def outcome(
         self, *, score: float, passed: bool, metrics: JSONDict | None = None
     ) -> EvaluationScenarioOutcome:
+        """Build what an evaluator returns: a score from 0 to 1, a verdict, and JSON metrics."""
         return EvaluationScenarioOutcome(score, passed, {} if metrics is None else metrics)
 
     def mark_positions(
@@ -132,3 +135,17 @@ def as_outcome(returned: object, context: EvaluationContext) -> EvaluationScenar
     if unknown := [name for name in returned if name not in ("score", "passed", "metrics")]:
         raise InvalidOutcomeError(f"{unknown[0]!r} is not one of score, passed and metrics")
     return context.outcome(**returned)
+
+
+class SuiteDefinition(NamedTuple):
+    """A suite as a runner needs it: every scenario has an evaluator."""
+
+    suite_id: str
+    name: str
+    suite_version: str
+    claim_boundary: str
+    metric_semantics: str
+    scenarios: Sequence[EvaluationScenario]
+    entry: Entry
+    options: Mapping[str, object]
+    episodes: int

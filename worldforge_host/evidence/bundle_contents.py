@@ -6,17 +6,21 @@ from pathlib import Path
 
 import orjson
 
-from event_store import Blob, OmittedBlobError, StoredRun, blobs_of, parts_of
-from worldforge_host.api.replays import has_report, replay_of
-from worldforge_host.inputs.json_files import MEGABYTE
-from worldforge_host.model.files import digest_file, is_safe_path
-from worldforge_host.model.json_values import JSONDict, digest_bytes, indented_json
-from worldforge_host.projections.evaluation import Evaluation, figures_event
-from worldforge_host.projections.manifests import project_manifest
-from worldforge_host.projections.runs import RunInfo
-from worldforge_host.projections.triage import triage
+from event_store import Blob, OmittedBlobError, StoredRun, blobs_of
+from worldforge_host.core.files import digest_file, is_safe_path
+from worldforge_host.core.json_files import MEGABYTE
+from worldforge_host.core.json_values import JSONDict, digest_bytes, indented_json
+from worldforge_host.evidence.saved_runs import Artifacts
+from worldforge_host.kinds import PLAIN_KIND, kind_listed_as, kind_of, manifest_of
+from worldforge_host.log.headers import CitedFile, RunHeader
+from worldforge_host.log.runs import info_of
+from worldforge_host.reports.kinds import RunKind
+from worldforge_host.reports.manifests import WHOLE_STATUSES
 
 LARGEST_INCLUDED = MEGABYTE
+
+
+_MOST_FAILURES_NAMED = 10
 
 _TOO_LARGE = f"larger than {LARGEST_INCLUDED:,} bytes"
 _NOT_LOGGED = "the log does not hold it"
@@ -47,15 +51,16 @@ class BundleContents:
         self._needed: set[str] = set()
 
     def add(self, run: StoredRun, *, is_parent: bool) -> None:
-        replay = replay_of(run) if has_report(run) else None
-        manifest, source = project_manifest(run), f"runs/{run.run_id}"
+        kind = kind_of(run)
+        replay, info = kind.replay_of(run) if kind.replay else None, info_of(run, kind.header)
+        manifest, source = manifest_of(run), f"runs/{run.run_id}"
         texts = replay.files() if replay else {"run_manifest.json": f"{indented_json(manifest)}\n"}
         for name, text in texts.items():
             self._add_text(f"{source}/{name}", f"{source}/{name}", "run-artifact", text.encode())
-        if replay and isinstance(replay.subject, Evaluation):
-            self._needed |= set(_blobs_of_report(run, replay.subject))
-        self._add_cited_files(run)
-        self._add_lost_artifacts(run, manifest)
+        self._needed.update(replay.needed_blobs(run) if replay else ())
+        self._add_cited_files(run, info.header)
+        if info.imported:
+            self._add_lost_artifacts(Artifacts(**info.imported.artifacts), manifest)
         # Payloads stay the text that was hashed. The chain needs every event, however many.
         rows = (row._asdict() for row in run.events())
         self._add(events_path(run.run_id), source, "events", _json_lines(rows))
@@ -64,8 +69,12 @@ class BundleContents:
         self.runs.append(
             {
                 **{key: manifest[key] for key in (*copied, "per_call_evidence")},
-                **RunInfo.of(run).lineage,
-                **triage(manifest, replay and replay.subject),
+                **info.lineage,
+                **_triage(
+                    manifest,
+                    kind_listed_as(manifest["kind"]),
+                    list(replay.failures()) if replay else [],
+                ),
                 "skip_reason": manifest["result_summary"].get("skip_reason"),
                 "validation_errors": [],
                 "source_path": source,
@@ -80,45 +89,37 @@ class BundleContents:
                 entry = {"digest": blob.digest, "size_bytes": size, "reason": reason}
                 self.omitted_blobs.append({"run_id": run.run_id, **entry})
             elif blob.content is not None:
-                yield {"digest": blob.digest, **_spelt(blob.content)}
+                yield {"digest": blob.digest, **_encoded(blob.content)}
 
-    def _add_cited_files(self, run: StoredRun) -> None:
-        header = run.start.data()
-        cited = [(name, name, header.get(name)) for name in ("input_file", "budget_file")]
-        for number, reference in enumerate(header.get("dataset_manifests", ())):
-            cited.append(("dataset-manifest", f"dataset_manifest_{number}", reference))
-        for kind, blob, citation in cited:
-            if not citation:
-                continue
-            source, path = self._place_of(kind, citation)
+    def _add_cited_files(self, run: StoredRun, header: RunHeader) -> None:
+        for cited in header.cited_files():
+            source, path = self._place_of(cited)
             try:
-                value = run.document(run.start, blob)
+                value = run.document(run.start, cited.blob)
             except OmittedBlobError:
                 value = None
             if isinstance(value, dict):
                 value = f"{indented_json(value)}\n".encode()
-            self._add_text(path, source, kind, value)
+            self._add_text(path, source, cited.kind, value)
 
-    def _place_of(self, kind: str, citation: JSONDict) -> tuple[str, str]:
+    def _place_of(self, cited: CitedFile) -> tuple[str, str]:
         """Keep the cited path, unless it is the machine's or another file has it already."""
-        digest, source = citation["sha256"].removeprefix("sha256:"), citation.get("path") or ""
-        path = f"{_FOLDER_OF[kind]}/{source.removesuffix('.json')}.json"
+        digest, source = cited.sha256.removeprefix("sha256:"), cited.path or ""
+        path = f"{_FOLDER_OF[cited.kind]}/{source.removesuffix('.json')}.json"
         if not is_safe_path(source):
-            source = f"<host-local:{_FOLDER_OF[kind]}>"
+            source = f"<host-local:{_FOLDER_OF[cited.kind]}>"
         elif is_safe_path(path) and self._cited.setdefault(path, digest) == digest:
             return source, path
-        return source, f"{_FOLDER_OF[kind]}/{_short(digest)}.json"
+        return source, f"{_FOLDER_OF[cited.kind]}/{_short(digest)}.json"
 
-    def _add_lost_artifacts(self, run: StoredRun, manifest: JSONDict) -> None:
+    def _add_lost_artifacts(self, listed: Artifacts, manifest: JSONDict) -> None:
         """List what an imported manifest refers to and a replay cannot rebuild."""
-        listed = (run.start.data().get("imported") or {}).get("artifacts")
-        if listed is None:
-            return
-        folder, kind = f"runs/{run.run_id}/artifacts", "artifact-reference"
-        for label, entry in listed["safe"].items():
+
+        folder, kind = f"runs/{manifest['run_id']}/artifacts", "artifact-reference"
+        for label, entry in listed.safe.items():
             if label not in manifest["artifact_paths"]:
                 self._list(f"{folder}/{label}", entry["path"], kind, _NOT_LOGGED)
-        for number in range(1, listed["unsafe_count"] + 1):
+        for number in range(1, listed.unsafe_count + 1):
             self._list(f"{folder}/unsafe-{number}", "<unsafe>", kind, "the reference is unsafe")
 
     def _add_text(self, path: str, source: str, kind: str, content: bytes | None) -> None:
@@ -160,16 +161,7 @@ class BundleContents:
         }
 
 
-def _blobs_of_report(run: StoredRun, evaluation: Evaluation) -> Iterator[str]:
-    """No report can be rebuilt without its starting world and the figures that it shows."""
-    yield run.start.data().get("blobs", {}).get("world", "")
-    for cell, _ in evaluation.pictures:
-        event = figures_event(run, cell)
-        yield (digest := event.data()["blobs"]["figures"])
-        yield from (part for part, _ in parts_of(run.blob(event, digest)))
-
-
-def _spelt(content: bytes) -> dict[str, str]:
+def _encoded(content: bytes) -> dict[str, str]:
     try:
         return {"text": content.decode()}
     except UnicodeDecodeError:
@@ -194,3 +186,20 @@ def _why_left_out(blob: Blob) -> str | None:
 
 def _json_lines(values: Iterable[object]) -> Iterator[bytes]:
     return (orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE) for value in values)
+
+
+def _triage(manifest: JSONDict, kind: RunKind, failures: list[str]) -> JSONDict:
+    """Say what was expected, what happened, and where to look first."""
+    if manifest["status"] not in WHOLE_STATUSES:
+        failures.insert(0, f"the run's status is {manifest['status']}")
+    elif manifest["status"] == "failed" and not failures:
+        failures.append(kind.failed)
+    named = "; ".join(failures[:_MOST_FAILURES_NAMED])
+    if len(failures) > _MOST_FAILURES_NAMED:
+        named += f"; and {len(failures) - _MOST_FAILURES_NAMED} more"
+    step = (kind if failures else PLAIN_KIND).first_step
+    return {
+        "expected_signal": kind.expected,
+        "observed_failure": named or "None: the run finished without a failure.",
+        "first_triage_step": step.format(run=f"runs/{manifest['run_id']}"),
+    }

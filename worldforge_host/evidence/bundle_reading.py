@@ -11,16 +11,15 @@ import attrs
 import orjson
 
 from event_store import BrokenChainError, LogReader, Row, verify_run
+from worldforge_host.core.converter import OpenRecord, structure
+from worldforge_host.core.errors import MismatchError, WorldForgeError
+from worldforge_host.core.files import digest_file, file_inside
+from worldforge_host.core.json_files import blaming
+from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.evidence.bundle_contents import blobs_path, events_path
 from worldforge_host.evidence.importing import PortableRun, add_runs
-from worldforge_host.evidence.sources import BUNDLE_MANIFEST
-from worldforge_host.inputs.json_files import blaming
-from worldforge_host.inputs.saved_runs import read_object
-from worldforge_host.model.converter import OpenRecord, structure
-from worldforge_host.model.errors import MismatchError, WorldForgeError
-from worldforge_host.model.files import digest_file, file_inside
-from worldforge_host.model.ids import RUN_ID
-from worldforge_host.model.workspace import Workspace
+from worldforge_host.evidence.saved_runs import read_object
+from worldforge_host.scene.objects import RUN_ID
 
 
 @attrs.frozen
@@ -92,7 +91,7 @@ def load_bundle(folder: Path, scratch: Workspace) -> BundleIndex:
 
 
 def _check_digests(folder: Path, index: BundleIndex) -> None:
-    digests = {each.path: each.sha256 for each in index.files if each.included}
+    digests = {file.path: file.sha256 for file in index.files if file.included}
     needed = (path(run.run_id) for run in index.runs for path in (events_path, blobs_path))
     for path, digest in (dict.fromkeys(needed) | digests).items():
         file = file_inside(folder, path)

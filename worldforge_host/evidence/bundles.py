@@ -5,18 +5,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from event_store import StoredRun
-from worldforge_host.benchmark.presets import budget_file_of, build_preset, inputs_file_of
-from worldforge_host.discovery.catalog import Catalog
+from worldforge_host.benchmark.preset_plans import budget_file_of, build_preset, inputs_file_of
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.files import is_safe_path, shown_path
+from worldforge_host.core.json_values import JSONDict, digest_bytes, indented_json
+from worldforge_host.core.version import __version__
+from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.evidence.bundle_contents import BundleContents
 from worldforge_host.evidence.outputs import output_folder
-from worldforge_host.evidence.sources import BUNDLE_MANIFEST, Source
-from worldforge_host.inputs.saved_runs import read_object
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.files import is_safe_path, shown_path
-from worldforge_host.model.json_values import JSONDict, digest_bytes, indented_json
-from worldforge_host.model.version import __version__
-from worldforge_host.model.workspace import Workspace
-from worldforge_host.rendering.bundle import pages_of
+from worldforge_host.evidence.saved_runs import read_object
+from worldforge_host.evidence.sources import Source
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.reports.outcome import Verdict
+from worldforge_host.reports.templating import render
 
 
 def write_bundle(
@@ -31,11 +32,11 @@ def write_bundle(
     """Bundle runs with the runs that they cite, and return the manifest."""
     if not sources:
         raise WorldForgeError(f"the workspace {workspace.root} holds no runs")
-    runs = {each.run.run_id: (each.run, False) for each in sources}
-    for parent in (run for each in sources for run in each.ancestors()):
+    runs = {source.run.run_id: (source.run, False) for source in sources}
+    for parent in (run for source in sources for run in source.ancestors()):
         runs.setdefault(parent.run_id, (parent, True))
     protected = [workspace.root / "runs", workspace.root / "reports"]
-    protected += [each.saved.file for each in sources if each.saved]
+    protected += [source.saved.file for source in sources if source.saved]
     if directory.resolve() == workspace.root.resolve():
         protected.insert(0, workspace.root)
     earlier = _files_of_bundle(directory, as_issue) if overwrite else []
@@ -70,7 +71,7 @@ def fill(folder: Path, runs: Iterable[tuple[StoredRun, bool]]) -> JSONDict:
 
 
 def totals(manifest: JSONDict) -> JSONDict:
-    included = sum(each["included"] for each in manifest["files"])
+    included = sum(file["included"] for file in manifest["files"])
     return {
         "run_count": len(manifest["runs"]),
         "included_count": included,
@@ -97,9 +98,34 @@ def _files_of_bundle(directory: Path, as_issue: bool) -> list[str]:
     if ("issue_template" in manifest) != as_issue:
         raise WorldForgeError(f"{directory} holds another command's bundle, so it is not replaced")
     try:
-        paths = [each["path"] for each in manifest["files"] if each["included"]]
+        paths = [file["path"] for file in manifest["files"] if file["included"]]
     except (KeyError, TypeError):
         raise WorldForgeError(f"{directory / BUNDLE_MANIFEST} lists no files") from None
     pages = ["summary.md", "summary.html"]
     pages += ["issue.md", "issue.html"] if as_issue else []
     return [BUNDLE_MANIFEST, *pages, *filter(is_safe_path, paths)]
+
+
+_CLAIM_BOUNDARY = (
+    "This bundle shows what these runs recorded. It says nothing of physical fidelity, media "
+    "quality, safety or performance on a real robot."
+)
+
+
+def pages_of(manifest: JSONDict) -> dict[str, str]:
+    kinds = ("summary", "issue") if "issue_template" in manifest else ("summary",)
+    values = {"bundle": manifest, "verdict": _verdict_of(manifest), "claim": _CLAIM_BOUNDARY}
+    return {
+        f"{kind}.{suffix}": render(f"bundle.{suffix}", is_issue=kind == "issue", **values)
+        for kind in kinds
+        for suffix in ("md", "html")
+    }
+
+
+def _verdict_of(manifest: JSONDict) -> Verdict:
+    count = manifest["run_count"]
+    detail = f"{count} {'run' if count == 1 else 'runs'} in {manifest['included_count']} files."
+    if manifest["safe_to_attach"]:
+        return Verdict("neutral", "Safe to attach", detail)
+    left_out = f"{manifest['excluded_count']} more were left out, so the evidence is not whole."
+    return Verdict("unfinished", "Review before attaching", f"{detail} {left_out}")

@@ -7,20 +7,19 @@ from typing import NamedTuple
 
 import attrs
 
-from worldforge_host.benchmark.presets import budget_file_of, load_preset
-from worldforge_host.discovery.catalog import Catalog
-from worldforge_host.evidence.comparing import compared_run
+from worldforge_host.benchmark.budgets import BenchmarkBudget
+from worldforge_host.benchmark.comparison import ComparedBenchmark
+from worldforge_host.benchmark.files import SourceFile, read_budget_file
+from worldforge_host.benchmark.preset_plans import budget_file_of, load_preset
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.files import digest_file, shown_path
+from worldforge_host.core.json_values import JSONDict, digest_bytes, digest_json, indented_json
+from worldforge_host.evidence.calibration import Calibration, Observation
+from worldforge_host.evidence.comparison import compared_run
 from worldforge_host.evidence.outputs import output_folder
 from worldforge_host.evidence.sources import Source
-from worldforge_host.inputs.benchmark_files import SourceFile, read_budget_file
-from worldforge_host.model.budgets import BenchmarkBudget
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.files import digest_file, shown_path
-from worldforge_host.model.json_values import JSONDict, digest_bytes, digest_json, indented_json
-from worldforge_host.projections.benchmark import Benchmark
-from worldforge_host.projections.calibration import Calibration, Observation
-from worldforge_host.projections.compared import ComparedRun
-from worldforge_host.rendering.templating import render
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.reports.templating import render
 
 CALIBRATION = "budget-calibration.json"
 CANDIDATE = "candidate-budgets.json"
@@ -47,11 +46,11 @@ class Settings(NamedTuple):
 def calibrate(sources: Sequence[Source], settings: Settings) -> JSONDict:
     """Return the calibration. A run that is named twice counts once, and order does not count."""
     current = _current_budget(settings.current_budget) if settings.current_budget else None
-    by_name = sorted(map(_baseline, sources), key=lambda each: (each[0].run.run_id, each[0].path))
-    distinct = {digest_json(_subject(run).result_dicts): (run, cited) for run, cited in by_name}
+    by_name = sorted(map(_baseline, sources), key=lambda pair: (pair[0].run.run_id, pair[0].path))
+    distinct = {digest_json(run.benchmark.result_dicts): (run, cited) for run, cited in by_name}
     baselines = list(distinct.values())
     calibration = Calibration(
-        [Observation(run, result) for run, _ in baselines for result in _subject(run).results],
+        [Observation(run, result) for run, _ in baselines for result in run.benchmark.results],
         current.value if current else [],
         settings.headroom,
     )
@@ -70,13 +69,15 @@ def calibrate(sources: Sequence[Source], settings: Settings) -> JSONDict:
     }
     return {
         **shared,
-        "claim_boundary": _subject(baselines[0][0]).provenance.claim_boundary,
+        "claim_boundary": baselines[0][0].provenance.claim_boundary,
         "metric_semantics": _METRIC_SEMANTICS,
         "loosening_policy": _LOOSENING_POLICY,
         "warnings": calibration.warnings,
         "current_budget_path": current and current.path,
         "source_reports": [cited for _, cited in baselines],
-        "baseline_context": [row for each in baselines for row in _context(*each, settings)],
+        "baseline_context": [
+            row for baseline in baselines for row in _context(*baseline, settings)
+        ],
         "candidate_budgets": {"budgets": calibration.budgets, "metadata": metadata},
         "diffs": [change._asdict() | review for change in calibration.changes],
     }
@@ -109,26 +110,22 @@ def _current_budget(name: str) -> SourceFile[list[BenchmarkBudget]]:
     return budget
 
 
-def _subject(run: ComparedRun) -> Benchmark:
-    assert isinstance(run.subject, Benchmark)
-    return run.subject
-
-
-def _baseline(source: Source) -> tuple[ComparedRun, JSONDict]:
+def _baseline(source: Source) -> tuple[ComparedBenchmark, JSONDict]:
     run = compared_run(source)
+    assert isinstance(run, ComparedBenchmark)
     if run.manifest["status"] not in ("completed", "failed"):
         raise WorldForgeError(f"{run.path} is no baseline: its status is {run.manifest['status']}")
     if source.saved and source.saved.document:
         digest = digest_file(source.saved.file)
     else:
         digest = f"sha256:{run.artifacts.get('json', {}).get('sha256')}"
-    provenance = _subject(run).provenance
+    provenance = run.benchmark.provenance
     keys = ("run_id", "log_head", "worldforge_version", "input_digest", "budget_file", "host")
     cited = {"path": run.report_path, "sha256": digest, "command": run.manifest["command"]}
     return run, cited | {key: getattr(provenance, key) for key in keys}
 
 
-def _context(run: ComparedRun, cited: JSONDict, settings: Settings) -> list[JSONDict]:
+def _context(run: ComparedBenchmark, cited: JSONDict, settings: Settings) -> list[JSONDict]:
     host = cited["host"] or {"python": "unknown", "platform": "unknown"}
     shared = {
         "machine_class": settings.machine_class,
@@ -147,5 +144,5 @@ def _context(run: ComparedRun, cited: JSONDict, settings: Settings) -> list[JSON
             "sample_count": r.iterations,
             **shared,
         }
-        for r in _subject(run).results
+        for r in run.benchmark.results
     ]

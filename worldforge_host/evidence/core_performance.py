@@ -6,20 +6,20 @@ from pathlib import Path
 
 import attrs
 
-from worldforge_host.api.plugins import plugin_statuses
-from worldforge_host.api.replays import replay_run
-from worldforge_host.api.suites import EvaluationSuite
-from worldforge_host.discovery.catalog import Catalog
+from worldforge_host.core import checks
+from worldforge_host.core.converter import check_keys, structure
+from worldforge_host.core.files import shown_path, write_atomically
+from worldforge_host.core.json_files import blaming, read_json_file
+from worldforge_host.core.json_values import JSONDict, indented_json
+from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
+from worldforge_host.evaluation.suites import EvaluationSuite
 from worldforge_host.evidence.bundles import packaged_fixtures, write_bundle
-from worldforge_host.evidence.sources import BUNDLE_MANIFEST, RunSources
-from worldforge_host.inputs.json_files import blaming, read_json_file
-from worldforge_host.model import checks
-from worldforge_host.model.actions import Action
-from worldforge_host.model.converter import check_keys, structure
-from worldforge_host.model.files import shown_path, write_atomically
-from worldforge_host.model.json_values import JSONDict, indented_json
-from worldforge_host.model.workspace import Workspace
-from worldforge_host.worlds.forge import WorldForge
+from worldforge_host.evidence.sources import RunSources
+from worldforge_host.forge.forge import WorldForge
+from worldforge_host.installed import plugin_statuses
+from worldforge_host.kinds import replay_run
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.scene.actions import Action
 
 BUDGETS_MS = {
     "world_persistence": 250.0,

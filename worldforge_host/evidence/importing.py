@@ -5,8 +5,9 @@ from contextlib import closing, nullcontext
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
+import attrs
+
 from event_store import (
-    RUN_COPIED,
     LogReader,
     Row,
     RunWriter,
@@ -15,19 +16,23 @@ from event_store import (
     copy_run,
     log_exists,
 )
+from worldforge_host.core.converter import structure
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.files import shown_path
+from worldforge_host.core.json_files import blaming
+from worldforge_host.core.json_values import digest_json
+from worldforge_host.core.workspace import Workspace
+from worldforge_host.evidence import report_schema as schema
+from worldforge_host.evidence.saved_runs import MANIFEST, SavedRun
 from worldforge_host.evidence.transcripts import transcript_of
-from worldforge_host.inputs import report_schema as schema
-from worldforge_host.inputs.json_files import blaming
-from worldforge_host.inputs.saved_runs import MANIFEST, SavedRun
-from worldforge_host.model.converter import structure
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.files import shown_path
-from worldforge_host.model.ids import RUN_ID
-from worldforge_host.model.json_values import digest_json
-from worldforge_host.model.workspace import Workspace
-from worldforge_host.projections.runs import IMPORT, RunInfo
-from worldforge_host.recording.journal import Invocation, Journal
-from worldforge_host.recording.views import VIEWS
+from worldforge_host.log.converter import to_stored
+from worldforge_host.log.events import RunCopied
+from worldforge_host.log.headers import Imported, ImportHeader, RunHeader
+from worldforge_host.log.journal import Invocation, Journal
+from worldforge_host.log.runs import header_of
+from worldforge_host.log.views import VIEWS
+from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.scene.objects import RUN_ID
 
 REPORT_DIGEST = "$.imported.report_digest"
 
@@ -49,7 +54,7 @@ class PortableRun(NamedTuple):
         return cls(run.run_id, run.head.hash, run.events(), contents, omitted)
 
 
-class Arrival(NamedTuple):
+class ImportedRun(NamedTuple):
     run_id: str
     is_new: bool
 
@@ -72,48 +77,50 @@ def transcribe(saved: SavedRun, workspace: Workspace) -> str:
     if manifest.status in _UNFINISHED:
         reason = manifest.result_summary.get("skip_reason") or manifest.result_summary.get("reason")
         stated["status"], stated["result_summary"]["skip_reason"] = manifest.status, reason
-    imported = {
-        "source": shown_path(saved.file),
-        "original_run_id": original_id,
+    imported = Imported(
+        source=shown_path(saved.file),
+        original_run_id=original_id,
         # Both are of the report as it was, before any redaction.
-        "report_digest": digest_json(saved.report),
-        "result_digest": digest_json(saved.report.get("results")),
-        "provenance": transcript.provenance,
-        "manifest": stated,
-        "artifacts": saved.artifacts()._asdict(),
-    }
-    redactor = Journal(workspace, tuple).redactor
+        report_digest=digest_json(saved.report),
+        result_digest=digest_json(saved.report.get("results")),
+        provenance=transcript.provenance,
+        manifest=stated,
+        artifacts=saved.artifacts()._asdict(),
+    )
+    header = attrs.evolve(transcript.header, imported=imported)
+    redactor = Journal(workspace, OPERATIONS).redactor
     with closing(RunWriter(workspace.log, redactor, views=VIEWS, as_of=(run_id, moment))) as writer:
         blobs = {name: writer.put(value) for name, value in transcript.blobs.items()}
-        writer.start(transcript.kind, transcript.header | {"imported": imported}, blobs)
-        for kind, payload, labels in transcript.events:
-            writer.append(kind, payload, **labels)
+        writer.start(header.kind, to_stored(header), blobs)
+        for event in transcript.events:
+            event.append_to(writer)
         writer.finish("completed")
     return run_id
 
 
 def import_runs(
     runs: Iterable[StoredRun], workspace: Workspace, command: Sequence[str]
-) -> list[Arrival]:
+) -> list[ImportedRun]:
     """Copy the runs that a workspace lacks. If one of them clashes, none is copied."""
-    arrivals: list[Arrival] = []
+    imported: list[ImportedRun] = []
     new: list[StoredRun] = []
     with LogReader(workspace.log) if log_exists(workspace.log) else nullcontext() as log:
         for run in runs:
             known = _known_as(run, [*new, *_namesakes(run, log)] if log else new)
-            arrivals.append(Arrival(known or run.run_id, known is None))
+            imported.append(ImportedRun(known or run.run_id, known is None))
             new += [] if known else [run]
     if new:
         add_runs(map(PortableRun.of, new), workspace, command)
-    return arrivals
+    return imported
 
 
 def add_runs(runs: Iterable[PortableRun], workspace: Workspace, command: Sequence[str]) -> None:
     """Copy runs, under an `import` run that says when they came and what they came without."""
-    with Journal(workspace, tuple).run(IMPORT, Invocation(command), {}, {}) as writer:
+    with Journal(workspace, OPERATIONS).run(ImportHeader(), Invocation(command)) as writer:
         for run in runs:
-            note = {key: getattr(run, key) for key in ("run_id", "log_head", "omitted_blobs")}
-            writer.append(RUN_COPIED, note)
+            RunCopied(
+                run_id=run.run_id, log_head=run.log_head, omitted_blobs=run.omitted_blobs
+            ).append_to(writer)
             writer.flush()
             copy_run(workspace.log, run.run_id, run.rows, run.blobs)
 
@@ -121,8 +128,8 @@ def add_runs(runs: Iterable[PortableRun], workspace: Workspace, command: Sequenc
 def _namesakes(run: StoredRun, log: LogReader) -> Iterator[StoredRun]:
     if log.has_run(run.run_id):
         yield log.run(run.run_id)
-    if imported := RunInfo.of(run).imported:
-        yield from map(log.run, log.runs_with(REPORT_DIGEST, imported["report_digest"]))
+    if imported := header_of(run, RunHeader).imported:
+        yield from map(log.run, log.runs_with(REPORT_DIGEST, imported.report_digest))
 
 
 def _known_as(run: StoredRun, others: Sequence[StoredRun]) -> str | None:
@@ -141,10 +148,10 @@ def _known_as(run: StoredRun, others: Sequence[StoredRun]) -> str | None:
 
 def _is_same_report(run: StoredRun, other: StoredRun) -> bool:
     """Equal reports are one run, unless their directories say that they are two."""
-    ours, theirs = (RunInfo.of(each).imported for each in (run, other))
-    if not ours or not theirs or ours["report_digest"] != theirs["report_digest"]:
+    ours, theirs = (header_of(side, RunHeader).imported for side in (run, other))
+    if not ours or not theirs or ours.report_digest != theirs.report_digest:
         return False
-    return len({ours["original_run_id"], theirs["original_run_id"]} - {None}) < 2
+    return len({ours.original_run_id, theirs.original_run_id} - {None}) < 2
 
 
 def _moment(text: str | None) -> datetime:

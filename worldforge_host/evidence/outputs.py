@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.files import file_inside
-from worldforge_host.model.workspace import Workspace
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.files import file_inside
+from worldforge_host.core.workspace import Workspace
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def output_folder(
     `earlier` names the files that the same command wrote there before. No other is ever touched,
     and nothing is written to or under a `protected` path.
     """
-    if any(each.exists() and not each.is_dir() for each in (directory, *directory.parents)):
+    if any(folder.exists() and not folder.is_dir() for folder in (directory, *directory.parents)):
         raise WorldForgeError(f"the output {directory} is a file, or lies under one")
     if Workspace(directory).log.exists():
         raise WorldForgeError(f"the output {directory} is a workspace; choose another folder")
@@ -30,9 +30,9 @@ def output_folder(
         staging = Path(name)
         yield staging
         new = [
-            each.relative_to(staging).as_posix() for each in staging.rglob("*") if each.is_file()
+            path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()
         ]
-        off_limits = [each.resolve() for each in protected]
+        off_limits = [path.resolve() for path in protected]
         for file in {*new, *earlier}:
             _check_target(directory, file, off_limits, is_ours=file in earlier)
         for file in set(earlier) - set(new):

@@ -1,15 +1,17 @@
-"""Holding a saved JSON report against the run that it says it came from."""
+"""Comparing a saved JSON report with the run that it says it came from."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from event_store import StoredRun
-from worldforge_host.api.replays import replay_of
-from worldforge_host.inputs.saved_runs import SavedRun
-from worldforge_host.model.errors import MismatchError
-from worldforge_host.model.json_values import JSONDict, digest_json
-from worldforge_host.model.version import __version__
+from worldforge_host.core.errors import MismatchError
+from worldforge_host.core.json_values import JSONDict, digest_json
+from worldforge_host.core.version import __version__
+from worldforge_host.evidence.saved_runs import SavedRun
+from worldforge_host.kinds import replay_of
+from worldforge_host.log.headers import RunHeader
+from worldforge_host.log.runs import header_of
 
 
 def check_against_log(saved: SavedRun, run: StoredRun) -> None:
@@ -17,19 +19,19 @@ def check_against_log(saved: SavedRun, run: StoredRun) -> None:
         return
     replay = replay_of(run)
     # The file may be the report, its gate, or the two as the command printed them.
-    forms = filter(None, (replay.report, getattr(replay.report, "gate", None)))
+
     rebuilt: JSONDict = max(
-        map(json.loads, [replay.printed("json"), *(each.to_json() for each in forms)]),
-        key=lambda each: len(each.keys() & document.keys()),
+        map(json.loads, replay.json_forms()),
+        key=lambda form: len(form.keys() & document.keys()),
     )
-    is_same_version = replay.run.header["worldforge_version"] == __version__
+    is_same_version = replay.run.header.worldforge_version == __version__
     if place := next(differences(document, rebuilt, may_lack_keys=not is_same_version), None):
         raise MismatchError(f"{saved.file} differs from run {run.run_id} in the log at {place}")
 
 
 def check_against_import(saved: SavedRun, run: StoredRun) -> None:
-    imported = run.start.data().get("imported") or {}
-    if saved.document and digest_json(saved.report) != imported.get("report_digest"):
+    imported = header_of(run, RunHeader).imported
+    if saved.document and digest_json(saved.report) != (imported and imported.report_digest):
         raise MismatchError(
             f"{saved.file} is not the report that the log has under the id {run.run_id}"
         )

@@ -11,15 +11,20 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
 from event_store import LogReader, StoredRun, UnknownRunError, UnreadableLogError, log_exists
-from worldforge_host.api.stored_runs import Location, locate_run
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.workspace import Workspace
-from worldforge_host.projections.runs import INCIDENTAL, LATEST, check_kind, checked_run
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
+from worldforge_host.log.headers import INCIDENTAL, RunHeader
+from worldforge_host.log.runs import (
+    LATEST,
+    Location,
+    check_kind,
+    checked_run,
+    header_of,
+    locate_run,
+)
 
 if TYPE_CHECKING:
-    from worldforge_host.inputs.saved_runs import SavedRun
-
-BUNDLE_MANIFEST = "evidence_manifest.json"
+    from worldforge_host.evidence.saved_runs import SavedRun
 
 
 class Source(NamedTuple):
@@ -33,11 +38,11 @@ class Source(NamedTuple):
     def ancestors(self) -> Iterator[StoredRun]:
         """Yield the run that this one cites, and so on, as far as its log has them."""
         run, seen = self.run, {self.run.run_id}
-        while (parent := run.start.data().get("parent")) and parent["run_id"] not in seen:
-            if not self.log.has_run(parent["run_id"]):
+        while (parent := header_of(run, RunHeader).parent) and parent.run_id not in seen:
+            if not self.log.has_run(parent.run_id):
                 return
-            seen.add(parent["run_id"])
-            yield (run := checked_run(self.log, parent["run_id"]))
+            seen.add(parent.run_id)
+            yield (run := checked_run(self.log, parent.run_id))
 
 
 class RunSources(ExitStack):
@@ -78,9 +83,11 @@ class RunSources(ExitStack):
     def everything(self) -> list[Source]:
         """Return the workspace's runs: those in its log, and any that 0.5 left in `runs/`."""
         log = self.log_of(self.workspace) if log_exists(self.workspace.log) else None
-        logged = {each: log.run(each).start.operation for each in log.run_ids()} if log else {}
+        logged = (
+            {run_id: log.run(run_id).start.operation for run_id in log.run_ids()} if log else {}
+        )
         names = {run_id for run_id, kind in logged.items() if kind not in INCIDENTAL}
-        names |= {each.name for each in self.workspace.run_directories()}
+        names |= {folder.name for folder in self.workspace.run_directories()}
         return [self.find(name) for name in sorted(names)]
 
     def release(self) -> None:
@@ -102,7 +109,7 @@ class RunSources(ExitStack):
             folders = Workspace(here.parent if here.name == "runs" else path).run_directories()
             if not folders:
                 raise WorldForgeError(f"{path} is no run directory or bundle, and holds none")
-            return [self._saved(each) for each in folders]
+            return [self._saved(folder) for folder in folders]
         return [self._saved(path)]
 
     def _in_bundle(self, folder: Path, run_id: str | None) -> list[Source]:
@@ -111,13 +118,13 @@ class RunSources(ExitStack):
         scratch = self.scratch()
         entries = load_bundle(folder, scratch).runs
         log = self.log_of(scratch)
-        wanted = [run_id] if run_id else [each.run_id for each in entries if not each.is_parent]
-        return [Source(checked_run(log, each), log, None) for each in wanted]
+        wanted = [run_id] if run_id else [entry.run_id for entry in entries if not entry.is_parent]
+        return [Source(checked_run(log, name), log, None) for name in wanted]
 
     def _saved(self, path: Path) -> Source:
         # Reading files takes imports that naming a run by its id does without.
         from worldforge_host.evidence.report_checks import check_against_import, check_against_log
-        from worldforge_host.inputs.saved_runs import read_saved_run
+        from worldforge_host.evidence.saved_runs import read_saved_run
 
         saved = read_saved_run(path)
         for place in self.workspaces_around(saved):
@@ -140,7 +147,7 @@ class RunSources(ExitStack):
     def workspaces_around(self, saved: "SavedRun") -> list[Workspace]:
         """Return those that may hold a file's run: the one that is in use, and the file's own."""
         around = [Workspace(folder) for folder in saved.file.resolve().parents[1:4]]
-        return [each for each in (self.workspace, *around) if log_exists(each.log)]
+        return [place for place in (self.workspace, *around) if log_exists(place.log)]
 
     def log_of(self, workspace: Workspace) -> LogReader:
         if workspace.log not in self._logs:

@@ -2,33 +2,69 @@
 
 import itertools
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import attrs
 
-from worldforge_host.inputs import report_schema as schema
-from worldforge_host.inputs.benchmark_files import MAX_INPUT_MEGABYTES
-from worldforge_host.inputs.datasets import load_dataset_manifest
-from worldforge_host.inputs.json_files import read_json_file
-from worldforge_host.inputs.saved_runs import SavedRun
-from worldforge_host.model import checks, kinds
-from worldforge_host.model.converter import structure
-from worldforge_host.model.errors import WorldForgeError
-from worldforge_host.model.files import file_inside
-from worldforge_host.model.json_values import JSONDict, digest_bytes, digest_json
-from worldforge_host.projections.runs import DEMO
+from worldforge_host.benchmark.files import MAX_INPUT_MEGABYTES
+from worldforge_host.core import checks
+from worldforge_host.core.converter import structure
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.files import file_inside
+from worldforge_host.core.json_files import read_json_file
+from worldforge_host.core.json_values import JSONDict, digest_bytes, digest_json
+from worldforge_host.evaluation.datasets import load_dataset_manifest
+from worldforge_host.evidence import report_schema as schema
+from worldforge_host.evidence.saved_runs import SavedRun
+from worldforge_host.log.events import DemoSummarised, Event, ScenarioOutcome, StatedResult
+from worldforge_host.log.headers import (
+    BenchmarkHeader,
+    DemoHeader,
+    EvaluationHeader,
+    Host,
+    ImportedProvider,
+    ImportedSuite,
+    ProviderRecord,
+    RunHeader,
+    ScenarioRecord,
+    UnreportedHeader,
+)
+
+_COMMON_KEYS = ("worldforge_version", "command", "host")
+
+
+class _ImportedEvaluation(EvaluationHeader):
+    stored_keys = (
+        *(*_COMMON_KEYS, "suite", "episodes", "rescored_from", "providers"),
+        *("dataset_manifests", "imported"),
+    )
+
+
+class _ImportedBenchmark(BenchmarkHeader):
+    stored_keys = (
+        *(*_COMMON_KEYS, "suite_version", "claim_boundary", "metric_semantics", "input_digest"),
+        *("preset", "input_file", "budget_file", "providers", "named_operations"),
+        *("requested_operations", "workloads", "iterations", "concurrency", "warmup", "budgets"),
+        "imported",
+    )
+
+
+class _ImportedError(ScenarioOutcome):
+    stored_keys = (
+        *("provider", "scenario", "episode", "phase"),
+        *("index", "score", "passed", "error_type", "message", "metrics"),
+    )
 
 
 class Transcript(NamedTuple):
-    """An event is its kind, payload and labels. `provenance` and `manifest` override the host's."""
+    """`provenance` and `manifest` are what the report states, and override the host's."""
 
-    kind: str
-    header: JSONDict
+    header: RunHeader
     blobs: dict[str, Any]
-    events: list[tuple[str, JSONDict, JSONDict]]
+    events: Sequence[Event]
     provenance: JSONDict
     manifest: JSONDict
 
@@ -41,7 +77,7 @@ def transcript_of(
         raise WorldForgeError("the report is of an incomplete run; import the run's bundle instead")
     if saved.document is None:
         transcript = _unreported(manifest)
-    elif manifest.kind == DEMO:
+    elif manifest.kind == DemoHeader.kind:
         transcript = _demo(report, manifest)
     elif not report.get("results"):
         raise WorldForgeError(
@@ -51,12 +87,13 @@ def transcript_of(
         transcript = _evaluation(saved, envelope)
     else:
         transcript = _benchmark(saved, manifest, envelope)
-    shared = {
-        "worldforge_version": envelope.worldforge_version,
-        "command": envelope.command or _words(manifest.command),
-        "host": envelope.host and attrs.asdict(envelope.host),
-    }
-    return transcript._replace(header=shared | transcript.header)
+    header = attrs.evolve(
+        transcript.header,
+        worldforge_version=envelope.worldforge_version,
+        command=envelope.command or _words(manifest.command),
+        host=cast("Host", attrs.asdict(envelope.host)) if envelope.host else None,
+    )
+    return transcript._replace(header=header)
 
 
 def _unreported(manifest: schema.Manifest) -> Transcript:
@@ -65,62 +102,60 @@ def _unreported(manifest: schema.Manifest) -> Transcript:
         name: getattr(manifest, name) or "" for name in ("kind", "status", "provider", "operation")
     }
     stated["result_summary"] = manifest.result_summary
-    return Transcript("unreported", {}, {}, [], {}, stated)
+    return Transcript(UnreportedHeader(), {}, [], {}, stated)
 
 
 def _demo(summary: JSONDict, manifest: schema.Manifest) -> Transcript:
     structure(summary, schema.DemoSummary)
     names = [manifest.provider] if manifest.provider else []
-    header = {
-        "workflow": manifest.operation or "",
-        "providers": _providers(names, schema.Envelope()),
-    }
-    return Transcript(DEMO, header, {}, [(kinds.DEMO_SUMMARY, {"summary": summary}, {})], {}, {})
+    header = DemoHeader(
+        workflow=manifest.operation or "", providers=_providers(names, schema.Envelope())
+    )
+    return Transcript(header, {}, [DemoSummarised(summary=summary)], {}, {})
 
 
 def _evaluation(saved: SavedRun, envelope: schema.Envelope) -> Transcript:
     report = structure(saved.report, schema.EvaluationReport)
-    cells = [(each.provider, each.scenario, each.episode) for each in report.results]
+    cells = [(result.provider, result.scenario, result.episode) for result in report.results]
     providers, scenarios, episodes = (
         list(dict.fromkeys(names)) for names in zip(*cells, strict=True)
     )
     if sorted(cells) != sorted(itertools.product(providers, scenarios, range(len(episodes)))):
         raise WorldForgeError("there must be one result for each provider in each scenario")
-    needs = {"description": "", "required_capabilities": envelope.capabilities}
-    suite = {
+    suite = ImportedSuite(
         **_plugin("suite", report.suite_id, envelope),
-        "id": report.suite_id,
-        "name": report.suite,
-        **_claims(report, envelope),
-        "scenarios": [{"name": name, **needs} for name in scenarios],
-    }
-    header = {
-        "suite": suite,
-        "episodes": len(episodes),
-        "rescored_from": envelope.rescored_from,
-        "providers": _providers(providers, envelope),
-        "dataset_manifests": (saved.report.get("provenance") or {}).get("dataset_manifests", []),
-    }
+        id=report.suite_id,
+        name=report.suite,
+        suite_version=envelope.suite_version,
+        claim_boundary=report.claim_boundary,
+        metric_semantics=report.metric_semantics,
+        scenarios=[ScenarioRecord(name, "", envelope.capabilities) for name in scenarios],
+    )
+    header = _ImportedEvaluation(
+        suite=suite,
+        episodes=len(episodes),
+        rescored_from=envelope.rescored_from,
+        providers=_providers(providers, envelope),
+        dataset_manifests=(saved.report.get("provenance") or {}).get("dataset_manifests", []),
+    )
     index = {name: number for number, name in enumerate(scenarios)}
-    events = [_outcome_event(each, index[each.scenario]) for each in report.results]
+    events = [_outcome_event(result, index[result.scenario]) for result in report.results]
     counted = {"event_count": envelope.event_count}
     provenance = {"input_digest": envelope.input_digest, **counted}
     blobs = dict(_dataset_manifests(saved, envelope.dataset_manifests))
-    return Transcript("evaluation", header, blobs, events, provenance, counted)
+    return Transcript(header, blobs, events, provenance, counted)
 
 
-def _outcome_event(outcome: schema.Outcome, index: int) -> tuple[str, JSONDict, JSONDict]:
-    payload: JSONDict = {"index": index, "score": outcome.score, "passed": outcome.passed}
-    phase = "passed" if outcome.passed else "failed"
-    if outcome.error is not None:
-        payload["error_type"], _, payload["message"] = outcome.error.partition(": ")
-        phase = "error"
-    labels = {
-        "provider": outcome.provider,
-        "scenario": outcome.scenario,
-        "episode": outcome.episode,
-    }
-    return kinds.SCENARIO_OUTCOME, payload | {"metrics": outcome.metrics}, labels | {"phase": phase}
+def _outcome_event(outcome: schema.Outcome, index: int) -> ScenarioOutcome:
+    fields = attrs.asdict(outcome, recurse=False, filter=attrs.filters.exclude("error"))
+    if outcome.error is None:
+        return ScenarioOutcome(
+            **fields, index=index, phase="passed" if outcome.passed else "failed"
+        )
+    error_type, _, message = outcome.error.partition(": ")
+    return _ImportedError(
+        **fields, index=index, phase="error", error_type=error_type, message=message
+    )
 
 
 def _benchmark(saved: SavedRun, manifest: schema.Manifest, envelope: schema.Envelope) -> Transcript:
@@ -128,40 +163,47 @@ def _benchmark(saved: SavedRun, manifest: schema.Manifest, envelope: schema.Enve
     results, settings = report.results, report.run_metadata
     for number, result in enumerate(results):
         structure(result.operation_metrics, schema.Events, f"$.results[{number}].operation_metrics")
-    checks.unique([f"{each.provider} {each.operation}" for each in results], "the result of")
-    operations = list(dict.fromkeys(each.operation for each in results))
+    checks.unique([f"{result.provider} {result.operation}" for result in results], "the result of")
+    operations = list(dict.fromkeys(result.operation for result in results))
     as_written = saved.report.get("run_metadata", {})
     provenance = {"input_digest": envelope.input_digest}
     if envelope.input_digest is None and settings.inputs:
         provenance["input_digest"] = digest_json(settings.inputs)
-    header = {
-        **_claims(report, envelope),
-        **provenance,
-        **{name: as_written.get(name) for name in ("preset", "input_file", "budget_file")},
-        "providers": _providers(list(dict.fromkeys(each.provider for each in results)), envelope),
-        "named_operations": manifest.input_summary.get("operations", operations),
-        "requested_operations": settings.requested_operations or operations,
-        "workloads": [[each.provider, each.operation] for each in results],
-        "iterations": min(each.iterations for each in results),
-        "concurrency": results[0].concurrency,
-        "warmup": settings.warmup,
-        "budgets": [],
-    }
+    header = _ImportedBenchmark(
+        suite_version=envelope.suite_version,
+        claim_boundary=report.claim_boundary,
+        metric_semantics=report.metric_semantics,
+        input_digest=provenance["input_digest"],
+        preset=as_written.get("preset"),
+        input_file=as_written.get("input_file"),
+        budget_file=as_written.get("budget_file"),
+        providers=_providers(list(dict.fromkeys(result.provider for result in results)), envelope),
+        named_operations=manifest.input_summary.get("operations", operations),
+        requested_operations=settings.requested_operations or operations,
+        workloads=[[result.provider, result.operation] for result in results],
+        iterations=min(result.iterations for result in results),
+        concurrency=results[0].concurrency,
+        warmup=settings.warmup,
+        budgets=[],
+    )
     events = [
-        (kinds.BENCHMARK_RESULT, {"result": each}, {k: each[k] for k in ("provider", "operation")})
-        for each in saved.report["results"]
+        StatedResult(provider=result["provider"], operation=result["operation"], result=result)
+        for result in saved.report["results"]
     ]
     summary = {
         "result_count": len(results),
-        "error_count": sum(each.error_count for each in results),
-        "retry_count": sum(each.retry_count for each in results),
+        "error_count": sum(result.error_count for result in results),
+        "retry_count": sum(result.retry_count for result in results),
         "budget_passed": _budget_passed(saved, manifest),
     }
-    stated = {"result_summary": summary, "event_count": sum(each.event_count for each in results)}
+    stated = {
+        "result_summary": summary,
+        "event_count": sum(result.event_count for result in results),
+    }
     if summary["budget_passed"] is False:
         stated["status"] = "failed"
     blobs = {"inputs": settings.inputs, **dict(_cited_files(saved, settings))}
-    return Transcript("benchmark", header, blobs, events, provenance, stated)
+    return Transcript(header, blobs, events, provenance, stated)
 
 
 def _budget_passed(saved: SavedRun, manifest: schema.Manifest) -> bool | None:
@@ -171,27 +213,23 @@ def _budget_passed(saved: SavedRun, manifest: schema.Manifest) -> bool | None:
     return checks.optional(checks.flag)(passed, "the manifest's budget_passed")
 
 
-def _claims(report: schema.Report, envelope: schema.Envelope) -> JSONDict:
-    return {
-        "suite_version": envelope.suite_version,
-        "claim_boundary": report.claim_boundary,
-        "metric_semantics": report.metric_semantics,
-    }
-
-
-def _providers(names: list[str], envelope: schema.Envelope) -> list[JSONDict]:
-    described = []
+def _providers(names: list[str], envelope: schema.Envelope) -> list[ProviderRecord]:
+    described: list[ProviderRecord] = []
     for name in names:
         runtime = envelope.runtime_manifests.get(name)
         if runtime and not isinstance(runtime, dict):  # 0.5 has a label here.
             runtime = {"label": runtime}
-        described.append({**_plugin("provider", name, envelope), "runtime": runtime})
+        described.append(
+            ImportedProvider(**_plugin("provider", name, envelope), name=name, runtime=runtime)
+        )
     return described
 
 
 def _plugin(kind: str, name: str, envelope: schema.Envelope) -> JSONDict:
-    known = (each for each in envelope.plugins if (each.kind, each.name) == (kind, name))
-    return attrs.asdict(next(known, schema.Plugin(kind, name)))
+    known = (plugin for plugin in envelope.plugins if (plugin.kind, plugin.name) == (kind, name))
+    return attrs.asdict(
+        next(known, schema.Plugin(kind, name)), filter=attrs.filters.exclude("kind", "name")
+    )
 
 
 def _words(command: str) -> list[str]:

@@ -4,18 +4,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from event_store import LogReader, StoredRun, UnreadableLogError
+from worldforge_host.core.errors import MismatchError, WorldForgeError
+from worldforge_host.core.files import digest_file
+from worldforge_host.core.json_values import JSONDict, digest_json
+from worldforge_host.core.version import __version__
+from worldforge_host.core.workspace import BUNDLE_MANIFEST
 from worldforge_host.evidence.bundle_reading import load_bundle
-from worldforge_host.evidence.bundles import fill, totals
+from worldforge_host.evidence.bundles import fill, pages_of, totals
 from worldforge_host.evidence.importing import REPORT_DIGEST
 from worldforge_host.evidence.report_checks import check_against_log, differences
-from worldforge_host.evidence.sources import BUNDLE_MANIFEST, RunSources
-from worldforge_host.inputs.saved_runs import read_object, read_saved_run
-from worldforge_host.model.errors import MismatchError, WorldForgeError
-from worldforge_host.model.files import digest_file
-from worldforge_host.model.json_values import JSONDict, digest_json
-from worldforge_host.model.version import __version__
-from worldforge_host.projections.runs import checked_run
-from worldforge_host.rendering.bundle import pages_of
+from worldforge_host.evidence.saved_runs import read_object, read_saved_run
+from worldforge_host.evidence.sources import RunSources
+from worldforge_host.log.runs import checked_run
 
 
 class BundleCheck(NamedTuple):
@@ -30,13 +30,13 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     scratch, again = sources.scratch(), sources.scratch().root
     index, manifest = load_bundle(folder, scratch), read_object(folder / BUNDLE_MANIFEST)
     with LogReader(scratch.log) as log:
-        rebuilt = fill(again, [(log.run(each.run_id), each.is_parent) for each in index.runs])
+        rebuilt = fill(again, [(log.run(run.run_id), run.is_parent) for run in index.runs])
     is_foreign = index.worldforge_version != __version__
     expected = {"runs": rebuilt["runs"], **totals(manifest)}
     stated = {key: manifest.get(key) for key in expected}
     if place := next(differences(stated, expected, may_lack_keys=is_foreign), None):
         raise MismatchError(f"{folder / BUNDLE_MANIFEST} differs from the events at {place}")
-    listed = {each.path for each in index.files}
+    listed = {file.path for file in index.files}
     if not is_foreign and (
         dropped := [e["path"] for e in rebuilt["files"] if e["path"] not in listed]
     ):
@@ -44,9 +44,9 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     pages = _pages(manifest, folder)
     for name, text in pages.items():
         (again / name).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
-    ours = [*(each.path for each in index.files if each.included), *pages]
+    ours = [*(file.path for file in index.files if file.included), *pages]
     unchecked = [name for name in ours if not _is_rebuilt(folder / name, again / name, is_foreign)]
-    present = {each.relative_to(folder).as_posix() for each in folder.rglob("*") if each.is_file()}
+    present = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
     return BundleCheck(manifest, sorted({*unchecked, *present - {*ours, BUNDLE_MANIFEST}}))
 
 

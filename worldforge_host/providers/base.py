@@ -10,26 +10,26 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import attrs
 
-from worldforge_host.model import checks
-from worldforge_host.model.actions import Action
-from worldforge_host.model.errors import ProviderError
-from worldforge_host.model.json_values import JSONDict
-from worldforge_host.model.profiles import (
+from worldforge_host.core import checks
+from worldforge_host.core.errors import ProviderError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.observers import EventHandler, ProviderEvent
+from worldforge_host.providers.profiles import (
     ProviderCapabilities,
     ProviderHealth,
     ProviderProfile,
     ProviderProfileSpec,
 )
-from worldforge_host.model.results import (
+from worldforge_host.providers.results import (
     ActionPolicyResult,
     ActionScoreResult,
     EmbeddingResult,
     PredictionPayload,
 )
-from worldforge_host.recording.events import EventHandler, ProviderEvent
+from worldforge_host.scene.actions import Action
 
 if TYPE_CHECKING:
-    from worldforge_host.model.benchmark_inputs import BenchmarkInputs
+    from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 
 
 class BaseProvider:
@@ -75,22 +75,28 @@ class BaseProvider:
         self.requires_credentials = spec.requires_credentials
 
     def predict(self, world_state: JSONDict, action: Action, steps: int) -> PredictionPayload:
+        """Return the world's state `steps` after an action. The capability is `predict`."""
         self._unsupported("predict")
 
     def embed(self, *, text: str) -> EmbeddingResult:
+        """Return a vector for a text. The capability is `embed`."""
         self._unsupported("embed")
 
     def score_actions(self, *, info: JSONDict, action_candidates: Any) -> ActionScoreResult:
+        """Score each candidate action sequence. The capability is `score`."""
         self._unsupported("score_actions")
 
     def select_actions(self, *, info: JSONDict) -> ActionPolicyResult:
+        """Choose the next actions for the observation in `info`. The capability is `policy`."""
         self._unsupported("select_actions")
 
     def profile(self) -> ProviderProfile:
+        """Return what the provider says about itself, with its name and capabilities."""
         fields = {name: getattr(self, name) for name in attrs.fields_dict(ProviderProfileSpec)}
         return ProviderProfile(name=self.name, capabilities=self.capabilities, **fields)
 
     def info(self) -> ProviderProfile:
+        """The same as `profile`, under the name that 0.5 also had."""
         return self.profile()
 
     def runtime_manifest(self) -> JSONDict:
@@ -106,9 +112,11 @@ class BaseProvider:
         return None
 
     def configured(self) -> bool:
+        """Tell whether the provider has its settings: by default, its environment variables."""
         return not missing_variables(self)
 
     def health(self) -> ProviderHealth:
+        """Say whether the provider is ready and, if not, what it needs. This loads no model."""
         started = time.perf_counter()
         configured = self.configured()
         details = "configured" if configured else configuration_needed(self)

@@ -9,9 +9,9 @@ from typing import Self
 
 import attrs
 
-from worldforge_host.model.errors import ProviderError, describe
-from worldforge_host.model.files import digest_file
-from worldforge_host.model.json_values import JSONDict
+from worldforge_host.core.errors import ProviderError, describe
+from worldforge_host.core.files import digest_file
+from worldforge_host.core.json_values import JSONDict
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -54,11 +54,12 @@ class Checkpoint:
         return cls(name, Path(snapshot), Path(snapshot).name)
 
     def file(self, name: str) -> Path:
+        """Return the path of one of the files, or raise `ProviderError` if it is missing."""
         if not (self.folder / name).is_file():
             raise ProviderError(f"the checkpoint {self.name} has no {name}")
         return self.folder / name
 
     def manifest(self, *files: Path) -> JSONDict:
         """Return the part of a runtime manifest that identifies the files which were loaded."""
-        digests = {each.relative_to(self.folder).as_posix(): digest_file(each) for each in files}
+        digests = {file.relative_to(self.folder).as_posix(): digest_file(file) for file in files}
         return {"checkpoint": self.name, "revision": self.revision, "files": digests}

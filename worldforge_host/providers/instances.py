@@ -10,24 +10,23 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from worldforge_host.discovery.entries import Entry, NotConfiguredError, PluginError, plugin_code
-from worldforge_host.model import checks
-from worldforge_host.model.errors import ProviderError, WorldForgeError
-from worldforge_host.model.json_values import JSONDict, plain_object, type_name
-from worldforge_host.model.profiles import (
-    OPERATIONS,
+from worldforge_host.core import checks
+from worldforge_host.core.errors import ProviderError, WorldForgeError
+from worldforge_host.core.json_values import JSONDict, plain_object, type_name
+from worldforge_host.core.watchdog import Watchdog
+from worldforge_host.plugins.entries import Entry, NotConfiguredError, PluginError, plugin_code
+from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
+from worldforge_host.providers.notes import NoteCollector
+from worldforge_host.providers.operations import EMBED, OPERATIONS, POLICY, PREDICT, SCORE
+from worldforge_host.providers.profiles import (
     ProviderCapabilities,
     ProviderProfile,
     ProviderProfileSpec,
 )
-from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
-from worldforge_host.providers.notes import NoteCollector
-from worldforge_host.providers.operations import METHOD_OF
 from worldforge_host.providers.protocols import RunnableModel
-from worldforge_host.recording.watchdog import Watchdog
 
 if TYPE_CHECKING:
-    from worldforge_host.model.benchmark_inputs import BenchmarkInputs
+    from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 
 
 @attrs.define(eq=False)
@@ -77,12 +76,18 @@ class Provider:
         return [operation for operation in OPERATIONS if operation in self.instances]
 
     @property
+    def capabilities(self) -> list[str]:
+        return list(dict.fromkeys(OPERATIONS[name].capability for name in self.operations))
+
+    @property
     def targets(self) -> list[object]:
-        return list({id(each.target): each.target for each in self.instances.values()}.values())
+        return list(
+            {id(instance.target): instance.target for instance in self.instances.values()}.values()
+        )
 
     def profile(self) -> ProviderProfile:
         fields = {name: getattr(self.spec, name) for name in attrs.fields_dict(ProviderProfileSpec)}
-        capabilities = ProviderCapabilities(**dict.fromkeys(self.instances, True))
+        capabilities = ProviderCapabilities(**dict.fromkeys(self.capabilities, True))
         return ProviderProfile(name=self.name, capabilities=capabilities, **fields)
 
     def spec_as_json(self) -> JSONDict:
@@ -101,7 +106,7 @@ class Provider:
 
     def benchmark_inputs(self) -> list["BenchmarkInputs"]:
         """Return the default inputs that the provider's objects offer."""
-        from worldforge_host.model.benchmark_inputs import BenchmarkInputs
+        from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 
         with plugin_code():
             makers = [getattr(target, "benchmark_inputs", None) for target in self.targets]
@@ -142,18 +147,27 @@ def adopt(target: object, notes: NoteCollector | None = None) -> Provider:
     notes = notes or NoteCollector()
     if isinstance(target, BaseProvider):
         instance = Instance(target, _collect_notes(target, notes))
-        instances = {name: instance for name in OPERATIONS if target.capabilities.supports(name)}
+        instances = {
+            name: instance
+            for name, operation in OPERATIONS.items()
+            if target.capabilities.supports(operation.capability) and _has_method(target, name)
+        }
         return Provider(target.name, target.profile(), instances, Entry(target.name, target))
     offered: dict[str, object]
     if isinstance(target, RunnableModel):
-        parts = (target.predictor, target.embedder, target.cost, target.policy)
-        offered = {name: part for name, part in zip(OPERATIONS, parts, strict=True) if part}
+        parts = {
+            PREDICT.name: target.predictor,
+            EMBED.name: target.embedder,
+            SCORE.name: target.cost,
+            POLICY.name: target.policy,
+        }
+        offered = {name: part for name, part in parts.items() if part}
         for operation, part in offered.items():
             require_method(part, operation)
     else:
         offered = {name: target for name in OPERATIONS if _has_method(target, name)}
     if not offered:
-        methods = ", ".join(METHOD_OF.values())
+        methods = ", ".join(operation.method for operation in OPERATIONS.values())
         raise WorldForgeError(f"{type_name(target)} is no provider: it has none of {methods}")
     by_identity = {id(part): Instance(part, notes) for part in offered.values()}
     name = checks.text(getattr(target, "name", None), f"{type_name(target)}.name")
@@ -166,7 +180,7 @@ def adopt(target: object, notes: NoteCollector | None = None) -> Provider:
 
 def require_method(target: object, operation: str) -> None:
     if not _has_method(target, operation):
-        raise WorldForgeError(f"{type_name(target)} has no method {METHOD_OF[operation]}()")
+        raise WorldForgeError(f"{type_name(target)} has no method {OPERATIONS[operation].method}()")
 
 
 def require_configured(target: object) -> None:
@@ -182,7 +196,7 @@ def require_configured(target: object) -> None:
 
 
 def _has_method(target: object, operation: str) -> bool:
-    return callable(getattr(target, METHOD_OF[operation], None))
+    return callable(getattr(target, OPERATIONS[operation].method, None))
 
 
 def _collect_notes(provider: BaseProvider, notes: NoteCollector) -> NoteCollector:

@@ -3,8 +3,8 @@
 from collections import deque
 from contextvars import ContextVar
 
-from worldforge_host.model import checks
-from worldforge_host.recording.events import EventHandler, ProviderEvent
+from worldforge_host.core import checks
+from worldforge_host.log.observers import EventHandler, ProviderEvent
 
 _MOST_UNCLAIMED = 10_000
 

@@ -1,147 +1,208 @@
-"""The four operations: how each is asked for, and what counts as an answer."""
+"""The table of operations. A new one is a subclass of `Operation`, and an entry at the end."""
 
-import copy
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import attrs
-import orjson
 
-from event_store import BlobRef, EventBuffer
-from worldforge_host.model import checks
-from worldforge_host.model.actions import Action
-from worldforge_host.model.errors import WorldForgeError, describe
-from worldforge_host.model.json_values import JSONDict, parsed, type_name
-from worldforge_host.model.results import (
+from worldforge_host.core import checks
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict, type_name
+from worldforge_host.log.events import CallPayload
+from worldforge_host.providers.requests import BadRequest, Operation, scaled
+from worldforge_host.providers.results import (
     ActionPolicyResult,
     ActionScoreResult,
     EmbeddingResult,
     PredictionPayload,
 )
-from worldforge_host.model.state import check_state, world_state
+from worldforge_host.scene.actions import Action
+from worldforge_host.scene.geometry import BBox, Position
+from worldforge_host.scene.objects import SceneObject
+from worldforge_host.scene.state import SCHEMA_VERSION, check_state, checked_state
 
-R = TypeVar("R", PredictionPayload, EmbeddingResult, ActionScoreResult, ActionPolicyResult)
+T = TypeVar("T", PredictionPayload, EmbeddingResult, ActionScoreResult, ActionPolicyResult)
 
-METHOD_OF = {
-    "predict": "predict",
-    "embed": "embed",
-    "score": "score_actions",
-    "policy": "select_actions",
-}
+# 0.5's files may still name these.
+RETIRED_OPERATIONS = ("generate", "transfer", "reason")
+_EXAMPLE_SCENE = {"cube": Position(0.0, 0.5, 0.0), "mug": Position(0.25, 0.8, 0.0)}
 
 
-class Request(Generic[R]):
-    """A checked snapshot of a call's arguments. It can be sent any number of times."""
+class _ReturnsResult(Operation[T]):
+    """An operation that returns one of the result classes, which check what is put into them."""
 
-    def __init__(self, operation: str, result_type: type[R], arguments: JSONDict) -> None:
-        self.operation = operation
-        self._result_type: type[R] = result_type
+    def __init__(self, result_type: type[T]) -> None:
+        self._result_type: type[T] = result_type
         self._fields_of = attrgetter(*attrs.fields_dict(result_type))
-        # Gives a fresh copy each time.
-        self.arguments = _copier(arguments)
-        self._stored: tuple[EventBuffer, BlobRef] | None = None
 
-    def stored_in(self, writer: EventBuffer) -> BlobRef:
-        if self._stored is None or self._stored[0] is not writer:
-            self._stored = (writer, writer.put(self.arguments()))
-        return self._stored[1]
-
-    def bind(self, target: object) -> "partial[object]":
-        """Return the call, with arguments that the provider is free to change."""
-        method, arguments = getattr(target, METHOD_OF[self.operation]), self.arguments()
-        if self.operation != "predict":
-            return partial(method, **arguments)
-        action = Action.from_dict(arguments["action"])
-        return partial(method, arguments["world_state"], action, arguments["steps"])
-
-    def accept(self, returned: object) -> R:
-        """Return a checked copy of what the provider returned, out of the provider's reach."""
+    def accept(self, returned: object) -> T:
         if not isinstance(returned, self._result_type):
             expected = self._result_type.__name__
             raise WorldForgeError(f"expected {expected}, got {type_name(returned)}")
-        result = self._result_type(*self._fields_of(returned))
-        if isinstance(result, PredictionPayload):
-            result.state.pop("history", None)
-            check_state(result.state, "state")
+        return self._result_type(*self._fields_of(returned))
+
+
+class Predict(_ReturnsResult[PredictionPayload]):
+    """The next state of a world of boxes, after an action."""
+
+    name = method = capability = "predict"
+    input_fields = ("prediction_action", "prediction_steps")
+
+    def checked(self, world_state: object, action: JSONDict, steps: object) -> JSONDict:
+        return {
+            "world_state": checked_state(world_state, "world_state"),
+            "action": action,
+            "steps": checks.positive_count(steps, "steps"),
+        }
+
+    def bind(self, method: Callable[..., object], arguments: JSONDict) -> "partial[object]":
+        action = Action.from_dict(arguments["action"])
+        return partial(method, arguments["world_state"], action, arguments["steps"])
+
+    def accept(self, returned: object) -> PredictionPayload:
+        result = super().accept(returned)
+        result.state.pop("history", None)
+        check_state(result.state, "state")
         return result
 
+    def encode(self, result: PredictionPayload) -> JSONDict:
+        return {
+            "state": result.state,
+            "confidence": result.confidence,
+            "physics_score": result.physics_score,
+            "frames": result.frames,
+            "metadata": result.metadata,
+        }
 
-def response_of(result: R) -> tuple[JSONDict, JSONDict]:
-    """Split a result into its blob and its event's payload: equal work must have equal digests."""
-    if not isinstance(result, PredictionPayload):
-        return result.to_dict(), {}
-    blob = {
-        "state": result.state,
-        "confidence": result.confidence,
-        "physics_score": result.physics_score,
-        "frames": result.frames,
-        "metadata": result.metadata,
-    }
-    return blob, {"reported_ms": result.latency_ms}
+    def payload(self, result: PredictionPayload) -> CallPayload:
+        return {"reported_ms": result.latency_ms}
 
-
-def result_of(operation: str, response: JSONDict, payload: JSONDict) -> Any:
-    """Undo `response_of`."""
-    if operation == "predict":
+    def decode(self, response: JSONDict, payload: CallPayload) -> PredictionPayload:
         return PredictionPayload(**response, latency_ms=payload["reported_ms"])
-    if operation == "embed":
+
+    def example(self, provider: str, inputs: JSONDict) -> JSONDict:
+        objects = {
+            name: SceneObject(name, place, BBox.around(place), name, is_graspable=True).to_dict()
+            for name, place in _EXAMPLE_SCENE.items()
+        }
+        state = {
+            "schema_version": SCHEMA_VERSION,
+            "id": "benchmark-world",
+            "name": "benchmark-world",
+            "provider": provider,
+            "description": "",
+            "step": 0,
+            "scene": {"objects": objects},
+            "metadata": {"name": "benchmark-world"},
+        }
+        action, steps = inputs["prediction_action"], inputs["prediction_steps"]
+        return {"world_state": state, "action": action.to_dict(), "steps": steps}
+
+    def varied(self, arguments: JSONDict, number: int) -> JSONDict:
+        return arguments | {"action": scaled(arguments["action"], number)}
+
+    def bad_request(self, arguments: JSONDict) -> BadRequest:
+        action = Action.move_to(0, 0, 0, object_id="no-such-object").to_dict()
+        return BadRequest(arguments | {"action": action}, "a move of an unknown object")
+
+
+class Embed(_ReturnsResult[EmbeddingResult]):
+    """A vector for a text."""
+
+    name = method = capability = "embed"
+    input_fields = ("embedding_text",)
+
+    def checked(self, text: object) -> JSONDict:
+        return {"text": checks.any_text(text, "text")}
+
+    def encode(self, result: EmbeddingResult) -> JSONDict:
+        return result.to_dict()
+
+    def decode(self, response: JSONDict, payload: CallPayload) -> EmbeddingResult:
         return EmbeddingResult(**response)
-    if operation == "score":
+
+    def example(self, provider: str, inputs: JSONDict) -> JSONDict:
+        return {"text": inputs["embedding_text"]}
+
+    def varied(self, arguments: JSONDict, number: int) -> JSONDict:
+        return {"text": arguments["text"] + " again" * number}
+
+    def bad_request(self, arguments: JSONDict) -> BadRequest:
+        return BadRequest({"text": ""}, "an empty text", may_answer=True)
+
+
+class Score(_ReturnsResult[ActionScoreResult]):
+    """A cost for each of several action sequences."""
+
+    name = capability = "score"
+    method = "score_actions"
+    input_fields = ("score_info", "score_action_candidates")
+
+    def checked(self, info: object, action_candidates: object) -> JSONDict:
+        if action_candidates is None:
+            raise WorldForgeError("action_candidates must not be None")
+        return {"info": checks.mapping(info, "info"), "action_candidates": action_candidates}
+
+    def encode(self, result: ActionScoreResult) -> JSONDict:
+        return result.to_dict()
+
+    def decode(self, response: JSONDict, payload: CallPayload) -> ActionScoreResult:
         return ActionScoreResult(**{key: response[key] for key in response if key != "best_score"})
-    actions, *candidates = (
-        list(map(Action.from_dict, each))
-        for each in (response["actions"], *response["action_candidates"])
-    )
-    typed: JSONDict = {"actions": actions, "action_candidates": candidates}
-    return ActionPolicyResult(**response | typed)
+
+    def example(self, provider: str, inputs: JSONDict) -> JSONDict:
+        candidates = inputs["score_action_candidates"]
+        return {"info": inputs["score_info"], "action_candidates": candidates}
+
+    def bad_request(self, arguments: JSONDict) -> BadRequest:
+        changed = arguments | {"action_candidates": "no candidates"}
+        return BadRequest(changed, "a text in place of candidates")
+
+    def inconsistency(self, result: ActionScoreResult) -> str | None:
+        best = (min if result.lower_is_better else max)(result.scores)
+        return None if result.best_score == best else "best_index is not that of the best score"
 
 
-def request_of(operation: str, arguments: JSONDict) -> Request[Any]:
-    """Make a request of what the log has of one."""
-    if operation == "predict":
-        action = Action.from_dict(arguments["action"])
-        return predict_request(arguments["world_state"], action, arguments["steps"])
-    if operation == "embed":
-        return embed_request(**arguments)
-    return score_request(**arguments) if operation == "score" else policy_request(**arguments)
+class SelectActions(_ReturnsResult[ActionPolicyResult]):
+    """A policy's next actions, as `Action` objects."""
+
+    name = capability = "policy"
+    method = "select_actions"
+    input_fields = ("policy_info",)
+
+    def checked(self, info: object) -> JSONDict:
+        return {"info": checks.mapping(info, "info")}
+
+    def encode(self, result: ActionPolicyResult) -> JSONDict:
+        return result.to_dict()
+
+    def decode(self, response: JSONDict, payload: CallPayload) -> ActionPolicyResult:
+        actions, *candidates = (
+            list(map(Action.from_dict, sequence))
+            for sequence in (response["actions"], *response["action_candidates"])
+        )
+        typed: JSONDict = {"actions": actions, "action_candidates": candidates}
+        return ActionPolicyResult(**response | typed)
+
+    def example(self, provider: str, inputs: JSONDict) -> JSONDict:
+        return {"info": inputs["policy_info"]}
+
+    def bad_request(self, arguments: JSONDict) -> BadRequest:
+        return BadRequest({"info": {}}, "an empty info")
 
 
-def predict_request(state: JSONDict, action: Action, steps: int) -> Request[PredictionPayload]:
-    arguments = {
-        "world_state": world_state(state, "world_state"),
-        "action": checks.instance(Action)(action, "action").to_dict(),
-        "steps": checks.positive_count(steps, "steps"),
-    }
-    return Request("predict", PredictionPayload, arguments)
+PREDICT = Predict(PredictionPayload)
+EMBED = Embed(EmbeddingResult)
+SCORE = Score(ActionScoreResult)
+POLICY = SelectActions(ActionPolicyResult)
+
+OPERATIONS: dict[str, Operation[Any]] = {
+    operation.name: operation for operation in (PREDICT, EMBED, SCORE, POLICY)
+}
 
 
-def embed_request(text: str) -> Request[EmbeddingResult]:
-    return Request("embed", EmbeddingResult, {"text": checks.any_text(text, "text")})
-
-
-def score_request(info: JSONDict, action_candidates: object) -> Request[ActionScoreResult]:
-    if action_candidates is None:
-        raise WorldForgeError("action_candidates must not be None")
-    arguments = {"info": checks.mapping(info, "info"), "action_candidates": action_candidates}
-    return Request("score", ActionScoreResult, arguments)
-
-
-def policy_request(info: JSONDict) -> Request[ActionPolicyResult]:
-    return Request("policy", ActionPolicyResult, {"info": checks.mapping(info, "info")})
-
-
-def _copier(arguments: JSONDict) -> Callable[[], Any]:
-    """Return a source of fresh copies: by parsing where that is exact, as it is much faster."""
-    try:
-        text = orjson.dumps(arguments)
-        if parsed(text) == arguments:
-            return partial(parsed, text)
-    except TypeError:
-        pass
-    try:
-        snapshot = copy.deepcopy(arguments)
-    except Exception as error:
-        raise WorldForgeError(f"the arguments cannot be copied: {describe(error)}") from error
-    return partial(copy.deepcopy, snapshot)
+def operation_name(value: Any, name: str) -> str:
+    if not isinstance(value, str) or value not in OPERATIONS:
+        checks.refuse(name, f"one of {', '.join(OPERATIONS)}", value)
+    return str(value)

@@ -4,22 +4,25 @@ from typing import Annotated, Any, Protocol, runtime_checkable
 
 import attrs
 
-from worldforge_host.model import checks
-from worldforge_host.model.actions import Action
-from worldforge_host.model.checks import checked
-from worldforge_host.model.json_values import JSONDict
-from worldforge_host.model.profiles import ProviderProfileSpec
-from worldforge_host.model.results import (
+from worldforge_host.core import checks
+from worldforge_host.core.checks import checked
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.providers.profiles import ProviderProfileSpec
+from worldforge_host.providers.results import (
     ActionPolicyResult,
     ActionScoreResult,
     EmbeddingResult,
     PredictionPayload,
 )
+from worldforge_host.scene.actions import Action
 
 
 class _Named(Protocol):
+    """What all four protocols share."""
+
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name that the provider is asked for by, and logged under."""
 
     @property
     def profile(self) -> object:
@@ -28,24 +31,34 @@ class _Named(Protocol):
 
 @runtime_checkable
 class Predictor(_Named, Protocol):
-    def predict(
-        self, world_state: JSONDict, action: Action, steps: int, /
-    ) -> PredictionPayload: ...
+    """A model that moves a world of boxes forward."""
+
+    def predict(self, world_state: JSONDict, action: Action, steps: int, /) -> PredictionPayload:
+        """Return the world's state `steps` after an action."""
 
 
 @runtime_checkable
 class Embedder(_Named, Protocol):
-    def embed(self, *, text: str) -> EmbeddingResult: ...
+    """A model that turns text into vectors."""
+
+    def embed(self, *, text: str) -> EmbeddingResult:
+        """Return the vector for a text."""
 
 
 @runtime_checkable
 class Cost(_Named, Protocol):
-    def score_actions(self, *, info: JSONDict, action_candidates: Any) -> ActionScoreResult: ...
+    """A model that ranks action sequences, as a planner needs."""
+
+    def score_actions(self, *, info: JSONDict, action_candidates: Any) -> ActionScoreResult:
+        """Score each candidate action sequence, from the situation in `info`."""
 
 
 @runtime_checkable
 class Policy(_Named, Protocol):
-    def select_actions(self, *, info: JSONDict) -> ActionPolicyResult: ...
+    """A model that chooses actions."""
+
+    def select_actions(self, *, info: JSONDict) -> ActionPolicyResult:
+        """Choose the next actions for the observation in `info`."""
 
 
 @attrs.frozen(field_transformer=checked)

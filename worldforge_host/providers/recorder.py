@@ -10,23 +10,21 @@ from typing import Generic
 import attrs
 
 from event_store import BlobRef
-from worldforge_host.model import kinds
-from worldforge_host.model.errors import (
+from worldforge_host.core.errors import (
     ProviderError,
     ProviderTimeoutError,
     WorldForgeError,
     describe,
 )
-from worldforge_host.model.json_values import JSONDict
-from worldforge_host.model.results import PredictionPayload
+from worldforge_host.core.watchdog import OverdueError
+from worldforge_host.log.events import PROVIDER_CALL, PROVIDER_NOTE, CallPayload
+from worldforge_host.log.failures import common_types_of, log_failure
+from worldforge_host.log.journal import Journal, Scope
+from worldforge_host.log.observers import EventHandler, ProviderEvent
 from worldforge_host.providers.base import BaseProvider
 from worldforge_host.providers.instances import Instance, Provider
 from worldforge_host.providers.notes import notes_of_call
-from worldforge_host.providers.operations import R, Request, response_of
-from worldforge_host.recording.events import EventHandler, ProviderEvent
-from worldforge_host.recording.failures import common_types_of, log_failure
-from worldforge_host.recording.journal import Journal, Scope
-from worldforge_host.recording.watchdog import OverdueError
+from worldforge_host.providers.requests import Operation, R, Request
 
 INVALID_RESULT = "invalid result"
 
@@ -52,6 +50,8 @@ class Call(Generic[R]):
 
 
 class Recorder:
+    """Makes calls and logs them. `timeout` bounds each, in seconds."""
+
     def __init__(
         self, journal: Journal, timeout: float | None, event_handler: EventHandler | None
     ) -> None:
@@ -61,8 +61,8 @@ class Recorder:
 
     def call(self, provider: Provider, request: Request[R]) -> R:
         """Make a call in the current run, and return its result or raise its error."""
-        if request.operation not in provider.instances:
-            raise ProviderError(f"provider {provider.name!r} does not support {request.operation}")
+        if (operation := request.operation.name) not in provider.instances:
+            raise ProviderError(f"provider {provider.name!r} does not support {operation}")
         scope = self.journal.current_scope()
         try:
             call = self.record(scope, provider, request)
@@ -94,33 +94,39 @@ class Recorder:
             for operation in provider.operations:
                 provider.instance_for(operation)
         live = provider.instances.values()
-        for instance in dict.fromkeys(each for each in live if not each.retired):
+        for instance in dict.fromkeys(held for held in live if not held.retired):
             if (reset := instance.resetter(seed)) is None:
                 continue
             try:
                 if self.timeout is None:
                     reset()
                 else:
-                    _bounded(reset, Call[PredictionPayload](), instance, self.timeout)
+                    _bounded(reset, Call[None](), instance, self.timeout)
             except (Exception, SystemExit) as error:
                 failure = ProviderError(f"reset() of {provider.name!r} failed: {describe(error)}")
                 scope.last_provider_error = failure
                 raise failure from error
 
     def _make(self, call: Call[R], provider: Provider, request: Request[R]) -> None:
-        instance = call.instance = provider.instance_for(request.operation)
+        instance = call.instance = provider.instance_for(request.operation.name)
         invoke = request.bind(instance.target)
         if self.timeout is None:
             returned = _timed(invoke, call)
         else:
             returned = _bounded(invoke, call, instance, self.timeout)
         try:
-            call.result = request.accept(returned)
+            call.result = request.operation.accept(returned)
         except WorldForgeError as error:
-            raise ProviderError(f"{INVALID_RESULT} from {request.operation}: {error}") from None
+            name = request.operation.name
+            raise ProviderError(f"{INVALID_RESULT} from {name}: {error}") from None
 
     def _append(
-        self, scope: Scope, provider: str, operation: str, call: Call[R], blobs: dict[str, BlobRef]
+        self,
+        scope: Scope,
+        provider: str,
+        operation: Operation[R],
+        call: Call[R],
+        blobs: dict[str, BlobRef],
     ) -> None:
         writer = scope.writer
         if call.instance is not None:
@@ -128,18 +134,22 @@ class Recorder:
         for note in call.notes:
             append_note(scope, provider, note)
         if call.error is None and call.result is not None:
-            response, payload = response_of(call.result)
-            blobs["response"], phase = writer.put(response), "success"
+            payload, phase = operation.payload(call.result), "success"
+            blobs["response"] = writer.put(operation.encode(call.result))
         else:
             assert call.error is not None
-            payload, traceback = log_failure(writer, call.error)
-            payload |= {"raised_as": common_types_of(call.error)} if call.passes_through else {}
-            blobs, phase = blobs | traceback, "failure"
+            failure, phase = log_failure(writer, call.error), "failure"
+            payload = {"error_type": failure.error_type, "message": failure.message}
+            if call.passes_through:
+                payload["raised_as"] = common_types_of(call.error)
+            blobs |= failure.blobs
+        if scope.is_warmup:
+            payload["warmup"] = True
         writer.append(
-            kinds.PROVIDER_CALL,
-            payload | _WARMUP if scope.is_warmup else payload,
+            PROVIDER_CALL,
+            payload,
             provider=provider,
-            operation=operation,
+            operation=operation.name,
             scenario=scope.scenario,
             episode=scope.episode,
             phase=phase,
@@ -147,7 +157,7 @@ class Recorder:
             blobs=blobs,
         )
         if self.event_handler is not None:
-            _notify(self.event_handler, provider, operation, phase, payload, call)
+            _notify(self.event_handler, provider, operation.name, phase, payload, call)
 
 
 def append_note(scope: Scope, provider: str, note: ProviderEvent) -> None:
@@ -157,7 +167,7 @@ def append_note(scope: Scope, provider: str, note: ProviderEvent) -> None:
         _log.warning("an event of provider %r is left out of the log: %s", provider, error)
         return
     scope.writer.append(
-        kinds.PROVIDER_NOTE,
+        PROVIDER_NOTE,
         note.details() | _WARMUP if scope.is_warmup else note.details(),
         provider=provider,
         operation=note.operation,
@@ -216,14 +226,14 @@ def _notify(
     provider: str,
     operation: str,
     phase: str,
-    payload: JSONDict,
+    payload: CallPayload,
     call: Call[R],
 ) -> None:
     """Give the forge's handler the provider's events, and one event for the call's end."""
     has_them = call.instance is not None and call.instance.notes.downstream == handler
     events = [] if has_them else list(call.notes)
     if all(note.phase != phase for note in call.notes):
-        end = ProviderEvent(provider, operation, phase, kind=kinds.PROVIDER_CALL)
+        end = ProviderEvent(provider, operation, phase, kind=PROVIDER_CALL)
         end.duration_ms, end.message = call.duration_ms, payload.get("message", "")
         events.append(end)
     for event in events:

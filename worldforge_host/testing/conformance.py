@@ -7,12 +7,12 @@ import attrs
 
 from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.workloads import workloads_of
-from worldforge_host.model.benchmark_inputs import BenchmarkInputs
+from worldforge_host.log.headers import CheckHeader, NamedProvider
+from worldforge_host.log.journal import Invocation, Scope
+from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 from worldforge_host.providers.instances import Provider
-from worldforge_host.providers.recorder import Recorder
-from worldforge_host.recording.journal import Invocation, Scope
+from worldforge_host.providers.session import Session
 from worldforge_host.testing.probes import CHECKS, FailedError, Probe, SkippedError
-from worldforge_host.worlds.forge import WorldForge, machinery_of
 
 _REMOTE = "the provider is not marked is_local=True, so it is only called with --live (live=True)"
 
@@ -35,9 +35,11 @@ def check_provider(
 
     `inputs` are for a provider that offers no `benchmark_inputs()` and cannot take the host's.
     """
-    with TemporaryDirectory(prefix="worldforge-") as folder, WorldForge(workspace=folder) as forge:
-        roster, recorder = machinery_of(forge)
-        return run_checks(roster.resolve(provider), recorder, Invocation(), inputs, live=live)
+    with TemporaryDirectory(prefix="worldforge-") as folder:
+        session = Session(folder)
+        return run_checks(
+            session, session.providers.resolve(provider), Invocation(), inputs, live=live
+        )
 
 
 def assert_conforms(
@@ -46,16 +48,16 @@ def assert_conforms(
     """Raise `AssertionError` with each failure and its fix, or if nothing was checked."""
     __tracebackhide__ = True
     results = check_provider(provider, inputs=inputs, live=live)
-    if failures := [each for each in results if each.status == "failed"]:
+    if failures := [result for result in results if result.status == "failed"]:
         lines = (f"{f.check} ({f.operation}): {f.detail}. {f.fix}" for f in failures)
         raise AssertionError("\n".join(lines))
-    if all(each.status == "skipped" for each in results):
+    if all(result.status == "skipped" for result in results):
         raise AssertionError(f"nothing was checked: {_REMOTE}")
 
 
 def run_checks(
+    session: Session,
     provider: Provider,
-    recorder: Recorder,
     invocation: Invocation,
     inputs: BenchmarkInputs | None,
     *,
@@ -73,10 +75,11 @@ def run_checks(
     workloads = workloads_of(
         BenchmarkPlan(providers=[provider.name]), provider, inputs or BenchmarkInputs()
     )
-    with recorder.journal.run(
-        "check", invocation, {"providers": [{"name": provider.name}]}, {}
-    ) as writer:
-        probes = [Probe(recorder, Scope(writer), provider, each.request) for each in workloads]
+    header, recorder = CheckHeader(providers=[NamedProvider(name=provider.name)]), session.recorder
+    with session.journal.run(header, invocation) as writer:
+        probes = [
+            Probe(recorder, Scope(writer), provider, workload.request) for workload in workloads
+        ]
         return [result for probe in probes for result in _results(probe)]
 
 
@@ -87,9 +90,9 @@ def _results(probe: Probe) -> Iterator[CheckResult]:
             if not is_callable:
                 raise SkippedError("it needs a call that works")
             check(probe)
-            yield CheckResult(name, probe.operation, "passed")
+            yield CheckResult(name, probe.operation.name, "passed")
         except SkippedError as reason:
-            yield CheckResult(name, probe.operation, "skipped", str(reason))
+            yield CheckResult(name, probe.operation.name, "skipped", str(reason))
         except FailedError as fault:
-            yield CheckResult(name, probe.operation, "failed", probe.redacted(str(fault)), fix)
+            yield CheckResult(name, probe.operation.name, "failed", probe.redacted(str(fault)), fix)
             is_callable = name not in ("capabilities", "results")

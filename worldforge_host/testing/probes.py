@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any
 
-from worldforge_host.model.benchmark_inputs import described
-from worldforge_host.model.differences import Tolerance, compare_responses
-from worldforge_host.model.errors import ProviderError, WorldForgeError, describe
-from worldforge_host.model.json_values import JSONDict
+from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.headers import Tolerance
+from worldforge_host.log.journal import Scope
+from worldforge_host.providers.benchmark_inputs import described
+from worldforge_host.providers.differences import compare_responses
 from worldforge_host.providers.instances import Provider
-from worldforge_host.providers.operations import Request, response_of
 from worldforge_host.providers.recorder import INVALID_RESULT, Call, Recorder
-from worldforge_host.recording.journal import Scope
-from worldforge_host.testing.requests import bad_request, varied
+from worldforge_host.providers.requests import Request
 
 _EXACT = Tolerance(0, 0)
 # Threads may split a sum in another way.
@@ -41,7 +41,7 @@ class Probe:
         self.call: Callable[[Request[Any]], Call[Any]] = partial(recorder.record, scope, provider)
         self._reset = partial(recorder.reset, scope, provider, 0)
 
-    def afresh(self, request: Request[Any]) -> Call[Any]:
+    def call_after_reset(self, request: Request[Any]) -> Call[Any]:
         try:
             self._reset()
         except ProviderError as error:
@@ -50,7 +50,14 @@ class Probe:
 
     @cached_property
     def first(self) -> Call[Any]:
-        return self.afresh(self.request)
+        return self.call_after_reset(self.request)
+
+    def disagreement(self, one: Call[Any], other: Call[Any], tolerance: Tolerance) -> str | None:
+        """Say where the results of two calls first differ, if they do."""
+        if one.result is None or other.result is None:
+            return None if one.result is other.result else "outcome"
+        encode = self.operation.encode
+        return _difference(encode(one.result), encode(other.result), tolerance)
 
 
 def _capabilities(probe: Probe) -> None:
@@ -62,16 +69,13 @@ def _capabilities(probe: Probe) -> None:
 def _results(probe: Probe) -> None:
     if probe.first.error is not None:
         raise FailedError(probe.first.error)
-    if probe.operation == "score":
-        result = probe.first.result
-        assert result is not None
-        if result.best_score != (min if result.lower_is_better else max)(result.scores):
-            raise FailedError("best_index is not that of the best score")
+    if fault := probe.operation.inconsistency(probe.first.result):
+        raise FailedError(fault)
 
 
 def _inputs_unchanged(probe: Probe) -> None:
     watched = _Watched(probe.request)
-    probe.afresh(watched)
+    probe.call_after_reset(watched)
     if change := _difference(watched.before, watched.given(), _EXACT):
         raise FailedError(f"the call changed its argument {change}")
 
@@ -80,17 +84,18 @@ def _determinism(probe: Probe) -> None:
     if not probe.provider.spec.deterministic:
         raise SkippedError("the provider does not claim it")
     for _ in range(3):
-        if change := _disagreement(probe.first, probe.afresh(probe.request), _EXACT):
+        if change := probe.disagreement(probe.first, probe.call_after_reset(probe.request), _EXACT):
             raise FailedError(f"the same request got another {change}")
 
 
 def _concurrency(probe: Probe) -> None:
-    requests = [varied(probe.request, number) for number in range(_THREADS)]
-    alone = [probe.afresh(each) for each in requests]
+    variants = (probe.operation.varied(probe.request.arguments(), n) for n in range(_THREADS))
+    requests = [probe.operation.request(**arguments) for arguments in variants]
+    alone = [probe.call_after_reset(request) for request in requests]
     # A provider that is random, or that remembers its calls, has no one right answer.
     again = map(probe.call, requests)
     is_repeatable = not any(
-        _disagreement(*pair, _NEARLY) for pair in zip(alone, again, strict=True)
+        probe.disagreement(*pair, _NEARLY) for pair in zip(alone, again, strict=True)
     )
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-6)  # Else a short call would never be overtaken.
@@ -102,15 +107,15 @@ def _concurrency(probe: Probe) -> None:
     for expected, call in zip(alone * _ROUNDS, together, strict=True):
         if call.error is not None and expected.error is None:
             raise FailedError(f"beside other calls, one raised {describe(call.error)}")
-        if is_repeatable and (change := _disagreement(expected, call, _NEARLY)):
+        if is_repeatable and (change := probe.disagreement(expected, call, _NEARLY)):
             raise FailedError(f"beside other calls, a request got another {change}")
     if not is_repeatable:
         raise SkippedError("no call failed, but answers vary even alone, so none were compared")
 
 
 def _bad_input(probe: Probe) -> None:
-    request, what, may_answer = bad_request(probe.request)
-    error = probe.afresh(request).error
+    arguments, what, may_answer = probe.operation.bad_request(probe.request.arguments())
+    error = probe.call_after_reset(probe.operation.request(**arguments)).error
     if error is None and not may_answer:
         raise FailedError(f"it answered {what} as if nothing were wrong")
     if error is not None and not isinstance(error, WorldForgeError | ProviderError):
@@ -156,14 +161,8 @@ class _Watched(Request[Any]):
         return self._bound
 
     def given(self) -> JSONDict:
-        named = dict(zip(("world_state", "action", "steps"), self._bound.args, strict=False))
+        named = dict(zip(self.arguments(), self._bound.args, strict=False))
         return {name: described(value) for name, value in (named | self._bound.keywords).items()}
-
-
-def _disagreement(one: Call[Any], other: Call[Any], tolerance: Tolerance) -> str | None:
-    if one.result is None or other.result is None:
-        return None if one.result is other.result else "outcome"
-    return _difference(response_of(one.result)[0], response_of(other.result)[0], tolerance)
 
 
 def _difference(one: JSONDict, other: JSONDict, tolerance: Tolerance) -> str | None:

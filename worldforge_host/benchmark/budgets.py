@@ -1,0 +1,189 @@
+"""Results, budgets, and the checking of the one against the other."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Self
+
+import attrs
+
+from worldforge_host.core import checks
+from worldforge_host.core.checks import checked, optional
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.events import BudgetVerdict
+from worldforge_host.providers.operations import OPERATIONS, RETIRED_OPERATIONS
+
+# In checking order. Each is `min_` or `max_`, then the name of the result's figure.
+THRESHOLDS = (
+    "min_success_rate",
+    "max_error_count",
+    "max_retry_count",
+    "max_average_latency_ms",
+    "max_p95_latency_ms",
+    "max_p99_latency_ms",
+    "min_throughput_per_second",
+)
+MATCHING_RESULTS = "matching_results"
+
+_limit = optional(checks.non_negative)
+
+
+def _operation(value: Any, name: str) -> str:
+    if checks.text(value, name) not in (*OPERATIONS, *RETIRED_OPERATIONS):
+        checks.refuse(name, f"one of {', '.join(OPERATIONS)}", value)
+    return checks.text(value, name)
+
+
+@attrs.frozen
+class BenchmarkResult:
+    """Latencies are those of the successful calls, and `None` without any.
+
+    `too_few_samples` names the figures that so few calls cannot support.
+    """
+
+    provider: str
+    operation: str
+    iterations: int
+    concurrency: int
+    success_count: int
+    error_count: int
+    retry_count: int
+    total_time_ms: float
+    average_latency_ms: float | None
+    min_latency_ms: float | None
+    max_latency_ms: float | None
+    p50_latency_ms: float | None
+    p95_latency_ms: float | None
+    throughput_per_second: float
+    operation_metrics: JSONDict = attrs.Factory(dict)
+    errors: list[str] = attrs.Factory(list)
+    p99_latency_ms: float | None = attrs.field(default=None, kw_only=True)
+    stddev_latency_ms: float | None = attrs.field(default=None, kw_only=True)
+    first_call_latency_ms: float | None = attrs.field(default=None, kw_only=True)
+    p50_interval_low_ms: float | None = attrs.field(default=None, kw_only=True)
+    p50_interval_high_ms: float | None = attrs.field(default=None, kw_only=True)
+    too_few_samples: list[str] = attrs.field(factory=list, kw_only=True)
+
+    @property
+    def success_rate(self) -> float | None:
+        """The share of counted calls that succeeded, or `None` if there were none."""
+        return self.success_count / self.iterations if self.iterations else None
+
+    @property
+    def event_count(self) -> int:
+        """The number of counted calls, plus the events that the provider emitted during them."""
+        return sum(group["request_count"] for group in self.operation_metrics.get("events", ()))
+
+    def to_dict(self) -> JSONDict:
+        """Return the result as the JSON report lists it."""
+        return attrs.asdict(self)
+
+
+@attrs.frozen(field_transformer=checked)
+class BenchmarkBudget:
+    """Limits for each result that the selectors match. A selector left at `None` matches all."""
+
+    provider: Annotated[str | None, optional(checks.text)] = None
+    operation: Annotated[str | None, optional(_operation)] = None
+    min_success_rate: Annotated[float | None, optional(checks.fraction)] = None
+    max_error_count: Annotated[int | None, optional(checks.count)] = None
+    max_retry_count: Annotated[int | None, optional(checks.count)] = None
+    max_average_latency_ms: Annotated[float | None, _limit] = None
+    max_p95_latency_ms: Annotated[float | None, _limit] = None
+    min_throughput_per_second: Annotated[float | None, _limit] = None
+    max_p99_latency_ms: Annotated[float | None, _limit] = attrs.field(default=None, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if all(getattr(self, name) is None for name in THRESHOLDS):
+            raise WorldForgeError(f"a budget needs at least one of {', '.join(THRESHOLDS)}")
+
+    @classmethod
+    def from_dict(cls, payload: Mapping[str, Any]) -> Self:
+        """Read one entry of a budget file. A misspelt key is refused."""
+        # The files' converter is the one place that knows how people write these.
+        from worldforge_host.core.converter import structure
+
+        return structure(payload, cls)
+
+    def to_dict(self) -> JSONDict:
+        """Return the entry as a budget file holds it."""
+        values = attrs.asdict(self)
+        if self.max_p99_latency_ms is None:  # Without it, WorldForge 0.5 can read the budget too.
+            del values["max_p99_latency_ms"]
+        return values
+
+    def matches(self, result: BenchmarkResult) -> bool:
+        """Tell whether these limits apply to a result."""
+        is_provider = self.provider in (None, result.provider)
+        return is_provider and self.operation in (None, result.operation)
+
+    def selector_label(self) -> str:
+        """Return `provider/operation`, with `*` for a selector that matches all."""
+        return f"{self.provider or '*'}/{self.operation or '*'}"
+
+
+@attrs.frozen
+class BenchmarkGateViolation:
+    """A limit that a result missed. `observed` is `None` if no call gave that figure."""
+
+    provider: str
+    operation: str
+    metric: str
+    observed: float | int | None
+    threshold: float | int
+    condition: str
+    budget_selector: str
+
+    def to_dict(self) -> JSONDict:
+        """Return the violation as a gate's JSON report lists it."""
+        return attrs.asdict(self)
+
+
+def metric_of(threshold: str) -> str:
+    return threshold.partition("_")[2]
+
+
+def check_budgets(
+    budgets: Sequence[BenchmarkBudget],
+    results: Sequence[BenchmarkResult],
+    skipped: Collection[str] = (),
+) -> Iterator[BudgetVerdict]:
+    """Yield every check, by entry, then result, then threshold. `skipped` names providers."""
+    for index, budget in enumerate(budgets):
+        matching = [result for result in results if budget.matches(result)]
+        for result in matching:
+            yield from _check_result(index, budget, result)
+        if not matching and budget.provider not in skipped:
+            yield BudgetVerdict(
+                budget=index,
+                phase="failed",
+                provider=budget.provider or "*",
+                operation=budget.operation or "*",
+                metric=MATCHING_RESULTS,
+                observed=0,
+                threshold=1,
+                condition=">= 1 matching result",
+                budget_selector=budget.selector_label(),
+            )
+
+
+def _check_result(
+    index: int, budget: BenchmarkBudget, result: BenchmarkResult
+) -> Iterator[BudgetVerdict]:
+    for name in THRESHOLDS:
+        if (limit := getattr(budget, name)) is None:
+            continue
+        observed, is_floor = getattr(result, metric_of(name)), name.startswith("min_")
+        is_met = observed is not None and (observed >= limit if is_floor else observed <= limit)
+        shown = limit if isinstance(limit, int) else f"{limit:.4f}"
+        yield BudgetVerdict(
+            budget=index,
+            phase="passed" if is_met else "failed",
+            provider=result.provider,
+            operation=result.operation,
+            metric=metric_of(name),
+            observed=observed,
+            threshold=limit,
+            condition=f"{'>=' if is_floor else '<='} {shown}",
+            too_few_samples=observed is not None and metric_of(name) in result.too_few_samples,
+            budget_selector=budget.selector_label(),
+        )

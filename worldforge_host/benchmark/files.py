@@ -1,0 +1,155 @@
+"""Benchmark input files and budget files."""
+
+from collections.abc import Callable
+from os import PathLike
+from typing import Any, Generic, TypeVar
+
+import attrs
+
+from worldforge_host.benchmark.budgets import BenchmarkBudget
+from worldforge_host.core import checks
+from worldforge_host.core.converter import OpenRecord, check_keys, structure
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_files import blaming, read_json_file
+from worldforge_host.core.json_values import JSONDict, digest_bytes
+from worldforge_host.log.headers import Citation
+from worldforge_host.providers.benchmark_inputs import INPUT_FIELDS, BenchmarkInputs
+from worldforge_host.scene.actions import Action
+
+T = TypeVar("T")
+
+MAX_INPUT_MEGABYTES = 200
+MAX_BUDGET_MEGABYTES = 5
+
+
+@attrs.frozen
+class SourceFile(Generic[T]):
+    """A file as it was used: what it means, and the text that a run keeps of it."""
+
+    value: T
+    path: str
+    content: bytes
+    metadata: JSONDict
+
+    def citation(self) -> Citation:
+        digest = digest_bytes(self.content).removeprefix("sha256:")
+        return {"path": self.path, "sha256": digest, "metadata": self.metadata}
+
+
+@attrs.frozen
+class _BudgetFile:
+    budgets: list[BenchmarkBudget]
+    metadata: JSONDict = attrs.Factory(dict)
+
+
+@attrs.frozen
+class _InputFile:
+    inputs: JSONDict
+    metadata: JSONDict = attrs.Factory(dict)
+
+
+@attrs.frozen
+class _Action:
+    type: str
+    parameters: JSONDict = attrs.Factory(dict)
+
+
+@attrs.frozen
+class _Point:
+    x: float
+    y: float
+    z: float
+
+
+@attrs.frozen
+class _Move(OpenRecord):
+    target: _Point
+    speed: float = 1.0
+    object_id: str | None = None
+
+    def __attrs_post_init__(self) -> None:
+        checks.positive(self.speed, "speed")
+
+
+@attrs.frozen
+class _Spawn(OpenRecord):
+    name: str
+    position: _Point | None = None
+    bbox: dict[str, _Point] | None = None
+
+
+_PARAMETERS_OF: dict[str, type] = {"move_to": _Move, "spawn_object": _Spawn}
+
+
+def read_inputs_file(path: str | PathLike[str]) -> SourceFile[BenchmarkInputs]:
+    return _read(path, load_benchmark_inputs, MAX_INPUT_MEGABYTES)
+
+
+def read_budget_file(path: str | PathLike[str]) -> SourceFile[list[BenchmarkBudget]]:
+    return _read(path, load_benchmark_budgets, MAX_BUDGET_MEGABYTES)
+
+
+def load_benchmark_budgets(payload: object) -> list[BenchmarkBudget]:
+    """Check parsed JSON: a list of budgets, or `{"budgets": [...], "metadata": {...}}`."""
+    if isinstance(payload, list):
+        budgets = structure(payload, list[BenchmarkBudget])
+    else:
+        budgets = structure(payload, _BudgetFile).budgets
+    if not budgets:
+        raise WorldForgeError("$: there must be one budget at least")
+    return budgets
+
+
+def load_benchmark_inputs(
+    payload: object, *, base_path: str | PathLike[str] | None = None
+) -> BenchmarkInputs:
+    """Check parsed JSON: the fields, or `{"inputs": {...}, "metadata": {...}}`.
+
+    `base_path` has no effect: only a retired field could name a file.
+    """
+    fields, place = structure(payload, JSONDict), "$"
+    if "inputs" in fields:
+        fields, place = structure(fields, _InputFile).inputs, "$.inputs"
+    with blaming(place):
+        # Naming the wrapper's key lets a misspelling of it be recognised too.
+        check_keys(fields, INPUT_FIELDS if place != "$" else ("inputs", *INPUT_FIELDS))
+        if not fields:
+            raise WorldForgeError("there must be one input field at least")
+    if "prediction_action" in fields:
+        fields["prediction_action"] = _action(
+            fields["prediction_action"], f"{place}.prediction_action"
+        )
+    if "prediction_steps" in fields:
+        steps = structure(fields["prediction_steps"], int, f"{place}.prediction_steps")
+        fields["prediction_steps"] = steps
+    if "score_action_candidates" in fields:
+        candidates = fields["score_action_candidates"]
+        if not isinstance(candidates, list | dict) or not candidates:
+            checks.refuse(f"{place}.score_action_candidates", "a list of candidates", candidates)
+    try:
+        return BenchmarkInputs(**fields)
+    except WorldForgeError as error:
+        raise WorldForgeError(str(error).replace("BenchmarkInputs", place, 1)) from None
+
+
+def _action(payload: Any, place: str) -> Action:
+    written = structure(payload, JSONDict, place)
+    is_short = all(isinstance(value, dict) for value in written.values())
+    if len(written) == 1 and is_short and not written.keys() & {"type", "parameters"}:
+        ((kind, parameters),) = written.items()
+        place = f"{place}.{kind}"
+    else:
+        kind, parameters = attrs.astuple(structure(written, _Action, place), recurse=False)
+        place = f"{place}.parameters"
+    if kind in _PARAMETERS_OF:
+        structure(parameters, _PARAMETERS_OF[kind], place)
+    with blaming(place):
+        return Action(kind, parameters)
+
+
+def _read(path: str | PathLike[str], load: Callable[[Any], T], max_megabytes: int) -> SourceFile[T]:
+    text, payload = read_json_file(path, max_megabytes=max_megabytes)
+    with blaming(path):
+        value = load(payload)
+    metadata = payload.get("metadata", {}) if isinstance(payload, dict) else {}
+    return SourceFile(value, str(path), text.encode(), metadata)

@@ -1,0 +1,91 @@
+"""`ProviderBenchmarkHarness`: running a benchmark, and judging it by what the log says."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from event_store import LogReader, RunWriter
+from worldforge_host.benchmark.budgets import check_budgets
+from worldforge_host.benchmark.paired import judge_pairs
+from worldforge_host.benchmark.plan import BenchmarkPlan
+from worldforge_host.benchmark.projection import measurements_of
+from worldforge_host.benchmark.report import BenchmarkReplay, BenchmarkReport
+from worldforge_host.benchmark.runner import run_benchmark_plan
+from worldforge_host.core import checks
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.forge.forge import WorldForge
+from worldforge_host.log.events import Event
+from worldforge_host.log.runs import opened_run
+from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
+from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.session import Session
+
+
+class ProviderBenchmarkHarness:
+    """Times the providers of a forge, or the installed ones, and logs every call."""
+
+    benchmarkable_operations = tuple(OPERATIONS)
+
+    def __init__(self, forge: WorldForge | None = None) -> None:
+        self._session = forge.session if forge else Session()
+
+    def supported_operations(self, provider: str) -> list[str]:
+        """Return the operations that a provider can be benchmarked on."""
+        return self._session.providers.get(provider).operations
+
+    def run(
+        self,
+        providers: str | Sequence[str],
+        *,
+        operations: Sequence[str] | None = None,
+        iterations: int = 5,
+        concurrency: int = 1,
+        inputs: BenchmarkInputs | None = None,
+        on_sample: Callable[[JSONDict], object] | None = None,
+        warmup: int = 0,
+    ) -> BenchmarkReport:
+        """Time `iterations` calls of each operation of each provider, on `concurrency` threads.
+
+        An exception in a call is a counted error. `on_sample` is told of each counted call, on
+        the thread that made it, one at a time.
+        """
+        plan = BenchmarkPlan(
+            providers=checks.names(providers, "providers"),
+            operations=checks.names(operations or [], "operations"),
+            iterations=iterations,
+            concurrency=concurrency,
+            warmup=warmup,
+            inputs=inputs,
+            on_sample=on_sample,
+        )
+        workspace = self._session.workspace
+        with opened_run(run_and_judge(self._session, plan), workspace.root) as stored:
+            replayed = BenchmarkReplay(stored)
+        replayed.keep_in(workspace)
+        return replayed.report
+
+
+def run_benchmark(
+    providers: str | Sequence[str], *, forge: WorldForge | None = None, **settings: Any
+) -> BenchmarkReport:
+    """Short for `ProviderBenchmarkHarness(forge).run(providers, **settings)`."""
+    return ProviderBenchmarkHarness(forge).run(providers, **settings)
+
+
+def run_and_judge(session: Session, plan: BenchmarkPlan) -> str:
+    """Run a plan and return the run's id. The verdicts rest on the figures that a replay gives."""
+
+    def conclude(writer: RunWriter) -> None:
+        with LogReader(session.workspace.log) as log:
+            run = log.run(writer.run_id)
+            verdicts: list[Event] = list(judge_pairs(run)) if plan.pairing else []
+            results = (
+                [measured.result for measured in measurements_of(run)] if plan.budget_file else []
+            )
+
+        if plan.budget_file:
+            skipped = [skip.provider for skip in plan.skips]
+            verdicts += check_budgets(plan.budget_file.value, results, skipped)
+        for verdict in verdicts:
+            verdict.append_to(writer)
+
+    return run_benchmark_plan(session, plan, conclude)

@@ -1,0 +1,180 @@
+"""From the calls of one provider and operation to its result. Calls are read as columns."""
+
+import math
+import sys
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import chain
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from worldforge_host.benchmark.budgets import BenchmarkResult
+from worldforge_host.benchmark.tallies import Block, counted_notes
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.reports.statistics import rare_count
+
+_FAILURE_COLUMNS = (
+    "duration_ms, json_extract(payload, '$.error_type'), json_extract(payload, '$.message')"
+)
+
+Floats = NDArray[np.float64]
+# A percentile needs one sample beyond it, and no narrower interval than the whole range of six
+# samples reaches 95 %.
+_SAMPLES_NEEDED = {"p50_interval": 6, "p95_latency_ms": 20, "p99_latency_ms": 100}
+_PERCENTILES = {"p50_latency_ms": 0.5, "p95_latency_ms": 0.95, "p99_latency_ms": 0.99}
+
+
+class Measurement(NamedTuple):
+    """`series` holds each counted call's latency in the log's order, and NaN for a failure."""
+
+    result: BenchmarkResult
+    series: Floats
+
+
+class _EventGroup:
+    """The events that share an operation's name."""
+
+    def __init__(self) -> None:
+        self.phases: Counter[str] = Counter()
+        self.durations = array("d")
+
+    def add(self, phase: str, duration_ms: float | None) -> None:
+        self.phases[phase] += 1
+        if duration_ms is not None:
+            self.durations.append(duration_ms)
+
+    def to_dict(self) -> JSONDict:
+        count, total = len(self.durations), math.fsum(self.durations)
+        return {
+            "request_count": self.phases.total(),
+            "error_count": self.phases["failure"],
+            "retry_count": self.phases["retry"],
+            "latency": {
+                "sample_count": count,
+                "total_ms": total,
+                "average_ms": total / count if count else None,
+                "min_ms": min(self.durations, default=None),
+                "max_ms": max(self.durations, default=None),
+            },
+        }
+
+
+def measure(blocks: Sequence[Block], concurrency: int) -> Measurement:
+    """Pool the blocks of one provider and operation."""
+    provider, operation = blocks[0].workload
+    series = np.concatenate([series_of(block) for block in blocks])
+    latencies = series[~np.isnan(series)]
+    groups: dict[str, _EventGroup] = defaultdict(_EventGroup)
+    groups[operation].phases["success"] = len(latencies)
+    groups[operation].durations.frombytes(latencies.tobytes())
+    errors = []
+    for block in blocks:
+        for name, phase, duration_ms in counted_notes(block):
+            groups[name].add(phase, duration_ms)
+        if len(latencies) < len(series):
+            failed = f"{block.counted_calls} AND phase <> 'success'"
+            for duration_ms, *words in block.run.select(_FAILURE_COLUMNS, failed):
+                groups[operation].add("failure", duration_ms)
+                errors.append(sys.intern(": ".join(filter(None, words))))
+    total_ms = math.fsum(_wall_time_ms(block) for block in blocks)
+    events = [
+        {"provider": provider, "operation": name, **groups[name].to_dict()}
+        for name in sorted(groups)
+    ]
+    result = BenchmarkResult(
+        provider=provider,
+        operation=operation,
+        iterations=len(series),
+        concurrency=concurrency,
+        success_count=len(latencies),
+        error_count=len(errors),
+        retry_count=sum(group.phases["retry"] for group in groups.values()),
+        total_time_ms=total_ms,
+        throughput_per_second=len(latencies) / total_ms * 1000 if total_ms else 0.0,
+        operation_metrics={"provider": provider, "operation": operation, "events": events},
+        errors=errors,
+        first_call_latency_ms=_first_call_ms(blocks[0]),
+        **latency_figures(latencies),
+    )
+    return Measurement(result, series)
+
+
+def series_of(block: Block) -> Floats:
+    rows = block.run.select("iif(phase = 'success', duration_ms, -1)", block.counted_calls)
+    series = np.fromiter(chain.from_iterable(rows), np.float64)
+    series[series < 0] = np.nan
+    return series
+
+
+def _first_call_ms(block: Block) -> float | None:
+    if block.finish:
+        first_ms = block.finish.first_call_ms
+    else:
+        first = block.run.select(
+            "iif(phase = 'success', duration_ms, NULL)", block.calls
+        ).fetchone()
+        first_ms = first and first[0]
+    return first_ms
+
+
+def _wall_time_ms(block: Block) -> float:
+    if block.finish:
+        return block.finish.duration_ms
+    # The runner never stopped its clock, so the time is read off the first and last call.
+    first = block.run.select("created_at, duration_ms", block.counted_calls).fetchone()
+    if first is None:
+        return 0.0
+    (last,) = block.run.select("max(created_at)", block.counted_calls).fetchone()
+    between = datetime.fromisoformat(last) - datetime.fromisoformat(first[0])
+    return max(0.0, between.total_seconds() * 1000) + float(first[1] or 0)
+
+
+def stated(result: JSONDict) -> Measurement:
+    """Take a result as an imported report states it. No calls stand behind it."""
+    known = {name: result[name] for name in attrs.fields_dict(BenchmarkResult) if name in result}
+    known.setdefault("too_few_samples", unsupported_figures(result["success_count"]))
+    return Measurement(BenchmarkResult(**known), np.empty(0))
+
+
+def latency_figures(latencies: Floats) -> dict[str, Any]:
+    """Return the latency fields of a `BenchmarkResult`."""
+    ordered, count = np.sort(latencies), len(latencies)
+    # fsum is exact, so a replay has the same digits whatever numpy's build or the processor.
+    mean = math.fsum(ordered) / count if count else None
+    spread = None
+    if mean is not None and count > 1:
+        spread = math.sqrt(math.fsum(np.square(ordered - mean)) / (count - 1))
+    low, high = median_interval(ordered) or (None, None)
+    return {
+        "average_latency_ms": mean,
+        "min_latency_ms": percentile(ordered, 0),
+        "max_latency_ms": percentile(ordered, 1),
+        **{name: percentile(ordered, share) for name, share in _PERCENTILES.items()},
+        "stddev_latency_ms": spread,
+        "p50_interval_low_ms": low,
+        "p50_interval_high_ms": high,
+        "too_few_samples": unsupported_figures(count),
+    }
+
+
+def unsupported_figures(count: int) -> list[str]:
+    return [name for name, needed in _SAMPLES_NEEDED.items() if count < needed]
+
+
+def percentile(ordered: Floats, share: float) -> float | None:
+    if not len(ordered):
+        return None
+    position = share * (len(ordered) - 1)
+    below, above = float(ordered[math.floor(position)]), float(ordered[math.ceil(position)])
+    return below + (above - below) * (position % 1)
+
+
+def median_interval(ordered: Floats) -> tuple[float, float] | None:
+    """Return the two order statistics that hold the median with at least 95 % confidence."""
+    rank = rare_count(len(ordered), 0.025)
+    return None if rank < 0 else (float(ordered[rank]), float(ordered[-1 - rank]))

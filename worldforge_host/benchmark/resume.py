@@ -1,0 +1,95 @@
+"""Continuing a benchmark that was cut short, as a new run that cites it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+
+from event_store import StoredRun
+from worldforge_host.benchmark.files import (
+    SourceFile,
+    load_benchmark_budgets,
+    load_benchmark_inputs,
+    read_budget_file,
+    read_inputs_file,
+)
+from worldforge_host.benchmark.plan import BenchmarkPlan, Resumption
+from worldforge_host.benchmark.tallies import blocks_by_workload, tally
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_files import parse_json
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.events import BenchmarkSkipped
+from worldforge_host.log.headers import BenchmarkHeader, Citation
+from worldforge_host.log.journal import describe_host
+from worldforge_host.log.runs import citing, header_of
+from worldforge_host.plugins.identity import placement_of
+from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.recorded_setup import require_same, require_same_providers
+from worldforge_host.providers.session import Session
+
+T = TypeVar("T")
+
+
+def rest_of_benchmark(
+    run: StoredRun, session: Session, providers: Sequence[Selection]
+) -> BenchmarkPlan:
+    old = header_of(run, BenchmarkHeader)
+    blocks = blocks_by_workload(run, old)
+    made = {workload: tally(blocks.get(workload, []))["calls"] for workload in old.workload_keys}
+
+    def continued(planned: BenchmarkHeader) -> BenchmarkHeader:
+        new = session.as_stored(attrs.evolve(planned, host=describe_host()))
+        require_same_providers(old, new)
+        # Timings of two machines or devices, pooled, would describe neither.
+        require_same("the machine", old.host or {}, new.host or {})
+        for before, now in zip(old.providers, new.providers, strict=True):
+            require_same(f"the provider {now.name!r}", placement_of(before), placement_of(now))
+        require_same("the benchmark", _work(old), _work(new))
+        return attrs.evolve(old, providers=planned.providers, resumes=True, parent=citing(run))
+
+    return BenchmarkPlan(
+        input_file=_file_as_used(
+            run, "input_file", old.input_file, read_inputs_file, load_benchmark_inputs
+        ),
+        budget_file=_file_as_used(
+            run, "budget_file", old.budget_file, read_budget_file, load_benchmark_budgets
+        ),
+        providers=session.providers.select(providers),
+        iterations=old.iterations,
+        concurrency=old.concurrency,
+        warmup=old.warmup,
+        pairing=old.pairing,
+        skips=list(BenchmarkSkipped.all_in(run)),
+        resumption=Resumption(made, continued),
+    )
+
+
+def _work(header: BenchmarkHeader) -> JSONDict:
+    return {
+        "suite_version": header.suite_version,
+        "input_digest": header.input_digest,
+        "workloads": header.workloads,
+    }
+
+
+def _file_as_used(
+    run: StoredRun,
+    name: str,
+    cited: Citation | None,
+    read: Callable[[str], SourceFile[T]],
+    load: Callable[[Any], T],
+) -> SourceFile[T] | None:
+    """A file that is still there must be unchanged. For one that is gone, the log's copy serves."""
+    if cited is None:
+        return None
+    if Path(cited["path"]).is_file():
+        file = read(cited["path"])
+        require_same(
+            cited["path"], {"digest": cited["sha256"]}, {"digest": file.citation()["sha256"]}
+        )
+        return file
+    if run.start.is_redacted(name):
+        raise WorldForgeError(f"{cited['path']} is gone, and the log's copy of it is redacted")
+    content = run.document(run.start, name)
+    return SourceFile(load(parse_json(content.decode())), cited["path"], content, cited["metadata"])

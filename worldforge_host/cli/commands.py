@@ -1,0 +1,84 @@
+"""The table of commands: the host's own, and those that plugins add."""
+
+import inspect
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pkgutil import resolve_name
+
+import typer
+
+from worldforge_host.core.errors import WorldForgeError
+
+# Each is `module:function`, as importing and building a command takes time. A group has its own
+# callback under the empty name.
+COMMANDS: dict[str, str | dict[str, str]] = {
+    "eval": "eval:evaluate",
+    "benchmark": "benchmark:benchmark",
+    "gate": "budgets:gate",
+    "calibrate": "budgets:calibrate_budget",
+    "replay": "runs:replay_report",
+    "resume": "reruns:resume",
+    "rescore": "reruns:rescore",
+    "drift": "reruns:drift",
+    "runs": {
+        "": "runs:runs_group",
+        "list": "runs:list_runs",
+        "show": "runs:show",
+        "compare": "compare:compare",
+        "bundle": "bundles:bundle_run",
+        "import": "bundles:import_paths",
+    },
+    "evidence": "bundles:evidence",
+    "verify": "verify:verify",
+    "query": "log:query",
+    "events": "log:events",
+    "backup": "log:backup",
+    "plugins": {"": "plugins:list_plugins", "new": "plugins:new", "check": "plugins:check"},
+    "core-performance": "self_checks:core_performance",
+    "demo": "self_checks:demo",
+}
+
+
+def add_commands(app: typer.Typer, arguments: Sequence[str]) -> None:
+    """Add the command that the arguments name or, for help and for a typing error, all of them."""
+    typed = arguments[0] if arguments else ""
+    for name in [typed] if typed in COMMANDS else COMMANDS:
+        if isinstance(target := COMMANDS[name], str):
+            app.command(name)(_function(target))
+        else:
+            app.add_typer(_group(target, arguments[1:2]), name=name)
+    if typed not in (*COMMANDS, "--version"):
+        _add_plugin_commands(app, typed)
+
+
+def _group(members: Mapping[str, str], typed: Sequence[str]) -> typer.Typer:
+    callback = _function(members[""])
+    # A callback with no parameters does nothing by itself.
+    group = typer.Typer(no_args_is_help=not inspect.signature(callback).parameters)
+    group.callback(invoke_without_command=True)(callback)
+    names = list(filter(None, members))
+    for name in [name for name in names if name in typed] or names:
+        group.command(name)(_function(members[name]))
+    return group
+
+
+def _function(target: str) -> Callable[..., None]:
+    function: Callable[..., None] = resolve_name(f"worldforge_host.cli.{target}")
+    return function
+
+
+def _add_plugin_commands(app: typer.Typer, typed: str) -> None:
+    from worldforge_host.plugins.catalog import Catalog
+    from worldforge_host.plugins.commands import command_app
+    from worldforge_host.plugins.entries import PluginError
+
+    catalog = Catalog()
+    asked_for = [entry for entry in catalog.entries("command") if entry.name == typed][:1]
+    for entry in asked_for or catalog.entries("command"):
+        try:
+            app.add_typer(command_app(entry, COMMANDS))
+        except PluginError as error:
+            message = error.naming("command", entry.name, entry.distribution)
+            if asked_for:
+                raise WorldForgeError(message) from error
+            logging.getLogger("worldforge").warning("%s", message)

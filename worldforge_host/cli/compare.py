@@ -1,0 +1,85 @@
+"""`wf runs compare`"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from worldforge_host.cli import console, options
+from worldforge_host.core import checks
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import indented_json
+from worldforge_host.evidence import comparison, regression_formats
+from worldforge_host.evidence.comparison import Comparison, compared_run
+from worldforge_host.evidence.regression import Regression
+from worldforge_host.evidence.sources import RunSources
+from worldforge_host.reports.findings import DEFAULT_TOLERANCE, REGRESSED
+from worldforge_host.reports.outcome import ExitCode
+
+
+class Mode(StrEnum):
+    COMPARISON = "comparison"
+    REGRESSION = "regression"
+
+
+class Format(StrEnum):
+    MARKDOWN = "markdown"
+    JSON = "json"
+    CSV = "csv"
+    HTML = "html"
+
+
+def compare(
+    runs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN...",
+            help="Ids, run directories, reports or bundles. The baseline is first.",
+        ),
+    ],
+    mode: Annotated[
+        Mode | None, typer.Option(help="Default: comparison; with --check, regression.")
+    ] = None,
+    tolerance: Annotated[
+        float, typer.Option(metavar="FACTOR", help="The least change of speed that counts.")
+    ] = DEFAULT_TOLERANCE,
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 on a regression.")] = False,
+    output_format: Annotated[
+        Format, typer.Option("--format", help="The format.")
+    ] = Format.MARKDOWN,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write here, not to stdout.")
+    ] = None,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Put runs side by side, or judge a candidate against a baseline."""
+    if len(runs) < 2:
+        raise WorldForgeError("a comparison takes two runs at least")
+    if check and mode == Mode.COMPARISON:
+        raise WorldForgeError("--check goes with --mode regression")
+    if checks.number(tolerance, "--tolerance") < 1:
+        checks.refuse("--tolerance", "a factor of 1 or more, such as 1.5", tolerance)
+    with RunSources(workspace) as sources:
+        found = [sources.find(name) for name in runs]
+        compared = list(map(compared_run, found))
+    is_judged = check or mode == Mode.REGRESSION
+    if is_judged and len(compared) != 2:
+        raise WorldForgeError(f"a regression check takes two runs, not {len(compared)}")
+    subject: Any = (
+        Regression(compared[0], compared[1], tolerance) if is_judged else Comparison(compared)
+    )
+    rendering = regression_formats if is_judged else comparison
+    if output_format == Format.JSON:
+        text = indented_json(rendering.as_dict(subject))
+    else:
+        text = getattr(rendering, f"as_{output_format}")(subject)
+    console.result_to(
+        output, text, [file for item in found if item.saved for file in item.saved.files]
+    )
+    gaps = [gap for run in compared for gap in run.gaps]
+    for gap in gaps:
+        console.say(gap)
+    if check and subject.status == REGRESSED:
+        raise typer.Exit(ExitCode.GATE_REFUSED)
+    raise typer.Exit(ExitCode.EVIDENCE_NOT_WHOLE if gaps else ExitCode.FINISHED)

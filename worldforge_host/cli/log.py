@@ -1,0 +1,121 @@
+"""`wf query`, `wf events` and `wf backup`: the log itself."""
+
+import sqlite3
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from event_store import BrokenChainError, LogReader
+from worldforge_host.cli import console, options
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.workspace import Workspace
+from worldforge_host.evidence.sources import RunSources
+from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.reports.rows import (
+    events_matching,
+    json_line,
+    json_lines,
+    table_lines,
+    with_hex,
+)
+from worldforge_host.reports.text import csv_lines
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
+def query(
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="One statement, which can only read.")],
+    output_format: Annotated[Format, typer.Option("--format", help="The format.")] = Format.TABLE,
+    no_verify: Annotated[
+        bool, typer.Option("--no-verify", help="Do not check every run's chain, which takes time.")
+    ] = False,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Query the log: the views runs, provider_calls, scenario_outcomes and budget_verdicts, or the
+    tables events and blobs. If a chain is broken, the rows are printed and the exit code is 1.
+    """
+    with LogReader(Workspace.locate(workspace).log) as log:
+        broken = [] if no_verify else list(_broken_chains(log))
+        try:
+            _print(log.query(sql), output_format)
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT":
+                raise KeyboardInterrupt from None
+            raise WorldForgeError(f"the query failed: {error}") from None
+        except UnicodeEncodeError:
+            raise WorldForgeError("the query is not UTF-8") from None
+    for fault in broken:
+        console.say(f"error: {fault}")
+    raise typer.Exit(ExitCode.GATE_REFUSED if broken else ExitCode.FINISHED)
+
+
+def _broken_chains(log: LogReader) -> Iterator[BrokenChainError]:
+    for run_id in log.run_ids():
+        try:
+            log.run(run_id).check_chain()
+        except BrokenChainError as error:
+            yield error
+
+
+def _print(cursor: sqlite3.Cursor, output_format: Format) -> None:
+    if cursor.description is None:
+        raise WorldForgeError("the statement gives no rows; only queries can be run")
+    columns, rows = [column[0] for column in cursor.description], map(with_hex, cursor)
+    if output_format == Format.CSV:
+        console.results(csv_lines(columns, rows), "\r\n")
+    else:
+        console.results(
+            (json_lines if output_format == Format.JSON else table_lines)(columns, rows)
+        )
+
+
+def _filter(column: str, metavar: str = "NAME") -> Any:
+    meaning = f"Only events with this {column}. Repeatable."
+    return typer.Option(f"--{column}", metavar=metavar, help=meaning)
+
+
+def events(
+    run: options.Run,
+    kind: Annotated[list[str] | None, _filter("kind")] = None,
+    provider: Annotated[list[str] | None, _filter("provider")] = None,
+    operation: Annotated[list[str] | None, _filter("operation")] = None,
+    scenario: Annotated[list[str] | None, _filter("scenario")] = None,
+    episode: Annotated[list[int] | None, _filter("episode", "N")] = None,
+    phase: Annotated[list[str] | None, _filter("phase")] = None,
+    seq: Annotated[list[int] | None, _filter("seq", "N")] = None,
+    blobs: Annotated[
+        bool, typer.Option("--blobs", help="Add what each refers to: request, response and so on.")
+    ] = False,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Check a run's chain and print its events as JSON Lines.
+
+    To see one call's request and response: wf events RUN --seq N --blobs
+    """
+    names = {"kind": kind, "provider": provider, "operation": operation, "scenario": scenario}
+    filters = {**names, "phase": phase, "episode": episode, "seq": seq}
+    with RunSources(workspace) as sources:
+        stored = sources.find(run).run
+        console.results(map(json_line, events_matching(stored, filters, with_blobs=blobs)))
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The copy. It must not exist yet.")],
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Copy the log, even a live one, into one self-contained file."""
+    with LogReader(Workspace.locate(workspace).log) as log:
+        try:
+            log.backup(file)
+        except FileExistsError:
+            raise WorldForgeError(
+                f"{file} already exists; a backup never replaces a file"
+            ) from None
+        console.say(f"wrote {file}, with {len(log.run_ids())} runs")

@@ -1,0 +1,166 @@
+"""The commands that build on an earlier run: `wf resume`, `wf rescore` and `wf drift`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, NamedTuple
+
+import attrs
+import typer
+
+from event_store import LogReader, StoredRun
+from worldforge_host.benchmark.harness import run_and_judge
+from worldforge_host.benchmark.resume import rest_of_benchmark
+from worldforge_host.cli import console, options
+from worldforge_host.cli.eval import WorkerFlags
+from worldforge_host.cli.running import run_and_report
+from worldforge_host.core import checks
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.workspace import Workspace
+from worldforge_host.drift.runner import Drift
+from worldforge_host.evaluation.rescore import rescoring
+from worldforge_host.evaluation.resume import rest_of_evaluation, selections_of
+from worldforge_host.log.headers import (
+    JUDGING,
+    BenchmarkHeader,
+    EvaluationHeader,
+    RunHeader,
+    Tolerance,
+)
+from worldforge_host.log.journal import Invocation
+from worldforge_host.log.runs import checked_run, header_of, locate_run, run_with_calls
+from worldforge_host.plugins.selection import assign_options
+from worldforge_host.providers.recorded_setup import provider_selections, resumable, with_options
+from worldforge_host.providers.session import Session
+
+
+def rescore(
+    run: options.Run,
+    suite: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The suite to score with. Default: the run's."),
+    ] = None,
+    settings: options.Options = None,
+    check: options.Check = False,
+    report_format: options.Format = options.ReportFormat.MARKDOWN,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Score an evaluation's recorded responses again, as a new run. No provider is loaded."""
+    console.reserve_stdout()
+    place, name = locate_run(run, workspace)
+    with LogReader(place.log) as log:
+        stored = checked_run(log, name, EvaluationHeader.kind)
+        prepared = rescoring(log, stored, Session(place.root), suite, settings or [])
+        log.release()
+        ending = run_and_report(
+            prepared.run, place, report_format, write_directory=workspace is not None
+        )
+    ending.exit(check=check)
+
+
+def drift(
+    run: options.Run,
+    provider: Annotated[
+        list[str], typer.Option(metavar="[ALIAS=]NAME", help="The provider to ask.")
+    ],
+    settings: options.Options = None,
+    recorded: Annotated[
+        str | None,
+        typer.Option("--from", metavar="NAME", help="Whose calls to send, if the run had several."),
+    ] = None,
+    atol: Annotated[float, typer.Option(metavar="X", help="The absolute tolerance.")] = 1e-8,
+    rtol: Annotated[float, typer.Option(metavar="X", help="The relative tolerance.")] = 1e-5,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="Leave out a field, such as '*metadata'. Repeatable."),
+    ] = None,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Exit 1 if any answer differs, 3 if any is not compared."),
+    ] = False,
+    timeout: options.Timeout = None,
+    report_format: options.PageFormatFlag = options.PageFormat.MARKDOWN,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Send a run's recorded requests to a provider, and report where its answers differ."""
+    console.reserve_stdout()
+    if len(provider) > 1:
+        raise WorldForgeError("give one --provider, and run the command again for the next")
+    limits = checks.non_negative(atol, "--atol"), checks.non_negative(rtol, "--rtol")
+    place, name = locate_run(run, workspace)
+    session = Session(place.root, timeout=timeout)
+    with LogReader(place.log) as log:
+        stored = run_with_calls(log, checked_run(log, name, passing_over=JUDGING))
+        log.release()
+        (asked,) = session.providers.select(
+            assign_options(session.selections(provider), settings or [])
+        )
+        drift = Drift(stored, session, asked, recorded, Tolerance(*limits, ignore or []))
+        ending = run_and_report(
+            drift.run, place, report_format, write_directory=workspace is not None
+        )
+    ending.exit(check=check)
+
+
+_ONLY_IF = "Only needed if the log cannot say where it is."
+
+
+def resume(
+    run: options.Run,
+    suite: Annotated[str | None, typer.Option(metavar="NAME", help=_ONLY_IF)] = None,
+    provider: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_ONLY_IF)] = None,
+    settings: options.Options = None,
+    workers: options.Workers = None,
+    executor: options.ExecutorName = None,
+    scheduler: options.Scheduler = None,
+    check: Annotated[bool, typer.Option("--check", help="As for eval and benchmark.")] = False,
+    report_format: options.Format = options.ReportFormat.MARKDOWN,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Continue an evaluation or benchmark that was cut short, and print the report of all of it.
+
+    It repeats nothing that had finished, and refuses if suite, providers or inputs have changed.
+    """
+    console.reserve_stdout()
+    given = _Given(suite, provider or [], settings or [], WorkerFlags(workers, executor, scheduler))
+    with resumable(run, workspace) as stored:
+        rest_of = _REST_OF_KIND.get(stored.start.operation or "")
+        if rest_of is None or header_of(stored, RunHeader).rescored_from:
+            raise WorldForgeError(
+                f"run {stored.run_id} is no evaluation or benchmark of a provider"
+            )
+        with rest_of(stored, given) as start:
+            place = Workspace(stored.log_path.parent)
+            ending = run_and_report(
+                start, place, report_format, write_directory=workspace is not None
+            )
+    ending.exit(check=check)
+
+
+class _Given(NamedTuple):
+    suite: str | None
+    providers: list[str]
+    options: list[str]
+    workers: WorkerFlags
+
+
+@contextmanager
+def _evaluation(run: StoredRun, given: _Given) -> Iterator[Callable[[Invocation], str]]:
+    header = header_of(run, EvaluationHeader)
+    session = Session(run.log_path.parent, timeout=header.timeout_seconds)
+    chosen = selections_of(header, given.suite, given.providers, given.options)
+    with given.workers.pool(session, chosen) as pool:
+        yield rest_of_evaluation(run, session, chosen, pool).run
+
+
+@contextmanager
+def _benchmark(run: StoredRun, given: _Given) -> Iterator[Callable[[Invocation], str]]:
+    if any(given.workers):
+        raise WorldForgeError("a benchmark runs in one process, and takes no workers")
+    header = header_of(run, BenchmarkHeader)
+    session = Session(run.log_path.parent, timeout=header.timeout_seconds)
+    chosen = provider_selections(header, given.providers)
+    plan = rest_of_benchmark(run, session, with_options(chosen, header.providers, given.options))
+    yield lambda invocation: run_and_judge(session, attrs.evolve(plan, invocation=invocation))
+
+
+_REST_OF_KIND = {EvaluationHeader.kind: _evaluation, BenchmarkHeader.kind: _benchmark}

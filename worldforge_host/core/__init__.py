@@ -1,0 +1,1 @@
+"""Errors, checks, JSON, arrays, files and the workspace. Knows no log and no plugin."""

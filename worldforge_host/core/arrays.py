@@ -1,0 +1,58 @@
+"""Checking what is given to a model. Most runtimes take a wrong shape or type without a word."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldforge_host.core.errors import WorldForgeError
+
+Shape = Sequence[int | str]
+
+
+def checked_array(
+    value: object,
+    name: str,
+    *shapes: Shape,
+    dtype: str = "float32",
+    within: tuple[float, float] | None = None,
+) -> NDArray[Any]:
+    """Return nested lists, an array or a tensor as a new, finite array of one of the `shapes`.
+
+    A size that is given as text, such as `"steps"`, may be anything from 1. An array of floats is
+    converted to another float type, but is never taken for integers, nor the other way round.
+    Raises `WorldForgeError` with what was expected and what was found.
+    """
+    wanted = f"{name} must be {dtype} with the shape {' or '.join(map(_shape_text, shapes))}"
+    if value is None:
+        raise WorldForgeError(f"{wanted}, and is missing")
+    try:
+        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (TypeError, ValueError, RuntimeError):
+        raise WorldForgeError(f"{wanted}, and is no regular array") from None
+    target = np.dtype(dtype)
+    kinds = "f" if target.kind == "f" else "iu"
+    if isinstance(value, list | tuple):  # JSON writes 1.0 as 1.
+        kinds += "iu"
+    if array.dtype.kind not in kinds or not any(_fits(array.shape, shape) for shape in shapes):
+        raise WorldForgeError(f"{wanted}, not {array.dtype} with {_shape_text(array.shape)}")
+    limits = np.finfo(target) if target.kind == "f" else np.iinfo(target)
+    low, high = within or (float(limits.min), float(limits.max))
+    least, most = float(array.min()), float(array.max())
+    if not np.isfinite([least, most]).all():
+        raise WorldForgeError(f"{name} must be finite")
+    if least < low or most > high:
+        raise WorldForgeError(f"{name} must be from {low:g} to {high:g}, not {least:g} to {most:g}")
+    return np.array(array, dtype=target, order="C")
+
+
+def _fits(actual: Sequence[int], shape: Shape) -> bool:
+    return len(actual) == len(shape) and all(
+        size >= 1 if isinstance(wanted, str) else size == wanted
+        for size, wanted in zip(actual, shape, strict=True)
+    )
+
+
+def _shape_text(shape: Shape) -> str:
+    return f"({', '.join(map(str, shape))})"

@@ -1,0 +1,96 @@
+"""Reading a user's JSON file, strictly and within limits."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import MAX_DEPTH, JSONDict, collector_paused, plain
+
+MEGABYTE = 1_000_000
+
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_STRING_OR_BRACE = re.compile(rf"({_STRING})(\s*+:)?|[{{}}]")
+
+
+class JsonFile(NamedTuple):
+    text: str
+    value: Any
+
+
+class _RepeatedKeyError(Exception):
+    pass
+
+
+@contextmanager
+def blaming(source: object) -> Iterator[None]:
+    """Put the name of the file in front of any complaint about its content."""
+    try:
+        yield
+    except WorldForgeError as error:
+        raise WorldForgeError(f"{source}: {error}") from None
+
+
+def read_json_file(path: str | PathLike[str], *, max_megabytes: int) -> JsonFile:
+    """Read UTF-8 JSON. A byte-order mark and CRLF make no difference, to value or text."""
+    with blaming(path):
+        try:
+            with Path(path).open("rb") as file:
+                content = file.read(max_megabytes * MEGABYTE + 1)
+            if len(content) > max_megabytes * MEGABYTE:
+                raise WorldForgeError(f"the file is larger than the limit of {max_megabytes} MB")
+            text = content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        except OSError as error:
+            raise WorldForgeError(f"the file cannot be read: {error.strerror}") from None
+        except UnicodeDecodeError as error:
+            raise WorldForgeError(f"byte {error.start} is not UTF-8; save it as UTF-8") from None
+        return JsonFile(text, parse_json(text))
+
+
+def parse_json(text: str) -> Any:
+    """Parse JSON, refusing what `json.loads` lets through: repeated keys, NaN and infinities."""
+    try:
+        try:
+            with collector_paused():
+                value = json.loads(text, object_pairs_hook=_without_repeats)
+        except _RepeatedKeyError:
+            raise _locate_repeat(text) from None
+    except json.JSONDecodeError as error:
+        cause = (
+            "this is not JSON: a value is expected here"
+            if error.msg == "Expecting value"
+            else error.msg
+        )
+        raise WorldForgeError(f"line {error.lineno}, column {error.colno}: {cause}") from None
+    except RecursionError:
+        raise WorldForgeError(f"$ is nested more than {MAX_DEPTH} levels deep") from None
+    except ValueError:
+        raise WorldForgeError("an integer has thousands of digits") from None
+    return plain(value, "$")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> JSONDict:
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        raise _RepeatedKeyError
+    return entries
+
+
+def _locate_repeat(text: str) -> json.JSONDecodeError:
+    """Find the repeated key's line, which the parser's hook is not told."""
+    open_objects: list[set[str]] = []
+    for token in _STRING_OR_BRACE.finditer(text):
+        if token[0] == "{":
+            open_objects.append(set())
+        elif token[0] == "}":
+            open_objects.pop()
+        elif token[2]:
+            key = json.loads(token[1])
+            if key in open_objects[-1]:
+                return json.JSONDecodeError(f"the key {key!r} is repeated", text, token.start())
+            open_objects[-1].add(key)
+    raise AssertionError("the parser saw a repeated key that is not in the text")

@@ -1,0 +1,69 @@
+"""A stored demo's report, and the comparison of two."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Self
+
+import attrs
+
+from event_store import StoredRun
+from worldforge_host.core.json_values import JSONDict, indented_json
+from worldforge_host.demo.summary import summarise_demo
+from worldforge_host.log.headers import RunHeader
+from worldforge_host.log.runs import RunInfo
+from worldforge_host.reports.compared import ComparedRun
+from worldforge_host.reports.findings import Finding, delta_of
+from worldforge_host.reports.replay import Replay
+from worldforge_host.reports.templating import render
+
+_COLUMNS = ("status", "safe_to_attach", "summary")
+
+
+@attrs.frozen
+class DemoReport:
+    run: RunInfo[RunHeader]
+    workflow: str
+    summary: JSONDict
+
+    def to_json(self) -> str:
+        return indented_json(self.summary)
+
+    def to_markdown(self) -> str:
+        return render("demo.md", demo=self)
+
+    def artifacts(self) -> dict[str, str]:
+        return {"json": self.to_json(), "markdown": self.to_markdown()}
+
+
+class DemoReplay(Replay):
+    report: DemoReport
+
+    def __init__(self, stored: StoredRun) -> None:
+        super().__init__(summary := summarise_demo(stored))
+        self.report = DemoReport(summary.run, summary.operation, dict(summary.results))
+
+
+class ComparedDemo(ComparedRun[DemoReplay]):
+    csv_columns = ("workflow", *_COLUMNS)
+    shown_columns: ClassVar = {name: name.replace("_", " ") for name in _COLUMNS}
+    plot_caption = "Safety to attach minus the baseline's. To the right is better."
+
+    @property
+    def run_failures(self) -> set[str]:
+        if self.manifest["status"] == "failed":
+            return {f"run:failed:{self.replay.report.summary['summary']}"}
+        return super().run_failures
+
+    def results_key(self) -> JSONDict:
+        return {name: self.replay.report.summary[name] for name in _COLUMNS}
+
+    def rows(self, baseline: Self) -> Iterator[JSONDict]:
+        about = {"provider": self.manifest["provider"], "workflow": self.replay.report.workflow}
+        yield about | self.results_key()
+
+    def findings(self, baseline: Self, tolerance: float) -> Iterator[Finding]:
+        is_safe = (float(run.results_key()["safe_to_attach"]) for run in (baseline, self))
+        delta = delta_of("safe_to_attach", *is_safe, higher_is_better=True)
+        reason = "safe to attach" if delta.candidate else "not safe to attach"
+        yield Finding(
+            {"workflow": self.replay.report.workflow}, None, delta.status, reason, [delta]
+        )

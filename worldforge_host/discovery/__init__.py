@@ -1,1 +1,0 @@
-"""Finding providers and suites among the installed plugins, without importing the rest."""

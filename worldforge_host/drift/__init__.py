@@ -1,0 +1,1 @@
+"""Checking whether a provider still answers recorded requests as it did."""

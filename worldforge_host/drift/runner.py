@@ -1,0 +1,158 @@
+"""Sending a run's recorded requests to a provider, and logging where its answers differ."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from event_store import OmittedBlobError, Row, StoredRun, is_whole
+from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
+from worldforge_host.log.events import (
+    Difference,
+    DriftCompared,
+    DriftFinding,
+    ScenarioStarted,
+    call_payload,
+)
+from worldforge_host.log.headers import DriftHeader, EvaluationHeader, NamedProvider, Tolerance
+from worldforge_host.log.journal import Invocation, Scope
+from worldforge_host.log.runs import attempts_of, citing, header_of, header_type_of, info_of
+from worldforge_host.providers.differences import compare_responses
+from worldforge_host.providers.instances import Provider
+from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.seeds import episode_seed, provider_seed
+from worldforge_host.providers.session import Session
+
+_PAGE = 500
+
+
+class Drift:
+    def __init__(
+        self,
+        run: StoredRun,
+        session: Session,
+        provider: str,
+        recorded: str | None,
+        tolerance: Tolerance,
+    ) -> None:
+        """`recorded` says whose calls to send, which only a run of several providers needs."""
+        self._run, self._tolerance = run, tolerance
+        # The finding for each further call of an episode that has left its recorded course.
+        self._rest_of_episode: DriftFinding | None = None
+        self._recorder, self._provider = session.recorder, session.providers.get(provider)
+        counts = Counter[tuple[str, str]]()
+        for attempt in attempts_of(run):
+            counts.update(attempt.select("provider, operation", "kind = 'provider.call'"))
+        names = sorted({name for name, _ in counts})
+        self._recorded = _whose_calls(names, recorded, self._provider)
+        self._is_stateful = any(
+            instance.resetter(0) for instance in self._provider.instances.values()
+        )
+        operations = {op: count for (name, op), count in counts.items() if name == self._recorded}
+        if lacking := operations.keys() - set(self._provider.operations):
+            raise WorldForgeError(f"provider {provider!r} does not support {min(lacking)}")
+        info = info_of(run, header_type_of(run))
+        then = (record for record in info.header.providers if record.name == self._recorded)
+        self._header = DriftHeader(
+            parent=citing(run),
+            providers=[session.providers.describe(self._provider)],
+            recorded_provider=next(then, NamedProvider(name=self._recorded)),
+            recorded_complete=info.is_complete,
+            operations=sorted(operations),
+            call_count=sum(operations.values()),
+            tolerance=tolerance,
+            record="full" if info.header.keeps_arrays else "digests",
+            timeout_seconds=self._recorder.timeout,
+        )
+
+    def run(self, invocation: Invocation) -> str:
+        done = 0
+        with self._recorder.journal.run(self._header, invocation) as writer:
+            for event in self._events():
+                scope = Scope(writer, event.scenario, event.episode)
+                if event.kind == ScenarioStarted.kind:
+                    self._reset(scope, ScenarioStarted.from_row(event))
+                    continue
+                found = self._rest_of_episode or self._compare(scope, event)
+                DriftCompared(
+                    provider=self._provider.name,
+                    operation=event.operation,
+                    scenario=event.scenario,
+                    episode=event.episode,
+                    phase=_phase_of(found),
+                    run_id=event.run_id,
+                    seq=event.seq,
+                    **found,
+                ).append_to(writer)
+                if invocation.on_progress:
+                    invocation.on_progress(
+                        self._provider.name, done := done + 1, self._header.call_count
+                    )
+        return writer.run_id
+
+    def _events(self) -> Iterator[Row]:
+        """Read a page at a time, as an open cursor would block the writer of a log without WAL."""
+        wanted = (
+            "kind IN ('provider.call', 'scenario.started') AND provider = ? AND seq BETWEEN ? AND ?"
+        )
+        for attempt in attempts_of(self._run):
+            for first in range(1, attempt.head.seq + 1, _PAGE):
+                yield from list(attempt.events(wanted, self._recorded, first, first + _PAGE - 1))
+
+    @cached_property
+    def _evaluation(self) -> EvaluationHeader:
+        return header_of(self._run, EvaluationHeader)
+
+    def _reset(self, scope: Scope, started: ScenarioStarted) -> None:
+        seed = episode_seed(self._evaluation.seed, started.scenario, started.episode)
+        self._rest_of_episode = None
+        try:
+            self._recorder.reset(scope, self._provider, provider_seed(seed))
+        except ProviderError as error:
+            first: Difference = {"field": "(reset)", "recorded": "success", "answered": str(error)}
+            self._rest_of_episode = {"first": first}
+
+    def _unsent(self, reason: str) -> DriftFinding:
+        if self._is_stateful:
+            self._rest_of_episode = {"reason": "the provider missed an earlier call of the episode"}
+        return {"reason": reason}
+
+    def _compare(self, scope: Scope, event: Row) -> DriftFinding:
+        payload, operation = call_payload(event), OPERATIONS[event.operation or ""]
+        try:
+            if event.is_redacted("request"):
+                return self._unsent("the request was redacted")
+            if not is_whole(self._run.blob(event, event.blobs()["request"])):
+                return self._unsent("the request was not recorded whole")
+            arguments, recorded = (
+                self._run.document(event, name) for name in ("request", "response")
+            )
+        except OmittedBlobError:
+            return self._unsent("a bundle left the call's blobs out")
+        call = self._recorder.record(scope, self._provider, operation.request(**arguments))
+        if event.is_redacted("response"):
+            return {"reason": "the response was redacted"}
+        if payload.get("error_type") == "KeyboardInterrupt":
+            return {"reason": "the call was interrupted"}
+        if recorded is not None and call.result is not None:
+            return compare_responses(recorded, operation.encode(call.result), self._tolerance)
+        if payload.get("error_type") == type(call.error).__name__:
+            return {"both_failed": True}
+        then = "success" if recorded else f"{payload['error_type']}: {payload['message']}"
+        now = describe(call.error) if call.error else "success"
+        return {"first": {"field": "(outcome)", "recorded": then, "answered": now}}
+
+
+def _phase_of(found: DriftFinding) -> str:
+    if "reason" in found:
+        return "not_comparable"
+    return "differs" if "first" in found else "same"
+
+
+def _whose_calls(names: list[str], asked: str | None, provider: Provider) -> str:
+    if not names:
+        raise WorldForgeError("the run made no calls")
+    guesses = names if len(names) == 1 else [provider.name, provider.entry.name]
+    for name in [asked] if asked else guesses:
+        if name in names:
+            return name
+    raise WorldForgeError(f"say whose calls to send, with --from: {', '.join(names)}")

@@ -1,0 +1,182 @@
+"""An evaluation in each format."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+
+from worldforge_host.core.json_values import JSONDict, canonical_json
+from worldforge_host.evaluation.gallery import (
+    EMBEDDED_CASES_PER_PROVIDER,
+    failure_case,
+    project_gallery,
+    worst_failures,
+)
+from worldforge_host.evaluation.plots import position_views, series_plot
+from worldforge_host.evaluation.projection import Evaluation
+from worldforge_host.evaluation.scenario_results import EpisodeResult, ScenarioResults
+from worldforge_host.reports.plots import Mark, delta_plot
+from worldforge_host.reports.templating import render
+from worldforge_host.reports.text import csv_table
+
+_CSV_HEADER = ("suite_id", "suite", "provider", "scenario", "score", "passed", "metrics_json")
+_HTML_CASES_PER_PROVIDER = 12
+
+
+def as_dict(evaluation: Evaluation) -> JSONDict:
+    report = {
+        "suite_id": evaluation.suite.id,
+        "suite": evaluation.suite.name,
+        "claim_boundary": evaluation.suite.claim_boundary,
+        "metric_semantics": evaluation.suite.metric_semantics,
+        "complete": evaluation.run.is_complete,
+        "provider_summaries": [summary.to_dict() for summary in evaluation.summaries],
+        "results": [result.to_dict() for result in evaluation.results],
+        "provenance": evaluation.provenance.to_dict(),
+        "workflow_trace": project_trace(evaluation),
+    }
+    if evaluation.episodes > 1:
+        report["episodes"] = evaluation.episodes
+        report["scenario_summaries"] = _summaries(evaluation)
+        report["paired_comparisons"] = [contrast._asdict() for contrast in evaluation.contrasts]
+    if not evaluation.run.is_complete:
+        unfinished = evaluation.in_state("unfinished")
+        report["incomplete"] = {
+            "reason": evaluation.run.why_incomplete,
+            "unfinished": [_named(cell) for cell in unfinished],
+        }
+    gallery = project_gallery(evaluation, EMBEDDED_CASES_PER_PROVIDER)
+    return report | {"failure_gallery": gallery.to_dict()} if gallery.cases else report
+
+
+def _named(cell: EpisodeResult) -> JSONDict:
+    episode = {} if cell.episode is None else {"episode": cell.episode}
+    return {"provider": cell.provider, "scenario": cell.scenario, **episode}
+
+
+def _summaries(evaluation: Evaluation) -> list[JSONDict]:
+    return [summary for trials in evaluation.by_scenario if (summary := trials.summary())]
+
+
+def _caution(evaluation: Evaluation) -> str | None:
+    if not (repeated := evaluation.repeated_scenarios):
+        return None
+    return (
+        f"Every episode came out the same in {', '.join(repeated)}. If a scenario does not vary "
+        "its start with the seed, its intervals say nothing of other starts."
+    )
+
+
+def as_csv(evaluation: Evaluation) -> str:
+    """A column that 0.5 lacks is there only if it has something to say."""
+    header = list(_CSV_HEADER)
+    header += ["episode"] if evaluation.episodes > 1 else []
+    header += ["rescored_from"] if evaluation.provenance.rescored_from else []
+    return csv_table(header, ([row.get(name) for name in header] for row in _csv_rows(evaluation)))
+
+
+def _csv_rows(evaluation: Evaluation) -> Iterator[JSONDict]:
+    shared: JSONDict = {"suite_id": evaluation.suite.id, "suite": evaluation.suite.name}
+    shared |= evaluation.run.lineage
+    for cell in evaluation.cells:
+        # A CSV cannot else say that it is incomplete, and a missing row would go unnoticed.
+        values = cell.result.to_dict() if cell.result else {"metrics": {"incomplete": True}}
+        yield shared | _named(cell) | values | {"metrics_json": canonical_json(values["metrics"])}
+
+
+def as_markdown(evaluation: Evaluation) -> str:
+    gallery = project_gallery(evaluation, EMBEDDED_CASES_PER_PROVIDER)
+    return render(
+        "evaluation.md",
+        evaluation=evaluation,
+        verdict=evaluation.verdict,
+        gallery=gallery,
+        caution=_caution(evaluation),
+        trials=_summaries(evaluation) if evaluation.episodes > 1 else [],
+    )
+
+
+def as_html(evaluation: Evaluation) -> str:
+    # Of many episodes, one for each scenario says more than a dozen of the worst scenario.
+    cells: dict[tuple[str, str], EpisodeResult] = {}
+    for cell in worst_failures(evaluation, None):
+        cells.setdefault((cell.provider, cell.scenario), cell)
+    shown = [
+        cell
+        for _, group in groupby(cells.values(), lambda c: c.provider)
+        for cell in islice(group, _HTML_CASES_PER_PROVIDER)
+    ]
+    contrasts = evaluation.contrasts if evaluation.episodes > 1 else []
+    marks = [
+        Mark(
+            f"{c.provider} {c.scenario}",
+            c.score_difference,
+            None,
+            *c.score_difference_interval or (),
+        )
+        for c in contrasts
+    ]
+    return render(
+        "evaluation.html",
+        evaluation=evaluation,
+        verdict=evaluation.verdict,
+        rows=list(zip(*evaluation.by_provider(), strict=True)),
+        summaries={summary.provider: summary for summary in evaluation.summaries},
+        failures=[(cell, failure_case(cell), position_views(cell.positions)) for cell in shown],
+        anchors={(cell.provider, cell.scenario): n for n, cell in enumerate(shown, 1)},
+        contrasts=delta_plot(marks),
+        series_plot=series_plot,
+        caution=_caution(evaluation),
+    )
+
+
+def as_junit(evaluation: Evaluation) -> str:
+    return render("evaluation.xml", evaluation=evaluation, verdict=evaluation.verdict)
+
+
+_STEP_STATUSES = ("failed", "pending", "running", "skipped", "success")
+
+
+def project_trace(evaluation: Evaluation) -> JSONDict:
+    suite, providers = evaluation.suite, evaluation.by_provider()
+    steps = [
+        _step("evaluation", "run evaluation suite", "evaluation-report", evaluation.by_scenario)
+    ]
+    for number, cells in enumerate(providers, 1):
+        parent, name = f"provider-{number}", cells[0].provider
+        step = _step(parent, "evaluate provider", f"{name}-results", cells)
+        steps.append(step | {"parent_id": "evaluation", "provider": name})
+        for position, cell in enumerate(cells, 1):
+            step = _step(f"{parent}-scenario-{position}", cell.scenario, "scenario-result", [cell])
+            steps.append(step | {"parent_id": parent, "provider": name})
+    statuses = [step["status"] for step in steps]
+    return {
+        "schema_version": 1,
+        "workflow_id": f"evaluation:{suite.id}",
+        "name": f"Evaluation suite ({suite.id})",
+        "status": statuses[0],
+        "status_counts": {status: statuses.count(status) for status in _STEP_STATUSES},
+        "step_count": len(steps),
+        "safe_to_attach": True,
+        "metadata": {
+            "provider_count": len(providers),
+            "scenario_count": len(suite.scenarios),
+            "suite_id": suite.id,
+            "suite_version": suite.suite_version,
+            **{key: run_id for key, run_id in evaluation.run.lineage.items() if run_id},
+        },
+        "steps": steps,
+    }
+
+
+def _step(step_id: str, operation: str, output: str, cells: Sequence[ScenarioResults]) -> JSONDict:
+    states = {cell.state for cell in cells}
+    if states & {"failed", "error"}:
+        status = "failed"
+    else:
+        status = "pending" if "unfinished" in states else "success"
+    return {
+        "step_id": step_id,
+        "operation": operation,
+        "status": status,
+        "input_artifacts": [],
+        "output_artifacts": [{"label": output, "safe_to_attach": True}],
+    }

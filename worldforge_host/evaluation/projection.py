@@ -1,0 +1,233 @@
+"""An evaluation run as values: results, summaries, digests and provenance."""
+
+import itertools
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from event_store import Row, StoredRun
+from worldforge_host.core.json_values import JSONDict, canonical_json, digest_bytes, digest_json
+from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
+from worldforge_host.evaluation.scenario_results import (
+    Contrast,
+    EpisodeResult,
+    ScenarioResults,
+    contrast,
+)
+from worldforge_host.evaluation.summary import outcomes_of
+from worldforge_host.log.converter import to_stored
+from worldforge_host.log.events import ScenarioOutcome
+from worldforge_host.log.headers import EvaluationHeader, SuiteRecord
+from worldforge_host.log.runs import RunInfo, info_of
+from worldforge_host.reports.outcome import Verdict
+from worldforge_host.reports.provenance import Provenance, plugin_record
+from worldforge_host.reports.statistics import mean, mean_interval, wilson_interval
+from worldforge_host.scene.objects import GENERATED_ID
+
+_MOST_PICTURED = 40
+_PICTURED_EPISODES = 2
+
+
+@attrs.frozen(slots=False)
+class Evaluation:
+    """`cells` holds every provider, scenario and episode that was planned, in that order.
+
+    `pictures` holds the figures of each scenario's worst episodes.
+    """
+
+    run: RunInfo[EvaluationHeader]
+    verdict: Verdict
+    cells: list[EpisodeResult]
+    input_digest: str | None
+    pictures: list[tuple[EpisodeResult, list[JSONDict]]] = attrs.Factory(list)
+
+    @property
+    def episodes(self) -> int:
+        return self.run.header.episodes
+
+    @cached_property
+    def by_scenario(self) -> list[ScenarioResults]:
+        starts = range(0, len(self.cells), self.episodes)
+        groups = (self.cells[start : start + self.episodes] for start in starts)
+        return [ScenarioResults(cells[0].provider, cells[0].scenario, cells) for cells in groups]
+
+    @cached_property
+    def contrasts(self) -> list[Contrast]:
+        """Each provider after the first against that one, by scenario."""
+        first, *others = self.by_provider()
+        found = (contrast(*pair) for rows in others for pair in zip(first, rows, strict=True))
+        return [item for item in found if item]
+
+    @property
+    def suite(self) -> SuiteRecord:
+        return self.run.header.suite
+
+    @cached_property
+    def results(self) -> list[EvaluationResult]:
+        return [cell.result for cell in self.cells if cell.result is not None]
+
+    @cached_property
+    def summaries(self) -> list[ProviderSummary]:
+        by_provider = defaultdict(list)
+        for result in self.results:
+            by_provider[result.provider].append(result)
+        return [_summarise(provider, by_provider[provider]) for provider in sorted(by_provider)]
+
+    @cached_property
+    def provenance(self) -> Provenance:
+
+        return Provenance.of(
+            self.run,
+            plugin_record("suite", self.suite.id, self.suite),
+            suite_id=self.suite.id,
+            suite_version=self.suite.suite_version,
+            capabilities=self.suite.required_capabilities,
+            input_digest=self.input_digest,
+            result_digest=digest_json([result.to_dict() for result in self.results]),
+            dataset_manifests=self.run.header.dataset_manifests,
+            claim_boundary=self.suite.claim_boundary,
+            metric_semantics=self.suite.metric_semantics,
+        )
+
+    @property
+    def repeated_scenarios(self) -> list[str]:
+        """Those in which, for every provider, all episodes came out the same."""
+        rows = zip(*self.by_provider(), strict=True)
+        return [row[0].scenario for row in rows if all(trials.repeats_itself for trials in row)]
+
+    @property
+    def unpictured_count(self) -> int:
+        """How many pairs of provider and scenario have figures, and no place among `pictures`."""
+        having = {(cell.provider, cell.scenario) for cell in self.cells if cell.origin}
+        return len(having - {(cell.provider, cell.scenario) for cell, _ in self.pictures})
+
+    def in_state(self, *states: str) -> list[EpisodeResult]:
+        return [cell for cell in self.cells if cell.state in states]
+
+    def by_provider(self) -> list[list[ScenarioResults]]:
+        width = len(self.suite.scenarios)
+        return [
+            self.by_scenario[start : start + width]
+            for start in range(0, len(self.by_scenario), width)
+        ]
+
+
+def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
+    info = info_of(run, EvaluationHeader)
+    suite, episodes = info.header.suite, info.header.episodes
+    cells = {
+        (provider.name, position, number): EpisodeResult(
+            provider.name,
+            scenario.name,
+            scenario.description,
+            number if episodes > 1 else None,
+        )
+        for provider in info.header.providers
+        for position, scenario in enumerate(suite.scenarios)
+        for number in range(episodes)
+    }
+    for outcome, row in outcomes_of(run):
+        key = outcome.provider, outcome.index, outcome.episode
+        cells[key] = _finished(cells[key], suite, outcome, row)
+    if info.imported:
+        digest = info.imported.provenance["input_digest"]
+    else:
+        digest = _input_digest(info.header, run.document(run.start, "world"))
+    evaluation = Evaluation(info, verdict, list(cells.values()), digest)
+    for cell in pictured(evaluation):
+        evaluation.pictures.append((cell, run.document(figures_event(run, cell), "figures")))
+    return evaluation
+
+
+def pictured(evaluation: Evaluation) -> list[EpisodeResult]:
+    """Choose by scenario and then provider: the worst episode of each, or two if they are few."""
+    having = [
+        sorted(
+            (cell for cell in trials.cells if cell.origin),
+            key=lambda c: c.result.score if c.result else 0,
+        )
+        for row in zip(*evaluation.by_provider(), strict=True)
+        for trials in row
+    ]
+    per_scenario = _PICTURED_EPISODES if sum(map(bool, having)) <= 4 else 1
+    chosen = [cell for cells in having for cell in cells[:per_scenario]]
+    failures_first = sorted(range(len(chosen)), key=lambda place: chosen[place].state == "passed")
+    return [chosen[place] for place in sorted(failures_first[:_MOST_PICTURED])]
+
+
+def figures_event(run: StoredRun, cell: EpisodeResult) -> Row:
+    assert cell.origin is not None
+    return next(run.sibling(cell.origin[0]).events("seq = ?", cell.origin[1]))
+
+
+def _finished(
+    cell: EpisodeResult, suite: SuiteRecord, outcome: ScenarioOutcome, row: Row
+) -> EpisodeResult:
+    error = None
+    if outcome.phase == "error":
+        error = ": ".join(filter(None, (outcome.error_type, outcome.message)))
+    result = EvaluationResult(
+        suite.id,
+        suite.name,
+        cell.scenario,
+        cell.provider,
+        outcome.score,
+        outcome.passed,
+        outcome.metrics,
+        error=error,
+        episode=cell.episode,
+    )
+    return cell._replace(
+        result=result,
+        error_source=outcome.error_source,
+        positions=outcome.positions or (),
+        duration_ms=outcome.duration_ms,
+        origin=(row.run_id, row.seq) if "figures" in row.blobs() else None,
+    )
+
+
+def _summarise(provider: str, results: list[EvaluationResult]) -> ProviderSummary:
+    passed = sum(result.passed for result in results)
+    scores, count = [result.score for result in results], len(results)
+    return ProviderSummary(
+        provider,
+        mean(scores),
+        count,
+        passed,
+        count - passed,
+        pass_rate_interval=wilson_interval(passed, count),
+        average_score_interval=mean_interval(scores, 0, 1),
+    )
+
+
+def _input_digest(header: EvaluationHeader, world: JSONDict | None) -> str:
+    """Digest the work that was asked for, and not who was asked to do it."""
+    suite = header.suite
+    inputs: JSONDict = {
+        "suite_id": suite.id,
+        "suite": suite.name,
+        "scenarios": list(map(to_stored, suite.scenarios)),
+        "options": suite.options,
+        "world": world and _world_digest(world),
+        "seed": header.seed,
+        "episodes": header.episodes,
+        "dataset_manifests": sorted(cited["sha256"] for cited in header.dataset_manifests),
+    }
+    if header.hidden_paths:
+        inputs["hidden_paths"] = header.hidden_paths
+    return digest_json(inputs)
+
+
+def _world_digest(world: JSONDict) -> str:
+    """Two scripts that build the same world get other random ids, and must get the same digest."""
+    scene: dict[str, Any] = world["scene"]
+    ordered = {
+        **world,
+        "provider": None,
+        "scene": {**scene, "objects": list(scene["objects"].items())},
+    }
+    numbers: dict[str, int] = defaultdict(itertools.count().__next__)
+    text = GENERATED_ID.sub(lambda found: f"#{numbers[found[0]]}", canonical_json(ordered))
+    return digest_bytes(text.encode())

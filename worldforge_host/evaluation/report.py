@@ -1,0 +1,165 @@
+"""`EvaluationReport`: a stored evaluation, in any format."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from event_store import StoredRun, parts_of
+from worldforge_host.core import checks
+from worldforge_host.core.json_values import JSONDict, canonical_json
+from worldforge_host.evaluation import formats
+from worldforge_host.evaluation.formats import project_trace
+from worldforge_host.evaluation.gallery import EMBEDDED_CASES_PER_PROVIDER, Gallery, project_gallery
+from worldforge_host.evaluation.projection import Evaluation, figures_event, project_evaluation
+from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
+from worldforge_host.evaluation.summary import summarise_evaluation
+from worldforge_host.reports.provenance import Provenance
+from worldforge_host.reports.replay import Replay
+from worldforge_host.reports.templating import render
+
+_MOST_ERRORS_SHOWN = 5
+
+
+class EvaluationFailureGallery(Gallery):
+    """Failed scenarios, by provider, score and scenario."""
+
+    __slots__ = ()
+
+    def to_json(self) -> str:
+        """Return `to_dict()` as compact JSON with sorted keys."""
+        return canonical_json(self.to_dict())
+
+    def to_markdown(self) -> str:
+        """Return a page with a section for each case."""
+        return render("gallery.md", gallery=self)
+
+
+@attrs.frozen(repr=False)
+class EvaluationReport:
+    """Get one from `EvaluationSuite.run_report` or `replay`."""
+
+    _evaluation: Evaluation
+
+    def __repr__(self) -> str:
+        return f"<EvaluationReport {self.run_id}: {self._evaluation.verdict.detail}>"
+
+    @property
+    def run_id(self) -> str:
+        """The run's id in the log, which `replay` and the commands take."""
+        return self._evaluation.run.run_id
+
+    @property
+    def complete(self) -> bool:
+        """False if the run was cut short. `results` then holds only the scenarios that finished."""
+        return self._evaluation.run.is_complete
+
+    @property
+    def suite_id(self) -> str:
+        """The suite's id, as commands and comparisons use it."""
+        return self.provenance.suite_id
+
+    @property
+    def suite(self) -> str:
+        """The suite's name, for people."""
+        return self._evaluation.suite.name
+
+    @property
+    def claim_boundary(self) -> str:
+        """What the suite says that its results do not show."""
+        return self.provenance.claim_boundary
+
+    @property
+    def metric_semantics(self) -> str:
+        """How the suite says that its scores and metrics are to be read."""
+        return self.provenance.metric_semantics
+
+    @property
+    def results(self) -> list[EvaluationResult]:
+        """A result for each finished episode: by provider, then scenario, then episode."""
+        return self._evaluation.results
+
+    @property
+    def provider_summaries(self) -> list[ProviderSummary]:
+        """Each provider's totals over all scenarios, sorted by name."""
+        return self._evaluation.summaries
+
+    @property
+    def provenance(self) -> Provenance:
+        """Where the report came from: command, plugins, machine, digests and log head."""
+        return self._evaluation.provenance
+
+    def failure_gallery(
+        self, *, max_cases_per_provider: int | None = EMBEDDED_CASES_PER_PROVIDER
+    ) -> EvaluationFailureGallery:
+        """Return each provider's worst failures, or with `None` all of them."""
+        most = checks.optional(checks.positive_count)(
+            max_cases_per_provider, "max_cases_per_provider"
+        )
+        gallery = project_gallery(self._evaluation, most)
+        return EvaluationFailureGallery(**attrs.asdict(gallery, recurse=False))
+
+    def to_dict(self) -> JSONDict:
+        """Return the whole report as JSON values."""
+        return formats.as_dict(self._evaluation)
+
+    def to_json(self) -> str:
+        """Return `to_dict()` as compact JSON with sorted keys."""
+        return canonical_json(self.to_dict())
+
+    def to_markdown(self) -> str:
+        """Return the report for a terminal or a pull request."""
+        return formats.as_markdown(self._evaluation)
+
+    def to_csv(self) -> str:
+        """Return a row for each planned episode."""
+        return formats.as_csv(self._evaluation)
+
+    def to_html(self) -> str:
+        """Return the report as one page that needs no network."""
+        return formats.as_html(self._evaluation)
+
+    def to_junit(self) -> str:
+        """Return JUnit XML for a CI server, with a test case for each episode."""
+        return formats.as_junit(self._evaluation)
+
+    def artifacts(self) -> dict[str, str]:
+        """Return the text of each file in a run directory's `reports/`."""
+        gallery = self.failure_gallery(max_cases_per_provider=None)
+        trace = project_trace(self._evaluation)
+        return {
+            "json": self.to_json(),
+            "markdown": self.to_markdown(),
+            "csv": self.to_csv(),
+            "html": self.to_html(),
+            "failure_gallery.json": gallery.to_json(),
+            "failure_gallery.md": gallery.to_markdown(),
+            "workflow_trace.json": canonical_json(trace),
+            "workflow_trace.md": render("trace.md", trace=trace),
+        }
+
+
+class EvaluationReplay(Replay):
+    report: EvaluationReport
+
+    def __init__(self, stored: StoredRun) -> None:
+        super().__init__(summarise_evaluation(stored))
+        self.evaluation = project_evaluation(stored, self.outcome.verdict)
+        self.report = EvaluationReport(self.evaluation)
+
+    def remarks(self) -> Iterator[str]:
+        for cell in self.evaluation.in_state("error")[:_MOST_ERRORS_SHOWN]:
+            assert cell.result is not None
+            yield f"error in scenario {cell.label!r} of {cell.provider!r}: {cell.result.error}"
+
+    def failures(self) -> Iterator[str]:
+        for cell in self.evaluation.in_state("failed", "error"):
+            why = cell.result and (cell.result.error or f"score {cell.result.score:.2f}")
+            yield f"{cell.provider} failed {cell.label} ({why})"
+
+    def needed_blobs(self, stored: StoredRun) -> Iterator[str]:
+        """No report can be rebuilt without its starting world and the figures that it shows."""
+        yield stored.start.blobs().get("world", "")
+        for cell, _ in self.evaluation.pictures:
+            event = figures_event(stored, cell)
+            yield (digest := event.blobs()["figures"])
+            yield from (part for part, _ in parts_of(stored.blob(event, digest)))

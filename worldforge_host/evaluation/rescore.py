@@ -1,0 +1,140 @@
+"""Scoring a run again. A suite's calls get the recorded answers, or none."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+
+from event_store import LogReader, OmittedBlobError, Row, StoredRun
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.evaluation.resume import plan_like
+from worldforge_host.evaluation.runner import PreparedEvaluation
+from worldforge_host.log.events import (
+    ProviderReplayed,
+    ScenarioOutcome,
+    ScenarioStarted,
+    call_payload,
+)
+from worldforge_host.log.failures import error_like
+from worldforge_host.log.headers import EvaluationHeader, RunHeader
+from worldforge_host.log.journal import Journal, Scope
+from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
+from worldforge_host.plugins.entries import Entry
+from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.instances import Instance, Provider
+from worldforge_host.providers.notes import NoteCollector
+from worldforge_host.providers.profiles import ProviderProfileSpec
+from worldforge_host.providers.recorded_setup import reference_of, with_options
+from worldforge_host.providers.recorder import Call, Recorder
+from worldforge_host.providers.requests import R, Request
+from worldforge_host.providers.session import Session
+
+
+class NotRecordedError(WorldForgeError):
+    """The log has no answer to a call."""
+
+
+class Playback(Recorder):
+    def __init__(self, journal: Journal, run: StoredRun) -> None:
+        super().__init__(journal, None, None)
+        self._run = run
+        self._spans = dict(_episode_spans(run))
+        self._calls: deque[Row] = deque()
+        self._number = 0
+
+    def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
+        """Turn to the calls of the episode that begins."""
+        key = (provider.name, self.journal.redactor.text(scope.scenario or ""), scope.episode)
+        self._calls, self._number = deque(), 0
+        if key in self._spans:
+            attempt, first, last = self._spans[key]
+            within = "kind = 'provider.call' AND seq BETWEEN ? AND ?"
+            self._calls.extend(attempt.events(within, first, last))
+
+    def record(self, scope: Scope, provider: Provider, request: Request[R]) -> Call[R]:
+        self._number += 1
+        try:
+            return self._replayed(scope, provider.name, request)
+        except (NotRecordedError, OmittedBlobError) as error:
+            scope.fault = scope.fault or NotRecordedError(
+                f"call {self._number} ({request.operation.name} of {provider.name!r}) cannot be "
+                f"answered from run {self._run.run_id}: {error}"
+            )
+            raise scope.fault from None
+
+    def _replayed(self, scope: Scope, provider: str, request: Request[R]) -> Call[R]:
+        if not self._calls:
+            raise NotRecordedError("no such call was recorded")
+        event, asked = self._calls.popleft(), request.stored_in(scope.writer)
+        payload, operation = call_payload(event), request.operation
+        recorded = (event.provider, event.operation, event.blobs()["request"])
+        if recorded != (provider, operation.name, asked.digest):
+            raise NotRecordedError(f"its request differs from that of event {event.seq}")
+        if event.is_redacted("response"):
+            raise NotRecordedError("the response was redacted")
+        call: Call[R] = Call()
+        if event.phase == "success":
+            call.result = operation.decode(self._run.document(event, "response"), payload)
+        else:
+            call.error, call.passes_through = error_like(payload), "raised_as" in payload
+        ProviderReplayed(
+            provider=provider,
+            operation=operation.name,
+            scenario=scope.scenario,
+            episode=scope.episode,
+            phase=event.phase,
+            run_id=event.run_id,
+            seq=event.seq,
+        ).append_to(scope.writer)
+        return call
+
+
+def _episode_spans(
+    run: StoredRun,
+) -> Iterator[tuple[tuple[object, ...], tuple[StoredRun, int, int]]]:
+    """An episode's events lie together. Those of one that was cut short are passed over."""
+    columns = "provider, scenario, episode, seq"
+    for attempt in attempts_of(run):
+        starts = {row[:3]: row[3] for row in attempt.select_of(ScenarioStarted.kind, columns)}
+        for *key, seq in attempt.select_of(ScenarioOutcome.kind, columns):
+            if tuple(key) in starts:
+                yield tuple(key), (attempt, starts[tuple(key)], seq)
+
+
+def rescoring(
+    log: LogReader, run: StoredRun, session: Session, suite: str | None, options: Sequence[str]
+) -> PreparedEvaluation:
+    """Prepare the new run, and turn `session` into one that calls no provider."""
+    source, recorded = run_with_calls(log, run), header_of(run, EvaluationHeader).suite
+    info = info_of(source, EvaluationHeader)
+    if why := info.why_incomplete:
+        raise WorldForgeError(
+            f"run {source.run_id} is incomplete: {why}. Finish it first, with `wf resume`"
+        )
+    reference = reference_of(recorded, recorded.id, "--suite", suite)
+    is_same = reference in (recorded.plugin, recorded.target)
+    (selection,) = with_options([Selection(reference)], [recorded if is_same else None], options)
+    session.recorder = Playback(session.journal, source)
+    for provider in _stand_ins(source):
+        session.providers.replace(provider)
+    plan = plan_like(source, session, selection, info.header.provider_names)
+    prepared = PreparedEvaluation(session, plan)
+    prepared.build_on(source, providers=info.header.providers, rescored_from=source.run_id)
+    return prepared
+
+
+def _stand_ins(run: StoredRun) -> Iterator[Provider]:
+    """Yield a name with nothing behind it for each provider that the run had or called."""
+    operations, profiles = defaultdict[str, set[str]](set), defaultdict[str, JSONDict](dict)
+    for provider in header_of(run, RunHeader).providers:
+        operations[provider.name].update(provider.capabilities)
+        profiles[provider.name] = provider.profile
+    for attempt in attempts_of(run):
+        for name, operation in attempt.select(
+            "DISTINCT provider, operation", "kind = 'provider.call'"
+        ):
+            operations[name].add(operation)
+    for name, offered in operations.items():
+        instances = dict.fromkeys(offered, Instance(None, NoteCollector()))
+        yield Provider(
+            name, ProviderProfileSpec(**profiles[name]), instances, Entry(name, "recorded")
+        )

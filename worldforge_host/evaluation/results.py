@@ -1,0 +1,83 @@
+"""What an evaluation finds: one outcome for each provider and scenario, and their summary."""
+
+from typing import Annotated, Any
+
+import attrs
+
+from worldforge_host.core import checks
+from worldforge_host.core.checks import Check, checked
+from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
+from worldforge_host.core.json_values import JSONDict, plain_object
+
+
+def _of_outcome(check: Check[Any]) -> Check[Any]:
+    """Mark a failed check as the evaluator's mistake, which a run treats apart from a crash."""
+
+    def check_outcome(value: Any, name: str) -> Any:
+        try:
+            return check(value, name.rpartition(".")[2])
+        except WorldForgeError as error:
+            raise InvalidOutcomeError(str(error)) from None
+
+    return check_outcome
+
+
+_score = _of_outcome(checks.fraction)
+_passed = _of_outcome(checks.flag)
+_metrics = _of_outcome(plain_object)
+_label = _of_outcome(checks.text)
+
+
+@attrs.frozen(field_transformer=checked)
+class EvaluationScenarioOutcome:
+    """What an evaluator found in one episode. `EvaluationContext.outcome` builds one."""
+
+    score: Annotated[float, _score]
+    passed: Annotated[bool, _passed]
+    metrics: Annotated[JSONDict, _metrics] = attrs.Factory(dict)
+
+
+@attrs.frozen(field_transformer=checked)
+class EvaluationResult:
+    """`error` is set when the scenario ended in an exception. It then counts as failed, with 0.
+
+    `episode` counts from 0, and is `None` in a run with only one.
+    """
+
+    suite_id: Annotated[str, _label]
+    suite: Annotated[str, _label]
+    scenario: Annotated[str, _label]
+    provider: Annotated[str, _label]
+    score: Annotated[float, _score]
+    passed: Annotated[bool, _passed]
+    metrics: Annotated[JSONDict, _metrics] = attrs.Factory(dict)
+    error: str | None = attrs.field(default=None, kw_only=True)
+    episode: int | None = attrs.field(default=None, kw_only=True)
+
+    def to_dict(self) -> JSONDict:
+        """Return the result as the JSON report lists it, and as `result_digest` covers it."""
+        values = attrs.asdict(self, recurse=False)
+        values["metrics"] = plain_object(self.metrics, "metrics")
+        return {name: value for name, value in values.items() if value is not None}
+
+
+@attrs.frozen
+class ProviderSummary:
+    """Each episode counts as one scenario. The intervals are at 95 %."""
+
+    provider: str
+    average_score: float
+    scenario_count: int
+    passed_scenario_count: int
+    failed_scenario_count: int
+    pass_rate_interval: list[float] | None = attrs.field(default=None, kw_only=True)
+    average_score_interval: list[float] | None = attrs.field(default=None, kw_only=True)
+
+    @property
+    def pass_rate(self) -> float:
+        """The share of finished episodes that passed. An error counts as a failure."""
+        return self.passed_scenario_count / self.scenario_count if self.scenario_count else 0.0
+
+    def to_dict(self) -> JSONDict:
+        """Return the summary as the JSON report lists it."""
+        return {**attrs.asdict(self), "pass_rate": self.pass_rate}

@@ -1,0 +1,261 @@
+"""`EvaluationSuite`: defining, finding and running suites."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, cast
+
+import attrs
+
+from worldforge_host.core import checks
+from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
+from worldforge_host.core.json_values import type_name
+from worldforge_host.evaluation.datasets import (
+    DatasetManifest,
+    load_dataset_manifest,
+    parse_dataset_manifest,
+)
+from worldforge_host.evaluation.report import EvaluationReplay, EvaluationReport
+from worldforge_host.evaluation.results import EvaluationResult
+from worldforge_host.evaluation.runner import EvaluationPlan, PreparedEvaluation
+from worldforge_host.evaluation.scenarios import (
+    EvaluationContext,
+    EvaluationScenario,
+    SuiteDefinition,
+)
+from worldforge_host.forge.forge import WorldForge
+from worldforge_host.forge.world import World
+from worldforge_host.log.journal import Invocation
+from worldforge_host.log.runs import opened_run
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.plugins.entries import Entry, PluginError
+from worldforge_host.plugins.factories import Factory, refuse_unknown_options
+from worldforge_host.plugins.selection import Selection
+
+_DEFAULT_CLAIM_BOUNDARY = (
+    "This suite checks providers against its own scenarios. It says nothing of physical fidelity, "
+    "media quality, safety or performance on a real robot."
+)
+_DEFAULT_METRIC_SEMANTICS = (
+    "Each scenario's evaluator gives a score from 0 to 1 and decides whether it passed. A scenario "
+    "that ends in an error scores 0 and counts as failed."
+)
+
+DatasetSource = DatasetManifest | Mapping[str, Any] | str | os.PathLike[str]
+
+
+class EvaluationSuite:
+    """Named scenarios. Raise `suite_version` whenever a score would come out differently.
+
+    `episodes` is how often each scenario runs, unless a run says otherwise.
+    """
+
+    _registered: ClassVar[dict[str, Callable[[], "EvaluationSuite"]]] = {}
+    # Where the suite came from, if from a plugin. Runs record it.
+    _entry: Entry | None = None
+    _options: Mapping[str, object] | None = None
+
+    def __init__(
+        self,
+        name: str,
+        scenarios: Sequence[EvaluationScenario],
+        *,
+        suite_id: str | None = None,
+        suite_version: str = "custom:1",
+        claim_boundary: str = _DEFAULT_CLAIM_BOUNDARY,
+        metric_semantics: str = _DEFAULT_METRIC_SEMANTICS,
+        episodes: int = 1,
+    ) -> None:
+        self.name = checks.text(name, "name")
+        default_id = self.name.lower().replace(" ", "-")
+        self.suite_id = checks.text(default_id if suite_id is None else suite_id, "suite_id")
+        self.suite_version = checks.text(suite_version, "suite_version")
+        self.claim_boundary = checks.text(claim_boundary, "claim_boundary")
+        self.metric_semantics = checks.text(metric_semantics, "metric_semantics")
+        self.episodes = checks.positive_count(episodes, "episodes")
+        each_scenario = checks.list_of(checks.instance(EvaluationScenario), may_be_empty=False)
+        self.scenarios = each_scenario(scenarios, "scenarios")
+        checks.unique([scenario.name for scenario in self.scenarios], "the scenario")
+
+    @classmethod
+    def custom(
+        cls,
+        *,
+        suite_id: str,
+        name: str,
+        scenarios: Sequence[EvaluationScenario],
+        suite_version: str,
+        claim_boundary: str,
+        metric_semantics: str = _DEFAULT_METRIC_SEMANTICS,
+        episodes: int = 1,
+    ) -> "EvaluationSuite":
+        """Build a suite that must state its id, version and claim boundary."""
+        return EvaluationSuite(
+            name,
+            scenarios,
+            suite_id=suite_id,
+            suite_version=suite_version,
+            claim_boundary=claim_boundary,
+            metric_semantics=metric_semantics,
+            episodes=episodes,
+        )
+
+    @classmethod
+    def builtin_names(cls) -> list[str]:
+        """Return the names of the suites that ship with the host."""
+        return Catalog(third_party=False).names("suite")
+
+    @classmethod
+    def from_builtin(cls, name: str) -> "EvaluationSuite":
+        """Return one of the suites that ship with the host."""
+        catalog = Catalog(third_party=False)
+        if name not in catalog.names("suite"):
+            raise WorldForgeError(f"unknown built-in suite {name!r}. {catalog.hint('suite')}")
+        return load_suite(catalog, Selection(name))
+
+    @classmethod
+    def register(
+        cls, name: str, factory: Callable[[], "EvaluationSuite"], *, replace: bool = False
+    ) -> None:
+        """Make a suite known to `from_registered`, for this process."""
+        name = checks.text(name, "name")
+        if not callable(factory):
+            checks.refuse("factory", "callable", factory)
+        if name in cls.builtin_names():
+            raise WorldForgeError(f"{name!r} is a built-in suite, and cannot be replaced")
+        if name in cls._registered and not replace:
+            raise WorldForgeError(f"the suite {name!r} is already registered; pass replace=True")
+        cls._registered[name] = factory
+
+    @classmethod
+    def unregister(cls, name: str) -> None:
+        """Forget a suite of `register`, if there is one by that name."""
+        cls._registered.pop(name, None)
+
+    @classmethod
+    def registered_names(cls) -> list[str]:
+        """Return the names given to `register` in this process."""
+        return sorted(cls._registered)
+
+    @classmethod
+    def from_registered(cls, name: str) -> "EvaluationSuite":
+        """Return a suite of `register`, or else a built-in or installed one."""
+        if name not in cls._registered:
+            return load_suite(Catalog(), Selection(checks.text(name, "name")))
+        suite = cls._registered[name]()
+        return checks.instance(EvaluationSuite)(suite, f"what the factory of {name!r} returns")
+
+    def run(self, provider: str, *, forge: WorldForge | None = None) -> list[EvaluationResult]:
+        """Run the suite on one provider, and return only the results."""
+        return self.run_report(provider, forge=forge).results
+
+    def run_report(
+        self,
+        providers: str | Sequence[str],
+        *,
+        world: World | None = None,
+        forge: WorldForge | None = None,
+        dataset_manifests: Sequence[DatasetSource] | None = None,
+        seed: int = 0,
+        episodes: int | None = None,
+        record: Literal["full", "digests"] = "full",
+    ) -> EvaluationReport:
+        """Run every scenario for every provider, each on its own copy of `world`.
+
+        An exception in a scenario becomes a failed result. An evaluator that returns something
+        invalid raises `WorldForgeError`, but only once the whole run is in the log.
+        """
+        if forge is None:
+            given = checks.optional(checks.instance(World))(world, "world")
+            forge = cast("WorldForge", given.forge) if given else WorldForge()
+        plan = EvaluationPlan(
+            suite=definition_of(self),
+            forge=forge,
+            providers=checks.names(providers, "providers"),
+            world=world,
+            seed=seed,
+            episodes=episodes,
+            record=record,
+            datasets=checks.list_of(_dataset)(dataset_manifests or [], "dataset_manifests"),
+        )
+
+        run_id = PreparedEvaluation(forge.session, plan).run(Invocation())
+        with opened_run(run_id, forge.workspace) as stored:
+            replayed = EvaluationReplay(stored)
+        for cell in replayed.evaluation.in_state("error"):
+            if cell.error_source == "outcome" and cell.result and cell.result.error:
+                raise InvalidOutcomeError(
+                    f"scenario {cell.scenario!r}: {cell.result.error.partition(': ')[2]} "
+                    f"(provider {cell.provider!r}; all results are in run {replayed.run.run_id})"
+                )
+        return replayed.report
+
+    def evaluate_scenario(
+        self,
+        scenario: EvaluationScenario,
+        provider: str,
+        *,
+        world: World,
+        forge: WorldForge,
+        index: int,
+    ) -> EvaluationResult:
+        """Override this in a subclass to evaluate the scenarios that have no evaluator."""
+        raise InvalidOutcomeError("evaluator is missing")
+
+
+def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
+    def by_method(context: EvaluationContext) -> EvaluationResult:
+        return suite.evaluate_scenario(
+            context.scenario,
+            context.provider,
+            world=context.world,
+            forge=context.forge,
+            index=context.index,
+        )
+
+    return SuiteDefinition(
+        suite_id=suite.suite_id,
+        name=suite.name,
+        suite_version=suite.suite_version,
+        claim_boundary=suite.claim_boundary,
+        metric_semantics=suite.metric_semantics,
+        scenarios=[
+            scenario if scenario.evaluator else attrs.evolve(scenario, evaluator=by_method)
+            for scenario in suite.scenarios
+        ],
+        entry=suite._entry or Entry(suite.suite_id, "defined in Python"),
+        options=suite._options or {},
+        episodes=suite.episodes,
+    )
+
+
+def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
+    """Import and build a plugin's suite. Raise `PluginError` if that fails."""
+    suite = entry.load()
+    converted: Mapping[str, object] = {}
+    if callable(suite):
+        factory = Factory(entry.name, suite, options)
+        suite, converted = factory(), factory.options
+    else:
+        refuse_unknown_options(entry.name, options, [])
+    if not isinstance(suite, EvaluationSuite):
+        raise PluginError(f"it gives {type_name(suite)}, not an EvaluationSuite")
+    suite._entry, suite._options = entry, converted
+    return suite
+
+
+def load_suite(catalog: Catalog, selection: Selection) -> EvaluationSuite:
+    entry = catalog.find("suite", selection.name)
+    if entry is None:
+        raise WorldForgeError(f"unknown suite {selection.name!r}. {catalog.hint('suite')}")
+    try:
+        return build_suite(entry, selection.options)
+    except PluginError as error:
+        raise WorldForgeError(error.naming("suite", selection.name, entry.distribution)) from error
+
+
+def _dataset(source: Any, name: str) -> DatasetManifest:
+    if isinstance(source, Mapping):
+        return parse_dataset_manifest(source, source=name)
+    if isinstance(source, str | os.PathLike):
+        return load_dataset_manifest(source)
+    return checks.instance(DatasetManifest)(source, name)

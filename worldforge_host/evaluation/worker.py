@@ -1,0 +1,91 @@
+"""What runs in a worker. It is sent settings, builds from them once, and sends events back."""
+
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from event_store import Batch, EventBuffer
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.core.version import __version__
+from worldforge_host.evaluation.episodes import Episode, EpisodeRunner, EpisodeStart
+from worldforge_host.evaluation.runner import describe_suite
+from worldforge_host.evaluation.suites import definition_of, load_suite
+from worldforge_host.log.headers import ProviderRecord, SuiteRecord
+from worldforge_host.plugins.identity import first_change, provider_identity, suite_identity
+from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.session import Session
+
+# A worker with several threads runs several episodes at once, and those must share no provider.
+_local = threading.local()
+
+
+class Job(NamedTuple):
+    """`key` tells one job from the next on workers that outlive them."""
+
+    key: str
+    directory: str
+    suite: Selection
+    providers: Sequence[Selection]
+    timeout: float | None
+
+
+class Assignment(NamedTuple):
+    """`expected` is the run's software, so that a worker with other software can refuse it."""
+
+    run_id: str
+    start: EpisodeStart
+    expected: JSONDict
+
+
+class _Setup:
+    """The suite and providers of one job, as this worker built them."""
+
+    def __init__(self, job: Job) -> None:
+        with suppress(OSError):  # Relative paths then work wherever the folder is shared.
+            os.chdir(job.directory)
+        self.key = job.key
+        self.session = session = Session(timeout=job.timeout)
+        self.suite = definition_of(load_suite(session.catalog, job.suite))
+        registry = session.providers
+        self.providers = [
+            registry.describe(registry.get(name)) for name in registry.select(job.providers)
+        ]
+        self.software = software_of(describe_suite(self.suite, session.journal), self.providers)
+
+
+def software_of(suite: SuiteRecord, providers: Sequence[ProviderRecord]) -> JSONDict:
+    """Flatten what must be the same on every worker. Options are sent, so they are."""
+    identities = {provider.name: provider_identity(provider) for provider in providers}
+    return {
+        "host version": __version__,
+        **{
+            f"{name} {key}": value
+            for name, identity in {"suite": suite_identity(suite), **identities}.items()
+            for key, value in identity.items()
+            if key != "options"
+        },
+    }
+
+
+def describe_providers(job: Job) -> list[ProviderRecord]:
+    return _setup_for(job).providers
+
+
+def run_episode(job: Job, assignment: Assignment, episode: Episode) -> Batch:
+    setup, start = _setup_for(job), assignment.start
+    if change := first_change(assignment.expected, setup.software):
+        raise WorldForgeError(f"a worker differs from the rest of the run: {change}")
+    redactor = setup.session.journal.redactor
+    events = EventBuffer(assignment.run_id, redactor, keeps_arrays=start.header.keeps_arrays)
+    EpisodeRunner(setup.session, setup.suite, start).run(events, episode)
+    return events.batch
+
+
+def _setup_for(job: Job) -> _Setup:
+    setup: _Setup | None = getattr(_local, "setup", None)
+    if setup is None or setup.key != job.key:
+        setup = _local.setup = _Setup(job)
+    return setup

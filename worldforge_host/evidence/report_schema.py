@@ -1,0 +1,159 @@
+"""What an import relies on in a report or a manifest. Other keys are passed over."""
+
+from typing import Annotated
+
+import attrs
+from attrs import Factory
+
+from worldforge_host.benchmark.budgets import BenchmarkResult
+from worldforge_host.core import checks
+from worldforge_host.core.checks import checked
+from worldforge_host.core.converter import OpenRecord
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
+
+
+@attrs.frozen
+class Manifest(OpenRecord):
+    run_id: str = ""
+    kind: str = ""
+    status: str = "completed"
+    created_at: str | None = None
+    command: str = ""
+    provider: str | None = None
+    operation: str | None = None
+    input_summary: JSONDict = Factory(dict)
+    result_summary: JSONDict = Factory(dict)
+
+
+@attrs.frozen
+class Citation(OpenRecord):
+    path: str
+    sha256: str
+
+
+@attrs.frozen
+class Dataset(OpenRecord):
+    id: str
+    name: str
+    license: str
+    sha256: str
+    path: str | None = None
+
+
+@attrs.frozen
+class Host(OpenRecord):
+    python: str
+    platform: str
+    processor: str
+    cores: int | None
+
+
+@attrs.frozen
+class Plugin(OpenRecord):
+    kind: str
+    name: str
+    target: str | None = None
+    distribution: str | None = None
+    version: str | None = None
+    model: str | None = None
+    options: JSONDict = Factory(dict)
+
+
+@attrs.frozen
+class Envelope(OpenRecord):
+    suite_version: str | None = None
+    worldforge_version: str = "unknown"
+    created_at: str | None = None
+    command: list[str] = Factory(list)
+    capabilities: list[str] = Factory(list)
+    runtime_manifests: JSONDict = Factory(dict)
+    input_digest: str | None = None
+    dataset_manifests: list[Dataset] = Factory(list)
+    event_count: int = 0
+    rescored_from: str | None = None
+    host: Host | None = None
+    plugins: list[Plugin] = Factory(list)
+
+
+@attrs.frozen(kw_only=True)
+class Report(OpenRecord):
+    claim_boundary: str = ""
+    metric_semantics: str = ""
+    complete: bool = True
+    provenance: Envelope | None = None
+
+
+@attrs.frozen(field_transformer=checked)
+class Outcome(OpenRecord):
+    provider: Annotated[str, checks.text]
+    scenario: Annotated[str, checks.text]
+    score: Annotated[float, checks.fraction]
+    passed: bool
+    metrics: JSONDict = Factory(dict)
+    error: str | None = None
+    episode: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class EvaluationReport(Report):
+    suite_id: str
+    suite: str
+    results: list[Outcome]
+
+    def __attrs_post_init__(self) -> None:
+        checks.text(self.suite_id, "suite_id")
+        checks.text(self.suite, "suite")
+
+
+@attrs.frozen
+class _EventGroup(OpenRecord):
+    request_count: int
+
+
+@attrs.frozen
+class Events(OpenRecord):
+    events: list[_EventGroup] = Factory(list)
+
+
+@attrs.frozen
+class Timing(BenchmarkResult, OpenRecord):
+    def __attrs_post_init__(self) -> None:
+        for name, value in attrs.asdict(self, recurse=False).items():
+            if isinstance(value, int | float):
+                checks.non_negative(value, name)
+        if not 0 < self.iterations == self.success_count + self.error_count:
+            raise WorldForgeError("the successes and errors do not add up to the iterations")
+
+
+@attrs.frozen
+class _Preset(OpenRecord):
+    name: str
+
+
+@attrs.frozen
+class Settings(OpenRecord):
+    requested_operations: list[str] = Factory(list)
+    warmup: int = 0
+    inputs: JSONDict = Factory(dict)
+    input_file: Citation | None = None
+    budget_file: Citation | None = None
+    preset: _Preset | None = None
+
+
+@attrs.frozen(kw_only=True)
+class BenchmarkReport(Report):
+    results: list[Timing]
+    run_metadata: Settings = Factory(Settings)
+
+
+@attrs.frozen
+class Gate(OpenRecord):
+    passed: bool
+
+
+@attrs.frozen
+class DemoSummary(OpenRecord):
+    status: str
+    summary: str
+    safe_to_attach: bool

@@ -1,0 +1,1 @@
+"""`WorldForge`, its worlds, and planning in them."""

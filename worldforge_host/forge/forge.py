@@ -1,0 +1,199 @@
+"""`WorldForge`: a set of providers, and the log that every call to them goes to."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from worldforge_host.core import checks
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.files import write_atomically
+from worldforge_host.core.json_files import blaming, read_json_file
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.forge.world import World
+from worldforge_host.log.observers import EventHandler
+from worldforge_host.providers.base import BaseProvider
+from worldforge_host.providers.instances import adopt, require_method
+from worldforge_host.providers.operations import EMBED, POLICY, PREDICT, SCORE
+from worldforge_host.providers.profiles import ProviderProfile
+from worldforge_host.providers.protocols import Cost, Embedder, Policy, Predictor, RunnableModel
+from worldforge_host.providers.registry import EntryPointDiscovery, discover_providers
+from worldforge_host.providers.results import (
+    ActionPolicyResult,
+    ActionScoreResult,
+    EmbeddingResult,
+    PredictionPayload,
+)
+from worldforge_host.providers.session import Session
+from worldforge_host.scene.actions import Action
+from worldforge_host.scene.objects import ScenePhysics, new_id
+from worldforge_host.scene.state import SCHEMA_VERSION, world_id
+
+_MAX_WORLD_MEGABYTES = 200
+
+
+class WorldForge:
+    """Calls made outside an evaluation form one `adhoc` run, which `close` or the exit finishes.
+
+    `timeout` bounds each provider call, in seconds. `auto_register_remote` has no effect: 0.5's
+    remote providers are plugins here.
+    """
+
+    def __init__(
+        self,
+        *,
+        state_dir: str | os.PathLike[str] | None = None,
+        auto_register_remote: bool = True,
+        event_handler: EventHandler | None = None,
+        discover_entry_points: bool | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        self._open(
+            Session(
+                workspace,
+                state_dir=state_dir,
+                timeout=timeout,
+                event_handler=event_handler,
+                third_party=discover_entry_points,
+            )
+        )
+
+    def _open(self, session: Session) -> None:
+        # For the host's own runners. It is no part of the public API.
+        self.session = session
+        self.workspace, self.state_dir = session.workspace.root, session.state_dir
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Finish the run of the calls made outside an evaluation. A later call starts another."""
+        self.session.journal.close()
+
+    def register_provider(self, provider: BaseProvider) -> None:
+        """Add a provider, replacing any of the same name."""
+        self.session.providers.replace(adopt(provider))
+
+    def register(self, provider: object) -> None:
+        """Add a provider, a protocol object (for every protocol it fits) or a `RunnableModel`."""
+        adopted = adopt(provider)
+        if isinstance(provider, BaseProvider):
+            self.session.providers.replace(adopted)
+            return
+        parts = {operation: instance.target for operation, instance in adopted.instances.items()}
+        self.session.providers.extend(adopted, list(parts))
+        if isinstance(provider, RunnableModel):  # Its parts answer to their own names too.
+            for operation, part in parts.items():
+                if getattr(part, "name", provider.name) != provider.name:
+                    self._register_for(operation, part)
+
+    def register_predictor(self, predictor: Predictor) -> None:
+        """Add an object's `predict` under its name, beside what that name already offers."""
+        self._register_for("predict", predictor)
+
+    def register_embedder(self, embedder: Embedder) -> None:
+        """Add an object's `embed` under its name, beside what that name already offers."""
+        self._register_for("embed", embedder)
+
+    def register_cost(self, cost: Cost) -> None:
+        """Add an object's `score_actions` under its name, beside what that already offers."""
+        self._register_for("score", cost)
+
+    def register_policy(self, policy: Policy) -> None:
+        """Add an object's `select_actions` under its name, beside what that already offers."""
+        self._register_for("policy", policy)
+
+    def providers(self) -> list[str]:
+        """Return the sorted names of the providers that are ready to be called."""
+        return self.session.providers.names()
+
+    def provider_profile(self, name: str) -> ProviderProfile:
+        """Return what a provider says about itself. This loads it, if it is a plugin."""
+        return self.session.providers.get(name).profile()
+
+    def entry_point_discovery(self) -> EntryPointDiscovery:
+        """Tell which third-party providers load, and why the others do not."""
+        return discover_providers(self.session.catalog)
+
+    def create_world(
+        self,
+        name: str,
+        provider: str = "mock",
+        *,
+        description: str = "",
+        physics: ScenePhysics | None = None,
+    ) -> World:
+        """Return an empty world, which `provider` moves forward by default."""
+        physics = checks.instance(ScenePhysics)(physics or ScenePhysics(), "physics")
+        state = {
+            "schema_version": SCHEMA_VERSION,
+            "id": new_id("world"),
+            "name": name,
+            "provider": self.session.providers.get(provider).name,
+            "description": description,
+            "step": 0,
+            "scene": {"objects": {}, **physics.to_dict()},
+            "metadata": {"name": name},
+        }
+        return World.from_state(self, state)
+
+    def save_world(self, world: World) -> str:
+        """Write a world into `state_dir`, and return the id to load it by."""
+        write_atomically(self._world_file(world.id), f"{world.to_json()}\n")
+        return world.id
+
+    def load_world(self, world_id: str) -> World:
+        """Read a world that `save_world` wrote."""
+        file = self._world_file(world_id)
+        state = read_json_file(file, max_megabytes=_MAX_WORLD_MEGABYTES).value
+        with blaming(file):
+            return World.from_state(self, state)
+
+    def predict(
+        self,
+        world_state: JSONDict,
+        action: Action,
+        steps: int = 1,
+        provider: str | Predictor | None = None,
+    ) -> PredictionPayload:
+        """Ask a provider for the state `steps` after an action, and log the call."""
+        if provider is None:
+            raise WorldForgeError("predict() needs a provider")
+        logged = checks.instance(Action)(action, "action").to_dict()
+        request = PREDICT.request(world_state=world_state, action=logged, steps=steps)
+        return self.session.call(provider, request)
+
+    def embed(self, provider: str | Embedder, *, text: str) -> EmbeddingResult:
+        """Ask a provider for a text's vector, and log the call."""
+        return self.session.call(provider, EMBED.request(text=text))
+
+    def score_actions(
+        self, provider: str | Cost, *, info: JSONDict, action_candidates: object
+    ) -> ActionScoreResult:
+        """Ask a provider to score candidate action sequences, and log the call."""
+        request = SCORE.request(info=info, action_candidates=action_candidates)
+        return self.session.call(provider, request)
+
+    def select_actions(self, provider: str | Policy, *, info: JSONDict) -> ActionPolicyResult:
+        """Ask a policy for its next actions, and log the call."""
+        return self.session.call(provider, POLICY.request(info=info))
+
+    def _register_for(self, operation: str, target: object) -> None:
+        require_method(target, operation)
+        adopted = adopt(target)
+        if operation not in adopted.instances:
+            raise WorldForgeError(f"provider {adopted.name!r} does not declare {operation}")
+        self.session.providers.extend(adopted, [operation])
+
+    def _world_file(self, identifier: str) -> Path:
+        return self.state_dir / f"{world_id(identifier, 'a world id')}.json"
+
+
+class SessionForge(WorldForge):
+    """The forge that a suite is given when the command line made the session."""
+
+    def __init__(self, session: Session) -> None:
+        self._open(session)

@@ -1,0 +1,60 @@
+"""Every installed provider, suite, preset, executor, command and hooks module, with its state."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+
+from worldforge_host.benchmark.preset_plans import build_preset
+from worldforge_host.evaluation.suites import build_suite
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.plugins.commands import command_app
+from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, probing
+from worldforge_host.providers.registry import provider_status
+
+
+def plugin_statuses(catalog: Catalog, own_commands: Collection[str] = ()) -> list[PluginStatus]:
+    """Load each plugin to see whether it works."""
+    probes: dict[str, Callable[[Entry], PluginStatus]] = {
+        "provider": provider_status,
+        "suite": _suite_status,
+        "preset": _preset_status,
+        "executor": _executor_status,
+        "command": partial(_command_status, own_commands),
+        "hooks": _hooks_status,
+    }
+    return [
+        probe(entry)
+        for kind, probe in probes.items()
+        for entry in sorted(catalog.entries(kind), key=lambda entry: entry.name)
+    ]
+
+
+def _suite_status(entry: Entry) -> PluginStatus:
+    with probing("suite", entry) as status:
+        scenarios = build_suite(entry, {}).scenarios
+        status.capabilities = sorted({need for s in scenarios for need in s.required_capabilities})
+    return status
+
+
+def _preset_status(entry: Entry) -> PluginStatus:
+    with probing("preset", entry) as status:
+        status.capabilities = list(build_preset(entry).operations)
+    return status
+
+
+def _executor_status(entry: Entry) -> PluginStatus:
+    with probing("executor", entry) as status:
+        entry.load()
+    return status
+
+
+def _command_status(own_commands: Collection[str], entry: Entry) -> PluginStatus:
+    with probing("command", entry) as status:
+        command_app(entry, own_commands)
+    return status
+
+
+def _hooks_status(entry: Entry) -> PluginStatus:
+    with probing("hooks", entry) as status:
+        if entry.problem:
+            raise PluginError(entry.problem)
+    return status

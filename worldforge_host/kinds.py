@@ -1,0 +1,124 @@
+"""The table of run kinds, and reading any stored run through it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, cast
+
+from event_store import BrokenChainError, StoredRun
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.events import RunCopied
+from worldforge_host.log.headers import (
+    BenchmarkHeader,
+    DemoHeader,
+    DriftHeader,
+    EvaluationHeader,
+    GateHeader,
+    ImportHeader,
+    RunHeader,
+)
+from worldforge_host.log.runs import Location, info_of, opened_run
+from worldforge_host.reports.kinds import RunKind
+from worldforge_host.reports.manifests import LISTED_AS, Summary
+from worldforge_host.reports.replay import Replay
+
+if TYPE_CHECKING:
+    from worldforge_host.benchmark.gate import BenchmarkGateReport
+    from worldforge_host.benchmark.report import BenchmarkReport
+    from worldforge_host.evaluation.report import EvaluationReport
+
+    Report = EvaluationReport | BenchmarkReport | BenchmarkGateReport
+
+
+def summarise_import(run: StoredRun) -> Summary:
+    copied = [event.run_id for event in RunCopied.all_in(run)]
+    return Summary(info_of(run, ImportHeader), results={"copied_runs": copied})
+
+
+_KINDS = (
+    RunKind(
+        header=EvaluationHeader,
+        summary="evaluation.summary:summarise_evaluation",
+        replay="evaluation.report:EvaluationReplay",
+        comparison="evaluation.comparison:ComparedEvaluation",
+        expected="Every scenario finishes and passes.",
+        first_step=(
+            "Read {run}/reports/report.failure_gallery.md, then the failed scenario's calls."
+        ),
+    ),
+    RunKind(
+        header=BenchmarkHeader,
+        summary="benchmark.summary:summarise_benchmark",
+        replay="benchmark.report:BenchmarkReplay",
+        comparison="benchmark.comparison:ComparedBenchmark",
+        expected="Every call succeeds, within the budget if there is one.",
+        first_step="Read {run}/reports/report.md, and hold its host against the budget's.",
+    ),
+    RunKind(
+        header=GateHeader,
+        summary="benchmark.summary:summarise_gate",
+        replay="benchmark.gate:GateReplay",
+        expected="The benchmark meets every limit of the budget.",
+    ),
+    RunKind(
+        header=DriftHeader,
+        summary="drift.summary:summarise_drift",
+        replay="drift.report:DriftReplay",
+        expected="The provider answers each recorded request as before.",
+        failed="the provider's answers differ from the recorded ones",
+        first_step="Read the first difference in {run}/reports/report.md.",
+    ),
+    RunKind(
+        header=DemoHeader,
+        summary="demo.summary:summarise_demo",
+        replay="demo.report:DemoReplay",
+        comparison="demo.report:ComparedDemo",
+    ),
+    RunKind(header=ImportHeader, summary="kinds:summarise_import"),
+)
+RUN_KINDS = {kind.header.kind: kind for kind in _KINDS}
+# For runs that have nothing but a header, and for kinds that a later version added.
+PLAIN_KIND = RunKind(header=RunHeader)
+
+
+def kind_of(run: StoredRun) -> RunKind:
+    return RUN_KINDS.get(run.start.operation or "", PLAIN_KIND)
+
+
+def kind_listed_as(name: str) -> RunKind:
+    """Return the kind that a manifest names. An imported one may have left nothing else."""
+    return {LISTED_AS.get(key, key): kind for key, kind in RUN_KINDS.items()}.get(name, PLAIN_KIND)
+
+
+def manifest_of(run: StoredRun) -> JSONDict:
+    return kind_of(run).summarise(run).manifest()
+
+
+def index_entry(run: StoredRun) -> JSONDict:
+    """Return the manifest of a run whose chain is unchecked, or say that it is broken."""
+    try:
+        run.check_start()
+        try:
+            return manifest_of(run)
+        except (LookupError, TypeError, ValueError):
+            run.check_chain()
+            raise
+    except BrokenChainError as broken:
+        return {"run_id": run.run_id, "status": "broken", "reason": str(broken)}
+
+
+def replay_of(run: StoredRun) -> Replay:
+    return kind_of(run).replay_of(run)
+
+
+def replay_run(run: Location, workspace: Location | None) -> Replay:
+    """Rebuild a run's report from the log. This is also how a run gets its first report."""
+    with opened_run(run, workspace) as stored:
+        return replay_of(stored)
+
+
+def replay(run: Location = "latest", *, workspace: Location | None = None) -> Report:
+    """Rebuild a run's report from the log alone. `run` is an id, a prefix, `latest` or a path.
+
+    Raises `LogError` if there is no such run, and `BrokenChainError` if it was tampered with.
+    """
+    return cast("Report", replay_run(run, workspace).report)

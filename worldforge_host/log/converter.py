@@ -1,0 +1,87 @@
+"""The converter between the log's JSON and the classes that describe it.
+
+Reading is lenient, unlike that of users' files: the chain vouches for the values, and a key that
+a later version added is ignored.
+"""
+
+import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_args
+
+import attrs
+import cattrs
+
+from worldforge_host.core.json_values import JSONDict
+
+__all__ = ["Record", "from_stored", "record", "sparse", "to_stored"]
+
+R = TypeVar("R", bound="Record")
+
+_LEFT_OUT_AS = "left_out_as"
+
+
+if TYPE_CHECKING:
+    from attrs import frozen as record
+else:
+    # attrs compiles each method that it adds. With fewer, start-up takes 10 ms less.
+    record = partial(attrs.frozen, slots=False, repr=False, eq=False)
+
+
+class Record:
+    """Something that the log stores as a JSON object, with a key for each field, in order."""
+
+    # Set by the few subclasses that have always been stored with other keys, or in another order.
+    stored_keys: ClassVar[tuple[str, ...]] = ()
+    # The keys that come before those of inherited fields.
+    leading_keys: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def layout_of(cls, stored: JSONDict) -> type[Any]:
+        """Return the subclass that would store these keys again."""
+        return cls
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
+
+
+def sparse(default: Any = None) -> Any:
+    """Declare a field whose key is left out while it has its default.
+
+    A field that is added to a released class must be one, so that old logs can still be read.
+    """
+    return attrs.field(factory=partial(copy.copy, default), metadata={_LEFT_OUT_AS: default})
+
+
+def to_stored(value: Any) -> JSONDict:
+    """Return a record as the JSON object that is stored for it."""
+    keys = value.stored_keys or value.leading_keys + tuple(
+        field.name
+        for field in attrs.fields(type(value))
+        if getattr(value, field.name) != field.metadata.get(_LEFT_OUT_AS, attrs.NOTHING)
+    )
+    return {key: _converter.unstructure(getattr(value, key)) for key in keys}
+
+
+def from_stored(stored: JSONDict, kind: type[R]) -> R:
+    """Return the record that a stored JSON object stands for."""
+    value: R = _converter.structure_attrs_fromdict(stored, kind.layout_of(stored))
+    return value
+
+
+def _is_plain_json(kind: Any) -> bool:
+    """Tell whether values of a type hold no record, and so need no conversion."""
+    parts = get_args(kind)
+    return all(map(_is_plain_json, parts)) if parts else not attrs.has(kind)
+
+
+# The base converter generates no code, which would take a short command longer than it saves.
+_converter = cattrs.BaseConverter(detailed_validation=False)
+_converter.register_unstructure_hook(Record, to_stored)
+_converter.register_unstructure_hook(dict, lambda value: value)
+_converter.register_structure_hook(Record, from_stored)
+_converter.register_structure_hook_func(_is_plain_json, lambda value, _: value)
+for _kind in (str, int, float):
+    _converter.register_structure_hook(_kind, lambda value, _: value)

@@ -1,0 +1,60 @@
+"""Putting an exception into the log, and making one like it from there."""
+
+import builtins
+import traceback
+from typing import NamedTuple
+
+from event_store import BlobRef, EventBuffer
+from worldforge_host.core import errors
+from worldforge_host.core.errors import message_of
+from worldforge_host.log.events import CallPayload
+
+_LONGEST_MESSAGE = 2000
+_MOST_FRAMES = 40
+# Those that a suite can catch without importing the provider. A group cannot be made from a text.
+_COMMON_ERRORS = {
+    kind.__name__: kind
+    for kind in (*vars(builtins).values(), *vars(errors).values())
+    if isinstance(kind, type) and issubclass(kind, Exception) and kind is not ExceptionGroup
+}
+
+
+class LoggedFailure(NamedTuple):
+    error_type: str
+    message: str
+    blobs: dict[str, BlobRef]
+
+
+def log_failure(writer: EventBuffer, error: BaseException) -> LoggedFailure:
+    """Store the traceback, and return what the event says of the error."""
+    # Cut only after redacting: half of a secret would no longer be recognised.
+    message = writer.redactor.text(message_of(error))
+    if len(message) > _LONGEST_MESSAGE:
+        message = f"{message[:_LONGEST_MESSAGE]}…"
+    blobs = {"traceback": writer.put(_frames(error.__cause__ or error))}
+    return LoggedFailure(type(error).__name__, message, blobs)
+
+
+def common_types_of(error: BaseException) -> list[str]:
+    """Name the classes of Python and of the host that an error is an instance of."""
+    classes = type(error).__mro__
+    return [kind.__name__ for kind in classes if _COMMON_ERRORS.get(kind.__name__) is kind]
+
+
+def error_like(payload: CallPayload) -> Exception:
+    """Return an error that reads as the logged one did, and is caught by the same common types."""
+    names = payload.get("raised_as", ())
+    bases = [_COMMON_ERRORS[name] for name in names if name in _COMMON_ERRORS] or [Exception]
+    # Some of the bases take other arguments, or quote their message.
+    methods = {"__init__": Exception.__init__, "__str__": Exception.__str__}
+    error: Exception = type(payload["error_type"], tuple(bases), methods)(payload["message"])
+    return error
+
+
+def _frames(error: BaseException) -> list[str]:
+    """Name frames by module. File names are host paths, and source lines can hold secrets."""
+    frames = [
+        f"{frame.f_globals.get('__name__')}:{line} in {frame.f_code.co_qualname}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    return frames[-_MOST_FRAMES:]

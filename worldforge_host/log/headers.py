@@ -1,0 +1,360 @@
+"""Run headers: the payload of `run.started`, with one class for each kind of run."""
+
+from collections.abc import Iterator
+from typing import ClassVar, NamedTuple, NotRequired, TypedDict
+
+import attrs
+
+from worldforge_host.core.json_values import JSONDict, digest_json
+from worldforge_host.log.converter import Record, record, sparse, to_stored
+
+
+class Host(TypedDict):
+    """The machine that a run took place on."""
+
+    python: str
+    platform: str
+    processor: str
+    cores: int | None
+
+
+class Citation(TypedDict):
+    """A file that a run was given. An imported report's citation is kept as it was written."""
+
+    path: str
+    sha256: str
+    metadata: NotRequired[JSONDict]
+
+
+class CitedFile(NamedTuple):
+    """A file that the header cites, and the name of the blob that holds its content."""
+
+    kind: str
+    blob: str
+    path: str | None
+    sha256: str
+
+
+@record()
+class Parent(Record):
+    """An earlier run that this one builds on, and the hash that it ended with."""
+
+    run_id: str
+    log_head: str
+
+
+@record(kw_only=True)
+class Imported(Record):
+    """What was noted of the report that a run was made from. Such a run has no calls.
+
+    `provenance` and `manifest` hold what the report stated, which overrides what the host derives.
+    """
+
+    source: str
+    original_run_id: str | None
+    report_digest: str
+    result_digest: str
+    provenance: JSONDict
+    manifest: JSONDict
+    artifacts: JSONDict
+
+
+@record(kw_only=True)
+class Origin(Record):
+    """Where a provider or suite came from, and how it was set up."""
+
+    plugin: str | None = None
+    target: str | None = None
+    distribution: str | None = None
+    version: str | None = None
+    source_digest: str | None = None
+    options: JSONDict = attrs.Factory(dict)
+    redacted_options: list[str] = attrs.Factory(list)
+
+
+_IMPORTED_ORIGIN = ("kind", "name", "target", "distribution", "version", "model", "options")
+
+
+@record(kw_only=True)
+class ProviderRecord(Origin):
+    """A provider as a run used it. `runtime` is what its `runtime_manifest()` returned."""
+
+    leading_keys = ("name",)
+
+    name: str
+    capabilities: list[str] = attrs.Factory(list)
+    model: str | None = None
+    profile: JSONDict = attrs.Factory(dict)
+    runtime: JSONDict | None = None
+
+    @classmethod
+    def layout_of(cls, stored: JSONDict) -> type["ProviderRecord"]:
+        if "options" not in stored:
+            return NamedProvider
+        return ImportedProvider if "kind" in stored else ProviderRecord
+
+
+class NamedProvider(ProviderRecord):
+    """A provider of which a run knows only the name."""
+
+    stored_keys = ("name",)
+
+
+class ImportedProvider(ProviderRecord):
+    """A provider as an imported report describes it."""
+
+    kind = "provider"
+    stored_keys = (*_IMPORTED_ORIGIN, "runtime")
+
+
+@record()
+class ScenarioRecord(Record):
+    """A scenario of a suite."""
+
+    name: str
+    description: str
+    required_capabilities: list[str]
+
+
+@record(kw_only=True)
+class SuiteRecord(Origin):
+    """A suite as a run used it. Only an imported one can have a `model`."""
+
+    leading_keys = ("id", "name", "suite_version", "claim_boundary", "metric_semantics")
+
+    id: str
+    name: str
+    suite_version: str | None
+    claim_boundary: str
+    metric_semantics: str
+    scenarios: list[ScenarioRecord]
+    model: str | None = sparse()
+
+    @property
+    def required_capabilities(self) -> list[str]:
+        """What a provider needs to run all scenarios."""
+        return sorted({need for one in self.scenarios for need in one.required_capabilities})
+
+    @property
+    def scenarios_digest(self) -> str:
+        """Differs when a scenario is added, renamed, moved or described otherwise."""
+        return digest_json(list(map(to_stored, self.scenarios)))
+
+
+class ImportedSuite(SuiteRecord):
+    """A suite as an imported report describes it."""
+
+    kind = "suite"
+    stored_keys = (*_IMPORTED_ORIGIN, "id", *SuiteRecord.leading_keys[2:], "scenarios")
+
+
+@record(kw_only=True)
+class RunHeader(Record):
+    """What any run may say of itself. The journal fills in the version, command and host.
+
+    A subclass declares a field again to give its key another place.
+    """
+
+    kind: ClassVar[str]
+
+    worldforge_version: str = ""
+    command: list[str] = attrs.Factory(list)
+    host: Host | None = None
+    providers: list[ProviderRecord] = sparse([])
+    parent: Parent | None = sparse()
+    resumes: bool = sparse(False)
+    rescored_from: str | None = sparse()
+    imported: Imported | None = sparse()
+
+    @property
+    def provider_names(self) -> list[str]:
+        """The providers' names, in the order in which they were given."""
+        return [provider.name for provider in self.providers]
+
+    @property
+    def keeps_arrays(self) -> bool:
+        """False if the run stores only the digests of large arrays."""
+        return True
+
+    def cited_files(self) -> Iterator[CitedFile]:
+        """Yield the user's files that the run keeps a copy of."""
+        return iter(())
+
+
+@record(kw_only=True)
+class EvaluationHeader(RunHeader):
+    """A suite run on providers. `hidden_paths` is a digest of the paths that were redacted."""
+
+    kind = "evaluation"
+
+    suite: SuiteRecord
+    providers: list[ProviderRecord]
+    seed: int = 0
+    episodes: int
+    record: str = "full"
+    world_name: str = ""
+    timeout_seconds: float | None = None
+    dataset_manifests: list[JSONDict]
+    hidden_paths: str | None = sparse()
+    parent: Parent | None = sparse()
+    resumes: bool = sparse(False)
+    rescored_from: str | None = sparse()
+
+    @property
+    def keeps_arrays(self) -> bool:
+        return self.record != "digests"
+
+    @property
+    def planned_episodes(self) -> int:
+        """The number of episodes of all providers and scenarios together."""
+        return len(self.providers) * len(self.suite.scenarios) * self.episodes
+
+    def cited_files(self) -> Iterator[CitedFile]:
+        for number, cited in enumerate(self.dataset_manifests):
+            blob = f"dataset_manifest_{number}"
+            yield CitedFile("dataset-manifest", blob, cited.get("path"), cited["sha256"])
+
+
+@record()
+class Pairing(Record):
+    """Each of two providers makes its calls in `pairs` blocks, in an order that `seed` sets."""
+
+    pairs: int
+    seed: int
+
+
+@record(kw_only=True)
+class BenchmarkHeader(RunHeader):
+    """Timed calls. Each of the `workloads` is a provider's name and an operation."""
+
+    kind = "benchmark"
+
+    suite_version: str | None
+    claim_boundary: str
+    metric_semantics: str
+    named_operations: list[str]
+    requested_operations: list[str]
+    workloads: list[list[str]]
+    iterations: int
+    concurrency: int
+    warmup: int
+    preset: JSONDict | None
+    pairing: Pairing | None = sparse()
+    budgets: list[JSONDict]
+    providers: list[ProviderRecord]
+    timeout_seconds: float | None = None
+    input_file: Citation | None = sparse()
+    budget_file: Citation | None = sparse()
+    input_digest: str | None
+    resumes: bool = sparse(False)
+    parent: Parent | None = sparse()
+
+    @property
+    def workload_keys(self) -> list[tuple[str, str]]:
+        """The workloads as pairs that can be looked up."""
+        return [(provider, operation) for provider, operation in self.workloads]
+
+    @property
+    def has_gate(self) -> bool:
+        """Whether there are budgets, and results to check against them."""
+        return bool(self.budgets and self.workloads)
+
+    def cited_files(self) -> Iterator[CitedFile]:
+        yield from _cited("input_file", self.input_file)
+        yield from _cited("budget_file", self.budget_file)
+
+
+@record(kw_only=True)
+class GateHeader(RunHeader):
+    """Budgets applied to an earlier benchmark. `subject` is part of that one's provenance."""
+
+    kind = "gate"
+
+    parent: Parent
+    providers: list[ProviderRecord]
+    subject: JSONDict
+    budget_file: Citation | None = sparse()
+    budgets: list[JSONDict]
+
+    def cited_files(self) -> Iterator[CitedFile]:
+        return _cited("budget_file", self.budget_file)
+
+
+@record()
+class Tolerance(Record):
+    """Numbers agree within `atol + rtol * |recorded|`. `ignore` holds patterns of fields."""
+
+    atol: float
+    rtol: float
+    ignore: list[str] = attrs.Factory(list)
+
+
+@record(kw_only=True)
+class DriftHeader(RunHeader):
+    """An earlier run's requests, sent to a provider again."""
+
+    kind = "drift"
+
+    parent: Parent
+    providers: list[ProviderRecord]
+    recorded_provider: ProviderRecord
+    recorded_complete: bool
+    operations: list[str]
+    call_count: int
+    tolerance: Tolerance
+    record: str
+    timeout_seconds: float | None
+
+    @property
+    def keeps_arrays(self) -> bool:
+        return self.record != "digests"
+
+
+@record(kw_only=True)
+class DemoHeader(RunHeader):
+    """The summary of a demo. Its parent is the evaluation that it ran."""
+
+    kind = "demo_showcase"
+
+    workflow: str
+    providers: list[ProviderRecord]
+    parent: Parent | None = sparse()
+    imported: Imported | None = sparse()
+
+
+class CheckHeader(RunHeader):
+    """The calls of a conformance check."""
+
+    kind = "check"
+
+
+class AdhocHeader(RunHeader):
+    """Calls made from Python outside any other run."""
+
+    kind = "adhoc"
+
+
+class ImportHeader(RunHeader):
+    """A note of runs that were copied here from another log."""
+
+    kind = "import"
+
+
+class UnreportedHeader(RunHeader):
+    """An imported run that left nothing but its manifest."""
+
+    kind = "unreported"
+
+
+HEADERS: dict[str, type[RunHeader]] = {header.kind: header for header in RunHeader.__subclasses__()}
+
+
+# Runs that nobody asked for by name, and that have no report.
+INCIDENTAL = (AdhocHeader.kind, ImportHeader.kind, CheckHeader.kind)
+# Runs that judge an earlier one. A command that builds on a run means that one by `latest`.
+JUDGING = (GateHeader.kind, DriftHeader.kind)
+
+
+def _cited(name: str, citation: Citation | None) -> Iterator[CitedFile]:
+    if citation:
+        yield CitedFile(name, name, citation["path"], citation["sha256"])

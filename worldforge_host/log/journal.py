@@ -1,0 +1,178 @@
+"""Starting and ending runs, and finding the run that a call belongs to."""
+
+import os
+import platform
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple
+
+import attrs
+
+from event_store import EventBuffer, LogError, Redactor, RunWriter, claimed
+from worldforge_host.core import checks
+from worldforge_host.core.errors import describe
+from worldforge_host.core.version import __version__
+from worldforge_host.core.workspace import Workspace
+from worldforge_host.log.converter import to_stored
+from worldforge_host.log.events import PHASES
+from worldforge_host.log.headers import AdhocHeader, Host, RunHeader
+from worldforge_host.log.observers import Observers, ProviderEvent
+from worldforge_host.log.views import VIEWS
+
+_VOCABULARY = (*PHASES, "provider", "suite", "outcome", "mock")
+
+_entered: ContextVar[tuple["Scope", ...]] = ContextVar("entered_scopes", default=())
+
+
+@attrs.define(eq=False)
+class Scope:
+    """Where calls are being recorded: a run, and the labels that its calls get."""
+
+    writer: EventBuffer
+    scenario: str | None = None
+    episode: int | None = None
+    is_adhoc: bool = False
+    is_warmup: bool = False
+    last_provider_error: BaseException | None = None
+    # An error that ends the episode even if the evaluator catches it.
+    fault: Exception | None = None
+
+
+class Invocation(NamedTuple):
+    """Who started a run: the command line, if any, and who wants to hear how it goes.
+
+    `on_progress` gets a label, the steps done and the steps planned.
+    """
+
+    command: Sequence[str] = ()
+    on_start: Callable[[str], None] = lambda run_id: None
+    on_progress: Callable[[str, int, int], None] | None = None
+
+
+class Journal:
+    """Writes the runs of one workspace."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        operations: Iterable[str],
+        observers: Callable[[], Iterable[tuple[str, Callable[[ProviderEvent], object]]]] = tuple,
+    ) -> None:
+        """`operations` are words that redaction must leave alone. `observers` is asked per run."""
+        self.workspace = workspace
+        self.redactor = Redactor.for_this_host((*operations, *_VOCABULARY))
+        self._log = workspace.log.absolute()
+        self._observers = observers
+        self._open_scopes: list[Scope] = []
+        self._adhoc: RunWriter | None = None
+        self._finish_adhoc: Callable[[], object] = lambda: None
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def run(
+        self, header: RunHeader, invocation: Invocation, inputs: Mapping[str, object] | None = None
+    ) -> Iterator[RunWriter]:
+        """Start a run with `inputs` as its blobs, and finish it however the block ends."""
+        writer = self._start(header, invocation, inputs or {})
+        try:
+            with claimed(self._log, writer.run_id):
+                invocation.on_start(writer.run_id)
+                yield writer
+                writer.finish("completed")
+        except BaseException as error:
+            phase = "interrupted" if isinstance(error, KeyboardInterrupt) else "aborted"
+            with suppress(LogError):
+                writer.finish(phase, {"message": describe(error)})
+            raise
+
+    @contextmanager
+    def entered(self, scope: Scope) -> Iterator[None]:
+        """Send the calls made in this block to `scope`."""
+        token = _entered.set((*_entered.get(), scope))
+        self._open_scopes.append(scope)
+        try:
+            yield
+        finally:
+            self._open_scopes.remove(scope)
+            _entered.reset(token)
+
+    def check_names(self, names: Sequence[str], what: str) -> None:
+        """Refuse names that the log could not tell apart."""
+        checks.unique(list(names), what)
+        checks.unique([self.redactor.text(name) for name in names], f"once redacted, {what}")
+
+    def current_scope(self) -> Scope:
+        open_scopes = list(self._open_scopes)
+        for scope in reversed(_entered.get()):
+            if scope in open_scopes and scope.writer.belongs_to_this_process:
+                return scope
+        # A thread that an evaluator starts inherits no context, yet works for its scenario.
+        if len(open_scopes) == 1 and open_scopes[0].writer.belongs_to_this_process:
+            return open_scopes[0]
+        return self._adhoc_scope()
+
+    def close(self) -> None:
+        """Finish the run of the calls made outside any other. A later call starts a new one."""
+        with self._lock:
+            self._adhoc = None
+            self._finish_adhoc()
+
+    def _adhoc_scope(self) -> Scope:
+        with self._lock:
+            if self._adhoc is None or not self._adhoc.is_usable:
+                self._adhoc = self._start(AdhocHeader(), Invocation(), {})
+                self._finish_adhoc = weakref.finalize(self, _finish_if_usable, self._adhoc)
+            return Scope(self._adhoc, is_adhoc=True)
+
+    def _start(
+        self, header: RunHeader, invocation: Invocation, inputs: Mapping[str, object]
+    ) -> RunWriter:
+        observers = list(self._observers())
+        writer = RunWriter(
+            self._log,
+            self.redactor,
+            Observers(observers) if observers else None,
+            views=VIEWS,
+            keeps_arrays=header.keeps_arrays,
+        )
+        header = attrs.evolve(
+            header,
+            worldforge_version=__version__,
+            command=list(invocation.command),
+            host=describe_host(),
+        )
+        try:
+            blobs = {name: writer.put(inputs[name]) for name in inputs}
+            writer.start(header.kind, to_stored(header), blobs)
+        except BaseException:
+            writer.close()
+            raise
+        return writer
+
+
+def _finish_if_usable(writer: RunWriter) -> None:
+    if writer.is_usable:
+        with suppress(LogError):
+            writer.finish("completed")
+
+
+def describe_host() -> Host:
+    return {
+        "python": f"{platform.python_implementation()} {platform.python_version()}",
+        # platform.platform() would start a subprocess to ask for the processor.
+        "platform": f"{platform.system()}-{platform.release()}-{platform.machine()}",
+        "processor": _processor(),
+        "cores": os.cpu_count(),
+    }
+
+
+def _processor() -> str:
+    with suppress(OSError), Path("/proc/cpuinfo").open(encoding="utf-8") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()

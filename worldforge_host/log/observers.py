@@ -1,0 +1,45 @@
+"""`ProviderEvent` as the host publishes it, and the plugins that observe committed events."""
+
+import logging
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import event_store
+from event_store import Row
+from worldforge_host.core.errors import WorldForgeError, describe
+from worldforge_host.core.watchdog import OverdueError, Watchdog
+
+
+class ProviderEvent(event_store.ProviderEvent):
+    """Something that happened to a provider. A bad field raises `WorldForgeError`."""
+
+    __slots__ = ()
+    invalid = WorldForgeError
+
+
+EventHandler = Callable[[ProviderEvent], None]
+
+
+PATIENCE_SECONDS = 5.0
+
+_log = logging.getLogger("worldforge")
+
+
+class Observers:
+    """An observer that raises, or takes too long over one event, is dropped with a warning."""
+
+    def __init__(self, observers: Iterable[tuple[str, Callable[[ProviderEvent], object]]]) -> None:
+        self._observers = list(observers)
+        self._watchdog = Watchdog()
+
+    def __call__(self, rows: list[Row]) -> None:
+        for observer in list(self._observers):
+            plugin, notify = observer
+            try:
+                for row in rows:
+                    event = ProviderEvent.from_row(row)
+                    self._watchdog.run(partial(notify, event), PATIENCE_SECONDS)
+            except (Exception, SystemExit) as error:
+                reason = "it hangs" if isinstance(error, OverdueError) else describe(error)
+                _log.warning("the plugin %s observes no more of this run: %s", plugin, reason)
+                self._observers.remove(observer)

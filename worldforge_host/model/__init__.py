@@ -1,1 +1,0 @@
-"""Values, errors and the small helpers that every layer shares. No log and no plugins."""

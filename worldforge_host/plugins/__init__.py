@@ -1,0 +1,1 @@
+"""Finding what is installed, and building it with its options."""

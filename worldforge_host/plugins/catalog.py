@@ -1,0 +1,172 @@
+"""What is installed: the three entry-point groups, read without importing providers or suites."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import attrs
+import importlib_metadata
+import pluggy
+
+from worldforge_host.core import checks
+from worldforge_host.core.errors import describe
+from worldforge_host.plugins import hookspecs
+from worldforge_host.plugins.entries import Entry, PluginError, entry_for_reference, plugin_code
+
+HOST_DISTRIBUTION = "worldforge-host"
+DISABLE_VARIABLE = "WORLDFORGE_DISABLE_ENTRY_POINTS"
+
+_HOOKS_GROUP = "worldforge"
+_KIND_OF_GROUP = {
+    "worldforge.providers": "provider",
+    "worldforge.suites": "suite",
+    _HOOKS_GROUP: "hooks",
+}
+_KIND_OF_HOOK = {
+    "register_providers": "provider",
+    "register_suites": "suite",
+    "register_presets": "preset",
+    "register_executors": "executor",
+    "register_commands": "command",
+}
+
+
+class Observer(NamedTuple):
+    plugin: str
+    notify: Callable[[Any], object]
+
+
+class Catalog:
+    """Entries by kind: `provider`, `suite`, `preset`, `executor`, `command` and `hooks`.
+
+    Of two entries with one name the first wins: the host's own, then entry points in the order
+    of their distributions' names, then hooks. The other is kept, with that as its problem.
+    """
+
+    def __init__(self, *, third_party: bool | None = None) -> None:
+        if third_party is None:
+            third_party = not os.environ.get(DISABLE_VARIABLE, "").strip()
+        self._third_party = third_party
+
+    def entries(self, kind: str) -> list[Entry]:
+        return self._registry.entries.get(kind, [])
+
+    def names(self, kind: str) -> list[str]:
+        return sorted({entry.name for entry in self.entries(kind)})
+
+    def find(self, kind: str, name: str) -> Entry | None:
+        """Look up a registered name, or make an entry of `module:attr` or `file.py:attr`."""
+        registered = next((entry for entry in self.entries(kind) if entry.name == name), None)
+        return registered or (entry_for_reference(name) if ":" in name else None)
+
+    def hint(self, kind: str) -> str:
+        """Say what could have been meant, for the error about an unknown name."""
+        hint = f"Installed: {', '.join(self.names(kind)) or 'none'}."
+        if kind in ("provider", "suite"):
+            hint += (
+                f" Other {kind}s are packages of their own. Ours install from a clone of the host,"
+                f" with `pip install ./plugins/{kind}-NAME`."
+            )
+        for entry in self.entries("hooks"):
+            if entry.problem:
+                hint += f" The plugin {entry.distribution} did not load: {entry.problem}"
+        return hint
+
+    @property
+    def observers(self) -> list[Observer]:
+        return self._registry.observers
+
+    @cached_property
+    def _registry(self) -> "_Registry":
+        registry = _Registry()
+        found = [
+            (kind, entry)
+            for kind, entry in _entry_points()
+            if self._third_party or entry.distribution == HOST_DISTRIBUTION
+        ]
+        found.sort(
+            key=lambda item: (
+                item[1].distribution != HOST_DISTRIBUTION,
+                item[0] == "hooks",
+                item[1].distribution,
+            )
+        )
+        for kind, entry in found:
+            if kind == "hooks":
+                registry.add_hooks(entry)
+            else:
+                registry.add(kind, entry)
+        return registry
+
+
+class _Registry:
+    def __init__(self) -> None:
+        self.entries: dict[str, list[Entry]] = {}
+        self.observers: list[Observer] = []
+
+    def add(self, kind: str, entry: Entry) -> None:
+        entries = self.entries.setdefault(kind, [])
+        if first := next((other for other in entries if other.name == entry.name), None):
+            entry = attrs.evolve(entry, problem=f"the name is taken by {first.distribution}")
+        entries.append(entry)
+
+    def add_hooks(self, entry: Entry) -> None:
+        """Take all that a hooks module offers or, if any of it fails, nothing."""
+        try:
+            with plugin_code():
+                # With a manager each, one plugin's failure cannot cut another's hooks short.
+                manager = pluggy.PluginManager(_HOOKS_GROUP)
+                manager.add_hookspecs(hookspecs)
+                manager.register(entry.load(), name=entry.name)
+                manager.check_pending()
+                offers = [offer for hook in _KIND_OF_HOOK for offer in _offers(manager, hook)]
+        except PluginError as error:
+            entry = attrs.evolve(entry, problem=str(error))
+        else:
+            for kind, name, target in offers:
+                self.add(kind, attrs.evolve(entry, name=name, target=target))
+            observe = manager.hook.event_committed
+            if observe.get_hookimpls():
+                self.observers.append(Observer(entry.name, lambda event: observe(event=event)))
+        self.entries.setdefault("hooks", []).append(entry)
+
+
+def _offers(manager: pluggy.PluginManager, hook: str) -> list[tuple[str, str, object]]:
+    offers = []
+
+    def register(name: str, target: object) -> None:
+        offers.append((_KIND_OF_HOOK[hook], checks.text(name, "a registered name"), target))
+
+    getattr(manager.hook, hook)(register=register)
+    return offers
+
+
+def _entry_points() -> Iterator[tuple[str, Entry]]:
+    seen: set[str] = set()
+    for distribution in importlib_metadata.distributions():
+        try:
+            points = [point for point in distribution.entry_points if point.group in _KIND_OF_GROUP]
+            is_editable, problem = bool(points) and _is_editable(distribution), None
+        except Exception as error:
+            points, problem = [], f"its entry points cannot be read: {describe(error)}"
+        if not (points or problem):
+            continue
+        metadata = distribution.metadata
+        name, version = (metadata["Name"], metadata["Version"]) if metadata else ("unknown", None)
+        # A distribution can be on the path twice. Python imports from the first.
+        if name in seen:
+            continue
+        seen.add(name)
+        if problem:
+            yield "hooks", Entry(name, name, name, version, problem)
+        for point in points:
+            target = f"{point.module}:{point.attr}" if point.attr else point.module
+            entry = Entry(point.name, target, name, version, is_editable=is_editable)
+            yield _KIND_OF_GROUP[point.group], entry
+
+
+def _is_editable(distribution: importlib_metadata.IDistribution) -> bool:
+    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    return bool(origin.get("dir_info", {}).get("editable"))

@@ -1,0 +1,149 @@
+"""A name that a plugin offers, the loading of what stands behind it, and its state."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from hashlib import sha256
+from pathlib import Path
+from types import ModuleType
+
+import attrs
+
+from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
+from worldforge_host.core.files import digest_file
+from worldforge_host.core.json_values import digest_json
+
+
+class PluginError(WorldForgeError):
+    """A plugin cannot be used. The text is the reason alone; the catcher knows the plugin."""
+
+    state = "broken"
+
+    def naming(self, kind: str, name: str, distribution: str | None) -> str:
+        origin = f" of {distribution}" if distribution else ""
+        # A plugin that refuses a setting, or finds no server, works as it should.
+        is_refusal = isinstance(self.__cause__, WorldForgeError | ProviderError)
+        return f"{kind} {name!r}{origin} is {'not ready' if is_refusal else self.state}: {self}"
+
+
+class NotConfiguredError(PluginError):
+    """A plugin works, but needs a setting that it has not been given."""
+
+    state = "not configured"
+
+
+@contextmanager
+def plugin_code() -> Iterator[None]:
+    """Run a plugin's code, turning whatever it raises, `SystemExit` too, into `PluginError`."""
+    try:
+        yield
+    except (PluginError, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        raise PluginError(describe(error)) from error
+
+
+@attrs.frozen
+class Entry:
+    """`target` is the object itself, or a reference to it: `module:attr` or `file.py:attr`."""
+
+    name: str
+    target: object
+    distribution: str | None = None
+    version: str | None = None
+    problem: str | None = None
+    is_editable: bool = False
+
+    @property
+    def reference(self) -> str:
+        if isinstance(self.target, str):
+            return self.target
+        named = self.target if hasattr(self.target, "__qualname__") else type(self.target)
+        return f"{named.__module__}:{named.__qualname__}"
+
+    def source_digest(self) -> str | None:
+        """Digest code that no version stands for: a typed reference's, or an editable install's."""
+        source = self.reference.rpartition(":")[0] or self.reference
+        if self.distribution:
+            return _digest_package(source) if self.is_editable else None
+        if not isinstance(self.target, str) or ":" not in self.target:
+            return None
+        file = getattr(_import(source), "__file__", None)
+        return digest_file(Path(file)) if file else None
+
+    def load(self) -> object:
+        if self.problem:
+            raise PluginError(self.problem)
+        if not isinstance(self.target, str):
+            return self.target
+        source, separator, attribute = self.target.rpartition(":")
+        with plugin_code():
+            module = _import(source if separator else attribute)
+            return reduce(getattr, attribute.split("."), module) if separator else module
+
+
+def entry_for_reference(reference: str) -> Entry:
+    """Make an entry, named like its attribute, of a reference that the user typed."""
+    # As with `python -m`, a module in the working directory can be named. It shadows nothing.
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    return Entry(reference.rpartition(":")[2], reference)
+
+
+def _digest_package(module: str) -> str:
+    """Digest the Python files of the top-level package that an imported module is part of."""
+    top = sys.modules.get(module.partition(".")[0])
+    folders = map(Path, getattr(top, "__path__", ()))
+    files = [file for folder in folders for file in sorted(folder.rglob("*.py")) if file.is_file()]
+    if not files and (file := getattr(top, "__file__", None)):
+        files = [Path(file)]
+    return digest_json(list(map(digest_file, files)))
+
+
+def _import(source: str) -> ModuleType:
+    if not source.endswith(".py"):
+        return importlib.import_module(source)
+    path = Path(source).expanduser().resolve()
+    if not path.is_file():
+        raise PluginError(f"there is no file {source}")
+    # A file is run once however often it is named, and never stands in for an installed module.
+    name = f"{path.stem.replace('.', '_')}_{sha256(bytes(path)).hexdigest()[:8]}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None
+        assert spec.loader is not None
+        sys.path.append(str(path.parent))
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+@attrs.define
+class PluginStatus:
+    """`value` is what the entry point names. A suite's `capabilities` are those that it needs."""
+
+    kind: str
+    name: str
+    value: str
+    distribution: str | None
+    version: str | None
+    capabilities: list[str] = attrs.Factory(list)
+    state: str = "ready"
+    reason: str | None = None
+
+
+@contextmanager
+def probing(kind: str, entry: Entry) -> Iterator[PluginStatus]:
+    """Yield a ready status, and note in it any `PluginError` that the block raises."""
+    status = PluginStatus(kind, entry.name, entry.reference, entry.distribution, entry.version)
+    try:
+        yield status
+    except PluginError as error:
+        status.state, status.reason = error.state, str(error)

@@ -1,0 +1,77 @@
+"""Calling a plugin's class or factory. Its keyword parameters are the plugin's options."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from inspect import Parameter
+from typing import Any
+
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.plugins.entries import NotConfiguredError, plugin_code
+
+_HANDLER = "event_handler"
+_CATCH_ALL = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+class Factory:
+    """A callable with its options checked and converted, ready to be called any number of times."""
+
+    def __init__(self, name: str, make: Callable[..., object], given: Mapping[str, str]) -> None:
+        self._make = make
+        with plugin_code():
+            self._parameters = list(inspect.signature(make).parameters.values())
+        self._positional_handler = _positional_handler(make, self._parameters, given)
+        known = {
+            parameter.name: parameter
+            for parameter in self._parameters
+            if parameter.kind not in _CATCH_ALL
+            and parameter.name != _HANDLER
+            and parameter is not self._positional_handler
+        }
+        refuse_unknown_options(name, given, list(known))
+        self.options = {key: self._convert(name, known[key], given[key]) for key in sorted(given)}
+        missing = [
+            key for key in known if known[key].default is Parameter.empty and key not in given
+        ]
+        if missing:
+            wanted = " ".join(f"--option {name}.{key}=VALUE" for key in missing)
+            raise NotConfiguredError(f"needs {wanted}")
+
+    def __call__(self, event_handler: object = None) -> object:
+        with plugin_code():
+            if self._positional_handler:
+                return self._make(event_handler)
+            asks = any(
+                parameter.name == _HANDLER or parameter.kind is Parameter.VAR_KEYWORD
+                for parameter in self._parameters
+            )
+            handler = {_HANDLER: event_handler} if asks and event_handler else {}
+            return self._make(**self.options, **handler)
+
+    def _convert(self, name: str, parameter: Parameter, text: str) -> Any:
+        from worldforge_host.plugins.option_values import convert_option
+
+        function = self._make.__init__ if inspect.isclass(self._make) else self._make
+        scope = getattr(inspect.unwrap(function), "__globals__", {})
+        return convert_option(f"{name}.{parameter.name}", text, parameter, scope)
+
+
+def refuse_unknown_options(name: str, given: Mapping[str, str], known: list[str]) -> None:
+    if unknown := [key for key in given if key not in known]:
+        offer = f"Its options are: {', '.join(known)}." if known else "It takes no options."
+        raise WorldForgeError(f"{name} has no option {unknown[0]!r}. {offer}")
+
+
+def _positional_handler(
+    make: object, parameters: list[Parameter], given: Mapping[str, str]
+) -> Parameter | None:
+    """Find the parameter of a 0.5 factory that takes its handler under some other name."""
+    if len(parameters) != 1 or given:
+        return None
+    (only,) = parameters
+    if only.kind in (Parameter.KEYWORD_ONLY, Parameter.VAR_KEYWORD):
+        return None
+    if only.name == _HANDLER:
+        return only if only.kind is Parameter.POSITIONAL_ONLY else None
+    bare = only.default is Parameter.empty and only.annotation is Parameter.empty
+    takes_a_function = "handler" in only.name or "Callable" in str(only.annotation)
+    return only if takes_a_function or (bare and not inspect.isclass(make)) else None

@@ -1,0 +1,60 @@
+"""The command line's choice of plugins: `[ALIAS=]NAME` and `--option NAME.KEY=VALUE`."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import attrs
+
+from worldforge_host.core.errors import WorldForgeError
+
+
+@attrs.frozen
+class Selection:
+    """A provider or suite to use: its registered name or reference, an alias, and options."""
+
+    name: str
+    alias: str | None = None
+    options: Mapping[str, str] = attrs.Factory(dict)
+
+    @classmethod
+    def parse(cls, text: str, registered: Collection[str]) -> "Selection":
+        alias, _, name = text.rpartition("=")
+        return cls(name, alias) if alias.strip() and text not in registered else cls(text)
+
+    @property
+    def addresses(self) -> list[str]:
+        """What an option may call this selection, from the most general to the most specific."""
+        return [self.name.rpartition(":")[2], self.name, *filter(None, [self.alias])]
+
+
+def assign_options(selections: Sequence[Selection], options: Sequence[str]) -> list[Selection]:
+    """Give each selection its options. An alias's own override those set for the name behind it."""
+    addresses = {address for selection in selections for address in selection.addresses}
+    by_address: dict[str, dict[str, str]] = {address: {} for address in addresses}
+    for option in options:
+        address, key, value = _split(option, addresses)
+        if key in by_address[address]:
+            raise WorldForgeError(f"the option {address}.{key} is given more than once")
+        by_address[address][key] = value
+    return [
+        attrs.evolve(
+            selection,
+            options={
+                key: value
+                for address in selection.addresses
+                for key, value in by_address[address].items()
+            },
+        )
+        for selection in selections
+    ]
+
+
+def _split(option: str, addresses: Collection[str]) -> tuple[str, str, str]:
+    for address in sorted(addresses, key=len, reverse=True):
+        key, equals, value = option.removeprefix(f"{address}.").partition("=")
+        if option.startswith(f"{address}.") and equals and key:
+            return address, key.replace("-", "_"), value
+    # The value is left out of the message: it may be a secret.
+    raise WorldForgeError(
+        f"the option {option.partition('=')[0]!r} must be written NAME.KEY=VALUE, "
+        f"where NAME is one of: {', '.join(sorted(addresses))}"
+    )

@@ -1,0 +1,134 @@
+"""What a benchmark sends to providers."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated, Any
+
+import attrs
+
+from worldforge_host.core import checks
+from worldforge_host.core.checks import checked
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict, digest_bytes, plain
+from worldforge_host.scene.actions import Action, action_copy
+
+_DEFAULTS: JSONDict = {
+    "prediction_action": Action.move_to(0.25, 0.5, 0.0).to_dict(),
+    "prediction_steps": 2,
+    "embedding_text": "benchmark cube state",
+    "score_info": {
+        "pixels": [[[[0.0], [0.1]], [[0.2], [0.3]]]],
+        "goal": [[[0.3, 0.5, 0.0]]],
+        "action": [[[0.0, 0.5, 0.0]]],
+        "metadata": {"mode": "benchmark-score"},
+    },
+    "score_action_candidates": [
+        [[[0.0, 0.5, 0.0], [0.1, 0.5, 0.0]], [[0.0, 0.5, 0.0], [0.3, 0.5, 0.0]]]
+    ],
+    "policy_info": {
+        "observation": {
+            "state": {"cube": [0.0, 0.5, 0.0], "mug": [0.25, 0.8, 0.0]},
+            "language": "move the cube toward the target",
+        },
+        "options": {"temperature": 0.0},
+        "mode": "select_action",
+        "action_horizon": 2,
+        "embodiment_tag": "benchmark",
+    },
+}
+
+
+def _default(name: str) -> Any:
+    def make(inputs: "BenchmarkInputs") -> Any:
+        inputs._defaulted.add(name)
+        value = plain(_DEFAULTS[name], name)
+        return Action.from_dict(value) if name == "prediction_action" else value
+
+    return attrs.Factory(make, takes_self=True)
+
+
+def _copied(names: set[str]) -> set[str]:
+    return set(names)
+
+
+def _text(value: Any, name: str) -> Any:
+    checks.text(value, name)
+    return value
+
+
+def _info(value: Any, name: str) -> JSONDict:
+    return dict(checks.mapping(value, name)) or checks.refuse(name, "a dict with some key", value)
+
+
+def _anything(value: Any, name: str) -> Any:
+    return checks.refuse(name, "given", value) if value is None else value
+
+
+@attrs.define(kw_only=True, field_transformer=checked)
+class BenchmarkInputs:
+    """A field that is left out gets the provider's own default if it has one, else the host's.
+
+    The two infos and the candidates may hold arrays.
+    """
+
+    # An argument only so that `attrs.evolve` carries it over.
+    _defaulted: set[str] = attrs.field(
+        factory=set, converter=_copied, alias="_defaulted", repr=False, eq=False
+    )
+    prediction_action: Annotated[Action, action_copy] = _default("prediction_action")
+    prediction_steps: Annotated[int, checks.positive_count] = _default("prediction_steps")
+    embedding_text: Annotated[str, _text] = _default("embedding_text")
+    score_info: Annotated[JSONDict, _info] = _default("score_info")
+    score_action_candidates: Annotated[Any, _anything] = _default("score_action_candidates")
+    policy_info: Annotated[JSONDict, _info] = _default("policy_info")
+    # Fields of 0.5's retired operations. They are recorded, and sent to no provider.
+    reason_query: Any = None
+    generation_prompt: Any = None
+    generation_duration_seconds: Any = None
+    transfer_prompt: Any = None
+    transfer_width: Any = None
+    transfer_height: Any = None
+    transfer_fps: Any = None
+    transfer_clip: Any = None
+
+    def to_dict(self) -> JSONDict:
+        """Return the fields as JSON. An array stands as its type, shape and digest."""
+        values = {name: getattr(self, name) for name in INPUT_FIELDS}
+        return {name: described(value) for name, value in values.items() if value is not None}
+
+
+INPUT_FIELDS = tuple(name for name in attrs.fields_dict(BenchmarkInputs) if name != "_defaulted")
+
+
+def is_given(inputs: BenchmarkInputs, name: str) -> bool:
+    """Tell whether the user chose a field's value, when building the inputs or afterwards."""
+    return name not in inputs._defaulted or described(getattr(inputs, name)) != _DEFAULTS[name]
+
+
+def described(value: Any) -> Any:
+    if isinstance(value, Action):
+        return value.to_dict()
+    with suppress(WorldForgeError):
+        return plain(value, "value")
+    if isinstance(value, Mapping):
+        return {str(key): described(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [described(item) for item in value]
+    if isinstance(value, float):
+        return repr(float(value))
+    kind = type(value)
+    stand_in = {"type": f"{kind.__module__}.{kind.__qualname__}", "json_serializable": False}
+    if isinstance(value, bytes):
+        return stand_in | {"sha256": digest_bytes(value)}
+    if hasattr(value, "__array__"):
+        with suppress(TypeError, ValueError, RuntimeError):
+            return stand_in | _array_identity(value)
+    return stand_in
+
+
+def _array_identity(value: Any) -> JSONDict:
+    import numpy as np
+
+    array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+    return {"dtype": array.dtype.name, "shape": list(array.shape), "sha256": digest_bytes(content)}

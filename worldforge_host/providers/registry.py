@@ -1,0 +1,170 @@
+"""A session's providers by name. A plugin's is imported and built when first asked for."""
+
+import inspect
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+import attrs
+
+from event_store import Redactor
+from worldforge_host.core import checks
+from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError
+from worldforge_host.log.headers import ProviderRecord
+from worldforge_host.plugins.catalog import HOST_DISTRIBUTION, Catalog
+from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, plugin_code, probing
+from worldforge_host.plugins.factories import Factory, refuse_unknown_options
+from worldforge_host.plugins.identity import describe_origin
+from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.instances import Provider, adopt, require_configured
+from worldforge_host.providers.notes import NoteCollector
+from worldforge_host.providers.operations import OPERATIONS
+
+
+class ProviderRegistry:
+    def __init__(self, catalog: Catalog, redactor: Redactor) -> None:
+        self._catalog = catalog
+        self._redactor = redactor
+        self._providers: dict[str, Provider] = {}
+        self._unregistered: dict[int, Provider] = {}
+        self._lock = threading.RLock()
+
+    def names(self) -> list[str]:
+        """Return the names of the providers that are ready. This loads every installed one."""
+        for name in self._catalog.names("provider"):
+            with suppress(ProviderUnavailableError):
+                self.get(name)
+        return sorted(self._providers)
+
+    def get(self, name: str) -> Provider:
+        with self._lock:
+            if name not in self._providers:
+                self._providers[name] = self._load(Selection(checks.text(name, "provider")))
+            return self._providers[name]
+
+    def resolve(self, provider: object) -> Provider:
+        """Accept a name, or an object that need not be registered."""
+        if isinstance(provider, str):
+            return self.get(provider)
+        with self._lock:
+            # Remembering the object keeps an instance that was retired from being called again.
+            for known in self._providers.values():
+                if any(target is provider for target in known.targets):
+                    return known
+            if id(provider) not in self._unregistered:
+                self._unregistered[id(provider)] = adopt(provider)
+            return self._unregistered[id(provider)]
+
+    def select(self, selections: Sequence[Selection]) -> list[str]:
+        """Build the command line's providers, and return the names that they run under."""
+        providers = [self._load(selection) for selection in selections]
+        names = [provider.name for provider in providers]
+        checks.unique(names, "the provider")
+        self._providers.update(zip(names, providers, strict=True))
+        return names
+
+    def replace(self, provider: Provider) -> None:
+        self._providers[provider.name] = provider
+
+    def extend(self, provider: Provider, operations: Sequence[str]) -> None:
+        """Add operations under the provider's name, beside those that the name already has."""
+        with self._lock:
+            if provider.name in self._catalog.names("provider"):
+                with suppress(ProviderUnavailableError):
+                    self.get(provider.name)
+            added = {operation: provider.instances[operation] for operation in operations}
+            if (known := self._providers.get(provider.name)) is None:
+                provider.instances = added
+                self._providers[provider.name] = provider
+            elif taken := sorted(added.keys() & known.instances.keys()):
+                raise WorldForgeError(f"{provider.name!r} is already registered for {taken[0]}")
+            else:
+                known.instances |= added
+
+    def describe(self, provider: Provider) -> ProviderRecord:
+        """Return what a run records about a provider."""
+        with unavailable(provider.name, provider.entry.distribution or provider.entry.reference):
+            runtime = provider.runtime_manifest()
+        origin = describe_origin(provider.entry, provider.options, self._redactor)
+        return ProviderRecord(
+            **attrs.asdict(origin, recurse=False),
+            name=provider.name,
+            capabilities=provider.operations,
+            model=provider.spec.default_model,
+            profile=provider.spec_as_json(),
+            runtime=runtime,
+        )
+
+    def _load(self, selection: Selection) -> Provider:
+        self._redactor.learn(selection.options)
+        entry = self._catalog.find("provider", selection.name)
+        if entry is None:
+            hint = self._catalog.hint("provider")
+            raise ProviderUnavailableError(f"unknown provider {selection.name!r}. {hint}")
+        with unavailable(selection.name, entry.distribution):
+            provider = build_provider(entry, selection.options)
+            check_configured(provider)
+        # An object named by reference keeps the name that it gives itself.
+        provider.name = selection.alias or (entry.name if entry.distribution else provider.name)
+        return provider
+
+
+@contextmanager
+def unavailable(name: str, distribution: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except PluginError as error:
+        raise ProviderUnavailableError(error.naming("provider", name, distribution)) from error
+
+
+def build_provider(entry: Entry, options: Mapping[str, str]) -> Provider:
+    """Import and build a provider, configured or not. Raise `PluginError` if that fails."""
+    target = entry.load()
+    is_provider = any(hasattr(target, operation.method) for operation in OPERATIONS.values())
+    if inspect.isclass(target) or (callable(target) and not is_provider):
+        factory = Factory(entry.name, target, options)
+    else:
+        refuse_unknown_options(entry.name, options, [])
+        factory = Factory(entry.name, lambda: target, {})
+
+    def build() -> Provider:
+        notes = NoteCollector()
+        made = factory(notes)
+        with plugin_code():
+            try:
+                provider = adopt(made, notes)
+            except WorldForgeError as error:
+                raise PluginError(str(error)) from error
+        provider.entry, provider.options, provider.rebuild = entry, factory.options, build
+        return provider
+
+    return build()
+
+
+def check_configured(provider: Provider) -> None:
+    with plugin_code():
+        for target in provider.targets:
+            require_configured(target)
+
+
+@attrs.frozen
+class EntryPointDiscovery:
+    entries: tuple[PluginStatus, ...]
+    skipped: tuple[PluginStatus, ...]
+
+
+def provider_status(entry: Entry) -> PluginStatus:
+    with probing("provider", entry) as status:
+        provider = build_provider(entry, {})
+        status.capabilities = provider.operations
+        check_configured(provider)
+    return status
+
+
+def discover_providers(catalog: Catalog) -> EntryPointDiscovery:
+    entries = catalog.entries("provider")
+    found = [provider_status(entry) for entry in entries if entry.distribution != HOST_DISTRIBUTION]
+    return EntryPointDiscovery(
+        tuple(status for status in found if status.reason is None),
+        tuple(status for status in found if status.reason is not None),
+    )

@@ -1,0 +1,129 @@
+"""`Operation`, the definition of one kind of call, and `Request`, one such call's arguments."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import orjson
+
+from event_store import BlobRef, EventBuffer
+from worldforge_host.core.errors import WorldForgeError, describe
+from worldforge_host.core.json_values import JSONDict, parsed
+from worldforge_host.log.events import CallPayload
+
+R = TypeVar("R")
+
+
+class BadRequest(NamedTuple):
+    """Arguments that no provider can honestly answer, and how to name them in a finding."""
+
+    arguments: JSONDict
+    what: str
+    may_answer: bool = False
+
+
+class Operation(ABC, Generic[R]):
+    """One kind of call: how it is made, what counts as an answer, and how both are logged.
+
+    Recording, rescore, drift, benchmarks and conformance checks know operations only through this
+    class. `arguments` are always a call's keywords in the form in which they are logged.
+    """
+
+    name: ClassVar[str]
+    # The provider's method, and the flag of `ProviderCapabilities` that declares it.
+    method: ClassVar[str]
+    capability: ClassVar[str]
+    # The fields of `BenchmarkInputs` that `example` is given.
+    input_fields: ClassVar[tuple[str, ...]] = ()
+
+    def request(self, **arguments: Any) -> "Request[R]":
+        """Check a call's arguments, as a caller gives them or as the log has them."""
+        return Request(self, self.checked(**arguments))
+
+    @abstractmethod
+    def checked(self, *_: Any, **arguments: Any) -> JSONDict:
+        """Return the arguments in their logged form, or raise `WorldForgeError`."""
+
+    def bind(self, method: Callable[..., object], arguments: JSONDict) -> "partial[object]":
+        """Return the call of a provider's method, ready to be timed."""
+        return partial(method, **arguments)
+
+    @abstractmethod
+    def accept(self, returned: object) -> R:
+        """Return a checked copy of what a provider returned, or raise `WorldForgeError`."""
+
+    @abstractmethod
+    def encode(self, result: R) -> JSONDict:
+        """Return the response to log. Equal work must give equal responses."""
+
+    def payload(self, result: R) -> CallPayload:
+        """Return the part of a result that differs from call to call, for the event itself."""
+        return {}
+
+    @abstractmethod
+    def decode(self, response: JSONDict, payload: CallPayload) -> R:
+        """Rebuild the result that was logged."""
+
+    @abstractmethod
+    def example(self, provider: str, inputs: JSONDict) -> JSONDict:
+        """Return the arguments that benchmarks and checks send, from the `input_fields`."""
+
+    def varied(self, arguments: JSONDict, number: int) -> JSONDict:
+        """Return other good arguments: calls that mix up their state only show it then."""
+        return dict(scaled(arguments, number))
+
+    @abstractmethod
+    def bad_request(self, arguments: JSONDict) -> BadRequest:
+        """Turn good arguments into ones that a provider should refuse."""
+
+    def inconsistency(self, result: R) -> str | None:
+        """Say how a well-formed result contradicts itself, if it does."""
+        return None
+
+
+class Request(Generic[R]):
+    """A checked snapshot of a call's arguments. It can be sent any number of times."""
+
+    def __init__(self, operation: Operation[R], arguments: JSONDict) -> None:
+        self.operation = operation
+        # Gives a fresh copy each time.
+        self.arguments = _copier(arguments)
+        self._stored: tuple[EventBuffer, BlobRef] | None = None
+
+    def stored_in(self, writer: EventBuffer) -> BlobRef:
+        if self._stored is None or self._stored[0] is not writer:
+            self._stored = (writer, writer.put(self.arguments()))
+        return self._stored[1]
+
+    def bind(self, target: object) -> "partial[object]":
+        """Return the call, with arguments that the provider is free to change."""
+        return self.operation.bind(getattr(target, self.operation.method), self.arguments())
+
+
+def _copier(arguments: JSONDict) -> Callable[[], Any]:
+    """Return a source of fresh copies: by parsing where that is exact, as it is much faster."""
+    try:
+        text = orjson.dumps(arguments)
+        if parsed(text) == arguments:
+            return partial(parsed, text)
+    except TypeError:
+        pass
+    try:
+        snapshot = copy.deepcopy(arguments)
+    except Exception as error:
+        raise WorldForgeError(f"the arguments cannot be copied: {describe(error)}") from error
+    return partial(copy.deepcopy, snapshot)
+
+
+def scaled(value: Any, number: int) -> Any:
+    """Shrink all floats a little, which keeps them in any range that they were in."""
+    if isinstance(value, dict):
+        return {key: scaled(item, number) for key, item in value.items()}
+    if isinstance(value, list):
+        return [scaled(item, number) for item in value]
+    is_float = (
+        isinstance(value, float) or getattr(getattr(value, "dtype", None), "kind", None) == "f"
+    )
+    return value * (1 - number / 16) if is_float else value

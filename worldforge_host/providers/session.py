@@ -1,0 +1,57 @@
+"""`Session`: all that a runner needs to call providers and to log what happens."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from worldforge_host.core import checks
+from worldforge_host.core.workspace import Workspace
+from worldforge_host.log.converter import from_stored, to_stored
+from worldforge_host.log.headers import RunHeader
+from worldforge_host.log.journal import Journal
+from worldforge_host.log.observers import EventHandler
+from worldforge_host.log.runs import Location
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.recorder import Recorder
+from worldforge_host.providers.registry import ProviderRegistry
+from worldforge_host.providers.requests import R, Request
+
+H = TypeVar("H", bound=RunHeader)
+
+
+class Session:
+    """A workspace with its journal, the installed plugins, the providers, and the recorder.
+
+    `WorldForge` is its public face. `timeout` bounds each provider call, in seconds.
+    """
+
+    def __init__(
+        self,
+        workspace: Location | None = None,
+        *,
+        state_dir: Location | None = None,
+        timeout: float | None = None,
+        event_handler: EventHandler | None = None,
+        third_party: bool | None = None,
+    ) -> None:
+        self.workspace = Workspace(Workspace.locate(workspace).root.absolute())
+        self.state_dir = Path(state_dir or self.workspace.root / "worlds").expanduser().absolute()
+        self.catalog = catalog = Catalog(third_party=third_party)
+        self.journal = Journal(self.workspace, OPERATIONS, lambda: catalog.observers)
+        self.providers = ProviderRegistry(catalog, self.journal.redactor)
+        timeout = checks.optional(checks.positive)(timeout, "timeout")
+        self.recorder = Recorder(self.journal, timeout, event_handler)
+
+    def call(self, provider: object, request: Request[R]) -> R:
+        """Send a request to a provider, given by name or as an object, and log the call."""
+        return self.recorder.call(self.providers.resolve(provider), request)
+
+    def selections(self, providers: Sequence[str]) -> list[Selection]:
+        """Read the command line's `[ALIAS=]NAME` of each provider."""
+        return [Selection.parse(text, self.catalog.names("provider")) for text in providers]
+
+    def as_stored(self, header: H) -> H:
+        """Return a header as the log would give it back, to compare it with a stored one."""
+        return from_stored(self.journal.redactor.value(to_stored(header)), type(header))

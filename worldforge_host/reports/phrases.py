@@ -1,0 +1,103 @@
+"""Values formatted for people. The templates use these as filters."""
+
+import base64
+import json
+import math
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from worldforge_host.reports.outcome import STATE_OF_CHANGE
+
+
+def value(item: object) -> str:
+    """Format a metric or an option: short numbers, bare text, JSON for the rest."""
+    if isinstance(item, float):
+        return f"{item:.4g}" if abs(item) < 1e4 else f"{item:.0f}"
+    return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False, sort_keys=True)
+
+
+def figure(number: float | None) -> str:
+    """Format a measurement with two decimals, or more if it takes more to show three digits."""
+    if number is None:
+        return "n/a"
+    if isinstance(number, int):
+        return str(number)
+    decimals = 2 - math.floor(math.log10(abs(number))) if number else 2
+    return f"{number:.{min(max(2, decimals), 9)}f}"
+
+
+def shown(item: object) -> str:
+    """Format whatever a table's column holds."""
+    if isinstance(item, bool):
+        return "yes" if item else "no"
+    return figure(item) if isinstance(item, int | float | None) else str(item)
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "n/a" if low is None else f"{figure(low)} to {figure(high)}"
+
+
+def span(ends: Sequence[float] | None) -> str:
+    return interval(*ends) if ends else "n/a"
+
+
+def ratio(number: float | None) -> str:
+    return "n/a" if number is None else f"{number:.3f}"
+
+
+def pairs(items: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={value(item)}" for name, item in items.items())
+
+
+def setting(item: object) -> str:
+    """Format a setting exactly, as two may differ in their last digit."""
+    if item is None:
+        return "not set"
+    return repr(item) if isinstance(item, float) else value(item)
+
+
+def origin(plugin: Mapping[str, Any]) -> str:
+    """Say where a provider or suite came from, and how it was set up."""
+    installed = plugin["distribution"] and f"{plugin['distribution']} {plugin['version']}"
+    model = plugin["model"] and f"model {plugin['model']}"
+    parts = (installed or plugin["target"], model, pairs(plugin["options"]))
+    return recorded(", ".join(filter(None, parts)))
+
+
+def lineage(run: Mapping[str, Any]) -> str:
+    """Say which run this one was resumed or rescored from, as the end of a phrase."""
+    return "".join(
+        f", {how} from {run[f'{how}_from']}"
+        for how in ("resumed", "rescored")
+        if run[f"{how}_from"]
+    )
+
+
+def recorded(text: str | None) -> str:
+    return text or "not recorded"
+
+
+def machine(host: Mapping[str, object] | None) -> str:
+    if host is None:
+        return "an unrecorded machine"
+    return f"{host['python']}, {host['platform']}, {host['processor']}, {host['cores']} cores"
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    "value": value,
+    "figure": figure,
+    "shown": shown,
+    "interval": interval,
+    "ratio": ratio,
+    "span": span,
+    "base64": lambda content: base64.b64encode(content).decode(),
+    "pairs": pairs,
+    "setting": setting,
+    "origin": origin,
+    "lineage": lineage,
+    "recorded": recorded,
+    "state": lambda status: STATE_OF_CHANGE.get(status, "neutral"),
+    "machine": machine,
+    "shell": shlex.join,
+}

@@ -1,0 +1,86 @@
+"""The provenance envelope that every report carries."""
+
+from typing import Any, Self
+
+import attrs
+
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.headers import Citation, Host, ProviderRecord, RunHeader, SuiteRecord
+from worldforge_host.log.runs import RunInfo
+
+_CITED_OF_AN_IMPORT = ("source", "report_digest", "result_digest", "original_run_id")
+
+
+@attrs.frozen(kw_only=True)
+class Provenance:
+    """Where a report came from. `log_head` is the hash of the run's last event.
+
+    Only a run that was imported from a report can lack a version, a digest or a host.
+    """
+
+    schema_version: int = 2
+    kind: str
+    suite_id: str
+    suite_version: str | None
+    worldforge_version: str
+    created_at: str
+    command: list[str]
+    providers: list[str]
+    capabilities: list[str]
+    runtime_manifests: JSONDict
+    input_digest: str | None
+    result_digest: str
+    budget_file: JSONDict | None = None
+    dataset_manifests: list[JSONDict] = attrs.Factory(list)
+    event_count: int
+    claim_boundary: str
+    metric_semantics: str
+    notes: str | None = None
+    run_id: str
+    log_head: str
+    host: Host | None
+    plugins: list[JSONDict]
+    per_call_evidence: bool = True
+    imported: JSONDict | None = None
+    resumed_from: str | None = None
+    rescored_from: str | None = None
+
+    @classmethod
+    def of(cls, run: RunInfo[RunHeader], *other_plugins: JSONDict, **specifics: Any) -> Self:
+        """Fill in what all kinds of run share, around the fields that are given."""
+        providers = run.header.providers
+        specifics = {"event_count": run.event_count, **run.lineage} | specifics
+        if imported := run.imported:
+            cited = {name: getattr(imported, name) for name in _CITED_OF_AN_IMPORT}
+            specifics |= imported.provenance | {"per_call_evidence": False, "imported": cited}
+        return cls(
+            kind=run.kind,
+            worldforge_version=run.header.worldforge_version,
+            created_at=f"{run.started_at[:19]}+00:00",
+            command=run.header.command,
+            providers=run.header.provider_names,
+            runtime_manifests={
+                provider.name: provider.runtime for provider in providers if provider.runtime
+            },
+            run_id=run.run_id,
+            log_head=run.head,
+            host=run.header.host,
+            plugins=[
+                *(plugin_record("provider", provider.name, provider) for provider in providers),
+                *other_plugins,
+            ],
+            **specifics,
+        )
+
+    def to_dict(self) -> JSONDict:
+        """Return the envelope as every JSON report holds it."""
+        return attrs.asdict(self)
+
+
+def budget_reference(cited: Citation | None) -> JSONDict | None:
+    return {**cited, "sha256": f"sha256:{cited['sha256']}"} if cited else None
+
+
+def plugin_record(kind: str, name: str, source: ProviderRecord | SuiteRecord) -> JSONDict:
+    keys = ("target", "distribution", "version", "options", "model")
+    return {"kind": kind, "name": name, **{key: getattr(source, key) for key in keys}}

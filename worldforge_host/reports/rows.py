@@ -1,0 +1,88 @@
+"""Query results and events for auditors. Values stay exact, and rows are formatted as they come."""
+
+import base64
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from event_store import OmittedBlobError, Row, StoredRun
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.reports.text import visible
+
+_WIDEST_PADDING = 72
+
+
+def json_line(value: object) -> str:
+    return orjson.dumps(_as_json(value)).decode()
+
+
+def json_lines(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Format a list of objects, with one on each line."""
+    seen: Counter[str] = Counter()
+    keys = []
+    for name in columns:  # A join can give two columns one name.
+        seen[name] += 1
+        keys.append(name if seen[name] == 1 else f"{name}:{seen[name]}")
+    previous = "["
+    for row in rows:
+        yield previous if previous == "[" else f"{previous},"
+        previous = f"  {json_line(dict(zip(keys, row, strict=True)))}"
+    yield previous
+    yield "]"
+
+
+def table_lines(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    lines = [[_table_cell(cell) for cell in row] for row in (columns, *rows)]
+    widths = [min(_WIDEST_PADDING, max(map(len, column))) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def with_hex(row: Sequence[object]) -> list[object]:
+    return [cell.hex() if isinstance(cell, bytes) else cell for cell in row]
+
+
+def _table_cell(value: object) -> str:
+    text = "NULL" if value is None else visible(str(value))
+    return text.replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$float": repr(value)}
+    if isinstance(value, bytes):
+        return {"$base64": base64.b64encode(value).decode()}
+    if isinstance(value, complex):
+        return {"$complex": repr(value)}
+    if hasattr(value, "dtype"):
+        about = {"dtype": value.dtype.str, "shape": value.shape}
+        return {"$array": about | {"values": _as_json(value.tolist())}}
+    return value
+
+
+def events_matching(
+    run: StoredRun, filters: Mapping[str, object], *, with_blobs: bool
+) -> Iterator[JSONDict]:
+    """`filters` maps columns to the lists of values that they may have, or to `None` for any."""
+    wanted = {name: json.dumps(values) for name, values in filters.items() if values}
+    conditions = [f"{name} IN (SELECT value FROM json_each(?))" for name in wanted]
+    for row in run.events(" AND ".join(conditions) or "1", *wanted.values()):
+        event = {**row._asdict(), "payload": row.data()}
+        if with_blobs:
+            event["blobs"] = {name: _document(run, row, name) for name in row.blobs()}
+        yield event
+
+
+def _document(run: StoredRun, event: Row, name: str) -> Any:
+    try:
+        return run.document(event, name)
+    except OmittedBlobError:
+        return {"$omitted": event.blobs()[name]}

@@ -1,1 +1,0 @@
-"""Writing a new plugin package."""

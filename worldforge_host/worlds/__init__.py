@@ -1,1 +1,0 @@
-"""The forge, its worlds, and planning in them."""
