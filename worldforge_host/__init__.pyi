@@ -59,6 +59,7 @@ from .forge.world import PlanExecution as PlanExecution, Prediction as Predictio
 from .kinds import replay as replay
 from .log import BrokenChainError as BrokenChainError, LogError as LogError
 from .log.observers import ProviderEvent as ProviderEvent
+from .plugins.entries import load_reference as load_reference
 from .plugins.hookspecs import hookimpl as hookimpl
 from .providers.base import BaseProvider as BaseProvider
 from .providers.benchmark_inputs import BenchmarkInputs as BenchmarkInputs

@@ -9,9 +9,11 @@ from functools import reduce
 from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import attrs
 
+from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
 from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import digest_json
@@ -91,6 +93,20 @@ def entry_for_reference(reference: str) -> Entry:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
     return Entry(reference.rpartition(":")[2], reference)
+
+
+def load_reference(reference: str) -> Any:
+    """Return what `file.py:attr` or `module:attr` names, loaded as `--provider` would load it.
+
+    Use it for an option that names the user's code. Raise `WorldForgeError` if that fails.
+    """
+    source, _, attribute = checks.text(reference, "the reference").rpartition(":")
+    if not (source and attribute):
+        raise WorldForgeError(f"{reference!r} must be written file.py:attr or module:attr")
+    try:
+        return entry_for_reference(reference).load()
+    except PluginError as error:
+        raise WorldForgeError(f"cannot load {reference}: {error}") from error
 
 
 def _digest_package(module: str) -> str:
