@@ -5,10 +5,11 @@ The file format is specified in docs/log-format.md and is a stable contract; thi
 host's own machinery and is not.
 """
 
-from event_store.blobs import BlobRef, is_whole, parts_of
+from event_store.blobs import TooLargeError, digest_of, parts_of
 from event_store.buffer import Batch, EventBuffer
 from event_store.copying import copy_run
 from event_store.database import log_exists
+from event_store.decoding import NotRestorableError
 from event_store.errors import (
     BrokenChainError,
     LogError,
@@ -20,6 +21,7 @@ from event_store.errors import (
 from event_store.event import ProviderEvent
 from event_store.host_paths import HOST_PATH
 from event_store.liveness import claimed
+from event_store.packing import BlobPacker, BlobRef, as_format_1_saw_it
 from event_store.reader import LogReader, StoredRun
 from event_store.redaction import Redactor
 from event_store.rows import RUN_COPIED, RUN_FINISHED, RUN_STARTED, Row
@@ -33,11 +35,13 @@ __all__ = [
     "RUN_STARTED",
     "Batch",
     "Blob",
+    "BlobPacker",
     "BlobRef",
     "BrokenChainError",
     "EventBuffer",
     "LogError",
     "LogReader",
+    "NotRestorableError",
     "OmittedBlobError",
     "ProviderEvent",
     "Redactor",
@@ -46,12 +50,14 @@ __all__ = [
     "RunIsAliveError",
     "RunWriter",
     "StoredRun",
+    "TooLargeError",
     "UnknownRunError",
     "UnreadableLogError",
+    "as_format_1_saw_it",
     "blobs_of",
     "claimed",
     "copy_run",
-    "is_whole",
+    "digest_of",
     "log_exists",
     "parts_of",
     "verify_run",

@@ -11,7 +11,8 @@ from typing import Any
 
 import orjson
 
-from event_store.blobs import BlobPacker, BlobRef
+from event_store.blobs import BlobRow, Content, blob_row, check_size, digest_of
+from event_store.packing import BlobPacker, BlobRef
 from event_store.redaction import Redactor
 from event_store.rows import encode_labels
 
@@ -34,8 +35,15 @@ class Batch:
     def __init__(self, first_seq: int) -> None:
         self.first_seq = first_seq
         self.events: list[tuple[Labels, str, float | None, str]] = []
-        self.blobs: dict[str, bytes] = {}
+        self.blobs: dict[str, BlobRow] = {}
         self.labels: dict[tuple[Any, ...], Labels] = {}
+
+    def add_blob(self, content: Content) -> str:
+        """Return the digest. Compressing at once finds a frame in the cache, and frees memory."""
+        digest = digest_of(content)
+        if digest not in self.blobs:
+            self.blobs[digest] = blob_row(digest, content)
+        return digest
 
 
 class EventBuffer:
@@ -58,10 +66,24 @@ class EventBuffer:
     def belongs_to_this_process(self) -> bool:
         return self._process_id == os.getpid()
 
-    def put(self, value: object) -> BlobRef:
-        """Store `value` as a blob, to be committed with the next events."""
+    def put(self, value: object, inline: bool = False) -> BlobRef:
+        """Store `value` as a document for the next events, or raise `TooLargeError`.
+
+        With `inline`, a small document lies in the event that refers to it. That suits values
+        which seldom repeat, such as an episode's observations.
+        """
         with self._lock:
-            return self._packer.pack(value, self.batch.blobs)
+            return self._packer.pack(value, self.batch.add_blob, inline)
+
+    def put_inputs(self, inputs: Mapping[str, object]) -> dict[str, BlobRef]:
+        """Store a run's inputs by name. Bytes are a JSON file's, and are searched for secrets."""
+        with self._lock:
+            return {
+                name: self._packer.pack_json_file(value, self.batch.add_blob)
+                if isinstance(value, bytes)
+                else self.put(value)
+                for name, value in inputs.items()
+            }
 
     def append(
         self,
@@ -95,21 +117,36 @@ class EventBuffer:
     def _encode(
         self, payload: Mapping[str, Any] | None, blobs: Mapping[str, BlobRef] | None, **own: object
     ) -> str:
-        document: dict[str, Any] = {**self.redactor.value(payload), **own} if payload else own
-        if blobs:
-            digests = document["blobs"] = {}
-            for name, (digest, is_redacted) in blobs.items():
-                digests[name] = digest
-                if is_redacted:
-                    document.setdefault("redacted", []).append(name)
-        return orjson.dumps(document).decode()
+        fields = _references(blobs) if blobs else ""
+        if payload or own:
+            text = orjson.dumps(self.redactor.payload(payload or {}) | own)
+            check_size(len(text))
+            return f"{text[:-1].decode()}{fields}}}"
+        return f"{{{fields[1:]}}}"
+
+
+def _references(blobs: Mapping[str, BlobRef]) -> str:
+    """Write the fields that refer to documents, each after a comma. Names are identifiers."""
+    digests = inline = redacted = ""
+    for name, blob in blobs.items():
+        if blob.is_inline:
+            inline += f',"{name}":{blob.text}'
+        else:
+            digests += f',"{name}":"{blob.text}"'
+        if blob.redacted:
+            redacted += f',"{name}"'
+    return (
+        (digests and f',"blobs":{{{digests[1:]}}}')
+        + (inline and f',"inline":{{{inline[1:]}}}')
+        + (redacted and f',"redacted":[{redacted[1:]}]')
+    )
 
 
 def _now() -> str:
-    second, microsecond = divmod(time.time_ns() // 1000, 1_000_000)
-    return f"{_spell_second(second)}.{microsecond:06d}Z"
+    nanoseconds = str(time.time_ns())
+    return f"{_start_of_stamp(nanoseconds[:-9])}{nanoseconds[-9:-3]}Z"
 
 
 @lru_cache(maxsize=1)
-def _spell_second(second: int) -> str:
-    return f"{datetime.fromtimestamp(second, UTC):%Y-%m-%dT%H:%M:%S}"
+def _start_of_stamp(second: str) -> str:
+    return f"{datetime.fromtimestamp(int(second), UTC):%Y-%m-%dT%H:%M:%S}."

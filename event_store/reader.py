@@ -4,15 +4,16 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
 import orjson
 
-from event_store.blobs import DamagedBlobError, read_blob, read_document
+from event_store.blobs import DamagedBlobError, read_blob
 from event_store.database import failing_as, open_for_reading
+from event_store.decoding import decode
 from event_store.errors import BrokenChainError, LogError, OmittedBlobError, UnknownRunError
 from event_store.rows import (
     COLUMNS,
@@ -72,11 +73,12 @@ class StoredRun:
             (self.run_id, *values),
         )
 
-    def document(self, event: Row, name: str) -> Any:
-        """Return the blob that `event` refers to as `name`, or `None` if it has none."""
+    def document(self, event: Row, name: str, *, exactly: bool = False) -> Any:
+        """Return the value that `event` has as `name`, or `None`. See `decode` for `exactly`."""
+        read = partial(self.blob, event)
         digest = event.blobs().get(name)
-        with self._reading_for(event):
-            return digest and read_document(self._connection, digest)
+        document = read(digest) if digest else event.inline_documents().get(name)
+        return document and decode(document, read, exactly=exactly)
 
     def blob(self, event: Row, digest: str) -> bytes:
         """Return the bytes of a blob that `event` needs."""

@@ -1,98 +1,137 @@
-"""Cleaning values before they are appended. The log is permanent, so afterwards is too late."""
+"""Cleaning values before they are appended. The log is permanent, so afterwards is too late.
+
+There are two rules. *Data* (requests, responses, metrics) must come back as it was, so it loses
+only what is unmistakably a secret. *Messages and settings* lose whatever might be one, and the
+machine's paths too.
+"""
 
 import math
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from hashlib import sha256
+from itertools import chain
 from typing import Any, Self
 
 import orjson
 
 from event_store.host_paths import HostPaths
+from event_store.known_secrets import SHORTEST_UNMISTAKABLE, KnownSecrets
+from event_store.secret_names import is_secret, is_secret_key, may_name_a_secret, names_a_secret
 from event_store.secret_patterns import (
     REDACTED,
-    is_secret,
-    names_a_secret,
     url_passwords,
-    without_secrets,
+    without_likely_secrets,
+    without_unmistakable_secrets,
 )
 
-_MOST_KNOWN_SECRETS = 256
 _MOST_CACHED_TEXTS = 4096
 _LONGEST_CACHED_TEXT = 512
-# A file of pixels is nearly all numbers, and searching those for secrets would take a minute.
-_LONGEST_SEARCHED_WHOLE = 100_000
-_RUN_OF_NUMBERS = re.compile(r"(,[-+0-9.eE,\[\] \n\t]{64,},)")
+_LONGEST_SECRET = 10_000
 _FIELD_NAME = re.compile(r"[a-z_]+")
-# A fragment is the store's own, finished JSON.
-_ALWAYS_CLEAN = frozenset({bool, int, type(None), orjson.Fragment})
-_DIGEST_OR_RUN_ID = re.compile(r"(?:sha256:)?[0-9a-f]{64}|\d{8}T\d{6}Z-[0-9a-f]{8}")
-_SHORTEST_UNMISTAKABLE = 8
-_JSON_WORDS = ("true", "false", "null", "none")
+_LETTER_AND_DIGIT = re.compile(r"(?=\D*\d)[^A-Za-z]*[A-Za-z]")
+_ALWAYS_CLEAN = frozenset({bool, int, type(None)})
+_NUMBERS = frozenset({bool, int, float})
+_SWITCHES = ("true", "false", "null", "none", "enabled", "disabled", "required", "optional")
 
 
 class Redactor:
-    """Removes secrets, URL credentials and queries and, if asked to, host paths.
+    """Removes secrets and, if asked to, host paths.
 
-    A secret that it has once met under a telling name is also removed wherever it turns up bare,
-    as it does when a provider quotes its key in an exception.
+    `text` and `value` are for messages and settings, `data_text` and `data` for data. A secret that
+    it has once met is also removed where it turns up bare, as it does when a provider quotes its
+    key in an exception. `revision` grows whenever it learns one.
     """
 
     def __init__(
-        self, host_paths: HostPaths | None = None, vocabulary: Collection[str] = ()
+        self,
+        host_paths: HostPaths | None = None,
+        vocabulary: Collection[str] = (),
+        data_fields: Collection[str] = (),
     ) -> None:
+        self.revision = 0
         self._host_paths = host_paths
-        self._vocabulary = frozenset((*_JSON_WORDS, *vocabulary))
-        self._known_secrets: tuple[str, ...] = ()
-        self._any_known_secret: re.Pattern[str] | None = None
-        self._cleaned: dict[str, str] = {}
-        self._harmless: set[bytes] = set()
+        self._vocabulary = frozenset((*_SWITCHES, *vocabulary))
+        self._data_fields = frozenset(data_fields)
+        self._certain_secrets = KnownSecrets()
+        self._likely_secrets = KnownSecrets()
+        self._cleaned_messages: dict[str, str] = {}
+        self._cleaned_data: dict[str, str] = {}
         self._variables_seen = 0
 
     @classmethod
-    def for_this_host(cls, vocabulary: Collection[str] = ()) -> Self:
+    def for_this_host(
+        cls, vocabulary: Collection[str] = (), data_fields: Collection[str] = ()
+    ) -> Self:
         """Return a redactor that knows this machine's paths and its environment's secrets.
 
         `vocabulary` are the words that the log's readers rely on. They stay words even if
-        somebody's password is one of them.
+        somebody's password is one of them. `data_fields` are the keys of a payload that hold data.
         """
-        return cls(HostPaths(), vocabulary)
+        return cls(HostPaths(), vocabulary, data_fields)
 
     def learn(self, settings: Mapping[str, object]) -> None:
         """Remember the secrets among `settings`, however much they look like ordinary words."""
         for name, value in settings.items():
             if isinstance(value, Mapping):
                 self.learn(value)
+            elif isinstance(value, list):
+                for item in value:
+                    self.learn({name: item})
             elif isinstance(value, str):
-                for secret in [value] if is_secret(name, value) else url_passwords(value):
+                for secret in _secrets_in(name, value):
                     if len(secret) >= 4:
-                        self._remember(secret)
+                        self._remember(secret, self._certain_secrets)
+
+    def learn_environment(self) -> None:
+        """Remember the values of telling variables, if this is a redactor for this host."""
+        if self._host_paths is None:
+            return
+        self._variables_seen = len(os.environ)
+        for name, value in list(os.environ.items()):
+            for secret in _secrets_in(name, value):
+                is_mixed = len(secret) >= 6 and _LETTER_AND_DIGIT.match(secret)
+                if is_mixed or len(secret) >= SHORTEST_UNMISTAKABLE:
+                    self._remember(secret, self._certain_secrets)
 
     def hidden_paths_digest(self, value: object) -> str | None:
-        """Tell apart JSON values that differ only in paths which redaction makes equal."""
+        """Tell apart settings that differ only in paths which redaction makes equal."""
         hidden = self._host_paths and self._host_paths.hidden_in(orjson.dumps(value).decode())
         return f"sha256:{sha256(orjson.dumps(hidden)).hexdigest()}" if hidden else None
 
-    def text(self, text: str) -> str:
-        if len(text) > _LONGEST_SEARCHED_WHOLE:
-            parts = _RUN_OF_NUMBERS.split(text)
-            parts[::2] = map(self._clean, parts[::2])
-            return "".join(parts)
-        cleaned = self._cleaned.get(text)
-        if cleaned is None:
-            cleaned = self._clean(text)
-            if len(text) <= _LONGEST_CACHED_TEXT:
-                if len(self._cleaned) >= _MOST_CACHED_TEXTS:
-                    self._cleaned.clear()
-                self._cleaned[text] = cleaned
+    def payload(self, payload: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a cleaned copy of an event's payload, each field by its own rule."""
+        if self._data_fields.isdisjoint(payload):
+            return self._mapping(payload, False)
+        cleaned: dict[str, Any] = {}
+        for key, value in payload.items():
+            is_data = key in self._data_fields
+            cleaned |= {key: self.data(value)} if is_data else self._mapping({key: value}, False)
         return cleaned
 
+    def text(self, text: str) -> str:
+        """Clean a message or a setting."""
+        return self._cleaned_messages.get(text) or self._clean(
+            text, self._clean_message, self._cleaned_messages
+        )
+
+    def excerpt(self, text: str, length: int) -> str:
+        """Clean the start of a message of any size, and cut it to `length` and an ellipsis."""
+        self.learn_environment()
+        enough = length + _LONGEST_SECRET
+        cleaned = self.text(text[:enough])
+        if len(text) > enough:
+            # Half of a secret is not recognised, so keep only what a later cut agrees with.
+            later = self.text(text[: enough + _LONGEST_SECRET])
+            cleaned = os.path.commonprefix([cleaned, later])  # noqa: RUF071 - these are no paths
+        elif len(cleaned) <= length:
+            return cleaned
+        return f"{cleaned[:length]}…"
+
     def value(self, value: Any, *, secret: bool = False) -> Any:
-        """Return a cleaned copy of JSON data. Raise `TypeError` for anything else."""
-        kind = type(value)
-        if kind in _ALWAYS_CLEAN or (kind is float and math.isfinite(value)):
+        """Return a cleaned copy of JSON settings. Raise `TypeError` for what is not JSON."""
+        if type(value) in _ALWAYS_CLEAN:
             return value
         if isinstance(value, str):
             return REDACTED if secret and value else self.text(str.__str__(value))
@@ -100,131 +139,183 @@ class Redactor:
             return self._list(value, secret)
         if isinstance(value, dict):
             return self._mapping(value, secret)
-        if getattr(value, "shape", None) == ():
-            is_real = getattr(value.dtype, "kind", None) == "f"
-            return self.value(float(value) if is_real else value.item(), secret=secret)
-        for number in (int, float):
-            if isinstance(value, number) and kind is not number:
-                return self.value(number(value))
-        raise TypeError(f"{value!r} is not finite" if kind is float else f"found a {kind.__name__}")
+        return _number(value)
 
-    def is_harmless(self, json: bytes) -> bool:
-        """Tell from a document's strings alone, without a walk, that `value` would not change it.
+    def data_text(self, text: str) -> str:
+        """Clean a text that is data."""
+        return self._cleaned_data.get(text) or self._clean(
+            text, without_unmistakable_secrets, self._cleaned_data
+        )
 
-        False means only that it might: a string needs cleaning, or could give its neighbour away.
-        """
-        if b"\\" in json:  # Only without escapes does each quote start or end a string.
-            return False
-        for string in set(json.split(b'"')[1::2]) - self._harmless:
-            text = string.decode()
-            if _may_name_a_secret(text) or self.text(text) != text:
-                return False
-            if len(self._harmless) >= _MOST_CACHED_TEXTS:
-                self._harmless.clear()
-            if len(text) <= _LONGEST_CACHED_TEXT:
-                self._harmless.add(string)
-        return True
+    def data(self, value: Any) -> Any:
+        """Return a cleaned copy of JSON data. Raise `TypeError` for what is not JSON."""
+        revision, cleaned = self.revision, self._data(value)
+        # A secret that a key gave away may have stood bare before it.
+        return cleaned if revision == self.revision else self._data(value)
+
+    def data_entries(self, mapping: Mapping[Any, Any]) -> dict[str, Any]:
+        """Clean the keys of data, and hide the values that they give away. Go no deeper."""
+        entries: dict[str, Any] = {}
+        for key, value in mapping.items():
+            cleaned = _unused(_clean_key(key, self.data_text), entries)
+            entries[cleaned] = self.data_under(key, value)
+        return entries
+
+    def data_under(self, key: str, value: object) -> object:
+        """Return `value` itself, unless `key` is one of the few that always hold a secret."""
+        if not is_secret_key(key) or _cannot_be_secret(value):
+            return value
+        if isinstance(value, str):
+            self._notice(value, is_certain=True)
+        return REDACTED
+
+    def _data(self, value: Any) -> Any:
+        if type(value) in _ALWAYS_CLEAN:
+            return value
+        if isinstance(value, str):
+            return self.data_text(str.__str__(value))
+        if isinstance(value, list):
+            numbers = numbers_alone(value)
+            return orjson.loads(numbers) if numbers else [self._data(item) for item in value]
+        if isinstance(value, dict):
+            return {key: self._data(item) for key, item in self.data_entries(value).items()}
+        return _number(value)
 
     def _list(self, items: list[Any], secret: bool) -> list[Any]:
         if numbers := numbers_alone(items):
             copy: list[Any] = orjson.loads(numbers)
-            if copy == items:
-                return copy
-        cleaned, follows_flag = [], False
+            return copy
+        cleaned, previous = [], ""
         for item in items:
-            is_flag = type(item) is str and item.startswith("--")
-            cleaned.append(self.value(item, secret=secret or (follows_flag and not is_flag)))
-            follows_flag = is_flag and "=" not in item and names_a_secret(item)
+            word = item if type(item) is str else ""
+            is_given_away = _gives_away(previous, word, is_pair=len(items) == 2)
+            cleaned.append(self.value(item, secret=secret or is_given_away))
+            previous = word
         return cleaned
 
-    def _mapping(self, mapping: dict[Any, Any], secret: bool) -> dict[str, Any]:
+    def _mapping(self, mapping: Mapping[Any, Any], secret: bool) -> dict[str, Any]:
         cleaned: dict[str, Any] = {}
         for key, value in mapping.items():
             if _is_ordinary_field(key):
                 cleaned[key] = self.value(value, secret=secret)
-            elif isinstance(key, str):
-                cleaned[_unused(self._key(key), cleaned)] = self._entry(key, value, secret)
             else:
-                raise TypeError(f"found the key {key!r}")
+                name = _unused(_clean_key(key, self.text), cleaned)
+                cleaned[name] = self._entry(key, value, secret)
         return cleaned
 
-    def _key(self, key: str) -> str:
-        # A field name stays one even if somebody's password happens to be the same word.
-        key = str.__str__(key)
-        return key if _FIELD_NAME.fullmatch(key) else self.text(key)
-
     def _entry(self, key: str, value: Any, secret: bool) -> Any:
-        if isinstance(value, str) and value and is_secret(key, value):
-            self._notice(value)
-            return REDACTED
+        if isinstance(value, str):
+            if value and is_secret(key, value):
+                self._notice(value, is_certain=False)
+                return REDACTED
+            return self.value(value, secret=secret)
         is_code = type(value) is int and names_a_secret(key)
-        if is_code and ("pass" in key.lower() or str(value) in self._known_secrets):
+        if is_code and ("pass" in key.lower() or str(value) in self._certain_secrets):
             return REDACTED
         return self.value(value, secret=secret or names_a_secret(key))
 
-    def _clean(self, text: str) -> str:
+    def _clean(self, text: str, rule: Callable[[str], str], cache: dict[str, str]) -> str:
         if self._host_paths and self._variables_seen != len(os.environ):
-            self._notice_environment()
+            self.learn_environment()  # A plugin may have loaded a .env file.
         for password in url_passwords(text):
-            self._notice(password)
-        if self._any_known_secret:
-            if _DIGEST_OR_RUN_ID.fullmatch(text) and text not in self._known_secrets:
-                return text
-            text = self._any_known_secret.sub(REDACTED, text)
+            self._notice(password, is_certain=True)
+        cleaned = rule(self._certain_secrets.remove_from(text))
         # Lone surrogates (from undecodable file names, say) cannot be stored as UTF-8.
-        text = without_secrets(text.encode(errors="backslashreplace").decode())
+        if not cleaned.isascii():
+            cleaned = cleaned.encode(errors="backslashreplace").decode()
+        if len(text) <= _LONGEST_CACHED_TEXT:
+            if len(cache) >= _MOST_CACHED_TEXTS:
+                cache.clear()
+            cache[text] = cleaned
+        return cleaned
+
+    def _clean_message(self, text: str) -> str:
+        text = without_likely_secrets(self._likely_secrets.remove_from(text))
         return self._host_paths.remove(text) if self._host_paths else text
 
-    def _notice_environment(self) -> None:
-        """Look again whenever it has grown: a plugin may load a .env file."""
-        self._variables_seen = len(os.environ)
-        for name, value in os.environ.items():
-            for secret in [value] if is_secret(name, value) else url_passwords(value):
-                self._notice(secret)
-
-    def _notice(self, secret: str) -> None:
+    def _notice(self, secret: str, *, is_certain: bool) -> None:
         """Remember a secret met in passing, unless removing it everywhere would garble prose."""
-        if len(secret) >= _SHORTEST_UNMISTAKABLE and not (secret.isalpha() and secret.islower()):
-            self._remember(secret)
+        secret = secret.strip()
+        is_word = secret.isalpha() and secret.islower()
+        if SHORTEST_UNMISTAKABLE <= len(secret) <= _LONGEST_SECRET and not is_word:
+            in_data_too = is_certain and _LETTER_AND_DIGIT.match(secret)
+            self._remember(secret, self._certain_secrets if in_data_too else self._likely_secrets)
 
-    def _remember(self, secret: str) -> None:
+    def _remember(self, secret: str, among: KnownSecrets) -> None:
         is_word = secret.lower() in self._vocabulary or secret in REDACTED
-        if secret not in self._known_secrets and not is_word:
-            recent = (*self._known_secrets, secret)
-            if len(recent) <= _MOST_KNOWN_SECRETS:
-                # Longest first, so that one secret inside another leaves nothing behind.
-                self._known_secrets = tuple(sorted(recent, key=len, reverse=True))
-                self._any_known_secret = re.compile("|".join(map(_pattern, self._known_secrets)))
-                self._cleaned.clear()
-                self._harmless.clear()
+        if not is_word and among.add(secret):
+            self._cleaned_messages.clear()
+            self._cleaned_data.clear()
+            self.revision += 1
 
 
-def numbers_alone(items: Sequence[Any]) -> bytes | None:
-    """Return the JSON of nested lists of finite numbers, such as pixels, without a walk."""
-    if not items or type(items[0]) not in (int, float, list):
+def numbers_alone(items: list[Any]) -> bytes | None:
+    """Return the JSON of evenly nested lists of finite numbers, such as pixels, without a walk."""
+    level = items
+    kinds = set(map(type, level))
+    for _ in range(32):
+        if kinds != {list}:
+            break
+        kinds = set(map(type, chain.from_iterable(level)))
+        if kinds == {list}:
+            level = list(chain.from_iterable(level))
+    if not kinds <= _NUMBERS:
         return None
     try:
         text = orjson.dumps(items)
-    except TypeError:
+    except TypeError:  # An integer is too large.
         return None
-    return None if b'"' in text or b"null" in text else text
+    return None if b"null" in text else text
 
 
-def _pattern(secret: str) -> str:
-    """A short secret turns up by chance inside words and numbers, so it must stand alone."""
-    if len(secret) >= _SHORTEST_UNMISTAKABLE:
-        return re.escape(secret)
-    return rf"(?a:(?<!\w)(?<!\d\.){re.escape(secret)}(?!\w))"
+def _secrets_in(name: str, value: str) -> list[str]:
+    """Strip the value: read from a file, it often ends in a line break that messages leave out."""
+    if not is_secret(name, value):
+        return url_passwords(value)
+    scheme, _, token = value.strip().partition(" ")
+    return [token if scheme.lower() in ("bearer", "basic", "token") and token else value.strip()]
+
+
+def _number(value: Any) -> Any:
+    kind = type(value)
+    if kind in _ALWAYS_CLEAN or (kind is float and math.isfinite(value)):
+        return value
+    if getattr(value, "shape", None) == ():
+        return _number(float(value) if getattr(value.dtype, "kind", None) == "f" else value.item())
+    for number in (int, float):
+        if isinstance(value, number) and kind is not number:
+            return _number(number(value))
+    raise TypeError(f"{value!r} is not finite" if kind is float else f"found a {kind.__name__}")
+
+
+def _cannot_be_secret(value: object) -> bool:
+    """A flag, a score or a small count is a fact about a secret, at most."""
+    if isinstance(value, str | list | dict):
+        return not value or value == REDACTED
+    return value is None or isinstance(value, float) or (isinstance(value, int) and value < 1000)
+
+
+def _gives_away(previous: str, word: str, *, is_pair: bool) -> bool:
+    """Tell whether a list's item is a secret flag's value, or a secret header's."""
+    if previous in ("-u", "--user"):
+        return ":" in word
+    if previous.startswith("--"):
+        return "=" not in previous and not word.startswith("--") and names_a_secret(previous)
+    return is_pair and is_secret_key(previous)
+
+
+def _clean_key(key: object, clean: Callable[[str], str]) -> str:
+    if not isinstance(key, str):
+        raise TypeError(f"found the key {key!r}")
+    # A field name stays one even if somebody's password happens to be the same word.
+    name = str.__str__(key)
+    return name if _FIELD_NAME.fullmatch(name) else clean(name)
 
 
 @lru_cache(maxsize=4096, typed=True)
 def _is_ordinary_field(key: object) -> bool:
     """Tell whether a key needs no cleaning and can hold no secret, as nearly all do."""
-    return type(key) is str and bool(_FIELD_NAME.fullmatch(key)) and not _may_name_a_secret(key)
-
-
-def _may_name_a_secret(text: str) -> bool:
-    return names_a_secret(text) or text[-3:].lower() == "key"
+    return type(key) is str and bool(_FIELD_NAME.fullmatch(key)) and not may_name_a_secret(key)
 
 
 def _unused(key: str, taken: Mapping[str, object]) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from event_store.blobs import digest_of
 from event_store.errors import BrokenChainError
 
 RUN_STARTED = "run.started"
@@ -37,9 +38,18 @@ class Row(NamedTuple):
         return payload
 
     def blobs(self) -> dict[str, str]:
-        """Return the digests of the documents that the event refers to, by name."""
+        """Return the digests of the event's documents that lie in table `blobs`, by name."""
         digests: dict[str, str] = self.data().get("blobs", {})
         return digests
+
+    def inline_documents(self) -> dict[str, bytes]:
+        """Return the documents that lie in the payload itself, by name."""
+        return {name: orjson.dumps(value) for name, value in self.data().get("inline", {}).items()}
+
+    def digests(self) -> dict[str, str]:
+        """Return the digests of all the event's documents, by name, wherever they lie."""
+        inline = self.inline_documents().items()
+        return self.blobs() | {name: digest_of(document) for name, document in inline}
 
     def is_redacted(self, name: str) -> bool:
         """Tell whether redaction changed one of the event's documents."""
@@ -107,11 +117,16 @@ def chained_hash(
 
 def checked_chain(run_id: str, rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
     """Pass a run's rows on, and raise `BrokenChainError` at the first that does not belong."""
-    previous = None
+    previous, encoded = None, b""
+    labels: Sequence[Any] = ()
     for seq, columns in enumerate(rows, 1):
+        # Neighbours mostly share their labels. An episode of 1.0 equals one of 1, but is another.
+        if columns[:7] != labels or type(columns[5]) is not type(labels[5]):
+            labels = columns[:7]
+            encoded = encode_labels(*labels)
         if columns[7] != seq or columns[0] != run_id:
             raise BrokenChainError(run_id, seq, "the event is missing")
-        previous = event_hash(previous, columns)
-        if previous != columns[11]:
+        previous = chained_hash(previous, encoded, seq, columns[8], columns[9], columns[10])
+        if type(columns[7]) is not int or previous != columns[11]:
             raise BrokenChainError(run_id, seq, f"the {columns[1]} event does not match its hash")
         yield columns

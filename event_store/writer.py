@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from event_store.blobs import BlobRef, blob_rows
 from event_store.buffer import Batch, EventBuffer, Labels
 from event_store.database import failing_as, open_for_append, write_transaction
 from event_store.errors import LogError
+from event_store.packing import BlobRef
 from event_store.redaction import Redactor
 from event_store.rows import COLUMNS, RUN_FINISHED, RUN_STARTED, Row, chained_hash
 
@@ -126,7 +126,7 @@ class RunWriter(EventBuffer):
         for seq, (labels, stamp, duration_ms, payload) in enumerate(pending, head_seq + 1):
             head = chained_hash(head, labels.encoded, seq, stamp, duration_ms, payload)
             rows.append((*labels.bound, seq, stamp, duration_ms, payload, head))
-        self._connection.executemany(INSERT_BLOB, blob_rows(batch.blobs))
+        self._connection.executemany(INSERT_BLOB, batch.blobs.values())
         self._connection.executemany(INSERT_EVENT, rows)
         return rows
 

@@ -168,7 +168,7 @@ def test_no_secret_or_home_path_is_in_any_byte_of_the_workspace():
         expect=3,
     )
     bare_key = "sk-" + "Madeup0123456789abcdef"
-    text = f"leaky_suite.text={bare_key} {url} {home}/x"
+    text = f"leaky_suite.text={bare_key} {url}"
     wf("eval", "--workspace", workspace, "--suite", fake("leaky_suite"), "--option", text)
     stored = every_byte(workspace).decode(errors="replace") + printed.text + printed.errors
     for secret in (

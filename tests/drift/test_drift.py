@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ def test_a_stateful_provider_that_missed_a_request_is_not_said_to_drift():
         "    def reset(self): self.n = 0\n"
         "    def embed(self, *, text): self.n += 1; return EmbeddingResult('p', 'm', [self.n])\n"
         "def ask(c):\n"
-        "    for text in ('a', 'password=sesame' * (c.episode == 0), 'c'):\n"
+        "    for text in ('a', ('hf_' + 'a' * 34) * (c.episode == 0), 'c'):\n"
         "        c.forge.embed(c.provider, text=text)\n"
         "    return c.outcome(score=1, passed=True)\n"
         "s = EvaluationSuite('S', [EvaluationScenario('ask', '', ['embed'], ask)])\n"
@@ -107,3 +108,23 @@ def test_the_tolerance_is_numpys(pairs, atol, rtol):
     assert (
         found.get("largest", {"difference": 0})["difference"] == np.abs(np.subtract(new, old)).max()
     )
+
+
+@pytest.mark.parametrize("size", [3, 300])
+@given(data=st.data())
+def test_arrays_are_compared_as_the_lists_of_their_values_are(size, data):
+    changes = st.dictionaries(
+        st.integers(0, size - 1),
+        st.sampled_from([1.0, 1.05, 2.0, -7.0, np.nan, np.inf]),
+        max_size=3,
+    )
+    old, new = np.ones(size), np.ones(size)
+    for array in (old, new):
+        for index, value in data.draw(changes).items():
+            array[index] = value
+    tolerance = Tolerance(0.1, 0.01)
+    found = compare_responses({"a": old.reshape(3, -1)}, {"a": new.reshape(3, -1)}, tolerance)
+    lists = ({"a": array.reshape(3, -1).tolist()} for array in (old, new))
+    assert found == compare_responses(*lists, tolerance)
+    assert ("first" not in found) == np.allclose(new, old, 0.01, 0.1, equal_nan=True)
+    json.dumps(found, allow_nan=False)

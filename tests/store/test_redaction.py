@@ -1,5 +1,9 @@
+import html
+import json
 import os
+import shlex
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given, strategies as st
@@ -53,9 +57,27 @@ def redactor():
         ("bob:hunter3@db.example.org:5432", f"{GONE}@db.example.org:5432"),
         ("pwd=abc db_pass=abc", f"pwd={GONE} db_pass={GONE}"),
         ("bad \udcff name", r"bad \udcff name"),
+        (
+            "exceeded with url: /ckpt.pt?sv=1&sig=abc%3D (Caused",
+            "exceeded with url: /ckpt.pt (Caused",
+        ),
+        ("GET '/b/k?X-Amz-Date=1&X-Amz-Signature=abc'", "GET '/b/k'"),
+        ("X-Amz-Signature=fe5f80f77d5f", f"X-Amz-Signature={GONE}"),
+        ("MYSQL_PWD=abc GITHUB_PAT=abc", f"MYSQL_PWD={GONE} GITHUB_PAT={GONE}"),
+        ("curl -u me:sesame host", f"curl -u me:{GONE} host"),
+        ("curl -sSu 'me:sesame' --user=me:sesame", f"curl -sSu 'me:{GONE}' --user=me:{GONE}"),
+        ("['curl', '-u', 'me:sesame']", f"['curl', '-u', 'me:{GONE}']"),
+        ("Cookie: theme=dark; session=abc was sent", f"Cookie: {GONE} was sent"),
+        ("{'Cookie': 'theme=dark; session=abc'}", f"{{'Cookie': '{GONE}'}}"),
+        ("[(b'x-api-key', b'abc')]", f"[(b'x-api-key', b'{GONE}')]"),
+        ('[["x-api-key","abc"]]', f'[["x-api-key","{GONE}"]]'),
+        ("my_secret_thing=Zx81kq02Lm", f"my_secret_thing={GONE}"),
+        ("SharedAccessSignature: sig=Zx81kq02Lm%3D", f"SharedAccessSignature: {GONE}"),
+        ("Signature=fe5f80f77d5fa3beca038a24", f"Signature={GONE}"),
+        ("token_for_hub=9f8e7d6c5b4a32109f8e", f"token_for_hub={GONE}"),
     ],
 )
-def test_what_is_removed(redactor, text, cleaned):
+def test_what_messages_lose(redactor, text, cleaned):
     assert redactor.text(text) == cleaned
 
 
@@ -74,10 +96,14 @@ def test_what_is_removed(redactor, text, cleaned):
         "the flag bearer walked home",
         r"~m/s and x:\d+ and image:tag@sha256:12",
         "task-management-and-planning",
+        "pick up the cookie: put it on the plate",
+        "cookie_box=on_table, unnorm_key=fractal20220817_data, image_token=<image>",
+        "token_pooling=mean, token_dtype: bfloat16, secret_goal=left",
+        "docker run -u 1000:1000 and python -u train.py",
         "sha256:" + "ab12" * 16,
     ],
 )
-def test_what_is_left_alone(redactor, text):
+def test_what_messages_keep(redactor, text):
     assert redactor.text(text) == text
 
 
@@ -154,6 +180,134 @@ def test_a_secret_goes_wherever_it_stands_and_cleaning_is_stable(before, form, s
     assert redactor.text(cleaned) == cleaned
 
 
-@pytest.mark.parametrize("unit", ["key=", "a", "/tmp/a b", "a://", "sk-", "token '", "eyJ", "\\"])
+@pytest.mark.parametrize(
+    "unit",
+    ["key=", "cookie: a=", "-u ", "?a=", "a", "/tmp/a b", "a://", "sk-", "token '", "eyJ", "\\"],
+)
 def test_long_repetitive_text_is_cleaned_without_blowing_up(redactor, unit):
     assert redactor.text(unit * 50_000 + " password=hunter2").endswith(GONE)
+    assert redactor.data_text(unit * 50_000 + " hf_" + "a" * 34).endswith(GONE)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"objects": {"cookie_box": {"id": "cookie_box", "name": "cookie"}, "cookie": {"id": "c"}}},
+        [{"cookie_box": "on_table"}, "on_table"],
+        {"unnorm_key": "fractal20220817_data", "key": "9f8e7d6c5b4a32109f8e"},
+        {"image_token": "<image>", "token_pooling": "mean", "token_dtype": "bfloat16"},
+        {"token": "cup", "tokens": [1, 2], "secret": "left door", "auth": "none"},
+        {"password_entered": "1234", "password": True, "api_key": "", "authorization": 0.5},
+        ["/data/demo_0/obs/agentview_image", "/workspace/bounds", "~/joint_states", r"C:\a\b"],
+        {"/data/demo_0": 1, "/data/demo_1": 2},
+        ["pick up the cookie: put it on the plate", "type the password: swordfish"],
+        ["--token", "cup", "password", "key 9f8e7d6c5b4a3210", "the Bearer walked"],
+        ["https://example.org/frames?episode=3&key=front#t=2", "ssh://git@example.org/a"],
+        ["docker://ubuntu:22.04@sha256:ab12", "hf://datasets/org/name@main"],
+        ["sk_learn_baseline_v2_final", "rk_4_integrator_step", "hf_AutoModelForImages"],
+        ["AAB/AKIAAAAAAAAAAAAAAAAAAAAA+AIza" + "Qx7" * 30 + "=="],
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_what_data_keeps(redactor, value):
+    assert redactor.data(value) == value
+
+
+@pytest.mark.parametrize(
+    ("value", "cleaned"),
+    [
+        ({"api_key": "abc", "n": 1}, {"api_key": GONE, "n": 1}),
+        ({"headers": {"X-Api-Key": "abc"}}, {"headers": {"X-Api-Key": GONE}}),
+        ({"echo": "sesame-12", "api_key": "sesame-12"}, {"echo": GONE, "api_key": GONE}),
+        ({"Authorization": "Basic abc"}, {"Authorization": GONE}),
+        ({"accessToken": ["a"], "PASSWORD": 918273}, {"accessToken": GONE, "PASSWORD": GONE}),
+        ("use sk-" + "proj-A1b2C3d4E5f6G7h8", f"use {GONE}"),
+        (["hf_" + "a" * 34, "ghp_" + "A1" * 18, "AKIA" + "A" * 16, "AIza" + "b" * 35], [GONE] * 4),
+        ("eyJ" + "a" * 20 + "." + "b" * 20 + ".c", GONE),
+        ("Bearer 9f8e7d6c5b4a32109f8e", f"Bearer {GONE}"),
+        ("-----BEGIN PRIVATE KEY-----\nabc\n-----END PRIVATE KEY-----", GONE),
+        ({"hf_" + "a" * 34 + "1": 1}, {GONE: 1}),
+        ("https://me:pw@example.org/a?frame=3", "https://example.org/a?frame=3"),
+        ("https://h/a?sv=1&sig=abc%3D&frame=3", f"https://h/a?sv=1&sig={GONE}&frame=3"),
+        ("/b/k?X-Amz-Signature=abc.", f"/b/k?X-Amz-Signature={GONE}."),
+        ("https://h/a?api_key=abc", f"https://h/a?api_key={GONE}"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_what_data_loses(redactor, value, cleaned):
+    assert redactor.data(value) == cleaned
+    assert redactor.data(cleaned) == cleaned
+
+
+def test_a_payloads_fields_are_cleaned_each_by_its_own_rule():
+    redactor = Redactor.for_this_host(data_fields=["metrics"])
+    payload = {"metrics": {"token": "/data/a"}, "message": "in /data/a"}
+    assert redactor.payload(payload) == payload | {"message": f"in {PATH}"}
+
+
+def test_a_models_options_are_no_secrets_and_change_no_data(redactor):
+    options = {
+        "unnorm_key": "fractal20220817_data",
+        "image_token": "<image>",
+        "prefix_token": "<|im_start|>",
+        "token_pooling": "mean",
+        "token_dtype": "bfloat16",
+        "target": {"cookie_box": "on_table"},
+    }
+    redactor.learn(options)
+    assert redactor.value(options) == redactor.data(options) == options
+
+
+def test_what_a_message_only_suggests_is_not_removed_from_later_data(redactor):
+    redactor.value({"session_token": "block_0001"})
+    assert (redactor.text("block_0001"), redactor.data("block_0001")) == (GONE, "block_0001")
+
+
+@pytest.mark.parametrize("name", ["ROBOT_API_KEY", "HF_TOKEN", "MYSQL_PWD", "GITHUB_PAT"])
+@pytest.mark.parametrize(
+    "escape",
+    [
+        str,
+        str.strip,
+        repr,
+        ascii,
+        quote,
+        quote_plus,
+        json.dumps,
+        html.escape,
+        shlex.quote,
+        lambda secret: repr(secret.encode()),
+        lambda secret: quote(quote(secret, safe="")),
+        lambda secret: json.dumps(json.dumps(secret).replace("/", r"\/")),
+    ],
+)
+def test_a_known_secret_goes_in_any_usual_escaping(monkeypatch, name, escape):
+    secret = 'QZQ/+ ü"&\\=XJX\n'
+    monkeypatch.setenv(name, secret)
+    redactor, message = Redactor.for_this_host(), f"Invalid header value {escape(secret)}"
+    for cleaned in (redactor.text(message), redactor.data(message)):
+        assert GONE in cleaned
+        assert "QZQ" not in cleaned
+        assert "XJX" not in cleaned
+
+
+@pytest.mark.parametrize("name", ["PWD", "OLDPWD", "SSH_AUTH_SOCK", "HF_TOKEN_PATH", "TOKEN_DTYPE"])
+def test_a_variable_that_only_sounds_telling_changes_no_data(monkeypatch, name):
+    monkeypatch.setenv(name, "/data/demo_0")
+    assert Redactor.for_this_host().data("/data/demo_0/obs") == "/data/demo_0/obs"
+
+
+def test_only_the_start_of_a_huge_message_is_read(redactor, monkeypatch):
+    lengths, clean = [], redactor.text
+    monkeypatch.setattr(redactor, "text", lambda text: lengths.append(len(text)) or clean(text))
+    assert redactor.excerpt("word " * 4_000_000, 12) == "word word wo…"
+    assert sum(lengths) < 50_000
+    assert redactor.excerpt("token=abc", 100) == f"token={GONE}"
+
+
+@pytest.mark.parametrize("padding", range(10_060, 10_090, 3))
+def test_a_cut_leaves_no_half_of_a_secret(redactor, padding):
+    redactor.learn({"password": "QQQQ-long-secret"})
+    excerpt = redactor.excerpt(f"https://h/?{'a' * padding} QQQQ-long-secret {'b' * 99}", 100)
+    assert excerpt.startswith("https://h/")
+    assert "Q" not in excerpt

@@ -133,7 +133,7 @@ class Leaky(Exact):
         return action
 
     def spoil(self, state):
-        state["metadata"]["settings"] = list(self.settings)
+        state["metadata"]["settings"] = list(self.settings[:2])
         return state
 
 

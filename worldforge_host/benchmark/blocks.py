@@ -12,9 +12,9 @@ from typing import Any
 from event_store import RunWriter
 from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.workloads import Workload
-from worldforge_host.core.errors import describe
 from worldforge_host.core.watchdog import leave_behind
 from worldforge_host.log.events import BenchmarkFinished, BenchmarkStarted, Event
+from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.journal import Scope
 from worldforge_host.log.observers import ProviderEvent
 from worldforge_host.providers.recorder import Call, Recorder, append_note
@@ -79,7 +79,7 @@ class BlockRunner:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            message = self._writer.redactor.text(describe(error))
+            message = describe_safely(error, self._writer.redactor)
             _log.warning("warmup() of provider %r failed: %s", name, message)
             instance.notes(ProviderEvent(name, "warmup", "failure", message=message))
         for note in instance.notes.take_unclaimed():
@@ -100,7 +100,8 @@ class BlockRunner:
             self._calls_made += 1
             self._on_progress(f"{provider} {operation}", self._calls_made, self._planned_calls)
         if self._plan.on_sample and not scope.is_warmup:
-            error = None if call.error is None else self._writer.redactor.text(describe(call.error))
+            redactor = self._writer.redactor
+            error = None if call.error is None else describe_safely(call.error, redactor)
             self._plan.on_sample(
                 {
                     "provider": provider,

@@ -50,8 +50,6 @@ def run_benchmark_plan(
     files = {"input_file": plan.input_file, "budget_file": plan.budget_file}
 
     recorded = recorded_inputs(inputs, workloads)
-    if hidden_paths := journal.redactor.hidden_paths_digest(recorded):
-        recorded["hidden_paths"] = hidden_paths
     if plan.pairing and "by_provider" in recorded:
         raise WorldForgeError(
             "the two providers suggest different inputs, so their times cannot be paired; "
@@ -75,7 +73,7 @@ def run_benchmark_plan(
         input_file=plan.input_file.citation() if plan.input_file else None,
         budget_file=plan.budget_file.citation() if plan.budget_file else None,
         # For a bundle that leaves large inputs out.
-        input_digest=digest_json(journal.redactor.value(recorded)),
+        input_digest=digest_json(journal.redactor.data(recorded)),
     )
     if plan.resumption:
         header = plan.resumption.continued(header)

@@ -11,6 +11,15 @@ from worldforge_host.core.errors import WorldForgeError
 Shape = Sequence[int | str]
 
 
+def as_array(value: Any) -> NDArray[Any]:
+    """Like `np.asarray`, also for a tensor on any device, in a graph, or in bfloat16."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        if str(getattr(value, "dtype", "")).startswith(("torch.bfloat", "torch.float8")):
+            value = value.float()  # NumPy lacks these types, and this loses nothing.
+    return np.asarray(value)
+
+
 def checked_array(
     value: object,
     name: str,
@@ -28,7 +37,7 @@ def checked_array(
     if value is None:
         raise WorldForgeError(f"{wanted}, and is missing")
     try:
-        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+        array = as_array(value)
     except (TypeError, ValueError, RuntimeError):
         raise WorldForgeError(f"{wanted}, and is no regular array") from None
     target = np.dtype(dtype)

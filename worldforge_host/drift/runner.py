@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
-from event_store import OmittedBlobError, Row, StoredRun, is_whole
-from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
+from event_store import NotRestorableError, OmittedBlobError, Row, StoredRun
+from worldforge_host.core.errors import ProviderError, WorldForgeError
 from worldforge_host.log.events import (
     Difference,
     DriftCompared,
@@ -13,6 +14,7 @@ from worldforge_host.log.events import (
     ScenarioStarted,
     call_payload,
 )
+from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.headers import DriftHeader, EvaluationHeader, NamedProvider, Tolerance
 from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.log.runs import attempts_of, citing, header_of, header_type_of, info_of
@@ -23,6 +25,10 @@ from worldforge_host.providers.seeds import episode_seed, provider_seed
 from worldforge_host.providers.session import Session
 
 _PAGE = 500
+
+
+class _NotComparableError(Exception):
+    """The log cannot give a request or a response back as it was."""
 
 
 class Drift:
@@ -108,7 +114,8 @@ class Drift:
         try:
             self._recorder.reset(scope, self._provider, provider_seed(seed))
         except ProviderError as error:
-            first: Difference = {"field": "(reset)", "recorded": "success", "answered": str(error)}
+            now = describe_safely(error, scope.writer.redactor).removeprefix("ProviderError: ")
+            first: Difference = {"field": "(reset)", "recorded": "success", "answered": now}
             self._rest_of_episode = {"first": first}
 
     def _unsent(self, reason: str) -> DriftFinding:
@@ -119,18 +126,14 @@ class Drift:
     def _compare(self, scope: Scope, event: Row) -> DriftFinding:
         payload, operation = call_payload(event), OPERATIONS[event.operation or ""]
         try:
-            if event.is_redacted("request"):
-                return self._unsent("the request was redacted")
-            if not is_whole(self._run.blob(event, event.blobs()["request"])):
-                return self._unsent("the request was not recorded whole")
-            arguments, recorded = (
-                self._run.document(event, name) for name in ("request", "response")
-            )
-        except OmittedBlobError:
-            return self._unsent("a bundle left the call's blobs out")
+            arguments = self._recorded_value(event, "request")
+        except _NotComparableError as error:
+            return self._unsent(str(error))
         call = self._recorder.record(scope, self._provider, operation.request(**arguments))
-        if event.is_redacted("response"):
-            return {"reason": "the response was redacted"}
+        try:
+            recorded = self._recorded_value(event, "response")
+        except _NotComparableError as error:
+            return {"reason": str(error)}
         if payload.get("error_type") == "KeyboardInterrupt":
             return {"reason": "the call was interrupted"}
         if recorded is not None and call.result is not None:
@@ -138,8 +141,18 @@ class Drift:
         if payload.get("error_type") == type(call.error).__name__:
             return {"both_failed": True}
         then = "success" if recorded else f"{payload['error_type']}: {payload['message']}"
-        now = describe(call.error) if call.error else "success"
+        now = describe_safely(call.error, scope.writer.redactor) if call.error else "success"
         return {"first": {"field": "(outcome)", "recorded": then, "answered": now}}
+
+    def _recorded_value(self, event: Row, name: str) -> Any:
+        if event.is_redacted(name):
+            raise _NotComparableError(f"the {name} was redacted")
+        try:
+            return self._run.document(event, name, exactly=True)
+        except NotRestorableError as error:
+            raise _NotComparableError(f"the {name} {error}") from None
+        except OmittedBlobError:
+            raise _NotComparableError("a bundle left the call's blobs out") from None
 
 
 def _phase_of(found: DriftFinding) -> str:

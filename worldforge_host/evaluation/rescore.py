@@ -3,7 +3,17 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
-from event_store import LogReader, OmittedBlobError, Row, StoredRun
+from event_store import (
+    BlobPacker,
+    LogReader,
+    NotRestorableError,
+    OmittedBlobError,
+    Row,
+    StoredRun,
+    TooLargeError,
+    as_format_1_saw_it,
+    digest_of,
+)
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.evaluation.resume import plan_like
@@ -28,6 +38,8 @@ from worldforge_host.providers.recorder import Call, Recorder
 from worldforge_host.providers.requests import R, Request
 from worldforge_host.providers.session import Session
 
+_WROTE_FORMAT_1 = "0.6.0"
+
 
 class NotRecordedError(WorldForgeError):
     """The log has no answer to a call."""
@@ -40,6 +52,13 @@ class Playback(Recorder):
         self._spans = dict(_episode_spans(run))
         self._calls: deque[Row] = deque()
         self._number = 0
+        keeps_arrays = header_of(run, EvaluationHeader).keeps_arrays
+        self._packer = BlobPacker(journal.redactor, keeps_arrays=keeps_arrays)
+        self._runs_of_format_1 = {
+            attempt.run_id
+            for attempt in attempts_of(run)
+            if header_of(attempt, RunHeader).worldforge_version == _WROTE_FORMAT_1
+        }
 
     def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
         """Turn to the calls of the episode that begins."""
@@ -54,7 +73,7 @@ class Playback(Recorder):
         self._number += 1
         try:
             return self._replayed(scope, provider.name, request)
-        except (NotRecordedError, OmittedBlobError) as error:
+        except (NotRecordedError, OmittedBlobError, TooLargeError) as error:
             scope.fault = scope.fault or NotRecordedError(
                 f"call {self._number} ({request.operation.name} of {provider.name!r}) cannot be "
                 f"answered from run {self._run.run_id}: {error}"
@@ -64,16 +83,14 @@ class Playback(Recorder):
     def _replayed(self, scope: Scope, provider: str, request: Request[R]) -> Call[R]:
         if not self._calls:
             raise NotRecordedError("no such call was recorded")
-        event, asked = self._calls.popleft(), request.stored_in(scope.writer)
-        payload, operation = call_payload(event), request.operation
-        recorded = (event.provider, event.operation, event.blobs()["request"])
-        if recorded != (provider, operation.name, asked.digest):
-            raise NotRecordedError(f"its request differs from that of event {event.seq}")
+        event, operation = self._calls.popleft(), request.operation
+        self._match(event, provider, request)
+        payload = call_payload(event)
         if event.is_redacted("response"):
             raise NotRecordedError("the response was redacted")
         call: Call[R] = Call()
         if event.phase == "success":
-            call.result = operation.decode(self._run.document(event, "response"), payload)
+            call.result = operation.decode(self._response(event), payload)
         else:
             call.error, call.passes_through = error_like(payload), "raised_as" in payload
         ProviderReplayed(
@@ -86,6 +103,27 @@ class Playback(Recorder):
             seq=event.seq,
         ).append_to(scope.writer)
         return call
+
+    def _match(self, event: Row, provider: str, request: Request[R]) -> None:
+        """Raise unless the recorded call is certain to have asked the same."""
+        arguments, operation = request.arguments(), request.operation
+        if event.run_id in self._runs_of_format_1:
+            arguments = as_format_1_saw_it(arguments)
+        asked = self._packer.pack(arguments, digest_of, operation.is_logged_inline)
+        if asked.redacted or event.is_redacted("request"):
+            raise NotRecordedError("the request was redacted, so it cannot be matched")
+        if not asked.is_exact:
+            raise NotRecordedError("the request was not recorded whole, so it cannot be matched")
+        recorded = (event.provider, event.operation, event.digests()["request"])
+        if recorded != (provider, operation.name, asked.digest):
+            raise NotRecordedError(f"its request differs from that of event {event.seq}")
+
+    def _response(self, event: Row) -> JSONDict:
+        try:
+            response: JSONDict = self._run.document(event, "response", exactly=True)
+        except NotRestorableError as error:
+            raise NotRecordedError(f"the response {error}") from None
+        return response
 
 
 def _episode_spans(

@@ -96,9 +96,7 @@ class PreparedEvaluation:
             world_name=f"{plan.suite.suite_id}-evaluation",
             timeout_seconds=session.recorder.timeout,
             dataset_manifests=[manifest.to_reference() for manifest in plan.datasets],
-            hidden_paths=journal.redactor.hidden_paths_digest(
-                [options_as_json(plan.suite.options), world]
-            ),
+            hidden_paths=journal.redactor.hidden_paths_digest(options_as_json(plan.suite.options)),
         )
         self.blobs = {
             f"dataset_manifest_{n}": manifest.to_dict() for n, manifest in enumerate(plan.datasets)

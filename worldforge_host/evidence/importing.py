@@ -90,8 +90,7 @@ def transcribe(saved: SavedRun, workspace: Workspace) -> str:
     header = attrs.evolve(transcript.header, imported=imported)
     redactor = Journal(workspace, OPERATIONS).redactor
     with closing(RunWriter(workspace.log, redactor, views=VIEWS, as_of=(run_id, moment))) as writer:
-        blobs = {name: writer.put(value) for name, value in transcript.blobs.items()}
-        writer.start(header.kind, to_stored(header), blobs)
+        writer.start(header.kind, to_stored(header), writer.put_inputs(transcript.blobs))
         for event in transcript.events:
             event.append_to(writer)
         writer.finish("completed")

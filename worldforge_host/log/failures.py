@@ -4,9 +4,9 @@ import builtins
 import traceback
 from typing import NamedTuple
 
-from event_store import BlobRef, EventBuffer
+from event_store import BlobRef, EventBuffer, Redactor
 from worldforge_host.core import errors
-from worldforge_host.core.errors import message_of
+from worldforge_host.core.errors import describe, message_of
 from worldforge_host.log.events import CallPayload
 
 _LONGEST_MESSAGE = 2000
@@ -27,12 +27,14 @@ class LoggedFailure(NamedTuple):
 
 def log_failure(writer: EventBuffer, error: BaseException) -> LoggedFailure:
     """Store the traceback, and return what the event says of the error."""
-    # Cut only after redacting: half of a secret would no longer be recognised.
-    message = writer.redactor.text(message_of(error))
-    if len(message) > _LONGEST_MESSAGE:
-        message = f"{message[:_LONGEST_MESSAGE]}…"
+    message = writer.redactor.excerpt(message_of(error), _LONGEST_MESSAGE)
     blobs = {"traceback": writer.put(_frames(error.__cause__ or error))}
     return LoggedFailure(type(error).__name__, message, blobs)
+
+
+def describe_safely(error: BaseException, redactor: Redactor) -> str:
+    """Return an error's type and the start of its message, without secrets."""
+    return redactor.excerpt(describe(error), _LONGEST_MESSAGE)
 
 
 def common_types_of(error: BaseException) -> list[str]:

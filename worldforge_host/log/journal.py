@@ -14,16 +14,18 @@ import attrs
 
 from event_store import EventBuffer, LogError, Redactor, RunWriter, claimed
 from worldforge_host.core import checks
-from worldforge_host.core.errors import describe
 from worldforge_host.core.version import __version__
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import PHASES
+from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.headers import AdhocHeader, Host, RunHeader
 from worldforge_host.log.observers import Observers, ProviderEvent
 from worldforge_host.log.views import VIEWS
 
 _VOCABULARY = (*PHASES, "provider", "suite", "outcome", "mock")
+# The keys of payloads that hold data, which loses only what is unmistakably a secret.
+_DATA_FIELDS = ("metrics", "positions", "first", "largest")
 
 _entered: ContextVar[tuple["Scope", ...]] = ContextVar("entered_scopes", default=())
 
@@ -64,7 +66,7 @@ class Journal:
     ) -> None:
         """`operations` are words that redaction must leave alone. `observers` is asked per run."""
         self.workspace = workspace
-        self.redactor = Redactor.for_this_host((*operations, *_VOCABULARY))
+        self.redactor = Redactor.for_this_host((*operations, *_VOCABULARY), _DATA_FIELDS)
         self._log = workspace.log.absolute()
         self._observers = observers
         self._open_scopes: list[Scope] = []
@@ -86,7 +88,7 @@ class Journal:
         except BaseException as error:
             phase = "interrupted" if isinstance(error, KeyboardInterrupt) else "aborted"
             with suppress(LogError):
-                writer.finish(phase, {"message": describe(error)})
+                writer.finish(phase, {"message": describe_safely(error, self.redactor)})
             raise
 
     @contextmanager
@@ -146,8 +148,7 @@ class Journal:
             host=describe_host(),
         )
         try:
-            blobs = {name: writer.put(inputs[name]) for name in inputs}
-            writer.start(header.kind, to_stored(header), blobs)
+            writer.start(header.kind, to_stored(header), writer.put_inputs(inputs))
         except BaseException:
             writer.close()
             raise

@@ -127,8 +127,11 @@ def described(value: Any) -> Any:
 
 
 def _array_identity(value: Any) -> JSONDict:
-    import numpy as np
+    from worldforge_host.core.arrays import as_array
 
-    array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    array = as_array(value)
+    # The array of a bfloat16 tensor is float32.
+    library, _, name = str(getattr(value, "dtype", "")).partition(".")
+    dtype = name if library == "torch" else array.dtype.name
     content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
-    return {"dtype": array.dtype.name, "shape": list(array.shape), "sha256": digest_bytes(content)}
+    return {"dtype": dtype, "shape": list(array.shape), "sha256": digest_bytes(content)}

@@ -1,7 +1,9 @@
 """Where two responses differ."""
 
+import math
 import re
-from collections.abc import Iterator, Sequence
+import reprlib
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,6 +14,7 @@ from worldforge_host.log.headers import Tolerance
 # A provider's own name is in its answers, and is not what anybody wants to know about.
 _NAMES = re.compile(r"(?:state\.)?(?:metadata\.)?(?:provider|model)")
 _LONGEST_SHOWN = 80
+_MOST_WALKED = 64
 _ABSENT = "(absent)"
 
 
@@ -19,9 +22,9 @@ def compare_responses(recorded: JSONDict, answered: JSONDict, tolerance: Toleran
     """Return the `first` difference that counts and the `largest` of numbers, if there are any."""
     found: DriftFinding = {}
     largest = 0.0
-    for field, old, new in _unequal(recorded, answered, "", tolerance.ignore):
+    for field, old, new in _unequal(recorded, answered, "", tolerance):
         entry: Difference = {"field": field, "recorded": _shown(old), "answered": _shown(new)}
-        if type(old) in (int, float) and type(new) in (int, float):
+        if _is_finite(old) and _is_finite(new):
             entry["difference"] = gap = min(abs(new - old), 1e308)
             if gap > largest:
                 found["largest"], largest = entry, gap
@@ -32,28 +35,70 @@ def compare_responses(recorded: JSONDict, answered: JSONDict, tolerance: Toleran
 
 
 def _unequal(
-    old: Any, new: Any, field: str, ignore: Sequence[str]
+    old: Any, new: Any, field: str, tolerance: Tolerance
 ) -> Iterator[tuple[str, Any, Any]]:
-    if any(field == pattern or fnmatchcase(field, pattern) for pattern in ignore):
+    if any(field == pattern or fnmatchcase(field, pattern) for pattern in tolerance.ignore):
         return
+    if _are_large_arrays_alike(old, new):
+        for index in _telling_indices(old, new, tolerance):
+            inner = field + "".join(f"[{position}]" for position in index)
+            yield from _unequal(old[index], new[index], inner, tolerance)
+        return
+    # What counts is the values: a list may answer for an array, and a float64 for a float32.
+    old, new = (side.tolist() if hasattr(side, "tolist") else side for side in (old, new))
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
             sides = old.get(key, _ABSENT), new.get(key, _ABSENT)
             inner = f"{field}.{key}" if field else key
             if not (all(isinstance(side, str) for side in sides) and _NAMES.fullmatch(inner)):
-                yield from _unequal(*sides, inner, ignore)
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for index, pair in enumerate(zip(old, new, strict=True)):
-            yield from _unequal(*pair, f"{field}[{index}]", ignore)
-    elif old != new or isinstance(old, bool) != isinstance(new, bool):
+                yield from _unequal(*sides, inner, tolerance)
+    elif isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
+        for position, pair in enumerate(zip(old, new, strict=True)):
+            yield from _unequal(*pair, f"{field}[{position}]", tolerance)
+    elif not _agree(old, new):
         yield field, old, new
+
+
+def _agree(old: Any, new: Any) -> bool:
+    """Compare two leaves. A flag is no number, and NaN is NaN."""
+    if isinstance(old, list | tuple | dict) or isinstance(old, bool) != isinstance(new, bool):
+        return False
+    return bool(old == new or (old != old and new != new))
+
+
+def _are_large_arrays_alike(old: Any, new: Any) -> bool:
+    kinds = {getattr(getattr(side, "dtype", None), "kind", None) for side in (old, new)}
+    return kinds <= {"i", "u", "f"} and old.shape == new.shape and old.size > _MOST_WALKED
+
+
+def _telling_indices(old: Any, new: Any, tolerance: Tolerance) -> list[tuple[int, ...]]:
+    """Find the few elements that could be reported, without a walk over millions."""
+    import numpy as np
+
+    unequal = (old != new) & ((old == old) | (new == new))
+    if not any("[" in pattern for pattern in tolerance.ignore):
+        with np.errstate(invalid="ignore", over="ignore"):
+            recorded = old.astype(float)
+            gaps = np.where(unequal, abs(new - recorded), 0)
+            within = np.isfinite(gaps) & (gaps <= tolerance.atol + tolerance.rtol * abs(recorded))
+        chosen = np.zeros(old.shape, bool)
+        largest = np.where(np.isfinite(gaps), gaps, 0).argmax()
+        chosen.flat[[(unequal & ~within).argmax(), largest]] = True
+        unequal &= chosen
+    return list(map(tuple, np.argwhere(unequal).tolist()))
+
+
+def _is_finite(value: object) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
 def _shown(value: Any) -> Any:
     if isinstance(value, bytes):
         return digest_bytes(value)
-    if isinstance(value, list | dict):
+    if isinstance(value, list | tuple | dict):
         return f"({len(value)} entries)"
+    if not (isinstance(value, str | bool | None) or _is_finite(value)):
+        return reprlib.repr(value)
     # Cutting a text could leave half of a secret, which redaction would not recognise.
     is_long = isinstance(value, str) and len(value) > _LONGEST_SHOWN
     return f"({len(value)} characters)" if is_long else value

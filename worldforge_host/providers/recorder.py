@@ -9,7 +9,7 @@ from typing import Generic
 
 import attrs
 
-from event_store import BlobRef
+from event_store import BlobRef, TooLargeError
 from worldforge_host.core.errors import (
     ProviderError,
     ProviderTimeoutError,
@@ -30,6 +30,10 @@ INVALID_RESULT = "invalid result"
 
 _WARMUP = {"warmup": True}
 _log = logging.getLogger("worldforge")
+
+
+class RequestTooLargeError(WorldForgeError):
+    """A request cannot be logged, and so was not sent. That is no fault of the provider's."""
 
 
 class Call(Generic[R]):
@@ -72,17 +76,23 @@ class Recorder:
         if call.result is not None:
             return call.result
         error = _as_raised(call, provider.name)
-        scope.last_provider_error = error
+        if not isinstance(error, RequestTooLargeError):
+            scope.last_provider_error = error
         raise error
 
     def record(self, scope: Scope, provider: Provider, request: Request[R]) -> Call[R]:
         """Make a call and log it. Only Ctrl-C and a failure of the log itself are raised."""
-        blobs = {"request": request.stored_in(scope.writer)}
         call: Call[R] = Call()
         try:
-            self._make(call, provider, request)
-        except BaseException as error:
-            call.error, call.passes_through = error, _passes_through(error, call.instance)
+            blobs = {"request": request.stored_in(scope.writer)}
+        except TooLargeError as error:
+            blobs = {"request": scope.writer.put(request)}  # Its marker says that it is not there.
+            call.error, call.passes_through = RequestTooLargeError(str(error)), True
+        else:
+            try:
+                self._make(call, provider, request)
+            except BaseException as error:
+                call.error, call.passes_through = error, _passes_through(error, call.instance)
         self._append(scope, provider.name, request.operation, call, blobs)
         if isinstance(call.error, KeyboardInterrupt):
             raise call.error
@@ -133,9 +143,15 @@ class Recorder:
             call.notes[:0] = call.instance.notes.take_unclaimed()
         for note in call.notes:
             append_note(scope, provider, note)
-        if call.error is None and call.result is not None:
+        if call.result is not None:
+            try:
+                response = operation.encode(call.result)
+                blobs["response"] = writer.put(response, operation.is_logged_inline)
+            except TooLargeError as error:
+                call.result, call.passes_through = None, True
+                call.error = ProviderError(f"{INVALID_RESULT} from {operation.name}: {error}")
+        if call.result is not None:
             payload, phase = operation.payload(call.result), "success"
-            blobs["response"] = writer.put(operation.encode(call.result))
         else:
             assert call.error is not None
             failure, phase = log_failure(writer, call.error), "failure"

@@ -1,16 +1,14 @@
 """`Operation`, the definition of one kind of call, and `Request`, one such call's arguments."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-import orjson
-
 from event_store import BlobRef, EventBuffer
+from worldforge_host.core.copies import copy_of, plain_copier
 from worldforge_host.core.errors import WorldForgeError, describe
-from worldforge_host.core.json_values import JSONDict, parsed
+from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import CallPayload
 
 R = TypeVar("R")
@@ -37,6 +35,8 @@ class Operation(ABC, Generic[R]):
     capability: ClassVar[str]
     # The fields of `BenchmarkInputs` that `example` is given.
     input_fields: ClassVar[tuple[str, ...]] = ()
+    # Whether small requests and responses lie in their event, as suits those that seldom repeat.
+    is_logged_inline: ClassVar[bool] = False
 
     def request(self, **arguments: Any) -> "Request[R]":
         """Check a call's arguments, as a caller gives them or as the log has them."""
@@ -88,33 +88,29 @@ class Request(Generic[R]):
 
     def __init__(self, operation: Operation[R], arguments: JSONDict) -> None:
         self.operation = operation
-        # Gives a fresh copy each time.
-        self.arguments = _copier(arguments)
         self._stored: tuple[EventBuffer, BlobRef] | None = None
+        # An inline operation's arguments hold arrays, so the attempt would only cost time.
+        self._copy = None if operation.is_logged_inline else plain_copier(arguments)
+        try:
+            self._snapshot: JSONDict = {} if self._copy else copy_of(arguments)
+        except Exception as error:
+            raise WorldForgeError(f"the arguments cannot be copied: {describe(error)}") from error
+
+    def arguments(self) -> JSONDict:
+        """Return a fresh copy of the arguments."""
+        arguments: JSONDict = self._copy() if self._copy else copy_of(self._snapshot)
+        return arguments
 
     def stored_in(self, writer: EventBuffer) -> BlobRef:
+        """Put the request into a run, once."""
         if self._stored is None or self._stored[0] is not writer:
-            self._stored = (writer, writer.put(self.arguments()))
+            arguments = self._copy() if self._copy else self._snapshot
+            self._stored = (writer, writer.put(arguments, self.operation.is_logged_inline))
         return self._stored[1]
 
     def bind(self, target: object) -> "partial[object]":
         """Return the call, with arguments that the provider is free to change."""
         return self.operation.bind(getattr(target, self.operation.method), self.arguments())
-
-
-def _copier(arguments: JSONDict) -> Callable[[], Any]:
-    """Return a source of fresh copies: by parsing where that is exact, as it is much faster."""
-    try:
-        text = orjson.dumps(arguments)
-        if parsed(text) == arguments:
-            return partial(parsed, text)
-    except TypeError:
-        pass
-    try:
-        snapshot = copy.deepcopy(arguments)
-    except Exception as error:
-        raise WorldForgeError(f"the arguments cannot be copied: {describe(error)}") from error
-    return partial(copy.deepcopy, snapshot)
 
 
 def scaled(value: Any, number: int) -> Any:

@@ -56,15 +56,19 @@ def _as_json(value: Any) -> Any:
         return {key: _as_json(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_as_json(item) for item in value]
+    if isinstance(value, tuple):
+        return {"$tuple": _as_json(list(value))}
     if isinstance(value, float) and not math.isfinite(value):
-        return {"$float": repr(value)}
+        return {"$float": repr(float(value))}
     if isinstance(value, bytes):
         return {"$base64": base64.b64encode(value).decode()}
     if isinstance(value, complex):
         return {"$complex": repr(value)}
     if hasattr(value, "dtype"):
         about = {"dtype": value.dtype.str, "shape": value.shape}
-        return {"$array": about | {"values": _as_json(value.tolist())}}
+        is_exotic = value.dtype.kind in "mM" or value.dtype.char in "gG"
+        values = _as_json((value.astype(str) if is_exotic else value).tolist())
+        return {"$array": about | {"values": values}}
     return value
 
 
@@ -77,7 +81,7 @@ def events_matching(
     for row in run.events(" AND ".join(conditions) or "1", *wanted.values()):
         event = {**row._asdict(), "payload": row.data()}
         if with_blobs:
-            event["blobs"] = {name: _document(run, row, name) for name in row.blobs()}
+            event["blobs"] = {name: _document(run, row, name) for name in row.digests()}
         yield event
 
 

@@ -1,0 +1,150 @@
+"""Deciding where a value's document lies: in a blob, or inside the event that refers to it."""
+
+import marshal
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+import attrs
+import orjson
+
+from event_store.blobs import BlobSink, check_size, digest_of
+from event_store.encoding import Encoder
+from event_store.redaction import Redactor
+from event_store.secret_names import is_secret_key
+
+_LARGEST_INLINE = 2048
+_LARGEST_PARSED_BACK = 16_384
+_MOST_REMEMBERED = 4096
+_LONGEST_REMEMBERED = 512
+_ONLY_PLAIN_JSON = (
+    orjson.OPT_PASSTHROUGH_DATACLASS
+    | orjson.OPT_PASSTHROUGH_DATETIME
+    | orjson.OPT_PASSTHROUGH_SUBCLASS
+)
+
+
+@attrs.define(on_setattr=attrs.setters.NO_OP)
+class BlobRef:
+    """What an event holds of a document: its digest or, if it `is_inline`, its JSON.
+
+    Other values have the same digest only if it is `redacted`, or not `is_exact`.
+    """
+
+    text: str
+    redacted: bool = False
+    is_exact: bool = True
+    is_inline: bool = False
+
+    @property
+    def digest(self) -> str:
+        """The digest of the document, wherever it lies."""
+        return digest_of(self.text.encode()) if self.is_inline else self.text
+
+
+class BlobPacker:
+    """Turns values into redacted documents, and a repeated plain value only once."""
+
+    def __init__(self, redactor: Redactor, *, keeps_arrays: bool = True) -> None:
+        self._redactor = redactor
+        self._encoder = Encoder(redactor, keeps_arrays=keeps_arrays)
+        self._packed: dict[bytes, BlobRef] = {}
+        self._harmless: set[bytes] = set()
+        self._revision = redactor.revision
+
+    def pack(self, value: object, into: BlobSink, inline: bool = False) -> BlobRef:
+        """Hand the blobs that `value` needs to `into`, or raise `TooLargeError`.
+
+        With `inline`, small arrays lie in the document, and a small document gets no blob.
+        """
+        if not inline:
+            return self._as_blob(value, into)
+        encoder = self._encoder
+        document = encoder.document(value, into, True)
+        # An inline document has no parts, so `blobs` alone leads to every blob that an event needs.
+        if len(document) <= _LARGEST_INLINE and not encoder.has_parts:
+            return BlobRef(document, encoder.redacted, encoder.is_exact, True)
+        return BlobRef(_add(document.encode(), into), encoder.redacted, encoder.is_exact)
+
+    def pack_json_file(self, content: bytes, into: BlobSink) -> BlobRef:
+        """Pack the bytes of a JSON file. They stay as they are, unless the file holds a secret."""
+        value = orjson.loads(content)
+        cleaned = self._redactor.data(value)
+        if cleaned == value:
+            return self.pack(content, into)
+        return attrs.evolve(self.pack(orjson.dumps(cleaned), into), redacted=True)
+
+    def _as_blob(self, value: Any, into: BlobSink) -> BlobRef:
+        try:
+            outline = orjson.dumps(value, default=_skip_bytes, option=_ONLY_PLAIN_JSON)
+            # orjson lets enums and UUIDs through, and writes a tuple as a list and NaN as null.
+            # marshal refuses the first two and tells the others apart, but takes arrays for bytes.
+            fingerprint = sha256(marshal.dumps(value, 2)).digest()
+        except (TypeError, ValueError):
+            return self._encoded(value, into)
+        if self._revision != self._redactor.revision:
+            self._packed, self._harmless, self._revision = {}, set(), self._redactor.revision
+        if known := self._packed.get(fingerprint):
+            return known
+        if len(self._packed) >= _MOST_REMEMBERED:
+            self._packed.clear()
+        is_its_own_document = self._is_harmless(outline) and orjson.loads(outline) == value
+        self._packed[fingerprint] = reference = (
+            BlobRef(_add(outline, into)) if is_its_own_document else self._encoded(value, into)
+        )
+        return reference
+
+    def _encoded(self, value: object, into: BlobSink) -> BlobRef:
+        encoder = self._encoder
+        document = encoder.document(value, into, False).encode()
+        return BlobRef(_add(document, into), encoder.redacted, encoder.is_exact)
+
+    def _is_harmless(self, json: bytes) -> bool:
+        """Tell from the strings of small JSON, without a walk, that none needs a closer look."""
+        # Only without escapes does each quote start or end a string.
+        if len(json) > _LARGEST_PARSED_BACK or b"\\" in json:
+            return False
+        if len(self._harmless) >= _MOST_REMEMBERED:
+            self._harmless.clear()
+        for string in set(json.split(b'"')[1::2]) - self._harmless:
+            text = string.decode()
+            if text[:1] == "$" or is_secret_key(text) or self._redactor.data_text(text) != text:
+                return False
+            if len(string) <= _LONGEST_REMEMBERED:
+                self._harmless.add(string)
+        return True
+
+
+def as_format_1_saw_it(value: Any) -> Any:
+    """Return a value that has the digest which `value` had in format 1, if that held its content.
+
+    Format 1 wrote a tuple as a list, a NumPy scalar as a number and a tensor as an array.
+    """
+    for base, plain in ((bool, bool), (str, str.__str__), (int, int), (float, float)):
+        if isinstance(value, base):
+            return plain(value)
+    if isinstance(value, list | tuple):
+        return [as_format_1_saw_it(item) for item in value]
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {str.__str__(key): as_format_1_saw_it(item) for key, item in value.items()}
+    if not hasattr(value, "__array__"):
+        return value
+    import numpy as np
+
+    try:
+        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (TypeError, ValueError, RuntimeError):
+        return value
+    if array.dtype.kind not in "biufc" or (array.ndim == 0 and array.dtype.char not in "gGFD"):
+        return as_format_1_saw_it(array.tolist())
+    return array
+
+
+def _add(content: bytes, into: BlobSink) -> str:
+    check_size(len(content))
+    return into(content)
+
+
+def _skip_bytes(value: object) -> None:
+    if type(value) is not bytes:
+        raise TypeError

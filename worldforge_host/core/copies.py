@@ -1,0 +1,55 @@
+"""Copying a call's arguments, so that neither side sees what the other does to them afterwards."""
+
+import copy
+import marshal
+import sys
+from collections import UserDict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import orjson
+
+from worldforge_host.core.json_values import collector_paused
+
+_IMMUTABLE = frozenset({type(None), bool, int, float, str, bytes})
+_LARGE = 100_000
+
+
+def copy_of(value: Any) -> Any:
+    """Like `copy.deepcopy`, but quicker, and a tensor inside a computation leaves its graph."""
+    kind = type(value)
+    if kind in _IMMUTABLE:
+        return value
+    if kind is dict:
+        return {key: copy_of(item) for key, item in value.items()}
+    if kind is list or kind is tuple:
+        return kind(value if _IMMUTABLE.issuperset(map(type, value)) else map(copy_of, value))
+    # A library that is not loaded has made no value, and loading one is slow.
+    if (numpy := sys.modules.get("numpy")) and kind is numpy.ndarray and not value.dtype.hasobject:
+        return value.copy("K")
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return copy.deepcopy(value) if value.is_leaf else value.detach().clone()
+    if isinstance(value, dict | UserDict):
+        mapping = copy.copy(value)
+        for key, item in value.items():
+            mapping[key] = copy_of(item)
+        return mapping
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(copy_of, value))
+    return copy.deepcopy(value)
+
+
+def plain_copier(value: Any) -> Callable[[], Any] | None:
+    """Return a source of copies that takes no walk, if `value` is made of Python's plain types."""
+    try:
+        orjson.dumps(value)  # marshal would take an array for bytes.
+        packed = marshal.dumps(value, 2)
+    except (TypeError, ValueError):
+        return None
+    return partial(marshal.loads if len(packed) < _LARGE else _unpack_large, packed)
+
+
+def _unpack_large(packed: bytes) -> Any:
+    with collector_paused():
+        return marshal.loads(packed)
