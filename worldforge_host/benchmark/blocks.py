@@ -75,7 +75,7 @@ class BlockRunner:
         name = workload.provider.name
         instance = workload.provider.instances[workload.operation]
         try:
-            instance.warm_up()
+            workload.provider.warm_up(workload.operation)
         except KeyboardInterrupt:
             raise
         except BaseException as error:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import attrs
+
 from event_store import LogReader, RunWriter
 from worldforge_host.benchmark.budgets import check_budgets
 from worldforge_host.benchmark.paired import judge_pairs
@@ -61,7 +63,7 @@ class ProviderBenchmarkHarness:
         with opened_run(run_and_judge(self._session, plan), workspace.root) as stored:
             replayed = BenchmarkReplay(stored)
         replayed.keep_in(workspace)
-        return replayed.report
+        return attrs.evolve(replayed.report, third_party=self._session.catalog.third_party)
 
 
 def run_benchmark(

@@ -32,6 +32,8 @@ class BenchmarkReport:
 
     _benchmark: Benchmark
     _workspace: Workspace
+    # Whether third parties' plugins observe a gate, as the forge that made the report had it.
+    _third_party: bool | None = attrs.field(default=None, eq=False)
 
     def __repr__(self) -> str:
         return f"<BenchmarkReport {self.run_id}: {self._benchmark.verdict.detail}>"
@@ -72,7 +74,7 @@ class BenchmarkReport:
 
         each_budget = checks.list_of(checks.instance(BenchmarkBudget), may_be_empty=False)
         checked = each_budget(budgets, "budgets")
-        journal = Session(self._workspace.root).journal
+        journal = Session(self._workspace.root, third_party=self._third_party).journal
         run_id = gate_benchmark(self._benchmark, checked, journal, Invocation())
         with opened_run(run_id, self._workspace.root) as stored:
             return GateReplay(stored).report

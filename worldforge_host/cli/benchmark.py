@@ -75,6 +75,7 @@ def benchmark(
     ] = False,
     settings: options.Options = None,
     timeout: options.Timeout = None,
+    load_timeout: options.LoadTimeout = None,
     report_format: options.Format = options.ReportFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
     state_dir: options.StateDir = None,
@@ -84,7 +85,7 @@ def benchmark(
     With --workspace, also write the run directory <workspace>/runs/<run-id>.
     """
     console.reserve_stdout()
-    session = Session(workspace, state_dir=state_dir, timeout=timeout)
+    session = Session(workspace, state_dir=state_dir, timeout=timeout, load_timeout=load_timeout)
     if wants_list:
         listed = [listed_preset.to_dict() for listed_preset in list_presets()]
         console.result(preset_list(listed, report_format))

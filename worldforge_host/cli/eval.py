@@ -35,12 +35,11 @@ class WorkerFlags(NamedTuple):
         for selection in chosen:  # The command line is logged here, secrets and all.
             session.journal.redactor.learn(selection.options)
         return WorkerPool(
-            session.catalog,
+            session,
             chosen,
             executor=self.executor or LOCAL,
             workers=self.workers,
             scheduler=self.scheduler,
-            timeout=session.recorder.timeout,
         )
 
 
@@ -77,6 +76,7 @@ def evaluate(
         Record, typer.Option(help="Keep large arrays, such as frames, or only their digests.")
     ] = Record.FULL,
     timeout: options.Timeout = None,
+    load_timeout: options.LoadTimeout = None,
     check: options.Check = False,
     state_dir: options.StateDir = None,
 ) -> None:
@@ -86,7 +86,7 @@ def evaluate(
     """
     console.reserve_stdout()
     datasets = [load_dataset_manifest(path) for path in dataset_manifest or []]
-    session = Session(workspace, state_dir=state_dir, timeout=timeout)
+    session = Session(workspace, state_dir=state_dir, timeout=timeout, load_timeout=load_timeout)
     chosen = [Selection(suite), *session.selections(providers or ["mock"])]
     chosen_suite, *chosen = assign_options(chosen, settings or [])
     definition = definition_of(load_suite(session.catalog, chosen_suite))

@@ -62,6 +62,14 @@ Timeout = Annotated[
     float | None,
     typer.Option("--timeout", metavar="SECONDS", help="Fail any provider call that takes longer."),
 ]
+LoadTimeout = Annotated[
+    float | None,
+    typer.Option(
+        "--load-timeout",
+        metavar="SECONDS",
+        help="Give up on a provider that takes longer to be built, or to warm up.",
+    ),
+]
 StateDir = Annotated[
     Path | None, typer.Option("--state-dir", help="Saved worlds. Default: <workspace>/worlds.")
 ]

@@ -96,13 +96,14 @@ def check(
         typer.Option(metavar="FILE", help="Inputs that it can take, as for benchmarks."),
     ] = None,
     timeout: options.Timeout = None,
+    load_timeout: options.LoadTimeout = None,
     output_format: options.ListingFormat = options.ListFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Check that a provider keeps its contract. If not, say how to fix it, and exit 1."""
     console.reserve_stdout()
     inputs = read_inputs_file(input_file).value if input_file else None
-    session = Session(workspace, timeout=timeout)
+    session = Session(workspace, timeout=timeout, load_timeout=load_timeout)
     if name in set(session.catalog.names("suite")) - set(session.catalog.names("provider")):
         raise WorldForgeError(f"{name!r} is a suite. Try it with `wf eval --suite {name}`")
     (chosen,) = session.providers.select(assign_options([Selection(name)], settings or []))

@@ -78,6 +78,7 @@ def drift(
         typer.Option("--check", help="Exit 1 if any answer differs, 3 if any is not compared."),
     ] = False,
     timeout: options.Timeout = None,
+    load_timeout: options.LoadTimeout = None,
     report_format: options.PageFormatFlag = options.PageFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
@@ -87,7 +88,7 @@ def drift(
         raise WorldForgeError("give one --provider, and run the command again for the next")
     limits = checks.non_negative(atol, "--atol"), checks.non_negative(rtol, "--rtol")
     place, name = locate_run(run, workspace)
-    session = Session(place.root, timeout=timeout)
+    session = Session(place.root, timeout=timeout, load_timeout=load_timeout)
     with LogReader(place.log) as log:
         stored = run_with_calls(log, checked_run(log, name, passing_over=JUDGING))
         log.release()
@@ -112,6 +113,7 @@ def resume(
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
     scheduler: options.Scheduler = None,
+    load_timeout: options.LoadTimeout = None,
     check: Annotated[bool, typer.Option("--check", help="As for eval and benchmark.")] = False,
     report_format: options.Format = options.ReportFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
@@ -121,7 +123,8 @@ def resume(
     It repeats nothing that had finished, and refuses if suite, providers or inputs have changed.
     """
     console.reserve_stdout()
-    given = _Given(suite, provider or [], settings or [], WorkerFlags(workers, executor, scheduler))
+    flags = WorkerFlags(workers, executor, scheduler)
+    given = _Given(suite, provider or [], settings or [], flags, load_timeout)
     with resumable(run, workspace) as stored:
         rest_of = _REST_OF_KIND.get(stored.start.operation or "")
         if rest_of is None or header_of(stored, RunHeader).rescored_from:
@@ -141,12 +144,16 @@ class _Given(NamedTuple):
     providers: list[str]
     options: list[str]
     workers: WorkerFlags
+    load_timeout: float | None
+
+    def session(self, run: StoredRun, timeout: float | None) -> Session:
+        return Session(run.log_path.parent, timeout=timeout, load_timeout=self.load_timeout)
 
 
 @contextmanager
 def _evaluation(run: StoredRun, given: _Given) -> Iterator[Callable[[Invocation], str]]:
     header = header_of(run, EvaluationHeader)
-    session = Session(run.log_path.parent, timeout=header.timeout_seconds)
+    session = given.session(run, header.timeout_seconds)
     chosen = selections_of(header, given.suite, given.providers, given.options)
     with given.workers.pool(session, chosen) as pool:
         yield rest_of_evaluation(run, session, chosen, pool).run
@@ -157,7 +164,7 @@ def _benchmark(run: StoredRun, given: _Given) -> Iterator[Callable[[Invocation],
     if any(given.workers):
         raise WorldForgeError("a benchmark runs in one process, and takes no workers")
     header = header_of(run, BenchmarkHeader)
-    session = Session(run.log_path.parent, timeout=header.timeout_seconds)
+    session = given.session(run, header.timeout_seconds)
     chosen = provider_selections(header, given.providers)
     plan = rest_of_benchmark(run, session, with_options(chosen, header.providers, given.options))
     yield lambda invocation: run_and_judge(session, attrs.evolve(plan, invocation=invocation))

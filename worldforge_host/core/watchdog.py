@@ -1,15 +1,30 @@
-"""Bounding the time of a call. A thread cannot be killed, so one that hangs is left behind."""
+"""Bounding the time of a call. A thread cannot be killed, so one that hangs is left behind.
+
+The call runs on another thread, which is made to look as much like the caller's as it can.
+"""
 
 import contextvars
+import math
+import os
+import signal
+import sys
 import threading
+import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from worldforge_host.core.process import end_if_forked
 
 T = TypeVar("T")
 
 _left_behind: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
+_set_signal_handler = signal.signal
+# What a thread that serves calls knows of the present one.
+_serving = threading.local()
 
 
 class OverdueError(Exception):
@@ -34,39 +49,119 @@ class Watchdog:
     def __init__(self) -> None:
         self._local = threading.local()
 
-    def run(self, call: Callable[[], T], seconds: float) -> T:
+    def run(self, call: Callable[[], T], seconds: float | None) -> T:
         worker: _Worker | None = getattr(self._local, "worker", None)
         if worker is None or not worker.thread.is_alive():
             worker = self._local.worker = _Worker()
-        worker.calls.put((contextvars.copy_context(), call))
+        context = contextvars.copy_context()
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
         try:
-            result, error = worker.results.get(timeout=min(seconds, threading.TIMEOUT_MAX))
-        except (Empty, KeyboardInterrupt) as reason:
+            with _signals_forwarded():
+                worker.calls.put((context, call, _tracks_gradients()))
+                answer = worker.answer(deadline)
+        except BaseException:
             leave_behind(worker.thread)
             self._local.worker = None
-            if isinstance(reason, Empty):
-                raise OverdueError from None
             raise
-        if error is not None:
-            raise error
-        returned: T = result
+        # What the call has set stays set, as it would on one thread: numpy.seterr, for one.
+        for variable, value in context.items():
+            variable.set(value)
+        _track_gradients(answer.tracks_gradients)
+        if answer.error is not None:
+            raise answer.error
+        returned: T = answer.result
         return returned
+
+
+class _Answer(NamedTuple):
+    result: Any
+    error: BaseException | None
+    tracks_gradients: bool | None
+    ended: float
 
 
 class _Worker:
     def __init__(self) -> None:
         self.calls: SimpleQueue[Any] = SimpleQueue()
-        self.results: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+        # Before its answer, a call may ask for things that only the waiting thread can do.
+        self._messages: SimpleQueue[_Answer | Callable[[], None]] = SimpleQueue()
         self.thread = threading.Thread(
-            target=_serve, args=(self.calls, self.results), name="worldforge-call", daemon=True
+            target=_serve, args=(self.calls, self._messages), name="worldforge-call", daemon=True
         )
         self.thread.start()
         weakref.finalize(self, self.calls.put, None)
 
+    def answer(self, deadline: float) -> _Answer:
+        while True:
+            seconds = min(max(deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)
+            try:
+                message = self._messages.get(timeout=seconds)
+            except Empty:
+                raise OverdueError from None
+            if not isinstance(message, _Answer):
+                message()
+            elif message.ended > deadline:  # Which thread wakes first must not decide a result.
+                raise OverdueError
+            else:
+                return message
 
-def _serve(calls: SimpleQueue[Any], results: SimpleQueue[Any]) -> None:
-    for context, call in iter(calls.get, None):
-        try:
-            results.put((context.run(call), None))
-        except BaseException as error:
-            results.put((None, error))
+
+def _serve(calls: SimpleQueue[Any], messages: SimpleQueue[Any]) -> None:
+    _serving.messages = messages
+    while task := calls.get():
+        messages.put(_answer(*task))
+        del task  # An idle thread must keep no provider alive.
+
+
+def _answer(
+    context: contextvars.Context, call: Callable[[], object], tracks_gradients: bool | None
+) -> _Answer:
+    process_id, result, error = os.getpid(), None, None
+    try:
+        _track_gradients(tracks_gradients)
+        result = context.run(call)
+    except BaseException as raised:
+        error = raised
+    end_if_forked(process_id, error)
+    return _Answer(result, error, _tracks_gradients(), time.monotonic())
+
+
+def _tracks_gradients() -> bool | None:
+    """torch keeps this setting for each thread. Without torch, there is none."""
+    ask = getattr(sys.modules.get("torch"), "is_grad_enabled", None)
+    return ask() if ask else None
+
+
+def _track_gradients(wanted: bool | None) -> None:
+    if wanted is not None and wanted != _tracks_gradients():
+        sys.modules["torch"].set_grad_enabled(wanted)
+
+
+@contextmanager
+def _signals_forwarded() -> Iterator[None]:
+    """Simulators set signal handlers as they start, which Python lets only the main thread do."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before, signal.signal = signal.signal, _set_handler_on_the_main_thread
+    try:
+        yield
+    finally:
+        signal.signal = before
+
+
+def _set_handler_on_the_main_thread(signalnum: Any, handler: Any) -> Any:
+    from concurrent.futures import Future
+
+    if threading.current_thread() is threading.main_thread() or not vars(_serving):
+        return _set_signal_handler(signalnum, handler)
+    previous: Future[Any] = Future()
+    _serving.messages.put(partial(_set_handler, previous, signalnum, handler))
+    return previous.result()
+
+
+def _set_handler(previous: Any, signalnum: Any, handler: Any) -> None:
+    try:
+        previous.set_result(_set_signal_handler(signalnum, handler))
+    except Exception as error:
+        previous.set_exception(error)

@@ -19,6 +19,7 @@ from worldforge_host.log.headers import DriftHeader, EvaluationHeader, NamedProv
 from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.log.runs import attempts_of, citing, header_of, header_type_of, info_of
 from worldforge_host.providers.differences import compare_responses
+from worldforge_host.providers.generators import generators_borrowed
 from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.seeds import episode_seed, provider_seed
@@ -51,12 +52,14 @@ class Drift:
         names = sorted({name for name, _ in counts})
         self._recorded = _whose_calls(names, recorded, self._provider)
         self._is_stateful = any(
-            instance.resetter(0) for instance in self._provider.instances.values()
+            instance.has_reset for instance in self._provider.instances.values()
         )
         operations = {op: count for (name, op), count in counts.items() if name == self._recorded}
         if lacking := operations.keys() - set(self._provider.operations):
             raise WorldForgeError(f"provider {provider!r} does not support {min(lacking)}")
         info = info_of(run, header_type_of(run))
+        if isinstance(info.header, EvaluationHeader):
+            self._provider.check_resets()
         then = (record for record in info.header.providers if record.name == self._recorded)
         self._header = DriftHeader(
             parent=citing(run),
@@ -72,7 +75,7 @@ class Drift:
 
     def run(self, invocation: Invocation) -> str:
         done = 0
-        with self._recorder.journal.run(self._header, invocation) as writer:
+        with generators_borrowed(), self._recorder.journal.run(self._header, invocation) as writer:
             for event in self._events():
                 scope = Scope(writer, event.scenario, event.episode)
                 if event.kind == ScenarioStarted.kind:

@@ -36,6 +36,7 @@ from worldforge_host.log.headers import ProviderRecord
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import PluginError
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.session import Session
 
 LOCAL = "local"
 
@@ -57,20 +58,21 @@ class WorkerPool(ExitStack):
 
     def __init__(
         self,
-        catalog: Catalog,
+        session: Session,
         selections: Sequence[Selection],
         *,
         executor: str,
         workers: int | None,
         scheduler: str | None,
-        timeout: float | None,
     ) -> None:
         """`selections` are the suite and then the providers."""
         super().__init__()
         suite, *providers = selections
-        self._job = Job(os.urandom(8).hex(), os.fspath(Path.cwd()), suite, providers, timeout)
+        self._job = Job(
+            os.urandom(8).hex(), os.fspath(Path.cwd()), suite, providers, session.limits
+        )
         self._open = partial(
-            _executor_named(executor, catalog), workers=workers, scheduler=scheduler
+            _executor_named(executor, session.catalog), workers=workers, scheduler=scheduler
         )
         # Enough that no worker waits, and few enough that memory does not grow with the run.
         self._in_flight = 2 * workers if workers else _IN_FLIGHT_ON_A_CLUSTER

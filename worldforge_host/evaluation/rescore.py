@@ -30,6 +30,7 @@ from worldforge_host.log.journal import Journal, Scope
 from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
 from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.generators import seed_generators
 from worldforge_host.providers.instances import Instance, Provider
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.profiles import ProviderProfileSpec
@@ -62,6 +63,7 @@ class Playback(Recorder):
 
     def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
         """Turn to the calls of the episode that begins."""
+        seed_generators(seed)
         key = (provider.name, self.journal.redactor.text(scope.scenario or ""), scope.episode)
         self._calls, self._number = deque(), 0
         if key in self._spans:

@@ -23,6 +23,7 @@ from worldforge_host.log.headers import (
 from worldforge_host.log.journal import Invocation, Journal
 from worldforge_host.log.runs import citing, header_of
 from worldforge_host.plugins.identity import describe_origin, options_as_json
+from worldforge_host.providers.generators import generators_borrowed
 from worldforge_host.providers.session import Session
 from worldforge_host.scene.state import checked_state
 
@@ -66,8 +67,7 @@ class InProcess(NamedTuple):
     plan: EvaluationPlan
 
     def describe_providers(self) -> list[ProviderRecord]:
-        registry = self.session.providers
-        return list(map(registry.describe, [registry.get(name) for name in self.plan.providers]))
+        return self.session.providers.ready_for_episodes(self.plan.providers)
 
     def run(
         self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[Episode]
@@ -130,7 +130,7 @@ class PreparedEvaluation:
             for number in range(header.episodes)
             if (stored_name(provider), position, number) not in finished
         )
-        with self._journal.run(header, invocation, self.blobs) as writer:
+        with generators_borrowed(), self._journal.run(header, invocation, self.blobs) as writer:
             done = self._executor.run(
                 writer, EpisodeStart(header, self.blobs.get("world")), episodes
             )

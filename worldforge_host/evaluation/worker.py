@@ -16,7 +16,9 @@ from worldforge_host.evaluation.suites import definition_of, load_suite
 from worldforge_host.log.headers import ProviderRecord, SuiteRecord
 from worldforge_host.plugins.identity import first_change, provider_identity, suite_identity
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.generators import generators_borrowed
 from worldforge_host.providers.session import Session
+from worldforge_host.providers.time_limits import TimeLimits
 
 # A worker with several threads runs several episodes at once, and those must share no provider.
 _local = threading.local()
@@ -29,7 +31,7 @@ class Job(NamedTuple):
     directory: str
     suite: Selection
     providers: Sequence[Selection]
-    timeout: float | None
+    limits: TimeLimits
 
 
 class Assignment(NamedTuple):
@@ -47,12 +49,10 @@ class _Setup:
         with suppress(OSError):  # Relative paths then work wherever the folder is shared.
             os.chdir(job.directory)
         self.key = job.key
-        self.session = session = Session(timeout=job.timeout)
+        self.session = session = Session(timeout=job.limits.call, load_timeout=job.limits.load)
         self.suite = definition_of(load_suite(session.catalog, job.suite))
         registry = session.providers
-        self.providers = [
-            registry.describe(registry.get(name)) for name in registry.select(job.providers)
-        ]
+        self.providers = registry.ready_for_episodes(registry.select(job.providers))
         self.software = software_of(describe_suite(self.suite, session.journal), self.providers)
 
 
@@ -80,7 +80,8 @@ def run_episode(job: Job, assignment: Assignment, episode: Episode) -> Batch:
         raise WorldForgeError(f"a worker differs from the rest of the run: {change}")
     redactor = setup.session.journal.redactor
     events = EventBuffer(assignment.run_id, redactor, keeps_arrays=start.header.keeps_arrays)
-    EpisodeRunner(setup.session, setup.suite, start).run(events, episode)
+    with generators_borrowed():
+        EpisodeRunner(setup.session, setup.suite, start).run(events, episode)
     return events.batch
 
 

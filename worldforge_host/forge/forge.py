@@ -34,8 +34,8 @@ _MAX_WORLD_MEGABYTES = 200
 class WorldForge:
     """Calls made outside an evaluation form one `adhoc` run, which `close` or the exit finishes.
 
-    `timeout` bounds each provider call, in seconds. `auto_register_remote` has no effect: 0.5's
-    remote providers are plugins here.
+    `timeout` bounds each provider call, and `load_timeout` each provider's building and warm-up,
+    in seconds. `auto_register_remote` has no effect: 0.5's remote providers are plugins here.
     """
 
     def __init__(
@@ -47,12 +47,14 @@ class WorldForge:
         discover_entry_points: bool | None = None,
         workspace: str | os.PathLike[str] | None = None,
         timeout: float | None = None,
+        load_timeout: float | None = None,
     ) -> None:
         self._open(
             Session(
                 workspace,
                 state_dir=state_dir,
                 timeout=timeout,
+                load_timeout=load_timeout,
                 event_handler=event_handler,
                 third_party=discover_entry_points,
             )
@@ -72,6 +74,7 @@ class WorldForge:
     def close(self) -> None:
         """Finish the run of the calls made outside an evaluation. A later call starts another."""
         self.session.journal.close()
+        self.session.providers.release_unregistered()
 
     def register_provider(self, provider: BaseProvider) -> None:
         """Add a provider, replacing any of the same name."""

@@ -48,7 +48,7 @@ class Catalog:
     def __init__(self, *, third_party: bool | None = None) -> None:
         if third_party is None:
             third_party = not os.environ.get(DISABLE_VARIABLE, "").strip()
-        self._third_party = third_party
+        self.third_party = third_party
 
     def entries(self, kind: str) -> list[Entry]:
         return self._registry.entries.get(kind, [])
@@ -84,7 +84,7 @@ class Catalog:
         found = [
             (kind, entry)
             for kind, entry in _entry_points()
-            if self._third_party or entry.distribution == HOST_DISTRIBUTION
+            if self.third_party or entry.distribution == HOST_DISTRIBUTION
         ]
         found.sort(
             key=lambda item: (

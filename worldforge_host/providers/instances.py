@@ -1,29 +1,30 @@
 """A provider as the host holds it: a name, and the live object behind each operation."""
 
-import inspect
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import attrs
 
 from worldforge_host.core import checks
-from worldforge_host.core.errors import ProviderError, WorldForgeError
+from worldforge_host.core.errors import ProviderError, ProviderTimeoutError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict, plain_object, type_name
-from worldforge_host.core.watchdog import Watchdog
+from worldforge_host.core.watchdog import OverdueError
 from worldforge_host.plugins.entries import Entry, NotConfiguredError, PluginError, plugin_code
 from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
+from worldforge_host.providers.lifecycle import Reset, finish
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import EMBED, OPERATIONS, POLICY, PREDICT, SCORE
+from worldforge_host.providers.placement import LoadTimeoutError, Placement
 from worldforge_host.providers.profiles import (
     ProviderCapabilities,
     ProviderProfile,
     ProviderProfileSpec,
 )
 from worldforge_host.providers.protocols import RunnableModel
+from worldforge_host.providers.time_limits import TimeLimits
 
 if TYPE_CHECKING:
     from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
@@ -35,27 +36,32 @@ class Instance:
 
     target: object
     notes: NoteCollector
-    watchdog: Watchdog = attrs.Factory(Watchdog)
+    placement: Placement = attrs.Factory(Placement)
     retired: bool = False
     is_warmed: bool = False
 
-    def warm_up(self) -> None:
+    def run(self, call: Callable[[], object], limits: TimeLimits) -> object:
+        try:
+            return self.placement.run(call, limits)
+        except OverdueError:
+            self.retired = True
+            raise ProviderTimeoutError(f"no answer within {limits.call:g} s") from None
+
+    def warm_up(self, limits: TimeLimits) -> None:
         """Call the object's `warmup()`, if it has one, once."""
         if not self.is_warmed:
             self.is_warmed = True
             if callable(warmup := getattr(self.target, "warmup", None)):
-                warmup()
+                self.placement.load(lambda: finish(warmup()), limits, "warmup()")
 
-    def resetter(self, seed: int) -> Callable[[], object] | None:
-        """Return the call of `reset()` or `reset(seed=)`, unless its `reset` is something else."""
-        reset = getattr(self.target, "reset", None)
-        if not callable(reset):
-            return None
-        for arguments in ({"seed": seed}, {}):
-            with suppress(TypeError, ValueError):
-                inspect.signature(reset).bind(**arguments)
-                return partial(reset, **arguments)
-        return None
+    @property
+    def has_reset(self) -> bool:
+        return callable(getattr(self.target, "reset", None))
+
+    @cached_property
+    def reset(self) -> Reset | None:
+        method = getattr(self.target, "reset", None)
+        return Reset(method, type(self.target).__name__) if callable(method) else None
 
 
 @attrs.define(eq=False)
@@ -68,6 +74,7 @@ class Provider:
     entry: Entry
     options: Mapping[str, object] = attrs.Factory(dict)
     rebuild: Callable[[], "Provider"] | None = None
+    limits: TimeLimits = attrs.field(factory=TimeLimits, init=False)
     reloading_ms: float = attrs.field(default=0.0, init=False)
     _lock: threading.Lock = attrs.field(factory=threading.Lock, init=False)
 
@@ -99,9 +106,8 @@ class Provider:
     def runtime_manifest(self) -> JSONDict:
         manifest: JSONDict = {}
         with plugin_code():
-            for target in self.targets:
-                if hasattr(target, "runtime_manifest"):
-                    manifest |= plain_object(target.runtime_manifest(), "runtime_manifest()")
+            for part in self._answers_to("runtime_manifest"):
+                manifest |= plain_object(part, "runtime_manifest()")
         return manifest
 
     def benchmark_inputs(self) -> list["BenchmarkInputs"]:
@@ -109,9 +115,30 @@ class Provider:
         from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 
         with plugin_code():
-            makers = [getattr(target, "benchmark_inputs", None) for target in self.targets]
-            offered = [inputs for make in makers if make and (inputs := make()) is not None]
+            offered = [one for one in self._answers_to("benchmark_inputs") if one is not None]
             return [checks.instance(BenchmarkInputs)(one, "benchmark_inputs()") for one in offered]
+
+    def _answers_to(self, method: str) -> list[object]:
+        distinct = {id(instance.target): instance for instance in self.instances.values()}
+        return [
+            instance.placement.load(ask, self.limits, f"{method}()")
+            for instance in distinct.values()
+            if (ask := getattr(instance.target, method, None))
+        ]
+
+    def check_resets(self) -> None:
+        """Refuse, before a run of episodes, a `reset` that could not be called."""
+        for instance in self.instances.values():
+            _ = instance.reset
+
+    def warm_up(self, operation: str) -> None:
+        """After a warm-up that hangs, calls fail at once: a successor would only hang again."""
+        instance = self.instances[operation]
+        try:
+            instance.warm_up(self.limits)
+        except LoadTimeoutError:
+            instance.retired, self.rebuild = True, None
+            raise
 
     def instance_for(self, operation: str) -> Instance:
         if self.instances[operation].retired:
@@ -134,7 +161,7 @@ class Provider:
         if successor is None or successor.target is retired.target:
             raise ProviderError("an earlier call timed out, and the instance is retired")
         if retired.is_warmed:
-            successor.warm_up()
+            successor.warm_up(self.limits)
         for served, instance in self.instances.items():
             if instance is retired:
                 self.instances[served] = successor

@@ -10,21 +10,17 @@ from typing import Generic
 import attrs
 
 from event_store import BlobRef, TooLargeError
-from worldforge_host.core.errors import (
-    ProviderError,
-    ProviderTimeoutError,
-    WorldForgeError,
-    describe,
-)
-from worldforge_host.core.watchdog import OverdueError
+from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
 from worldforge_host.log.events import PROVIDER_CALL, PROVIDER_NOTE, CallPayload
 from worldforge_host.log.failures import common_types_of, log_failure
 from worldforge_host.log.journal import Journal, Scope
 from worldforge_host.log.observers import EventHandler, ProviderEvent
 from worldforge_host.providers.base import BaseProvider
+from worldforge_host.providers.generators import seed_generators
 from worldforge_host.providers.instances import Instance, Provider
 from worldforge_host.providers.notes import notes_of_call
 from worldforge_host.providers.requests import Operation, R, Request
+from worldforge_host.providers.time_limits import TimeLimits
 
 INVALID_RESULT = "invalid result"
 
@@ -99,20 +95,22 @@ class Recorder:
         return call
 
     def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
-        """Let a provider forget its last episode."""
+        """Begin an episode: seed the global generators, and let the provider forget the last."""
+        seed_generators(seed)
+        self.reset_provider(scope, provider, seed)
+
+    def reset_provider(self, scope: Scope, provider: Provider, seed: int) -> None:
         with suppress(ProviderError):  # Without a successor, the episode's first call will say so.
             for operation in provider.operations:
                 provider.instance_for(operation)
         live = provider.instances.values()
         for instance in dict.fromkeys(held for held in live if not held.retired):
-            if (reset := instance.resetter(seed)) is None:
-                continue
             try:
-                if self.timeout is None:
-                    reset()
-                else:
-                    _bounded(reset, Call[None](), instance, self.timeout)
-            except (Exception, SystemExit) as error:
+                if reset := instance.reset:
+                    instance.run(partial(reset, seed), provider.limits)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 failure = ProviderError(f"reset() of {provider.name!r} failed: {describe(error)}")
                 scope.last_provider_error = failure
                 raise failure from error
@@ -120,10 +118,10 @@ class Recorder:
     def _make(self, call: Call[R], provider: Provider, request: Request[R]) -> None:
         instance = call.instance = provider.instance_for(request.operation.name)
         invoke = request.bind(instance.target)
-        if self.timeout is None:
-            returned = _timed(invoke, call)
+        if any(provider.limits):
+            returned = _bounded(invoke, call, instance, provider.limits)
         else:
-            returned = _bounded(invoke, call, instance, self.timeout)
+            returned = instance.placement.directory.run(_timed, invoke, call)
         try:
             call.result = request.operation.accept(returned)
         except WorldForgeError as error:
@@ -205,16 +203,13 @@ def _timed(invoke: Callable[[], object], call: Call[R]) -> object:
 
 
 def _bounded(
-    invoke: Callable[[], object], call: Call[R], instance: Instance, seconds: float
+    invoke: Callable[[], object], call: Call[R], instance: Instance, limits: TimeLimits
 ) -> object:
     # The worker gets a record of its own, which nobody reads again once it is given up on.
     remote: Call[R] = Call()
     started = perf_counter_ns()
     try:
-        return instance.watchdog.run(partial(_timed, invoke, remote), seconds)
-    except OverdueError:
-        instance.retired = True
-        raise ProviderTimeoutError(f"no answer within {seconds:g} s") from None
+        return instance.run(partial(_timed, invoke, remote), limits)
     finally:
         waited_ms = (perf_counter_ns() - started) / 1e6
         call.duration_ms = waited_ms if remote.duration_ms is None else remote.duration_ms

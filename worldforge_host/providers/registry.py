@@ -2,8 +2,10 @@
 
 import inspect
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TypeVar
 
 import attrs
 
@@ -16,15 +18,28 @@ from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, pl
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.identity import describe_origin
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.generators import (
+    generators_borrowed,
+    seed_generators,
+    watching_imports,
+)
 from worldforge_host.providers.instances import Provider, adopt, require_configured
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.placement import LoadTimeoutError, Placement
+from worldforge_host.providers.time_limits import TimeLimits
+
+T = TypeVar("T")
+
+# Weights that are drawn as a provider is built are then the same in every process.
+_BUILDING_SEED = 0
 
 
 class ProviderRegistry:
-    def __init__(self, catalog: Catalog, redactor: Redactor) -> None:
+    def __init__(self, catalog: Catalog, redactor: Redactor, limits: TimeLimits) -> None:
         self._catalog = catalog
         self._redactor = redactor
+        self._limits = limits
         self._providers: dict[str, Provider] = {}
         self._unregistered: dict[int, Provider] = {}
         self._lock = threading.RLock()
@@ -52,19 +67,32 @@ class ProviderRegistry:
                 if any(target is provider for target in known.targets):
                     return known
             if id(provider) not in self._unregistered:
-                self._unregistered[id(provider)] = adopt(provider)
+                self._unregistered[id(provider)] = self._limited(adopt(provider))
             return self._unregistered[id(provider)]
+
+    def release_unregistered(self) -> None:
+        """Let go of the objects that calls were given, but for those that must stay retired."""
+        with self._lock:
+            self._unregistered = {
+                key: provider
+                for key, provider in self._unregistered.items()
+                if any(instance.retired for instance in provider.instances.values())
+            }
 
     def select(self, selections: Sequence[Selection]) -> list[str]:
         """Build the command line's providers, and return the names that they run under."""
-        providers = [self._load(selection) for selection in selections]
+        providers = []
+        with watching_imports():  # A benchmark goes on from what a constructor has seeded.
+            for selection in selections:
+                seed_generators(_BUILDING_SEED)
+                providers.append(self._load(selection))
         names = [provider.name for provider in providers]
         checks.unique(names, "the provider")
         self._providers.update(zip(names, providers, strict=True))
         return names
 
     def replace(self, provider: Provider) -> None:
-        self._providers[provider.name] = provider
+        self._providers[provider.name] = self._limited(provider)
 
     def extend(self, provider: Provider, operations: Sequence[str]) -> None:
         """Add operations under the provider's name, beside those that the name already has."""
@@ -75,7 +103,7 @@ class ProviderRegistry:
             added = {operation: provider.instances[operation] for operation in operations}
             if (known := self._providers.get(provider.name)) is None:
                 provider.instances = added
-                self._providers[provider.name] = provider
+                self.replace(provider)
             elif taken := sorted(added.keys() & known.instances.keys()):
                 raise WorldForgeError(f"{provider.name!r} is already registered for {taken[0]}")
             else:
@@ -95,18 +123,53 @@ class ProviderRegistry:
             runtime=runtime,
         )
 
+    def ready_for_episodes(self, names: Sequence[str]) -> list[ProviderRecord]:
+        """Build, check and describe the providers of an evaluation."""
+        providers = [_seeded(self.get, name) for name in names]
+        for provider in providers:
+            provider.check_resets()
+        return list(map(self.describe, providers))
+
     def _load(self, selection: Selection) -> Provider:
         self._redactor.learn(selection.options)
         entry = self._catalog.find("provider", selection.name)
         if entry is None:
             hint = self._catalog.hint("provider")
             raise ProviderUnavailableError(f"unknown provider {selection.name!r}. {hint}")
-        with unavailable(selection.name, entry.distribution):
+
+        def build() -> Provider:
             provider = build_provider(entry, selection.options)
             check_configured(provider)
+            return provider
+
+        with unavailable(selection.name, entry.distribution):
+            provider = self._placed(build)
+        if rebuild := provider.rebuild:
+            provider.rebuild = partial(_seeded, self._placed, rebuild)
         # An object named by reference keeps the name that it gives itself.
         provider.name = selection.alias or (entry.name if entry.distribution else provider.name)
         return provider
+
+    def _placed(self, build: Callable[[], Provider]) -> Provider:
+        """Build a provider where its calls will run."""
+        placement = Placement()
+        try:
+            provider = placement.load(build, self._limits, "building it")
+        except LoadTimeoutError as error:
+            raise PluginError(str(error)) from error
+        for instance in provider.instances.values():
+            instance.placement = placement
+        return self._limited(provider)
+
+    def _limited(self, provider: Provider) -> Provider:
+        provider.limits = self._limits
+        return provider
+
+
+def _seeded(build: Callable[[T], Provider], source: T) -> Provider:
+    with generators_borrowed():
+        seed_generators(_BUILDING_SEED)
+        return build(source)
 
 
 @contextmanager

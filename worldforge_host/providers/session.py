@@ -17,6 +17,7 @@ from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.recorder import Recorder
 from worldforge_host.providers.registry import ProviderRegistry
 from worldforge_host.providers.requests import R, Request
+from worldforge_host.providers.time_limits import TimeLimits
 
 H = TypeVar("H", bound=RunHeader)
 
@@ -24,7 +25,8 @@ H = TypeVar("H", bound=RunHeader)
 class Session:
     """A workspace with its journal, the installed plugins, the providers, and the recorder.
 
-    `WorldForge` is its public face. `timeout` bounds each provider call, in seconds.
+    `WorldForge` is its public face. `timeout` bounds each provider call, and `load_timeout` the
+    building and the warm-up of each provider, in seconds.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class Session:
         *,
         state_dir: Location | None = None,
         timeout: float | None = None,
+        load_timeout: float | None = None,
         event_handler: EventHandler | None = None,
         third_party: bool | None = None,
     ) -> None:
@@ -40,9 +43,10 @@ class Session:
         self.state_dir = Path(state_dir or self.workspace.root / "worlds").expanduser().absolute()
         self.catalog = catalog = Catalog(third_party=third_party)
         self.journal = Journal(self.workspace, OPERATIONS, lambda: catalog.observers)
-        self.providers = ProviderRegistry(catalog, self.journal.redactor)
-        timeout = checks.optional(checks.positive)(timeout, "timeout")
-        self.recorder = Recorder(self.journal, timeout, event_handler)
+        seconds = checks.optional(checks.positive)
+        self.limits = TimeLimits(seconds(timeout, "timeout"), seconds(load_timeout, "load_timeout"))
+        self.providers = ProviderRegistry(catalog, self.journal.redactor, self.limits)
+        self.recorder = Recorder(self.journal, self.limits.call, event_handler)
 
     def call(self, provider: object, request: Request[R]) -> R:
         """Send a request to a provider, given by name or as an object, and log the call."""

@@ -10,6 +10,7 @@ from worldforge_host.benchmark.workloads import workloads_of
 from worldforge_host.log.headers import CheckHeader, NamedProvider
 from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
+from worldforge_host.providers.generators import generators_borrowed, seed_generators
 from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.session import Session
 from worldforge_host.testing.probes import CHECKS, FailedError, Probe, SkippedError
@@ -76,7 +77,8 @@ def run_checks(
         BenchmarkPlan(providers=[provider.name]), provider, inputs or BenchmarkInputs()
     )
     header, recorder = CheckHeader(providers=[NamedProvider(name=provider.name)]), session.recorder
-    with session.journal.run(header, invocation) as writer:
+    with generators_borrowed(), session.journal.run(header, invocation) as writer:
+        seed_generators(0)
         probes = [
             Probe(recorder, Scope(writer), provider, workload.request) for workload in workloads
         ]

@@ -39,7 +39,8 @@ class Probe:
         self.provider, self.request, self.operation = provider, request, request.operation
         self.redacted = scope.writer.redactor.text
         self.call: Callable[[Request[Any]], Call[Any]] = partial(recorder.record, scope, provider)
-        self._reset = partial(recorder.reset, scope, provider, 0)
+        # The global generators run on, so that a provider that draws from them shows it.
+        self._reset = partial(recorder.reset_provider, scope, provider, 0)
 
     def call_after_reset(self, request: Request[Any]) -> Call[Any]:
         try:

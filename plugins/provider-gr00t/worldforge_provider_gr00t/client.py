@@ -1,5 +1,7 @@
 """Requests to a policy server over ZeroMQ, with a timeout, retries and recovery."""
 
+import math
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -7,10 +9,12 @@ from typing import Any, NamedTuple
 
 import zmq
 
-from worldforge_host import ProviderError
+from worldforge_host import ProviderError, seconds_left
 from worldforge_provider_gr00t.wire import pack, unpack
 
 _LARGEST_REPLY_BYTES = 256_000_000
+_DEFAULT_WAIT_MS = 15_000
+_LONGEST_WAIT_MS = 2**31 - 1
 
 
 class RefusedError(ProviderError):
@@ -20,7 +24,7 @@ class RefusedError(ProviderError):
 class Connection(NamedTuple):
     host: str
     port: int
-    timeout_ms: int
+    timeout_ms: int | None
     retries: int
     token: str | None
 
@@ -39,20 +43,28 @@ class Client:
             {"api_token": token} if token else {}
         )
         frame = pack(message, dialect)
-        silence = f"no answer from the GR00T server at {host}:{port} within {timeout_ms} ms"
+        allowed = seconds_left()
+        deadline = time.monotonic() + (math.inf if allowed is None else allowed)
+        longest_ms = timeout_ms or (_DEFAULT_WAIT_MS if allowed is None else _LONGEST_WAIT_MS)
         for attempt in range(1, retries + 2):
-            if (reply := self._exchange(frame)) is not None:
+            wait_ms = math.ceil(min(longest_ms, max(deadline - time.monotonic(), 0) * 1000))
+            if (reply := self._exchange(frame, wait_ms)) is not None:
                 return self._accepted(unpack(reply))
+            silence = f"no answer from the GR00T server at {host}:{port} within"
+            if wait_ms < longest_ms:  # The host's limit ended the wait, and none is left.
+                raise ProviderError(f"{silence} the time limit")
+            silence += f" {wait_ms} ms"
             if attempt <= retries:
                 self._on_retry(endpoint, attempt, silence)
         raise ProviderError(f"{silence}, in {retries + 1} attempts" if retries else silence)
 
-    def _exchange(self, frame: bytes) -> bytes | None:
+    def _exchange(self, frame: bytes, wait_ms: int) -> bytes | None:
         try:
             socket = self._idle.pop()
         except IndexError:
             socket = self._connect()
         try:
+            socket.rcvtimeo = socket.sndtimeo = wait_ms
             socket.send(frame)
             reply = socket.recv()
         except BaseException as error:
@@ -65,9 +77,9 @@ class Client:
         return reply
 
     def _connect(self) -> zmq.Socket[bytes]:
-        host, port, timeout_ms, *_ = self._connection
+        host, port, *_ = self._connection
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REQ)
-        socket.linger, socket.rcvtimeo, socket.sndtimeo = 0, timeout_ms, timeout_ms
+        socket.linger = 0
         socket.maxmsgsize, socket.ipv6 = _LARGEST_REPLY_BYTES, host.startswith("[")
         try:
             socket.connect(f"tcp://{host}:{port}")

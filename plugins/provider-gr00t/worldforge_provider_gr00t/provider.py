@@ -52,10 +52,8 @@ class Gr00tProvider(BaseProvider):
         )
         super().__init__("gr00t", capabilities=ProviderCapabilities(policy=True), profile=profile)
         self._host = host or _variable("GROOT_POLICY_HOST")
-        self._port = _whole(port, "port", "GROOT_POLICY_PORT", 5555, 65535)
-        self._timeout_ms = _whole(
-            timeout_ms, "timeout_ms", "GROOT_POLICY_TIMEOUT_MS", 15000, 2**31 - 1
-        )
+        self._port = _whole(port, "port", "GROOT_POLICY_PORT", 65535) or 5555
+        self._timeout_ms = _whole(timeout_ms, "timeout_ms", "GROOT_POLICY_TIMEOUT_MS", 2**31 - 1)
         self._token = api_token or _variable("GROOT_POLICY_API_TOKEN") or None
         self._strict = (
             _FLAGS.get(_variable("GROOT_POLICY_STRICT").lower()) if strict is None else strict
@@ -157,8 +155,10 @@ def _variable(name: str) -> str:
     return os.environ.get(name, "").strip()
 
 
-def _whole(given: int | None, option: str, variable: str, default: int, most: int) -> int:
-    text = (_variable(variable) or str(default)) if given is None else str(given)
+def _whole(given: int | None, option: str, variable: str, most: int) -> int | None:
+    text = _variable(variable) if given is None else str(given)
+    if not text:
+        return None
     if not text.isdecimal() or not 1 <= int(text) <= most:
         name = variable if given is None else option
         raise WorldForgeError(f"{name} must be a whole number from 1 to {most}, not {text!r}")

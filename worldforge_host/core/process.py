@@ -1,0 +1,90 @@
+"""Keeping what a plugin's code does to the process from reaching the code around it."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def end_if_forked(process_id: int, error: BaseException | None) -> None:
+    """End a child that a plugin forked, when it leaves the plugin's code.
+
+    It would otherwise carry on with the run, beside its parent.
+    """
+    if os.getpid() == process_id:
+        return
+    code = error.code if isinstance(error, SystemExit) else error
+    with suppress(Exception):
+        if not isinstance(code, int | None):
+            print(repr(error), file=sys.stderr)
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit((code or 0) if isinstance(code, int | None) else 1)
+
+
+class _Visits:
+    """A process has one working directory, so calls that overlap change it once, together."""
+
+    lock = threading.Lock()
+    count = 0
+    came_from: str | None = None
+
+
+class OwnDirectory:
+    """The working directory of one plugin. A change that it makes holds for its own code alone."""
+
+    def __init__(self) -> None:
+        self._path: str | None = None
+
+    def run(self, call: Callable[..., T], *arguments: object) -> T:
+        """Make a call in this directory, and return to the caller's, in the caller's process."""
+        process_id, error = os.getpid(), None
+        with _Visits.lock:
+            _Visits.count += 1
+            if _Visits.count == 1:
+                _Visits.came_from = _working_directory()
+                if self._path:
+                    _change_to(self._path)
+        try:
+            return call(*arguments)
+        except BaseException as raised:
+            error = raised
+            raise
+        finally:
+            end_if_forked(process_id, error)
+            del error  # It would form a cycle with this frame.
+            with _Visits.lock:
+                _Visits.count -= 1
+                if not _Visits.count:
+                    self._leave(_Visits.came_from)
+
+    def _leave(self, came_from: str | None) -> None:
+        if (here := _working_directory()) == came_from:
+            self._path = None
+        elif came_from:
+            self._path = here
+            _change_to(came_from)
+
+
+def _working_directory() -> str | None:
+    try:
+        return os.getcwd()  # noqa: PTH109 (a Path costs several times as much, on every call)
+    except OSError:  # It has been removed.
+        return None
+
+
+def _change_to(path: str) -> None:
+    with suppress(OSError):
+        os.chdir(path)
+
+
+def _unlock() -> None:
+    _Visits.lock = threading.Lock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_unlock)

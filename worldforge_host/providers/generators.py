@@ -1,0 +1,143 @@
+"""The global random generators of Python, NumPy and torch: seeded for an episode, then given back.
+
+Nothing is imported for the sake of seeding it. A library that arrives later is seeded as it does.
+"""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from worldforge_host.providers.seeds import episode_seed
+
+
+class _Generator(NamedTuple):
+    """Each function takes the library's module first."""
+
+    seed: Callable[[Any, int], object]
+    save: Callable[[Any], object]
+    restore: Callable[[Any, Any], object]
+
+
+def _save_torch(torch: Any) -> object:
+    on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return torch.initial_seed(), torch.get_rng_state(), on_gpus
+
+
+def _restore_torch(torch: Any, state: Any) -> None:
+    seed, on_the_cpu, on_gpus = state
+    torch.manual_seed(seed)  # For a device that was not yet in use.
+    torch.set_rng_state(on_the_cpu)
+    torch.cuda.set_rng_state_all(on_gpus)
+
+
+_GENERATORS = {
+    "random": _Generator(
+        lambda random, seed: random.seed(seed),
+        lambda random: random.getstate(),
+        lambda random, state: random.setstate(state),
+    ),
+    "numpy.random": _Generator(
+        lambda random, seed: random.seed(seed),
+        lambda random: random.get_state(legacy=False),
+        lambda random, state: random.set_state(state),
+    ),
+    "torch": _Generator(lambda torch, seed: torch.manual_seed(seed), _save_torch, _restore_torch),
+}
+
+
+def seed_generators(seed: int) -> None:
+    """Seed the generators that are loaded and, within `watching_imports`, those to come."""
+    _IMPORTS.seed = seed
+    for name, module in _loaded().items():
+        _seed(name, module, seed)
+
+
+@contextmanager
+def watching_imports() -> Iterator[None]:
+    outer_seed = _IMPORTS.seed
+    sys.meta_path.insert(0, _IMPORTS)
+    try:
+        yield
+    finally:
+        _IMPORTS.seed = outer_seed
+        with suppress(ValueError):  # A plugin may have put another list in its place.
+            sys.meta_path.remove(_IMPORTS)
+
+
+@contextmanager
+def generators_borrowed() -> Iterator[None]:
+    """Watch imports, and afterwards give the caller's generators back as they were."""
+    states = _saved()
+    try:
+        with watching_imports():
+            yield
+    finally:
+        for name, module in _loaded().items():
+            if name not in states:  # The caller would have found it unseeded, or in an episode.
+                _seed(name, module, _IMPORTS.seed or int.from_bytes(os.urandom(4)))
+        _restore(states)
+
+
+def _seed(name: str, module: ModuleType, seed: int) -> None:
+    # NumPy and torch would draw the same bits from one seed.
+    _GENERATORS[name].seed(module, episode_seed(seed, name, 0))
+
+
+def _loaded() -> dict[str, ModuleType]:
+    return {
+        name: module
+        for name in _GENERATORS
+        if (module := sys.modules.get(name)) and name not in _IMPORTS.under_way
+    }
+
+
+def _saved() -> dict[str, object]:
+    return {name: _GENERATORS[name].save(module) for name, module in _loaded().items()}
+
+
+def _restore(states: dict[str, object]) -> None:
+    for name, state in states.items():
+        _GENERATORS[name].restore(sys.modules[name], state)
+
+
+class _SeedOnImport:
+    """An import hook, so that the episode that first imports a library draws as any other would."""
+
+    def __init__(self) -> None:
+        self.seed: int | None = None
+        self.under_way: set[str] = set()
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name not in _GENERATORS or name in self.under_way or name in sys.modules:
+            return None
+        with self._importing(name):
+            spec = importlib.util.find_spec(name)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+            vars(spec.loader)["exec_module"] = lambda module: self._execute(execute, module)
+        return spec
+
+    def _execute(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        name = module.__name__
+        with self._importing(name):
+            others = _saved()  # An import may draw from them.
+            execute(module)
+            _restore(others)
+        if name in _GENERATORS and self.seed is not None:
+            _seed(name, module, self.seed)
+
+    @contextmanager
+    def _importing(self, name: str) -> Iterator[None]:
+        self.under_way.add(name)
+        try:
+            yield
+        finally:
+            self.under_way.discard(name)
+
+
+_IMPORTS = _SeedOnImport()

@@ -1,0 +1,41 @@
+"""Where a provider's code runs: in its own directory and, under a time limit, on its own thread."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from worldforge_host.core.errors import ProviderTimeoutError
+from worldforge_host.core.process import OwnDirectory
+from worldforge_host.core.watchdog import OverdueError, Watchdog
+from worldforge_host.providers.time_limits import TimeLimits, told_of_limit
+
+T = TypeVar("T")
+
+
+class Placement:
+    """One serves a provider from its import on, as runtimes tie their state to a thread."""
+
+    def __init__(self) -> None:
+        self.directory = OwnDirectory()
+        self._watchdog = Watchdog()
+
+    def run(self, call: Callable[[], T], limits: TimeLimits) -> T:
+        """Make a call or a reset. Raise `OverdueError` if it outlasts its limit."""
+        return self._run(partial(told_of_limit, call, limits.call), limits, limits.call)
+
+    def load(self, step: Callable[[], T], limits: TimeLimits, what: str) -> T:
+        """Take a step of getting ready, which `what` names."""
+        try:
+            told = partial(told_of_limit, step, limits.load, limits.call)
+            return self._run(told, limits, limits.load)
+        except OverdueError:
+            raise LoadTimeoutError(f"{what} did not end within {limits.load:g} s") from None
+
+    def _run(self, call: Callable[[], T], limits: TimeLimits, seconds: float | None) -> T:
+        if any(limits):
+            call = partial(self._watchdog.run, call, seconds)
+        return self.directory.run(call)
+
+
+class LoadTimeoutError(ProviderTimeoutError):
+    """Building a provider or warming it up outlasted the load timeout."""

@@ -1,0 +1,44 @@
+"""How long a provider may take, and how it can find that out."""
+
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+# A client's own wait ends just after the host's, so that a timeout is always logged the same way.
+_GRACE_SECONDS = 0.02
+
+_seconds_left: ContextVar[Callable[[], float] | None] = ContextVar("seconds_left", default=None)
+
+
+class TimeLimits(NamedTuple):
+    """In seconds: `call` for each call and reset, `load` for each step of getting ready."""
+
+    call: float | None = None
+    load: float | None = None
+
+
+def seconds_left() -> float | None:
+    """Return how long a provider may wait for its server now, or `None` if the user set no limit.
+
+    In a call or `reset()`, that is what remains of `--timeout`. While the provider is built or
+    warmed up, it is what remains of `--load-timeout`, or else `--timeout` for each wait. Ask on
+    the thread that the host called, before each wait.
+    """
+    ask = _seconds_left.get()
+    return None if ask is None else ask()
+
+
+def told_of_limit(call: Callable[[], T], in_all: float | None, each_wait: float | None = None) -> T:
+    """Make a call in which `seconds_left()` counts down from `in_all`, or else is `each_wait`."""
+    if in_all is not None:
+        deadline = time.monotonic() + in_all + _GRACE_SECONDS
+        token = _seconds_left.set(lambda: max(deadline - time.monotonic(), 0.0))
+    else:
+        token = _seconds_left.set(None if each_wait is None else lambda: each_wait)
+    try:
+        return call()
+    finally:
+        _seconds_left.reset(token)
