@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
 
+from isal import isal_zlib
+
 # SQLite's limit for a row is 10**9 bytes, and the other columns need some.
 LARGEST_BLOB = 999_999_000
 
 _SMALLEST_COMPRESSED = 256
-_SMALLEST_FOR_ISAL = 4096
 _PART = re.compile(
     rb'\{"\$(?:bytes":|(?P<array>array)":\{[^{}]*"data":)"(?P<digest>sha256:[0-9a-f]{64})"\}'
 )
@@ -61,19 +62,11 @@ def blob_rows(blobs: Mapping[str, bytes]) -> Iterator[BlobRow]:
 
 def blob_row(digest: str, content: Content) -> BlobRow:
     """Return a row for table `blobs`, compressed if that saves space."""
-    packed = _compressed(content)
+    # isal writes zlib's format, several times faster than zlib does.
+    packed = isal_zlib.compress(content, 1) if len(content) >= _SMALLEST_COMPRESSED else content
     if len(packed) < len(content):
         return digest, len(content), "zlib", bytes(packed)
     return digest, len(content), "none", bytes(content)
-
-
-def _compressed(content: Content) -> Content:
-    if len(content) >= _SMALLEST_FOR_ISAL:
-        # It writes zlib's format several times faster, but packs short documents worse.
-        from isal import isal_zlib
-
-        return isal_zlib.compress(content, 1)
-    return zlib.compress(content, 1) if len(content) >= _SMALLEST_COMPRESSED else content
 
 
 def read_blob(connection: sqlite3.Connection, digest: str) -> bytes:

@@ -2,7 +2,6 @@
 
 import marshal
 from collections.abc import Mapping
-from hashlib import sha256
 from typing import Any
 
 import attrs
@@ -15,13 +14,8 @@ from event_store.secret_names import is_secret_key
 
 _LARGEST_INLINE = 2048
 _LARGEST_PARSED_BACK = 16_384
-_MOST_REMEMBERED = 4096
-_LONGEST_REMEMBERED = 512
-_ONLY_PLAIN_JSON = (
-    orjson.OPT_PASSTHROUGH_DATACLASS
-    | orjson.OPT_PASSTHROUGH_DATETIME
-    | orjson.OPT_PASSTHROUGH_SUBCLASS
-)
+_MOST_REMEMBERED = 1024
+_LONGEST_REMEMBERED = 1024
 
 
 @attrs.define(on_setattr=attrs.setters.NO_OP)
@@ -48,7 +42,7 @@ class BlobPacker:
     def __init__(self, redactor: Redactor, *, keeps_arrays: bool = True) -> None:
         self._redactor = redactor
         self._encoder = Encoder(redactor, keeps_arrays=keeps_arrays)
-        self._packed: dict[bytes, BlobRef] = {}
+        self._packed: dict[bytes | str, BlobRef] = {}
         self._harmless: set[bytes] = set()
         self._revision = redactor.revision
 
@@ -75,24 +69,25 @@ class BlobPacker:
         return attrs.evolve(self.pack(orjson.dumps(cleaned), into), redacted=True)
 
     def _as_blob(self, value: Any, into: BlobSink) -> BlobRef:
+        if self._revision != self._redactor.revision or len(self._packed) >= _MOST_REMEMBERED:
+            self._packed, self._harmless, self._revision = {}, set(), self._redactor.revision
+        # marshal takes only Python's plain types and tells all their values apart, as orjson does
+        # not. But it takes an array for bytes, which orjson refuses.
         try:
-            outline = orjson.dumps(value, default=_skip_bytes, option=_ONLY_PLAIN_JSON)
-            # orjson lets enums and UUIDs through, and writes a tuple as a list and NaN as null.
-            # marshal refuses the first two and tells the others apart, but takes arrays for bytes.
-            fingerprint = sha256(marshal.dumps(value, 2)).digest()
+            marshalled = marshal.dumps(value, 2)
+            is_short = len(marshalled) <= _LONGEST_REMEMBERED
+            if is_short and marshalled in self._packed:
+                return self._packed[marshalled]
+            outline = orjson.dumps(value, _bytes_as_null, orjson.OPT_PASSTHROUGH_SUBCLASS)
         except (TypeError, ValueError):
             return self._encoded(value, into)
-        if self._revision != self._redactor.revision:
-            self._packed, self._harmless, self._revision = {}, set(), self._redactor.revision
-        if known := self._packed.get(fingerprint):
-            return known
-        if len(self._packed) >= _MOST_REMEMBERED:
-            self._packed.clear()
-        is_its_own_document = self._is_harmless(outline) and orjson.loads(outline) == value
-        self._packed[fingerprint] = reference = (
-            BlobRef(_add(outline, into)) if is_its_own_document else self._encoded(value, into)
-        )
-        return reference
+        # Only a value without bytes may be found before that test: no array looks like it.
+        key = marshalled if is_short and b"null" not in outline else digest_of(marshalled)
+        if key not in self._packed:
+            is_plain = self._is_harmless(outline) and orjson.loads(outline) == value
+            reference = BlobRef(_add(outline, into)) if is_plain else self._encoded(value, into)
+            self._packed[key] = reference
+        return self._packed[key]
 
     def _encoded(self, value: object, into: BlobSink) -> BlobRef:
         encoder = self._encoder
@@ -145,6 +140,6 @@ def _add(content: bytes, into: BlobSink) -> str:
     return into(content)
 
 
-def _skip_bytes(value: object) -> None:
+def _bytes_as_null(value: object) -> None:
     if type(value) is not bytes:
         raise TypeError

@@ -1,6 +1,9 @@
 """A recorded answer serves only the very request that got it."""
 
+import enum
 import json
+import math
+from collections import OrderedDict, namedtuple
 
 import numpy as np
 import pytest
@@ -60,6 +63,31 @@ def test_a_request_that_is_not_recorded_exactly_matches_nothing():
         assert f"{reason}, so it cannot be matched" in result["error"]
     report = wf("drift", run_id, *DESCRIBER, *JSON, expect=3).json
     assert report["not_comparable_reasons"] == dict.fromkeys(reasons, 1)
+
+
+def test_a_run_of_0_6_is_matched_as_that_version_recorded_it(forge, monkeypatch):
+    monkeypatch.setattr("worldforge_host.log.journal.__version__", "0.6.0")
+    forge.register(asking.Describer())
+    asking.asking({"tuple": [1, [2, 3]], "scalar": 0.5}).run_report("describer", forge=forge)
+    results = rescored("latest", "look_alikes", expect=3)
+    assert [result["scenario"] for result in results if result["passed"]] == ["tuple", "scalar"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.str_("fast"),
+        np.float64(0.5),
+        enum.StrEnum("Speed", "FAST").FAST,
+        [(1, b"a"), {0: math.nan}, 2**70],
+        OrderedDict(a=[np.ones((2, 1), "u1").T]),
+        namedtuple("Point", "x y")(1, [2]),
+    ],
+    ids=repr,
+)
+def test_a_provider_gets_each_value_with_its_own_type(forge, value):
+    result = forge.score_actions(asking.Describer(), info={"value": value}, action_candidates=[0])
+    assert result.metadata["saw"] == repr(value)
 
 
 class Filming:

@@ -279,3 +279,10 @@ def test_registration_follows_0_5(forge):
         forge.embed("absent", text="a")
     with pytest.raises(ProviderError, match="does not support embed"):
         forge.embed("chooser", text="a")
+
+
+def test_a_policys_response_is_logged_as_its_result_gives_it(forge):
+    result = forge.select_actions(Chooser(), info={})
+    (call,) = payloads("provider.call")
+    logged = json.loads(blob(call["blobs"]["response"]))
+    assert list(logged.items()) == list(result.to_dict().items())

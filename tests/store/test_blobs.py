@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as arrays
 
-from event_store import LogReader, Redactor, RunWriter, TooLargeError
+from event_store import LogReader, Redactor, RunWriter, TooLargeError, verify_run
 from event_store.blobs import blob_row, digest_of
 from event_store.decoding import NotRestorableError, decode
 from event_store.encoding import Encoder
@@ -104,7 +104,15 @@ def test_an_array_of_objects_comes_back():
 LOOK_ALIKES = [
     *("fast", Mode.FAST, Speed.FAST, np.str_("fast"), b"fast", Path("fast"), np.array("fast")),
     *(1, 1.0, True, Gear.FIRST, Decimal(1), 1 + 0j, np.int64(1), np.float32(1), np.float64(1)),
-    *(np.array(1), np.array([1]), np.array([[1]]), np.array([1]).tobytes(), 2**64, 2**64 + 1),
+    *(
+        np.array(1),
+        np.array([1]),
+        np.array([[1]]),
+        np.array([1]).tobytes(),
+        "fast".encode("utf-32-le"),
+        2**64,
+        2**64 + 1,
+    ),
     *([1, 2], (1, 2), {1, 2}, frozenset({1, 2}), range(1, 3), Point(1, 2), Goal(1, 2), Goal(1, 3)),
     *([[1, 2]], [(1, 2)], [[Gear.FIRST, 2]], {"x": 1, "y": 2}, {"y": 2, "x": 1}),
     *({0: 1.0}, {0: 2.0}, {"0": 1.0}, {"fast": 1}, {Speed.FAST: 1}, {"$tuple": [1, 2]}),
@@ -266,3 +274,24 @@ def test_the_short_cuts_for_plain_json_store_what_a_walk_would(earlier, last):
 @given(st.recursive(json_leaves | words, lambda inner: st.dictionaries(words, inner, max_size=3)))
 def test_a_document_and_a_payload_lose_the_same(value):
     assert restored(value) == Redactor().data(value)
+
+
+def test_a_small_document_lies_in_its_event_and_reads_like_any_other(writer):
+    values = {
+        "small": {"observation": (np.ones(3, "f4"), np.int64(2), "left")},
+        "wordy": {"observation": "word " * 500},
+        "pixels": {"observation": np.ones((32, 32), "u1")},
+        "secret": {"password": "sesame"},
+    }
+    references = {name: writer.put(value, inline=True) for name, value in values.items()}
+    writer.append("test", {"n": 1}, blobs=references)
+    writer.flush()
+    with LogReader(LOG) as reader:
+        run = reader.run(writer.run_id)
+        event = run.head
+        assert event.digests() == {name: references[name].digest for name in values}
+        assert [name for name in values if event.is_redacted(name)] == ["secret"]
+        for name in ("small", "wordy", "pixels"):
+            assert repr(run.document(event, name)) == repr(values[name])
+        assert verify_run(reader, writer.run_id).blob_count == 3
+    assert list(event.blobs()) == ["wordy", "pixels"]

@@ -43,7 +43,8 @@ def copy_of(value: Any) -> Any:
 def plain_copier(value: Any) -> Callable[[], Any] | None:
     """Return a source of copies that takes no walk, if `value` is made of Python's plain types."""
     try:
-        orjson.dumps(value)  # marshal would take an array for bytes.
+        # marshal alone would take an array, or NumPy's text, for bytes.
+        orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_SUBCLASS)
         packed = marshal.dumps(value, 2)
     except (TypeError, ValueError):
         return None

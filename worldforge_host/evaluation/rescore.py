@@ -109,7 +109,8 @@ class Playback(Recorder):
     def _match(self, event: Row, provider: str, request: Request[R]) -> None:
         """Raise unless the recorded call is certain to have asked the same."""
         arguments, operation = request.arguments(), request.operation
-        if event.run_id in self._runs_of_format_1:
+        is_old = event.run_id in self._runs_of_format_1
+        if is_old:
             arguments = as_format_1_saw_it(arguments)
         asked = self._packer.pack(arguments, digest_of, operation.is_logged_inline)
         if asked.redacted or event.is_redacted("request"):
@@ -118,7 +119,8 @@ class Playback(Recorder):
             raise NotRecordedError("the request was not recorded whole, so it cannot be matched")
         recorded = (event.provider, event.operation, event.digests()["request"])
         if recorded != (provider, operation.name, asked.digest):
-            raise NotRecordedError(f"its request differs from that of event {event.seq}")
+            doubt = f", or version {_WROTE_FORMAT_1} did not record it whole" if is_old else ""
+            raise NotRecordedError(f"its request differs from that of event {event.seq}{doubt}")
 
     def _response(self, event: Row) -> JSONDict:
         try:

@@ -175,7 +175,20 @@ class SelectActions(_ReturnsResult[ActionPolicyResult]):
         return {"info": checks.mapping(info, "info")}
 
     def encode(self, result: ActionPolicyResult) -> JSONDict:
-        return result.to_dict()
+        """Like `result.to_dict()`, without checking and copying every action once more."""
+        actions, *candidates = (
+            [{"type": action.kind, "parameters": action.parameters} for action in sequence]
+            for sequence in (result.actions, *result.action_candidates)
+        )
+        return {
+            "provider": result.provider,
+            "actions": actions,
+            "raw_actions": result.raw_actions,
+            "action_horizon": result.action_horizon,
+            "embodiment_tag": result.embodiment_tag,
+            "metadata": result.metadata,
+            "action_candidates": candidates,
+        }
 
     def decode(self, response: JSONDict, payload: CallPayload) -> ActionPolicyResult:
         actions, *candidates = (
