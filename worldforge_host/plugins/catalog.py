@@ -167,6 +167,6 @@ def _entry_points() -> Iterator[tuple[str, Entry]]:
             yield _KIND_OF_GROUP[point.group], entry
 
 
-def _is_editable(distribution: importlib_metadata.IDistribution) -> bool:
+def _is_editable(distribution: "importlib_metadata.IDistribution") -> bool:
     origin = json.loads(distribution.read_text("direct_url.json") or "{}")
     return bool(origin.get("dir_info", {}).get("editable"))
