@@ -12,6 +12,8 @@ from event_store.database import log_exists
 from event_store.decoding import NotRestorableError
 from event_store.errors import (
     BrokenChainError,
+    DamagedLogError,
+    LogChangedError,
     LogError,
     OmittedBlobError,
     RunIsAliveError,
@@ -22,10 +24,11 @@ from event_store.event import ProviderEvent
 from event_store.host_paths import HOST_PATH
 from event_store.liveness import claimed
 from event_store.packing import BlobPacker, BlobRef, as_format_1_saw_it
-from event_store.reader import LogReader, StoredRun
+from event_store.reader import LogReader
 from event_store.redaction import Redactor
 from event_store.rows import RUN_COPIED, RUN_FINISHED, RUN_STARTED, Row
-from event_store.verification import Blob, RunCheck, blobs_of, verify_run
+from event_store.stored_run import StoredRun
+from event_store.verification import Blob, RunCheck, blob_faults, blobs_of, verify_run
 from event_store.writer import RunWriter
 
 __all__ = [
@@ -38,7 +41,9 @@ __all__ = [
     "BlobPacker",
     "BlobRef",
     "BrokenChainError",
+    "DamagedLogError",
     "EventBuffer",
+    "LogChangedError",
     "LogError",
     "LogReader",
     "NotRestorableError",
@@ -54,6 +59,7 @@ __all__ = [
     "UnknownRunError",
     "UnreadableLogError",
     "as_format_1_saw_it",
+    "blob_faults",
     "blobs_of",
     "claimed",
     "copy_run",

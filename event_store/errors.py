@@ -13,7 +13,15 @@ class UnknownRunError(LogError):
     """No run, or more than one, answers to a name."""
 
 
-class BrokenChainError(LogError):
+class LogChangedError(LogError):
+    """A log that had to be read without locks was written meanwhile. Reading again may succeed."""
+
+
+class DamagedLogError(LogError):
+    """The file is not what writers left: it was edited, or its storage failed."""
+
+
+class BrokenChainError(DamagedLogError):
     """A stored event or blob is not what was appended."""
 
     def __init__(self, run_id: str, seq: int, reason: str) -> None:

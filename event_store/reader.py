@@ -2,146 +2,43 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import cached_property, partial
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-import orjson
+from event_store.database import failing_as, is_damage, open_for_reading
+from event_store.errors import BrokenChainError, DamagedLogError, LogError, UnknownRunError
+from event_store.rows import RUN_COPIED
+from event_store.run_list import RunList
+from event_store.schema import StoredSchema
+from event_store.stored_run import BY_KEY, IS_NO_CALL, StoredRun, UncheckedRun
 
-from event_store.blobs import DamagedBlobError, read_blob
-from event_store.database import failing_as, open_for_reading
-from event_store.decoding import decode
-from event_store.errors import BrokenChainError, LogError, OmittedBlobError, UnknownRunError
-from event_store.rows import (
-    COLUMNS,
-    RUN_COPIED,
-    RUN_FINISHED,
-    RUN_STARTED,
-    Row,
-    checked_chain,
-    event_hash,
-)
-
-# SQLite uses a partial index only for a query that repeats the index's own condition.
-_BY_KIND = "events INDEXED BY events_by_kind WHERE kind <> 'provider.call' AND kind = ?"
-_RUN_IDS = """
-    WITH RECURSIVE runs(run_id) AS (
-        SELECT min(run_id) FROM events
-        UNION ALL
-        SELECT (SELECT min(run_id) FROM events WHERE run_id > runs.run_id) FROM runs
-        WHERE run_id IS NOT NULL)
-    SELECT run_id FROM runs WHERE run_id IS NOT NULL
-    ORDER BY (SELECT rowid FROM events WHERE run_id = runs.run_id ORDER BY seq LIMIT 1)"""
+_MOST_FAULTS_NAMED = 10
 
 
-class StoredRun:
-    """One run's events. Nothing about it is checked until `check_chain` is called."""
+class Answer(NamedTuple):
+    """The rows of a query, and the file's own tables and views that it reads."""
 
-    def __init__(self, connection: sqlite3.Connection, log_path: Path, run_id: str) -> None:
-        self.run_id = run_id
-        self.log_path = log_path
-        self._connection = connection
-        self.start = self._end("ASC")
-        self.head = self._end("DESC")
-
-    @property
-    def finish(self) -> Row | None:
-        return self.head if self.head.kind == RUN_FINISHED else None
-
-    def events(self, condition: str = "1", *values: object) -> Iterator[Row]:
-        """Yield the events that meet an SQL condition, in order."""
-        return map(Row._make, self.select(COLUMNS, condition, *values))
-
-    def events_of(self, kind: str) -> Iterator[Row]:
-        """Yield the events of a kind other than `provider.call`, without reading the calls."""
-        return map(Row._make, self.select_of(kind, COLUMNS))
-
-    def select_of(
-        self, kind: str, columns: str, condition: str = "1", *values: object
-    ) -> sqlite3.Cursor:
-        """Like `select`, for a kind other than `provider.call`, and without reading the calls."""
-        query = f"SELECT {columns} FROM {_BY_KIND} AND run_id = ? AND ({condition}) ORDER BY seq"
-        return self._connection.execute(query, (kind, self.run_id, *values))
-
-    def select(self, columns: str, condition: str = "1", *values: object) -> sqlite3.Cursor:
-        """Read some columns of the matching events, in order, without building a `Row` for each."""
-        return self._connection.execute(
-            f"SELECT {columns} FROM events WHERE run_id = ? AND ({condition}) ORDER BY seq",
-            (self.run_id, *values),
-        )
-
-    def document(self, event: Row, name: str, *, exactly: bool = False) -> Any:
-        """Return the value that `event` has as `name`, or `None`. See `decode` for `exactly`."""
-        read = partial(self.blob, event)
-        digest = event.blobs().get(name)
-        document = read(digest) if digest else event.inline_documents().get(name)
-        return document and decode(document, read, exactly=exactly)
-
-    def blob(self, event: Row, digest: str) -> bytes:
-        """Return the bytes of a blob that `event` needs."""
-        with self._reading_for(event):
-            return read_blob(self._connection, digest)
-
-    def sibling(self, run_id: str) -> "StoredRun":
-        """Return another run of the same log."""
-        return StoredRun(self._connection, self.log_path, run_id)
-
-    @cached_property
-    def copy_note(self) -> dict[str, Any] | None:
-        """The payload of the `run.copied` event, if the run came from another log."""
-        query = f"SELECT payload FROM {_BY_KIND} AND json_extract(payload, '$.run_id') = ?"
-        notes = self._connection.execute(query, (RUN_COPIED, self.run_id))
-        parsed = (orjson.loads(payload) for (payload,) in notes)
-        return next((note for note in parsed if note["log_head"] == self.head.hash), None)
-
-    def check_chain(self) -> None:
-        """Recompute every hash. Raise `BrokenChainError` at the first event that fails."""
-        seq = 0
-        try:
-            for columns in checked_chain(self.run_id, self.select(COLUMNS)):
-                seq = columns[7]
-        except sqlite3.DatabaseError as error:
-            reason = f"the event cannot be read ({error})"
-            raise BrokenChainError(self.run_id, seq + 1, reason) from error
-
-    def check_start(self) -> None:
-        """Check the first event alone, for those who only need to know what the run is."""
-        if self.start.seq != 1 or event_hash(None, self.start) != self.start.hash:
-            self.check_chain()
-
-    @cached_property
-    def _omitted_blobs(self) -> frozenset[str]:
-        return frozenset(self.copy_note["omitted_blobs"] if self.copy_note else ())
-
-    @contextmanager
-    def _reading_for(self, event: Row) -> Iterator[None]:
-        try:
-            yield
-        except DamagedBlobError as damage:
-            if damage.is_missing and damage.digest in self._omitted_blobs:
-                raise OmittedBlobError(
-                    f"run {self.run_id} came in a bundle that left out the blob {damage.digest}"
-                ) from None
-            raise BrokenChainError(self.run_id, event.seq, str(damage)) from None
-
-    def _end(self, direction: str) -> Row:
-        query = f"SELECT {COLUMNS} FROM events WHERE run_id = ? ORDER BY seq {direction} LIMIT 1"
-        columns = self._connection.execute(query, (self.run_id,)).fetchone()
-        if columns is None:
-            raise UnknownRunError(f"the log has no run {self.run_id}")
-        return Row._make(columns)
+    rows: sqlite3.Cursor
+    sources: set[str]
 
 
 class LogReader:
     """A context manager over one consistent snapshot of a log."""
 
     def __init__(self, path: Path) -> None:
+        self._snapshot = open_for_reading(path)
         self.path = path
-        self._connection = open_for_reading(path)
-        self._connection.execute("BEGIN")
+        self.absolute_path = path.absolute()
+        self.format = self._snapshot.format
+        self.connection = self._snapshot.connection
+        self.schema = StoredSchema(self.connection)
+        self.is_known_sound = False
+        self._runs: dict[str, StoredRun] = {}
+        self._run_list = RunList(self.connection)
+        self._copy_notes: dict[str, dict[str, Any]] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -152,40 +49,103 @@ class LogReader:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._connection.close()
-        if isinstance(error, sqlite3.Error):
-            with failing_as("read", self.path):
+        self.connection.close()
+        if isinstance(error, sqlite3.Error) and error.args == ("interrupted",):
+            raise KeyboardInterrupt from None
+        with failing_as("read", self.path):
+            self._snapshot.check_unchanged()
+            if isinstance(error, sqlite3.Error):
                 raise error
 
     def release(self) -> None:
         """Give up the snapshot before writing to the same log: without WAL, it blocks writers."""
-        self._connection.commit()
+        self.connection.commit()
+        self._run_list, self._copy_notes = RunList(self.connection), None
 
     def run_ids(self) -> list[str]:
-        """Return every run's id, in the order in which the runs started."""
-        return [run_id for (run_id,) in self._connection.execute(_RUN_IDS)]
+        """Return every run's id as the primary key has it, in the order in which they started."""
+        return list(self._run_list.start_rows)
 
-    def run(self, run_id: str) -> StoredRun:
-        return StoredRun(self._connection, self.path.absolute(), run_id)
+    def check_run_ids(self, since: str | None = None) -> None:
+        """Raise if the table has a run, or one later than `since`, that `run_ids` misplaces."""
+        if not self.is_known_sound and (run_id := self._run_list.hidden_run(since)):
+            raise DamagedLogError(
+                f"the event log {self.path} is damaged: its primary key lacks run {run_id}"
+            )
 
     def has_run(self, run_id: str) -> bool:
-        query = "SELECT 1 FROM events WHERE run_id = ? LIMIT 1"
-        return self._connection.execute(query, (run_id,)).fetchone() is not None
+        """Tell whether the log holds a run. Only the table itself can say that it does not."""
+        query = f"SELECT 1 FROM events {BY_KEY} WHERE run_id = ? LIMIT 1"
+        if self.connection.execute(query, (run_id,)).fetchone():
+            return True
+        self.check_run_ids()
+        return run_id in self._run_list.start_rows
+
+    def run(self, run_id: str) -> StoredRun:
+        """Return a run, whose chain is checked at most once for this reader."""
+        if run_id not in self._runs:
+            self._runs[run_id] = StoredRun(self, self._known(run_id))
+        return self._runs[run_id]
+
+    def unchecked_run(self, run_id: str) -> UncheckedRun:
+        """Return a run for a listing. No report may be made from it."""
+        return UncheckedRun(self, self._known(run_id))
 
     def runs_with(self, json_path: str, value: str) -> list[str]:
         """Return the ids of the runs whose first payload has a value at a path such as `$.a.b`."""
-        query = f"SELECT run_id FROM {_BY_KIND} AND json_extract(payload, ?) = ?"
-        found = self._connection.execute(query, (RUN_STARTED, json_path, value))
-        return [run_id for (run_id,) in found]
+        return self._run_list.runs_with(json_path, value)
 
-    def query(self, sql: str) -> sqlite3.Cursor:
-        """Run somebody's own statement, which can write neither to the log nor to any file."""
+    def copy_note(self, run_id: str, head: str) -> dict[str, Any] | None:
+        """Return the payload of the `run.copied` event that brought a run here, if there is one."""
+        if self._copy_notes is None:
+            # The index only says where to look. A note that it hides excuses nothing.
+            query = f"SELECT DISTINCT run_id FROM events WHERE {IS_NO_CALL} AND kind = ?"
+            importers = self.connection.execute(query, (RUN_COPIED,)).fetchall()
+            self._copy_notes = {}
+            for (importer,) in importers:
+                with suppress(BrokenChainError):
+                    for event in self.run(importer).events_of(RUN_COPIED):
+                        note = event.data()
+                        self._copy_notes[f"{note.get('run_id')} {note.get('log_head')}"] = note
+        return self._copy_notes.get(f"{run_id} {head}")
+
+    def storage_faults(self) -> list[str]:
+        """Read every page, and return where the file is malformed or an index is untrue."""
+        self._let_ctrl_c_through()
+        try:
+            found = self.connection.execute(f"PRAGMA main.integrity_check({_MOST_FAULTS_NAMED})")
+            lines = [line for (text,) in found for line in text.splitlines()]
+        except sqlite3.DatabaseError as error:
+            if not is_damage(error):
+                raise
+            lines = [str(error)]
+        self.is_known_sound = lines == ["ok"]
+        return [line for line in lines if line != "ok" and not line.startswith("***")]
+
+    def query(self, sql: str, views: Mapping[str, str] | None = None) -> Answer:
+        """Run somebody's own statement, which can write neither to the log nor to any file.
+
+        `views` take the place of the file's own, which may be missing, older or edited.
+        """
+        self.connection.execute("PRAGMA query_only = OFF")
+        for name, query in (views or {}).items():
+            self.connection.execute(f"CREATE TEMP VIEW IF NOT EXISTS {name} AS {query}")
+        self.connection.execute("PRAGMA query_only = ON")
         # A read-only connection would still let ATTACH and VACUUM INTO create files.
-        self._connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        self._connection.execute("PRAGMA query_only = ON")
-        # Python sees Ctrl-C only while Python runs.
-        self._connection.set_progress_handler(lambda: None, 100_000)
-        return self._connection.execute(sql)
+        self.connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        self._let_ctrl_c_through()
+        sources: set[str] = set()
+
+        def note_source(action: int, table: str | None, *about: str | None) -> int:
+            if action == sqlite3.SQLITE_READ and table and about[1] != "temp":
+                sources.add(table.lower())
+            return sqlite3.SQLITE_OK
+
+        self.connection.set_authorizer(note_source)
+        try:
+            return Answer(self.connection.execute(sql), sources)
+        finally:
+            self.connection.set_authorizer(None)
 
     def backup(self, target: Path) -> None:
         """Write this snapshot as one self-contained file. An existing file is never replaced."""
@@ -195,7 +155,7 @@ class LogReader:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(partial)) as copy:
-                self._connection.backup(copy)
+                self.connection.backup(copy)
                 copy.execute("PRAGMA journal_mode = DELETE")
             partial.replace(target)
         except (sqlite3.Error, OSError) as error:
@@ -203,3 +163,12 @@ class LogReader:
         finally:
             if partial.exists():
                 partial.unlink()
+
+    def _known(self, run_id: str) -> str:
+        if not self.has_run(run_id):
+            raise UnknownRunError(f"the log has no run {run_id}")
+        return run_id
+
+    def _let_ctrl_c_through(self) -> None:
+        # Python sees Ctrl-C only while Python runs.
+        self.connection.set_progress_handler(lambda: None, 100_000)

@@ -1,30 +1,14 @@
-"""The log's tables, as ordered migrations. A released step is never edited: add the next one.
-
-Importing sqlite-utils is slow, so this module is imported only when a log must be created or
-brought up to date.
-"""
+"""The log's tables, index and triggers, and how a file's own definitions differ from them."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from hashlib import sha256
+from typing import NamedTuple
 
-from sqlite_utils import Database, Migrations
+FORMAT = 2
 
-migrations = Migrations("event_store")
-
-
-def migrate(connection: sqlite3.Connection, views: Mapping[str, str]) -> None:
-    """Apply the pending steps inside the caller's write transaction."""
-    db = Database(connection, execute_plugins=False)
-    migrations.apply(db)
-    # Views hold no data, so each migration ends with the current ones.
-    for name, query in views.items():
-        db.execute(f"DROP VIEW IF EXISTS {name}")
-        db.execute(f"CREATE VIEW {name} AS {query}")
-
-
-@migrations()
-def format_1(db: Database) -> None:
-    db.execute("""
+TABLES = {
+    "events": """
         CREATE TABLE events (
             run_id      TEXT    NOT NULL,
             kind        TEXT    NOT NULL,
@@ -39,25 +23,31 @@ def format_1(db: Database) -> None:
             payload     TEXT    NOT NULL,
             hash        TEXT    NOT NULL,
             PRIMARY KEY (run_id, seq)
-        )""")
-    # Calls are nearly all of the rows. Leaving them out keeps this index close to free.
-    db.execute("""
-        CREATE INDEX events_by_kind ON events (kind, run_id, seq) WHERE kind <> 'provider.call'""")
-    db.execute("""
+        )""",
+    "blobs": """
         CREATE TABLE blobs (
             digest      TEXT    NOT NULL PRIMARY KEY,
             size        INTEGER NOT NULL,
             compression TEXT    NOT NULL,
             data        BLOB    NOT NULL
-        )""")
-    for table in ("events", "blobs"):
-        for change in ("update", "delete"):
-            db.execute(f"""
-                CREATE TRIGGER {table}_no_{change} BEFORE {change} ON {table}
-                BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END""")
+        )""",
+}
+INDEXES = {
+    # Calls are nearly all of the rows. Leaving them out keeps this index close to free.
+    "events_by_kind": """
+        CREATE INDEX events_by_kind ON events (kind, run_id, seq) WHERE kind <> 'provider.call'""",
+}
+TRIGGERS = {
+    **{
+        f"{table}_no_{change}": f"""
+            CREATE TRIGGER {table}_no_{change} BEFORE {change} ON {table}
+            BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END"""
+        for table in TABLES
+        for change in ("update", "delete")
+    },
     # INSERT OR REPLACE deletes rows without firing delete triggers, so inserts are guarded too.
     # ABORT would make SQLite journal every insert, so that it could undo that one alone.
-    db.execute("""
+    "events_append_only": """
         CREATE TRIGGER events_append_only BEFORE INSERT ON events
         WHEN EXISTS (SELECT 1 FROM events WHERE rowid = NEW.rowid) OR coalesce(
             (SELECT NEW.seq <> seq + 1 OR kind = 'run.finished' FROM events
@@ -65,9 +55,83 @@ def format_1(db: Database) -> None:
             NEW.seq <> 1)
         BEGIN
             SELECT RAISE(ROLLBACK, 'the log is append-only: only an unfinished run can grow');
-        END""")
-    db.execute("""
+        END""",
+    "blobs_stored_once": """
         CREATE TRIGGER blobs_stored_once BEFORE INSERT ON blobs
         WHEN EXISTS (SELECT 1 FROM blobs WHERE digest = NEW.digest OR rowid = NEW.rowid)
-        BEGIN SELECT RAISE(IGNORE); END""")
-    db.execute("PRAGMA user_version = 1")
+        BEGIN SELECT RAISE(IGNORE); END""",
+}
+
+# The text is read as bytes, since damage need not leave it UTF-8.
+_STORED = """
+    SELECT CAST(name AS BLOB), CAST(sql AS BLOB), lower(tbl_name) IN ('events', 'blobs')
+    FROM main.sqlite_master WHERE lower(type) = ? AND sql IS NOT NULL"""
+
+
+class SchemaFault(NamedTuple):
+    """A table, index, trigger or view that is not as a writer defines it."""
+
+    type: str
+    name: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"the {self.type} {self.name} {self.problem}"
+
+
+class StoredSchema:
+    """The definitions in one file. What its owner added for their own use is no fault."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def table_faults(self) -> Iterator[SchemaFault]:
+        """Yield what makes the file unfit to read or write."""
+        return self._compare("table", _digests_of(TABLES), required=TABLES)
+
+    def index_faults(self) -> Iterator[SchemaFault]:
+        """Yield the indexes that are missing or redefined. Their content is not looked at."""
+        return self._compare("index", _digests_of(INDEXES), required=INDEXES)
+
+    def trigger_faults(self, *, required: Collection[str] = TRIGGERS) -> Iterator[SchemaFault]:
+        """A trigger can drop or change what is appended, so an unknown one is a fault too."""
+        yield from self._compare("trigger", _digests_of(TRIGGERS), required)
+        for name, _, is_on_the_log in self._stored("trigger"):
+            if is_on_the_log and name not in TRIGGERS:
+                yield SchemaFault("trigger", name, "is no part of the log's format")
+
+    def view_faults(
+        self, views: Mapping[str, str], released: Mapping[str, str] | None = None
+    ) -> Iterator[SchemaFault]:
+        """`views` are today's queries. `released` has the digests of an older format's views."""
+        accepted = _digests_of({name: create_view(name, query) for name, query in views.items()})
+        for name, digest in (released or {}).items():
+            accepted.setdefault(name, set()).add(digest)
+        return self._compare("view", accepted, required=released or views)
+
+    def _compare(
+        self, type_: str, accepted: Mapping[str, set[str]], required: Collection[str]
+    ) -> Iterator[SchemaFault]:
+        stored = {name: digest for name, digest, _ in self._stored(type_)}
+        for name, digests in accepted.items():
+            if name in stored and stored[name] not in digests:
+                yield SchemaFault(type_, name, "was redefined")
+            elif name not in stored and name in required:
+                yield SchemaFault(type_, name, "is missing")
+
+    def _stored(self, type_: str) -> Iterator[tuple[str, str, bool]]:
+        for name, sql, is_on_the_log in self._connection.execute(_STORED, (type_,)).fetchall():
+            yield (name or b"").decode(errors="replace"), definition_digest(sql), is_on_the_log
+
+
+def create_view(name: str, query: str) -> str:
+    return f"CREATE VIEW {name} AS {query}"
+
+
+def definition_digest(sql: bytes) -> str:
+    """Identify a CREATE statement, however it is indented."""
+    return sha256(b" ".join(sql.split())).hexdigest()
+
+
+def _digests_of(statements: Mapping[str, str]) -> dict[str, set[str]]:
+    return {name: {definition_digest(sql.encode())} for name, sql in statements.items()}

@@ -1,13 +1,17 @@
 """The full check of a run: its chain, every blob it refers to, and the run it says came before."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from event_store.blobs import parts_of
+from event_store.blobs import DamagedBlobError, parts_of, read_blob
 from event_store.errors import BrokenChainError, OmittedBlobError, UnknownRunError
-from event_store.reader import LogReader, StoredRun
+from event_store.reader import LogReader
 from event_store.rows import Row
+from event_store.stored_run import StoredRun
+
+_MOST_RECENT = 4096
+_BITMAP_BITS = 1024
 
 
 class RunCheck(NamedTuple):
@@ -32,9 +36,9 @@ def verify_run(log: LogReader, run_id: str) -> RunCheck:
     run = log.run(run_id)
     try:
         run.check_chain()
-    except BrokenChainError as broken:
+    except BrokenChainError:
         # A damaged blob of an earlier event is the first fault.
-        for _ in blobs_of(run, last_seq=broken.seq - 1):
+        for _ in _blobs_of_events(run, map(Row._make, run.sound_events())):
             pass
         raise
     _check_predecessor(log, run)
@@ -42,20 +46,65 @@ def verify_run(log: LogReader, run_id: str) -> RunCheck:
     return RunCheck(run.head.seq, omitted[False], omitted[True], run.head.hash)
 
 
-def blobs_of(run: StoredRun, last_seq: int | None = None) -> Iterator[Blob]:
+def blobs_of(run: StoredRun) -> Iterator[Blob]:
     """Yield each document that a run refers to and each of their parts, once, checked."""
-    documents: set[str] = set()
-    parts: set[str] = set()
-    for event in run.events("seq <= ?", run.head.seq if last_seq is None else last_seq):
-        for digest in event.blobs().values():
-            if digest in documents:
-                continue
-            documents.add(digest)
+    return _blobs_of_events(run, run.events())
+
+
+def blob_faults(log: LogReader) -> Iterator[str]:
+    """Check every row of table `blobs`, whether a run refers to it or not."""
+    for digest, compression in log.connection.execute("SELECT digest, compression FROM blobs"):
+        if compression not in ("none", "zlib"):
+            yield f"blob {digest} has the unknown compression {compression!r}"
+        try:
+            read_blob(log.connection, digest)
+        except DamagedBlobError as damage:
+            yield str(damage)
+
+
+def _blobs_of_events(run: StoredRun, events: Iterable[Row]) -> Iterator[Blob]:
+    documents, parts = _SeenBlobs(run.log), _SeenBlobs(run.log)
+    for event in events:
+        for digest in filter(documents.is_new, _digests_in(event)):
             yield (document := Blob(digest, _content(run, event, digest)))
             for part, is_array in parts_of(document.content or b""):
-                if part not in parts:
-                    parts.add(part)
+                if parts.is_new(part):
                     yield Blob(part, _content(run, event, part), is_array)
+
+
+class _SeenBlobs:
+    """A long run has millions of blobs, so each is remembered as one bit, by its row."""
+
+    def __init__(self, log: LogReader) -> None:
+        self._connection = log.connection
+        self._recent: set[str] = set()
+        self._missing: set[str] = set()
+        self._bitmaps: defaultdict[int, int] = defaultdict(int)
+
+    def is_new(self, digest: str) -> bool:
+        if digest in self._recent or digest in self._missing:
+            return False
+        if len(self._recent) >= _MOST_RECENT:
+            self._recent.clear()
+        self._recent.add(digest)
+        # An index that led two digests to one row would let the second pass unread.
+        query = """
+            SELECT blob.rowid FROM blobs AS entry CROSS JOIN blobs AS blob NOT INDEXED
+            ON blob.rowid = entry.rowid AND +blob.digest = +entry.digest WHERE entry.digest = ?"""
+        for (rowid,) in self._connection.execute(query, (digest,)):
+            bitmap, bit = divmod(rowid, _BITMAP_BITS)
+            before = self._bitmaps[bitmap]
+            self._bitmaps[bitmap] = before | 1 << bit
+            return not before >> bit & 1
+        self._missing.add(digest)
+        return True
+
+
+def _digests_in(event: Row) -> Iterable[str]:
+    digests = event.blobs()
+    if not isinstance(digests, dict) or not all(type(each) is str for each in digests.values()):
+        raise BrokenChainError(event.run_id, event.seq, "its blobs are no digests by name")
+    return digests.values()
 
 
 def _content(run: StoredRun, event: Row, digest: str) -> bytes | None:
@@ -66,14 +115,21 @@ def _content(run: StoredRun, event: Row, digest: str) -> bytes | None:
 
 
 def _check_predecessor(log: LogReader, run: StoredRun) -> None:
-    cited = run.start.data().get("previous_run")
-    if cited is None:
+    # The predecessor of a copied run is in the log that it came from.
+    if run.copy_note is not None:
         return
-    try:
-        if log.run(cited["run_id"]).start.hash == cited["hash"]:
+    match run.start.data().get("previous_run"):
+        case None:
             return
-        fate = "was rewritten"
-    except UnknownRunError:
-        fate = "was removed"
-    if run.copy_note is None:  # The predecessor of a copied run is in the log that it came from.
-        raise BrokenChainError(run.run_id, 1, f"the run before it, {cited['run_id']}, {fate}")
+        case {"run_id": str(run_id), "hash": cited_hash}:
+            try:
+                if log.run(run_id).start.hash == cited_hash:
+                    return
+                reason = f"the run before it, {run_id}, was rewritten"
+            except UnknownRunError:
+                reason = f"the run before it, {run_id}, was removed"
+            except BrokenChainError:
+                return  # That run's own check names the damage.
+        case _:
+            reason = "its previous_run cites no run"
+    raise BrokenChainError(run.run_id, 1, reason)
