@@ -27,11 +27,13 @@ BY_KEY = "INDEXED BY sqlite_autoindex_events_1"
 IS_NO_CALL = "kind <> 'provider.call'"
 
 # Without the join, SQLite would take run_id and seq from the key, and never from the table.
+# A scan also passes over an entry that is out of order, which would mislead a later search. So each
+# entry must equal its row, and IS keeps SQLite from putting the parameter in the entry's place.
 _CHAIN = f"""
     SELECT {", ".join(f"event.{column}" for column in Row._fields)}
     FROM events AS entry {BY_KEY} LEFT JOIN events AS event NOT INDEXED
-        ON event.rowid = entry.rowid AND event.seq = entry.seq
-    WHERE entry.run_id = ?"""
+        ON event.rowid = entry.rowid AND event.seq = entry.seq AND event.run_id = entry.run_id
+    WHERE entry.run_id IS ?"""
 _HIDDEN_SEQUEL = f"""
     SELECT 1 FROM events NOT INDEXED
     WHERE rowid > (SELECT rowid FROM events {BY_KEY} WHERE run_id = :run_id AND seq = :seq)

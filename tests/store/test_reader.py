@@ -283,3 +283,14 @@ def test_a_log_on_a_full_disk_is_verified_and_backed_up(is_killed):
         assert reader.communicate("\n") == ("2\n", "")
     for log in (LOG, Path("copy")):
         assert query("SELECT count(*) FROM events", log=log) == [(2,)]
+
+
+def test_an_entry_of_the_key_that_is_out_of_order_is_named():
+    run_id = write_run()
+    ((page,),) = query("SELECT rootpage FROM sqlite_master WHERE name LIKE '%events_1'", log=LOG)
+    sound = LOG.read_bytes()
+    for seq in range(2, 11):
+        entry = sound.index(run_id.encode() + bytes([seq, seq]), (page - 1) * 4096)
+        LOG.write_bytes(sound[:entry] + b"0" + sound[entry + 1 :])
+        with LogReader(LOG) as log, pytest.raises(BrokenChainError, match="missing"):
+            log.run(run_id).check_chain()
