@@ -64,7 +64,7 @@ def open_for_append(path: Path, views: Mapping[str, str] | None = None) -> sqlit
         on_failure.callback(connection.close)
         stored_format = _stored_format(connection, path)
         for fault in StoredSchema(connection).trigger_faults(required=()):
-            raise DamagedLogError(f"cannot write the event log {path}: {fault}, so drop it first")
+            raise DamagedLogError(f"the event log {path} is damaged: {fault}. Drop it to write.")
         _set_journal_mode(connection, journal_mode or "wal")
         if stored_format < FORMAT:
             from event_store.migrations import migrate

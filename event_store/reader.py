@@ -64,7 +64,8 @@ class LogReader:
 
     def run_ids(self) -> list[str]:
         """Return every run's id as the primary key has it, in the order in which they started."""
-        return list(self._run_list.start_rows)
+        with failing_as("read", self.path):
+            return list(self._run_list.start_rows)
 
     def check_run_ids(self, since: str | None = None) -> None:
         """Raise if the table has a run, or one later than `since`, that `run_ids` misplaces."""
@@ -93,7 +94,8 @@ class LogReader:
 
     def runs_with(self, json_path: str, value: str) -> list[str]:
         """Return the ids of the runs whose first payload has a value at a path such as `$.a.b`."""
-        return self._run_list.runs_with(json_path, value)
+        with failing_as("read", self.path):
+            return self._run_list.runs_with(json_path, value)
 
     def copy_note(self, run_id: str, head: str) -> dict[str, Any] | None:
         """Return the payload of the `run.copied` event that brought a run here, if there is one."""

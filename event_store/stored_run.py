@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 
 import orjson
 
@@ -18,9 +19,6 @@ from event_store.database import is_damage
 from event_store.decoding import decode
 from event_store.errors import BrokenChainError, OmittedBlobError
 from event_store.rows import COLUMNS, RUN_FINISHED, RUN_STARTED, Row, checked_chain, event_hash
-
-if TYPE_CHECKING:
-    from event_store.reader import LogReader
 
 BY_KEY = "INDEXED BY sqlite_autoindex_events_1"
 # SQLite uses a partial index only for a query that repeats the index's own condition.
@@ -43,10 +41,23 @@ _HIDDEN_SEQUEL = f"""
 _MOST_LISTED = 1000
 
 
+class OpenLog(Protocol):
+    """What a run knows of the `LogReader` that it came from."""
+
+    absolute_path: Path
+    connection: sqlite3.Connection
+    is_known_sound: bool
+
+    def has_run(self, run_id: str) -> bool: ...
+    def run(self, run_id: str) -> "StoredRun": ...
+    def runs_with(self, json_path: str, value: str) -> list[str]: ...
+    def copy_note(self, run_id: str, head: str) -> dict[str, Any] | None: ...
+
+
 class StoredRun:
     """One run's events. Reading any but `start` and `head` checks the chain first, once."""
 
-    def __init__(self, log: "LogReader", run_id: str) -> None:
+    def __init__(self, log: OpenLog, run_id: str) -> None:
         self.log = log
         self.run_id = run_id
         self.log_path = log.absolute_path
@@ -219,7 +230,7 @@ class UncheckedRun(StoredRun):
 
     def sibling(self, run_id: str) -> "UncheckedRun":
         """Return another run of the same log, unchecked too."""
-        return self.log.unchecked_run(run_id)
+        return UncheckedRun(self.log, self.log.run(run_id).run_id)
 
 
 def _is_object(payload: Any) -> bool:

@@ -63,7 +63,7 @@ def blob_faults(log: LogReader) -> Iterator[str]:
 
 
 def _blobs_of_events(run: StoredRun, events: Iterable[Row]) -> Iterator[Blob]:
-    documents, parts = _SeenBlobs(run.log), _SeenBlobs(run.log)
+    documents, parts = _SeenBlobs(run), _SeenBlobs(run)
     for event in events:
         for digest in filter(documents.is_new, _digests_in(event)):
             yield (document := Blob(digest, _content(run, event, digest)))
@@ -75,8 +75,8 @@ def _blobs_of_events(run: StoredRun, events: Iterable[Row]) -> Iterator[Blob]:
 class _SeenBlobs:
     """A long run has millions of blobs, so each is remembered as one bit, by its row."""
 
-    def __init__(self, log: LogReader) -> None:
-        self._connection = log.connection
+    def __init__(self, run: StoredRun) -> None:
+        self._connection = run.log.connection
         self._recent: set[str] = set()
         self._missing: set[str] = set()
         self._bitmaps: defaultdict[int, int] = defaultdict(int)

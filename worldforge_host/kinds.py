@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import TYPE_CHECKING, cast
 
-from event_store import BrokenChainError, StoredRun
+from event_store import BrokenChainError, LogReader, StoredRun
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import RunCopied
 from worldforge_host.log.headers import (
@@ -93,17 +94,26 @@ def manifest_of(run: StoredRun) -> JSONDict:
     return kind_of(run).summarise(run).manifest()
 
 
-def index_entry(run: StoredRun) -> JSONDict:
-    """Return the manifest of a run whose chain is unchecked, or say that it is broken."""
+def index_entries(log: LogReader) -> list[JSONDict]:
+    """Return each run's manifest, newest first, or say that it is broken. No chain is checked."""
+    entries = [_dated_entry(log, run_id) for run_id in reversed(log.run_ids())]
+    return [entry for _, entry in sorted(entries, key=itemgetter(0), reverse=True)]
+
+
+def _dated_entry(log: LogReader, run_id: str) -> tuple[str, JSONDict]:
+    """An id has its run's start to the second, and the first event has the rest."""
+    moment = run_id[:16]
     try:
+        run = log.unchecked_run(run_id)
         run.check_start()
+        moment += run.start.created_at
         try:
-            return manifest_of(run)
+            return moment, manifest_of(run)
         except (LookupError, TypeError, ValueError):
             run.check_chain()
             raise
     except BrokenChainError as broken:
-        return {"run_id": run.run_id, "status": "broken", "reason": str(broken)}
+        return moment, {"run_id": run_id, "status": "broken", "reason": str(broken)}
 
 
 def replay_of(run: StoredRun) -> Replay:

@@ -196,7 +196,7 @@ def test_blobs_are_counted_once_and_one_that_no_run_needs_is_checked_too():
 
 def test_a_writer_migrates_format_1_and_changes_no_row():
     LOG.parent.mkdir()
-    shutil.copy(REPOSITORY / "tests/formats/1/events.sqlite3", LOG)
+    shutil.copy(REPOSITORY / "tests/released/formats/1/events.sqlite3", LOG)
     before = [query(f"SELECT rowid, * FROM {table}", log=LOG) for table in ("events", "blobs")]
     with LogReader(LOG) as log:
         assert log.format == 1
@@ -209,7 +209,7 @@ def test_a_writer_migrates_format_1_and_changes_no_row():
 
 def test_a_migration_that_fails_leaves_format_1():
     LOG.parent.mkdir()
-    shutil.copy(REPOSITORY / "tests/formats/1/events.sqlite3", LOG)
+    shutil.copy(REPOSITORY / "tests/released/formats/1/events.sqlite3", LOG)
     before = query("SELECT * FROM sqlite_master", log=LOG)
     with pytest.raises(LogError, match="syntax"):
         started(views={"runs": "SELEKT"})

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import write_atomically
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.reports.text import visible
+from worldforge_host.reports.text import visible_message
 
 if TYPE_CHECKING:
     from worldforge_host.reports.replay import Replay
@@ -19,9 +19,14 @@ if TYPE_CHECKING:
 _results = sys.stdout
 
 
+class _WarningFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return visible_message(super().format(record))
+
+
 def set_up(*, debug: bool) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    handler.setFormatter(_WarningFormatter("warning: %(message)s"))
     log = logging.getLogger("worldforge")
     log.addHandler(handler)
     log.setLevel(logging.DEBUG if debug else logging.WARNING)
@@ -66,7 +71,7 @@ def command_line() -> list[str]:
 
 
 def say(message: str) -> None:
-    print(visible(message), file=sys.stderr, flush=True)
+    print(visible_message(message), file=sys.stderr, flush=True)
 
 
 def print_report(replay: "Replay", report_format: str) -> None:

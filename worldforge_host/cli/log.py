@@ -1,18 +1,19 @@
 """`wf query`, `wf events` and `wf backup`: the log itself."""
 
 import sqlite3
-from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from event_store import BrokenChainError, LogReader
+from event_store import LogReader
 from worldforge_host.cli import console, options
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
+from worldforge_host.evidence.log_checks import event_faults, source_faults
 from worldforge_host.evidence.sources import RunSources
+from worldforge_host.log.views import VIEWS
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.rows import (
     events_matching,
@@ -34,34 +35,41 @@ def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help="One statement, which can only read.")],
     output_format: Annotated[Format, typer.Option("--format", help="The format.")] = Format.TABLE,
     no_verify: Annotated[
-        bool, typer.Option("--no-verify", help="Do not check every run's chain, which takes time.")
+        bool, typer.Option("--no-verify", help="Do not check the log, which takes time.")
     ] = False,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
-    """Query the log: the views runs, provider_calls, scenario_outcomes and budget_verdicts, or the
-    tables events and blobs. If a chain is broken, the rows are printed and the exit code is 1.
+    """Query the log's views, such as runs, provider_calls and scenario_outcomes, or its tables
+    events and blobs. If the log is damaged, the rows are printed and the exit code is 1.
     """
-    with LogReader(Workspace.locate(workspace).log) as log:
-        broken = [] if no_verify else list(_broken_chains(log))
-        try:
-            _print(log.query(sql), output_format)
-        except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT":
-                raise KeyboardInterrupt from None
-            raise WorldForgeError(f"the query failed: {error}") from None
-        except UnicodeEncodeError:
-            raise WorldForgeError("the query is not UTF-8") from None
-    for fault in broken:
-        console.say(f"error: {fault}")
-    raise typer.Exit(ExitCode.GATE_REFUSED if broken else ExitCode.FINISHED)
+    faults: list[str] = []
+    try:
+        with LogReader(Workspace.locate(workspace).log) as log:
+            faults += [] if no_verify else event_faults(log)
+            sources = _answer(log, sql, output_format)
+            faults += [] if no_verify else source_faults(log, sources)
+    except WorldForgeError as error:
+        if not faults:
+            raise
+        faults.append(str(error))  # The damage is the likelier cause, and sets the exit code.
+    finally:
+        for fault in dict.fromkeys(faults):
+            console.say(f"error: {fault}")
+    raise typer.Exit(ExitCode.GATE_REFUSED if faults else ExitCode.FINISHED)
 
 
-def _broken_chains(log: LogReader) -> Iterator[BrokenChainError]:
-    for run_id in log.run_ids():
-        try:
-            log.run(run_id).check_chain()
-        except BrokenChainError as error:
-            yield error
+def _answer(log: LogReader, sql: str, output_format: Format) -> set[str]:
+    """Print a query's rows, and return the names of what it read in the file."""
+    try:
+        rows, sources = log.query(sql, VIEWS)
+        _print(rows, output_format)
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorname", None) in ("SQLITE_INTERRUPT", "SQLITE_CORRUPT"):
+            raise
+        raise WorldForgeError(f"the query failed: {error}") from None
+    except UnicodeEncodeError:
+        raise WorldForgeError("the query is not UTF-8") from None
+    return sources
 
 
 def _print(cursor: sqlite3.Cursor, output_format: Format) -> None:

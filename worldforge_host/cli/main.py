@@ -12,7 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from event_store import (
-    BrokenChainError,
+    DamagedLogError,
     LogError,
     RunIsAliveError,
     UnknownRunError,
@@ -26,7 +26,7 @@ from worldforge_host.core.watchdog import calls_are_hanging
 from worldforge_host.reports.outcome import ExitCode
 
 _EXIT_CODES: dict[type[BaseException], ExitCode] = {
-    BrokenChainError: ExitCode.GATE_REFUSED,
+    DamagedLogError: ExitCode.GATE_REFUSED,
     RunIsAliveError: ExitCode.BAD_INPUT,
     UnknownRunError: ExitCode.BAD_INPUT,
     UnreadableLogError: ExitCode.BAD_INPUT,

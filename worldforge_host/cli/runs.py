@@ -12,11 +12,11 @@ from worldforge_host.cli import console, options
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import indented_json
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.kinds import index_entry, manifest_of, replay_run
+from worldforge_host.kinds import index_entries, manifest_of, replay_run
 from worldforge_host.log.runs import locate_run, opened_run
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.phrases import pairs
-from worldforge_host.reports.text import markdown_table
+from worldforge_host.reports.text import markdown_table, visible_json
 
 _LISTED = ("run_id", "kind", "status", "provider", "operation", "event_count")
 _LINEAGE = ("resumed_from", "rescored_from")
@@ -30,15 +30,14 @@ def list_runs(
     place, manifests = Workspace.locate(workspace), {}
     if log_exists(place.log):
         with LogReader(place.log) as log:
-            run_ids = sorted(log.run_ids(), reverse=True)
-            manifests = {run_id: index_entry(log.run(run_id)) for run_id in run_ids}
+            manifests = {entry["run_id"]: entry for entry in index_entries(log)}
     folder = place.root / "runs"
     if output_format == options.ListFormat.JSON:
         prefix = f"{folder}{os.sep}".encode(errors="backslashreplace").decode()
         listed = [{**manifest, "path": prefix + name} for name, manifest in manifests.items()]
         # The standard library indents in Python, which takes longer than all the rest.
         text = orjson.dumps(listed, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS)
-        console.result(text.decode())
+        console.result(visible_json(text.decode()))
     else:
         cited = [key for key in _LINEAGE if any(key in manifest for manifest in manifests.values())]
         rows = [

@@ -1,21 +1,34 @@
 """`wf verify`"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from event_store import BrokenChainError, LogReader, verify_run
+from event_store import BrokenChainError, DamagedLogError, LogChangedError, LogReader, verify_run
 from worldforge_host.cli import console, options
 from worldforge_host.core.errors import MismatchError, WorldForgeError
+from worldforge_host.evidence.log_checks import definition_faults
 from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.headers import RunHeader
-from worldforge_host.log.runs import RunInfo, find_run, info_of, locate_run
+from worldforge_host.log.runs import (
+    RunInfo,
+    check_run,
+    find_run,
+    header_type_of,
+    info_of,
+    locate_run,
+)
 from worldforge_host.reports.outcome import ExitCode
-from worldforge_host.reports.text import visible
+from worldforge_host.reports.text import visible_line
 
 _OK, _BROKEN = "ok    ", "BROKEN"
+_MOST_TRIES = 10
+
+Line = tuple[str, str]
 
 
 def verify(
@@ -31,34 +44,53 @@ def verify(
     ] = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
-    """Check hash chains, blobs and the order of runs. Exit 1 and name the first bad event."""
+    """Check hash chains, blobs, cited heads and the file itself. Exit 1 and name each fault."""
     if sum(given is not None for given in (run, bundle, report)) > 1:
         raise WorldForgeError("give one of RUN, --bundle and --report")
-    file = bundle or report
-    lines = _check_file(file, bool(bundle), workspace) if file else _check_log(run, workspace)
-    code = ExitCode.FINISHED
-    for state, line in lines:
-        console.result(visible(f"{state} {line}"))
-        code = ExitCode.GATE_REFUSED if state == _BROKEN else code
-    raise typer.Exit(code)
+    if file := bundle or report:
+        lines = _when_unchanged(partial(_check_file, file, bool(bundle), workspace))
+    else:
+        lines = _when_unchanged(partial(_check_log, run, workspace))
+    console.results(visible_line(f"{state} {line}") for state, line in lines)
+    is_refused = any(state != _OK for state, _ in lines)
+    raise typer.Exit(ExitCode.GATE_REFUSED if is_refused else ExitCode.FINISHED)
 
 
-def _check_log(run: str | None, workspace: str | None) -> Iterator[tuple[str, str]]:
+def _when_unchanged(check: Callable[[], Iterator[Line]]) -> list[Line]:
+    """A reader that can take no lock may meet a writer, and must not call that damage."""
+    for _ in range(_MOST_TRIES - 1):
+        with suppress(LogChangedError):
+            return list(check())
+    return list(check())
+
+
+def _check_log(run: str | None, workspace: str | None) -> Iterator[Line]:
     place, name = locate_run(run or "", workspace)
-    with LogReader(place.log) as log:
-        for run_id in log.run_ids() if run is None else [find_run(log, name)]:
-            try:
-                check = verify_run(log, run_id)
-            except BrokenChainError as broken:
-                yield _BROKEN, f"{run_id}: event {broken.seq}: {broken.reason}"
-                continue
-            counts = f"{check.event_count} events, {check.blob_count} blobs"
-            if check.omitted_blob_count:
-                counts += f" ({check.omitted_blob_count} more were left out of its bundle)"
-            yield _OK, f"{_named(info_of(log.run(run_id), RunHeader))}: {counts}, head {check.head}"
+    try:
+        with LogReader(place.log) as log:
+            for fault in (*definition_faults(log), *(log.storage_faults() if run is None else ())):
+                yield _BROKEN, f"{place.log}: {fault}"
+            for run_id in log.run_ids() if run is None else [find_run(log, name)]:
+                yield _check_run(log, run_id)
+    except DamagedLogError as error:
+        yield _BROKEN, str(error)
 
 
-def _check_file(path: Path, is_bundle: bool, workspace: str | None) -> Iterator[tuple[str, str]]:
+def _check_run(log: LogReader, run_id: str) -> Line:
+    try:
+        check, run = verify_run(log, run_id), log.run(run_id)
+        check_run(run)
+        info = info_of(run, header_type_of(run))
+    except BrokenChainError as broken:
+        fault = f"event {broken.seq}: {broken.reason}" if broken.run_id == run_id else broken
+        return _BROKEN, f"{run_id}: {fault}"
+    counts = f"{check.event_count} events, {check.blob_count} blobs"
+    if check.omitted_blob_count:
+        counts += f" ({check.omitted_blob_count} more were left out of its bundle)"
+    return _OK, f"{_named(info)}: {counts}, head {check.head}"
+
+
+def _check_file(path: Path, is_bundle: bool, workspace: str | None) -> Iterator[Line]:
     from worldforge_host.evidence.verifying import verify_bundle, verify_report
 
     try:
@@ -68,7 +100,7 @@ def _check_file(path: Path, is_bundle: bool, workspace: str | None) -> Iterator[
                 yield _OK, f"{path} is the report of run {_named(run)}, head {run.head}"
                 return
             manifest, unchecked = verify_bundle(path, sources)
-    except (MismatchError, BrokenChainError) as error:
+    except (MismatchError, DamagedLogError) as error:
         yield _BROKEN, str(error)
         return
     for entry in manifest["runs"]:

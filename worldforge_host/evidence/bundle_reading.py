@@ -19,6 +19,7 @@ from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.evidence.bundle_contents import blobs_path, events_path
 from worldforge_host.evidence.importing import PortableRun, add_runs
 from worldforge_host.evidence.saved_runs import read_object
+from worldforge_host.log.runs import check_run
 from worldforge_host.scene.objects import RUN_ID
 
 
@@ -87,6 +88,7 @@ def load_bundle(folder: Path, scratch: Workspace) -> BundleIndex:
                 seq = head.seq + 1 if head else 1
                 raise BrokenChainError(run.run_id, seq, "the events do not end at the stated head")
             verify_run(log, run.run_id)
+            check_run(log.run(run.run_id))
     return index
 
 

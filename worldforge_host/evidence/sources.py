@@ -83,6 +83,8 @@ class RunSources(ExitStack):
     def everything(self) -> list[Source]:
         """Return the workspace's runs: those in its log, and any that 0.5 left in `runs/`."""
         log = self.log_of(self.workspace) if log_exists(self.workspace.log) else None
+        if log:
+            log.check_run_ids()
         logged = (
             {run_id: log.run(run_id).start.operation for run_id in log.run_ids()} if log else {}
         )

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_args
 import attrs
 import cattrs
 
+from event_store import BrokenChainError, Row
 from worldforge_host.core.json_values import JSONDict
 
-__all__ = ["Record", "from_stored", "record", "sparse", "to_stored"]
+__all__ = ["Record", "from_event", "from_stored", "record", "sparse", "to_stored"]
 
 R = TypeVar("R", bound="Record")
 
@@ -69,6 +70,15 @@ def from_stored(stored: JSONDict, kind: type[R]) -> R:
     """Return the record that a stored JSON object stands for."""
     value: R = _converter.structure_attrs_fromdict(stored, kind.layout_of(stored))
     return value
+
+
+def from_event(event: Row, stored: JSONDict, kind: type[R]) -> R:
+    """Like `from_stored`, and name the event if it was rechained with keys that do not fit."""
+    try:
+        return from_stored(stored, kind)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        reason = f"the payload does not fit a {event.kind} event ({error})"
+        raise BrokenChainError(event.run_id, event.seq, reason) from error
 
 
 def _is_plain_json(kind: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NotRequired, Self, TypedDict, cast
 
 from event_store import RUN_COPIED, BlobRef, EventBuffer, Row, StoredRun
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.log.converter import Record, from_stored, record, sparse, to_stored
+from worldforge_host.log.converter import Record, from_event, record, sparse, to_stored
 
 PHASES = (
     *("success", "failure", "retry"),
@@ -46,7 +46,7 @@ class Event(Record):
     @classmethod
     def from_row(cls, row: Row) -> Self:
         """Read a stored event of this kind."""
-        return from_stored(row.data() | {name: getattr(row, name) for name in _COLUMNS}, cls)
+        return from_event(row, row.data() | {name: getattr(row, name) for name in _COLUMNS}, cls)
 
     @classmethod
     def all_in(cls, run: StoredRun) -> Iterator[Self]:

@@ -2,15 +2,16 @@
 
 import itertools
 import os
+import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from event_store import BrokenChainError, LogReader, StoredRun, UnknownRunError
+from event_store import BrokenChainError, DamagedLogError, LogReader, StoredRun, UnknownRunError
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.log.converter import from_stored
+from worldforge_host.log.converter import from_event
 from worldforge_host.log.headers import HEADERS, INCIDENTAL, Imported, Parent, RunHeader
 
 LATEST = "latest"
@@ -18,6 +19,8 @@ LATEST = "latest"
 H = TypeVar("H", bound=RunHeader, covariant=True)
 Location = str | os.PathLike[str]
 
+# Looking a whole id up is quicker than listing the runs. To miss one, the table must be read.
+_WHOLE_ID = re.compile(r"\w{16}-\w{8}")
 _ENDINGS = {
     "interrupted": "it was interrupted",
     "aborted": "it stopped on an error",
@@ -61,7 +64,7 @@ class RunInfo(NamedTuple, Generic[H]):
 
 def header_of(run: StoredRun, kind: type[H]) -> H:
     """Read a run's header. `RunHeader` gives the part that all kinds share."""
-    return from_stored(run.start.data(), kind)
+    return from_event(run.start, run.start.data(), kind)
 
 
 def header_type_of(run: StoredRun) -> type[RunHeader]:
@@ -105,34 +108,45 @@ def find_run(
     log: LogReader, name: str, kind: str | None = None, *, passing_over: Collection[str] = ()
 ) -> str:
     """Return the id of the run that `name` stands for: an id, a unique prefix, or `latest`."""
+    if name == LATEST:
+        return _latest(log, kind, passing_over)
+    if _WHOLE_ID.fullmatch(name) and log.has_run(name):
+        return name
+    matches = [run_id for run_id in log.run_ids() if name and run_id.startswith(name)]
+    if len(matches) == 1:
+        return matches[0]
     if log.has_run(name):
         return name
-    run_ids = log.run_ids()
-    if name == LATEST:
-        for run_id in reversed(run_ids):
-            run = log.run(run_id)
-            run.check_start()
-            if (
-                run.start.operation == kind
-                if kind
-                else run.start.operation not in (*INCIDENTAL, *passing_over)
-            ):
-                return run_id
-        raise UnknownRunError(f"{log.path} holds no {kind or 'evaluation or benchmark'} yet")
-    matches = [run_id for run_id in run_ids if name and run_id.startswith(name)]
     if not matches:
         raise UnknownRunError(f"{log.path} has no run {name!r}; `wf runs list` shows its runs")
-    if len(matches) > 1:
-        some = ", ".join(matches[-3:])
-        raise UnknownRunError(f"{name!r} starts the ids of {len(matches)} runs, such as {some}")
-    return matches[0]
+    some = ", ".join(matches[-3:])
+    raise UnknownRunError(f"{name!r} starts the ids of {len(matches)} runs, such as {some}")
+
+
+def _latest(log: LogReader, kind: str | None, passing_over: Collection[str]) -> str:
+    for run_id in reversed(log.run_ids()):
+        run = log.run(run_id)
+        run.check_start()
+        found = run.start.operation
+        if found == kind if kind else found not in (*INCIDENTAL, *passing_over):
+            log.check_run_ids(since=run_id)
+            return run_id
+    log.check_run_ids()
+    raise UnknownRunError(f"{log.path} holds no {kind or 'evaluation or benchmark'} yet")
 
 
 def checked_run(
     log: LogReader, name: str, kind: str | None = None, *, passing_over: Collection[str] = ()
 ) -> StoredRun:
-    """Return a run whose chain holds. Every report is built from one of these."""
+    """Return a run that passes `check_run`. Every report is built from one of these."""
     run = log.run(find_run(log, name, kind, passing_over=passing_over))
+    check_run(run)
+    check_kind(run, kind)
+    return run
+
+
+def check_run(run: StoredRun) -> None:
+    """Check the chains of a run and of those it resumes, and each citation by or of them."""
     attempts = attempts_of(run)
     for attempt in attempts:
         attempt.check_chain()
@@ -140,8 +154,49 @@ def checked_run(
         if header_of(later, RunHeader).parent != citing(earlier):
             reason = f"the run that it resumes, {earlier.run_id}, does not end as it did"
             raise BrokenChainError(later.run_id, 1, reason)
-    check_kind(run, kind)
-    return run
+    for attempt in attempts:
+        _check_own_citation(attempt)
+        for citer, head in citers_of(attempt):
+            if not _has_cited_head(attempt, citer, head):
+                reason = f"run {citer.run_id} cites the head {head}, which this run no longer has"
+                raise BrokenChainError(attempt.run_id, attempt.head.seq, reason)
+
+
+def citers_of(run: StoredRun) -> list[tuple[StoredRun, str]]:
+    """Return the runs that cite one, each with the head that it cites.
+
+    Damage to other runs is their own fault, and must not keep a sound run from being read.
+    """
+    citers = []
+    with suppress(DamagedLogError):
+        for run_id in run.log.runs_with("$.parent.run_id", run.run_id):
+            with suppress(BrokenChainError):
+                citer = run.sibling(run_id)
+                citer.check_start()
+                if parent := header_of(citer, RunHeader).parent:
+                    citers.append((citer, parent.log_head))
+    return citers
+
+
+def _check_own_citation(run: StoredRun) -> None:
+    if (parent := header_of(run, RunHeader).parent) is None:
+        return
+    if not run.log.has_run(parent.run_id):
+        if run.copy_note is None:
+            raise BrokenChainError(
+                run.run_id, 1, f"the run that it cites, {parent.run_id}, was removed"
+            )
+    elif not _has_cited_head(run.sibling(parent.run_id), run, parent.log_head):
+        reason = f"the run that it cites, {parent.run_id}, no longer has the head {parent.log_head}"
+        raise BrokenChainError(run.run_id, 1, reason)
+
+
+def _has_cited_head(run: StoredRun, citer: StoredRun, head: str) -> bool:
+    # A run that was still going when it was cited has grown since.
+    if run.head.hash == head or run.select("1", "hash = ?", head).fetchone():
+        return True
+    # Each log that imports a report makes its own run of it, under one id.
+    return header_of(run, RunHeader).imported is not None and citer.copy_note is not None
 
 
 def check_kind(run: StoredRun, kind: str | None) -> None:

@@ -11,13 +11,13 @@ import orjson
 
 from event_store import OmittedBlobError, Row, StoredRun
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.reports.text import visible
+from worldforge_host.reports.text import visible_json, visible_line
 
 _WIDEST_PADDING = 72
 
 
 def json_line(value: object) -> str:
-    return orjson.dumps(_as_json(value)).decode()
+    return visible_json(orjson.dumps(_as_json(value)).decode())
 
 
 def json_lines(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
@@ -47,8 +47,7 @@ def with_hex(row: Sequence[object]) -> list[object]:
 
 
 def _table_cell(value: object) -> str:
-    text = "NULL" if value is None else visible(str(value))
-    return text.replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")
+    return "NULL" if value is None else visible_line(str(value))
 
 
 def _as_json(value: Any) -> Any:

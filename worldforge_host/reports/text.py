@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+# JSON itself escapes those below the space.
+_CONTROL_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
 _LINE_BREAK = re.compile(r"\r\n|[\r\n\u2028\u2029]")
 # An underscore between letters marks nothing up, and metric names are full of them. "[" alone
 # can start no link, as "]" is escaped wherever it could close one.
@@ -24,6 +26,21 @@ class _Escaped(str):
 def visible(text: str) -> str:
     """Escape control characters: XML forbids them, and terminals obey them."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def visible_message(text: str) -> str:
+    """Escape carriage returns too, with which a name could overwrite the start of its line."""
+    return visible(text).replace("\r", "\\r")
+
+
+def visible_line(text: str) -> str:
+    """Escape whatever could end a line or a cell too."""
+    return visible_message(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def visible_json(text: str) -> str:
+    """Escape the control characters that JSON allows in its strings. The value stays the same."""
+    return _CONTROL_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def markdown_text(value: object) -> str:

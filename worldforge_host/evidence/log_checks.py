@@ -1,0 +1,44 @@
+"""What is wrong with a log as a whole, for `wf verify` and for the answer to a query."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+
+from event_store import BrokenChainError, LogReader, blob_faults, blobs_of
+from worldforge_host.log.runs import check_run
+from worldforge_host.log.views import RELEASED_VIEWS, VIEWS
+
+
+def definition_faults(log: LogReader) -> list[str]:
+    """Name each index, trigger and view that is not as the file's format has it."""
+    schema = log.schema
+    views = schema.view_faults(VIEWS, RELEASED_VIEWS.get(log.format))
+    return list(map(str, (*schema.index_faults(), *schema.trigger_faults(), *views)))
+
+
+def event_faults(log: LogReader) -> Iterator[str]:
+    """Check all that a query of the events could rest on: pages, indexes, chains and citations."""
+    yield from (_damaged(log, fault) for fault in log.storage_faults())
+    for run_id in log.run_ids():
+        try:
+            check_run(log.run(run_id))
+        except BrokenChainError as broken:
+            yield str(broken)
+
+
+def source_faults(log: LogReader, sources: Collection[str]) -> Iterator[str]:
+    """Check what else a query has read: blobs, or a view of the file's that it asked for."""
+    for fault in log.schema.view_faults(VIEWS, RELEASED_VIEWS.get(log.format)):
+        if fault.name in sources:
+            yield _damaged(log, str(fault))
+    if "blobs" not in sources:
+        return
+    yield from (_damaged(log, fault) for fault in blob_faults(log))
+    for run_id in log.run_ids():
+        try:
+            deque(blobs_of(log.run(run_id)), maxlen=0)
+        except BrokenChainError as broken:
+            yield str(broken)
+
+
+def _damaged(log: LogReader, fault: str) -> str:
+    return f"the event log {log.path} is damaged: {fault}"
