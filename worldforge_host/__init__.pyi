@@ -39,6 +39,7 @@ from .evaluation.datasets import (
     parse_dataset_manifest as parse_dataset_manifest,
 )
 from .evaluation.gallery import EvaluationFailureCase as EvaluationFailureCase
+from .evaluation.metrics import Metric as Metric
 from .evaluation.report import (
     EvaluationFailureGallery as EvaluationFailureGallery,
     EvaluationReport as EvaluationReport,

@@ -49,7 +49,8 @@ class BlockRunner:
         threads, self._first = self._plan.concurrency, None
         share(warmup, threads, partial(self._call, self._warming, workload))
         # What is slow and is not a call is got out of the way before the clock starts.
-        workload.request.stored_in(self._writer)
+        for request in workload.requests[:iterations]:
+            request.stored_in(self._writer)
         self._writer.flush()
         self._errors, reloaded_ms = 0, workload.provider.reloading_ms
         elapsed_ms = share(iterations, threads, partial(self._call, self._counted, workload))
@@ -86,7 +87,8 @@ class BlockRunner:
             append_note(self._warming, name, note)
 
     def _call(self, scope: Scope, workload: Workload, number: int) -> None:
-        call = self._recorder.record(scope, workload.provider, workload.request)
+        request = workload.requests[(number - 1) % len(workload.requests)]
+        call = self._recorder.record(scope, workload.provider, request)
         if number == 1 and self._first is None:
             self._first = call
         if call.error is not None or self._plan.on_sample or self._on_progress:

@@ -25,7 +25,9 @@ from worldforge_host.providers.session import Session
 class ProviderBenchmarkHarness:
     """Times the providers of a forge, or the installed ones, and logs every call."""
 
-    benchmarkable_operations = tuple(OPERATIONS)
+    benchmarkable_operations = tuple(
+        name for name, one in OPERATIONS.items() if not one.is_standalone
+    )
 
     def __init__(self, forge: WorldForge | None = None) -> None:
         self._session = forge.session if forge else Session()

@@ -14,7 +14,7 @@ from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import BenchmarkSkipped
 from worldforge_host.log.headers import BenchmarkHeader, Pairing
 from worldforge_host.log.journal import Invocation
-from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
+from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
 from worldforge_host.providers.operations import operation_name
 
 MAX_CONCURRENCY = 1024
@@ -60,6 +60,7 @@ class BenchmarkPlan:
     warmup: Annotated[int, _warmup] = 0
     inputs: Annotated[BenchmarkInputs | None, optional(checks.instance(BenchmarkInputs))] = None
     input_file: SourceFile[BenchmarkInputs] | None = None
+    samples: SampleSource | None = None
     budget_file: SourceFile[list[BenchmarkBudget]] | None = None
     preset: BenchmarkPreset | None = None
     pairing: Pairing | None = None

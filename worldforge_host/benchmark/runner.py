@@ -9,7 +9,7 @@ import attrs
 from event_store import RunWriter
 from worldforge_host.benchmark.blocks import BlockRunner
 from worldforge_host.benchmark.plan import BenchmarkPlan
-from worldforge_host.benchmark.workloads import Workload, recorded_inputs, workloads_of
+from worldforge_host.benchmark.workloads import Workload, recorded_inputs, samples_of, workloads_of
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import digest_json
 from worldforge_host.log.headers import BenchmarkHeader, Pairing
@@ -47,6 +47,8 @@ def run_benchmark_plan(
     workloads = [
         workload for provider in providers for workload in workloads_of(plan, provider, inputs)
     ]
+    if plan.samples and not samples_of(workloads):
+        raise WorldForgeError("none of the operations to time takes its inputs from --env")
     files = {"input_file": plan.input_file, "budget_file": plan.budget_file}
 
     recorded = recorded_inputs(inputs, workloads)
@@ -60,7 +62,8 @@ def run_benchmark_plan(
         claim_boundary=CLAIM_BOUNDARY,
         metric_semantics=METRIC_SEMANTICS,
         named_operations=plan.operations,
-        requested_operations=plan.operations or list(OPERATIONS),
+        requested_operations=plan.operations or _all_operations(workloads),
+        input_suites=[samples.suite for samples in samples_of(workloads)],
         workloads=[list(workload.key) for workload in workloads],
         iterations=plan.iterations,
         concurrency=plan.concurrency,
@@ -89,6 +92,12 @@ def run_benchmark_plan(
         if workloads:
             conclude(writer)
     return writer.run_id
+
+
+def _all_operations(workloads: Sequence[Workload]) -> list[str]:
+    """Name those that the host has inputs for, and any other that is used."""
+    used = {workload.operation for workload in workloads}
+    return [name for name, one in OPERATIONS.items() if name in used or not one.is_standalone]
 
 
 def _as_pair(plan: BenchmarkPlan, pairing: Pairing, providers: Sequence[Provider]) -> BenchmarkPlan:

@@ -1,12 +1,13 @@
 """From a plan to the requests that will be sent: which operations, with which inputs."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_values import JSONDict
-from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, described, is_given
+from worldforge_host.core.json_values import JSONDict, digest_json
+from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, Samples, described, is_given
 from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.registry import unavailable
@@ -14,15 +15,19 @@ from worldforge_host.providers.requests import Request
 
 
 class Workload(NamedTuple):
-    """One provider and operation. `own_inputs` are the fields that the provider supplied."""
+    """One provider and operation, with the requests that it is sent in turn.
+
+    `own_inputs` are the fields that the provider supplied.
+    """
 
     provider: Provider
-    request: Request[Any]
+    requests: list[Request[Any]]
     own_inputs: JSONDict
+    samples: Samples | None = None
 
     @property
     def operation(self) -> str:
-        return self.request.operation.name
+        return self.requests[0].operation.name
 
     @property
     def key(self) -> tuple[str, str]:
@@ -32,22 +37,39 @@ class Workload(NamedTuple):
 def workloads_of(
     plan: BenchmarkPlan, provider: Provider, inputs: BenchmarkInputs
 ) -> list[Workload]:
-    workloads, offered = [], None
+    @cache
+    def suggestions() -> list[BenchmarkInputs]:
+        with unavailable(provider.name):
+            return provider.benchmark_inputs()
+
+    workloads, lacking = [], []
     for operation in map(OPERATIONS.__getitem__, _operations_for(plan, provider)):
+        if plan.samples and operation.input_suite:
+            samples = plan.samples(operation.input_suite)
+            requests = [
+                provider.request(operation, operation.from_sample(sample))
+                for sample in samples.requests
+            ]
+            workloads.append(Workload(provider, requests, {}, samples))
+            continue
         values = {name: getattr(inputs, name) for name in operation.input_fields}
-        own = {}
         # Asking may load a model, so a provider is asked only if its answer could be used.
-        if open_fields := [name for name in values if not is_given(inputs, name)]:
-            with unavailable(provider.name):
-                offered = offered or provider.benchmark_inputs()
-            own = {
-                name: getattr(suggestion, name)
-                for suggestion in offered
-                for name in open_fields
-                if is_given(suggestion, name)
-            }
-        request = operation.request(**operation.example(provider.name, values | own))
-        workloads.append(Workload(provider, request, described(own)))
+        open_fields = [name for name in values if not is_given(inputs, name)]
+        own = {
+            name: getattr(suggestion, name)
+            for name in open_fields
+            for suggestion in suggestions()
+            if is_given(suggestion, name)
+        }
+        if operation.is_standalone and len(own) < max(len(open_fields), not values):
+            lacking.append(operation.name)
+            continue
+        request = provider.request(operation, operation.example(provider.name, values | own))
+        workloads.append(Workload(provider, [request], described(own)))
+    if lacking and (plan.operations or not workloads):
+        raise WorldForgeError(
+            f"{lacking[0]}() of {provider.name!r} needs inputs: name an environment with --env"
+        )
     return workloads
 
 
@@ -55,20 +77,27 @@ def recorded_inputs(inputs: BenchmarkInputs, workloads: Sequence[Workload]) -> J
     """Return the inputs as they were used. Providers are named only where theirs differ."""
     recorded = inputs.to_dict()
     by_provider: dict[str, JSONDict] = {}
-    for operation in OPERATIONS.values():
-        users = [workload for workload in workloads if workload.operation == operation.name]
-        for name in operation.input_fields:
-            used = {
-                workload.provider.name: workload.own_inputs.get(name, recorded[name])
-                for workload in users
-            }
-            first = next(iter(used.values()), recorded[name])
-            if all(value is first or value == first for value in used.values()):
-                recorded[name] = first
-                continue
-            for provider, value in used.items():
-                by_provider.setdefault(provider, {})[name] = value
+    for name in list(recorded):
+        used = {
+            workload.provider.name: workload.own_inputs.get(name, recorded[name])
+            for workload in workloads
+            if name in OPERATIONS[workload.operation].input_fields
+        }
+        first = next(iter(used.values()), recorded[name])
+        if all(value is first or value == first for value in used.values()):
+            recorded[name] = first
+            continue
+        for provider, value in used.items():
+            by_provider.setdefault(provider, {})[name] = value
+    for suite, requests in samples_of(workloads):
+        digest = digest_json(described(requests))
+        drawn = {"options": suite.options, "count": len(requests), "sha256": digest}
+        recorded.setdefault("drawn_from", {})[suite.id] = drawn
     return recorded | {"by_provider": by_provider} if by_provider else recorded
+
+
+def samples_of(workloads: Sequence[Workload]) -> list[Samples]:
+    return list({one.samples.suite.id: one.samples for one in workloads if one.samples}.values())
 
 
 def _operations_for(plan: BenchmarkPlan, provider: Provider) -> list[str]:
@@ -76,7 +105,14 @@ def _operations_for(plan: BenchmarkPlan, provider: Provider) -> list[str]:
     if plan.resumption:
         planned = (operation for name, operation in plan.resumption.made if name == provider.name)
         return [operation for operation in planned if operation in supported]
-    chosen = [operation for operation in plan.operations or supported if operation in supported]
+    # Of two ways to ask for one capability, the later takes an environment's values as they are.
+    by_preference = supported if plan.samples else supported[::-1]
+    usual = {OPERATIONS[name].capability: name for name in by_preference}.values()
+    chosen = [
+        name
+        for name in plan.operations or supported
+        if name in (supported if plan.operations else usual)
+    ]
     lacking = [operation for operation in plan.operations if operation not in supported]
     if not chosen or (lacking and plan.preset is None):
         raise WorldForgeError(

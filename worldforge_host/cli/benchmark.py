@@ -17,6 +17,7 @@ from worldforge_host.benchmark.preset_plans import (
     preset_details,
 )
 from worldforge_host.cli import console, options
+from worldforge_host.cli.choices import ProviderFlags, select_with_samples
 from worldforge_host.cli.presets import preset_list, preset_page
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core.errors import WorldForgeError
@@ -33,11 +34,13 @@ def _count(flag: str, meaning: str, least: int = 1) -> Any:
 
 def benchmark(
     providers: options.Providers = None,
+    policies: options.Policies = None,
+    environment: options.Environment = None,
     operation: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="predict, embed, score or policy. Repeatable. Default: all that each supports.",
+            help="Such as predict, embed or act. Repeatable. Default: all that each supports.",
         ),
     ] = None,
     iterations: Annotated[
@@ -102,6 +105,8 @@ def benchmark(
     if preset is not None:
         overridden: dict[str, object] = {
             "--provider": providers,
+            "--policy": policies,
+            "--env": environment,
             "--operation": operation,
             "--iterations": iterations,
             "--concurrency": concurrency,
@@ -110,15 +115,18 @@ def benchmark(
         }
         plan = _preset_plan(preset, session, settings or [], overridden)
     else:
+        inputs = read_inputs_file(input_file) if input_file else None
+        budgets = read_budget_file(budget_file) if budget_file else None
+        chosen = ProviderFlags(providers, policies).selections(session, "mock")
+        names, samples = select_with_samples(session, chosen, settings or [], environment)
         plan = BenchmarkPlan(
-            input_file=read_inputs_file(input_file) if input_file else None,
-            budget_file=read_budget_file(budget_file) if budget_file else None,
+            input_file=inputs,
+            budget_file=budgets,
+            samples=samples,
             operations=operation or [],
             iterations=iterations or (5 * pairing.pairs * (concurrency or 1) if pairing else 5),
             concurrency=concurrency or 1,
-            providers=session.providers.select(
-                assign_options(session.selections(providers or ["mock"]), settings or [])
-            ),
+            providers=names,
         )
     run_and_report(
         lambda invocation: run_and_judge(

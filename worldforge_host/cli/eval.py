@@ -9,8 +9,15 @@ from typing import Annotated, NamedTuple
 import typer
 
 from worldforge_host.cli import console, options
+from worldforge_host.cli.choices import (
+    ProviderFlags,
+    parse_seeds,
+    refuse_check_if_measured,
+    with_environment,
+)
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.evaluation.datasets import load_dataset_manifest
+from worldforge_host.evaluation.requirements import parse_requirement
 from worldforge_host.evaluation.runner import EpisodeExecutor, EvaluationPlan, PreparedEvaluation
 from worldforge_host.evaluation.suites import definition_of, load_suite
 from worldforge_host.plugins.selection import Selection, assign_options
@@ -50,8 +57,14 @@ class Record(StrEnum):
 
 def evaluate(
     suite: Annotated[
-        str, typer.Option(metavar="NAME", help="A registered name, module:attr or file.py:attr.")
-    ] = "physics",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="A name, module:attr or file.py:attr. Default: physics; with --env, control.",
+        ),
+    ] = None,
+    environment: options.Environment = None,
+    policies: options.Policies = None,
     providers: options.Providers = None,
     settings: options.Options = None,
     report_format: options.Format = options.ReportFormat.MARKDOWN,
@@ -69,6 +82,11 @@ def evaluate(
             min=1, metavar="N", help="ScenarioResults of each scenario. Default: the suite's."
         ),
     ] = None,
+    seeds: Annotated[
+        str | None,
+        typer.Option(metavar="LIST", help="Exactly these seeds, one for each episode: 0-49,1000."),
+    ] = None,
+    requirements: options.Requirements = None,
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
     scheduler: options.Scheduler = None,
@@ -87,8 +105,13 @@ def evaluate(
     console.reserve_stdout()
     datasets = [load_dataset_manifest(path) for path in dataset_manifest or []]
     session = Session(workspace, state_dir=state_dir, timeout=timeout, load_timeout=load_timeout)
-    chosen = [Selection(suite), *session.selections(providers or ["mock"])]
-    chosen_suite, *chosen = assign_options(chosen, settings or [])
+    if suite is None:
+        suite = "control" if environment or policies else "physics"
+    chosen = ProviderFlags(providers, policies).selections(
+        session, "random" if environment else "mock"
+    )
+    chosen_suite, *chosen = assign_options([Selection(suite), *chosen], settings or [])
+    chosen_suite = with_environment(chosen_suite, environment)
     definition = definition_of(load_suite(session.catalog, chosen_suite))
     with WorkerFlags(workers, executor, scheduler).pool(session, [chosen_suite, *chosen]) as pool:
         plan = EvaluationPlan(
@@ -99,9 +122,12 @@ def evaluate(
             seed=seed,
             episodes=episodes,
             record=record.value,
+            seeds=None if seeds is None else parse_seeds(seeds),
+            requirements=list(map(parse_requirement, requirements or [])),
             datasets=datasets,
         )
         prepared = PreparedEvaluation(session, plan, pool)
+        refuse_check_if_measured(prepared.header, check=check)
         ending = run_and_report(
             prepared.run, session.workspace, report_format, write_directory=workspace is not None
         )

@@ -90,3 +90,27 @@ Scheduler = Annotated[
 ]
 Check = Annotated[bool, typer.Option("--check", help="Exit 1 if any scenario fails.")]
 PageFormatFlag = Annotated[PageFormat, typer.Option("--format", help="The output's format.")]
+
+
+Policies = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--policy",
+        metavar="[ALIAS=]REF",
+        help="A function of an observation, or a class with act(), as file.py:attr. Repeatable.",
+    ),
+]
+Environment = Annotated[
+    str | None,
+    typer.Option(
+        "--env", metavar="ID", help="A Gymnasium id, or file.py:attr of a function that makes one."
+    ),
+]
+Requirements = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--require",
+        metavar='"METRIC OP VALUE"',
+        help="Exit 1 unless this holds for every provider's mean. Repeatable.",
+    ),
+]

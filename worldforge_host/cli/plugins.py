@@ -9,6 +9,7 @@ import typer
 
 from worldforge_host.benchmark.files import read_inputs_file
 from worldforge_host.cli import console, options
+from worldforge_host.cli.choices import ProviderFlags, select_with_samples
 from worldforge_host.cli.commands import COMMANDS
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import indented_json
@@ -16,7 +17,6 @@ from worldforge_host.installed import plugin_statuses
 from worldforge_host.log.journal import Invocation
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.scaffolding import write_package
-from worldforge_host.plugins.selection import Selection, assign_options
 from worldforge_host.providers.operations import OPERATIONS, operation_name
 from worldforge_host.providers.session import Session
 from worldforge_host.reports.outcome import ExitCode
@@ -87,8 +87,10 @@ def new(
 
 def check(
     name: Annotated[
-        str, typer.Argument(help="A registered provider, module:attr or file.py:attr.")
-    ],
+        str | None, typer.Argument(help="A registered provider, module:attr or file.py:attr.")
+    ] = None,
+    policies: options.Policies = None,
+    environment: options.Environment = None,
     settings: options.Options = None,
     live: Annotated[bool, typer.Option("--live", help="Call it even if it is remote.")] = False,
     input_file: Annotated[
@@ -106,9 +108,14 @@ def check(
     session = Session(workspace, timeout=timeout, load_timeout=load_timeout)
     if name in set(session.catalog.names("suite")) - set(session.catalog.names("provider")):
         raise WorldForgeError(f"{name!r} is a suite. Try it with `wf eval --suite {name}`")
-    (chosen,) = session.providers.select(assign_options([Selection(name)], settings or []))
+    named = ProviderFlags([name] if name else [], policies).selections(session)
+    if len(named) != 1:
+        raise WorldForgeError("name one provider to check, or give one --policy")
+    (chosen,), samples = select_with_samples(session, named, settings or [], environment)
     invocation = Invocation(console.command_line())
-    results = run_checks(session, session.providers.get(chosen), invocation, inputs, live=live)
+    results = run_checks(
+        session, session.providers.get(chosen), invocation, inputs, live=live, samples=samples
+    )
     is_unchecked = all(result.status == "skipped" for result in results)
     if output_format == options.ListFormat.JSON:
         console.result(indented_json(list(map(attrs.asdict, results))))

@@ -11,12 +11,14 @@ from event_store import LogReader, StoredRun
 from worldforge_host.benchmark.harness import run_and_judge
 from worldforge_host.benchmark.resume import rest_of_benchmark
 from worldforge_host.cli import console, options
+from worldforge_host.cli.choices import ProviderFlags, refuse_check_if_measured, sample_source
 from worldforge_host.cli.eval import WorkerFlags
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.drift.runner import Drift
+from worldforge_host.evaluation.requirements import parse_requirement
 from worldforge_host.evaluation.rescore import rescoring
 from worldforge_host.evaluation.resume import rest_of_evaluation, selections_of
 from worldforge_host.log.headers import (
@@ -28,7 +30,7 @@ from worldforge_host.log.headers import (
 )
 from worldforge_host.log.journal import Invocation
 from worldforge_host.log.runs import checked_run, header_of, locate_run, run_with_calls
-from worldforge_host.plugins.selection import assign_options
+from worldforge_host.plugins.selection import Selection, assign_options
 from worldforge_host.providers.recorded_setup import provider_selections, resumable, with_options
 from worldforge_host.providers.session import Session
 
@@ -41,6 +43,7 @@ def rescore(
     ] = None,
     settings: options.Options = None,
     check: options.Check = False,
+    requirements: options.Requirements = None,
     report_format: options.Format = options.ReportFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
@@ -49,7 +52,9 @@ def rescore(
     place, name = locate_run(run, workspace)
     with LogReader(place.log) as log:
         stored = checked_run(log, name, EvaluationHeader.kind)
-        prepared = rescoring(log, stored, Session(place.root), suite, settings or [])
+        required = list(map(parse_requirement, requirements or []))
+        prepared = rescoring(log, stored, Session(place.root), suite, settings or [], required)
+        refuse_check_if_measured(prepared.header, check=check)
         log.release()
         ending = run_and_report(
             prepared.run, place, report_format, write_directory=workspace is not None
@@ -60,8 +65,9 @@ def rescore(
 def drift(
     run: options.Run,
     provider: Annotated[
-        list[str], typer.Option(metavar="[ALIAS=]NAME", help="The provider to ask.")
-    ],
+        list[str] | None, typer.Option(metavar="[ALIAS=]NAME", help="The provider to ask.")
+    ] = None,
+    policies: options.Policies = None,
     settings: options.Options = None,
     recorded: Annotated[
         str | None,
@@ -84,17 +90,19 @@ def drift(
 ) -> None:
     """Send a run's recorded requests to a provider, and report where its answers differ."""
     console.reserve_stdout()
-    if len(provider) > 1:
-        raise WorldForgeError("give one --provider, and run the command again for the next")
+
     limits = checks.non_negative(atol, "--atol"), checks.non_negative(rtol, "--rtol")
     place, name = locate_run(run, workspace)
     session = Session(place.root, timeout=timeout, load_timeout=load_timeout)
+    chosen = ProviderFlags(provider, policies).selections(session)
+    if len(chosen) != 1:
+        raise WorldForgeError(
+            "give one --provider or --policy, and run the command again for the next"
+        )
     with LogReader(place.log) as log:
         stored = run_with_calls(log, checked_run(log, name, passing_over=JUDGING))
         log.release()
-        (asked,) = session.providers.select(
-            assign_options(session.selections(provider), settings or [])
-        )
+        (asked,) = session.providers.select(assign_options(chosen, settings or []))
         drift = Drift(stored, session, asked, recorded, Tolerance(*limits, ignore or []))
         ending = run_and_report(
             drift.run, place, report_format, write_directory=workspace is not None
@@ -108,7 +116,9 @@ _ONLY_IF = "Only needed if the log cannot say where it is."
 def resume(
     run: options.Run,
     suite: Annotated[str | None, typer.Option(metavar="NAME", help=_ONLY_IF)] = None,
-    provider: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_ONLY_IF)] = None,
+    provider: Annotated[
+        list[str] | None, typer.Option("--provider", "--policy", metavar="NAME", help=_ONLY_IF)
+    ] = None,
     settings: options.Options = None,
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
@@ -124,7 +134,7 @@ def resume(
     """
     console.reserve_stdout()
     flags = WorkerFlags(workers, executor, scheduler)
-    given = _Given(suite, provider or [], settings or [], flags, load_timeout)
+    given = _Given(suite, provider or [], settings or [], flags, load_timeout, check)
     with resumable(run, workspace) as stored:
         rest_of = _REST_OF_KIND.get(stored.start.operation or "")
         if rest_of is None or header_of(stored, RunHeader).rescored_from:
@@ -145,6 +155,7 @@ class _Given(NamedTuple):
     options: list[str]
     workers: WorkerFlags
     load_timeout: float | None
+    check: bool
 
     def session(self, run: StoredRun, timeout: float | None) -> Session:
         return Session(run.log_path.parent, timeout=timeout, load_timeout=self.load_timeout)
@@ -154,6 +165,7 @@ class _Given(NamedTuple):
 def _evaluation(run: StoredRun, given: _Given) -> Iterator[Callable[[Invocation], str]]:
     header = header_of(run, EvaluationHeader)
     session = given.session(run, header.timeout_seconds)
+    refuse_check_if_measured(header, check=given.check)
     chosen = selections_of(header, given.suite, given.providers, given.options)
     with given.workers.pool(session, chosen) as pool:
         yield rest_of_evaluation(run, session, chosen, pool).run
@@ -165,8 +177,11 @@ def _benchmark(run: StoredRun, given: _Given) -> Iterator[Callable[[Invocation],
         raise WorldForgeError("a benchmark runs in one process, and takes no workers")
     header = header_of(run, BenchmarkHeader)
     session = given.session(run, header.timeout_seconds)
-    chosen = provider_selections(header, given.providers)
-    plan = rest_of_benchmark(run, session, with_options(chosen, header.providers, given.options))
+    suites = [Selection(suite.id) for suite in header.input_suites]
+    chosen = [*suites, *provider_selections(header, given.providers)]
+    chosen = with_options(chosen, [*header.input_suites, *header.providers], given.options)
+    plan = rest_of_benchmark(run, session, chosen[len(suites) :])
+    plan = attrs.evolve(plan, samples=sample_source(session, chosen[: len(suites)]))
     yield lambda invocation: run_and_judge(session, attrs.evolve(plan, invocation=invocation))
 
 

@@ -61,7 +61,7 @@ def run_demo(workspace: Workspace, invocation: Invocation, *, overwrite: bool) -
 
 def _summary(report: EvaluationReport, files: list[str]) -> JSONDict:
     outcomes = {result.scenario: result.passed for result in report.results if result.error is None}
-    passed = sum(outcomes.values())
+    passed = sum(map(bool, outcomes.values()))
     return {
         "status": "passed" if outcomes == _EXPECTED else "failed",
         "summary": f"{passed} of {len(_EXPECTED)} scenarios passed; one is meant to fail.",

@@ -22,7 +22,7 @@ from worldforge_host.providers.differences import compare_responses
 from worldforge_host.providers.generators import generators_borrowed
 from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.operations import OPERATIONS
-from worldforge_host.providers.seeds import episode_seed, provider_seed
+from worldforge_host.providers.seeds import provider_seed, seed_of
 from worldforge_host.providers.session import Session
 
 _PAGE = 500
@@ -72,6 +72,16 @@ class Drift:
             record="full" if info.header.keeps_arrays else "digests",
             timeout_seconds=self._recorder.timeout,
         )
+        for operation in operations:
+            self._require_recorded_keywords(operation)
+
+    def _require_recorded_keywords(self, operation: str) -> None:
+        recorded = self._header.recorded_provider.keywords.get(operation, {})
+        if missing := self._provider.keywords.get(operation, {}).keys() - recorded.keys():
+            raise WorldForgeError(
+                f"provider {self._provider.name!r} takes {min(missing)}, which was not logged, "
+                f"as {self._recorded!r} does not take it"
+            )
 
     def run(self, invocation: Invocation) -> str:
         done = 0
@@ -112,7 +122,7 @@ class Drift:
         return header_of(self._run, EvaluationHeader)
 
     def _reset(self, scope: Scope, started: ScenarioStarted) -> None:
-        seed = episode_seed(self._evaluation.seed, started.scenario, started.episode)
+        seed = seed_of(self._evaluation, started.scenario, started.episode)
         self._rest_of_episode = None
         try:
             self._recorder.reset(scope, self._provider, provider_seed(seed))
@@ -132,7 +142,9 @@ class Drift:
             arguments = self._recorded_value(event, "request")
         except _NotComparableError as error:
             return self._unsent(str(error))
-        call = self._recorder.record(scope, self._provider, operation.request(**arguments))
+        call = self._recorder.record(
+            scope, self._provider, self._provider.request(operation, arguments)
+        )
         try:
             recorded = self._recorded_value(event, "response")
         except _NotComparableError as error:

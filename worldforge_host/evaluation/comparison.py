@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Self
 
+import attrs
+
+from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.evaluation.projection import Evaluation
 from worldforge_host.evaluation.report import EvaluationReplay
@@ -26,6 +29,7 @@ _TOTALS = ("average_score", "pass_rate", "passed_scenario_count", "failed_scenar
 _COUNTS = ("scenario_count", "passed_scenario_count", "failed_scenario_count")
 
 
+@attrs.frozen(slots=False)
 class ComparedEvaluation(ComparedRun[EvaluationReplay]):
     csv_columns = (
         *("capability", "suite_id", "fixture_digest", "suite_version", "average_score"),
@@ -59,6 +63,12 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
         scenarios = {run.evaluation.suite.scenarios_digest for run in runs}
         providers = {run.manifest["provider"] for run in runs}
         return ["fixture digest"] if len(scenarios) == 1 < len(providers) else []
+
+    def __attrs_post_init__(self) -> None:
+        if self.evaluation.suite.metrics:
+            raise WorldForgeError(
+                f"run {self.run.run_id} is measured, and has no scores to compare"
+            )
 
     def results_key(self) -> object:
         return self.provenance.result_digest

@@ -13,11 +13,11 @@ from worldforge_host.core.json_values import JSONDict
 from worldforge_host.evaluation.scenarios import EvaluationContext, SuiteDefinition, as_outcome
 from worldforge_host.forge.forge import SessionForge, WorldForge
 from worldforge_host.forge.world import World
-from worldforge_host.log.events import Event, ScenarioOutcome, ScenarioStarted
+from worldforge_host.log.events import PHASE_OF_PASSED, Event, ScenarioOutcome, ScenarioStarted
 from worldforge_host.log.failures import log_failure
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Scope
-from worldforge_host.providers.seeds import episode_seed, provider_seed
+from worldforge_host.providers.seeds import provider_seed, seed_of
 from worldforge_host.providers.session import Session
 from worldforge_host.scene.objects import ids_derived_from
 
@@ -76,7 +76,9 @@ class EpisodeRunner:
                 raise
             events.flush()  # If it was the log that failed, this ends the run.
             _log.debug("%s failed", episode, exc_info=True)
-            outcome, blobs = _failure(events, episode, error, _source_of(error, scope))
+            outcome, blobs = _failure(
+                events, self._start.header, episode, error, _source_of(error, scope)
+            )
         duration_ms = (time.perf_counter() - started) * 1000
         blobs |= {"figures": events.put(figures)} if figures else {}
         _commit(
@@ -90,7 +92,7 @@ class EpisodeRunner:
     ) -> ScenarioOutcome:
         scenario = self._suite.scenarios[episode.position]
         assert scenario.evaluator is not None
-        seed = episode_seed(self._start.header.seed, episode.scenario, episode.number)
+        seed = seed_of(self._start.header, episode.scenario, episode.number)
         with self._session.journal.entered(scope), ids_derived_from(seed):
             provider = self._session.providers.get(episode.provider)
             self._session.recorder.reset(scope, provider, provider_seed(seed))
@@ -107,12 +109,13 @@ class EpisodeRunner:
                 positions=positions,
                 figures=figures,
             )
-            outcome = as_outcome(scenario.evaluator(context), context)
+            outcome = as_outcome(scenario.evaluator(context), context, self._suite.metrics)
         if scope.fault:
             raise scope.fault
         return ScenarioOutcome(
             **episode.labels,
-            phase="passed" if outcome.passed else "failed",
+            phase=PHASE_OF_PASSED[outcome.passed],
+            seed=seed,
             index=episode.position,
             score=outcome.score,
             passed=outcome.passed,
@@ -125,21 +128,28 @@ class EpisodeRunner:
         return World.from_state(self._forge, {**self._start.world, "provider": provider})
 
 
-def record_lost_episode(events: EventBuffer, episode: Episode, error: BaseException) -> None:
+def record_lost_episode(
+    events: EventBuffer, header: EvaluationHeader, episode: Episode, error: BaseException
+) -> None:
     """Record an error for an episode whose worker died on every try."""
-    _commit(events, *_failure(events, episode, error, "worker"))
+    _commit(events, *_failure(events, header, episode, error, "worker"))
 
 
 def _failure(
-    events: EventBuffer, episode: Episode, error: BaseException, source: str
+    events: EventBuffer,
+    header: EvaluationHeader,
+    episode: Episode,
+    error: BaseException,
+    source: str,
 ) -> tuple[ScenarioOutcome, dict[str, BlobRef]]:
     failure = log_failure(events, error)
     outcome = ScenarioOutcome(
         **episode.labels,
         phase="error",
         index=episode.position,
-        score=0.0,
-        passed=False,
+        score=None if header.suite.metrics else 0.0,
+        passed=None if header.suite.metrics else False,
+        seed=seed_of(header, episode.scenario, episode.number),
         metrics={},
         error_type=failure.error_type,
         message=failure.message,

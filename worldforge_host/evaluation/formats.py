@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
+import attrs
+
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.evaluation.gallery import (
     EMBEDDED_CASES_PER_PROVIDER,
@@ -13,16 +15,19 @@ from worldforge_host.evaluation.gallery import (
 from worldforge_host.evaluation.plots import position_views, series_plot
 from worldforge_host.evaluation.projection import Evaluation
 from worldforge_host.evaluation.scenario_results import EpisodeResult, ScenarioResults
+from worldforge_host.evaluation.summary import explained
+from worldforge_host.log.converter import to_stored
 from worldforge_host.reports.plots import Mark, delta_plot
 from worldforge_host.reports.templating import render
-from worldforge_host.reports.text import csv_table
+from worldforge_host.reports.text import csv_lines, csv_table
 
 _CSV_HEADER = ("suite_id", "suite", "provider", "scenario", "score", "passed", "metrics_json")
 _HTML_CASES_PER_PROVIDER = 12
+_WORST_SHOWN = 3
 
 
 def as_dict(evaluation: Evaluation) -> JSONDict:
-    report = {
+    report: JSONDict = {
         "suite_id": evaluation.suite.id,
         "suite": evaluation.suite.name,
         "claim_boundary": evaluation.suite.claim_boundary,
@@ -33,6 +38,12 @@ def as_dict(evaluation: Evaluation) -> JSONDict:
         "provenance": evaluation.provenance.to_dict(),
         "workflow_trace": project_trace(evaluation),
     }
+
+    if evaluation.suite.metrics:
+        report["metrics"] = list(map(to_stored, evaluation.suite.metrics))
+        report["headline"] = evaluation.headline.name if evaluation.headline else None
+    if evaluation.requirements:
+        report["requirements"] = requirement_dicts(evaluation)
     if evaluation.episodes > 1:
         report["episodes"] = evaluation.episodes
         report["scenario_summaries"] = _summaries(evaluation)
@@ -45,6 +56,13 @@ def as_dict(evaluation: Evaluation) -> JSONDict:
         }
     gallery = project_gallery(evaluation, EMBEDDED_CASES_PER_PROVIDER)
     return report | {"failure_gallery": gallery.to_dict()} if gallery.cases else report
+
+
+def requirement_dicts(evaluation: Evaluation) -> list[JSONDict]:
+    return [
+        attrs.asdict(verdict, filter=attrs.filters.exclude("phase")) | {"passed": verdict.passed}
+        for verdict in evaluation.requirements
+    ]
 
 
 def _named(cell: EpisodeResult) -> JSONDict:
@@ -65,27 +83,67 @@ def _caution(evaluation: Evaluation) -> str | None:
     )
 
 
+def _worst_episodes(evaluation: Evaluation) -> list[EpisodeResult]:
+    """Return each provider's worst few by the headline. Errors are listed apart."""
+    measured = sorted(evaluation.in_state("measured", "passed", "failed"), key=evaluation.merit)
+    return [
+        cell
+        for provider in evaluation.provenance.providers
+        for cell in islice((cell for cell in measured if cell.provider == provider), _WORST_SHOWN)
+        if evaluation.headline and len(evaluation.cells) > _WORST_SHOWN
+    ]
+
+
 def as_csv(evaluation: Evaluation) -> str:
     """A column that 0.5 lacks is there only if it has something to say."""
     header = list(_CSV_HEADER)
     header += ["episode"] if evaluation.episodes > 1 else []
     header += ["rescored_from"] if evaluation.provenance.rescored_from else []
-    return csv_table(header, ([row.get(name) for name in header] for row in _csv_rows(evaluation)))
+    run = evaluation.run.header
+    if not run.imported and (run.seed or run.seeds or run.episodes > 1 or run.suite.metrics):
+        header += ["run_seed", "seed"]
+    if not (declared := run.suite.metrics):
+        return csv_table(
+            header, ([row.get(name) for name in header] for row in _csv_rows(evaluation))
+        )
+    # Rounding to four decimals would turn a small error into none.
+    declarations = canonical_json(list(map(to_stored, declared)))
+    names = [metric.name for metric in declared]
+    titles = [f"metric:{name}" if name in (*header, "error_message") else name for name in names]
+    rows = (
+        [
+            *(row.get(name) for name in (*header, "error")),
+            *map(row["metrics"].get, names),
+            declarations,
+        ]
+        for row in _csv_rows(evaluation)
+    )
+    return "\r\n".join(
+        csv_lines([*header, "error_message", *titles, "declared_metrics_json"], rows)
+    )
 
 
 def _csv_rows(evaluation: Evaluation) -> Iterator[JSONDict]:
     shared: JSONDict = {"suite_id": evaluation.suite.id, "suite": evaluation.suite.name}
-    shared |= evaluation.run.lineage
+    shared |= evaluation.run.lineage | {"run_seed": evaluation.provenance.seed}
     for cell in evaluation.cells:
         # A CSV cannot else say that it is incomplete, and a missing row would go unnoticed.
         values = cell.result.to_dict() if cell.result else {"metrics": {"incomplete": True}}
-        yield shared | _named(cell) | values | {"metrics_json": canonical_json(values["metrics"])}
+        yield (
+            shared
+            | _named(cell)
+            | {"seed": cell.seed}
+            | values
+            | {"metrics_json": canonical_json(values["metrics"])}
+        )
 
 
 def as_markdown(evaluation: Evaluation) -> str:
     gallery = project_gallery(evaluation, EMBEDDED_CASES_PER_PROVIDER)
     return render(
-        "evaluation.md",
+        "measured.md" if evaluation.suite.metrics else "evaluation.md",
+        explained=explained,
+        worst=_worst_episodes(evaluation),
         evaluation=evaluation,
         verdict=evaluation.verdict,
         gallery=gallery,
@@ -116,6 +174,8 @@ def as_html(evaluation: Evaluation) -> str:
     ]
     return render(
         "evaluation.html",
+        explained=explained,
+        worst=_worst_episodes(evaluation),
         evaluation=evaluation,
         verdict=evaluation.verdict,
         rows=list(zip(*evaluation.by_provider(), strict=True)),
@@ -129,7 +189,9 @@ def as_html(evaluation: Evaluation) -> str:
 
 
 def as_junit(evaluation: Evaluation) -> str:
-    return render("evaluation.xml", evaluation=evaluation, verdict=evaluation.verdict)
+    return render(
+        "evaluation.xml", explained=explained, evaluation=evaluation, verdict=evaluation.verdict
+    )
 
 
 _STEP_STATUSES = ("failed", "pending", "running", "skipped", "success")

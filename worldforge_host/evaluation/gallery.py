@@ -44,13 +44,14 @@ class EvaluationFailureCase:
     suite: str
     scenario: str
     provider: str
-    score: float
+    score: float | None
     passed: bool = False
     expected_contract_notes: str
     observed_result: str
     metrics_preview: JSONDict
     triage_steps: list[str]
     episode: int | None = None
+    seed: int | None = None
 
     def to_dict(self) -> JSONDict:
         """Return the case as the gallery's JSON lists it."""
@@ -85,9 +86,7 @@ class Gallery:
 def worst_failures(evaluation: Evaluation, per_provider: int | None) -> list[EpisodeResult]:
     """Return the failed cells by provider, score and scenario, at most so many of each provider."""
     failures = evaluation.in_state("failed", "error")
-    failures.sort(
-        key=lambda cell: (cell.provider, cell.result and cell.result.score, cell.scenario)
-    )
+    failures.sort(key=lambda cell: (cell.provider, evaluation.merit(cell), cell.scenario))
     groups = itertools.groupby(failures, key=lambda cell: cell.provider)
     return [cell for _, cells in groups for cell in itertools.islice(cells, per_provider)]
 
@@ -118,8 +117,11 @@ def failure_case(cell: EpisodeResult) -> EvaluationFailureCase:
         provider=result.provider,
         score=result.score,
         episode=result.episode,
+        seed=cell.seed,
         expected_contract_notes=cell.description,
-        observed_result=f"score={result.score:.4f}; passed=false; {detail}",
+        observed_result=detail
+        if result.score is None
+        else f"score={result.score:.4f}; passed=false; {detail}",
         metrics_preview=_preview(result.metrics),
         triage_steps=[
             _FIRST_STEPS.get(cell.error_source, _FIRST_STEPS[None]),

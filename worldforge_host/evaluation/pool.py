@@ -32,7 +32,7 @@ from worldforge_host.evaluation.worker import (
     software_of,
 )
 from worldforge_host.log.events import WorkerLost
-from worldforge_host.log.headers import ProviderRecord
+from worldforge_host.log.headers import EvaluationHeader, ProviderRecord
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import PluginError
 from worldforge_host.plugins.selection import Selection
@@ -117,12 +117,16 @@ class WorkerPool(ExitStack):
             if lost and not running:
                 self._discard_executor_if_broken(*lost.values())
                 for episode in sorted(lost):
-                    self._retry_alone(writer, submit, episode)
+                    self._retry_alone(writer, start.header, submit, episode)
                     yield episode
                 lost.clear()
 
     def _retry_alone(
-        self, writer: RunWriter, submit: Callable[[Episode], Future[Batch]], episode: Episode
+        self,
+        writer: RunWriter,
+        header: EvaluationHeader,
+        submit: Callable[[Episode], Future[Batch]],
+        episode: Episode,
     ) -> None:
         """With nothing else running, an episode that kills its worker takes no other with it."""
         for _ in range(_TRIES - 1):
@@ -137,7 +141,7 @@ class WorkerPool(ExitStack):
             self._discard_executor_if_broken(error)
         # The text is part of `result_digest`, and an executor's own names tasks and ports.
         record_lost_episode(
-            writer, episode, WorkerLostError(f"the episode was lost in all {_TRIES} tries")
+            writer, header, episode, WorkerLostError(f"the episode was lost in all {_TRIES} tries")
         )
 
     def _submit(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:

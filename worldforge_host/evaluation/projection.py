@@ -1,6 +1,7 @@
 """An evaluation run as values: results, summaries, digests and provenance."""
 
 import itertools
+import math
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
@@ -15,15 +16,16 @@ from worldforge_host.evaluation.scenario_results import (
     EpisodeResult,
     ScenarioResults,
     contrast,
+    summarise,
 )
-from worldforge_host.evaluation.summary import outcomes_of
+from worldforge_host.evaluation.summary import headline_of, outcomes_of, requirements_of
 from worldforge_host.log.converter import to_stored
-from worldforge_host.log.events import ScenarioOutcome
-from worldforge_host.log.headers import EvaluationHeader, SuiteRecord
+from worldforge_host.log.events import RequirementVerdict, ScenarioOutcome
+from worldforge_host.log.headers import EvaluationHeader, MetricRecord, SuiteRecord
 from worldforge_host.log.runs import RunInfo, info_of
+from worldforge_host.providers.seeds import seed_of
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.provenance import Provenance, plugin_record
-from worldforge_host.reports.statistics import mean, mean_interval, wilson_interval
 from worldforge_host.scene.objects import GENERATED_ID
 
 _MOST_PICTURED = 40
@@ -41,6 +43,7 @@ class Evaluation:
     verdict: Verdict
     cells: list[EpisodeResult]
     input_digest: str | None
+    requirements: list[RequirementVerdict]
     pictures: list[tuple[EpisodeResult, list[JSONDict]]] = attrs.Factory(list)
 
     @property
@@ -51,7 +54,10 @@ class Evaluation:
     def by_scenario(self) -> list[ScenarioResults]:
         starts = range(0, len(self.cells), self.episodes)
         groups = (self.cells[start : start + self.episodes] for start in starts)
-        return [ScenarioResults(cells[0].provider, cells[0].scenario, cells) for cells in groups]
+        return [
+            ScenarioResults(cells[0].provider, cells[0].scenario, cells, self.suite.metrics)
+            for cells in groups
+        ]
 
     @cached_property
     def contrasts(self) -> list[Contrast]:
@@ -73,7 +79,10 @@ class Evaluation:
         by_provider = defaultdict(list)
         for result in self.results:
             by_provider[result.provider].append(result)
-        return [_summarise(provider, by_provider[provider]) for provider in sorted(by_provider)]
+        return [
+            summarise(provider, by_provider[provider], self.suite.metrics)
+            for provider in sorted(by_provider)
+        ]
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -85,6 +94,8 @@ class Evaluation:
             suite_version=self.suite.suite_version,
             capabilities=self.suite.required_capabilities,
             input_digest=self.input_digest,
+            episode_seeds=None if self.run.imported else self.episode_seeds,
+            seed=None if self.run.imported or self.run.header.seeds else self.run.header.seed,
             result_digest=digest_json([result.to_dict() for result in self.results]),
             dataset_manifests=self.run.header.dataset_manifests,
             claim_boundary=self.suite.claim_boundary,
@@ -102,6 +113,32 @@ class Evaluation:
         """How many pairs of provider and scenario have figures, and no place among `pictures`."""
         having = {(cell.provider, cell.scenario) for cell in self.cells if cell.origin}
         return len(having - {(cell.provider, cell.scenario) for cell, _ in self.pictures})
+
+    @cached_property
+    def headline(self) -> MetricRecord | None:
+        """The first of the declared metrics that any episode reports."""
+        return headline_of(self.suite, [result.metrics for result in self.results])
+
+    @property
+    def reported_metrics(self) -> dict[str, MetricRecord | None]:
+        """Each metric that has a mean, with its declaration if it has one. Those come first."""
+        reported = dict.fromkeys(name for summary in self.summaries for name in summary.metrics)
+        declared = {metric.name: metric for metric in self.suite.metrics if metric.name in reported}
+        return {**declared, **{name: None for name in reported if name not in declared}}
+
+    @property
+    def episode_seeds(self) -> dict[str, list[int | None]]:
+        """By scenario. All providers get the same, and an imported report may state none."""
+        return {row.scenario: [cell.seed for cell in row.cells] for row in self.by_provider()[0]}
+
+    def merit(self, cell: EpisodeResult) -> float:
+        """Return a key that sorts episodes from worst to best, by the headline or the score."""
+        if cell.result is None or self.headline is None:
+            return (cell.result and cell.result.score) or 0.0
+        value: float | None = cell.result.metrics.get(self.headline.name)
+        if value is None:
+            return -math.inf
+        return value if self.headline.higher_is_better else -value
 
     def in_state(self, *states: str) -> list[EpisodeResult]:
         return [cell for cell in self.cells if cell.state in states]
@@ -123,6 +160,7 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
             scenario.name,
             scenario.description,
             number if episodes > 1 else None,
+            seed=None if info.imported else seed_of(info.header, scenario.name, number),
         )
         for provider in info.header.providers
         for position, scenario in enumerate(suite.scenarios)
@@ -135,7 +173,9 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
         digest = info.imported.provenance["input_digest"]
     else:
         digest = _input_digest(info.header, run.document(run.start, "world"))
-    evaluation = Evaluation(info, verdict, list(cells.values()), digest)
+    evaluation = Evaluation(
+        info, verdict, list(cells.values()), digest, requirements_of(run, info.header)
+    )
     for cell in pictured(evaluation):
         evaluation.pictures.append((cell, run.document(figures_event(run, cell), "figures")))
     return evaluation
@@ -146,7 +186,7 @@ def pictured(evaluation: Evaluation) -> list[EpisodeResult]:
     having = [
         sorted(
             (cell for cell in trials.cells if cell.origin),
-            key=lambda c: c.result.score if c.result else 0,
+            key=evaluation.merit,
         )
         for row in zip(*evaluation.by_provider(), strict=True)
         for trials in row
@@ -178,27 +218,15 @@ def _finished(
         outcome.metrics,
         error=error,
         episode=cell.episode,
+        seed=outcome.seed if suite.metrics else None,
     )
     return cell._replace(
         result=result,
+        seed=cell.seed if outcome.seed is None else outcome.seed,
         error_source=outcome.error_source,
         positions=outcome.positions or (),
         duration_ms=outcome.duration_ms,
         origin=(row.run_id, row.seq) if "figures" in row.blobs() else None,
-    )
-
-
-def _summarise(provider: str, results: list[EvaluationResult]) -> ProviderSummary:
-    passed = sum(result.passed for result in results)
-    scores, count = [result.score for result in results], len(results)
-    return ProviderSummary(
-        provider,
-        mean(scores),
-        count,
-        passed,
-        count - passed,
-        pass_rate_interval=wilson_interval(passed, count),
-        average_score_interval=mean_interval(scores, 0, 1),
     )
 
 
@@ -215,6 +243,8 @@ def _input_digest(header: EvaluationHeader, world: JSONDict | None) -> str:
         "episodes": header.episodes,
         "dataset_manifests": sorted(cited["sha256"] for cited in header.dataset_manifests),
     }
+    if header.seeds:
+        inputs["seeds"] = header.seeds
     if header.hidden_paths:
         inputs["hidden_paths"] = header.hidden_paths
     return digest_json(inputs)

@@ -12,7 +12,7 @@ from worldforge_host.evaluation.formats import project_trace
 from worldforge_host.evaluation.gallery import EMBEDDED_CASES_PER_PROVIDER, Gallery, project_gallery
 from worldforge_host.evaluation.projection import Evaluation, figures_event, project_evaluation
 from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
-from worldforge_host.evaluation.summary import summarise_evaluation
+from worldforge_host.evaluation.summary import explained, summarise_evaluation
 from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay
 from worldforge_host.reports.templating import render
@@ -84,6 +84,16 @@ class EvaluationReport:
         return self._evaluation.summaries
 
     @property
+    def headline(self) -> str | None:
+        """The first of the suite's declared metrics that its episodes report, if it has any."""
+        return self._evaluation.headline.name if self._evaluation.headline else None
+
+    @property
+    def requirements(self) -> list[JSONDict]:
+        """A verdict for each requirement and provider, with `passed` and the `observed` mean."""
+        return formats.requirement_dicts(self._evaluation)
+
+    @property
     def provenance(self) -> Provenance:
         """Where the report came from: command, plugins, machine, digests and log head."""
         return self._evaluation.provenance
@@ -150,10 +160,12 @@ class EvaluationReplay(Replay):
         for cell in self.evaluation.in_state("error")[:_MOST_ERRORS_SHOWN]:
             assert cell.result is not None
             yield f"error in scenario {cell.label!r} of {cell.provider!r}: {cell.result.error}"
+        yield from self._unmet()
 
     def failures(self) -> Iterator[str]:
+        yield from self._unmet()
         for cell in self.evaluation.in_state("failed", "error"):
-            why = cell.result and (cell.result.error or f"score {cell.result.score:.2f}")
+            why = cell.result and (cell.result.error or f"score {cell.result.score or 0:.2f}")
             yield f"{cell.provider} failed {cell.label} ({why})"
 
     def needed_blobs(self, stored: StoredRun) -> Iterator[str]:
@@ -163,3 +175,8 @@ class EvaluationReplay(Replay):
             event = figures_event(stored, cell)
             yield (digest := event.blobs()["figures"])
             yield from (part for part, _ in parts_of(stored.blob(event, digest)))
+
+    def _unmet(self) -> Iterator[str]:
+        for verdict in self.evaluation.requirements:
+            if not verdict.passed:
+                yield f"not met by {verdict.provider!r}: {explained(verdict)}"

@@ -3,6 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
+import attrs
+
 from event_store import (
     BlobPacker,
     LogReader,
@@ -25,7 +27,7 @@ from worldforge_host.log.events import (
     call_payload,
 )
 from worldforge_host.log.failures import error_like
-from worldforge_host.log.headers import EvaluationHeader, RunHeader
+from worldforge_host.log.headers import EvaluationHeader, NamedProvider, Requirement, RunHeader
 from worldforge_host.log.journal import Journal, Scope
 from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
 from worldforge_host.plugins.entries import Entry
@@ -143,7 +145,12 @@ def _episode_spans(
 
 
 def rescoring(
-    log: LogReader, run: StoredRun, session: Session, suite: str | None, options: Sequence[str]
+    log: LogReader,
+    run: StoredRun,
+    session: Session,
+    suite: str | None,
+    options: Sequence[str],
+    requirements: Sequence[Requirement],
 ) -> PreparedEvaluation:
     """Prepare the new run, and turn `session` into one that calls no provider."""
     source, recorded = run_with_calls(log, run), header_of(run, EvaluationHeader).suite
@@ -159,6 +166,9 @@ def rescoring(
     for provider in _stand_ins(source):
         session.providers.replace(provider)
     plan = plan_like(source, session, selection, info.header.provider_names)
+    plan = attrs.evolve(
+        plan, requirements=requirements or header_of(run, EvaluationHeader).requirements
+    )
     prepared = PreparedEvaluation(session, plan)
     prepared.build_on(source, providers=info.header.providers, rescored_from=source.run_id)
     return prepared
@@ -166,17 +176,17 @@ def rescoring(
 
 def _stand_ins(run: StoredRun) -> Iterator[Provider]:
     """Yield a name with nothing behind it for each provider that the run had or called."""
-    operations, profiles = defaultdict[str, set[str]](set), defaultdict[str, JSONDict](dict)
-    for provider in header_of(run, RunHeader).providers:
-        operations[provider.name].update(provider.capabilities)
-        profiles[provider.name] = provider.profile
+    records = {provider.name: provider for provider in header_of(run, RunHeader).providers}
+    operations = defaultdict[str, set[str]](set)
+    for name, record in records.items():
+        operations[name].update(record.operations or record.capabilities)
     for attempt in attempts_of(run):
         for name, operation in attempt.select(
             "DISTINCT provider, operation", "kind = 'provider.call'"
         ):
             operations[name].add(operation)
     for name, offered in operations.items():
+        record = records.get(name) or NamedProvider(name=name)
         instances = dict.fromkeys(offered, Instance(None, NoteCollector()))
-        yield Provider(
-            name, ProviderProfileSpec(**profiles[name]), instances, Entry(name, "recorded")
-        )
+        spec = ProviderProfileSpec(**record.profile)
+        yield Provider(name, spec, instances, Entry(name, "recorded"), keywords=record.keywords)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import attrs
 
 from worldforge_host.core import checks
-from worldforge_host.core.checks import Check, checked
+from worldforge_host.core.checks import Check, checked, optional
 from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict, plain_object
 
@@ -22,8 +22,8 @@ def _of_outcome(check: Check[Any]) -> Check[Any]:
     return check_outcome
 
 
-_score = _of_outcome(checks.fraction)
-_passed = _of_outcome(checks.flag)
+_score = _of_outcome(optional(checks.fraction))
+_passed = _of_outcome(optional(checks.flag))
 _metrics = _of_outcome(plain_object)
 _label = _of_outcome(checks.text)
 
@@ -32,8 +32,8 @@ _label = _of_outcome(checks.text)
 class EvaluationScenarioOutcome:
     """What an evaluator found in one episode. `EvaluationContext.outcome` builds one."""
 
-    score: Annotated[float, _score]
-    passed: Annotated[bool, _passed]
+    score: Annotated[float | None, _score]
+    passed: Annotated[bool | None, _passed]
     metrics: Annotated[JSONDict, _metrics] = attrs.Factory(dict)
 
 
@@ -41,41 +41,52 @@ class EvaluationScenarioOutcome:
 class EvaluationResult:
     """`error` is set when the scenario ended in an exception. It then counts as failed, with 0.
 
-    `episode` counts from 0, and is `None` in a run with only one.
+    `episode` counts from 0, and is `None` in a run with only one. In a suite that declares
+    metrics, `seed` is the episode's, and `score` and `passed` are `None` unless it gives them.
     """
 
     suite_id: Annotated[str, _label]
     suite: Annotated[str, _label]
     scenario: Annotated[str, _label]
     provider: Annotated[str, _label]
-    score: Annotated[float, _score]
-    passed: Annotated[bool, _passed]
+    score: Annotated[float | None, _score]
+    passed: Annotated[bool | None, _passed]
     metrics: Annotated[JSONDict, _metrics] = attrs.Factory(dict)
     error: str | None = attrs.field(default=None, kw_only=True)
     episode: int | None = attrs.field(default=None, kw_only=True)
+    seed: int | None = attrs.field(default=None, kw_only=True)
 
     def to_dict(self) -> JSONDict:
         """Return the result as the JSON report lists it, and as `result_digest` covers it."""
         values = attrs.asdict(self, recurse=False)
         values["metrics"] = plain_object(self.metrics, "metrics")
-        return {name: value for name, value in values.items() if value is not None}
+        unset = {name for name in ("error", "episode", "seed") if values[name] is None}
+        return {name: value for name, value in values.items() if name not in unset}
 
 
 @attrs.frozen
 class ProviderSummary:
-    """Each episode counts as one scenario. The intervals are at 95 %."""
+    """Each episode counts as one scenario. The intervals are at 95 %.
+
+    In a suite that declares metrics, `metrics` holds the `count`, `mean` and `interval` of each
+    that was reported, and the figures of scores and passes are `None` unless it gives those.
+    """
 
     provider: str
-    average_score: float
+    average_score: float | None
     scenario_count: int
-    passed_scenario_count: int
-    failed_scenario_count: int
+    passed_scenario_count: int | None
+    failed_scenario_count: int | None
     pass_rate_interval: list[float] | None = attrs.field(default=None, kw_only=True)
     average_score_interval: list[float] | None = attrs.field(default=None, kw_only=True)
+    error_count: int = attrs.field(default=0, kw_only=True)
+    metrics: JSONDict = attrs.field(factory=dict, kw_only=True)
 
     @property
-    def pass_rate(self) -> float:
+    def pass_rate(self) -> float | None:
         """The share of finished episodes that passed. An error counts as a failure."""
+        if self.passed_scenario_count is None:
+            return None
         return self.passed_scenario_count / self.scenario_count if self.scenario_count else 0.0
 
     def to_dict(self) -> JSONDict:

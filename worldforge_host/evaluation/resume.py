@@ -50,6 +50,8 @@ def plan_like(
         seed=header.seed,
         episodes=header.episodes,
         record=header.record,
+        seeds=header.seeds,
+        requirements=header.requirements,
     )
 
 

@@ -1,27 +1,32 @@
 """The evaluation runner: a plan is checked and described, and then its episodes are run."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Annotated, Any, NamedTuple, Protocol
 
 import attrs
 
-from event_store import RunWriter, StoredRun
+from event_store import LogReader, RunWriter, StoredRun
 from worldforge_host.core import checks
 from worldforge_host.core.checks import checked
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.evaluation.datasets import DatasetManifest
 from worldforge_host.evaluation.episodes import Episode, EpisodeRunner, EpisodeStart
+from worldforge_host.evaluation.requirements import check_requirements, judge_requirements
 from worldforge_host.evaluation.scenarios import SuiteDefinition
 from worldforge_host.forge.forge import WorldForge
 from worldforge_host.forge.world import World
 from worldforge_host.log.headers import (
     EvaluationHeader,
+    MetricRecord,
     ProviderRecord,
+    Requirement,
     ScenarioRecord,
     SuiteRecord,
 )
 from worldforge_host.log.journal import Invocation, Journal
-from worldforge_host.log.runs import citing, header_of
+from worldforge_host.log.runs import checked_run, citing, header_of
+from worldforge_host.plugins.catalog import package_versions
 from worldforge_host.plugins.identity import describe_origin, options_as_json
 from worldforge_host.providers.generators import generators_borrowed
 from worldforge_host.providers.session import Session
@@ -36,6 +41,13 @@ def _record(value: Any, name: str) -> str:
     )
 
 
+def _seeds(value: Any, name: str) -> list[int]:
+
+    seeds = checks.list_of(checks.count, may_be_empty=False)(value, "seeds")
+    checks.unique(list(map(str, seeds)), "the seed")
+    return seeds
+
+
 @attrs.frozen(kw_only=True, field_transformer=checked)
 class EvaluationPlan:
     """Without `episodes`, the suite's own number applies."""
@@ -45,10 +57,18 @@ class EvaluationPlan:
     world: Annotated[World | None, checks.optional(checks.instance(World))] = None
     seed: Annotated[int, checks.count] = 0
     episodes: Annotated[int | None, checks.optional(checks.positive_count)] = None
+    seeds: Annotated[list[int] | None, checks.optional(_seeds)] = None
+    requirements: Sequence[Requirement] = ()
     record: Annotated[str, _record] = "full"
     datasets: Sequence[DatasetManifest] = ()
     # The forge that evaluators are given, if the caller has one.
     forge: WorldForge | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.seeds and (self.seed or self.episodes not in (None, len(self.seeds))):
+            raise WorldForgeError(
+                "seeds gives one episode for each, so leave out seed and episodes"
+            )
 
 
 class EpisodeExecutor(Protocol):
@@ -91,7 +111,9 @@ class PreparedEvaluation:
             suite=describe_suite(plan.suite, journal),
             providers=self._executor.describe_providers(),
             seed=plan.seed,
-            episodes=plan.episodes or plan.suite.episodes,
+            episodes=len(plan.seeds or ()) or plan.episodes or plan.suite.episodes,
+            seeds=plan.seeds,
+            requirements=list(plan.requirements),
             record=plan.record,
             world_name=f"{plan.suite.suite_id}-evaluation",
             timeout_seconds=session.recorder.timeout,
@@ -130,7 +152,11 @@ class PreparedEvaluation:
             for number in range(header.episodes)
             if (stored_name(provider), position, number) not in finished
         )
-        with generators_borrowed(), self._journal.run(header, invocation, self.blobs) as writer:
+        with (
+            generators_borrowed(),
+            closing(self._plan.suite),
+            self._journal.run(header, invocation, self.blobs) as writer,
+        ):
             done = self._executor.run(
                 writer, EpisodeStart(header, self.blobs.get("world")), episodes
             )
@@ -138,10 +164,16 @@ class PreparedEvaluation:
                 if invocation.on_progress:
                     label = f"{episode.provider} {episode.scenario}"
                     invocation.on_progress(label, count, header.planned_episodes)
+            if header.requirements:
+                with LogReader(self._journal.workspace.log) as log:
+                    verdicts = list(judge_requirements(checked_run(log, writer.run_id)))
+                for verdict in verdicts:
+                    verdict.append_to(writer)
         return writer.run_id
 
     def _check(self) -> None:
         suite = self.header.suite
+        check_requirements(self.header)
         self._journal.check_names(self.header.provider_names, "the provider")
         self._journal.check_names([scenario.name for scenario in suite.scenarios], "the scenario")
         checks.unique([manifest.id for manifest in self._plan.datasets], "the dataset")
@@ -162,6 +194,8 @@ def describe_suite(suite: SuiteDefinition, journal: Journal) -> SuiteRecord:
         suite_version=suite.suite_version,
         claim_boundary=suite.claim_boundary,
         metric_semantics=suite.metric_semantics,
+        metrics=[MetricRecord(**attrs.asdict(metric)) for metric in suite.metrics],
+        packages=package_versions(suite.packages),
         scenarios=[
             ScenarioRecord(scenario.name, scenario.description, [*scenario.required_capabilities])
             for scenario in suite.scenarios

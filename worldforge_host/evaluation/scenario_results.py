@@ -1,16 +1,17 @@
 """The episodes of one provider in one scenario, and what they add up to."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.evaluation.results import EvaluationResult
+from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
+from worldforge_host.log.events import PHASE_OF_PASSED
+from worldforge_host.log.headers import MetricRecord
 from worldforge_host.reports.findings import IMPROVED, REGRESSED
 from worldforge_host.reports.statistics import mean, mean_interval, rare_count, wilson_interval
 
 _SIGNIFICANCE = 0.05
-_LARGEST_AVERAGED = 1e100
 
 
 class EpisodeResult(NamedTuple):
@@ -29,6 +30,7 @@ class EpisodeResult(NamedTuple):
     positions: Sequence[JSONDict] = ()
     duration_ms: float | None = None
     origin: tuple[str, int] | None = None
+    seed: int | None = None
 
     @property
     def label(self) -> str:
@@ -40,13 +42,14 @@ class EpisodeResult(NamedTuple):
             return "unfinished"
         if self.result.error is not None:
             return "error"
-        return "passed" if self.result.passed else "failed"
+        return PHASE_OF_PASSED[self.result.passed]
 
 
 class ScenarioResults(NamedTuple):
     provider: str
     scenario: str
     cells: list[EpisodeResult]
+    declared: Sequence[MetricRecord] = ()
 
     @property
     def results(self) -> list[EvaluationResult]:
@@ -56,7 +59,8 @@ class ScenarioResults(NamedTuple):
     def state(self) -> str:
         states = {cell.state for cell in self.cells}
         return next(
-            (state for state in ("error", "failed", "unfinished") if state in states), "passed"
+            (state for state in ("error", "failed", "unfinished", "measured") if state in states),
+            "passed",
         )
 
     @property
@@ -66,32 +70,20 @@ class ScenarioResults(NamedTuple):
         return len(measured) == len(self.cells) > 1 and all(m == measured[0] for m in measured)
 
     def summary(self) -> JSONDict | None:
-        """An error counts as a failure with 0. A metric's mean covers the episodes that have it."""
         if not (results := self.results):
             return None
-        states, scores = Counter(cell.state for cell in self.cells), [r.score for r in results]
-        metrics = defaultdict(list)
-        for name, value in (item for result in results for item in result.metrics.items()):
-            if type(value) in (int, float) and abs(value) < _LARGEST_AVERAGED:
-                metrics[name].append(value)
+        total = summarise(self.provider, results, self.declared)
         return {
             "provider": self.provider,
             "scenario": self.scenario,
             "episode_count": len(results),
-            "passed_count": states["passed"],
-            "error_count": states["error"],
-            "pass_rate": states["passed"] / len(results),
-            "pass_rate_interval": wilson_interval(states["passed"], len(results)),
-            "average_score": mean(scores),
-            "average_score_interval": mean_interval(scores, 0, 1),
-            "metrics": {
-                name: {
-                    "count": len(values),
-                    "mean": mean(values),
-                    "interval": mean_interval(values),
-                }
-                for name, values in metrics.items()
-            },
+            "passed_count": total.passed_scenario_count,
+            "error_count": total.error_count,
+            "pass_rate": total.pass_rate,
+            "pass_rate_interval": total.pass_rate_interval,
+            "average_score": total.average_score,
+            "average_score_interval": total.average_score_interval,
+            "metrics": metric_figures(results, self.declared),
         }
 
 
@@ -118,10 +110,11 @@ class Contrast(NamedTuple):
 
 def contrast(baseline: ScenarioResults, other: ScenarioResults) -> Contrast | None:
     cells = zip(baseline.cells, other.cells, strict=False)
-    if not (pairs := [(old.result, new.result) for old, new in cells if old.result and new.result]):
+    pairs = [(old, new) for old, new in ((_judged(a), _judged(b)) for a, b in cells) if old and new]
+    if not pairs:
         return None
-    differences = [new.score - old.score for old, new in pairs]
-    changes = Counter(new.passed - old.passed for old, new in pairs)
+    differences = [new[0] - old[0] for old, new in pairs]
+    changes = Counter(new[1] - old[1] for old, new in pairs)
     return Contrast(
         other.provider,
         baseline.provider,
@@ -132,3 +125,61 @@ def contrast(baseline: ScenarioResults, other: ScenarioResults) -> Contrast | No
         changes[1],
         changes[-1],
     )
+
+
+def _judged(cell: EpisodeResult) -> tuple[float, bool] | None:
+    result = cell.result
+    if result is None or result.score is None or result.passed is None:
+        return None
+    return result.score, result.passed
+
+
+def summarise(
+    provider: str, results: Sequence[EvaluationResult], declared: Sequence[MetricRecord]
+) -> ProviderSummary:
+    """Where a suite gives scores and passes at all, an error counts as a failure with 0."""
+    count, errors = len(results), sum(result.error is not None for result in results)
+    has_scores = any(result.score is not None for result in results)
+    has_passes = any(result.passed is not None for result in results)
+    scores = [result.score or 0.0 for result in results]
+    passed = sum(bool(result.passed) for result in results)
+    return ProviderSummary(
+        provider,
+        mean(scores) if has_scores else None,
+        count,
+        passed if has_passes else None,
+        count - passed if has_passes else None,
+        pass_rate_interval=wilson_interval(passed, count) if has_passes else None,
+        average_score_interval=mean_interval(scores, 0, 1) if has_scores else None,
+        error_count=errors,
+        metrics=metric_figures(results, declared) if declared else {},
+    )
+
+
+def metric_figures(
+    results: Sequence[EvaluationResult], declared: Sequence[MetricRecord]
+) -> JSONDict:
+    """Return each number's count, mean and interval, over the episodes that report it."""
+    metrics = {metric.name: metric for metric in declared}
+    values: dict[str, list[float]] = {name: [] for name in metrics}
+    for name, value in (item for result in results for item in result.metrics.items()):
+        if type(value) in (int, float):
+            values.setdefault(name, []).append(value)
+    return {
+        name: {
+            "count": len(found),
+            "mean": mean(found),
+            "interval": _interval(found, metrics.get(name)),
+        }
+        for name, found in values.items()
+        if found
+    }
+
+
+def _interval(values: Sequence[float], metric: MetricRecord | None) -> list[float] | None:
+    if metric is None:
+        return mean_interval(values)
+    if (metric.low, metric.high) == (0, 1) and set(values) <= {0, 1}:
+        return wilson_interval(int(sum(values)), len(values))
+    bounds = {"least": metric.low, "most": metric.high}
+    return mean_interval(values, **{end: at for end, at in bounds.items() if at is not None})

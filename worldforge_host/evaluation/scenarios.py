@@ -10,6 +10,7 @@ from worldforge_host.core.checks import checked, instance, optional
 from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.evaluation.figures import MOST_FIGURES, image_figure, plot_figure
+from worldforge_host.evaluation.metrics import Metric, checked_metrics
 from worldforge_host.evaluation.results import EvaluationResult, EvaluationScenarioOutcome
 from worldforge_host.forge.forge import WorldForge
 from worldforge_host.forge.world import World
@@ -69,9 +70,16 @@ class EvaluationContext:
     _figures: list[JSONDict] = attrs.field(factory=list, repr=False)
 
     def outcome(
-        self, *, score: float, passed: bool, metrics: JSONDict | None = None
+        self,
+        *,
+        score: float | None = None,
+        passed: bool | None = None,
+        metrics: JSONDict | None = None,
     ) -> EvaluationScenarioOutcome:
-        """Build what an evaluator returns: a score from 0 to 1, a verdict, and JSON metrics."""
+        """Build what an evaluator returns: a score from 0 to 1, a verdict, and JSON metrics.
+
+        A suite that declares its metrics may leave out `score` and `passed`.
+        """
         return EvaluationScenarioOutcome(score, passed, {} if metrics is None else metrics)
 
     def mark_positions(
@@ -111,8 +119,20 @@ class EvaluationContext:
         self._figures.append(figure)
 
 
-def as_outcome(returned: object, context: EvaluationContext) -> EvaluationScenarioOutcome:
-    """Check what an evaluator returned, in any of its three forms."""
+def as_outcome(
+    returned: object, context: EvaluationContext, declared: Sequence[Metric]
+) -> EvaluationScenarioOutcome:
+    """Check what an evaluator returned against what its suite declares."""
+    outcome = _in_one_form(returned, context)
+    if declared:
+        return attrs.evolve(outcome, metrics=checked_metrics(outcome.metrics, declared))
+    if outcome.score is None or outcome.passed is None:
+        raise InvalidOutcomeError(f"{'score' if outcome.score is None else 'passed'} is missing")
+    return outcome
+
+
+def _in_one_form(returned: object, context: EvaluationContext) -> EvaluationScenarioOutcome:
+
     if isinstance(returned, EvaluationResult):
         expected = {
             "suite_id": context.suite_id,
@@ -130,8 +150,7 @@ def as_outcome(returned: object, context: EvaluationContext) -> EvaluationScenar
             "the evaluator must return context.outcome(...), a dict with score and passed, "
             f"or an EvaluationResult, not {type_name(returned)}"
         )
-    if missing := [name for name in ("score", "passed") if name not in returned]:
-        raise InvalidOutcomeError(f"{missing[0]} is missing")
+
     if unknown := [name for name in returned if name not in ("score", "passed", "metrics")]:
         raise InvalidOutcomeError(f"{unknown[0]!r} is not one of score, passed and metrics")
     return context.outcome(**returned)
@@ -149,3 +168,6 @@ class SuiteDefinition(NamedTuple):
     entry: Entry
     options: Mapping[str, object]
     episodes: int
+    metrics: Sequence[Metric]
+    packages: Sequence[str]
+    close: Callable[[], object]

@@ -1,7 +1,8 @@
 """`EvaluationSuite`: defining, finding and running suites."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, ClassVar, Literal, cast
 
 import attrs
@@ -14,9 +15,11 @@ from worldforge_host.evaluation.datasets import (
     load_dataset_manifest,
     parse_dataset_manifest,
 )
+from worldforge_host.evaluation.metrics import Metric
 from worldforge_host.evaluation.report import EvaluationReplay, EvaluationReport
+from worldforge_host.evaluation.requirements import parse_requirement
 from worldforge_host.evaluation.results import EvaluationResult
-from worldforge_host.evaluation.runner import EvaluationPlan, PreparedEvaluation
+from worldforge_host.evaluation.runner import EvaluationPlan, PreparedEvaluation, describe_suite
 from worldforge_host.evaluation.scenarios import (
     EvaluationContext,
     EvaluationScenario,
@@ -30,6 +33,8 @@ from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import Entry, PluginError
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.benchmark_inputs import Samples
+from worldforge_host.providers.session import Session
 
 _DEFAULT_CLAIM_BOUNDARY = (
     "This suite checks providers against its own scenarios. It says nothing of physical fidelity, "
@@ -42,11 +47,16 @@ _DEFAULT_METRIC_SEMANTICS = (
 
 DatasetSource = DatasetManifest | Mapping[str, Any] | str | os.PathLike[str]
 
+STANDARD_SUITES = ("control",)
+_SAMPLE_COUNT = 64
+
 
 class EvaluationSuite:
     """Named scenarios. Raise `suite_version` whenever a score would come out differently.
 
-    `episodes` is how often each scenario runs, unless a run says otherwise.
+    `episodes` is how often each scenario runs, unless a run says otherwise. A suite that
+    declares `metrics` is measured, not passed or failed. `packages` names the distributions, such
+    as a simulator, whose versions a run records.
     """
 
     _registered: ClassVar[dict[str, Callable[[], "EvaluationSuite"]]] = {}
@@ -64,6 +74,8 @@ class EvaluationSuite:
         claim_boundary: str = _DEFAULT_CLAIM_BOUNDARY,
         metric_semantics: str = _DEFAULT_METRIC_SEMANTICS,
         episodes: int = 1,
+        metrics: Sequence[Metric] = (),
+        packages: Sequence[str] = (),
     ) -> None:
         self.name = checks.text(name, "name")
         default_id = self.name.lower().replace(" ", "-")
@@ -72,9 +84,12 @@ class EvaluationSuite:
         self.claim_boundary = checks.text(claim_boundary, "claim_boundary")
         self.metric_semantics = checks.text(metric_semantics, "metric_semantics")
         self.episodes = checks.positive_count(episodes, "episodes")
-        each_scenario = checks.list_of(checks.instance(EvaluationScenario), may_be_empty=False)
-        self.scenarios = each_scenario(scenarios, "scenarios")
+        check_scenarios = checks.list_of(checks.instance(EvaluationScenario), may_be_empty=False)
+        self.scenarios = check_scenarios(scenarios, "scenarios")
         checks.unique([scenario.name for scenario in self.scenarios], "the scenario")
+        self._metrics = checks.list_of(checks.instance(Metric))(metrics, "metrics")
+        checks.unique([metric.name for metric in self._metrics], "the metric")
+        self._packages = checks.list_of(checks.text)(packages, "packages")
 
     @classmethod
     def custom(
@@ -158,8 +173,13 @@ class EvaluationSuite:
         seed: int = 0,
         episodes: int | None = None,
         record: Literal["full", "digests"] = "full",
+        seeds: Iterable[int] | None = None,
+        require: str | Sequence[str] = (),
     ) -> EvaluationReport:
         """Run every scenario for every provider, each on its own copy of `world`.
+
+        `seeds` gives each episode exactly its seed. `require` holds requirements such as
+        `"return >= -200"`, whose verdicts are the report's `requirements`.
 
         An exception in a scenario becomes a failed result. An evaluator that returns something
         invalid raises `WorldForgeError`, but only once the whole run is in the log.
@@ -175,6 +195,8 @@ class EvaluationSuite:
             seed=seed,
             episodes=episodes,
             record=record,
+            seeds=None if seeds is None else list(seeds),
+            requirements=list(map(parse_requirement, checks.names(require, "require"))),
             datasets=checks.list_of(_dataset)(dataset_manifests or [], "dataset_manifests"),
         )
 
@@ -201,6 +223,9 @@ class EvaluationSuite:
         """Override this in a subclass to evaluate the scenarios that have no evaluator."""
         raise InvalidOutcomeError("evaluator is missing")
 
+    def close(self) -> None:
+        """Release a simulator or the like. A run of a suite that declares metrics ends with it."""
+
 
 def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
     def by_method(context: EvaluationContext) -> EvaluationResult:
@@ -225,6 +250,10 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
         entry=suite._entry or Entry(suite.suite_id, "defined in Python"),
         options=suite._options or {},
         episodes=suite.episodes,
+        metrics=suite._metrics,
+        packages=suite._packages,
+        # A subclass from before suites could declare metrics may mean something else by `close`.
+        close=suite.close if suite._metrics else lambda: None,
     )
 
 
@@ -245,12 +274,24 @@ def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
 
 def load_suite(catalog: Catalog, selection: Selection) -> EvaluationSuite:
     entry = catalog.find("suite", selection.name)
+    if entry is None and selection.name in STANDARD_SUITES:
+        raise WorldForgeError(
+            f"the suite {selection.name!r} comes with worldforge-suite-standard. Install it from a "
+            "clone of the host, with `pip install ./plugins/suite-standard`"
+        )
     if entry is None:
         raise WorldForgeError(f"unknown suite {selection.name!r}. {catalog.hint('suite')}")
     try:
         return build_suite(entry, selection.options)
     except PluginError as error:
         raise WorldForgeError(error.naming("suite", selection.name, entry.distribution)) from error
+
+
+def draw_samples(session: Session, selection: Selection) -> Samples:
+    """Have a suite step its environment, for inputs as a real run would send them."""
+    with closing(load_suite(session.catalog, selection)) as suite:
+        requests = cast("Any", suite).sample_requests(_SAMPLE_COUNT)
+        return Samples(describe_suite(definition_of(suite), session.journal), requests)
 
 
 def _dataset(source: Any, name: str) -> DatasetManifest:

@@ -1,14 +1,25 @@
 """An evaluation in short, and whether it passed."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import orjson
 
 from event_store import Row, StoredRun
-from worldforge_host.log.events import ScenarioOutcome
-from worldforge_host.log.headers import EvaluationHeader
-from worldforge_host.log.runs import RunInfo, attempts_of, info_of
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.events import RequirementVerdict, ScenarioOutcome
+from worldforge_host.log.headers import (
+    EvaluationHeader,
+    MetricRecord,
+    Requirement,
+    RunHeader,
+    SuiteRecord,
+)
+from worldforge_host.log.runs import RunInfo, attempts_of, header_of, info_of
 from worldforge_host.reports.manifests import REPORT_PATHS, Summary
 from worldforge_host.reports.outcome import ExitCode, Outcome, Verdict
+from worldforge_host.reports.phrases import figure
+from worldforge_host.reports.statistics import mean
 
 _PATHS = REPORT_PATHS | {
     f"{name}.{suffix}": f"reports/report.{name}.{suffix}"
@@ -26,10 +37,11 @@ def summarise_evaluation(run: StoredRun) -> Summary:
         for (phase,) in attempt.select_of(ScenarioOutcome.kind, "phase")
     )
     datasets = [reference["id"] for reference in header.dataset_manifests]
+    headline = _headline_means(run, suite)
     has_source = header.rescored_from or header.imported
     return Summary(
         info,
-        _outcome(info, phases),
+        _outcome(run, info, phases, headline),
         operation=suite.id,
         inputs={
             "suite_id": suite.id,
@@ -40,25 +52,41 @@ def summarise_evaluation(run: StoredRun) -> Summary:
             "suite_id": suite.id,
             "suite": suite.name,
             "result_count": phases.total(),
-            "passed_count": phases["passed"],
+            "passed_count": None if phases["measured"] else phases["passed"],
+            **({"headline": headline} if headline else {}),
             **({"rescored_from": header.rescored_from} if has_source else {}),
         },
         artifact_paths=_PATHS,
     )
 
 
-def _outcome(run: RunInfo[EvaluationHeader], phases: Counter[str]) -> Outcome:
-    has_failures = phases["passed"] < phases.total()
-    is_whole = run.is_complete and not phases["error"]
-    return Outcome(
-        "failed" if has_failures else "completed",
-        _verdict(run, phases),
-        ExitCode.FINISHED if is_whole else ExitCode.EVIDENCE_NOT_WHOLE,
-        ExitCode.GATE_REFUSED if has_failures else None,
-    )
+def _outcome(
+    run: StoredRun, info: RunInfo[EvaluationHeader], phases: Counter[str], headline: JSONDict | None
+) -> Outcome:
+    is_measured = bool(info.header.suite.metrics)
+    verdict = _verdict(info, phases, headline)
+    has_failures = phases["error"] or (phases["failed"] and not is_measured)
+    is_whole = info.is_complete and not phases["error"]
+    code = ExitCode.FINISHED if is_whole else ExitCode.EVIDENCE_NOT_WHOLE
+    if requirements := requirements_of(run, info.header):
+        unmet = [one for one in requirements if not one.passed]
+        if unmet:
+            more = f" {len(unmet)} of {len(requirements)} checks failed." if unmet[1:] else ""
+            detail = (
+                f"Not met by {unmet[0].provider}: {explained(unmet[0])}.{more} {verdict.detail}"
+            )
+            return Outcome(
+                "failed", Verdict("failed", "Requirement not met", detail), ExitCode.GATE_REFUSED
+            )
+        if is_measured and is_whole:
+            verdict = Verdict("passed", "Requirements met", verdict.detail)
+    status = "failed" if has_failures else "completed"
+    return Outcome(status, verdict, code, ExitCode.GATE_REFUSED if has_failures else None)
 
 
-def _verdict(run: RunInfo[EvaluationHeader], phases: Counter[str]) -> Verdict:
+def _verdict(
+    run: RunInfo[EvaluationHeader], phases: Counter[str], headline: JSONDict | None
+) -> Verdict:
     total, passed, errors = run.header.planned_episodes, phases["passed"], phases["error"]
     crashes = f", and {errors} ended in an error" if errors else ""
     runs = "episodes" if run.header.episodes > 1 else "scenario runs"
@@ -66,6 +94,8 @@ def _verdict(run: RunInfo[EvaluationHeader], phases: Counter[str]) -> Verdict:
     rescored = (
         f" Rescored from the responses of run {source}: no provider was called." if source else ""
     )
+    if run.header.suite.metrics:
+        return _measured_verdict(run, phases, headline, rescored)
     if not run.is_complete:
         detail = (
             f"This run is incomplete: {run.why_incomplete}. {phases.total()} of {total} "
@@ -76,6 +106,74 @@ def _verdict(run: RunInfo[EvaluationHeader], phases: Counter[str]) -> Verdict:
     if passed == total:
         return Verdict("passed", "Passed", detail)
     return Verdict("failed", "Failed", detail)
+
+
+def _measured_verdict(
+    run: RunInfo[EvaluationHeader], phases: Counter[str], headline: JSONDict | None, rescored: str
+) -> Verdict:
+    errors, total = phases["error"], run.header.planned_episodes
+    detail = f"{phases.total() - errors:,} of {total:,} episodes were measured"
+    detail += f", and {errors:,} ended in an error." if errors else "."
+    if headline:
+        means = ", ".join(f"{name} {figure(value)}" for name, value in headline["means"].items())
+        detail = f"Mean {headline['metric']}: {means}. {detail}"
+    if not run.is_complete:
+        why = f"This run is incomplete: {run.why_incomplete}."
+        return Verdict("unfinished", "Incomplete", f"{why} {detail}{rescored}")
+    if errors:
+        return Verdict(
+            "error",
+            "Measured, with errors" if errors < total else "Not measured",
+            detail + rescored,
+        )
+    return Verdict("neutral", "Measured", detail + rescored)
+
+
+def headline_of(suite: SuiteRecord, reported: Sequence[JSONDict]) -> MetricRecord | None:
+    """Return the first of the declared metrics that any episode reports."""
+    return next(
+        (
+            metric
+            for metric in suite.metrics
+            if any(values.get(metric.name) is not None for values in reported)
+        ),
+        None,
+    )
+
+
+def _headline_means(run: StoredRun, suite: SuiteRecord) -> JSONDict | None:
+    if not suite.metrics:
+        return None
+    reported = [
+        (provider, orjson.loads(payload)["metrics"])
+        for attempt in attempts_of(run)
+        for provider, payload in attempt.select_of(ScenarioOutcome.kind, "provider, payload")
+    ]
+    if (headline := headline_of(suite, [metrics for _, metrics in reported])) is None:
+        return None
+    values = defaultdict(list)
+    for provider, metrics in reported:
+        if (value := metrics.get(headline.name)) is not None:
+            values[provider].append(value)
+    names = header_of(run, RunHeader).provider_names
+    return {
+        "metric": headline.name,
+        "means": {name: mean(values[name]) for name in names if values[name]},
+    }
+
+
+def requirements_of(run: StoredRun, header: EvaluationHeader) -> list[RequirementVerdict]:
+    return list(RequirementVerdict.all_in(run)) if header.requirements else []
+
+
+def explained(verdict: RequirementVerdict) -> str:
+    """Say what was required, and what was found."""
+    required = Requirement(verdict.metric, verdict.operator, verdict.threshold)
+    lacking = f"{verdict.lacking} of {verdict.episodes} episodes have no {verdict.metric}"
+    if verdict.observed is None:
+        return f"{required} cannot be shown, as {lacking}"
+    found = f"{required}, and the mean is {verdict.observed:.6g}"
+    return f"{found} ({lacking}, and count as the worst value)" if verdict.lacking else found
 
 
 def outcomes_of(run: StoredRun) -> Iterator[tuple[ScenarioOutcome, Row]]:

@@ -11,6 +11,7 @@ from worldforge_host.core.checks import checked
 from worldforge_host.core.converter import OpenRecord
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.evaluation.metrics import Metric, checked_metrics
 
 
 @attrs.frozen
@@ -88,11 +89,17 @@ class Report(OpenRecord):
 class Outcome(OpenRecord):
     provider: Annotated[str, checks.text]
     scenario: Annotated[str, checks.text]
-    score: Annotated[float, checks.fraction]
-    passed: bool
+    score: Annotated[float | None, checks.optional(checks.fraction)]
+    passed: bool | None
     metrics: JSONDict = Factory(dict)
     error: str | None = None
     episode: int = 0
+    seed: int | None = None
+
+
+@attrs.frozen
+class DeclaredMetric(Metric, OpenRecord):
+    pass
 
 
 @attrs.frozen(kw_only=True)
@@ -100,10 +107,18 @@ class EvaluationReport(Report):
     suite_id: str
     suite: str
     results: list[Outcome]
+    metrics: list[DeclaredMetric] = Factory(list)
 
     def __attrs_post_init__(self) -> None:
         checks.text(self.suite_id, "suite_id")
         checks.text(self.suite, "suite")
+        for result in self.results:
+            if self.metrics and result.error is None:
+                checked_metrics(result.metrics, self.metrics)
+            elif not self.metrics and None in (result.score, result.passed):
+                raise WorldForgeError(
+                    "each result needs a score and passed, as no metrics are declared"
+                )
 
 
 @attrs.frozen

@@ -19,7 +19,13 @@ from worldforge_host.core.json_values import JSONDict, digest_bytes, digest_json
 from worldforge_host.evaluation.datasets import load_dataset_manifest
 from worldforge_host.evidence import report_schema as schema
 from worldforge_host.evidence.saved_runs import SavedRun
-from worldforge_host.log.events import DemoSummarised, Event, ScenarioOutcome, StatedResult
+from worldforge_host.log.events import (
+    PHASE_OF_PASSED,
+    DemoSummarised,
+    Event,
+    ScenarioOutcome,
+    StatedResult,
+)
 from worldforge_host.log.headers import (
     BenchmarkHeader,
     DemoHeader,
@@ -27,6 +33,7 @@ from worldforge_host.log.headers import (
     Host,
     ImportedProvider,
     ImportedSuite,
+    MetricRecord,
     ProviderRecord,
     RunHeader,
     ScenarioRecord,
@@ -129,6 +136,7 @@ def _evaluation(saved: SavedRun, envelope: schema.Envelope) -> Transcript:
         suite_version=envelope.suite_version,
         claim_boundary=report.claim_boundary,
         metric_semantics=report.metric_semantics,
+        metrics=[MetricRecord(**attrs.asdict(metric)) for metric in report.metrics],
         scenarios=[ScenarioRecord(name, "", envelope.capabilities) for name in scenarios],
     )
     header = _ImportedEvaluation(
@@ -149,9 +157,7 @@ def _evaluation(saved: SavedRun, envelope: schema.Envelope) -> Transcript:
 def _outcome_event(outcome: schema.Outcome, index: int) -> ScenarioOutcome:
     fields = attrs.asdict(outcome, recurse=False, filter=attrs.filters.exclude("error"))
     if outcome.error is None:
-        return ScenarioOutcome(
-            **fields, index=index, phase="passed" if outcome.passed else "failed"
-        )
+        return ScenarioOutcome(**fields, index=index, phase=PHASE_OF_PASSED[outcome.passed])
     error_type, _, message = outcome.error.partition(": ")
     return _ImportedError(
         **fields, index=index, phase="error", error_type=error_type, message=message

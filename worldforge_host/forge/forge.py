@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
@@ -11,9 +11,9 @@ from worldforge_host.core.json_files import blaming, read_json_file
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.forge.world import World
 from worldforge_host.log.observers import EventHandler
+from worldforge_host.providers.adoption import adopt, require_method
 from worldforge_host.providers.base import BaseProvider
-from worldforge_host.providers.instances import adopt, require_method
-from worldforge_host.providers.operations import EMBED, POLICY, PREDICT, SCORE
+from worldforge_host.providers.operations import ACT, EMBED, POLICY, PREDICT, SCORE
 from worldforge_host.providers.profiles import ProviderProfile
 from worldforge_host.providers.protocols import Cost, Embedder, Policy, Predictor, RunnableModel
 from worldforge_host.providers.registry import EntryPointDiscovery, discover_providers
@@ -81,7 +81,7 @@ class WorldForge:
         self.session.providers.replace(adopt(provider))
 
     def register(self, provider: object) -> None:
-        """Add a provider, a protocol object (for every protocol it fits) or a `RunnableModel`."""
+        """Add a provider, an object (for each of our methods that it has) or a function `act`."""
         adopted = adopt(provider)
         if isinstance(provider, BaseProvider):
             self.session.providers.replace(adopted)
@@ -116,6 +116,10 @@ class WorldForge:
     def provider_profile(self, name: str) -> ProviderProfile:
         """Return what a provider says about itself. This loads it, if it is a plugin."""
         return self.session.providers.get(name).profile()
+
+    def provider_operations(self, name: str) -> list[str]:
+        """Return the calls that a provider answers. A policy has `act`, `policy`, or both."""
+        return self.session.providers.get(name).operations
 
     def entry_point_discovery(self) -> EntryPointDiscovery:
         """Tell which third-party providers load, and why the others do not."""
@@ -183,6 +187,28 @@ class WorldForge:
     def select_actions(self, provider: str | Policy, *, info: JSONDict) -> ActionPolicyResult:
         """Ask a policy for its next actions, and log the call."""
         return self.session.call(provider, POLICY.request(info=info))
+
+    def act(
+        self,
+        provider: object,
+        observation: object,
+        *,
+        instruction: str | None = None,
+        seed: int | None = None,
+        action_space: JSONDict | None = None,
+    ) -> Any:
+        """Ask a policy's `act` for an action, or a chunk of them, and log the call.
+
+        `provider` is a name, an object with `act`, or a function. It gets a copy of the
+        observation, and of the keywords that it names. Tensors come back as NumPy arrays.
+        """
+        arguments = {
+            "observation": observation,
+            "instruction": instruction,
+            "seed": seed,
+            "action_space": action_space,
+        }
+        return self.session.call_standalone(provider, ACT, arguments)
 
     def _register_for(self, operation: str, target: object) -> None:
         require_method(target, operation)

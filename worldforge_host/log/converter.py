@@ -58,11 +58,12 @@ def sparse(default: Any = None) -> Any:
 
 def to_stored(value: Any) -> JSONDict:
     """Return a record as the JSON object that is stored for it."""
-    keys = value.stored_keys or value.leading_keys + tuple(
-        field.name
-        for field in attrs.fields(type(value))
-        if getattr(value, field.name) != field.metadata.get(_LEFT_OUT_AS, attrs.NOTHING)
-    )
+    keys = [*(value.stored_keys or value.leading_keys)]
+    for field in attrs.fields(type(value)):
+        if _LEFT_OUT_AS not in field.metadata:
+            keys += [] if value.stored_keys else [field.name]
+        elif getattr(value, field.name) != field.metadata[_LEFT_OUT_AS]:
+            keys.append(field.name)
     return {key: _converter.unstructure(getattr(value, key)) for key in keys}
 
 

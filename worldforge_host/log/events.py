@@ -9,11 +9,13 @@ from worldforge_host.log.converter import Record, from_event, record, sparse, to
 
 PHASES = (
     *("success", "failure", "retry"),
-    *("passed", "failed", "error"),
+    *("passed", "failed", "error", "measured"),
     *("completed", "interrupted", "aborted"),
     *("regressed", "improved", "unchanged", "inconclusive"),
     *("same", "differs", "not_comparable"),
 )
+
+PHASE_OF_PASSED = {True: "passed", False: "failed", None: "measured"}
 _COLUMNS = ("provider", "operation", "scenario", "episode", "phase", "duration_ms")
 
 # Its payload is a `CallPayload`, as a run can have millions of these.
@@ -68,7 +70,7 @@ class ScenarioStarted(Event):
 
 @record(kw_only=True)
 class ScenarioOutcome(Event):
-    """An episode has passed, failed, or ended in an error. `error_source` says whose it was."""
+    """An episode has passed, failed, been measured, or ended in an error of `error_source`."""
 
     kind = "scenario.outcome"
 
@@ -78,13 +80,37 @@ class ScenarioOutcome(Event):
     phase: str
     duration_ms: float | None = None
     index: int
-    score: float
-    passed: bool
+    score: float | None
+    passed: bool | None
     metrics: JSONDict
     error_type: str | None = sparse()
     message: str | None = sparse()
     error_source: str | None = sparse()
     positions: list[JSONDict] | None = sparse()
+    seed: int | None = sparse()
+
+
+@record(kw_only=True)
+class RequirementVerdict(Event):
+    """A requirement applied to one provider. `observed` is the mean that was judged, if any.
+
+    `lacking` counts the episodes that have no value, of `episodes`.
+    """
+
+    kind = "requirement.verdict"
+
+    provider: str
+    phase: str
+    metric: str
+    operator: str
+    threshold: float
+    observed: float | None
+    episodes: int
+    lacking: int
+
+    @property
+    def passed(self) -> bool:
+        return self.phase == "passed"
 
 
 @record(kw_only=True)

@@ -77,7 +77,11 @@ _IMPORTED_ORIGIN = ("kind", "name", "target", "distribution", "version", "model"
 
 @record(kw_only=True)
 class ProviderRecord(Origin):
-    """A provider as a run used it. `runtime` is what its `runtime_manifest()` returned."""
+    """A provider as a run used it. `runtime` is what its `runtime_manifest()` returned.
+
+    `operations` is set where they are not just its capabilities. `keywords` and `given_as` are
+    those of `Provider`.
+    """
 
     leading_keys = ("name",)
 
@@ -86,6 +90,9 @@ class ProviderRecord(Origin):
     model: str | None = None
     profile: JSONDict = attrs.Factory(dict)
     runtime: JSONDict | None = None
+    operations: list[str] | None = sparse()
+    keywords: dict[str, dict[str, bool]] = sparse({})
+    given_as: str | None = sparse()
 
     @classmethod
     def layout_of(cls, stored: JSONDict) -> type["ProviderRecord"]:
@@ -116,9 +123,35 @@ class ScenarioRecord(Record):
     required_capabilities: list[str]
 
 
+@record()
+class MetricRecord(Record):
+    """A `Metric` that a suite declares."""
+
+    name: str
+    higher_is_better: bool = True
+    unit: str = ""
+    low: float | None = None
+    high: float | None = None
+
+
+@record()
+class Requirement(Record):
+    """A bound on every provider's mean of a metric."""
+
+    metric: str
+    operator: str
+    threshold: float
+
+    def __str__(self) -> str:
+        return f"{self.metric} {self.operator} {repr(self.threshold).removesuffix('.0')}"
+
+
 @record(kw_only=True)
 class SuiteRecord(Origin):
-    """A suite as a run used it. Only an imported one can have a `model`."""
+    """A suite as a run used it. Only an imported one can have a `model`.
+
+    One that declares `metrics` is measured, not passed or failed. `packages` are versions by name.
+    """
 
     leading_keys = ("id", "name", "suite_version", "claim_boundary", "metric_semantics")
 
@@ -129,6 +162,8 @@ class SuiteRecord(Origin):
     metric_semantics: str
     scenarios: list[ScenarioRecord]
     model: str | None = sparse()
+    metrics: list[MetricRecord] = sparse([])
+    packages: dict[str, str] = sparse({})
 
     @property
     def required_capabilities(self) -> list[str]:
@@ -183,7 +218,10 @@ class RunHeader(Record):
 
 @record(kw_only=True)
 class EvaluationHeader(RunHeader):
-    """A suite run on providers. `hidden_paths` is a digest of the paths that were redacted."""
+    """A suite run on providers. `hidden_paths` is a digest of the paths that were redacted.
+
+    `seeds`, if the user gave them, are the episodes' own. Otherwise those derive from `seed`.
+    """
 
     kind = "evaluation"
 
@@ -196,6 +234,8 @@ class EvaluationHeader(RunHeader):
     timeout_seconds: float | None = None
     dataset_manifests: list[JSONDict]
     hidden_paths: str | None = sparse()
+    seeds: list[int] | None = sparse()
+    requirements: list[Requirement] = sparse([])
     parent: Parent | None = sparse()
     resumes: bool = sparse(False)
     rescored_from: str | None = sparse()
@@ -225,7 +265,10 @@ class Pairing(Record):
 
 @record(kw_only=True)
 class BenchmarkHeader(RunHeader):
-    """Timed calls. Each of the `workloads` is a provider's name and an operation."""
+    """Timed calls. Each of the `workloads` is a provider's name and an operation.
+
+    `input_suites` are those that inputs were drawn from.
+    """
 
     kind = "benchmark"
 
@@ -246,6 +289,7 @@ class BenchmarkHeader(RunHeader):
     input_file: Citation | None = sparse()
     budget_file: Citation | None = sparse()
     input_digest: str | None
+    input_suites: list[SuiteRecord] = sparse([])
     resumes: bool = sparse(False)
     parent: Parent | None = sparse()
 

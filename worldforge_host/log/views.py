@@ -51,12 +51,41 @@ VIEWS = {
     "scenario_outcomes": """
         SELECT
             run_id, seq, created_at, provider, scenario, episode, phase, duration_ms,
-            phase = 'passed' AS passed,
+            iif(json_type(payload, '$.passed') = 'null', NULL, phase = 'passed') AS passed,
             json_extract(payload, '$.score') AS score,
             json_extract(payload, '$.metrics') AS metrics,
             json_extract(payload, '$.error_type') AS error_type,
-            json_extract(payload, '$.message') AS message
+            json_extract(payload, '$.message') AS message,
+            json_extract(payload, '$.seed') AS seed
         FROM events WHERE kind = 'scenario.outcome' AND kind <> 'provider.call'""",
+    "episode_metrics": """
+        SELECT
+            outcome.run_id, outcome.seq, outcome.provider, outcome.scenario, outcome.episode,
+            json_extract(outcome.payload, '$.seed') AS seed,
+            reported.key AS metric,
+            reported.atom AS value,
+            json_extract(declared.value, '$.higher_is_better') AS higher_is_better,
+            json_extract(declared.value, '$.unit') AS unit,
+            json_extract(declared.value, '$.low') AS low,
+            json_extract(declared.value, '$.high') AS high
+        FROM events AS outcome
+        JOIN events AS start ON start.run_id = outcome.run_id AND start.seq = 1
+        JOIN json_each(outcome.payload, '$.metrics') AS reported
+        LEFT JOIN json_each(start.payload, '$.suite.metrics') AS declared
+            ON json_extract(declared.value, '$.name') = reported.key
+        WHERE outcome.kind = 'scenario.outcome' AND outcome.kind <> 'provider.call'
+            AND reported.type IN ('integer', 'real')""",
+    "requirement_verdicts": """
+        SELECT
+            run_id, seq, created_at, provider,
+            phase = 'passed' AS passed,
+            json_extract(payload, '$.metric') AS metric,
+            json_extract(payload, '$.operator') AS operator,
+            json_extract(payload, '$.threshold') AS threshold,
+            json_extract(payload, '$.observed') AS observed,
+            json_extract(payload, '$.episodes') AS episodes,
+            json_extract(payload, '$.lacking') AS lacking
+        FROM events WHERE kind = 'requirement.verdict' AND kind <> 'provider.call'""",
     "budget_verdicts": """
         SELECT
             run_id, seq, created_at,

@@ -10,6 +10,7 @@ import attrs
 
 from event_store import Redactor
 from worldforge_host.core.json_values import JSONDict, plain
+from worldforge_host.log.converter import to_stored
 from worldforge_host.log.headers import Origin, ProviderRecord, SuiteRecord
 from worldforge_host.plugins.entries import Entry
 
@@ -38,6 +39,8 @@ def suite_identity(suite: SuiteRecord) -> JSONDict:
         "suite_version": suite.suite_version,
         **_software(suite),
         "digest of scenarios": suite.scenarios_digest,
+        "metrics": list(map(to_stored, suite.metrics)),
+        **{f"version of {name}": version for name, version in suite.packages.items()},
     }
 
 

@@ -9,11 +9,15 @@ from worldforge_host.core.errors import WorldForgeError
 
 @attrs.frozen
 class Selection:
-    """A provider or suite to use: its registered name or reference, an alias, and options."""
+    """A provider or suite to use: its registered name or reference, an alias, and options.
+
+    `given_as` is the operation that its flag asks for: `act` for `--policy`.
+    """
 
     name: str
     alias: str | None = None
     options: Mapping[str, str] = attrs.Factory(dict)
+    given_as: str | None = None
 
     @classmethod
     def parse(cls, text: str, registered: Collection[str]) -> "Selection":

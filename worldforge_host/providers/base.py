@@ -3,8 +3,6 @@
 import os
 import time
 from collections.abc import Mapping
-from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
@@ -14,6 +12,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.observers import EventHandler, ProviderEvent
+from worldforge_host.plugins.catalog import package_versions
 from worldforge_host.providers.profiles import (
     ProviderCapabilities,
     ProviderHealth,
@@ -101,10 +100,7 @@ class BaseProvider:
 
     def runtime_manifest(self) -> JSONDict:
         """Say what really runs: weights or revision, device, library versions. Runs record it."""
-        versions = {}
-        for name in self.required_packages.values():
-            with suppress(PackageNotFoundError):  # Another distribution may hold the module.
-                versions[name] = version(name)
+        versions = package_versions(self.required_packages.values())
         return {"versions": versions} if versions else {}
 
     def benchmark_inputs(self) -> "BenchmarkInputs | None":

@@ -1,8 +1,8 @@
 """What a benchmark sends to providers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import attrs
 
@@ -10,6 +10,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.checks import checked
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, digest_bytes, plain
+from worldforge_host.log.headers import SuiteRecord
 from worldforge_host.scene.actions import Action, action_copy
 
 _DEFAULTS: JSONDict = {
@@ -135,3 +136,14 @@ def _array_identity(value: Any) -> JSONDict:
     dtype = name if library == "torch" else array.dtype.name
     content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
     return {"dtype": dtype, "shape": list(array.shape), "sha256": digest_bytes(content)}
+
+
+class Samples(NamedTuple):
+    """Inputs that a suite drew from its environment."""
+
+    suite: SuiteRecord
+    requests: list[JSONDict]
+
+
+# Gives the samples of the suite with that name.
+SampleSource = Callable[[str], Samples]

@@ -1,29 +1,30 @@
 """A provider as the host holds it: a name, and the live object behind each operation."""
 
+import inspect
 import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from worldforge_host.core import checks
-from worldforge_host.core.errors import ProviderError, ProviderTimeoutError, WorldForgeError
-from worldforge_host.core.json_values import JSONDict, plain_object, type_name
+from worldforge_host.core.errors import ProviderError, ProviderTimeoutError
+from worldforge_host.core.json_values import JSONDict, plain_object
 from worldforge_host.core.watchdog import OverdueError
 from worldforge_host.plugins.entries import Entry, NotConfiguredError, PluginError, plugin_code
 from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
 from worldforge_host.providers.lifecycle import Reset, finish
 from worldforge_host.providers.notes import NoteCollector
-from worldforge_host.providers.operations import EMBED, OPERATIONS, POLICY, PREDICT, SCORE
+from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.placement import LoadTimeoutError, Placement
 from worldforge_host.providers.profiles import (
     ProviderCapabilities,
     ProviderProfile,
     ProviderProfileSpec,
 )
-from worldforge_host.providers.protocols import RunnableModel
+from worldforge_host.providers.requests import Operation, R, Request
 from worldforge_host.providers.time_limits import TimeLimits
 
 if TYPE_CHECKING:
@@ -75,8 +76,19 @@ class Provider:
     options: Mapping[str, object] = attrs.Factory(dict)
     rebuild: Callable[[], "Provider"] | None = None
     limits: TimeLimits = attrs.field(factory=TimeLimits, init=False)
+    # The operation that a flag such as `--policy` asked it for.
+    given_as: str | None = None
+    # By operation, the optional arguments that its method names, and whether it requires each.
+    keywords: dict[str, dict[str, bool]] = attrs.field(kw_only=True)
     reloading_ms: float = attrs.field(default=0.0, init=False)
     _lock: threading.Lock = attrs.field(factory=threading.Lock, init=False)
+
+    @keywords.default
+    def _named_keywords(self) -> dict[str, dict[str, bool]]:
+        named = {
+            name: _keywords(OPERATIONS[name], held.target) for name, held in self.instances.items()
+        }
+        return {name: keywords for name, keywords in named.items() if keywords}
 
     @property
     def operations(self) -> list[str]:
@@ -96,6 +108,16 @@ class Provider:
         fields = {name: getattr(self.spec, name) for name in attrs.fields_dict(ProviderProfileSpec)}
         capabilities = ProviderCapabilities(**dict.fromkeys(self.capabilities, True))
         return ProviderProfile(name=self.name, capabilities=capabilities, **fields)
+
+    def request(self, operation: Operation[R], arguments: JSONDict) -> Request[R]:
+        """Build a request with only those optional `keywords` that this provider names."""
+        if not operation.keywords:
+            return operation.request(**arguments)
+        sent = {key: arguments[key] for key in arguments if key not in operation.keywords}
+        for key, is_required in self.keywords.get(operation.name, {}).items():
+            if (value := arguments.get(key)) is not None or is_required:
+                sent[key] = value
+        return operation.request(**sent)
 
     def spec_as_json(self) -> JSONDict:
         """Return the fields of the profile that do not have their default."""
@@ -167,49 +189,6 @@ class Provider:
                 self.instances[served] = successor
 
 
-def adopt(target: object, notes: NoteCollector | None = None) -> Provider:
-    """Take in a `BaseProvider`, a protocol object or a `RunnableModel`."""
-    if isinstance(target, type):
-        raise WorldForgeError(f"{target.__name__} is a class; pass an instance of it")
-    notes = notes or NoteCollector()
-    if isinstance(target, BaseProvider):
-        instance = Instance(target, _collect_notes(target, notes))
-        instances = {
-            name: instance
-            for name, operation in OPERATIONS.items()
-            if target.capabilities.supports(operation.capability) and _has_method(target, name)
-        }
-        return Provider(target.name, target.profile(), instances, Entry(target.name, target))
-    offered: dict[str, object]
-    if isinstance(target, RunnableModel):
-        parts = {
-            PREDICT.name: target.predictor,
-            EMBED.name: target.embedder,
-            SCORE.name: target.cost,
-            POLICY.name: target.policy,
-        }
-        offered = {name: part for name, part in parts.items() if part}
-        for operation, part in offered.items():
-            require_method(part, operation)
-    else:
-        offered = {name: target for name in OPERATIONS if _has_method(target, name)}
-    if not offered:
-        methods = ", ".join(operation.method for operation in OPERATIONS.values())
-        raise WorldForgeError(f"{type_name(target)} is no provider: it has none of {methods}")
-    by_identity = {id(part): Instance(part, notes) for part in offered.values()}
-    name = checks.text(getattr(target, "name", None), f"{type_name(target)}.name")
-    spec = checks.optional(checks.instance(ProviderProfileSpec))(
-        getattr(target, "profile", None), f"{type_name(target)}.profile"
-    )
-    instances = {operation: by_identity[id(part)] for operation, part in offered.items()}
-    return Provider(name, spec or ProviderProfileSpec(), instances, Entry(name, target))
-
-
-def require_method(target: object, operation: str) -> None:
-    if not _has_method(target, operation):
-        raise WorldForgeError(f"{type_name(target)} has no method {OPERATIONS[operation].method}()")
-
-
 def require_configured(target: object) -> None:
     if not isinstance(target, BaseProvider):
         return
@@ -222,13 +201,15 @@ def require_configured(target: object) -> None:
         raise PluginError(installation)
 
 
-def _has_method(target: object, operation: str) -> bool:
-    return callable(getattr(target, OPERATIONS[operation].method, None))
-
-
-def _collect_notes(provider: BaseProvider, notes: NoteCollector) -> NoteCollector:
-    """Put a collector in front of the provider's handler, unless one is there already."""
-    if isinstance(provider.event_handler, NoteCollector):
-        return provider.event_handler
-    notes.downstream, provider.event_handler = provider.event_handler, notes
-    return notes
+def _keywords(operation: Operation[Any], target: object) -> dict[str, bool]:
+    if not operation.keywords:
+        return {}
+    try:
+        parameters = inspect.signature(getattr(target, operation.method)).parameters
+    except (AttributeError, TypeError, ValueError):  # Native code has no signature.
+        return {}
+    return {
+        name: parameters[name].default is inspect.Parameter.empty
+        for name in operation.keywords
+        if name in parameters
+    }

@@ -11,6 +11,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.log.events import CallPayload
+from worldforge_host.providers.model_values import data_copy
 from worldforge_host.providers.requests import BadRequest, Operation, scaled
 from worldforge_host.providers.results import (
     ActionPolicyResult,
@@ -170,6 +171,7 @@ class SelectActions(_ReturnsResult[ActionPolicyResult]):
     name = capability = "policy"
     method = "select_actions"
     input_fields = ("policy_info",)
+    input_suite = "control"
 
     def checked(self, info: object) -> JSONDict:
         return {"info": checks.mapping(info, "info")}
@@ -201,17 +203,53 @@ class SelectActions(_ReturnsResult[ActionPolicyResult]):
     def example(self, provider: str, inputs: JSONDict) -> JSONDict:
         return {"info": inputs["policy_info"]}
 
+    def from_sample(self, sample: JSONDict) -> JSONDict:
+        return {"info": {key: sample[key] for key in sample if key != "action_space"}}
+
     def bad_request(self, arguments: JSONDict) -> BadRequest:
         return BadRequest({"info": {}}, "an empty info")
+
+
+class Act(Operation[Any]):
+    """An environment's own action for its own observation, or a chunk of such actions."""
+
+    name = method = "act"
+    capability = "policy"
+    input_fields = ("policy_info",)
+    keywords = ("instruction", "seed", "action_space")
+    is_standalone = is_logged_inline = True
+    input_suite = "control"
+
+    def checked(self, observation: object, **keywords: object) -> JSONDict:
+        return {"observation": observation, **keywords}
+
+    def bind(self, method: Callable[..., object], arguments: JSONDict) -> "partial[object]":
+        return partial(method, arguments.pop("observation"), **arguments)
+
+    def accept(self, returned: object) -> Any:
+        return data_copy(returned, "the action")
+
+    def encode(self, result: Any) -> JSONDict:
+        return {"action": result}
+
+    def decode(self, response: JSONDict, payload: CallPayload) -> Any:
+        return self.accept(response["action"])
+
+    def example(self, provider: str, inputs: JSONDict) -> JSONDict:
+        info: JSONDict = inputs["policy_info"]
+        if "observation" not in info:
+            raise WorldForgeError("policy_info needs the key 'observation', which act() is given")
+        return {key: info[key] for key in ("observation", *self.keywords) if key in info}
 
 
 PREDICT = Predict(PredictionPayload)
 EMBED = Embed(EmbeddingResult)
 SCORE = Score(ActionScoreResult)
 POLICY = SelectActions(ActionPolicyResult)
+ACT = Act()
 
 OPERATIONS: dict[str, Operation[Any]] = {
-    operation.name: operation for operation in (PREDICT, EMBED, SCORE, POLICY)
+    operation.name: operation for operation in (PREDICT, EMBED, SCORE, POLICY, ACT)
 }
 
 

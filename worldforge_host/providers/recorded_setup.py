@@ -43,7 +43,11 @@ def provider_selections(header: RunHeader, given: Sequence[str]) -> list[Selecti
         raise WorldForgeError(f"name all {len(recorded)} providers of the run in order, or none")
     references = [text.rpartition("=")[2] for text in given]
     return [
-        Selection(reference_of(provider, provider.name, "--provider", reference), provider.name)
+        Selection(
+            reference_of(provider, provider.name, "--provider", reference),
+            provider.name,
+            given_as=provider.given_as,
+        )
         for provider, reference in zip_longest(recorded, references)
     ]
 

@@ -18,12 +18,13 @@ from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, pl
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.identity import describe_origin
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.adoption import adopt, function_operation
 from worldforge_host.providers.generators import (
     generators_borrowed,
     seed_generators,
     watching_imports,
 )
-from worldforge_host.providers.instances import Provider, adopt, require_configured
+from worldforge_host.providers.instances import Provider, require_configured
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.placement import LoadTimeoutError, Placement
@@ -57,7 +58,7 @@ class ProviderRegistry:
                 self._providers[name] = self._load(Selection(checks.text(name, "provider")))
             return self._providers[name]
 
-    def resolve(self, provider: object) -> Provider:
+    def resolve(self, provider: object, wanted: str | None = None) -> Provider:
         """Accept a name, or an object that need not be registered."""
         if isinstance(provider, str):
             return self.get(provider)
@@ -67,7 +68,7 @@ class ProviderRegistry:
                 if any(target is provider for target in known.targets):
                     return known
             if id(provider) not in self._unregistered:
-                self._unregistered[id(provider)] = self._limited(adopt(provider))
+                self._unregistered[id(provider)] = self._limited(adopt(provider, wanted=wanted))
             return self._unregistered[id(provider)]
 
     def release_unregistered(self) -> None:
@@ -87,7 +88,10 @@ class ProviderRegistry:
                 seed_generators(_BUILDING_SEED)
                 providers.append(self._load(selection))
         names = [provider.name for provider in providers]
-        checks.unique(names, "the provider")
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise WorldForgeError(
+                f"the provider {repeated[0]!r} is given more than once. Write each as ALIAS=NAME"
+            )
         self._providers.update(zip(names, providers, strict=True))
         return names
 
@@ -108,6 +112,7 @@ class ProviderRegistry:
                 raise WorldForgeError(f"{provider.name!r} is already registered for {taken[0]}")
             else:
                 known.instances |= added
+                known.keywords |= provider.keywords
 
     def describe(self, provider: Provider) -> ProviderRecord:
         """Return what a run records about a provider."""
@@ -117,7 +122,12 @@ class ProviderRegistry:
         return ProviderRecord(
             **attrs.asdict(origin, recurse=False),
             name=provider.name,
-            capabilities=provider.operations,
+            capabilities=provider.capabilities,
+            operations=None
+            if provider.operations == provider.capabilities
+            else provider.operations,
+            keywords=provider.keywords,
+            given_as=provider.given_as,
             model=provider.spec.default_model,
             profile=provider.spec_as_json(),
             runtime=runtime,
@@ -138,7 +148,7 @@ class ProviderRegistry:
             raise ProviderUnavailableError(f"unknown provider {selection.name!r}. {hint}")
 
         def build() -> Provider:
-            provider = build_provider(entry, selection.options)
+            provider = build_provider(entry, selection.options, selection.given_as)
             check_configured(provider)
             return provider
 
@@ -180,10 +190,15 @@ def unavailable(name: str, distribution: str | None = None) -> Iterator[None]:
         raise ProviderUnavailableError(error.naming("provider", name, distribution)) from error
 
 
-def build_provider(entry: Entry, options: Mapping[str, str]) -> Provider:
+def build_provider(
+    entry: Entry, options: Mapping[str, str], given_as: str | None = None
+) -> Provider:
     """Import and build a provider, configured or not. Raise `PluginError` if that fails."""
     target = entry.load()
     is_provider = any(hasattr(target, operation.method) for operation in OPERATIONS.values())
+    # An installed plugin's function is its factory, whichever flag names it.
+    given_as = None if entry.distribution else given_as
+    is_provider = is_provider or function_operation(target, given_as) is not None
     if inspect.isclass(target) or (callable(target) and not is_provider):
         factory = Factory(entry.name, target, options)
     else:
@@ -195,10 +210,13 @@ def build_provider(entry: Entry, options: Mapping[str, str]) -> Provider:
         made = factory(notes)
         with plugin_code():
             try:
-                provider = adopt(made, notes)
+                provider = adopt(made, notes, given_as)
             except WorldForgeError as error:
                 raise PluginError(str(error)) from error
         provider.entry, provider.options, provider.rebuild = entry, factory.options, build
+        provider.given_as = given_as
+        if not entry.distribution and provider.name != getattr(made, "name", None):
+            provider.name = entry.name
         return provider
 
     return build()
@@ -219,7 +237,7 @@ class EntryPointDiscovery:
 def provider_status(entry: Entry) -> PluginStatus:
     with probing("provider", entry) as status:
         provider = build_provider(entry, {})
-        status.capabilities = provider.operations
+        status.capabilities = provider.capabilities
         check_configured(provider)
     return status
 

@@ -37,6 +37,12 @@ class Operation(ABC, Generic[R]):
     input_fields: ClassVar[tuple[str, ...]] = ()
     # Whether small requests and responses lie in their event, as suits those that seldom repeat.
     is_logged_inline: ClassVar[bool] = False
+    # Arguments that are sent, and logged, only if the provider's method names them.
+    keywords: ClassVar[tuple[str, ...]] = ()
+    # A plain function can serve it. Its inputs are an environment's, so the host has no defaults.
+    is_standalone: ClassVar[bool] = False
+    # The suite whose `sample_requests` gives inputs under `--env`.
+    input_suite: ClassVar[str | None] = None
 
     def request(self, **arguments: Any) -> "Request[R]":
         """Check a call's arguments, as a caller gives them or as the log has them."""
@@ -70,13 +76,17 @@ class Operation(ABC, Generic[R]):
     def example(self, provider: str, inputs: JSONDict) -> JSONDict:
         """Return the arguments that benchmarks and checks send, from the `input_fields`."""
 
+    def from_sample(self, sample: JSONDict) -> JSONDict:
+        """Return the arguments for one of the samples that the `input_suite` gives."""
+        return sample
+
     def varied(self, arguments: JSONDict, number: int) -> JSONDict:
         """Return other good arguments: calls that mix up their state only show it then."""
         return dict(scaled(arguments, number))
 
-    @abstractmethod
-    def bad_request(self, arguments: JSONDict) -> BadRequest:
-        """Turn good arguments into ones that a provider should refuse."""
+    def bad_request(self, arguments: JSONDict) -> BadRequest | None:
+        """Turn good arguments into ones that a provider should refuse, if there are any."""
+        return None
 
     def inconsistency(self, result: R) -> str | None:
         """Say how a well-formed result contradicts itself, if it does."""
@@ -117,8 +127,8 @@ def scaled(value: Any, number: int) -> Any:
     """Shrink all floats a little, which keeps them in any range that they were in."""
     if isinstance(value, dict):
         return {key: scaled(item, number) for key, item in value.items()}
-    if isinstance(value, list):
-        return [scaled(item, number) for item in value]
+    if type(value) in (list, tuple):
+        return type(value)(scaled(item, number) for item in value)
     is_float = (
         isinstance(value, float) or getattr(getattr(value, "dtype", None), "kind", None) == "f"
     )

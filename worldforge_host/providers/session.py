@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import attrs
+
 from worldforge_host.core import checks
+from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.converter import from_stored, to_stored
 from worldforge_host.log.headers import RunHeader
@@ -16,7 +19,7 @@ from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.recorder import Recorder
 from worldforge_host.providers.registry import ProviderRegistry
-from worldforge_host.providers.requests import R, Request
+from worldforge_host.providers.requests import Operation, R, Request
 from worldforge_host.providers.time_limits import TimeLimits
 
 H = TypeVar("H", bound=RunHeader)
@@ -52,9 +55,17 @@ class Session:
         """Send a request to a provider, given by name or as an object, and log the call."""
         return self.recorder.call(self.providers.resolve(provider), request)
 
-    def selections(self, providers: Sequence[str]) -> list[Selection]:
+    def call_standalone(self, provider: object, operation: Operation[R], arguments: JSONDict) -> R:
+        """Like `call`, for an operation that a plain function can serve."""
+        found = self.providers.resolve(provider, operation.name)
+        return self.recorder.call(found, found.request(operation, arguments))
+
+    def selections(self, providers: Sequence[str], given_as: str | None = None) -> list[Selection]:
         """Read the command line's `[ALIAS=]NAME` of each provider."""
-        return [Selection.parse(text, self.catalog.names("provider")) for text in providers]
+        registered = self.catalog.names("provider")
+        return [
+            attrs.evolve(Selection.parse(text, registered), given_as=given_as) for text in providers
+        ]
 
     def as_stored(self, header: H) -> H:
         """Return a header as the log would give it back, to compare it with a stored one."""

@@ -1,19 +1,21 @@
 """Values formatted for people. The templates use these as filters."""
 
 import base64
+import itertools
 import json
 import math
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from worldforge_host.log.headers import MetricRecord
 from worldforge_host.reports.outcome import STATE_OF_CHANGE
 
 
 def value(item: object) -> str:
     """Format a metric or an option: short numbers, bare text, JSON for the rest."""
     if isinstance(item, float):
-        return f"{item:.4g}" if abs(item) < 1e4 else f"{item:.0f}"
+        return f"{item:.4g}" if not 1e4 <= abs(item) < 1e15 else f"{item:.0f}"
     return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False, sort_keys=True)
 
 
@@ -23,6 +25,8 @@ def figure(number: float | None) -> str:
         return "n/a"
     if isinstance(number, int):
         return str(number)
+    if number and not 1e-9 <= abs(number) < 1e15:
+        return f"{number:.1e}".replace("e+", "e")
     decimals = 2 - math.floor(math.log10(abs(number))) if number else 2
     return f"{number:.{min(max(2, decimals), 9)}f}"
 
@@ -46,6 +50,29 @@ def ratio(number: float | None) -> str:
     return "n/a" if number is None else f"{number:.3f}"
 
 
+def declared(metric: MetricRecord) -> str:
+    """Say how a metric is to be read: its direction, unit and range."""
+    low, high = (None if end is None else f"{end:g}" for end in (metric.low, metric.high))
+    bounds = f"{low} to {high}" if low and high else low and f"{low} or more"
+    parts = (
+        f"{'higher' if metric.higher_is_better else 'lower'} is better",
+        metric.unit and f"in {metric.unit}",
+        bounds or (high and f"{high} at most"),
+    )
+    return ", ".join(filter(None, parts))
+
+
+def seed_list(seeds: Sequence[int], most: int | None = 10) -> str:
+    """Format seeds as `--seeds` takes them, with ranges. Past `most` parts, count the rest."""
+    runs = [
+        [seed for _, seed in run]
+        for _, run in itertools.groupby(enumerate(seeds), lambda pair: pair[1] - pair[0])
+    ]
+    shown = ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs[:most])
+    rest = len(seeds) - sum(map(len, runs[:most]))
+    return f"{shown}, and {rest:,} more in the other formats" if rest else shown
+
+
 def pairs(items: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value(item)}" for name, item in items.items())
 
@@ -61,7 +88,12 @@ def origin(plugin: Mapping[str, Any]) -> str:
     """Say where a provider or suite came from, and how it was set up."""
     installed = plugin["distribution"] and f"{plugin['distribution']} {plugin['version']}"
     model = plugin["model"] and f"model {plugin['model']}"
-    parts = (installed or plugin["target"], model, pairs(plugin["options"]))
+    parts = (
+        installed or plugin["target"],
+        model,
+        pairs(plugin["options"]),
+        pairs(plugin.get("packages", {})),
+    )
     return recorded(", ".join(filter(None, parts)))
 
 
@@ -93,6 +125,8 @@ FILTERS: dict[str, Callable[..., str]] = {
     "span": span,
     "base64": lambda content: base64.b64encode(content).decode(),
     "pairs": pairs,
+    "declared": declared,
+    "seed_list": seed_list,
     "setting": setting,
     "origin": origin,
     "lineage": lineage,

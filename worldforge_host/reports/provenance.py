@@ -44,6 +44,8 @@ class Provenance:
     imported: JSONDict | None = None
     resumed_from: str | None = None
     rescored_from: str | None = None
+    seed: int | None = None
+    episode_seeds: JSONDict | None = None
 
     @classmethod
     def of(cls, run: RunInfo[RunHeader], *other_plugins: JSONDict, **specifics: Any) -> Self:
@@ -83,4 +85,9 @@ def budget_reference(cited: Citation | None) -> JSONDict | None:
 
 def plugin_record(kind: str, name: str, source: ProviderRecord | SuiteRecord) -> JSONDict:
     keys = ("target", "distribution", "version", "options", "model")
-    return {"kind": kind, "name": name, **{key: getattr(source, key) for key in keys}}
+    packages = getattr(source, "packages", None)
+    return ({"packages": packages} if packages else {}) | {
+        "kind": kind,
+        "name": name,
+        **{key: getattr(source, key) for key in keys},
+    }

@@ -1,11 +1,13 @@
 """95 % intervals for rates and means, and the sign test."""
 
 import math
+import sys
 from collections.abc import Sequence
 
 _Z = 1.959963984540054
 _T_FOR_FEW = {1: 12.706204736, 2: 4.302652730, 3: 3.182446305, 4: 2.776445105}
 _MOST_COUNTED_EXACTLY = 2000
+_LARGEST = sys.float_info.max
 
 
 def wilson_interval(successes: int, trials: int) -> list[float]:
@@ -15,19 +17,27 @@ def wilson_interval(successes: int, trials: int) -> list[float]:
 
 
 def mean(values: Sequence[float]) -> float:
-    return math.fsum(values) / len(values)
+    scale = _scale(values)
+    return math.fsum(value / scale for value in values) / len(values) * scale
 
 
 def mean_interval(
-    values: Sequence[float], least: float = -math.inf, most: float = math.inf
+    values: Sequence[float], least: float = -_LARGEST, most: float = _LARGEST
 ) -> list[float] | None:
     """Return Student's interval, within the values' possible range. One value gives none."""
     if len(values) < 2:
         return None
     middle, freedom = mean(values), len(values) - 1
-    spread = math.sqrt(math.fsum((value - middle) ** 2 for value in values) / freedom)
+    scale = _scale(values)
+    squares = ((value / scale - middle / scale) ** 2 for value in values)
+    spread = math.sqrt(math.fsum(squares) / freedom) * scale
     reach = _student_t(freedom) * spread / math.sqrt(len(values))
     return [float(max(least, middle - reach)), float(min(most, middle + reach))]
+
+
+def _scale(values: Sequence[float]) -> float:
+    """Return a power of two that keeps sums and squares finite. Dividing by one is exact."""
+    return 2.0**600 if max(map(abs, values)) > 1e100 else 1.0
 
 
 def _student_t(freedom: int) -> float:

@@ -9,7 +9,7 @@ from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.workloads import workloads_of
 from worldforge_host.log.headers import CheckHeader, NamedProvider
 from worldforge_host.log.journal import Invocation, Scope
-from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
+from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
 from worldforge_host.providers.generators import generators_borrowed, seed_generators
 from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.session import Session
@@ -63,6 +63,7 @@ def run_checks(
     inputs: BenchmarkInputs | None,
     *,
     live: bool,
+    samples: SampleSource | None = None,
 ) -> list[CheckResult]:
     if not provider.operations:
         fix = "Pass capabilities=ProviderCapabilities(...) with those that it implements."
@@ -74,13 +75,15 @@ def run_checks(
             for name in CHECKS
         ]
     workloads = workloads_of(
-        BenchmarkPlan(providers=[provider.name]), provider, inputs or BenchmarkInputs()
+        BenchmarkPlan(providers=[provider.name], samples=samples),
+        provider,
+        inputs or BenchmarkInputs(),
     )
     header, recorder = CheckHeader(providers=[NamedProvider(name=provider.name)]), session.recorder
     with generators_borrowed(), session.journal.run(header, invocation) as writer:
         seed_generators(0)
         probes = [
-            Probe(recorder, Scope(writer), provider, workload.request) for workload in workloads
+            Probe(recorder, Scope(writer), provider, workload.requests[0]) for workload in workloads
         ]
         return [result for probe in probes for result in _results(probe)]
 

@@ -115,7 +115,9 @@ def _concurrency(probe: Probe) -> None:
 
 
 def _bad_input(probe: Probe) -> None:
-    arguments, what, may_answer = probe.operation.bad_request(probe.request.arguments())
+    if (bad := probe.operation.bad_request(probe.request.arguments())) is None:
+        raise SkippedError("its inputs come from an environment, and need no checking")
+    arguments, what, may_answer = bad
     error = probe.call_after_reset(probe.operation.request(**arguments)).error
     if error is None and not may_answer:
         raise FailedError(f"it answered {what} as if nothing were wrong")

@@ -37,7 +37,7 @@ NAMES_OF_0_5 = {
     **{f"worldforge.{module}": names for module, names in ALSO_AT_THE_TOP.items()},
 }
 NEW_NAMES = """BrokenChainError Checkpoint checked_array LogError ScenePhysics hookimpl replay
-    load_reference seconds_left"""
+    load_reference Metric seconds_left"""
 PLUGIN_NAMES = {
     "worldforge_dask": "register_executors",
     "worldforge_provider_gr00t": "Gr00tProvider",

@@ -1,0 +1,99 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.commands import FAKES, cut_short, new_run, wf
+from worldforge_host import BaseProvider, ProviderCapabilities, ProviderError, WorldForge
+
+SUITE = ("eval", "--suite", "m.py:targets")
+JSON = ("--format", "json")
+
+
+@pytest.fixture(autouse=True)
+def _users_file():
+    shutil.copy(FAKES.with_name("measuring.py"), "m.py")
+
+
+def test_functions_and_classes_are_policies_in_the_order_typed():
+    flags = ("--policy", "m.py:half", "--provider", "m.py:act", "--policy", "low=m.py:Scaled")
+    report = wf(*SUITE, *flags, "--option", "low.gain=0.5", *JSON).json
+    assert report["provenance"]["providers"] == ["half", "act", "low"]
+    errors = {
+        one["provider"]: one["metrics"]["error"]["mean"] for one in report["provider_summaries"]
+    }
+    assert errors["act"] == 0 < errors["half"] == errors["low"]
+    on_workers = wf(*SUITE, *flags, "--option", "low.gain=0.5", "--workers", 1, *JSON).json
+    assert on_workers["results"] == report["results"]
+
+
+def test_a_policy_can_be_resumed_rescored_and_drifted():
+    flags = ("--policy", "m.py:half", "--policy", "m.py:Scaled")
+    whole = wf(*SUITE, *flags, *JSON).json
+    cut_short(*SUITE, *flags, last_seq=9)
+    assert wf("resume", "latest", *JSON).json["results"] == whole["results"]
+    assert wf("rescore", "latest", *JSON).json["results"] == whole["results"]
+    wf("drift", "latest", "--policy", "m.py:half", "--check")
+    wf("drift", "latest", "--policy", "m.py:act", "--from", "Scaled", "--check")
+    wf("drift", "latest", "--policy", "m.py:act", "--from", "half", "--check", expect=1)
+    errors = wf("drift", "latest", "--policy", "m.py:Scaled", "--from", "half", expect=2).errors
+    assert "takes instruction, which was not logged" in errors
+
+
+def test_a_reset_beside_the_function_starts_each_episode():
+    Path("counting.py").write_text(
+        "calls = 0\n"
+        "def reset():\n    global calls\n    calls = 0\n"
+        "def act(observation):\n    global calls\n    calls += 1\n    return observation + calls\n"
+    )
+    results = wf(*SUITE, "--policy", "counting.py:act", *JSON).json["results"]
+    assert [result["metrics"]["error"] for result in results] == [pytest.approx(6)] * 4
+
+
+def test_a_benchmark_says_where_inputs_come_from_and_takes_them_from_a_file():
+    assert "--env" in wf("benchmark", "--policy", "m.py:act", expect=2).errors
+    Path("in.json").write_text('{"policy_info": {"observation": [1.0, 2.0]}}')
+    run = new_run("benchmark", "--policy", "m.py:act", "--input-file", "in.json")
+    (result,) = wf("replay", run, *JSON).json["results"]
+    assert (result["operation"], result["success_count"]) == ("act", 5)
+
+
+def test_only_the_keywords_that_it_names_are_sent():
+    given = {"instruction": "go", "seed": 3}
+    with WorldForge() as forge:
+        assert forge.act(lambda observation, **rest: len(rest), 0, **given) == 0
+        assert forge.act(lambda observation, seed: seed, 0, **given) == 3
+        assert forge.act(lambda observation, instruction="stay": instruction, 0) == "stay"
+        assert forge.act(lambda observation, instruction: instruction is None, 0) is True
+
+
+def test_neither_side_can_change_the_others_arrays():
+    kept = np.zeros(2)
+
+    def act(observation):
+        observation += 1
+        return kept
+
+    observation = np.zeros(2)
+    with WorldForge() as forge:
+        forge.act(act, observation)[:] = 5
+    assert (observation.tolist(), kept.tolist()) == ([0, 0], [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("returned", "named"), [(None, "the action must be"), ((1, None), r"the action\[1\]")]
+)
+def test_what_is_no_action_is_the_providers_error(returned, named):
+    with WorldForge() as forge, pytest.raises(ProviderError, match=named):
+        forge.act(lambda observation: returned, 0)
+
+
+def test_a_base_provider_offers_the_policy_methods_that_it_has_written():
+    class Acting(BaseProvider):
+        def act(self, observation):
+            return 1
+
+    with WorldForge() as forge:
+        forge.register(Acting("acting", capabilities=ProviderCapabilities(policy=True)))
+        assert (forge.provider_operations("acting"), forge.act("acting", 0)) == (["act"], 1)

@@ -1,0 +1,145 @@
+"""Finding out what an object or a function offers, and making a `Provider` of it."""
+
+import inspect
+
+from worldforge_host.core import checks
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import type_name
+from worldforge_host.plugins.entries import Entry
+from worldforge_host.providers.base import BaseProvider
+from worldforge_host.providers.instances import Instance, Provider
+from worldforge_host.providers.notes import NoteCollector
+from worldforge_host.providers.operations import EMBED, OPERATIONS, POLICY, PREDICT, SCORE
+from worldforge_host.providers.profiles import ProviderProfileSpec
+from worldforge_host.providers.protocols import RunnableModel
+
+# A function has no methods, so these may stand beside it in its file.
+_COMPANIONS = ("reset",)
+
+
+class _Function:
+    """Gives a function the shape of an object that has it as a method."""
+
+    def __init__(self, function: object, method: str) -> None:
+        self._function = function
+        module = inspect.getmodule(function) if inspect.isfunction(function) else None
+        for name in _COMPANIONS:
+            beside = getattr(module, name, None)
+            if not hasattr(function, name) and module and inspect.getmodule(beside) is module:
+                setattr(self, name, beside)
+        setattr(self, method, function)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._function, name)
+
+
+def function_operation(target: object, wanted: str | None) -> str | None:
+    """Return the operation that `target` serves by being called, if it is such a function.
+
+    Unless a flag such as `--policy` says which is `wanted`, the function must be named for it.
+    """
+    if not callable(target) or inspect.isclass(target):
+        return None
+    if wanted:
+        return None if _offered(target, OPERATIONS[wanted].capability) else wanted
+    name = getattr(target, "__name__", None)
+    return next(
+        (op.name for op in OPERATIONS.values() if op.is_standalone and op.method == name), None
+    )
+
+
+def adopt(
+    target: object, notes: NoteCollector | None = None, wanted: str | None = None
+) -> Provider:
+    """Take in a `BaseProvider`, a `RunnableModel`, an object with a method of ours, or a function.
+
+    With a `wanted` operation, the object's methods for other capabilities are its own affair.
+    """
+    if isinstance(target, type):
+        raise WorldForgeError(f"{target.__name__} is a class; pass an instance of it")
+    notes = notes or NoteCollector()
+    if isinstance(target, BaseProvider):
+        instances = dict.fromkeys(
+            _declared(target), Instance(target, _collect_notes(target, notes))
+        )
+        return Provider(target.name, target.profile(), instances, Entry(target.name, target))
+    parts = _parts(target, wanted)
+    by_identity = {id(part): Instance(part, notes) for part in parts.values()}
+    instances = {operation: by_identity[id(part)] for operation, part in parts.items()}
+    name, spec = _identity(target, is_standalone=any(OPERATIONS[op].is_standalone for op in parts))
+    return Provider(name, spec, instances, Entry(name, target))
+
+
+def _declared(provider: BaseProvider) -> list[str]:
+    """Of two methods for one capability, a subclass offers those that it has written."""
+    names = []
+    for capability in provider.capabilities.enabled_names():
+        offered = _offered(provider, capability)
+        methods = {name: OPERATIONS[name].method for name in offered}
+        written = [
+            name
+            for name, method in methods.items()
+            if getattr(type(provider), method, provider) is not getattr(BaseProvider, method, None)
+        ]
+        names += written or offered
+    return names
+
+
+def _parts(target: object, wanted: str | None) -> dict[str, object]:
+    """Return the object that serves each operation."""
+    if operation := function_operation(target, wanted):
+        return {operation: _Function(target, OPERATIONS[operation].method)}
+    capability = OPERATIONS[wanted].capability if wanted else None
+    parts: dict[str, object] = dict.fromkeys(_offered(target, capability), target)
+    if isinstance(target, RunnableModel):
+        given = {
+            PREDICT.name: target.predictor,
+            EMBED.name: target.embedder,
+            SCORE.name: target.cost,
+            POLICY.name: target.policy,
+        }
+        parts = {name: part for name, part in given.items() if part}
+        for name, part in parts.items():
+            require_method(part, name)
+    if not parts:
+        methods = [op.method for op in OPERATIONS.values() if capability in (None, op.capability)]
+        raise WorldForgeError(
+            f"{type_name(target)} is no provider: it has none of {', '.join(methods)}"
+        )
+    return parts
+
+
+def _identity(target: object, *, is_standalone: bool) -> tuple[str, ProviderProfileSpec]:
+    name, spec = getattr(target, "name", None), getattr(target, "profile", None)
+    if is_standalone:  # It knows nothing of us, so these attributes may mean something else.
+        if not isinstance(name, str) or not name.strip():
+            name = getattr(target, "__name__", type(target).__name__)
+        if not isinstance(spec, ProviderProfileSpec):
+            spec = ProviderProfileSpec(is_local=True)
+    check_spec = checks.optional(checks.instance(ProviderProfileSpec))
+    return (
+        checks.text(name, f"{type_name(target)}.name"),
+        check_spec(spec, f"{type_name(target)}.profile") or ProviderProfileSpec(),
+    )
+
+
+def _offered(target: object, capability: str | None) -> list[str]:
+    return [
+        operation.name
+        for operation in OPERATIONS.values()
+        if capability in (None, operation.capability)
+        and callable(getattr(target, operation.method, None))
+    ]
+
+
+def require_method(target: object, operation: str) -> None:
+    if operation not in _offered(target, None):
+        raise WorldForgeError(f"{type_name(target)} has no method {OPERATIONS[operation].method}()")
+
+
+def _collect_notes(provider: BaseProvider, notes: NoteCollector) -> NoteCollector:
+    """Put a collector in front of the provider's handler, unless one is there already."""
+    if isinstance(provider.event_handler, NoteCollector):
+        return provider.event_handler
+    notes.downstream, provider.event_handler = provider.event_handler, notes
+    return notes

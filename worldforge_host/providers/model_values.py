@@ -1,0 +1,33 @@
+"""What a plain function returns: the values of NumPy, torch and Python, and none of ours."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import type_name
+
+
+def data_copy(value: Any, name: str) -> Any:
+    """Copy numbers, text, arrays and containers of them. A tensor becomes a NumPy array."""
+    import numpy as np
+
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value.copy()
+    if type(value) in (int, float, bool, str) or isinstance(value, np.generic):
+        return value
+    if isinstance(value, Mapping):
+        return {key: data_copy(item, f"{name}[{key!r}]") for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [data_copy(item, f"{name}[{index}]") for index, item in enumerate(value)]
+        return items if isinstance(value, list) else tuple(items)
+    for plain_type in (int, float, str):  # Such as a member of an IntEnum.
+        if isinstance(value, plain_type):
+            return plain_type(getattr(value, "value", value))
+    from worldforge_host.core.arrays import as_array
+
+    if hasattr(value, "__array__") and not (array := as_array(value)).dtype.hasobject:
+        return array.copy()
+    raise WorldForgeError(
+        f"{name} must be a number, text, an array or a tensor, or a tuple or dict of those, "
+        f"not {type_name(value)}"
+    )
