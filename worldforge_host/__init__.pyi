@@ -33,6 +33,8 @@ from .core.errors import (
 )
 from .core.json_values import JSONDict as JSONDict
 from .core.version import __version__ as __version__
+from .demo.report import DemoReport as DemoReport
+from .drift.report import DriftReport as DriftReport
 from .evaluation.datasets import (
     DatasetManifest as DatasetManifest,
     load_dataset_manifest as load_dataset_manifest,

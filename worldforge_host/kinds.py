@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from operator import itemgetter
 from typing import TYPE_CHECKING, cast
 
 from event_store import BrokenChainError, LogReader, StoredRun
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.log.events import RunCopied
+from worldforge_host.log.events import ConformanceResult, RunCopied
 from worldforge_host.log.headers import (
     BenchmarkHeader,
+    CheckHeader,
     DemoHeader,
     DriftHeader,
     EvaluationHeader,
@@ -19,20 +21,33 @@ from worldforge_host.log.headers import (
 )
 from worldforge_host.log.runs import Location, info_of, opened_run
 from worldforge_host.reports.kinds import RunKind
-from worldforge_host.reports.manifests import LISTED_AS, Summary
+from worldforge_host.reports.manifests import FINISHED, LISTED_AS, Summary
+from worldforge_host.reports.outcome import ExitCode, Outcome, Verdict
 from worldforge_host.reports.replay import Replay
 
 if TYPE_CHECKING:
     from worldforge_host.benchmark.gate import BenchmarkGateReport
     from worldforge_host.benchmark.report import BenchmarkReport
+    from worldforge_host.demo.report import DemoReport
+    from worldforge_host.drift.report import DriftReport
     from worldforge_host.evaluation.report import EvaluationReport
 
-    Report = EvaluationReport | BenchmarkReport | BenchmarkGateReport
+    Report = EvaluationReport | BenchmarkReport | BenchmarkGateReport | DriftReport | DemoReport
 
 
 def summarise_import(run: StoredRun) -> Summary:
     copied = [event.run_id for event in RunCopied.all_in(run)]
     return Summary(info_of(run, ImportHeader), results={"copied_runs": copied})
+
+
+def summarise_check(run: StoredRun) -> Summary:
+    phases = Counter(result.phase for result in ConformanceResult.all_in(run))
+    detail = f"{phases['failed']} of {phases.total()} checks failed."
+    failed = Outcome("failed", Verdict("failed", "Failed", detail), ExitCode.GATE_REFUSED)
+    results = {f"{phase}_count": count for phase, count in phases.items()}
+    return Summary(
+        info_of(run, CheckHeader), failed if phases["failed"] else FINISHED, results=results
+    )
 
 
 _KINDS = (
@@ -74,6 +89,7 @@ _KINDS = (
         replay="demo.report:DemoReplay",
         comparison="demo.report:ComparedDemo",
     ),
+    RunKind(header=CheckHeader, summary="kinds:summarise_check"),
     RunKind(header=ImportHeader, summary="kinds:summarise_import"),
 )
 RUN_KINDS = {kind.header.kind: kind for kind in _KINDS}

@@ -11,7 +11,12 @@ from worldforge_host.benchmark.budgets import (
     BenchmarkBudget,
     BenchmarkGateViolation,
 )
-from worldforge_host.benchmark.summary import checks_of, gate_verdict, summarise_gate
+from worldforge_host.benchmark.summary import (
+    INCOMPLETE_RUN,
+    checks_of,
+    gate_verdict,
+    summarise_gate,
+)
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.log.events import BudgetVerdict
 from worldforge_host.log.headers import BenchmarkHeader, GateHeader
@@ -102,6 +107,11 @@ class BenchmarkGateReport:
         return self.provenance.run_id
 
     @property
+    def complete(self) -> bool:
+        """False if this run, or the benchmark that it judges, was cut short."""
+        return INCOMPLETE_RUN not in self._gate.checks
+
+    @property
     def passed(self) -> bool:
         """Whether every limit was met, by a run that is complete."""
         return not self._gate.failures
@@ -174,8 +184,12 @@ class GateReplay(Replay):
             notes=f"gate on run {parent.run_id}, head {parent.log_head}",
             **info.header.subject,
         )
-        self._gate = Gate.of(stored, info)
+        self._gate, self._unmeasured = Gate.of(stored, info), info.header.unmeasured
         self.report = BenchmarkGateReport(self._gate, provenance)
+
+    def remarks(self) -> Iterator[str]:
+        for provider, operation in self._unmeasured:
+            yield f"every {operation} call to {provider!r} failed"
 
     def failures(self) -> Iterator[str]:
         return self._gate.explanations()

@@ -99,7 +99,8 @@ def summarise_gate(run: StoredRun) -> Summary:
     info = info_of(run, GateHeader)
     checks = checks_of(run, info)
     passed = all(check.passed for check in checks)
-    code = ExitCode.FINISHED if passed else ExitCode.GATE_REFUSED
+    code = ExitCode.EVIDENCE_NOT_WHOLE if info.header.unmeasured else ExitCode.FINISHED
+    code = code if passed else ExitCode.GATE_REFUSED
     return Summary(
         info,
         Outcome(

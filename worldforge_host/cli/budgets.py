@@ -21,7 +21,6 @@ from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.log.runs import opened_run
 from worldforge_host.providers.session import Session
-from worldforge_host.reports.outcome import ExitCode
 
 _MOST_HEADROOM = 10
 
@@ -99,13 +98,9 @@ def gate(
         console.say(f"imported {imported.run_id}")
     with opened_run(imported.run_id, place.root) as stored:
         benchmark = BenchmarkReplay(stored).benchmark
-    ending = run_and_report(
+    run_and_report(
         partial(gate_benchmark, benchmark, budgets, Session(place.root).journal),
         place,
         report_format,
         write_directory=workspace is not None,
-    )
-    for result in benchmark.without_success:
-        console.say(f"every {result.operation} call to {result.provider!r} failed")
-        ending = ending._replace(error=ending.error or ExitCode.EVIDENCE_NOT_WHOLE)
-    ending.exit()
+    ).exit()

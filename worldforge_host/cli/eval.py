@@ -78,9 +78,7 @@ def evaluate(
     ] = 0,
     episodes: Annotated[
         int | None,
-        typer.Option(
-            min=1, metavar="N", help="ScenarioResults of each scenario. Default: the suite's."
-        ),
+        typer.Option(min=1, metavar="N", help="Trials of each scenario. Default: the suite's."),
     ] = None,
     seeds: Annotated[
         str | None,

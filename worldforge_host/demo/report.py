@@ -20,17 +20,32 @@ _COLUMNS = ("status", "safe_to_attach", "summary")
 
 @attrs.frozen
 class DemoReport:
+    """The summary of a `wf demo`. Get one from `replay`."""
+
     run: RunInfo[RunHeader]
     workflow: str
     summary: JSONDict
 
+    @property
+    def run_id(self) -> str:
+        """The id of the run that holds the summary."""
+        return self.run.run_id
+
+    @property
+    def complete(self) -> bool:
+        """False if the demo was cut short."""
+        return self.run.is_complete
+
     def to_json(self) -> str:
+        """Return the summary as indented JSON."""
         return indented_json(self.summary)
 
     def to_markdown(self) -> str:
+        """Return the summary for a terminal."""
         return render("demo.md", demo=self)
 
     def artifacts(self) -> dict[str, str]:
+        """Return the text of each file of the run directory, by format."""
         return {"json": self.to_json(), "markdown": self.to_markdown()}
 
 

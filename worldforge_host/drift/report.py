@@ -30,11 +30,21 @@ _METRIC_SEMANTICS = (
 
 @attrs.frozen
 class DriftReport:
-    """Get one from `replay`."""
+    """Where a provider's answers differ from recorded ones. Get one from `replay`."""
 
     _findings: JSONDict
     _verdict: Verdict
     provenance: Provenance
+
+    @property
+    def run_id(self) -> str:
+        """The id of the drift run itself."""
+        return self.provenance.run_id
+
+    @property
+    def complete(self) -> bool:
+        """False if the run was cut short, so that some calls were not compared."""
+        return bool(self._findings["complete"])
 
     def to_dict(self) -> JSONDict:
         """Return the whole report as JSON values."""

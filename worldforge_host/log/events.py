@@ -9,7 +9,7 @@ from worldforge_host.log.converter import Record, from_event, record, sparse, to
 
 PHASES = (
     *("success", "failure", "retry"),
-    *("passed", "failed", "error", "measured"),
+    *("passed", "failed", "error", "measured", "skipped"),
     *("completed", "interrupted", "aborted"),
     *("regressed", "improved", "unchanged", "inconclusive"),
     *("same", "differs", "not_comparable"),
@@ -283,6 +283,19 @@ class DemoSummarised(Event):
 
     phase: str | None = None
     summary: JSONDict
+
+
+@record(kw_only=True)
+class ConformanceResult(Event):
+    """One conformance check of one operation has passed, failed or been skipped."""
+
+    kind = "check.result"
+
+    provider: str
+    operation: str
+    phase: str
+    check: str
+    detail: str
 
 
 @record(kw_only=True)

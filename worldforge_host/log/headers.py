@@ -310,7 +310,10 @@ class BenchmarkHeader(RunHeader):
 
 @record(kw_only=True)
 class GateHeader(RunHeader):
-    """Budgets applied to an earlier benchmark. `subject` is part of that one's provenance."""
+    """Budgets applied to an earlier benchmark. `subject` is part of that one's provenance.
+
+    `unmeasured` are its providers and operations of which every call failed.
+    """
 
     kind = "gate"
 
@@ -319,6 +322,7 @@ class GateHeader(RunHeader):
     subject: JSONDict
     budget_file: Citation | None = sparse()
     budgets: list[JSONDict]
+    unmeasured: list[list[str]] = sparse([])
 
     def cited_files(self) -> Iterator[CitedFile]:
         return _cited("budget_file", self.budget_file)

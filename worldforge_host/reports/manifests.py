@@ -35,6 +35,13 @@ class Summary(NamedTuple):
     artifact_paths: Mapping[str, str] = {}
     event_count: int | None = None
 
+    def _status(self) -> str:
+        """A run whose command exits with an error is never listed as completed."""
+        status, header = self.outcome.status, self.run.header
+        # Bundles of the release that listed such runs as completed must still verify.
+        is_older = header.imported or header.worldforge_version == "0.6.0"
+        return "failed" if status == "completed" and self.outcome.code and not is_older else status
+
     def manifest(self) -> JSONDict:
         """Return the content of `run_manifest.json`, which is also the run's line in a list."""
         run = self.run
@@ -43,7 +50,7 @@ class Summary(NamedTuple):
             "run_id": run.run_id,
             "created_at": f"{run.started_at[:19]}Z",
             "kind": LISTED_AS.get(run.kind, run.kind),
-            "status": self.outcome.status,
+            "status": self._status(),
             "command": shlex.join(run.header.command),
             "provider": ", ".join(run.header.provider_names),
             "operation": self.operation,

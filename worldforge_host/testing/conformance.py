@@ -7,6 +7,7 @@ import attrs
 
 from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.workloads import workloads_of
+from worldforge_host.log.events import ConformanceResult
 from worldforge_host.log.headers import CheckHeader, NamedProvider
 from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
@@ -85,7 +86,16 @@ def run_checks(
         probes = [
             Probe(recorder, Scope(writer), provider, workload.requests[0]) for workload in workloads
         ]
-        return [result for probe in probes for result in _results(probe)]
+        results = [result for probe in probes for result in _results(probe)]
+        for result in results:
+            ConformanceResult(
+                provider=provider.name,
+                operation=result.operation,
+                phase=result.status,
+                check=result.check,
+                detail=result.detail,
+            ).append_to(writer)
+    return results
 
 
 def _results(probe: Probe) -> Iterator[CheckResult]:

@@ -56,8 +56,14 @@ def from_lines(lines):
     return [shape for count, shape in counted for _ in range(count)]
 
 
+# Kinds of event that later versions add to the runs of released commands.
+ADDED_KINDS = {"check.result"}
+
+
 def breaks(released, current):
     """Yield a sentence for each released key that is gone, has moved or has another type."""
+
+    current = [shape for shape in current if _kind(shape) not in ADDED_KINDS]
     for number, (old, new) in enumerate(zip_longest(released, current, fillvalue=["nothing"]), 1):
         if old[0] != new[0]:
             yield f"event {number} was {old[0]}, and is {new[0]}"
@@ -69,6 +75,10 @@ def breaks(released, current):
                 yield f"event {number}, {old[0]}: {path} lost {' '.join(lost)}"
             elif kept != keys:
                 yield f"event {number}, {old[0]}: {path} has another order: {' '.join(kept)}"
+
+
+def _kind(shape):
+    return next(word for word in shape[0].split() if not word.isdigit())
 
 
 def _keys_by_path(shape):
