@@ -19,13 +19,18 @@ from worldforge_host.benchmark.tallies import blocks_by_workload, tally
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_files import parse_json
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.core.version import __version__
 from worldforge_host.log.events import BenchmarkSkipped
 from worldforge_host.log.headers import BenchmarkHeader, Citation
 from worldforge_host.log.journal import describe_host
 from worldforge_host.log.runs import citing, header_of
 from worldforge_host.plugins.identity import placement_of
 from worldforge_host.plugins.selection import Selection
-from worldforge_host.providers.recorded_setup import require_same, require_same_providers
+from worldforge_host.providers.recorded_setup import (
+    require_same,
+    require_same_providers,
+    with_files_of,
+)
 from worldforge_host.providers.session import Session
 
 T = TypeVar("T")
@@ -43,10 +48,13 @@ def rest_of_benchmark(
         require_same_providers(old, new)
         # Timings of two machines or devices, pooled, would describe neither.
         require_same("the machine", old.host or {}, new.host or {})
+        # Throughput includes the host's own work for each call, which differs between versions.
+        require_same("the host", {"version": old.worldforge_version}, {"version": __version__})
         for before, now in zip(old.providers, new.providers, strict=True):
             require_same(f"the provider {now.name!r}", placement_of(before), placement_of(now))
         require_same("the benchmark", _work(old), _work(new))
-        return attrs.evolve(old, providers=planned.providers, resumes=True, parent=citing(run))
+        described = list(map(with_files_of, old.providers, planned.providers))
+        return attrs.evolve(old, providers=described, resumes=True, parent=citing(run))
 
     return BenchmarkPlan(
         input_file=_file_as_used(

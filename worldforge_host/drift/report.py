@@ -142,6 +142,8 @@ def _setup_changes(then: ProviderRecord, now: ProviderRecord) -> list[JSONDict]:
         {key: getattr(provider, key) for key in ("target", "version", "source_digest", "model")}
         | {f"option {key}": value for key, value in provider.options.items()}
         | {f"runtime {key}": value for key, value in (provider.runtime or {}).items()}
+        # Of a run that recorded no digests, nobody can say which file has changed.
+        | (provider.digests if then.digests else {})
         for provider in (then, now)
     )
     return [

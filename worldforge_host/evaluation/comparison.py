@@ -1,6 +1,7 @@
 """Judging the scenarios of one evaluation against those of another."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, Self
 
 import attrs
@@ -11,6 +12,7 @@ from worldforge_host.evaluation.projection import Evaluation
 from worldforge_host.evaluation.report import EvaluationReplay
 from worldforge_host.evaluation.results import ProviderSummary
 from worldforge_host.evaluation.scenario_results import Contrast, ScenarioResults, contrast
+from worldforge_host.log.headers import named_digests
 from worldforge_host.reports.compared import ComparedRun
 from worldforge_host.reports.findings import (
     IMPROVED,
@@ -55,11 +57,22 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
     def failure_count(self) -> int:
         return len(self.evaluation.in_state("failed", "error"))
 
+    @property
+    def work(self) -> Mapping[str, object]:
+        files = named_digests(self.evaluation.suite.files)
+        return {f"suite's {name}": files[name] for name in files} | dict(super().work)
+
+    @property
+    def settings(self) -> Mapping[str, object]:
+        """A suite's code may change under one `suite_version`. Providers are meant to differ."""
+        modules = named_digests(self.evaluation.suite.modules, "module")
+        return {f"the suite's {name}": modules[name] for name in modules}
+
     @classmethod
     def allowed_differences(cls, runs: Sequence[Self]) -> list[str]:
         """0.5's input digest differs with the provider, so equal scenarios must do instead."""
         if any(run.run.header.host for run in runs):
-            return []
+            return ["fixture digest"] if _differ_only_by_release(runs) else []
         scenarios = {run.evaluation.suite.scenarios_digest for run in runs}
         providers = {run.manifest["provider"] for run in runs}
         return ["fixture digest"] if len(scenarios) == 1 < len(providers) else []
@@ -116,6 +129,13 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
         for summary in self.evaluation.summaries:
             name = counterpart(summary.provider, baseline.provenance.providers, str)
             yield known.get(name or ""), summary
+
+
+def _differ_only_by_release(runs: Sequence[ComparedEvaluation]) -> bool:
+    """Before 0.7, the input digest covered the names of files and not their content."""
+    later = (run for run in runs if not re.match(r"0\.[0-6]\.", run.provenance.worldforge_version))
+    without_files = {run.evaluation.input_digest_without_files for run in runs}
+    return len(without_files) == 1 and len({run.fixture_digest for run in later}) <= 1
 
 
 def _judge_scenario(old: ScenarioResults | None, new: ScenarioResults) -> Finding:

@@ -44,6 +44,8 @@ class Evaluation:
     cells: list[EpisodeResult]
     input_digest: str | None
     requirements: list[RequirementVerdict]
+    # What a release that recorded no files would have made of the same inputs.
+    input_digest_without_files: str | None
     pictures: list[tuple[EpisodeResult, list[JSONDict]]] = attrs.Factory(list)
 
     @property
@@ -170,11 +172,16 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
         key = outcome.provider, outcome.index, outcome.episode
         cells[key] = _finished(cells[key], suite, outcome, row)
     if info.imported:
-        digest = info.imported.provenance["input_digest"]
+        digest = without_files = info.imported.provenance["input_digest"]
     else:
-        digest = _input_digest(info.header, run.document(run.start, "world"))
+        world = run.document(run.start, "world")
+        digest = without_files = _input_digest(info.header, world)
+        if suite.files:
+            unrecorded = attrs.evolve(info.header, suite=attrs.evolve(suite, files=[]))
+            without_files = _input_digest(unrecorded, world)
+    requirements = requirements_of(run, info.header)
     evaluation = Evaluation(
-        info, verdict, list(cells.values()), digest, requirements_of(run, info.header)
+        info, verdict, list(cells.values()), digest, requirements, without_files
     )
     for cell in pictured(evaluation):
         evaluation.pictures.append((cell, run.document(figures_event(run, cell), "figures")))
@@ -247,6 +254,8 @@ def _input_digest(header: EvaluationHeader, world: JSONDict | None) -> str:
         inputs["seeds"] = header.seeds
     if header.hidden_paths:
         inputs["hidden_paths"] = header.hidden_paths
+    if suite.files:
+        inputs["files"] = [[file.get("option"), file["digest"]] for file in suite.files]
     return digest_json(inputs)
 
 

@@ -20,7 +20,9 @@ from worldforge_host.providers.recorded_setup import (
     provider_selections,
     reference_of,
     require_same,
+    require_same_files,
     require_same_providers,
+    with_files_of,
     with_options,
 )
 from worldforge_host.providers.session import Session
@@ -65,13 +67,19 @@ def rest_of_evaluation(
     names = old.provider_names if workers else session.providers.select(providers)
     prepared = PreparedEvaluation(session, plan_like(run, session, suite, names), workers)
     new = session.as_stored(prepared.header)
+    require_same_files("the suite", old.suite, new.suite)
     require_same("the suite", _suite_identity(old), _suite_identity(new))
     require_same_providers(old, new)
     for cited in old.cited_files():
         if cited.path and Path(cited.path).is_file():
             now = load_dataset_manifest(cited.path).to_reference()
             require_same(cited.path, {"digest": cited.sha256}, {"digest": now["sha256"]})
-    prepared.build_on(run, resumes=True)
+    prepared.build_on(
+        run,
+        resumes=True,
+        suite=with_files_of(old.suite, prepared.header.suite),
+        providers=list(map(with_files_of, old.providers, prepared.header.providers)),
+    )
     prepared.finished = {(done.provider, done.index, done.episode) for done, _ in outcomes_of(run)}
     return prepared
 

@@ -248,7 +248,7 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
             for scenario in suite.scenarios
         ],
         entry=suite._entry or Entry(suite.suite_id, "defined in Python"),
-        options=suite._options or {},
+        options={} if suite._options is None else suite._options,
         episodes=suite.episodes,
         metrics=suite._metrics,
         packages=suite._packages,

@@ -13,8 +13,13 @@ from worldforge_host.core.version import __version__
 from worldforge_host.evaluation.episodes import Episode, EpisodeRunner, EpisodeStart
 from worldforge_host.evaluation.runner import describe_suite
 from worldforge_host.evaluation.suites import definition_of, load_suite
-from worldforge_host.log.headers import ProviderRecord, SuiteRecord
-from worldforge_host.plugins.identity import first_change, provider_identity, suite_identity
+from worldforge_host.log.headers import EvaluationHeader, ProviderRecord, SuiteRecord
+from worldforge_host.plugins.identity import (
+    file_change,
+    first_change,
+    provider_identity,
+    suite_identity,
+)
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.generators import generators_borrowed
 from worldforge_host.providers.session import Session
@@ -53,7 +58,17 @@ class _Setup:
         self.suite = definition_of(load_suite(session.catalog, job.suite))
         registry = session.providers
         self.providers = registry.ready_for_episodes(registry.select(job.providers))
-        self.software = software_of(describe_suite(self.suite, session.journal), self.providers)
+        self.described_suite = describe_suite(self.suite, session.journal)
+        self.software = software_of(self.described_suite, self.providers)
+
+    def changed_file(self, header: EvaluationHeader) -> str | None:
+        """Name a file of the run that this worker sees otherwise."""
+        names = ["the suite", *(f"the provider {name!r}" for name in header.provider_names)]
+        here = [self.described_suite, *self.providers]
+        for name, theirs, ours in zip(names, [header.suite, *header.providers], here, strict=True):
+            if change := file_change(theirs.digests, ours.digests):
+                return f"for {name}, {change}"
+        return None
 
 
 def software_of(suite: SuiteRecord, providers: Sequence[ProviderRecord]) -> JSONDict:
@@ -76,7 +91,9 @@ def describe_providers(job: Job) -> list[ProviderRecord]:
 
 def run_episode(job: Job, assignment: Assignment, episode: Episode) -> Batch:
     setup, start = _setup_for(job), assignment.start
-    if change := first_change(assignment.expected, setup.software):
+    if change := setup.changed_file(start.header) or first_change(
+        assignment.expected, setup.software
+    ):
         raise WorldForgeError(f"a worker differs from the rest of the run: {change}")
     redactor = setup.session.journal.redactor
     events = EventBuffer(assignment.run_id, redactor, keeps_arrays=start.header.keeps_arrays)

@@ -115,7 +115,9 @@ class Regression:
     def provenance_changes(self) -> JSONDict:
         old, new = self.baseline, self.candidate
         differences = [key for key in _PROVENANCE if old.description[key] != new.description[key]]
-        differences += [key for key in old.settings if old.settings[key] != new.settings[key]]
+        differences += [
+            key for key, was in old.settings.items() if new.settings.get(key, was) != was
+        ]
         differences += ["host"] if old.run.header.host != new.run.header.host else []
         return {"status": "changed" if differences else UNCHANGED, "differences": differences}
 

@@ -12,6 +12,7 @@ from worldforge_host.core.converter import OpenRecord
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.evaluation.metrics import Metric, checked_metrics
+from worldforge_host.log.headers import FileDigest
 
 
 @attrs.frozen
@@ -59,6 +60,8 @@ class Plugin(OpenRecord):
     version: str | None = None
     model: str | None = None
     options: JSONDict = Factory(dict)
+    files: list[FileDigest] = Factory(list)
+    modules: list[FileDigest] = Factory(list)
 
 
 @attrs.frozen

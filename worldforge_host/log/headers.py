@@ -26,6 +26,15 @@ class Citation(TypedDict):
     metadata: NotRequired[JSONDict]
 
 
+class FileDigest(TypedDict):
+    """A file or folder that ran or was read. `members` pairs a folder's files with digests."""
+
+    option: NotRequired[str]
+    path: str
+    digest: str
+    members: NotRequired[list[list[str]]]
+
+
 class CitedFile(NamedTuple):
     """A file that the header cites, and the name of the blob that holds its content."""
 
@@ -61,7 +70,10 @@ class Imported(Record):
 
 @record(kw_only=True)
 class Origin(Record):
-    """Where a provider or suite came from, and how it was set up."""
+    """Where a provider or suite came from, and how it was set up.
+
+    `files` are those that its options name, and `modules` the user's own code that it imports.
+    """
 
     plugin: str | None = None
     target: str | None = None
@@ -70,6 +82,32 @@ class Origin(Record):
     source_digest: str | None = None
     options: JSONDict = attrs.Factory(dict)
     redacted_options: list[str] = attrs.Factory(list)
+    files: list[FileDigest] = sparse([])
+    modules: list[FileDigest] = sparse([])
+
+    @property
+    def digest_keys(self) -> list[str]:
+        """Those of `files` and `modules` that hold something."""
+        return [key for key in ("files", "modules") if getattr(self, key)]
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """The digest of each file, folder and module, by a name for messages."""
+        return named_digests(self.files) | named_digests(self.modules, "module")
+
+
+def named_digests(files: list[FileDigest], kind: str = "file") -> dict[str, str]:
+    """A folder follows its files, so that the first difference is the most exact."""
+    digests: dict[str, str] = {}
+    for file in files:
+        members = [(f"{file['path']}/{name}", digest) for name, digest in file.get("members", ())]
+        for path, digest in [*members, (file["path"], file["digest"])]:
+            name = f"{kind} {path}"
+            # Paths of two folders can look the same once the machine's part is left out.
+            while name in digests:
+                name += "'"
+            digests[name] = digest
+    return digests
 
 
 _IMPORTED_ORIGIN = ("kind", "name", "target", "distribution", "version", "model", "options")
@@ -111,7 +149,11 @@ class ImportedProvider(ProviderRecord):
     """A provider as an imported report describes it."""
 
     kind = "provider"
-    stored_keys = (*_IMPORTED_ORIGIN, "runtime")
+
+    @property
+    def stored_keys(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The keys that imports have always had, and then any digests."""
+        return (*_IMPORTED_ORIGIN, "runtime", *self.digest_keys)
 
 
 @record()
@@ -180,7 +222,11 @@ class ImportedSuite(SuiteRecord):
     """A suite as an imported report describes it."""
 
     kind = "suite"
-    stored_keys = (*_IMPORTED_ORIGIN, "id", *SuiteRecord.leading_keys[2:], "scenarios")
+
+    @property
+    def stored_keys(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The keys that imports have always had, and then any digests."""
+        return (*_IMPORTED_ORIGIN, "id", *self.leading_keys[2:], "scenarios", *self.digest_keys)
 
 
 @record(kw_only=True)

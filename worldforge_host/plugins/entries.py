@@ -1,12 +1,10 @@
 """A name that a plugin offers, the loading of what stands behind it, and its state."""
 
 import importlib
-import importlib.util
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
-from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,6 +15,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
 from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import digest_json
+from worldforge_host.plugins import local_modules
 
 
 class PluginError(WorldForgeError):
@@ -66,15 +65,21 @@ class Entry:
         named = self.target if hasattr(self.target, "__qualname__") else type(self.target)
         return f"{named.__module__}:{named.__qualname__}"
 
+    @property
+    def typed_source(self) -> str | None:
+        """The `file.py` or module of a reference that the user typed."""
+        is_typed = isinstance(self.target, str) and not self.distribution
+        return self.reference.rpartition(":")[0] or None if is_typed else None
+
     def source_digest(self) -> str | None:
         """Digest code that no version stands for: a typed reference's, or an editable install's."""
         source = self.reference.rpartition(":")[0] or self.reference
         if self.distribution:
             return _digest_package(source) if self.is_editable else None
-        if not isinstance(self.target, str) or ":" not in self.target:
+        if not self.typed_source:
             return None
-        file = getattr(_import(source), "__file__", None)
-        return digest_file(Path(file)) if file else None
+        file = getattr(_import(source, is_installed=False), "__file__", None)
+        return local_modules.loaded_digests.get(file) or digest_file(Path(file)) if file else None
 
     def load(self) -> object:
         if self.problem:
@@ -83,15 +88,14 @@ class Entry:
             return self.target
         source, separator, attribute = self.target.rpartition(":")
         with plugin_code():
-            module = _import(source if separator else attribute)
+            module = _import(
+                source if separator else attribute, is_installed=bool(self.distribution)
+            )
             return reduce(getattr, attribute.split("."), module) if separator else module
 
 
 def entry_for_reference(reference: str) -> Entry:
     """Make an entry, named like its attribute, of a reference that the user typed."""
-    # As with `python -m`, a module in the working directory can be named. It shadows nothing.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
     return Entry(reference.rpartition(":")[2], reference)
 
 
@@ -119,26 +123,15 @@ def _digest_package(module: str) -> str:
     return digest_json(list(map(digest_file, files)))
 
 
-def _import(source: str) -> ModuleType:
-    if not source.endswith(".py"):
+def _import(source: str, *, is_installed: bool) -> ModuleType:
+    if is_installed and not source.endswith(".py"):
         return importlib.import_module(source)
+    if not source.endswith(".py"):
+        return local_modules.import_module(source)
     path = Path(source).expanduser().resolve()
     if not path.is_file():
         raise PluginError(f"there is no file {source}")
-    # A file is run once however often it is named, and never stands in for an installed module.
-    name = f"{path.stem.replace('.', '_')}_{sha256(bytes(path)).hexdigest()[:8]}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec is not None
-        assert spec.loader is not None
-        sys.path.append(str(path.parent))
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+    return local_modules.import_file(path)
 
 
 @attrs.define

@@ -6,7 +6,10 @@ from inspect import Parameter
 from typing import Any
 
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.plugins.entries import NotConfiguredError, plugin_code
+from worldforge_host.log.headers import named_digests
+from worldforge_host.plugins.entries import NotConfiguredError, PluginError, plugin_code
+from worldforge_host.plugins.identity import Options, file_change
+from worldforge_host.plugins.local_modules import is_users_own
 
 _HANDLER = "event_handler"
 _CATCH_ALL = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -28,7 +31,11 @@ class Factory:
             and parameter is not self._positional_handler
         }
         refuse_unknown_options(name, given, list(known))
-        self.options = {key: self._convert(name, known[key], given[key]) for key in sorted(given)}
+        self.options = Options(
+            {key: self._convert(name, known[key], given[key]) for key in sorted(given)}
+        )
+        if is_users_own(make):  # An installed plugin's defaults are covered by its version.
+            self.options.defaults = {key: known[key].default for key in known if key not in given}
         missing = [
             key for key in known if known[key].default is Parameter.empty and key not in given
         ]
@@ -37,6 +44,7 @@ class Factory:
             raise NotConfiguredError(f"needs {wanted}")
 
     def __call__(self, event_handler: object = None) -> object:
+        self._digest_files()
         with plugin_code():
             if self._positional_handler:
                 return self._make(event_handler)
@@ -46,6 +54,18 @@ class Factory:
             )
             handler = {_HANDLER: event_handler} if asks and event_handler else {}
             return self._make(**self.options, **handler)
+
+    def _digest_files(self) -> None:
+        """Before the plugin reads or writes them. A later instance must find them unchanged."""
+        if not (values := {**self.options, **self.options.defaults}):
+            return
+        from worldforge_host.plugins.named_files import files_named_by
+
+        files = files_named_by(values)
+        if self.options.files is None:
+            self.options.files = files
+        elif change := file_change(named_digests(self.options.files), named_digests(files)):
+            raise PluginError(change)
 
     def _convert(self, name: str, parameter: Parameter, text: str) -> Any:
         from worldforge_host.plugins.option_values import convert_option

@@ -11,10 +11,20 @@ import attrs
 from event_store import Redactor
 from worldforge_host.core.json_values import JSONDict, plain
 from worldforge_host.log.converter import to_stored
-from worldforge_host.log.headers import Origin, ProviderRecord, SuiteRecord
+from worldforge_host.log.headers import FileDigest, Origin, ProviderRecord, SuiteRecord
 from worldforge_host.plugins.entries import Entry
 
 _OF_THE_MACHINE = ("device", "threads")
+
+
+class Options(dict[str, Any]):
+    """Converted options. `files` are the digests of what they named when they were first used.
+
+    `defaults` holds the values of the options that were not given, for the user's own code.
+    """
+
+    defaults: Mapping[str, Any] = {}
+    files: list[FileDigest] | None = None
 
 
 def describe_origin(entry: Entry, options: Mapping[str, object], redactor: Redactor) -> Origin:
@@ -29,6 +39,45 @@ def describe_origin(entry: Entry, options: Mapping[str, object], redactor: Redac
         source_digest=entry.source_digest(),
         options=stored,
         redacted_options=[name for name in given if stored.get(name) != given[name]],
+        files=redactor.value(_files_of(options)),
+        modules=redactor.value(_modules_of(entry)),
+    )
+
+
+def _files_of(options: Mapping[str, object]) -> list[FileDigest]:
+    """Return the files that options name, and the code behind each reference among them."""
+    if not isinstance(options, Options) or options.files is None:
+        return []
+    from worldforge_host.plugins.named_files import code_named_by
+
+    return options.files + code_named_by({**options, **options.defaults})
+
+
+def _modules_of(entry: Entry) -> list[FileDigest]:
+    if not entry.typed_source:
+        return []
+    from worldforge_host.plugins.local_sources import sources_of
+
+    return sources_of(entry.typed_source, entry.typed_source.endswith(".py"))
+
+
+def file_change(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
+    """Name the first of the `old` digests that no longer holds.
+
+    What only `new` has is no change: the plugin may have written it, or an earlier release of the
+    host did not record it. A file that is added to a folder changes the folder's digest.
+    """
+    name = next((name for name in old if old[name] != new.get(name)), None)
+    if name is None:
+        return None
+    if name not in new:
+        # An edit that drops an import is the cause, and the module that is gone only its effect.
+        edited = (other for other in old if other.startswith("module ") and other in new)
+        rest = {other: old[other] for other in edited if name.startswith("module ")}
+        return file_change(rest, new) or f"its {name} is missing"
+    added = (other for other in new if other.startswith(f"{name}/") and other not in old)
+    return (
+        f"its {extra} is new" if (extra := next(added, None)) else f"its {name} has other content"
     )
 
 

@@ -9,8 +9,8 @@ from typing import Self
 
 import attrs
 
+from worldforge_host.core.content import digest_content
 from worldforge_host.core.errors import ProviderError, describe
-from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import JSONDict
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -61,5 +61,7 @@ class Checkpoint:
 
     def manifest(self, *files: Path) -> JSONDict:
         """Return the part of a runtime manifest that identifies the files which were loaded."""
-        digests = {file.relative_to(self.folder).as_posix(): digest_file(file) for file in files}
+        digests = {
+            file.relative_to(self.folder).as_posix(): digest_content(file).digest for file in files
+        }
         return {"checkpoint": self.name, "revision": self.revision, "files": digests}

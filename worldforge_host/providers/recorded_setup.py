@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
@@ -20,8 +20,10 @@ from worldforge_host.log.runs import (
     info_of,
     locate_run,
 )
-from worldforge_host.plugins.identity import first_change, provider_identity
+from worldforge_host.plugins.identity import file_change, first_change, provider_identity
 from worldforge_host.plugins.selection import Selection, assign_options
+
+T = TypeVar("T", bound=Origin)
 
 
 def reference_of(origin: Origin, name: str, flag: str, given: str | None) -> str:
@@ -93,7 +95,19 @@ def resumable(name: Location, workspace: Location | None) -> Iterator[StoredRun]
 
 def require_same_providers(old: RunHeader, new: RunHeader) -> None:
     for before, now in zip(old.providers, new.providers, strict=True):
+        require_same_files(f"the provider {before.name!r}", before, now)
         require_same(f"the provider {before.name!r}", *map(provider_identity, (before, now)))
+
+
+def require_same_files(what: str, old: Origin, new: Origin) -> None:
+    # With other options, they are the change to name.
+    if old.options == new.options and (change := file_change(old.digests, new.digests)):
+        raise WorldForgeError(f"{what} has changed, so the run cannot be resumed: {change}")
+
+
+def with_files_of(old: Origin, new: T) -> T:
+    """Keep the first attempt's digests: only those are known to hold for all attempts."""
+    return attrs.evolve(new, files=old.files, modules=old.modules)
 
 
 def require_same(what: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:

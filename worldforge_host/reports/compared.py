@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import ClassVar, Generic, Self, TypeVar
 
 import attrs
@@ -19,6 +20,8 @@ from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay
 
 P = TypeVar("P", bound=Replay, covariant=True)
+
+_MOST_MISMATCHES_NAMED = 8
 
 
 @attrs.frozen(slots=False)
@@ -198,9 +201,10 @@ def check_comparable(runs: Sequence[AnyComparedRun], *, allowed: Sequence[str] =
     mismatches = _mismatch("kind", runs, [run.manifest["kind"] for run in runs])
     if not mismatches:
         allowed = [*allowed, *runs[0].allowed_differences(runs)]
-        names = [name for name in runs[0].work if name not in allowed]
-        found = (_mismatch(name, runs, [run.work[name] for run in runs]) for name in names)
-        mismatches = "; ".join(filter(None, found))
+        works = [run.work for run in runs]
+        names = [name for name in works[0] if name not in allowed]
+        found = (_mismatch(name, runs, [work.get(name) for work in works]) for name in names)
+        mismatches = "; ".join(islice(filter(None, found), _MOST_MISMATCHES_NAMED))
     if mismatches:
         raise WorldForgeError(f"these runs did not do the same work: {mismatches}")
 

@@ -11,6 +11,8 @@ from typing import Any
 from worldforge_host.log.headers import MetricRecord
 from worldforge_host.reports.outcome import STATE_OF_CHANGE
 
+_MOST_FILES_SHOWN = 6
+
 
 def value(item: object) -> str:
     """Format a metric or an option: short numbers, bare text, JSON for the rest."""
@@ -88,11 +90,15 @@ def origin(plugin: Mapping[str, Any]) -> str:
     """Say where a provider or suite came from, and how it was set up."""
     installed = plugin["distribution"] and f"{plugin['distribution']} {plugin['version']}"
     model = plugin["model"] and f"model {plugin['model']}"
+    files = [*plugin.get("files", ()), *plugin.get("modules", ())]
+    shown = [f"{file['path']} {file['digest'][:19]}" for file in files[:_MOST_FILES_SHOWN]]
     parts = (
         installed or plugin["target"],
         model,
         pairs(plugin["options"]),
         pairs(plugin.get("packages", {})),
+        *shown,
+        f"{len(files) - len(shown)} more files" if len(files) > len(shown) else None,
     )
     return recorded(", ".join(filter(None, parts)))
 

@@ -89,5 +89,5 @@ def plugin_record(kind: str, name: str, source: ProviderRecord | SuiteRecord) ->
     return ({"packages": packages} if packages else {}) | {
         "kind": kind,
         "name": name,
-        **{key: getattr(source, key) for key in keys},
+        **{key: getattr(source, key) for key in (*keys, *source.digest_keys)},
     }

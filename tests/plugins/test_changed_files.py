@@ -1,0 +1,128 @@
+"""What resume, workers, drift and comparisons make of a file that has changed."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+
+from support.commands import cut_short, new_run, wf
+from support.own_code import SUITE, evaluation, provider, report, write
+
+OPTIONS = "weights='', default: Path = Path('default.txt'), frames='', output_dir=''"
+GIVEN = [
+    *("--option=P.weights=ckpt", "--option=suite.data=cases.csv"),
+    "--option=suite.cost=costs/my.py:cost",
+]
+BENCHMARK = ("benchmark", "--provider=p.py:P", "--iterations=5", GIVEN[0])
+
+
+@pytest.fixture(autouse=True)
+def project(in_a_new_folder):
+    write(
+        {
+            "p.py": provider(options=OPTIONS, call="from model import value"),
+            "model.py": "value = 1.0",
+            "ckpt/w.txt": "1",
+            "default.txt": "1",
+            "cases.csv": "1",
+            "costs/my.py": "def cost():\n import terms",
+            "costs/terms.py": "",
+        }
+    )
+
+
+def test_resume_names_each_file_that_has_changed_and_goes_on_once_it_is_back():
+    cut_short(*evaluation("p.py:P"), *GIVEN)
+    for file, message in {
+        "ckpt/w.txt": "'p' has changed, so the run cannot be resumed: its file ckpt/w.txt",
+        "default.txt": "its file default.txt has other content",
+        "model.py": "its module model.py has other content",
+        "cases.csv": "the suite has changed, so the run cannot be resumed: its file cases.csv",
+        "costs/terms.py": "its file terms.py has other content",
+    }.items():
+        before = Path(file).read_text()
+        write({file: "value = 0.0"})
+        assert message in wf("resume", "latest", expect=2).errors
+        write({file: before})
+    Path("ckpt/w.txt").rename("w.txt")
+    assert "its file ckpt/w.txt is missing" in wf("resume", "latest", expect=2).errors
+    write({"ckpt/w.txt": "1", "ckpt/lora.txt": "1"})
+    assert "ckpt/lora.txt is new" in wf("resume", "latest", "--workers=1", expect=2).errors
+    Path("ckpt/lora.txt").unlink()
+    write({"train.py": "unrelated = True"})
+    wf("resume", "latest", "--check")
+
+
+def test_what_a_provider_writes_stops_neither_workers_nor_a_resume():
+    call = "value = 1.0; [Path(d, os.urandom(4).hex()).touch() for d in ('shots', 'kept')]"
+    write({"p.py": provider(options=OPTIONS, call=call), "kept/earlier.png": ""})
+    Path("shots").mkdir()
+    cut_short(*evaluation("p.py:P"), "--option=P.frames=shots/", "--option=P.output_dir=kept/")
+    wf("resume", "latest", "--check", "--workers=2")
+
+
+def test_a_worker_that_sees_another_file_is_refused():
+    call = "value = 1.0; Path('ckpt/w.txt').write_text('2'); os._exit(1)"
+    write({"p.py": provider(options=OPTIONS, call=call)})
+    errors = wf(*evaluation("p.py:P"), *GIVEN, "--workers=1", expect=2).errors
+    assert "a worker differs" in errors
+    assert "its file ckpt/w.txt has other content" in errors
+
+
+def test_an_instance_that_replaces_a_hung_one_does_not_load_other_weights():
+    call = "Path('ckpt/w.txt').write_text('2'); time.sleep(60)"
+    write({"p.py": provider(top="import time", options=OPTIONS, call=call)})
+    results = report(*evaluation("p.py:P"), *GIVEN, "--timeout=0.5", expect=3)["results"]
+    assert "its file ckpt/w.txt has other content" in results[1]["error"]
+
+
+def test_a_benchmark_is_not_resumed_with_other_weights():
+    cut_short(*BENCHMARK)
+    write({"ckpt/w.txt": "2"})
+    assert "its file ckpt/w.txt has other content" in wf("resume", "latest", expect=2).errors
+
+
+def test_a_benchmark_is_not_resumed_by_another_version_of_the_host():
+    older = "import worldforge_host.log.journal as journal; journal.__version__ = os.environ['V']"
+    write({"p.py": provider(top=older, options=OPTIONS)})
+    cut_short(*BENCHMARK, env={"V": "0.6.0"})
+    errors = wf("resume", "latest", expect=2, env={"V": "0.6.0"}).errors
+    assert "the host has changed" in errors
+    assert "its version went from '0.6.0'" in errors
+
+
+def test_a_suites_files_are_inputs_and_a_providers_are_not():
+    command = [*evaluation("p.py:P"), *GIVEN]
+    first = new_run(*command)
+    write({"ckpt/w.txt": "2", "s.py": SUITE + "\n    # A comment."})
+    compared = wf("runs", "compare", first, new_run(*command), "--check").text
+    assert "the suite's module s.py changed" in compared
+    write({"cases.csv": "2"})
+    third = report(*command)["provenance"]
+    before = report("replay", first)["provenance"]
+    assert third["input_digest"] != before["input_digest"]
+    errors = wf("runs", "compare", first, third["run_id"], "--check", expect=2).errors
+    assert "the suite's file cases.csv is sha256:" in errors
+
+
+def test_reports_hold_the_digests_and_an_import_keeps_them():
+    made = report(*evaluation("p.py:P"), *GIVEN)
+    digest = f"sha256:{hashlib.sha256(b'1').hexdigest()}"
+    described, suite = made["provenance"]["plugins"]
+    assert described["files"][0]["members"] == [["w.txt", digest]]
+    assert suite["files"][0] == {"option": "data", "path": "cases.csv", "digest": digest}
+    for page in ("markdown", "html"):
+        assert f"cases.csv {digest[:19]}" in wf("replay", "latest", "--format", page).text
+    write({"report.json": json.dumps(made)})
+    wf("runs", "import", "report.json", "--workspace=other")
+    imported = report("replay", "latest", "--workspace=other")
+    assert imported["provenance"]["plugins"] == [described, suite]
+
+
+def test_drift_lists_the_files_that_have_changed():
+    wf(*evaluation("p.py:P"), *GIVEN)
+    write({"ckpt/w.txt": "2", "model.py": "value = 0.5"})
+    changes = report("drift", "latest", "--provider=p.py:P", GIVEN[0])["setup_changes"]
+    named = [change["setting"] for change in changes]
+    assert named == ["file ckpt", "file ckpt/w.txt", "module model.py"]

@@ -1,0 +1,115 @@
+"""Which values of options are inputs, and the digests of their content."""
+
+import dataclasses
+import enum
+import hashlib
+import os
+import shutil
+import tracemalloc
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from support.own_code import write
+from worldforge_host.core import content
+from worldforge_host.core.content import digest_content
+from worldforge_host.plugins.named_files import code_named_by, files_named_by
+
+
+@dataclasses.dataclass
+class Config:
+    weights: str
+
+
+class Split(enum.StrEnum):
+    FILE = "w.pt"
+
+
+@pytest.fixture(autouse=True)
+def files(in_a_new_folder):
+    write({"w.pt": "w", "v.pt": "v", "train/a.npz": "a", "train/b.npz": "b"})
+    write({"space/events.sqlite3": "log", "space/runs/report.json": "{}"})
+    Path("empty").mkdir()
+    os.mkfifo("pipe")
+
+
+@pytest.mark.parametrize(
+    ("options", "paths"),
+    [
+        ({"any": "w.pt"}, ["w.pt"]),
+        ({"any": Path("train")}, ["train"]),
+        ({"any": "train/"}, ["train"]),
+        ({"checkpoint": "train"}, ["train"]),
+        ({"held_out": "w.pt", "replay_log": "v.pt"}, ["w.pt", "v.pt"]),
+        ({"tokenizer": "train", "output_stats": "w.pt"}, ["train", "w.pt"]),
+        ({"any": ["w.pt", ("v.pt", 3)]}, ["w.pt", "v.pt"]),
+        ({"any": '{"a": [{"b": "w.pt"}]}'}, ["w.pt"]),
+        ({"any": "w.pt, v.pt"}, ["w.pt", "v.pt"]),
+        ({"any": "train/*.npz"}, ["train/a.npz", "train/b.npz"]),
+        ({"mix": {"w.pt": 0.5}}, ["w.pt"]),
+        ({"kwargs": {"dataDir": "train", "cache_dir": "train", "split": "train"}}, ["train"]),
+        ({"config": Config("w.pt")}, ["w.pt"]),
+        ({"split": "train", "choice": Split.FILE}, []),
+        ({"data": ".", "root": Path(".."), "model": "/", "weights": ""}, []),
+        ({"data": "space", "any": "space/events.sqlite3"}, []),
+        ({"data": "empty", "weights": "absent.pt", "camera": "pipe", "sink": os.devnull}, []),
+        (dict.fromkeys(["out", "output_dir", "hf_cache", "logdir", "save_to"], Path("train")), []),
+        ({"token_file": "w.pt"}, []),
+        ({"prompt": "lift * it " * 1000, "other": "a\0b", "json": "[" * 5000}, []),
+    ],
+)
+def test_what_an_option_names(options, paths):
+    assert [file["path"] for file in files_named_by(options)] == paths
+
+
+def test_a_reference_names_its_file_and_what_that_imports():
+    write({"envs/make.py": "def make():\n import arena", "envs/arena.py": "", "priced.py": ""})
+    options = {"env": "envs/make.py:make", "costs": ["priced:cost"], "device": "cuda:0"}
+    found = [(file["option"], file["path"]) for file in code_named_by(options | {"id": "json:a"})]
+    assert found == [("env", "arena.py"), ("env", "make.py"), ("costs", "priced.py")]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(
+    st.text("ab/.~*,:[{\0é", max_size=8).filter(lambda text: not text.startswith(("/", "~", "..")))
+)
+def test_no_text_is_an_error(text):
+    assert files_named_by({"data": text}) + code_named_by({"data": text}) == []
+
+
+def test_a_folder_is_its_files_wherever_it_lies_and_whatever_tools_leave_in_it():
+    digest = digest_content(Path("train")).digest
+    shutil.copytree("train", "copy")
+    write({"copy/.git/HEAD": "x", "copy/__pycache__/a.pyc": "x", "copy/w/events.sqlite3": "x"})
+    Path("copy/a.npz").unlink()
+    Path("copy/a.npz").symlink_to("../train/a.npz")
+    Path("copy/loop").symlink_to(".")
+    Path("copy/broken").symlink_to("absent")
+    assert digest_content(Path("copy")).digest == digest
+    Path("copy/b.npz").rename(os.fsdecode(b"copy/\xff.npz"))
+    assert digest_content(Path("copy")).digest != digest
+
+
+def test_a_large_file_takes_little_memory_and_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr(content, "_SECONDS_BEFORE_PROGRESS", 0)
+    os.truncate("w.pt", 50_000_000)
+    tracemalloc.start()
+    digest = digest_content(Path("w.pt")).digest
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert digest == f"sha256:{hashlib.sha256(Path('w.pt').read_bytes()).hexdigest()}"
+    assert peak < 4_000_000
+    assert "hashing 'w.pt': 2% of 50 MB" in capsys.readouterr().err
+
+
+def test_a_remembered_digest_does_not_survive_an_edit_that_keeps_size_and_date(monkeypatch):
+    monkeypatch.setattr(content, "_SETTLED_NS", -1)
+    file = Path("w.pt")
+    os.truncate(file, 20_000_000)
+    digest, then = digest_content(file).digest, file.stat()
+    while file.stat().st_ctime_ns == then.st_ctime_ns:
+        with file.open("r+b") as stream:
+            stream.write(b"x")
+        os.utime(file, ns=(then.st_atime_ns, then.st_mtime_ns))
+    assert digest_content(file).digest != digest

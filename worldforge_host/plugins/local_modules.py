@@ -1,0 +1,315 @@
+"""Importing the user's own code, so that each folder gets its own modules.
+
+Python has one module for each name, but `old/my.py` and `new/my.py` may each mean another
+`model.py`. A name stays plain until that happens. From then on, each folder's module has a name of
+its own, and the plain one leads to that of the folder whose code is asking.
+"""
+
+import builtins
+import importlib
+import importlib.util
+import logging
+import os
+import pkgutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from hashlib import sha256
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType, FrameType, ModuleType
+from typing import Any
+
+from worldforge_host.core.json_values import digest_bytes
+from worldforge_host.plugins.folders import (
+    OF_THE_HOST,
+    Folder,
+    appended,
+    folder_at,
+    folders,
+    is_local,
+    place_of,
+    root_of,
+)
+
+# By file: the digest of the very bytes that were run, and the digest that a run has recorded.
+loaded_digests: dict[str, str] = {}
+recorded_digests: dict[str, str] = {}
+# By file: the modules that it has been seen to import, also by a computed name or a pickle.
+imported_by: dict[str, set[str]] = {}
+
+_folder_of_file: dict[str, Folder] = {}
+_answers: dict[tuple[str, Folder], tuple[ModuleType | None, str]] = {}
+_loading: ContextVar[Folder | None] = ContextVar("loading", default=None)
+_python_import = builtins.__import__
+
+
+def import_file(path: Path) -> ModuleType:
+    """Run a file once, however often it is named. It never stands in for an installed module."""
+    name = _private_name(path.stem.replace(".", "_"), str(path))
+    if name not in sys.modules:
+        folder_at(Path.cwd())
+        with _entered(folder := folder_at(path.parent)):
+            loader = _Loader(name, str(path))
+            spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+            assert spec is not None
+            _folder_of_file[str(path)] = folder
+            _execute(spec)
+    return sys.modules[name]
+
+
+def import_module(name: str) -> ModuleType:
+    """Import a module by name, from the working directory if it is not installed."""
+    with _entered(folder := folder_at(Path.cwd())):
+        return importlib.import_module(_name_for(name, folder))
+
+
+def is_users_own(definition: object) -> bool:
+    """Tell whether a class or function was loaded from the user's own files."""
+    module = sys.modules.get(getattr(definition, "__module__", ""))
+    return getattr(module, "__file__", None) in loaded_digests
+
+
+def is_contested(name: str) -> bool:
+    """Tell whether a top-level name stands for several modules."""
+    return type(sys.modules.get(name)) is _Switch
+
+
+@contextmanager
+def _entered(folder: Folder) -> Iterator[None]:
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
+    if len(folders) > 1:
+        _watch_import_statements()
+    _contest_names_in([str(folder.path)], folder)
+    before, token = set(sys.path), _loading.set(folder)
+    try:
+        yield
+    finally:
+        _loading.reset(token)
+        added = [entry for entry in sys.path if entry not in before | appended]
+        earlier, folder.added = folder.added, folder.added + added
+    _refuse_namesakes(earlier, added)
+    _contest_names_in(added, folder)
+
+
+def _contest_names_in(entries: list[str], folder: Folder) -> None:
+    """`import_module` and pickles take a module that is loaded without asking whose it is."""
+    for name in {path.stem for entry in entries for path in Path(entry).glob("*")}:
+        if name in sys.modules and not is_contested(name):
+            _name_for(name, folder)
+
+
+def _refuse_namesakes(earlier: list[str], added: list[str]) -> None:
+    """Two files of one folder share their modules, so they cannot each bring a checkout."""
+    for module in pkgutil.iter_modules(added) if earlier else ():
+        held = getattr(sys.modules.get(module.name), "__spec__", None)
+        first, second = (PathFinder.find_spec(module.name, path) for path in (earlier, added))
+        if held and first and second and first.origin and place_of(first) != place_of(second):
+            raise ImportError(
+                f"{root_of(first)} and {root_of(second)} both have a module {module.name!r}. "
+                "Move the files that add them to sys.path into two folders"
+            )
+
+
+def _execute(spec: ModuleSpec) -> None:
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        assert spec.loader is not None
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[spec.name]
+        raise
+
+
+def _private_name(name: str, place: str) -> str:
+    return f"{name}_{sha256(os.fsencode(place)).hexdigest()[:8]}"
+
+
+def _name_for(name: str, folder: Folder) -> str:
+    """Return the name under which a folder's code gets the module that it means."""
+    top, dot, rest = name.partition(".")
+    if top not in sys.modules:
+        if not folder.has_rival_for(top):
+            return name
+        sys.modules[top] = _Switch(top)
+    elif not is_contested(top):
+        spec = getattr(sys.modules[top], "__spec__", None)
+        if spec is None or spec.name != top or not is_local(spec):
+            return name
+        meant = folder.find(top)
+        if meant is None or place_of(meant) == place_of(spec):
+            return name
+        _contest(top, spec)
+    if (meant := folder.find(top)) is None:
+        raise _not_in(folder, top)
+    private = _private_name(top, place_of(meant))
+    _Finder.private[private] = meant, folder
+    return private + dot + rest
+
+
+def _name_for_caller(name: str) -> str | None:
+    having = (folder for _, folder in _callers() if folder.find(name.partition(".")[0]))
+    return next((_name_for(name, folder) for folder in having), None)
+
+
+def _not_in(folder: Folder, name: str) -> ModuleNotFoundError:
+    message = f"No module named {name!r} in {folder.path.name}/, and another folder's is not shared"
+    return ModuleNotFoundError(message, name=name)
+
+
+def _contest(top: str, spec: ModuleSpec) -> None:
+    """Move a module and its submodules to a private name, and leave switches in their place."""
+    private = _private_name(top, place_of(spec))
+    for name in [name for name in list(sys.modules) if name.partition(".")[0] == top]:
+        module, moved = sys.modules[name], private + name.removeprefix(top)
+        sys.modules[moved], sys.modules[name] = module, _Switch(name, first=moved)
+        if module.__spec__:
+            module.__name__ = module.__spec__.name = moved
+            module.__package__ = module.__spec__.parent
+    _watch_import_statements()
+
+
+def _callers() -> Iterator[tuple[str, Folder]]:
+    """Yield the local files whose code is running, from the innermost outwards."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if folder := _folder_of_file.get(frame.f_code.co_filename):
+            yield frame.f_code.co_filename, folder
+        frame = frame.f_back
+    if folder := _loading.get():
+        yield "", folder
+
+
+def _watch_import_statements() -> None:
+    """A module that is loaded already is handed out without asking any finder."""
+    global _python_import
+    if not hasattr(_import, "is_installed"):
+        _import.is_installed = True  # type: ignore[attr-defined]
+        _python_import, builtins.__import__ = builtins.__import__, _import
+
+
+def _import(
+    name: str,
+    globals: Mapping[str, Any] | None = None,
+    locals: Mapping[str, Any] | None = None,
+    fromlist: Sequence[str] | None = (),
+    level: int = 0,
+) -> ModuleType:
+    folder = _folder_of_file.get(globals.get("__file__", "")) if type(globals) is dict else None
+    if folder and not level and (top := name.partition(".")[0]) not in sys.stdlib_module_names:
+        name = _statement_name(name, top, folder)
+    return _python_import(name, globals, locals, fromlist, level)
+
+
+def _statement_name(name: str, top: str, folder: Folder) -> str:
+    # An import inside a function runs on every call, so the answer is kept.
+    held = sys.modules.get(top)
+    if held is not None and (known := _answers.get((name, folder))) and known[0] is held:
+        return known[1]
+    if folder.path != Path.cwd() and not top.startswith(OF_THE_HOST) and not folder.find(top):
+        found = PathFinder.find_spec(top)
+        if found and found.origin and is_local(found):
+            raise _not_in(folder, top)
+    answer = _name_for(name, folder)
+    _answers[name, folder] = sys.modules.get(top), answer
+    return answer
+
+
+class _Switch(ModuleType):
+    """Stands under a contested name, for `importlib.import_module` and for pickles."""
+
+    def __init__(self, name: str, first: str | None = None) -> None:
+        super().__init__(name)
+        ModuleType.__setattr__(self, "_first", first)
+
+    def __getattribute__(self, attribute: str) -> Any:
+        own = ModuleType.__getattribute__(self, "__dict__")
+        target = _name_for_caller(own["__name__"]) or own["_first"]
+        # Libraries look at every module's `__file__` and the like. That must import nothing.
+        is_glance = attribute.startswith("__") and attribute not in ("__path__", "__all__")
+        if target is None or (is_glance and target not in sys.modules):
+            return ModuleType.__getattribute__(self, attribute)
+        return getattr(importlib.import_module(target), attribute)
+
+    def __setattr__(self, attribute: str, value: object) -> None:
+        if type(value) is not _Switch:
+            own = ModuleType.__getattribute__(self, "__dict__")
+            if target := _name_for_caller(own["__name__"]) or own["_first"]:
+                setattr(importlib.import_module(target), attribute, value)
+
+
+class _Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        """Compile the source. Cached bytecode can miss an edit that was made within a second."""
+        source = self.get_data(self.path)
+        digest = digest_bytes(source)
+        if self.path not in loaded_digests and recorded_digests.get(self.path, digest) != digest:
+            raise ImportError(f"{Path(self.path).name} was edited after the run began")
+        loaded_digests[self.path] = digest
+        return self.source_to_code(source, self.path)
+
+
+class _SwitchLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[self.name] = _Switch(self.name)
+        if meant := _name_for_caller(self.name):
+            importlib.import_module(meant)
+
+
+class _Finder:
+    """Finds what local code imports. All else is left to Python."""
+
+    private: dict[str, tuple[ModuleSpec, Folder]] = {}  # noqa: RUF012
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name in cls.private:
+            return _local_spec(name, *cls.private[name])
+        if path is None:
+            for _, folder in _callers():
+                if folder.has_rival_for(name):
+                    return ModuleSpec(name, _SwitchLoader(name, ""))
+                if spec := folder.find(name):
+                    return _local_spec(name, spec, folder)
+            return None
+        top = name.partition(".")[0]
+        package = sys.modules.get(top)
+        if is_contested(top):
+            exists = PathFinder.find_spec(name, path)
+            return exists and ModuleSpec(name, _SwitchLoader(name, ""))
+        spec = getattr(package, "__spec__", None)
+        if spec and (owner := _folder_of_file.get(place_of(spec))):
+            found = PathFinder.find_spec(name, path)
+            return found and _local_spec(name, found, owner)
+        return None
+
+
+def _local_spec(name: str, found: ModuleSpec, folder: Folder) -> ModuleSpec | None:
+    """Note whose a module is and who imports it, and have it loaded under `name`."""
+    place = place_of(found)
+    is_own = "." in name or folder.holds(found)
+    _folder_of_file.setdefault(place, folder if is_own else folder_at(Path.cwd()))
+    importer = next((file for file, _ in _callers()), "")
+    if importer not in recorded_digests:
+        imported_by.setdefault(importer, set()).add(found.name)
+    elif found.origin and place not in recorded_digests:
+        logging.getLogger("worldforge").warning(
+            "the run has no digest of %s, as no import statement names it", Path(place).name
+        )
+    if found.origin is None:
+        # As a list, a namespace package does not grow by other folders as they join `sys.path`.
+        namespace = ModuleSpec(name, None)
+        namespace.submodule_search_locations = list(found.submodule_search_locations or ())
+        return namespace
+    if not isinstance(found.loader, SourceFileLoader):
+        return importlib.util.spec_from_file_location(name, place)
+    return importlib.util.spec_from_file_location(
+        name,
+        place,
+        loader=_Loader(name, place),
+        submodule_search_locations=found.submodule_search_locations,
+    )
