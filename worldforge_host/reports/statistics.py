@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 
-_Z = 1.959963984540054
+NORMAL_QUANTILE = _Z = 1.959963984540054
 _T_FOR_FEW = {1: 12.706204736, 2: 4.302652730, 3: 3.182446305, 4: 2.776445105}
 _MOST_COUNTED_EXACTLY = 2000
 _LARGEST = sys.float_info.max
@@ -31,7 +31,7 @@ def mean_interval(
     scale = _scale(values)
     squares = ((value / scale - middle / scale) ** 2 for value in values)
     spread = math.sqrt(math.fsum(squares) / freedom) * scale
-    reach = _student_t(freedom) * spread / math.sqrt(len(values))
+    reach = student_t(freedom) * spread / math.sqrt(len(values))
     return [float(max(least, middle - reach)), float(min(most, middle + reach))]
 
 
@@ -40,7 +40,7 @@ def _scale(values: Sequence[float]) -> float:
     return 2.0**600 if max(map(abs, values)) > 1e100 else 1.0
 
 
-def _student_t(freedom: int) -> float:
+def student_t(freedom: int) -> float:
     """Fisher's expansion around the normal quantile. From 5 on it is right to three decimals."""
     terms = (
         _Z,

@@ -1,0 +1,102 @@
+import math
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+from scipy import stats
+
+from worldforge_host.reports.estimates import estimate, stratified_estimate
+
+# By training seeds and tasks: what rliable 1.2.0 gives for `scores`, with 5,000 resamples.
+RLIABLE = {
+    (5, 26): {"mean": (0.75738674, 0.7217, 0.7938), "iqm": (0.76679943, 0.7199, 0.8173)},
+    (10, 10): {"mean": (0.71540837, 0.6725, 0.7589), "iqm": (0.70007171, 0.6477, 0.7519)},
+    (20, 50): {"mean": (0.74209971, 0.7278, 0.7565), "iqm": (0.73889553, 0.7215, 0.7562)},
+}
+
+
+def scores(seeds, tasks):
+    draw = random.Random(seeds).random
+    return [[task / tasks + draw() * draw() for _ in range(seeds)] for task in range(tasks)]
+
+
+def skewed(size):
+    draw = random.Random(size).random
+    return [draw() * draw() * draw() for _ in range(size)]
+
+
+@pytest.mark.parametrize("statistic", ["mean", "iqm"])
+@pytest.mark.parametrize("shape", RLIABLE)
+def test_stratified_estimates_are_rliables_but_for_its_narrowness(shape, statistic):
+    value, low, high = RLIABLE[shape][statistic]
+    ours = stratified_estimate(scores(*shape), statistic)
+    assert ours.value == pytest.approx(value)
+    # Resampling n seeds understates their variance by (n - 1) / n, which rliable leaves so.
+    reach = (high - low) / 2 * math.sqrt(shape[0] / (shape[0] - 1))
+    assert ours.interval[0] <= low < high <= ours.interval[1]
+    assert 1 <= (ours.interval[1] - ours.interval[0]) / (2 * reach) <= 1.1
+
+
+@pytest.mark.parametrize("shape", RLIABLE)
+def test_the_figures_above_are_rliables(shape):
+    library = pytest.importorskip("rliable.library", reason="needs rliable, with pandas<3")
+    from rliable.metrics import aggregate_iqm, aggregate_mean
+
+    values, ends = library.get_interval_estimates(
+        {"": np.array(scores(*shape)).T},
+        lambda table: np.array([aggregate_mean(table), aggregate_iqm(table)]),
+        reps=5000,
+    )
+    found = np.vstack([values[""], ends[""]]).T
+    assert found == pytest.approx(np.array(list(RLIABLE[shape].values())), abs=0.004)
+
+
+@pytest.mark.parametrize(("successes", "size"), [(0, 1), (0, 20), (7, 20), (50, 50)])
+def test_a_rate_has_scipys_wilson_interval_in_any_unit(successes, size):
+    expected = np.array(stats.binomtest(successes, size).proportion_ci(method="wilson"))
+    values = [100] * successes + [0] * (size - successes)
+    assert estimate(values, low=0, high=100).interval == pytest.approx(100 * expected)
+
+
+@pytest.mark.parametrize("size", [2, 3, 5, 7])
+def test_a_few_values_have_students_interval(size):
+    expected = stats.ttest_1samp(skewed(size), 0).confidence_interval()
+    assert estimate(skewed(size)).interval == pytest.approx(list(expected), abs=1e-3)
+
+
+@pytest.mark.parametrize("size", [30, 500, 501])
+def test_a_skewed_mean_has_a_studentised_bootstraps_long_side_and_students_short_one(size):
+    values = np.array(skewed(size))
+    drawn = np.random.default_rng(0).choice(values, (10_000, size))
+    lowest = np.quantile(stats.ttest_1samp(drawn, values.mean(), axis=1).statistic, 0.025)
+    ends = (np.array(estimate(skewed(size)).interval) - values.mean()) / stats.sem(values)
+    assert ends == pytest.approx([stats.t.ppf(0.025, size - 1), -lowest], rel=0.08)
+    assert ends[1] > -ends[0]
+
+
+@pytest.mark.parametrize("size", [200, 2000])
+def test_the_iqm_and_its_interval_are_scipys(size):
+    values = skewed(size)
+    ours, (low, high) = estimate(values, "iqm"), stats.mstats.trimmed_mean_ci(values, (0.25, 0.25))
+    assert ours.value == pytest.approx(stats.trim_mean(values, 0.25))
+    assert ours.interval == pytest.approx([low, high], abs=0.1 * (high - low))
+
+
+@given(
+    st.lists(st.lists(st.floats(0, allow_infinity=False), min_size=1), min_size=1, max_size=4),
+    st.sampled_from(["mean", "iqm"]),
+)
+def test_an_interval_is_finite_inside_the_range_and_blind_to_order(groups, statistic):
+    found = stratified_estimate(groups, statistic, low=0)
+    low, high = found.interval or [found.value] * 2
+    assert 0 <= low <= found.value <= high < math.inf
+    assert found == stratified_estimate([group[::-1] for group in groups[::-1]], statistic, low=0)
+
+
+def test_every_machine_gives_the_same_bits():
+    assert estimate(skewed(30)).interval == [0.11404634544020606, 0.23055052051068914]
+    assert stratified_estimate(scores(5, 26), "iqm").interval == [
+        0.7117604736966461,
+        0.8233280857453987,
+    ]
