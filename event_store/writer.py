@@ -47,6 +47,7 @@ class RunWriter(EventBuffer):
         """`as_of` gives the id and the time of a run that took place earlier, outside any log."""
         run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{os.urandom(4).hex()}"
         super().__init__(run_id, redactor, keeps_arrays=keeps_arrays)
+        self._cites_predecessor = as_of is None
         if as_of:
             self.run_id, moment = as_of
             self._now = lambda: f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
@@ -65,7 +66,7 @@ class RunWriter(EventBuffer):
     ) -> None:
         """Commit `run.started`, citing the start of the run before it so that a removal shows."""
         with self._lock, failing_as("write", self._path), write_transaction(self._connection):
-            before = self._connection.execute(_LATEST_START).fetchone()
+            before = self._cites_predecessor and self._connection.execute(_LATEST_START).fetchone()
             cited = {"run_id": before[0], "hash": before[1]} if before else None
             text = self._encode(payload, blobs, previous_run=cited)
             labels = Labels(self.run_id, RUN_STARTED, None, operation, None, None, None)

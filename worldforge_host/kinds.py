@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, cast
 
 from event_store import BrokenChainError, LogReader, StoredRun
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.log.events import ConformanceResult, RunCopied
+from worldforge_host.log.converter import to_stored
+from worldforge_host.log.events import ConformanceResult, RunCopied, RunSigned
 from worldforge_host.log.headers import (
     BenchmarkHeader,
     CheckHeader,
@@ -18,6 +19,7 @@ from worldforge_host.log.headers import (
     GateHeader,
     ImportHeader,
     RunHeader,
+    SignatureHeader,
 )
 from worldforge_host.log.runs import Location, info_of, opened_run
 from worldforge_host.reports.kinds import RunKind
@@ -48,6 +50,13 @@ def summarise_check(run: StoredRun) -> Summary:
     return Summary(
         info_of(run, CheckHeader), failed if phases["failed"] else FINISHED, results=results
     )
+
+
+def summarise_signature(run: StoredRun) -> Summary:
+    info = info_of(run, SignatureHeader)
+    signed = next(RunSigned.all_in(run), None)
+    results = {"fingerprint": signed and signed.fingerprint}
+    return Summary(info, inputs={"parent": to_stored(info.header.parent)}, results=results)
 
 
 _KINDS = (
@@ -91,6 +100,7 @@ _KINDS = (
     ),
     RunKind(header=CheckHeader, summary="kinds:summarise_check"),
     RunKind(header=ImportHeader, summary="kinds:summarise_import"),
+    RunKind(header=SignatureHeader, summary="kinds:summarise_signature"),
 )
 RUN_KINDS = {kind.header.kind: kind for kind in _KINDS}
 # For runs that have nothing but a header, and for kinds that a later version added.

@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -164,3 +165,13 @@ def test_a_damaged_report_is_refused_or_replays(data):
             refusal = None
             assert all(replay_of(source.run).files().values())
     assert refusal is None or refusal.startswith("damaged.json: ")
+
+
+def test_many_runs_are_imported_without_a_file_open_for_each():
+    def allow_few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    for number in range(40):
+        run_directory(benchmark_report(), number)
+    assert wf("runs", "import", "old", preexec_fn=allow_few_files).text.count("imported") == 40
+    assert len(wf("verify").text.splitlines()) == 41

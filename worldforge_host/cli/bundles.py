@@ -93,7 +93,7 @@ def import_paths(
             raise WorldForgeError(f"there is no file or folder {path}")
     with RunSources(workspace) as sources:
         found = [source for path in paths for source in sources.find_all(path)]
-        runs = [run for item in found for run in (*item.ancestors(), item.run)]
+        runs = [run for item in found for run in (*item.ancestors(), item.run, *item.signatures())]
         sources.release()
         imported = import_runs(runs, sources.workspace, console.command_line())
     lines: dict[str, str] = {}  # A run comes up again for each other that cites it.

@@ -30,6 +30,7 @@ COMMANDS: dict[str, str | dict[str, str]] = {
     },
     "evidence": "bundles:evidence",
     "verify": "verify:verify",
+    "sign": "verify:sign",
     "query": "log:query",
     "events": "log:events",
     "backup": "log:backup",

@@ -1,4 +1,4 @@
-"""`wf verify`"""
+"""`wf verify` and `wf sign`"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -8,27 +8,18 @@ from typing import Annotated
 
 import typer
 
-from event_store import BrokenChainError, DamagedLogError, LogChangedError, LogReader, verify_run
+from event_store import LogChangedError
 from worldforge_host.cli import console, options
-from worldforge_host.core.errors import MismatchError, WorldForgeError
-from worldforge_host.evidence.log_checks import definition_faults
-from worldforge_host.evidence.sources import RunSources
-from worldforge_host.log.headers import RunHeader
-from worldforge_host.log.runs import (
-    RunInfo,
-    check_run,
-    find_run,
-    header_type_of,
-    info_of,
-    locate_run,
-)
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.evidence.audit import Finding, check_bundle, check_log, check_report
+from worldforge_host.evidence.openssh import AllowedSigners
+from worldforge_host.evidence.signatures import sign_run
+from worldforge_host.log.journal import Invocation
+from worldforge_host.log.runs import locate_run
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.text import visible_line
 
-_OK, _BROKEN = "ok    ", "BROKEN"
 _MOST_TRIES = 10
-
-Line = tuple[str, str]
 
 
 def verify(
@@ -42,21 +33,31 @@ def verify(
         Path | None,
         typer.Option(metavar="FILE", help="Compare a JSON report with the log instead."),
     ] = None,
+    signers: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Demand a signature by a key in this OpenSSH allowed_signers file."
+        ),
+    ] = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Check hash chains, blobs, cited heads and the file itself. Exit 1 and name each fault."""
     if sum(given is not None for given in (run, bundle, report)) > 1:
         raise WorldForgeError("give one of RUN, --bundle and --report")
-    if file := bundle or report:
-        lines = _when_unchanged(partial(_check_file, file, bool(bundle), workspace))
+    allowed = None if signers is None else AllowedSigners(signers)
+    if bundle:
+        check = partial(check_bundle, bundle, workspace, allowed)
+    elif report:
+        check = partial(check_report, report, workspace, allowed)
     else:
-        lines = _when_unchanged(partial(_check_log, run, workspace))
-    console.results(visible_line(f"{state} {line}") for state, line in lines)
-    is_refused = any(state != _OK for state, _ in lines)
-    raise typer.Exit(ExitCode.GATE_REFUSED if is_refused else ExitCode.FINISHED)
+        check = partial(check_log, run, workspace, allowed)
+    findings = _when_unchanged(check)
+    console.results(visible_line(f"{state:6} {text}") for state, text in findings)
+    is_ok = all(finding.is_ok for finding in findings)
+    raise typer.Exit(ExitCode.FINISHED if is_ok else ExitCode.GATE_REFUSED)
 
 
-def _when_unchanged(check: Callable[[], Iterator[Line]]) -> list[Line]:
+def _when_unchanged(check: Callable[[], Iterator[Finding]]) -> list[Finding]:
     """A reader that can take no lock may meet a writer, and must not call that damage."""
     for _ in range(_MOST_TRIES - 1):
         with suppress(LogChangedError):
@@ -64,51 +65,17 @@ def _when_unchanged(check: Callable[[], Iterator[Line]]) -> list[Line]:
     return list(check())
 
 
-def _check_log(run: str | None, workspace: str | None) -> Iterator[Line]:
-    place, name = locate_run(run or "", workspace)
-    try:
-        with LogReader(place.log) as log:
-            for fault in (*definition_faults(log), *(log.storage_faults() if run is None else ())):
-                yield _BROKEN, f"{place.log}: {fault}"
-            for run_id in log.run_ids() if run is None else [find_run(log, name)]:
-                yield _check_run(log, run_id)
-    except DamagedLogError as error:
-        yield _BROKEN, str(error)
-
-
-def _check_run(log: LogReader, run_id: str) -> Line:
-    try:
-        check, run = verify_run(log, run_id), log.run(run_id)
-        check_run(run)
-        info = info_of(run, header_type_of(run))
-    except BrokenChainError as broken:
-        fault = f"event {broken.seq}: {broken.reason}" if broken.run_id == run_id else broken
-        return _BROKEN, f"{run_id}: {fault}"
-    counts = f"{check.event_count} events, {check.blob_count} blobs"
-    if check.omitted_blob_count:
-        counts += f" ({check.omitted_blob_count} more were left out of its bundle)"
-    return _OK, f"{_named(info)}: {counts}, head {check.head}"
-
-
-def _check_file(path: Path, is_bundle: bool, workspace: str | None) -> Iterator[Line]:
-    from worldforge_host.evidence.verifying import verify_bundle, verify_report
-
-    try:
-        with RunSources(workspace) as sources:
-            if not is_bundle:
-                run = info_of(verify_report(path, sources), RunHeader)
-                yield _OK, f"{path} is the report of run {_named(run)}, head {run.head}"
-                return
-            manifest, unchecked = verify_bundle(path, sources)
-    except (MismatchError, DamagedLogError) as error:
-        yield _BROKEN, str(error)
-        return
-    for entry in manifest["runs"]:
-        yield _OK, f"{entry['run_id']}: rebuilt from its events, head {entry['log_head']}"
-    for name in unchecked:
-        console.say(f"warning: {name} could not be compared with the events")
-
-
-def _named(run: RunInfo[RunHeader]) -> str:
-    mark = " (no per-call evidence)" if run.imported else ""
-    return run.run_id + (mark if run.is_complete else " (incomplete)")
+def sign(
+    run: options.Run,
+    key: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE", help="An OpenSSH private key, or the public half of one in ssh-agent."
+        ),
+    ],
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Check a run and sign its head. The signature is logged as a new run that cites it."""
+    invocation = Invocation(console.command_line(), lambda run_id: console.say(f"run {run_id}"))
+    signed, event = sign_run(*locate_run(run, workspace), key, invocation)
+    console.result(f"signed {signed.run_id}, head {signed.log_head}, with {event.fingerprint}")

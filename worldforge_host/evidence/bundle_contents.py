@@ -11,6 +11,7 @@ from worldforge_host.core.files import digest_file, is_safe_path
 from worldforge_host.core.json_files import MEGABYTE
 from worldforge_host.core.json_values import JSONDict, digest_bytes, indented_json
 from worldforge_host.evidence.saved_runs import Artifacts
+from worldforge_host.evidence.signatures import signature_files
 from worldforge_host.kinds import PLAIN_KIND, kind_listed_as, kind_of, manifest_of
 from worldforge_host.log.headers import CitedFile, RunHeader
 from worldforge_host.log.runs import info_of
@@ -59,6 +60,8 @@ class BundleContents:
             self._add_text(f"{source}/{name}", f"{source}/{name}", "run-artifact", text.encode())
         self._needed.update(replay.needed_blobs(run) if replay else ())
         self._add_cited_files(run, info.header)
+        for path, content in signature_files(run):
+            self._add_text(path, source, "signature", content)
         if info.imported:
             self._add_lost_artifacts(Artifacts(**info.imported.artifacts), manifest)
         # Payloads stay the text that was hashed. The chain needs every event, however many.

@@ -29,12 +29,14 @@ def write_bundle(
     as_issue: bool = False,
     fixtures: Iterable[JSONDict] = (),
 ) -> JSONDict:
-    """Bundle runs with the runs that they cite, and return the manifest."""
+    """Bundle runs with the runs that they cite and their signatures, and return the manifest."""
     if not sources:
         raise WorldForgeError(f"the workspace {workspace.root} holds no runs")
     runs = {source.run.run_id: (source.run, False) for source in sources}
     for parent in (run for source in sources for run in source.ancestors()):
         runs.setdefault(parent.run_id, (parent, True))
+    for signature in (run for source in sources for run in source.signatures()):
+        runs.setdefault(signature.run_id, (signature, False))
     protected = [workspace.root / "runs", workspace.root / "reports"]
     protected += [source.saved.file for source in sources if source.saved]
     if directory.resolve() == workspace.root.resolve():

@@ -1,6 +1,7 @@
 """Bringing runs into a log: saved reports as runs without calls, and logged runs as they are."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
@@ -59,8 +60,11 @@ class ImportedRun(NamedTuple):
     is_new: bool
 
 
-def transcribe(saved: SavedRun, workspace: Workspace) -> str:
-    """Log what a report says as a run of its own, dated as the report is, and return its id."""
+def transcribe(saved: SavedRun, place_for: Callable[[str], Workspace]) -> tuple[Workspace, str]:
+    """Log what a report says as a run of its own, dated as the report is. Return where, and its id.
+
+    `place_for` gives a workspace in which an id is free.
+    """
     saved.check_result_digest()
     with blaming(saved.directory and saved.directory / MANIFEST):
         manifest = structure(saved.manifest, schema.Manifest)
@@ -88,13 +92,14 @@ def transcribe(saved: SavedRun, workspace: Workspace) -> str:
         artifacts=saved.artifacts()._asdict(),
     )
     header = attrs.evolve(transcript.header, imported=imported)
+    workspace = place_for(run_id)
     redactor = Journal(workspace, OPERATIONS).redactor
     with closing(RunWriter(workspace.log, redactor, views=VIEWS, as_of=(run_id, moment))) as writer:
         writer.start(header.kind, to_stored(header), writer.put_inputs(transcript.blobs))
         for event in transcript.events:
             event.append_to(writer)
         writer.finish("completed")
-    return run_id
+    return workspace, run_id
 
 
 def import_runs(
@@ -103,11 +108,17 @@ def import_runs(
     """Copy the runs that a workspace lacks. If one of them clashes, none is copied."""
     imported: list[ImportedRun] = []
     new: list[StoredRun] = []
+    new_by_name: dict[str, list[StoredRun]] = defaultdict(list)
     with LogReader(workspace.log) if log_exists(workspace.log) else nullcontext() as log:
         for run in runs:
-            known = _known_as(run, [*new, *_namesakes(run, log)] if log else new)
+            names = _names_of(run)
+            others = [other for name in names for other in new_by_name[name]]
+            known = _known_as(run, [*others, *_namesakes(run, log)] if log else others)
             imported.append(ImportedRun(known or run.run_id, known is None))
-            new += [] if known else [run]
+            if known is None:
+                new.append(run)
+                for name in names:
+                    new_by_name[name].append(run)
     if new:
         add_runs(map(PortableRun.of, new), workspace, command)
     return imported
@@ -122,6 +133,12 @@ def add_runs(runs: Iterable[PortableRun], workspace: Workspace, command: Sequenc
             ).append_to(writer)
             writer.flush()
             copy_run(workspace.log, run.run_id, run.rows, run.blobs)
+
+
+def _names_of(run: StoredRun) -> list[str]:
+    """Two runs can be the same only if they share their id, or the digest of their report."""
+    imported = header_of(run, RunHeader).imported
+    return [run.run_id, imported.report_digest] if imported else [run.run_id]
 
 
 def _namesakes(run: StoredRun, log: LogReader) -> Iterator[StoredRun]:

@@ -4,6 +4,7 @@ What no log holds is brought into a temporary one, so that everything is read fr
 same code, and the workspace is only read.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from event_store import LogReader, StoredRun, UnknownRunError, UnreadableLogError, log_exists
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
-from worldforge_host.log.headers import INCIDENTAL, RunHeader
+from worldforge_host.log.headers import INCIDENTAL, RunHeader, SignatureHeader
 from worldforge_host.log.runs import (
     LATEST,
     Location,
@@ -21,6 +22,7 @@ from worldforge_host.log.runs import (
     checked_run,
     header_of,
     locate_run,
+    signatures_of,
 )
 
 if TYPE_CHECKING:
@@ -44,6 +46,11 @@ class Source(NamedTuple):
             seen.add(parent.run_id)
             yield (run := checked_run(self.log, parent.run_id))
 
+    def signatures(self) -> Iterator[StoredRun]:
+        """Yield the signatures of this run and of its ancestors, which travel with them."""
+        for run in (self.run, *self.ancestors()):
+            yield from (checked_run(self.log, signing.run_id) for signing in signatures_of(run))
+
 
 class RunSources(ExitStack):
     """A context manager: the runs that it finds can be read until it ends."""
@@ -53,6 +60,8 @@ class RunSources(ExitStack):
         self.workspace = Workspace.locate(workspace)
         self._given = workspace
         self._logs: dict[Path, LogReader] = {}
+        self._shared_scratch: list[Workspace] = []
+        self._times_transcribed: Counter[str] = Counter()
 
     def find(self, name: Location, kind: str | None = None) -> Source:
         """With a `kind`, a run of another is refused, and `latest` is the latest of those."""
@@ -121,7 +130,9 @@ class RunSources(ExitStack):
         entries = load_bundle(folder, scratch).runs
         log = self.log_of(scratch)
         wanted = [run_id] if run_id else [entry.run_id for entry in entries if not entry.is_parent]
-        return [Source(checked_run(log, name), log, None) for name in wanted]
+        found = [Source(checked_run(log, name), log, None) for name in wanted]
+        # Signatures come along with what they sign, and do not make a bundle one of several runs.
+        return [item for item in found if item.run.start.operation != SignatureHeader.kind] or found
 
     def _saved(self, path: Path) -> Source:
         # Reading files takes imports that naming a run by its id does without.
@@ -141,15 +152,24 @@ class RunSources(ExitStack):
                 return Source(run, log, place, saved)
         from worldforge_host.evidence.importing import transcribe
 
-        scratch = self.scratch()
-        run_id = transcribe(saved, scratch)
+        scratch, run_id = transcribe(saved, self._scratch_without)
         log = self.log_of(scratch)
+        log.release()  # Its snapshot may be older than this run.
         return Source(log.run(run_id), log, None, saved)
+
+    def _scratch_without(self, run_id: str) -> Workspace:
+        """Reports share a temporary log, unless two give one id: each log keeps files open."""
+        place = self._times_transcribed[run_id]
+        self._times_transcribed[run_id] += 1
+        if place == len(self._shared_scratch):
+            self._shared_scratch.append(self.scratch())
+        return self._shared_scratch[place]
 
     def workspaces_around(self, saved: "SavedRun") -> list[Workspace]:
         """Return those that may hold a file's run: the one that is in use, and the file's own."""
         around = [Workspace(folder) for folder in saved.file.resolve().parents[1:4]]
-        return [place for place in (self.workspace, *around) if log_exists(place.log)]
+        places = (self.workspace, *around)
+        return [place for place in places if place.log in self._logs or log_exists(place.log)]
 
     def log_of(self, workspace: Workspace) -> LogReader:
         if workspace.log not in self._logs:

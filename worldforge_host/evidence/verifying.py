@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from event_store import LogReader, StoredRun, UnreadableLogError
+from event_store import StoredRun, UnreadableLogError
 from worldforge_host.core.errors import MismatchError, WorldForgeError
 from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import JSONDict, digest_json
@@ -21,7 +21,7 @@ from worldforge_host.log.runs import checked_run
 class BundleCheck(NamedTuple):
     """`unchecked` are the files that another version laid out, and those that nobody listed."""
 
-    manifest: JSONDict
+    runs: list[StoredRun]
     unchecked: list[str]
 
 
@@ -29,8 +29,9 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     """Check digests and chains, then build the bundle again from its events and compare."""
     scratch, again = sources.scratch(), sources.scratch().root
     index, manifest = load_bundle(folder, scratch), read_object(folder / BUNDLE_MANIFEST)
-    with LogReader(scratch.log) as log:
-        rebuilt = fill(again, [(log.run(run.run_id), run.is_parent) for run in index.runs])
+    log = sources.log_of(scratch)
+    runs = [(log.run(run.run_id), run.is_parent) for run in index.runs]
+    rebuilt = fill(again, runs)
     is_foreign = index.worldforge_version != __version__
     expected = {"runs": rebuilt["runs"], **totals(manifest)}
     stated = {key: manifest.get(key) for key in expected}
@@ -47,7 +48,8 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     ours = [*(file.path for file in index.files if file.included), *pages]
     unchecked = [name for name in ours if not _is_rebuilt(folder / name, again / name, is_foreign)]
     present = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
-    return BundleCheck(manifest, sorted({*unchecked, *present - {*ours, BUNDLE_MANIFEST}}))
+    unlisted = present - {*ours, BUNDLE_MANIFEST}
+    return BundleCheck([run for run, _ in runs], sorted({*unchecked, *unlisted}))
 
 
 def _pages(manifest: JSONDict, folder: Path) -> dict[str, str]:

@@ -309,6 +309,17 @@ class RunCopied(Event):
     omitted_blobs: list[str]
 
 
+@record(kw_only=True)
+class RunSigned(Event):
+    """An armoured OpenSSH `signature` of the head that the run cites, and its key's fingerprint."""
+
+    kind = "run.signed"
+
+    namespace: str
+    fingerprint: str
+    signature: str
+
+
 def call_payload(row: Row) -> CallPayload:
     """Read the payload of a stored `provider.call`."""
     return cast("CallPayload", row.data())

@@ -416,6 +416,15 @@ class DemoHeader(RunHeader):
     imported: Imported | None = sparse()
 
 
+@record(kw_only=True)
+class SignatureHeader(RunHeader):
+    """A signature of its parent's head."""
+
+    kind = "signature"
+
+    parent: Parent
+
+
 class CheckHeader(RunHeader):
     """The calls of a conformance check."""
 
@@ -443,8 +452,8 @@ class UnreportedHeader(RunHeader):
 HEADERS: dict[str, type[RunHeader]] = {header.kind: header for header in RunHeader.__subclasses__()}
 
 
-# Runs that nobody asked for by name, and that have no report.
-INCIDENTAL = (AdhocHeader.kind, ImportHeader.kind, CheckHeader.kind)
+# Runs that have no report, and that `latest` passes over.
+INCIDENTAL = (AdhocHeader.kind, ImportHeader.kind, CheckHeader.kind, SignatureHeader.kind)
 # Runs that judge an earlier one. A command that builds on a run means that one by `latest`.
 JUDGING = (GateHeader.kind, DriftHeader.kind)
 

@@ -12,7 +12,14 @@ from event_store import BrokenChainError, DamagedLogError, LogReader, StoredRun,
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.converter import from_event
-from worldforge_host.log.headers import HEADERS, INCIDENTAL, Imported, Parent, RunHeader
+from worldforge_host.log.headers import (
+    HEADERS,
+    INCIDENTAL,
+    Imported,
+    Parent,
+    RunHeader,
+    SignatureHeader,
+)
 
 LATEST = "latest"
 
@@ -176,6 +183,11 @@ def citers_of(run: StoredRun) -> list[tuple[StoredRun, str]]:
                 if parent := header_of(citer, RunHeader).parent:
                     citers.append((citer, parent.log_head))
     return citers
+
+
+def signatures_of(run: StoredRun) -> list[StoredRun]:
+    """Return the runs that say they sign one. Whether they do is for `ssh-keygen` to tell."""
+    return [citer for citer, _ in citers_of(run) if citer.start.operation == SignatureHeader.kind]
 
 
 def _check_own_citation(run: StoredRun) -> None:

@@ -1,0 +1,141 @@
+"""What `wf verify` finds in a log, a bundle or a report: one line for each run and each fault."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from event_store import BrokenChainError, DamagedLogError, LogReader, StoredRun, verify_run
+from worldforge_host.core.errors import MismatchError
+from worldforge_host.evidence.log_checks import definition_faults
+from worldforge_host.evidence.openssh import AllowedSigners
+from worldforge_host.evidence.signatures import needs_signature, signer_of
+from worldforge_host.evidence.sources import RunSources
+from worldforge_host.log.headers import SignatureHeader
+from worldforge_host.log.runs import (
+    check_run,
+    find_run,
+    header_of,
+    header_type_of,
+    info_of,
+    locate_run,
+)
+
+
+class Finding(NamedTuple):
+    """One line of `wf verify`. A run that is `UNSIGNED` is otherwise sound."""
+
+    state: Literal["ok", "BROKEN", "UNSIGNED"]
+    text: str
+
+    @property
+    def is_ok(self) -> bool:
+        """Whether this leaves the exit code at 0."""
+        return self.state == "ok"
+
+
+def check_log(
+    run: str | None, workspace: str | None, signers: AllowedSigners | None
+) -> Iterator[Finding]:
+    """Check one run and the file's definitions, or every run and every page."""
+    place, name = locate_run(run or "", workspace)
+    try:
+        with LogReader(place.log) as log:
+            for fault in (*definition_faults(log), *(log.storage_faults() if run is None else ())):
+                yield Finding("BROKEN", f"{place.log}: {fault}")
+            demand = _Demand(signers)
+            run_ids = log.run_ids() if run is None else [find_run(log, name)]
+            for run_id in run_ids:
+                yield _check_run(log, run_id, demand)
+            if run is not None and demand.is_pending and (signed := _signed_by(log, run_ids[0])):
+                yield _check_run(log, signed, demand)
+            yield from demand.unmet()
+    except DamagedLogError as error:
+        yield Finding("BROKEN", str(error))
+
+
+def check_bundle(
+    folder: Path, workspace: str | None, signers: AllowedSigners | None
+) -> Iterator[Finding]:
+    """Check a bundle, and warn of the files that cannot be compared with its events."""
+    from worldforge_host.evidence.verifying import verify_bundle
+
+    try:
+        with RunSources(workspace) as sources:
+            runs, unchecked = verify_bundle(folder, sources)
+            demand = _Demand(signers)
+            for run in runs:
+                text = f"{run.run_id}: rebuilt from its events, head {run.head.hash}"
+                yield demand.judge(run, text)
+            yield from demand.unmet()
+    except (MismatchError, DamagedLogError) as error:
+        yield Finding("BROKEN", str(error))
+        return
+    for name in unchecked:
+        logging.getLogger("worldforge").warning("%s could not be compared with the events", name)
+
+
+def check_report(
+    file: Path, workspace: str | None, signers: AllowedSigners | None
+) -> Iterator[Finding]:
+    """Compare a JSON report with its run in the log."""
+    from worldforge_host.evidence.verifying import verify_report
+
+    try:
+        with RunSources(workspace) as sources:
+            run, demand = verify_report(file, sources), _Demand(signers)
+            text = f"{file} is the report of run {_named(run)}, head {run.head.hash}"
+            yield demand.judge(run, text)
+            yield from demand.unmet()
+    except (MismatchError, DamagedLogError) as error:
+        yield Finding("BROKEN", str(error))
+
+
+class _Demand:
+    """The demand for signatures, if there are `signers`. Passing over every run cannot meet it."""
+
+    def __init__(self, signers: AllowedSigners | None) -> None:
+        self._signers = signers
+        self.is_pending = signers is not None
+
+    def judge(self, run: StoredRun, text: str) -> Finding:
+        if self._signers is None:
+            return Finding("ok", text)
+        if not needs_signature(run):
+            return Finding("ok", f"{text}, needs no signature")
+        self.is_pending = False
+        principal, reason = signer_of(run, self._signers)
+        if principal is None:
+            return Finding("UNSIGNED", f"{text}: {reason}")
+        return Finding("ok", f"{text}, signed by {principal}")
+
+    def unmet(self) -> Iterator[Finding]:
+        if self.is_pending:
+            yield Finding("UNSIGNED", "no run with results is among these")
+
+
+def _check_run(log: LogReader, run_id: str, demand: _Demand) -> Finding:
+    try:
+        check, run = verify_run(log, run_id), log.run(run_id)
+        check_run(run)
+        counts = f"{check.event_count} events, {check.blob_count} blobs"
+        if check.omitted_blob_count:
+            counts += f" ({check.omitted_blob_count} more were left out of its bundle)"
+        return demand.judge(run, f"{_named(run)}: {counts}, head {check.head}")
+    except BrokenChainError as broken:
+        demand.is_pending = False
+        fault = f"event {broken.seq}: {broken.reason}" if broken.run_id == run_id else broken
+        return Finding("BROKEN", f"{run_id}: {fault}")
+
+
+def _signed_by(log: LogReader, run_id: str) -> str | None:
+    """To demand a signature of a signature is to demand one of the run that it signs."""
+    if (run := log.run(run_id)).start.operation != SignatureHeader.kind:
+        return None
+    return header_of(run, SignatureHeader).parent.run_id
+
+
+def _named(run: StoredRun) -> str:
+    info = info_of(run, header_type_of(run))
+    mark = " (no per-call evidence)" if info.imported else ""
+    return run.run_id + (mark if info.is_complete else " (incomplete)")

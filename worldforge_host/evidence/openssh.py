@@ -1,0 +1,105 @@
+"""Making and checking OpenSSH signatures, by running `ssh-keygen -Y`."""
+
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from worldforge_host.core.errors import WorldForgeError
+
+# A signature made for another purpose, such as a git commit, does not pass for one of these.
+NAMESPACE = "worldforge-run"
+
+_LARGEST_SIGNERS_FILE = 10_000_000
+
+
+class Verdict(NamedTuple):
+    """The `principal` who made a signature, or else the `reason` why it does not count."""
+
+    principal: str | None
+    reason: str = ""
+
+
+def sign(message: bytes, key: Path) -> str:
+    """Return an armoured signature. If `key` is a public key, the agent signs."""
+    if not key.is_file():
+        raise WorldForgeError(f"there is no key file {key}")
+    done = _ssh_keygen("sign", "-n", NAMESPACE, "-f", key.absolute(), message=message)
+    if done.returncode:
+        raise WorldForgeError(f"ssh-keygen cannot sign with {key}: {_complaint(done)}")
+    return done.stdout.decode()
+
+
+def fingerprint_of(message: bytes, signature: str) -> str | None:
+    """Return the fingerprint of the key that made a signature, if it is one of this message."""
+    with TemporaryDirectory(prefix="worldforge-") as folder:
+        file = _written(Path(folder, "signature"), signature.encode())
+        done = _ssh_keygen("check-novalidate", "-n", NAMESPACE, "-s", file, message=message)
+    return None if done.returncode else done.stdout.split()[-1].decode()
+
+
+class AllowedSigners:
+    """The keys of an `allowed_signers` file. A byte-order mark and CRLF make no difference."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with path.open("rb") as file:
+                content = file.read(_LARGEST_SIGNERS_FILE + 1)
+        except OSError as error:
+            raise WorldForgeError(f"{path}: the file cannot be read: {error.strerror}") from None
+        if len(content) > _LARGEST_SIGNERS_FILE or b"\0" in content:
+            raise WorldForgeError(f"{path} is no allowed_signers file in UTF-8, of 10 MB at most")
+        self._lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
+
+    def judge(self, message: bytes, signature: str) -> Verdict:
+        """Say who of the listed signers signed a message."""
+        refusal = ""
+        with TemporaryDirectory(prefix="worldforge-") as folder:
+            signed = _written(Path(folder, "signature"), signature.encode())
+            listed = _written(Path(folder, "allowed_signers"), b"\n".join([*self._lines, b""]))
+            for principal in self._principals(signed):
+                options = ("-n", NAMESPACE, "-f", listed, "-I", principal, "-s", signed)
+                done = _ssh_keygen("verify", *options, message=message)
+                if not done.returncode:
+                    return Verdict(principal)
+                refusal = _complaint(done).replace(str(listed), str(self.path))
+        if (fingerprint := fingerprint_of(message, signature)) is None:
+            return Verdict(None, "it is no signature of this head")
+        return Verdict(None, refusal or f"{self.path} does not allow its key, {fingerprint}")
+
+    def _principals(self, signed: Path) -> Iterator[str]:
+        # ssh-keygen stops at the first line with the key, which may be for another namespace.
+        if first := _find_principals(self._lines, signed):
+            yield from first
+            for line in self._lines:
+                yield from _find_principals([line], signed)
+
+
+def _find_principals(lines: list[bytes], signed: Path) -> list[str]:
+    listed = _written(signed.with_name("candidates"), b"\n".join([*lines, b""]))
+    done = _ssh_keygen("find-principals", "-f", listed, "-s", signed)
+    return [] if done.returncode else done.stdout.decode(errors="surrogateescape").splitlines()
+
+
+def _ssh_keygen(*arguments: str | Path, message: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(
+            ["ssh-keygen", "-Y", *arguments], input=message, capture_output=True, check=False
+        )
+    except FileNotFoundError:
+        raise WorldForgeError(
+            "signatures need the program ssh-keygen: install the OpenSSH client, 8.2 or later"
+        ) from None
+
+
+def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    lines = done.stderr.decode(errors="replace").splitlines()
+    said = (line.strip("@ ") for line in lines if not line.startswith("Signing data"))
+    return " ".join(filter(None, said))
+
+
+def _written(file: Path, content: bytes) -> Path:
+    file.write_bytes(content)
+    return file
