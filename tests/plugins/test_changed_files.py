@@ -110,7 +110,7 @@ def test_reports_hold_the_digests_and_an_import_keeps_them():
     made = report(*evaluation("p.py:P"), *GIVEN)
     digest = f"sha256:{hashlib.sha256(b'1').hexdigest()}"
     described, suite = made["provenance"]["plugins"]
-    assert described["files"][0]["members"] == [["w.txt", digest]]
+    assert described["files"][0]["members"] == [{"path": "w.txt", "digest": digest}]
     assert suite["files"][0] == {"option": "data", "path": "cases.csv", "digest": digest}
     for page in ("markdown", "html"):
         assert f"cases.csv {digest[:19]}" in wf("replay", "latest", "--format", page).text

@@ -103,6 +103,23 @@ def test_two_checkouts_that_the_files_put_on_the_path_are_never_mixed(files):
         assert "both have a module 'inner'" in wf(*command, expect=2).errors
 
 
+def test_one_class_cannot_bring_two_checkouts_by_an_option():
+    two_folders()
+    init = "sys.path.append(repo); import inner"
+    write({"p.py": provider(options="repo: str").replace("self.options = locals()", init)})
+    options = ("--option=old.repo=old/src", "--option=new.repo=new/src")
+    errors = wf(*evaluation("old=p.py:P", "new=p.py:P"), *options, expect=2).errors
+    assert "both have a module 'inner'" in errors
+
+
+def test_a_module_that_both_folders_link_to_imports_each_ones_own():
+    two_folders(top="from glue import Net", call="value = Net.value")
+    write({"shared/glue.py": "from model import Net"})
+    for side in ("old", "new"):
+        Path(side, "glue.py").symlink_to("../shared/glue.py")
+    assert scores(*evaluation(*BOTH)) == [1.0, 1.0, 0.25, 0.25]
+
+
 def test_a_local_file_does_not_shadow_a_library():
     write({"old/my.py": provider(top="import yaml, colorsys"), "old/colorsys.py": "1 / 0"})
     write({"old/yaml.py": "1 / 0"})

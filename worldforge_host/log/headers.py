@@ -26,13 +26,20 @@ class Citation(TypedDict):
     metadata: NotRequired[JSONDict]
 
 
+class MemberDigest(TypedDict):
+    """A file by its path within a folder."""
+
+    path: str
+    digest: str
+
+
 class FileDigest(TypedDict):
-    """A file or folder that ran or was read. `members` pairs a folder's files with digests."""
+    """A file or folder that ran or was read, and the option that named it."""
 
     option: NotRequired[str]
     path: str
     digest: str
-    members: NotRequired[list[list[str]]]
+    members: NotRequired[list[MemberDigest]]
 
 
 class CitedFile(NamedTuple):
@@ -100,7 +107,10 @@ def named_digests(files: list[FileDigest], kind: str = "file") -> dict[str, str]
     """A folder follows its files, so that the first difference is the most exact."""
     digests: dict[str, str] = {}
     for file in files:
-        members = [(f"{file['path']}/{name}", digest) for name, digest in file.get("members", ())]
+        members = [
+            (f"{file['path']}/{member['path']}", member["digest"])
+            for member in file.get("members", ())
+        ]
         for path, digest in [*members, (file["path"], file["digest"])]:
             name = f"{kind} {path}"
             # Paths of two folders can look the same once the machine's part is left out.

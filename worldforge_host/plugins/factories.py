@@ -9,7 +9,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import named_digests
 from worldforge_host.plugins.entries import NotConfiguredError, PluginError, plugin_code
 from worldforge_host.plugins.identity import Options, file_change
-from worldforge_host.plugins.local_modules import is_users_own
+from worldforge_host.plugins.local_modules import building, is_users_own
 
 _HANDLER = "event_handler"
 _CATCH_ALL = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -45,7 +45,7 @@ class Factory:
 
     def __call__(self, event_handler: object = None) -> object:
         self._digest_files()
-        with plugin_code():
+        with plugin_code(), building(self._make):
             if self._positional_handler:
                 return self._make(event_handler)
             asks = any(

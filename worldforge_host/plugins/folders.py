@@ -76,7 +76,7 @@ def is_local(spec: ModuleSpec) -> bool:
 def place_of(spec: ModuleSpec) -> str:
     """Return a module's file, or the folder of a package that has no `__init__.py`."""
     place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
-    return str(_resolved(place, "")) if os.path.isabs(place) else place  # noqa: PTH117
+    return os.path.normpath(place)
 
 
 def root_of(spec: ModuleSpec) -> Path:

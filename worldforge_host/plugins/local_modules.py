@@ -13,7 +13,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from hashlib import sha256
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -65,10 +65,19 @@ def import_module(name: str) -> ModuleType:
         return importlib.import_module(_name_for(name, folder))
 
 
+def building(definition: object) -> AbstractContextManager[None]:
+    """Run a class or factory as its file was run: it too may put folders on `sys.path`."""
+    folder = _folder_of_file.get(_file_of(definition))
+    return _entered(folder) if folder else nullcontext()
+
+
 def is_users_own(definition: object) -> bool:
     """Tell whether a class or function was loaded from the user's own files."""
-    module = sys.modules.get(getattr(definition, "__module__", ""))
-    return getattr(module, "__file__", None) in loaded_digests
+    return _file_of(definition) in loaded_digests
+
+
+def _file_of(definition: object) -> str:
+    return getattr(sys.modules.get(getattr(definition, "__module__", "")), "__file__", None) or ""
 
 
 def is_contested(name: str) -> bool:
@@ -102,14 +111,14 @@ def _contest_names_in(entries: list[str], folder: Folder) -> None:
 
 
 def _refuse_namesakes(earlier: list[str], added: list[str]) -> None:
-    """Two files of one folder share their modules, so they cannot each bring a checkout."""
+    """The providers of one folder share their modules, so they cannot each bring a checkout."""
     for module in pkgutil.iter_modules(added) if earlier else ():
         held = getattr(sys.modules.get(module.name), "__spec__", None)
         first, second = (PathFinder.find_spec(module.name, path) for path in (earlier, added))
         if held and first and second and first.origin and place_of(first) != place_of(second):
             raise ImportError(
                 f"{root_of(first)} and {root_of(second)} both have a module {module.name!r}. "
-                "Move the files that add them to sys.path into two folders"
+                "Give each provider that adds one of them to sys.path a folder of its own"
             )
 
 

@@ -49,7 +49,9 @@ def files_named_by(options: Mapping[str, object]) -> list[FileDigest]:
                 digest, members = digest_content(path.expanduser())
                 record = FileDigest(option=option, path=name, digest=digest)
                 if 0 < len(members) <= _MOST_MEMBERS_LISTED:
-                    record["members"] = [[member, members[member]] for member in members]
+                    record["members"] = [
+                        {"path": member, "digest": members[member]} for member in members
+                    ]
                 # An empty folder is no input. It is there to be written to.
                 if members or not path.expanduser().is_dir():
                     found[option, os.fspath(path)] = record
