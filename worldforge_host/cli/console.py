@@ -5,11 +5,13 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import write_atomically
+from worldforge_host.core.process import print_as_to_stderr
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.reports.text import visible_message
 
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from worldforge_host.reports.replay import Replay
 
 _results = sys.stdout
+messages = sys.stderr
+_arguments = sys.argv[1:]
 
 
 class _WarningFormatter(logging.Formatter):
@@ -25,7 +29,11 @@ class _WarningFormatter(logging.Formatter):
 
 
 def set_up(*, debug: bool) -> None:
-    handler = logging.StreamHandler()
+    """Take a stderr of the host's own, which no plugin can replace, close or encode otherwise."""
+    global messages
+    if sys.stderr:  # It is None after `2>&-`.
+        messages = _own_copy(sys.stderr)
+    handler = logging.StreamHandler(messages)
     handler.setFormatter(_WarningFormatter("warning: %(message)s"))
     log = logging.getLogger("worldforge")
     log.addHandler(handler)
@@ -36,10 +44,31 @@ def set_up(*, debug: bool) -> None:
 def reserve_stdout() -> None:
     """From here on, send what plugins print, from Python or from native code, to stderr."""
     global _results
-    sys.stdout.flush()
-    _results = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, closefd=False)
+    print_as_to_stderr()
+    _results = _own_copy(sys.stdout)
     os.dup2(2, 1)
-    sys.stdout = sys.stderr
+
+
+def _own_copy(stream: TextIO) -> TextIO:
+    descriptor = os.dup(stream.fileno())
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=partial(_disconnect, descriptor))
+    return os.fdopen(descriptor, "w", 1, stream.encoding, "backslashreplace", closefd=False)
+
+
+def _disconnect(descriptor: int) -> None:
+    """A plugin's child that lives on must not keep the reader of our output waiting."""
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), descriptor, inheritable=False)
+
+
+def drop_broken_streams() -> None:
+    """Flush what plugins printed. Python would exit with 120 over a stream that cannot be."""
+    for name in ("stdout", "stderr"):
+        try:
+            getattr(sys, name).flush()
+        except Exception:
+            setattr(sys, name, None)
 
 
 def result(text: str) -> None:
@@ -67,11 +96,11 @@ def result_to(file: Path | None, text: str, inputs: Iterable[Path | None]) -> No
 
 
 def command_line() -> list[str]:
-    return ["worldforge", *sys.argv[1:]]
+    return ["worldforge", *_arguments]
 
 
 def say(message: str) -> None:
-    print(visible_message(message), file=sys.stderr, flush=True)
+    print(visible_message(message), file=messages, flush=True)
 
 
 def print_report(replay: "Replay", report_format: str) -> None:

@@ -3,7 +3,6 @@
 import gc
 import importlib.metadata
 import logging
-import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -19,10 +18,10 @@ from event_store import (
     UnreadableLogError,
 )
 from worldforge_host.cli import console
-from worldforge_host.cli.commands import add_commands
+from worldforge_host.cli.commands import COMMANDS, add_commands
+from worldforge_host.cli.ending import ProcessEnd
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError, describe
 from worldforge_host.core.version import __version__
-from worldforge_host.core.watchdog import calls_are_hanging
 from worldforge_host.reports.outcome import ExitCode
 
 _EXIT_CODES: dict[type[BaseException], ExitCode] = {
@@ -41,8 +40,11 @@ def run() -> NoReturn:
     debug = "--debug" in sys.argv
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     console.set_up(debug=debug)
-    _warn_of_worldforge_ai()
+    end = ProcessEnd()
+    if arguments and arguments[0] in COMMANDS:  # A plugin's own command may end as it likes.
+        end.forbid_early_success()
     try:
+        _warn_of_worldforge_ai()
         build_app(arguments)(arguments)
         code: int = ExitCode.FINISHED
     except SystemExit as exit_:
@@ -51,11 +53,7 @@ def run() -> NoReturn:
         code = ExitCode.INTERRUPTED
     except Exception as error:
         code = _report(error, debug=debug)
-    if calls_are_hanging():
-        # A provider's own thread pools would be joined at a normal exit, and wait for ever.
-        sys.stderr.flush()
-        os._exit(code)
-    sys.exit(code)
+    end.leave(code)
 
 
 def build_app(arguments: Sequence[str]) -> typer.Typer:
@@ -93,7 +91,7 @@ def _root(
 
 def _report(error: Exception, *, debug: bool) -> ExitCode:
     if debug:
-        traceback.print_exc()
+        traceback.print_exc(file=console.messages)
     for kind, code in _EXIT_CODES.items():
         if isinstance(error, kind):
             console.say(f"error: {error}")

@@ -1,10 +1,10 @@
 """The progress bar, which is shown only on a terminal."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from worldforge_host.cli import console
 from worldforge_host.reports.text import visible
 
 _SECONDS_BEFORE_SHOWN = 0.5
@@ -14,7 +14,7 @@ _SECONDS_BETWEEN_DRAWINGS = 0.25
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
     """Yield a function of a label, the steps done and the steps planned; or `None`."""
-    if not sys.stderr.isatty():
+    if not console.messages.isatty():
         yield None
         return
     from rich import progress
@@ -26,7 +26,7 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
-        console=Console(file=sys.stderr),
+        console=Console(file=console.messages),
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,

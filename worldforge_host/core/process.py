@@ -1,10 +1,11 @@
 """Keeping what a plugin's code does to the process from reaching the code around it."""
 
+import io
 import os
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -24,6 +25,24 @@ def end_if_forked(process_id: int, error: BaseException | None) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
     os._exit((code or 0) if isinstance(code, int | None) else 1)
+
+
+@contextmanager
+def forks_ending_here() -> Iterator[None]:
+    process_id = os.getpid()
+    try:
+        yield
+    except BaseException as error:
+        end_if_forked(process_id, error)
+        raise
+    end_if_forked(process_id, None)
+
+
+def print_as_to_stderr() -> None:
+    """Let `print` show each line at once, and never fail over a character, as on stderr."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        with suppress(OSError, ValueError):  # An earlier plugin has closed it.
+            sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
 
 
 class _Visits:
@@ -46,7 +65,7 @@ class OwnDirectory:
         with _Visits.lock:
             _Visits.count += 1
             if _Visits.count == 1:
-                _Visits.came_from = _working_directory()
+                _Visits.came_from = working_directory()
                 if self._path:
                     _change_to(self._path)
         try:
@@ -63,14 +82,14 @@ class OwnDirectory:
                     self._leave(_Visits.came_from)
 
     def _leave(self, came_from: str | None) -> None:
-        if (here := _working_directory()) == came_from:
+        if (here := working_directory()) == came_from:
             self._path = None
         elif came_from:
             self._path = here
             _change_to(came_from)
 
 
-def _working_directory() -> str | None:
+def working_directory() -> str | None:
     try:
         return os.getcwd()  # noqa: PTH109 (a Path costs several times as much, on every call)
     except OSError:  # It has been removed.

@@ -12,7 +12,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeVar
@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, TypeVar
 from worldforge_host.core.process import end_if_forked
 
 T = TypeVar("T")
+Setting = Callable[[], AbstractContextManager[object]]
 
 _left_behind: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
 _set_signal_handler = signal.signal
@@ -46,13 +47,15 @@ class Watchdog:
     The thread is kept between calls because runtimes tie sockets and contexts to it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, setting: Setting = nullcontext) -> None:
+        """Each thread serves within a `setting()` of its own."""
+        self._setting = setting
         self._local = threading.local()
 
     def run(self, call: Callable[[], T], seconds: float | None) -> T:
         worker: _Worker | None = getattr(self._local, "worker", None)
         if worker is None or not worker.thread.is_alive():
-            worker = self._local.worker = _Worker()
+            worker = self._local.worker = _Worker(self._setting)
         context = contextvars.copy_context()
         deadline = time.monotonic() + (math.inf if seconds is None else seconds)
         try:
@@ -81,12 +84,15 @@ class _Answer(NamedTuple):
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, setting: Setting) -> None:
         self.calls: SimpleQueue[Any] = SimpleQueue()
         # Before its answer, a call may ask for things that only the waiting thread can do.
         self._messages: SimpleQueue[_Answer | Callable[[], None]] = SimpleQueue()
         self.thread = threading.Thread(
-            target=_serve, args=(self.calls, self._messages), name="worldforge-call", daemon=True
+            target=_serve,
+            args=(self.calls, self._messages, setting),
+            name="worldforge-call",
+            daemon=True,
         )
         self.thread.start()
         weakref.finalize(self, self.calls.put, None)
@@ -106,11 +112,12 @@ class _Worker:
                 return message
 
 
-def _serve(calls: SimpleQueue[Any], messages: SimpleQueue[Any]) -> None:
+def _serve(calls: SimpleQueue[Any], messages: SimpleQueue[Any], setting: Setting) -> None:
     _serving.messages = messages
-    while task := calls.get():
-        messages.put(_answer(*task))
-        del task  # An idle thread must keep no provider alive.
+    with setting():
+        while task := calls.get():
+            messages.put(_answer(*task))
+            del task  # An idle thread must keep no provider alive.
 
 
 def _answer(

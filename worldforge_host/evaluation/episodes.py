@@ -10,6 +10,7 @@ import attrs
 from event_store import BlobRef, EventBuffer
 from worldforge_host.core.errors import InvalidOutcomeError, ProviderError
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.core.process import forks_ending_here
 from worldforge_host.evaluation.scenarios import EvaluationContext, SuiteDefinition, as_outcome
 from worldforge_host.forge.forge import SessionForge, WorldForge
 from worldforge_host.forge.world import World
@@ -70,7 +71,8 @@ class EpisodeRunner:
         blobs: dict[str, BlobRef] = {}
         started = time.perf_counter()
         try:
-            outcome = self._measure(episode, scope, positions, figures)
+            with forks_ending_here():
+                outcome = self._measure(episode, scope, positions, figures)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt):
                 raise

@@ -19,11 +19,13 @@ from concurrent.futures import (
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, cast
 
-from event_store import Batch, RunWriter
+from event_store import LogError, RunWriter
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError, describe
 from worldforge_host.evaluation.episodes import Episode, EpisodeStart, record_lost_episode
+from worldforge_host.evaluation.shipping import Destination, Shipment
 from worldforge_host.evaluation.worker import (
     Assignment,
     Job,
@@ -41,6 +43,8 @@ from worldforge_host.providers.session import Session
 LOCAL = "local"
 
 _TRIES = 3
+# The method, which an executor may have, that calls a function where a future's result was made.
+_RUN_BESIDE = "run_beside"
 _STOPPED = "the scheduler stopped, cannot be reached, or cancelled the work"
 _IN_FLIGHT_ON_A_CLUSTER = 256
 # No other worker would do better with these, so they end the run.
@@ -77,6 +81,10 @@ class WorkerPool(ExitStack):
         # Enough that no worker waits, and few enough that memory does not grow with the run.
         self._in_flight = 2 * workers if workers else _IN_FLIGHT_ON_A_CLUSTER
         self._executor: Executor | None = None
+        self._workspace = session.workspace.root
+        # The workers end before their folder is removed.
+        self._files = self.enter_context(ExitStack())
+        self._executor_stack = self.enter_context(ExitStack())
 
     def describe_providers(self) -> list[ProviderRecord]:
         try:
@@ -95,10 +103,16 @@ class WorkerPool(ExitStack):
         self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[Episode]
     ) -> Iterator[Episode]:
         software = software_of(start.header.suite, start.header.providers)
-        submit = partial(
-            self._submit, run_episode, self._job, Assignment(writer.run_id, start, software)
+        # Beside the log, as the system's temporary folder is often memory.
+        folder = TemporaryDirectory(
+            prefix=f".{writer.run_id}.spill-", dir=self._workspace, ignore_cleanup_errors=True
         )
-        waiting, running = iter(episodes), dict[Future[Batch], Episode]()
+        can_fetch = hasattr(self._executor, _RUN_BESIDE)
+        destination = Destination(writer.run_id, self._files.enter_context(folder), can_fetch)
+        submit = partial(
+            self._submit, run_episode, self._job, Assignment(destination, start, software)
+        )
+        waiting, running = iter(episodes), dict[Future[Shipment], Episode]()
         lost: dict[Episode, BaseException] = {}
         while True:
             # After a loss, the others end first. They may be lost too.
@@ -110,7 +124,7 @@ class WorkerPool(ExitStack):
             done = wait(running, return_when=FIRST_COMPLETED).done
             for future in sorted(done, key=Future.cancelled):
                 episode = running.pop(future)
-                if error := _collect(writer, future, episode):
+                if error := self._collect(writer, future, episode):
                     lost[episode] = error
                 else:
                     yield episode
@@ -125,7 +139,7 @@ class WorkerPool(ExitStack):
         self,
         writer: RunWriter,
         header: EvaluationHeader,
-        submit: Callable[[Episode], Future[Batch]],
+        submit: Callable[[Episode], Future[Shipment]],
         episode: Episode,
     ) -> None:
         """With nothing else running, an episode that kills its worker takes no other with it."""
@@ -136,7 +150,7 @@ class WorkerPool(ExitStack):
                 episode.scenario,
                 episode.provider,
             )
-            if (error := _collect(writer, submit(episode), episode)) is None:
+            if (error := self._collect(writer, submit(episode), episode)) is None:
                 return
             self._discard_executor_if_broken(error)
         # The text is part of `result_digest`, and an executor's own names tasks and ports.
@@ -144,11 +158,44 @@ class WorkerPool(ExitStack):
             writer, header, episode, WorkerLostError(f"the episode was lost in all {_TRIES} tries")
         )
 
+    def _collect(
+        self, writer: RunWriter, future: Future[Shipment], episode: Episode
+    ) -> BaseException | None:
+        """Wait for an episode and log it. Or else log, and return, what kept it from coming."""
+        try:
+            error = future.exception() or self._fetch(future)
+        except CancelledError as cancelled:
+            raise ConnectionError(
+                f"{_STOPPED}. The finished episodes are in the log: "
+                f"run the rest with `wf resume {writer.run_id}`"
+            ) from cancelled
+        if isinstance(error, (*_BAD_SETUP, LogError)):
+            raise error
+        if error is None:
+            future.result().unpack_into(writer)
+        else:
+            WorkerLost(**episode.labels, message=describe(error)).append_to(writer)
+            writer.flush()
+        return error
+
+    def _fetch(self, future: Future[Shipment]) -> WorkerLostError | None:
+        try:
+            future.result().fetch(partial(self._run_beside, future))
+        except WorkerLostError as error:
+            return error
+        return None
+
+    def _run_beside(self, future: Future[Shipment], *call: object) -> object:
+        try:
+            return getattr(self._executor, _RUN_BESIDE)(future, *call)
+        except Exception as error:
+            raise WorkerLostError(f"its events could not be fetched: {describe(error)}") from error
+
     def _submit(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
         if self._executor is None:
             # Workers inherit it. A share of the cores would make sums round by the worker count.
             os.environ["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS") or "1"
-            self._executor = self.enter_context(self._open())
+            self._executor = self._executor_stack.enter_context(self._open())
         try:
             return self._executor.submit(function, *arguments)
         except BrokenExecutor as error:
@@ -158,27 +205,8 @@ class WorkerPool(ExitStack):
 
     def _discard_executor_if_broken(self, *errors: BaseException) -> None:
         if any(isinstance(error, BrokenExecutor) for error in errors):
-            self.close()
+            self._executor_stack.close()
             self._executor = None
-
-
-def _collect(writer: RunWriter, future: Future[Batch], episode: Episode) -> BaseException | None:
-    """Wait for an episode and log it. Or else log, and return, what kept it from coming back."""
-    try:
-        error = future.exception()
-    except CancelledError as cancelled:
-        raise ConnectionError(
-            f"{_STOPPED}. The finished episodes are in the log: "
-            f"run the rest with `wf resume {writer.run_id}`"
-        ) from cancelled
-    if isinstance(error, _BAD_SETUP):
-        raise error
-    if error is None:
-        writer.absorb(future.result())
-    else:
-        WorkerLost(**episode.labels, message=describe(error)).append_to(writer)
-        writer.flush()
-    return error
 
 
 def _executor_named(name: str, catalog: Catalog) -> Callable[..., AbstractContextManager[Executor]]:

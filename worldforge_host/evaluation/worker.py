@@ -1,17 +1,19 @@
 """What runs in a worker. It is sent settings, builds from them once, and sends events back."""
 
+import multiprocessing
 import os
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from event_store import Batch, EventBuffer
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.core.process import print_as_to_stderr
 from worldforge_host.core.version import __version__
 from worldforge_host.evaluation.episodes import Episode, EpisodeRunner, EpisodeStart
 from worldforge_host.evaluation.runner import describe_suite
+from worldforge_host.evaluation.shipping import Destination, Shipment
 from worldforge_host.evaluation.suites import definition_of, load_suite
 from worldforge_host.log.headers import EvaluationHeader, ProviderRecord, SuiteRecord
 from worldforge_host.plugins.identity import (
@@ -25,8 +27,10 @@ from worldforge_host.providers.generators import generators_borrowed
 from worldforge_host.providers.session import Session
 from worldforge_host.providers.time_limits import TimeLimits
 
-# A worker with several threads runs several episodes at once, and those must share no provider.
+# Each of a worker's threads has its own providers, as runtimes tie their state to a thread.
 _local = threading.local()
+# The threads take turns, as the global generators and the working directory are the process's.
+_turn = threading.Lock()
 
 
 class Job(NamedTuple):
@@ -42,7 +46,7 @@ class Job(NamedTuple):
 class Assignment(NamedTuple):
     """`expected` is the run's software, so that a worker with other software can refuse it."""
 
-    run_id: str
+    destination: Destination
     start: EpisodeStart
     expected: JSONDict
 
@@ -53,6 +57,9 @@ class _Setup:
     def __init__(self, job: Job) -> None:
         with suppress(OSError):  # Relative paths then work wherever the folder is shared.
             os.chdir(job.directory)
+        print_as_to_stderr()
+        # That this process was spawned must not choose how a provider starts its own.
+        multiprocessing.set_start_method(None, force=True)
         self.key = job.key
         self.session = session = Session(timeout=job.limits.call, load_timeout=job.limits.load)
         self.suite = definition_of(load_suite(session.catalog, job.suite))
@@ -86,20 +93,21 @@ def software_of(suite: SuiteRecord, providers: Sequence[ProviderRecord]) -> JSON
 
 
 def describe_providers(job: Job) -> list[ProviderRecord]:
-    return _setup_for(job).providers
+    with _turn:
+        return _setup_for(job).providers
 
 
-def run_episode(job: Job, assignment: Assignment, episode: Episode) -> Batch:
-    setup, start = _setup_for(job), assignment.start
-    if change := setup.changed_file(start.header) or first_change(
-        assignment.expected, setup.software
-    ):
-        raise WorldForgeError(f"a worker differs from the rest of the run: {change}")
-    redactor = setup.session.journal.redactor
-    events = EventBuffer(assignment.run_id, redactor, keeps_arrays=start.header.keeps_arrays)
-    with generators_borrowed():
-        EpisodeRunner(setup.session, setup.suite, start).run(events, episode)
-    return events.batch
+def run_episode(job: Job, assignment: Assignment, episode: Episode) -> Shipment:
+    with _turn:
+        setup, start = _setup_for(job), assignment.start
+        change = setup.changed_file(start.header)
+        if change := change or first_change(assignment.expected, setup.software):
+            raise WorldForgeError(f"a worker differs from the rest of the run: {change}")
+        shipment, redactor = Shipment(assignment.destination), setup.session.journal.redactor
+        packing = shipment.packing(redactor, keeps_arrays=start.header.keeps_arrays)
+        with packing as events, generators_borrowed():
+            EpisodeRunner(setup.session, setup.suite, start).run(events, episode)
+        return shipment
 
 
 def _setup_for(job: Job) -> _Setup:

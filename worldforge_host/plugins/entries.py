@@ -15,6 +15,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
 from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import digest_json
+from worldforge_host.core.process import forks_ending_here
 from worldforge_host.plugins import local_modules
 
 
@@ -40,7 +41,8 @@ class NotConfiguredError(PluginError):
 def plugin_code() -> Iterator[None]:
     """Run a plugin's code, turning whatever it raises, `SystemExit` too, into `PluginError`."""
     try:
-        yield
+        with forks_ending_here():
+            yield
     except (PluginError, KeyboardInterrupt):
         raise
     except BaseException as error:

@@ -1,6 +1,7 @@
 """Where a provider's code runs: in its own directory and, under a time limit, on its own thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -17,7 +18,7 @@ class Placement:
 
     def __init__(self) -> None:
         self.directory = OwnDirectory()
-        self._watchdog = Watchdog()
+        self._watchdog = Watchdog(_with_an_event_loop)
 
     def run(self, call: Callable[[], T], limits: TimeLimits) -> T:
         """Make a call or a reset. Raise `OverdueError` if it outlasts its limit."""
@@ -35,6 +36,16 @@ class Placement:
         if any(limits):
             call = partial(self._watchdog.run, call, seconds)
         return self.directory.run(call)
+
+
+@contextmanager
+def _with_an_event_loop() -> Iterator[None]:
+    """`asyncio.get_event_loop()` makes one for the main thread, and fails on any other."""
+    import asyncio
+
+    with closing(asyncio.new_event_loop()) as loop:
+        asyncio.set_event_loop(loop)
+        yield
 
 
 class LoadTimeoutError(ProviderTimeoutError):

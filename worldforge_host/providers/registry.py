@@ -1,6 +1,7 @@
 """A session's providers by name. A plugin's is imported and built when first asked for."""
 
 import inspect
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ import attrs
 from event_store import Redactor
 from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError
+from worldforge_host.core.process import OwnDirectory, working_directory
 from worldforge_host.log.headers import ProviderRecord
 from worldforge_host.plugins.catalog import HOST_DISTRIBUTION, Catalog
 from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, plugin_code, probing
@@ -34,6 +36,8 @@ T = TypeVar("T")
 
 # Weights that are drawn as a provider is built are then the same in every process.
 _BUILDING_SEED = 0
+
+_directories_of_modules: dict[str, str | None] = {}
 
 
 class ProviderRegistry:
@@ -194,7 +198,7 @@ def build_provider(
     entry: Entry, options: Mapping[str, str], given_as: str | None = None
 ) -> Provider:
     """Import and build a provider, configured or not. Raise `PluginError` if that fails."""
-    target = entry.load()
+    target, directory = _loaded(entry)
     is_provider = any(hasattr(target, operation.method) for operation in OPERATIONS.values())
     # An installed plugin's function is its factory, whichever flag names it.
     given_as = None if entry.distribution else given_as
@@ -207,6 +211,9 @@ def build_provider(
 
     def build() -> Provider:
         notes = NoteCollector()
+        if directory:
+            with plugin_code():
+                os.chdir(directory)
         made = factory(notes)
         with plugin_code():
             try:
@@ -220,6 +227,16 @@ def build_provider(
         return provider
 
     return build()
+
+
+def _loaded(entry: Entry) -> tuple[object, str | None]:
+    """A module is imported once, yet the directory that it changed to is all its providers'."""
+    before = working_directory()
+    target = entry.load()
+    source = entry.reference.rpartition(":")[0]
+    if (after := working_directory()) != before:
+        _directories_of_modules[source] = after
+    return target, _directories_of_modules.get(source)
 
 
 def check_configured(provider: Provider) -> None:
@@ -236,7 +253,7 @@ class EntryPointDiscovery:
 
 def provider_status(entry: Entry) -> PluginStatus:
     with probing("provider", entry) as status:
-        provider = build_provider(entry, {})
+        provider = OwnDirectory().run(build_provider, entry, {})
         status.capabilities = provider.capabilities
         check_configured(provider)
     return status

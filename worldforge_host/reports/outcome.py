@@ -14,6 +14,7 @@ class ExitCode(IntEnum):
     BAD_INPUT = 2
     EVIDENCE_NOT_WHOLE = 3
     INTERRUPTED = 130
+    TERMINATED = 143
 
 
 class Verdict(NamedTuple):

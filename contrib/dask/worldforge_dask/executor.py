@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import dask.config
 from distributed import Client, LocalCluster
@@ -45,16 +46,28 @@ class _ClusterExecutor(Executor):
 
     def __init__(self, client: Client) -> None:
         self._client = client
+        self._tasks: WeakKeyDictionary[Future[Any], list[Any]] = WeakKeyDictionary()
 
     def submit(self, fn: Callable[..., _T], /, *args: Any, **kwargs: Any) -> Future[_T]:
-        return run_coroutine_threadsafe(self._run(fn, args, kwargs), self._client.loop.asyncio_loop)
+        tasks: list[Any] = []
+        running = self._run(fn, args, kwargs, tasks)
+        future = run_coroutine_threadsafe(running, self._client.loop.asyncio_loop)
+        self._tasks[future] = tasks
+        return future
 
-    async def _run(self, fn: Callable[..., _T], args: Any, kwargs: Any) -> _T:
+    def run_beside(self, future: Future[Any], function: Callable[..., _T], *args: Any) -> _T:
+        """Call a function on the worker that made a future's result, even while that is busy."""
+        (holders,) = self._client.who_has(self._tasks[future]).values()
+        result: _T = self._client.run(function, *args, workers=holders[:1])[holders[0]]
+        return result
+
+    async def _run(self, fn: Callable[..., _T], args: Any, kwargs: Any, tasks: list[Any]) -> _T:
         """End as cancelled if the scheduler is gone. It is the client's loop that learns so."""
         if self._client.status != "running":
             raise asyncio.CancelledError
         # Episodes are not pure functions: equal ones must not be merged, or answered from memory.
         task = self._client.submit(fn, *args, pure=False, **kwargs)
+        tasks.append(task)
         try:
             result: _T = await task
         except Exception as error:

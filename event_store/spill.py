@@ -1,0 +1,62 @@
+"""Events that wait in a file for the process that writes the log, so that memory stays flat."""
+
+import pickle
+import time
+from collections.abc import Callable, Iterator
+from typing import IO
+
+from event_store.buffer import Batch, EventBuffer
+from event_store.errors import LogError
+from event_store.redaction import Redactor
+
+_BYTES_IN_MEMORY = 1_000_000
+_BYTES_AROUND_A_PAYLOAD = 200
+_SECONDS_BETWEEN_WEIGHINGS = 0.01
+
+
+class SpillingBuffer(EventBuffer):
+    """Moves its batch to a file whenever that has grown large. A small one needs no file."""
+
+    def __init__(
+        self,
+        run_id: str,
+        redactor: Redactor,
+        open_file: Callable[[], IO[bytes]],
+        *,
+        keeps_arrays: bool = True,
+    ) -> None:
+        super().__init__(run_id, redactor, keeps_arrays=keeps_arrays)
+        self._file: IO[bytes] | None = None
+        self._open_file = open_file
+        self._failure: LogError | None = None
+        self._flush_due = 0.0
+
+    def flush(self) -> None:
+        """After one failure, every later attempt fails the same way."""
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            if self.belongs_to_this_process and _weight(self.batch) >= _BYTES_IN_MEMORY:
+                self._spill()
+            self._flush_due = time.monotonic() + _SECONDS_BETWEEN_WEIGHINGS
+
+    def _spill(self) -> None:
+        try:
+            self._file = self._file or self._open_file()
+            pickle.dump(self.batch, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
+        except OSError as error:
+            self._failure = LogError(f"a worker cannot put an episode's events on disk: {error}")
+            raise self._failure from error
+        self.batch = Batch(1)
+
+
+def spilled_batches(file: IO[bytes], size: int) -> Iterator[Batch]:
+    """Read back, one at a time, what a `SpillingBuffer` of the same run wrote."""
+    while file.tell() < size:
+        yield pickle.load(file)
+
+
+def _weight(batch: Batch) -> int:
+    events = sum(len(event[-1]) + _BYTES_AROUND_A_PAYLOAD for event in batch.events)
+    return events + sum(len(row[-1]) for row in batch.blobs.values())

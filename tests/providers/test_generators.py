@@ -1,0 +1,80 @@
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from support.commands import cut_short, wf
+from support.habits import EVAL, scores, write_provider
+from worldforge_host import EmbeddingResult, EvaluationScenario, EvaluationSuite
+from worldforge_host.testing import check_provider
+
+DRAW = "import random, numpy\nanswer = (random.random() + numpy.random.rand() + self.weight) / 3"
+
+
+@pytest.mark.parametrize(
+    "on_build",
+    [
+        "import random, numpy\nrandom.seed(7), numpy.random.seed(7)\nself.weight = 0",
+        "import random\nself.weight = random.random()",  # NumPy arrives in the first call.
+    ],
+    ids=["seeded once", "never seeded"],
+)
+def test_episodes_differ_from_each_other_and_are_the_same_on_every_route(on_build):
+    write_provider(on_build=on_build, on_call=DRAW)
+    command = (*EVAL, "--episodes", 8)
+    expected = scores(wf(*command))
+    assert len(set(expected)) == 8
+    wf("drift", "latest", "--provider", "p.py:P", "--check")
+    assert scores(wf(*command, "--workers", 2, "--timeout", 60)) == expected
+    cut_short(*command, last_seq=10)
+    assert scores(wf("resume", "latest", "--format", "json")) == expected
+    assert not set(scores(wf(*command, "--seed", 1))) & set(expected)
+
+
+class Dice:
+    name, profile = "dice", None
+
+    def embed(self, *, text):
+        return EmbeddingResult("dice", "m", [random.random(), np.random.rand()])
+
+
+def roll(context):
+    noise = random.random()
+    vector = context.forge.embed(context.provider, text=str(noise)).vector
+    return context.outcome(score=vector[1], passed=True, metrics={"python": vector[0]})
+
+
+suite = EvaluationSuite("Dice", [EvaluationScenario("roll", "", ["embed"], roll)], episodes=3)
+
+
+def test_a_rescored_suite_draws_what_it_drew():
+    run = wf("eval", "--suite", f"{__file__}:suite", "--provider", f"{__file__}:Dice", *EVAL[-2:])
+    assert wf("rescore", "latest", "--format", "json").json["results"] == run.json["results"]
+
+
+def test_a_python_caller_gets_its_generators_back(forge):
+    forge.register(Dice())
+    results = []
+    for seed in (1, 2):
+        random.seed(seed), np.random.seed(seed)
+        results.append(suite.run_report("dice", forge=forge).results)
+        check_provider(Dice(), live=True)
+        assert random.random() == random.Random(seed).random()
+        assert np.random.rand() == np.random.RandomState(seed).rand()
+    assert results[0] == results[1]
+
+
+def test_a_library_that_a_run_imported_is_left_unseeded():
+    write_provider(on_build="self.weight = 0", on_call=DRAW)
+    script = """if True:
+        import sys, s, p, worldforge_host
+        forge, finders = worldforge_host.WorldForge(), list(sys.meta_path)
+        forge.register(p.P())
+        assert "numpy.random" not in sys.modules
+        s.suite.run_report("p", forge=forge)
+        assert sys.meta_path == finders
+        print(sys.modules["numpy.random"].rand())
+    """
+    assert len({subprocess.check_output([sys.executable, "-c", script]) for _ in range(2)}) == 2

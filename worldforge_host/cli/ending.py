@@ -1,0 +1,98 @@
+"""How the process ends, whatever a plugin or a job scheduler does to it."""
+
+import atexit
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, NoReturn
+
+from worldforge_host.cli import console
+from worldforge_host.core.watchdog import calls_are_hanging
+from worldforge_host.reports.outcome import ExitCode
+
+if TYPE_CHECKING:
+    from multiprocessing.process import BaseProcess
+
+_SECONDS_FOR_STRAGGLERS = 5
+# `timeout` and some schedulers signal the process and then its group.
+_SECONDS_OF_ECHO = 2
+
+_exit_at_once = os._exit
+
+
+class ProcessEnd:
+    """Makes SIGTERM act as Ctrl-C does, and has the last word on the exit code."""
+
+    def __init__(self) -> None:
+        self._process_id = os.getpid()
+        self._code: int = ExitCode.EVIDENCE_NOT_WHOLE
+        self._terminated_at: float | None = None
+        self._is_leaving = False
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, self._interrupt)
+            if sys.platform != "win32":
+                os.register_at_fork(after_in_child=self._let_sigterm_kill)
+
+    def forbid_early_success(self) -> None:
+        """Keep a plugin's `os._exit(0)` from passing for a run that went well."""
+        os._exit = self._exit_for_a_plugin
+
+    def leave(self, code: int) -> NoReturn:
+        self._is_leaving = True
+        if code == ExitCode.INTERRUPTED and self._terminated_at is not None:
+            code = ExitCode.TERMINATED
+        self._code = code
+        console.drop_broken_streams()
+        if calls_are_hanging():
+            # A provider's own thread pools would be joined at a normal exit, and wait for ever.
+            _exit_at_once(code)
+        if _stragglers():
+            threading.Thread(target=self._outwait_stragglers, daemon=True).start()
+        sys.exit(code)
+
+    def _interrupt(self, *_: object) -> None:
+        before, now = self._terminated_at, time.monotonic()
+        if before is not None and now - before < _SECONDS_OF_ECHO:
+            return
+        self._terminated_at = now
+        if self._is_leaving:
+            _exit_at_once(self._code)
+        raise KeyboardInterrupt("SIGTERM")
+
+    def _let_sigterm_kill(self) -> None:
+        """That is how a provider's pool of processes expects to stop them."""
+        if signal.getsignal(signal.SIGTERM) == self._interrupt:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def _exit_for_a_plugin(self, status: int) -> NoReturn:
+        if os.getpid() != self._process_id:
+            _exit_at_once(status)
+        if self._is_leaving:
+            _exit_at_once(self._code)
+        console.say(f"error: a plugin ended the process, with os._exit({status})")
+        _exit_at_once(status or self._code)
+
+    def _outwait_stragglers(self) -> None:
+        """Python's exit waits for them with no limit. Idle pools end by themselves meanwhile."""
+        time.sleep(_SECONDS_FOR_STRAGGLERS)
+        if not (stragglers := _stragglers()):
+            return
+        names = ", ".join(straggler.name for straggler in stragglers)
+        console.say(f"warning: not waiting any longer for what a plugin left running: {names}")
+        for straggler in stragglers:
+            if not isinstance(straggler, threading.Thread):
+                straggler.kill()
+        if any(isinstance(straggler, threading.Thread) for straggler in stragglers):
+            with suppress(BaseException):
+                atexit._run_exitfuncs()
+            console.drop_broken_streams()
+            _exit_at_once(self._code)
+
+
+def _stragglers() -> "list[threading.Thread | BaseProcess]":
+    processes = sys.modules.get("multiprocessing.process")
+    running = [*threading.enumerate(), *(processes.active_children() if processes else ())]
+    return [one for one in running if not one.daemon and one is not threading.main_thread()]
