@@ -126,3 +126,17 @@ def test_drift_lists_the_files_that_have_changed():
     changes = report("drift", "latest", "--provider=p.py:P", GIVEN[0])["setup_changes"]
     named = [change["setting"] for change in changes]
     assert named == ["file ckpt", "file ckpt/w.txt", "module model.py"]
+
+
+def test_a_run_of_a_release_without_digests_can_still_be_compared():
+    older = """
+import worldforge_host.log.journal as journal, worldforge_host.plugins.identity as identity
+if "OLD" in os.environ:
+    journal.__version__, identity._files_of = "0.6.0", lambda options: []
+"""
+    write({"p.py": provider(top=older, options=OPTIONS)})
+    command = [*evaluation("p.py:P"), *GIVEN]
+    old, new = (report(*command, env=env)["provenance"] for env in ({"OLD": "1"}, {}))
+    assert old["input_digest"] != new["input_digest"]
+    wf("runs", "compare", old["run_id"], new["run_id"], "--check")
+    wf("runs", "compare", old["run_id"], new_run(*command, "--seed=1"), "--check", expect=2)

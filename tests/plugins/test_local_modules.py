@@ -23,6 +23,10 @@ WAYS = {
         "top": "from model import Net",
         "call": "value = pickle.loads(pickle.dumps(Net())).value",
     },
+    "inspected": {
+        "top": "import inspect, model",
+        "call": "inspect.stack(); value = inspect.getmodule(model.Net).Net.value",
+    },
     "package": {"top": "import pkg", "call": "value = pkg.late().value"},
     "submodule": {"call": "import pkg.layers; value = pkg.layers.Net.value"},
     "submodule by name": {"call": "value = importlib.import_module('pkg.layers').Net.value"},
@@ -140,6 +144,7 @@ def test_stale_bytecode_is_not_run():
     [
         ({}, []),
         (WAYS["late"], ["model.py"]),
+        ({"top": "try: pass\nexcept OSError:\n if 0: pass\n else: import model"}, ["model.py"]),
         (WAYS["package"], ["pkg/__init__.py", "pkg/layers.py"]),
         (WAYS["plain folder"], ["src/inner.py"]),
         (WAYS["added folder, late"], ["inner.py"]),

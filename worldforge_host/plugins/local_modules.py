@@ -33,7 +33,7 @@ from worldforge_host.plugins.folders import (
     root_of,
 )
 
-# By file: the digest of the very bytes that were run, and the digest that a run has recorded.
+# By file: the digest of the source as it was loaded, and the digest that a run has recorded.
 loaded_digests: dict[str, str] = {}
 recorded_digests: dict[str, str] = {}
 # By file: the modules that it has been seen to import, also by a computed name or a pickle.
@@ -250,14 +250,19 @@ class _Switch(ModuleType):
 
 
 class _Loader(SourceFileLoader):
-    def get_code(self, fullname: str) -> CodeType:
-        """Compile the source. Cached bytecode can miss an edit that was made within a second."""
-        source = self.get_data(self.path)
-        digest = digest_bytes(source)
+    def get_code(self, fullname: str) -> CodeType | None:
+        digest = digest_bytes(self.get_data(self.path))
         if self.path not in loaded_digests and recorded_digests.get(self.path, digest) != digest:
             raise ImportError(f"{Path(self.path).name} was edited after the run began")
         loaded_digests[self.path] = digest
-        return self.source_to_code(source, self.path)
+        return super().get_code(fullname)
+
+    def get_data(self, path: str) -> bytes:
+        """Python would trust bytecode after an edit that keeps the size and the second."""
+        is_bytecode = path == importlib.util.cache_from_source(self.path)
+        if is_bytecode and Path(path).stat().st_mtime_ns <= Path(self.path).stat().st_ctime_ns:
+            raise FileNotFoundError(path)
+        return super().get_data(path)
 
 
 class _SwitchLoader(SourceFileLoader):

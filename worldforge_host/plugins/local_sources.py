@@ -19,6 +19,7 @@ from worldforge_host.plugins import local_modules
 from worldforge_host.plugins.folders import Folder, folder_at, place_of
 
 _IMPORTING_FUNCTIONS = ("import_module", "__import__")
+_BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
 # Ends the name of a package, any of whose modules may be imported.
 _ANY = "*"
 
@@ -41,12 +42,15 @@ def sources_of(source: str, is_file: bool) -> list[FileDigest]:
         folder = folder_at(Path.cwd())
         waiting = list(_sources_for(source, folder))
     found: dict[str, _Source] = {}
+    followed: set[str] = set()
     for module in waiting:
         if module.file not in found:
             found[module.file] = module
             for name in sorted(_imports_of(module)):
                 _refuse_a_shared_importer(module, name, folder)
-                waiting += _sources_for(name, folder)
+                if name not in followed:
+                    followed.add(name)
+                    waiting += _sources_for(name, folder)
     digests = {
         file: local_modules.loaded_digests.get(file) or digest_file(Path(file)) for file in found
     }
@@ -106,12 +110,7 @@ def _members_of(places: list[str]) -> Iterator[str]:
 
 def _imports_of(module: _Source) -> set[str]:
     names = set(local_modules.imported_by.get(module.file, ()))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(Path(module.file).read_bytes() if module.file.endswith(".py") else "")
-    except (SyntaxError, ValueError, FileNotFoundError):
-        return names  # Importing it will say so.
-    for node in ast.walk(tree):
+    for node in _nodes_of(module.file):
         if isinstance(node, ast.Import):
             names.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -122,6 +121,22 @@ def _imports_of(module: _Source) -> set[str]:
             if called in _IMPORTING_FUNCTIONS:
                 names.add(_absolute(_name_in(node.args[0], module.package), module.package))
     return {name for name in names if name and not name.startswith(".")}
+
+
+def _nodes_of(file: str) -> Iterator[ast.AST]:
+    """Yield the statements, and the far more numerous expressions only if one may import."""
+    try:
+        source = Path(file).read_bytes() if file.endswith(".py") else b""
+        with warnings.catch_warnings(action="ignore"):
+            nodes: list[ast.AST] = [ast.parse(source if b"import" in source else "")]
+    except (SyntaxError, ValueError, FileNotFoundError):
+        return  # Importing it will say so.
+    if any(function.encode() in source for function in _IMPORTING_FUNCTIONS):
+        yield from ast.walk(nodes[0])
+        return
+    for node in nodes:
+        yield node
+        nodes += (child for block in _BLOCKS for child in getattr(node, block, ()))
 
 
 def _name_in(argument: ast.expr, package: str) -> str:
