@@ -85,6 +85,7 @@ from .providers.results import (
     EmbeddingResult as EmbeddingResult,
     PredictionPayload as PredictionPayload,
 )
+from .providers.rollouts import RolloutResult as RolloutResult, RolloutSpec as RolloutSpec
 from .providers.time_limits import seconds_left as seconds_left
 from .scene.actions import Action as Action
 from .scene.geometry import BBox as BBox, Pose as Pose, Position as Position, Rotation as Rotation

@@ -77,6 +77,19 @@ def test_a_new_provider_is_tidy_and_conforms(capabilities):
     )
 
 
+@pytest.mark.parametrize("operations", [["act"], ["rollout"], ["act", "rollout", "encode"]])
+def test_a_new_policy_or_world_model_is_tidy_and_conforms(operations):
+    wf("plugins", "new", "provider", "my-arm", *(f"--capability={name}" for name in operations))
+    module = "worldforge-provider-my-arm/worldforge_provider_my_arm/__init__.py"
+    checked = wf("plugins", "check", f"{module}:MyArmProvider", "--format", "json").json
+    assert [one["operation"] for one in checked if one["status"] == "passed"] == [
+        name for name in operations for _ in range(5)
+    ]
+    subprocess.run(
+        [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F", module], check=True
+    )
+
+
 @pytest.mark.parametrize(
     ("host", "requirement"),
     [

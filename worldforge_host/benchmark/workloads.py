@@ -46,8 +46,9 @@ def workloads_of(
     for operation in map(OPERATIONS.__getitem__, _operations_for(plan, provider)):
         if plan.samples and operation.input_suite:
             samples = plan.samples(operation.input_suite)
+            settings = provider.settings_for(operation)
             requests = [
-                provider.request(operation, operation.from_sample(sample))
+                provider.request(operation, operation.from_sample(sample, settings))
                 for sample in samples.requests
             ]
             workloads.append(Workload(provider, requests, {}, samples))
@@ -77,13 +78,13 @@ def recorded_inputs(inputs: BenchmarkInputs, workloads: Sequence[Workload]) -> J
     """Return the inputs as they were used. Providers are named only where theirs differ."""
     recorded = inputs.to_dict()
     by_provider: dict[str, JSONDict] = {}
-    for name in list(recorded):
+    for name in dict.fromkeys([*recorded, *(name for one in workloads for name in one.own_inputs)]):
         used = {
-            workload.provider.name: workload.own_inputs.get(name, recorded[name])
+            workload.provider.name: workload.own_inputs.get(name, recorded.get(name))
             for workload in workloads
             if name in OPERATIONS[workload.operation].input_fields
         }
-        first = next(iter(used.values()), recorded[name])
+        first = next(iter(used.values()), recorded.get(name))
         if all(value is first or value == first for value in used.values()):
             recorded[name] = first
             continue
@@ -107,7 +108,8 @@ def _operations_for(plan: BenchmarkPlan, provider: Provider) -> list[str]:
         return [operation for operation in planned if operation in supported]
     # Of two ways to ask for one capability, the later takes an environment's values as they are.
     by_preference = supported if plan.samples else supported[::-1]
-    usual = {OPERATIONS[name].capability: name for name in by_preference}.values()
+    ways = map(OPERATIONS.__getitem__, by_preference)
+    usual = {(way.capability, way.companion_of): way.name for way in ways}.values()
     chosen = [
         name
         for name in plan.operations or supported

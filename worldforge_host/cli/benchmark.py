@@ -17,7 +17,7 @@ from worldforge_host.benchmark.preset_plans import (
     preset_details,
 )
 from worldforge_host.cli import console, options
-from worldforge_host.cli.choices import ProviderFlags, select_with_samples
+from worldforge_host.cli.choices import ProviderFlags, SourceFlags, select_with_samples
 from worldforge_host.cli.presets import preset_list, preset_page
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core.errors import WorldForgeError
@@ -35,7 +35,9 @@ def _count(flag: str, meaning: str, least: int = 1) -> Any:
 def benchmark(
     providers: options.Providers = None,
     policies: options.Policies = None,
+    models: options.Models = None,
     environment: options.Environment = None,
+    dataset: options.Dataset = None,
     operation: Annotated[
         list[str] | None,
         typer.Option(
@@ -106,7 +108,9 @@ def benchmark(
         overridden: dict[str, object] = {
             "--provider": providers,
             "--policy": policies,
+            "--model": models,
             "--env": environment,
+            "--dataset": dataset,
             "--operation": operation,
             "--iterations": iterations,
             "--concurrency": concurrency,
@@ -117,8 +121,9 @@ def benchmark(
     else:
         inputs = read_inputs_file(input_file) if input_file else None
         budgets = read_budget_file(budget_file) if budget_file else None
-        chosen = ProviderFlags(providers, policies).selections(session, "mock")
-        names, samples = select_with_samples(session, chosen, settings or [], environment)
+        chosen = ProviderFlags(providers, policies, models).selections(session, "mock")
+        source = SourceFlags(environment, dataset)
+        names, samples = select_with_samples(session, chosen, settings or [], source)
         plan = BenchmarkPlan(
             input_file=inputs,
             budget_file=budgets,

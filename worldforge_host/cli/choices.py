@@ -13,19 +13,26 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.plugins.selection import Selection, assign_options
 from worldforge_host.providers.benchmark_inputs import SampleSource
-from worldforge_host.providers.operations import ACT, OPERATIONS
+from worldforge_host.providers.operations import ACT, OPERATIONS, ROLLOUT
 from worldforge_host.providers.session import Session
 
 _MOST_SEEDS = 1_000_000
+# The suite that does on recorded episodes what another does in an environment.
+_ON_A_DATASET = {"control": "imitation"}
 
 
 class ProviderFlags(NamedTuple):
     providers: Sequence[str] | None
     policies: Sequence[str] | None
+    models: Sequence[str] | None
 
     def selections(self, session: Session, default: str | None = None) -> list[Selection]:
         """Return them in the order in which they were typed: the first is the baseline."""
-        by_flag = {"--provider": (self.providers, None), "--policy": (self.policies, ACT.name)}
+        by_flag = {
+            "--provider": (self.providers, None),
+            "--policy": (self.policies, ACT.name),
+            "--model": (self.models, ROLLOUT.name),
+        }
         waiting = {
             flag: session.selections(texts or [], given_as)
             for flag, (texts, given_as) in by_flag.items()
@@ -36,28 +43,37 @@ class ProviderFlags(NamedTuple):
         return chosen or session.selections([default] if default else [])
 
 
-def with_environment(suite: Selection, environment: str | None) -> Selection:
-    """Set the suite's option `env`, which is all that `--env` does."""
-    if environment is None:
-        return suite
-    if "env" in suite.options:
-        raise WorldForgeError("give the environment once: with --env or as the option env")
-    return attrs.evolve(suite, options={**suite.options, "env": environment})
+class SourceFlags(NamedTuple):
+    """`--env` and `--dataset`, which only set a suite's options of those names."""
+
+    env: str | None
+    dataset: str | None
+
+    def given_to(self, suite: Selection) -> Selection:
+        given = {name: value for name, value in self._asdict().items() if value is not None}
+        for name in given.keys() & suite.options.keys():
+            what = "environment" if name == "env" else "data set"
+            raise WorldForgeError(f"give the {what} once: with --{name} or as the option {name}")
+        return attrs.evolve(suite, options={**suite.options, **given})
+
+    def suite_like(self, name: str) -> str:
+        """Return a standard suite's name, or that of its like for a data set."""
+        return _ON_A_DATASET.get(name, name) if self.dataset else name
 
 
 def select_with_samples(
     session: Session,
     providers: Sequence[Selection],
     settings: Sequence[str],
-    environment: str | None,
+    source: SourceFlags,
 ) -> tuple[list[str], SampleSource | None]:
-    """Build the providers. With an environment, also return where their inputs come from."""
+    """Build the providers. With an environment or data set, also return their source of inputs."""
     names = dict.fromkeys(
         filter(None, (operation.input_suite for operation in OPERATIONS.values()))
     )
-    suites = list(map(Selection, names)) if environment else []
+    suites = [Selection(source.suite_like(name)) for name in names] if any(source) else []
     chosen = assign_options([*suites, *providers], settings)
-    suites = [with_environment(suite, environment) for suite in chosen[: len(suites)]]
+    suites = list(map(source.given_to, chosen[: len(suites)]))
     return session.providers.select(chosen[len(suites) :]), sample_source(session, suites)
 
 
@@ -67,6 +83,7 @@ def sample_source(session: Session, suites: Sequence[Selection]) -> SampleSource
     from worldforge_host.evaluation.suites import draw_samples
 
     by_name = {suite.name: suite for suite in suites}
+    by_name |= {name: by_name[like] for name, like in _ON_A_DATASET.items() if like in by_name}
     return cache(lambda name: draw_samples(session, by_name[name]))
 
 

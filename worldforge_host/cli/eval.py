@@ -11,11 +11,12 @@ import typer
 from worldforge_host.cli import console, options
 from worldforge_host.cli.choices import (
     ProviderFlags,
+    SourceFlags,
     parse_seeds,
     refuse_check_if_measured,
-    with_environment,
 )
 from worldforge_host.cli.running import run_and_report
+from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.evaluation.datasets import load_dataset_manifest
 from worldforge_host.evaluation.requirements import parse_requirement
 from worldforge_host.evaluation.runner import EpisodeExecutor, EvaluationPlan, PreparedEvaluation
@@ -55,16 +56,45 @@ class Record(StrEnum):
     DIGESTS = "digests"
 
 
+def _default_suites(named: ProviderFlags, source: SourceFlags) -> list[str]:
+    """Return the suite that the flags imply, or a policy's and a world model's if they cannot."""
+    for_policies = source.suite_like("control")
+    if named.models or (source.dataset and not any(named)):
+        return ["prediction"]
+    if named.policies or (source.env and not any(named)):
+        return [for_policies]
+    return [for_policies, "prediction"] if any(source) else ["physics"]
+
+
+def _default_provider(suite: str, source: SourceFlags) -> str:
+    if suite in ("prediction", "mpc"):
+        return "copy"
+    return "random" if source.env else "mock"
+
+
+def _suite_for(session: Session, suites: list[Selection], built: list[str] | None) -> Selection:
+    """Of a policy's suite and a world model's, take the first unless only the second can run."""
+    if all(suite.options for suite in suites) and suites[1:]:
+        raise WorldForgeError("options are given for two suites. Choose one with --suite")
+    offered = [session.providers.get(name).capabilities for name in built or ()]
+    are_policies = all("policy" in capabilities for capabilities in offered)
+    are_models = all("rollout" in capabilities for capabilities in offered)
+    return suites[-1] if are_models and not are_policies else suites[0]
+
+
 def evaluate(
     suite: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="A name, module:attr or file.py:attr. Default: physics; with --env, control.",
+            help="A name, module:attr or file.py:attr. Default: prediction for a world model; "
+            "control for a policy, or imitation with --dataset; else physics.",
         ),
     ] = None,
     environment: options.Environment = None,
+    dataset: options.Dataset = None,
     policies: options.Policies = None,
+    models: options.Models = None,
     providers: options.Providers = None,
     settings: options.Options = None,
     report_format: options.Format = options.ReportFormat.MARKDOWN,
@@ -89,8 +119,12 @@ def evaluate(
     executor: options.ExecutorName = None,
     scheduler: options.Scheduler = None,
     record: Annotated[
-        Record, typer.Option(help="Keep large arrays, such as frames, or only their digests.")
-    ] = Record.FULL,
+        Record | None,
+        typer.Option(
+            help="Keep large arrays, such as frames, or only their digests. Default: full; for "
+            "mpc, digests."
+        ),
+    ] = None,
     timeout: options.Timeout = None,
     load_timeout: options.LoadTimeout = None,
     check: options.Check = False,
@@ -103,23 +137,26 @@ def evaluate(
     console.reserve_stdout()
     datasets = [load_dataset_manifest(path) for path in dataset_manifest or []]
     session = Session(workspace, state_dir=state_dir, timeout=timeout, load_timeout=load_timeout)
-    if suite is None:
-        suite = "control" if environment or policies else "physics"
-    chosen = ProviderFlags(providers, policies).selections(
-        session, "random" if environment else "mock"
-    )
-    chosen_suite, *chosen = assign_options([Selection(suite), *chosen], settings or [])
-    chosen_suite = with_environment(chosen_suite, environment)
+    named, source = ProviderFlags(providers, policies, models), SourceFlags(environment, dataset)
+    where = WorkerFlags(workers, executor, scheduler)
+    possible = [suite] if suite else _default_suites(named, source)
+    chosen = named.selections(session, _default_provider(possible[0], source))
+    chosen = assign_options([*map(Selection, possible), *chosen], settings or [])
+    suites, chosen = chosen[: len(possible)], chosen[len(possible) :]
+    # Options for a suite say which is meant. Only workers may be able to build the providers.
+    suites = [one for one in suites if one.options] or suites
+    built = session.providers.select(chosen) if suites[1:] and not any(where) else None
+    chosen_suite = source.given_to(_suite_for(session, suites, built))
     definition = definition_of(load_suite(session.catalog, chosen_suite))
-    with WorkerFlags(workers, executor, scheduler).pool(session, [chosen_suite, *chosen]) as pool:
+    with where.pool(session, [chosen_suite, *chosen]) as pool:
         plan = EvaluationPlan(
             suite=definition,
             providers=[one.alias or one.name for one in chosen]
             if pool
-            else session.providers.select(chosen),
+            else built or session.providers.select(chosen),
             seed=seed,
             episodes=episodes,
-            record=record.value,
+            record=record.value if record else None,
             seeds=None if seeds is None else parse_seeds(seeds),
             requirements=list(map(parse_requirement, requirements or [])),
             datasets=datasets,

@@ -100,6 +100,20 @@ Policies = Annotated[
         help="A function of an observation, or a class with act(), as file.py:attr. Repeatable.",
     ),
 ]
+Models = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--model",
+        metavar="[ALIAS=]REF",
+        help="A function of observations and actions, or a class with rollout(). Repeatable.",
+    ),
+]
+Dataset = Annotated[
+    str | None,
+    typer.Option(
+        "--dataset", metavar="PATH|ID", help="Recorded episodes, such as an .npz file or a folder."
+    ),
+]
 Environment = Annotated[
     str | None,
     typer.Option(

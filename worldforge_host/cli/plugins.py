@@ -9,7 +9,7 @@ import typer
 
 from worldforge_host.benchmark.files import read_inputs_file
 from worldforge_host.cli import console, options
-from worldforge_host.cli.choices import ProviderFlags, select_with_samples
+from worldforge_host.cli.choices import ProviderFlags, SourceFlags, select_with_samples
 from worldforge_host.cli.commands import COMMANDS
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import indented_json
@@ -63,7 +63,8 @@ def new(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="For a provider: predict (the default), embed, score or policy. Repeatable.",
+            help="For a provider: act, rollout, predict (the default), embed, score or policy. "
+            "Repeatable.",
         ),
     ] = None,
     host: Annotated[
@@ -78,9 +79,9 @@ def new(
 ) -> None:
     """Write a small, working plugin package with tests and a README."""
     wanted = {operation_name(given, "--capability") for given in capability or []}
-    folder = write_package(
-        kind.value, name, [one for one in OPERATIONS if one in wanted], host, output
-    )
+    wanted |= {OPERATIONS[one].companion_of or one for one in wanted}
+    operations = {one: OPERATIONS[one].capability for one in OPERATIONS if one in wanted}
+    folder = write_package(kind.value, name, operations, host, output)
     console.result(str(folder))
     console.say(f"Next: follow {folder / 'README.md'}")
 
@@ -90,7 +91,9 @@ def check(
         str | None, typer.Argument(help="A registered provider, module:attr or file.py:attr.")
     ] = None,
     policies: options.Policies = None,
+    models: options.Models = None,
     environment: options.Environment = None,
+    dataset: options.Dataset = None,
     settings: options.Options = None,
     live: Annotated[bool, typer.Option("--live", help="Call it even if it is remote.")] = False,
     input_file: Annotated[
@@ -108,10 +111,11 @@ def check(
     session = Session(workspace, timeout=timeout, load_timeout=load_timeout)
     if name in set(session.catalog.names("suite")) - set(session.catalog.names("provider")):
         raise WorldForgeError(f"{name!r} is a suite. Try it with `wf eval --suite {name}`")
-    named = ProviderFlags([name] if name else [], policies).selections(session)
+    named = ProviderFlags([name] if name else [], policies, models).selections(session)
     if len(named) != 1:
-        raise WorldForgeError("name one provider to check, or give one --policy")
-    (chosen,), samples = select_with_samples(session, named, settings or [], environment)
+        raise WorldForgeError("name one provider to check, or give one --policy or --model")
+    source = SourceFlags(environment, dataset)
+    (chosen,), samples = select_with_samples(session, named, settings or [], source)
     invocation = Invocation(console.command_line())
     results = run_checks(
         session, session.providers.get(chosen), invocation, inputs, live=live, samples=samples

@@ -68,6 +68,7 @@ def drift(
         list[str] | None, typer.Option(metavar="[ALIAS=]NAME", help="The provider to ask.")
     ] = None,
     policies: options.Policies = None,
+    models: options.Models = None,
     settings: options.Options = None,
     recorded: Annotated[
         str | None,
@@ -94,10 +95,10 @@ def drift(
     limits = checks.non_negative(atol, "--atol"), checks.non_negative(rtol, "--rtol")
     place, name = locate_run(run, workspace)
     session = Session(place.root, timeout=timeout, load_timeout=load_timeout)
-    chosen = ProviderFlags(provider, policies).selections(session)
+    chosen = ProviderFlags(provider, policies, models).selections(session)
     if len(chosen) != 1:
         raise WorldForgeError(
-            "give one --provider or --policy, and run the command again for the next"
+            "give one --provider, --policy or --model, and run the command again for the next"
         )
     with LogReader(place.log) as log:
         stored = run_with_calls(log, checked_run(log, name, passing_over=JUDGING))
@@ -117,7 +118,8 @@ def resume(
     run: options.Run,
     suite: Annotated[str | None, typer.Option(metavar="NAME", help=_ONLY_IF)] = None,
     provider: Annotated[
-        list[str] | None, typer.Option("--provider", "--policy", metavar="NAME", help=_ONLY_IF)
+        list[str] | None,
+        typer.Option("--provider", "--policy", "--model", metavar="NAME", help=_ONLY_IF),
     ] = None,
     settings: options.Options = None,
     workers: options.Workers = None,

@@ -60,6 +60,7 @@ class Drift:
         info = info_of(run, header_type_of(run))
         if isinstance(info.header, EvaluationHeader):
             self._provider.check_resets()
+        self._remedy = info.header.how_to_keep_arrays
         then = (record for record in info.header.providers if record.name == self._recorded)
         self._header = DriftHeader(
             parent=citing(run),
@@ -74,6 +75,7 @@ class Drift:
         )
         for operation in operations:
             self._require_recorded_keywords(operation)
+            self._require_recorded_settings(operation)
 
     def _require_recorded_keywords(self, operation: str) -> None:
         recorded = self._header.recorded_provider.keywords.get(operation, {})
@@ -82,6 +84,15 @@ class Drift:
                 f"provider {self._provider.name!r} takes {min(missing)}, which was not logged, "
                 f"as {self._recorded!r} does not take it"
             )
+
+    def _require_recorded_settings(self, operation: str) -> None:
+        now = self._provider.settings_for(OPERATIONS[operation])
+        for name, then in self._header.recorded_provider.settings.get(operation, {}).items():
+            if now[name] != then:
+                raise WorldForgeError(
+                    f"provider {self._provider.name!r} has a {name} of {now[name]}, and the "
+                    f"requests were made for the {then} of {self._recorded!r}"
+                )
 
     def run(self, invocation: Invocation) -> str:
         done = 0
@@ -165,7 +176,7 @@ class Drift:
         try:
             return self._run.document(event, name, exactly=True)
         except NotRestorableError as error:
-            raise _NotComparableError(f"the {name} {error}") from None
+            raise _NotComparableError(f"the {name} {error}{self._remedy}") from None
         except OmittedBlobError:
             raise _NotComparableError("a bundle left the call's blobs out") from None
 

@@ -55,8 +55,8 @@ class Playback(Recorder):
         self._spans = dict(_episode_spans(run))
         self._calls: deque[Row] = deque()
         self._number = 0
-        keeps_arrays = header_of(run, EvaluationHeader).keeps_arrays
-        self._packer = BlobPacker(journal.redactor, keeps_arrays=keeps_arrays)
+        self._header = header = header_of(run, EvaluationHeader)
+        self._packer = BlobPacker(journal.redactor, keeps_arrays=header.keeps_arrays)
         self._runs_of_format_1 = {
             attempt.run_id
             for attempt in attempts_of(run)
@@ -128,7 +128,9 @@ class Playback(Recorder):
         try:
             response: JSONDict = self._run.document(event, "response", exactly=True)
         except NotRestorableError as error:
-            raise NotRecordedError(f"the response {error}") from None
+            raise NotRecordedError(
+                f"the response {error}{self._header.how_to_keep_arrays}"
+            ) from None
         return response
 
 
@@ -189,4 +191,5 @@ def _stand_ins(run: StoredRun) -> Iterator[Provider]:
         record = records.get(name) or NamedProvider(name=name)
         instances = dict.fromkeys(offered, Instance(None, NoteCollector()))
         spec = ProviderProfileSpec(**record.profile)
-        yield Provider(name, spec, instances, Entry(name, "recorded"), keywords=record.keywords)
+        entry, settings = Entry(name, "recorded"), dict(record.settings)
+        yield Provider(name, spec, instances, entry, keywords=record.keywords, settings=settings)

@@ -50,7 +50,7 @@ def _seeds(value: Any, name: str) -> list[int]:
 
 @attrs.frozen(kw_only=True, field_transformer=checked)
 class EvaluationPlan:
-    """Without `episodes`, the suite's own number applies."""
+    """Without `episodes` or `record`, the suite's own applies."""
 
     suite: SuiteDefinition
     providers: Annotated[list[str], checks.list_of(checks.text, may_be_empty=False)]
@@ -59,7 +59,7 @@ class EvaluationPlan:
     episodes: Annotated[int | None, checks.optional(checks.positive_count)] = None
     seeds: Annotated[list[int] | None, checks.optional(_seeds)] = None
     requirements: Sequence[Requirement] = ()
-    record: Annotated[str, _record] = "full"
+    record: Annotated[str | None, checks.optional(_record)] = None
     datasets: Sequence[DatasetManifest] = ()
     # The forge that evaluators are given, if the caller has one.
     forge: WorldForge | None = None
@@ -114,7 +114,7 @@ class PreparedEvaluation:
             episodes=len(plan.seeds or ()) or plan.episodes or plan.suite.episodes,
             seeds=plan.seeds,
             requirements=list(plan.requirements),
-            record=plan.record,
+            record=plan.record or _record(plan.suite.record, "record"),
             world_name=f"{plan.suite.suite_id}-evaluation",
             timeout_seconds=session.recorder.timeout,
             dataset_manifests=[manifest.to_reference() for manifest in plan.datasets],

@@ -170,4 +170,5 @@ class SuiteDefinition(NamedTuple):
     episodes: int
     metrics: Sequence[Metric]
     packages: Sequence[str]
+    record: str
     close: Callable[[], object]

@@ -47,7 +47,7 @@ _DEFAULT_METRIC_SEMANTICS = (
 
 DatasetSource = DatasetManifest | Mapping[str, Any] | str | os.PathLike[str]
 
-STANDARD_SUITES = ("control",)
+STANDARD_SUITES = ("control", "prediction", "mpc", "imitation")
 _SAMPLE_COUNT = 64
 
 
@@ -56,7 +56,8 @@ class EvaluationSuite:
 
     `episodes` is how often each scenario runs, unless a run says otherwise. A suite that
     declares `metrics` is measured, not passed or failed. `packages` names the distributions, such
-    as a simulator, whose versions a run records.
+    as a simulator, whose versions a run records. `record` is what a run keeps of large arrays,
+    unless it says otherwise.
     """
 
     _registered: ClassVar[dict[str, Callable[[], "EvaluationSuite"]]] = {}
@@ -76,6 +77,7 @@ class EvaluationSuite:
         episodes: int = 1,
         metrics: Sequence[Metric] = (),
         packages: Sequence[str] = (),
+        record: Literal["full", "digests"] = "full",
     ) -> None:
         self.name = checks.text(name, "name")
         default_id = self.name.lower().replace(" ", "-")
@@ -90,6 +92,7 @@ class EvaluationSuite:
         self._metrics = checks.list_of(checks.instance(Metric))(metrics, "metrics")
         checks.unique([metric.name for metric in self._metrics], "the metric")
         self._packages = checks.list_of(checks.text)(packages, "packages")
+        self._record = record
 
     @classmethod
     def custom(
@@ -172,7 +175,7 @@ class EvaluationSuite:
         dataset_manifests: Sequence[DatasetSource] | None = None,
         seed: int = 0,
         episodes: int | None = None,
-        record: Literal["full", "digests"] = "full",
+        record: Literal["full", "digests"] | None = None,
         seeds: Iterable[int] | None = None,
         require: str | Sequence[str] = (),
     ) -> EvaluationReport:
@@ -252,6 +255,7 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
         episodes=suite.episodes,
         metrics=suite._metrics,
         packages=suite._packages,
+        record=suite._record,
         # A subclass from before suites could declare metrics may mean something else by `close`.
         close=suite.close if suite._metrics else lambda: None,
     )

@@ -13,7 +13,7 @@ from worldforge_host.forge.world import World
 from worldforge_host.log.observers import EventHandler
 from worldforge_host.providers.adoption import adopt, require_method
 from worldforge_host.providers.base import BaseProvider
-from worldforge_host.providers.operations import ACT, EMBED, POLICY, PREDICT, SCORE
+from worldforge_host.providers.operations import ACT, EMBED, ENCODE, POLICY, PREDICT, ROLLOUT, SCORE
 from worldforge_host.providers.profiles import ProviderProfile
 from worldforge_host.providers.protocols import Cost, Embedder, Policy, Predictor, RunnableModel
 from worldforge_host.providers.registry import EntryPointDiscovery, discover_providers
@@ -23,6 +23,7 @@ from worldforge_host.providers.results import (
     EmbeddingResult,
     PredictionPayload,
 )
+from worldforge_host.providers.rollouts import RolloutResult, RolloutSpec
 from worldforge_host.providers.session import Session
 from worldforge_host.scene.actions import Action
 from worldforge_host.scene.objects import ScenePhysics, new_id
@@ -81,7 +82,7 @@ class WorldForge:
         self.session.providers.replace(adopt(provider))
 
     def register(self, provider: object) -> None:
-        """Add a provider, an object (for each of our methods that it has) or a function `act`."""
+        """Add a provider, an object (for each method of ours), or a function `act` or `rollout`."""
         adopted = adopt(provider)
         if isinstance(provider, BaseProvider):
             self.session.providers.replace(adopted)
@@ -209,6 +210,41 @@ class WorldForge:
             "action_space": action_space,
         }
         return self.session.call_standalone(provider, ACT, arguments)
+
+    def rollout(
+        self,
+        provider: object,
+        observations: object,
+        actions: object,
+        *,
+        past_actions: object = None,
+        instruction: str | None = None,
+        seed: int | None = None,
+    ) -> RolloutResult:
+        """Ask a world model what follows from each of K action sequences, and log the call.
+
+        `observations` holds the last `context` ones, and `actions` is (K, H * stride, ...): see
+        `rollout_spec`. The model gets copies, and the keywords that it names. Tensors come back as
+        NumPy arrays. A wrong shape is the provider's error, and a NaN is not.
+        """
+        arguments = {
+            "observations": observations,
+            "actions": actions,
+            "past_actions": past_actions,
+            "instruction": instruction,
+            "seed": seed,
+        }
+        return self.session.call_standalone(provider, ROLLOUT, arguments)
+
+    def rollout_spec(self, provider: object) -> RolloutSpec:
+        """Return a world model's `context` and `stride`. In a rescore, the log knows them."""
+        found = self.session.providers.resolve(provider, ROLLOUT.name)
+        return RolloutSpec(**found.settings_for(ROLLOUT))
+
+    def encode(self, provider: object, observations: object) -> Any:
+        """Ask a world model for the latents of stacked observations, and log the call."""
+        found = self.session.providers.resolve(provider, ROLLOUT.name)
+        return self.session.recorder.call(found, ENCODE.request(observations=observations))
 
     def _register_for(self, operation: str, target: object) -> None:
         require_method(target, operation)

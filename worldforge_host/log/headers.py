@@ -127,8 +127,8 @@ _IMPORTED_ORIGIN = ("kind", "name", "target", "distribution", "version", "model"
 class ProviderRecord(Origin):
     """A provider as a run used it. `runtime` is what its `runtime_manifest()` returned.
 
-    `operations` is set where they are not just its capabilities. `keywords` and `given_as` are
-    those of `Provider`.
+    `operations` is set where they are not just its capabilities. `keywords`, `settings` and
+    `given_as` are those of `Provider`.
     """
 
     leading_keys = ("name",)
@@ -140,6 +140,7 @@ class ProviderRecord(Origin):
     runtime: JSONDict | None = None
     operations: list[str] | None = sparse()
     keywords: dict[str, dict[str, bool]] = sparse({})
+    settings: dict[str, dict[str, int]] = sparse({})
     given_as: str | None = sparse()
 
     @classmethod
@@ -266,6 +267,13 @@ class RunHeader(Record):
     def keeps_arrays(self) -> bool:
         """False if the run stores only the digests of large arrays."""
         return True
+
+    @property
+    def how_to_keep_arrays(self) -> str:
+        """The end of a message about an array that the log cannot give back."""
+        if self.keeps_arrays:
+            return ""
+        return ". The run kept only digests of large arrays: evaluate with --record full"
 
     def cited_files(self) -> Iterator[CitedFile]:
         """Yield the user's files that the run keeps a copy of."""

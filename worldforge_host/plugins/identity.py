@@ -100,6 +100,7 @@ def provider_identity(provider: ProviderRecord) -> JSONDict:
         **_software(provider),
         "model": provider.model,
         "capabilities": provider.capabilities,
+        **{name: count for counts in provider.settings.values() for name, count in counts.items()},
         **{f"runtime {key}": runtime[key] for key in runtime if key not in _OF_THE_MACHINE},
     }
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import jinja2
@@ -20,8 +20,9 @@ _LONGEST_NAME = 32
 
 
 def write_package(
-    kind: str, name: str, capabilities: Sequence[str], host: str | None, folder: Path | None
+    kind: str, name: str, operations: Mapping[str, str], host: str | None, folder: Path | None
 ) -> Path:
+    """`operations` are those of a provider, each with the capability that declares it."""
     name = name.removeprefix(f"worldforge-{kind}-")
     if not _NAME.fullmatch(name) or len(name) > _LONGEST_NAME:
         raise WorldForgeError(
@@ -31,7 +32,7 @@ def write_package(
     taken = Catalog().find(kind, name)
     if taken and taken.distribution != f"worldforge-{kind}-{name}":
         raise WorldForgeError(f"the {kind} name {name!r} is taken by {taken.distribution}")
-    if capabilities and kind == "suite":
+    if operations and kind == "suite":
         raise WorldForgeError("--capability is for providers")
 
     distribution = f"worldforge-{kind}-{name}"
@@ -44,7 +45,8 @@ def write_package(
         "distribution": distribution,
         "package": package,
         "target": _class_name(name) if kind == "provider" else "make_suite",
-        "capabilities": capabilities or ["predict"],
+        "operations": list(operations) or ["predict"],
+        "capabilities": list(dict.fromkeys(operations.values())) or ["predict"],
         "has_host": host is not None,
         "requirement": json.dumps(_requirement(host)),
     }

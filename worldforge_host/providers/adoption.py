@@ -1,6 +1,7 @@
 """Finding out what an object or a function offers, and making a `Provider` of it."""
 
 import inspect
+from typing import Any
 
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
@@ -12,22 +13,27 @@ from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import EMBED, OPERATIONS, POLICY, PREDICT, SCORE
 from worldforge_host.providers.profiles import ProviderProfileSpec
 from worldforge_host.providers.protocols import RunnableModel
-
-# A function has no methods, so these may stand beside it in its file.
-_COMPANIONS = ("reset",)
+from worldforge_host.providers.requests import Operation
 
 
 class _Function:
-    """Gives a function the shape of an object that has it as a method."""
+    """Gives a function the shape of an object that has it as a method.
 
-    def __init__(self, function: object, method: str) -> None:
+    What an object would have as further methods and attributes may stand beside it in its file.
+    """
+
+    def __init__(self, function: object, operation: Operation[Any]) -> None:
         self._function = function
         module = inspect.getmodule(function) if inspect.isfunction(function) else None
-        for name in _COMPANIONS:
-            beside = getattr(module, name, None)
-            if not hasattr(function, name) and module and inspect.getmodule(beside) is module:
-                setattr(self, name, beside)
-        setattr(self, method, function)
+        beside = vars(module) if module else {}
+        names = [op.method for op in OPERATIONS.values() if op.companion_of == operation.name]
+        names += operation.settings
+        if inspect.getmodule(beside.get("reset")) is module:  # An imported one is another's.
+            names.append("reset")
+        for name in names:
+            if name in beside and not hasattr(function, name):
+                setattr(self, name, beside[name])
+        setattr(self, operation.method, function)
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._function, name)
@@ -43,9 +49,16 @@ def function_operation(target: object, wanted: str | None) -> str | None:
     if wanted:
         return None if _offered(target, OPERATIONS[wanted].capability) else wanted
     name = getattr(target, "__name__", None)
-    return next(
-        (op.name for op in OPERATIONS.values() if op.is_standalone and op.method == name), None
-    )
+    return next((op.name for op in _leading() if op.is_standalone and op.method == name), None)
+
+
+def has_any_method(target: object) -> bool:
+    """Tell a provider from a function that makes one."""
+    return any(hasattr(target, operation.method) for operation in _leading())
+
+
+def _leading() -> list[Operation[Any]]:
+    return [operation for operation in OPERATIONS.values() if not operation.companion_of]
 
 
 def adopt(
@@ -88,7 +101,7 @@ def _declared(provider: BaseProvider) -> list[str]:
 def _parts(target: object, wanted: str | None) -> dict[str, object]:
     """Return the object that serves each operation."""
     if operation := function_operation(target, wanted):
-        return {operation: _Function(target, OPERATIONS[operation].method)}
+        target, wanted = _Function(target, OPERATIONS[operation]), operation
     capability = OPERATIONS[wanted].capability if wanted else None
     parts: dict[str, object] = dict.fromkeys(_offered(target, capability), target)
     if isinstance(target, RunnableModel):
@@ -102,7 +115,7 @@ def _parts(target: object, wanted: str | None) -> dict[str, object]:
         for name, part in parts.items():
             require_method(part, name)
     if not parts:
-        methods = [op.method for op in OPERATIONS.values() if capability in (None, op.capability)]
+        methods = [op.method for op in _leading() if capability in (None, op.capability)]
         raise WorldForgeError(
             f"{type_name(target)} is no provider: it has none of {', '.join(methods)}"
         )
@@ -124,12 +137,13 @@ def _identity(target: object, *, is_standalone: bool) -> tuple[str, ProviderProf
 
 
 def _offered(target: object, capability: str | None) -> list[str]:
-    return [
+    names = [
         operation.name
         for operation in OPERATIONS.values()
         if capability in (None, operation.capability)
         and callable(getattr(target, operation.method, None))
     ]
+    return [name for name in names if OPERATIONS[name].companion_of in (None, *names)]
 
 
 def require_method(target: object, operation: str) -> None:

@@ -69,7 +69,8 @@ def _anything(value: Any, name: str) -> Any:
 class BenchmarkInputs:
     """A field that is left out gets the provider's own default if it has one, else the host's.
 
-    The two infos and the candidates may hold arrays.
+    The infos and the candidates may hold arrays. `rollout_info` holds the arguments of `rollout`,
+    for which the host has no default.
     """
 
     # An argument only so that `attrs.evolve` carries it over.
@@ -82,6 +83,7 @@ class BenchmarkInputs:
     score_info: Annotated[JSONDict, _info] = _default("score_info")
     score_action_candidates: Annotated[Any, _anything] = _default("score_action_candidates")
     policy_info: Annotated[JSONDict, _info] = _default("policy_info")
+    rollout_info: Annotated[JSONDict | None, checks.optional(_info)] = None
     # Fields of 0.5's retired operations. They are recorded, and sent to no provider.
     reason_query: Any = None
     generation_prompt: Any = None
@@ -103,6 +105,8 @@ INPUT_FIELDS = tuple(name for name in attrs.fields_dict(BenchmarkInputs) if name
 
 def is_given(inputs: BenchmarkInputs, name: str) -> bool:
     """Tell whether the user chose a field's value, when building the inputs or afterwards."""
+    if name not in _DEFAULTS:
+        return getattr(inputs, name) is not None
     return name not in inputs._defaulted or described(getattr(inputs, name)) != _DEFAULTS[name]
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from worldforge_host.core import checks
-from worldforge_host.core.errors import ProviderError, ProviderTimeoutError
+from worldforge_host.core.errors import ProviderError, ProviderTimeoutError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict, plain_object
 from worldforge_host.core.watchdog import OverdueError
 from worldforge_host.plugins.entries import Entry, NotConfiguredError, PluginError, plugin_code
@@ -24,7 +24,7 @@ from worldforge_host.providers.profiles import (
     ProviderProfile,
     ProviderProfileSpec,
 )
-from worldforge_host.providers.requests import Operation, R, Request
+from worldforge_host.providers.requests import Operation, R, Request, Settings
 from worldforge_host.providers.time_limits import TimeLimits
 
 if TYPE_CHECKING:
@@ -80,6 +80,8 @@ class Provider:
     given_as: str | None = None
     # By operation, the optional arguments that its method names, and whether it requires each.
     keywords: dict[str, dict[str, bool]] = attrs.field(kw_only=True)
+    # By operation, those of its `settings` that have been read, or that a run recorded.
+    settings: dict[str, dict[str, int]] = attrs.field(factory=dict, kw_only=True)
     reloading_ms: float = attrs.field(default=0.0, init=False)
     _lock: threading.Lock = attrs.field(factory=threading.Lock, init=False)
 
@@ -117,7 +119,28 @@ class Provider:
         for key, is_required in self.keywords.get(operation.name, {}).items():
             if (value := arguments.get(key)) is not None or is_required:
                 sent[key] = value
-        return operation.request(**sent)
+        return operation.request(**sent | self.settings_for(operation))
+
+    def settings_for(self, operation: Operation[Any]) -> dict[str, int]:
+        """Return the provider's values for an operation's `settings`. They are read only once."""
+        if not operation.settings:
+            return {}
+        if operation.name not in self.settings:
+            if operation.name not in self.instances:
+                raise ProviderError(f"provider {self.name!r} does not support {operation.name}")
+            target = self.instances[operation.name].target
+            self.settings[operation.name] = _settings(operation.settings, target, self.name)
+        return self.settings[operation.name]
+
+    def recorded_settings(self) -> dict[str, dict[str, int]]:
+        """Beside another capability such an attribute may mean something else: only a use fails."""
+        for name in self.operations:
+            try:
+                self.settings_for(OPERATIONS[name])
+            except WorldForgeError:
+                if len(self.capabilities) == 1:
+                    raise
+        return dict(self.settings)
 
     def spec_as_json(self) -> JSONDict:
         """Return the fields of the profile that do not have their default."""
@@ -199,6 +222,13 @@ def require_configured(target: object) -> None:
         )
     if installation:
         raise PluginError(installation)
+
+
+def _settings(defaults: Settings, target: object, provider: str) -> dict[str, int]:
+    return {
+        name: checks.positive_count(getattr(target, name, default), f"the {name} of {provider!r}")
+        for name, default in defaults.items()
+    }
 
 
 def _keywords(operation: Operation[Any], target: object) -> dict[str, bool]:

@@ -12,13 +12,14 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.log.events import CallPayload
 from worldforge_host.providers.model_values import data_copy
-from worldforge_host.providers.requests import BadRequest, Operation, scaled
+from worldforge_host.providers.requests import BadRequest, Operation, Settings, scaled
 from worldforge_host.providers.results import (
     ActionPolicyResult,
     ActionScoreResult,
     EmbeddingResult,
     PredictionPayload,
 )
+from worldforge_host.providers.rollouts import Encode, Rollout
 from worldforge_host.scene.actions import Action
 from worldforge_host.scene.geometry import BBox, Position
 from worldforge_host.scene.objects import SceneObject
@@ -203,7 +204,7 @@ class SelectActions(_ReturnsResult[ActionPolicyResult]):
     def example(self, provider: str, inputs: JSONDict) -> JSONDict:
         return {"info": inputs["policy_info"]}
 
-    def from_sample(self, sample: JSONDict) -> JSONDict:
+    def from_sample(self, sample: JSONDict, settings: Settings) -> JSONDict:
         return {"info": {key: sample[key] for key in sample if key != "action_space"}}
 
     def bad_request(self, arguments: JSONDict) -> BadRequest:
@@ -247,9 +248,11 @@ EMBED = Embed(EmbeddingResult)
 SCORE = Score(ActionScoreResult)
 POLICY = SelectActions(ActionPolicyResult)
 ACT = Act()
+ROLLOUT = Rollout()
+ENCODE = Encode()
 
 OPERATIONS: dict[str, Operation[Any]] = {
-    operation.name: operation for operation in (PREDICT, EMBED, SCORE, POLICY, ACT)
+    operation.name: operation for operation in (PREDICT, EMBED, SCORE, POLICY, ACT, ROLLOUT, ENCODE)
 }
 
 

@@ -22,6 +22,7 @@ class ProviderCapabilities:
     transfer: Annotated[bool, checks.flag] = False
     score: Annotated[bool, checks.flag] = False
     policy: Annotated[bool, checks.flag] = False
+    rollout: Annotated[bool, checks.flag] = False
 
     def supports(self, capability: str) -> bool:
         """Tell whether a capability is declared. An unknown name is refused."""

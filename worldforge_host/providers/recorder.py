@@ -123,7 +123,7 @@ class Recorder:
         else:
             returned = instance.placement.directory.run(_timed, invoke, call)
         try:
-            call.result = request.operation.accept(returned)
+            call.result = request.accept(returned)
         except WorldForgeError as error:
             name = request.operation.name
             raise ProviderError(f"{INVALID_RESULT} from {name}: {error}") from None

@@ -20,7 +20,7 @@ from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, pl
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.identity import describe_origin
 from worldforge_host.plugins.selection import Selection
-from worldforge_host.providers.adoption import adopt, function_operation
+from worldforge_host.providers.adoption import adopt, function_operation, has_any_method
 from worldforge_host.providers.generators import (
     generators_borrowed,
     seed_generators,
@@ -28,7 +28,6 @@ from worldforge_host.providers.generators import (
 )
 from worldforge_host.providers.instances import Provider, require_configured
 from worldforge_host.providers.notes import NoteCollector
-from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.placement import LoadTimeoutError, Placement
 from worldforge_host.providers.time_limits import TimeLimits
 
@@ -131,6 +130,7 @@ class ProviderRegistry:
             if provider.operations == provider.capabilities
             else provider.operations,
             keywords=provider.keywords,
+            settings=provider.recorded_settings(),
             given_as=provider.given_as,
             model=provider.spec.default_model,
             profile=provider.spec_as_json(),
@@ -199,7 +199,7 @@ def build_provider(
 ) -> Provider:
     """Import and build a provider, configured or not. Raise `PluginError` if that fails."""
     target, directory = _loaded(entry)
-    is_provider = any(hasattr(target, operation.method) for operation in OPERATIONS.values())
+    is_provider = has_any_method(target)
     # An installed plugin's function is its factory, whichever flag names it.
     given_as = None if entry.distribution else given_as
     is_provider = is_provider or function_operation(target, given_as) is not None

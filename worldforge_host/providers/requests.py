@@ -1,7 +1,7 @@
 """`Operation`, the definition of one kind of call, and `Request`, one such call's arguments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -12,6 +12,7 @@ from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import CallPayload
 
 R = TypeVar("R")
+Settings = Mapping[str, int]
 
 
 class BadRequest(NamedTuple):
@@ -39,6 +40,11 @@ class Operation(ABC, Generic[R]):
     is_logged_inline: ClassVar[bool] = False
     # Arguments that are sent, and logged, only if the provider's method names them.
     keywords: ClassVar[tuple[str, ...]] = ()
+    # Counts that the provider may have as attributes, with their defaults. Each request is checked
+    # against them and logged with them.
+    settings: ClassVar[Settings] = {}
+    # The operation without which a method of this name means something else.
+    companion_of: ClassVar[str | None] = None
     # A plain function can serve it. Its inputs are an environment's, so the host has no defaults.
     is_standalone: ClassVar[bool] = False
     # The suite whose `sample_requests` gives inputs under `--env`.
@@ -60,6 +66,10 @@ class Operation(ABC, Generic[R]):
     def accept(self, returned: object) -> R:
         """Return a checked copy of what a provider returned, or raise `WorldForgeError`."""
 
+    def answer(self, returned: object, arguments: JSONDict) -> R:
+        """Like `accept`, for an operation that `is_logged_inline` and must fit its `arguments`."""
+        return self.accept(returned)
+
     @abstractmethod
     def encode(self, result: R) -> JSONDict:
         """Return the response to log. Equal work must give equal responses."""
@@ -76,7 +86,7 @@ class Operation(ABC, Generic[R]):
     def example(self, provider: str, inputs: JSONDict) -> JSONDict:
         """Return the arguments that benchmarks and checks send, from the `input_fields`."""
 
-    def from_sample(self, sample: JSONDict) -> JSONDict:
+    def from_sample(self, sample: JSONDict, settings: Settings) -> JSONDict:
         """Return the arguments for one of the samples that the `input_suite` gives."""
         return sample
 
@@ -117,6 +127,10 @@ class Request(Generic[R]):
             arguments = self._copy() if self._copy else self._snapshot
             self._stored = (writer, writer.put(arguments, self.operation.is_logged_inline))
         return self._stored[1]
+
+    def accept(self, returned: object) -> R:
+        """Return a checked copy of the provider's answer, or raise `WorldForgeError`."""
+        return self.operation.answer(returned, self._snapshot)
 
     def bind(self, target: object) -> "partial[object]":
         """Return the call, with arguments that the provider is free to change."""
