@@ -22,6 +22,7 @@ from worldforge_host.cli.presets import preset_list, preset_page
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import Pairing
+from worldforge_host.log.labels import Labels
 from worldforge_host.plugins.selection import Selection, assign_options
 from worldforge_host.providers.session import Session
 
@@ -84,12 +85,15 @@ def benchmark(
     report_format: options.Format = options.ReportFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
     state_dir: options.StateDir = None,
+    name: options.Name = None,
+    tags: options.Tags = None,
 ) -> None:
     """Time providers' calls, log each one, and print the report.
 
     With --workspace, also write the run directory <workspace>/runs/<run-id>.
     """
     console.reserve_stdout()
+    labels = Labels.from_flags(name, tags)
     session = Session(workspace, state_dir=state_dir, timeout=timeout, load_timeout=load_timeout)
     if wants_list:
         listed = [listed_preset.to_dict() for listed_preset in list_presets()]
@@ -140,6 +144,7 @@ def benchmark(
         session.workspace,
         report_format,
         write_directory=workspace is not None,
+        labels=labels,
     ).exit(check=check)
 
 

@@ -28,6 +28,7 @@ COMMANDS: dict[str, str | dict[str, str]] = {
         "bundle": "bundles:bundle_run",
         "import": "bundles:import_paths",
     },
+    "table": "table:table",
     "evidence": "bundles:evidence",
     "verify": "verify:verify",
     "sign": "verify:sign",

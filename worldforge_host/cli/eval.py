@@ -15,12 +15,14 @@ from worldforge_host.cli.choices import (
     parse_seeds,
     refuse_check_if_measured,
 )
+from worldforge_host.cli.config import load_config, with_config
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.evaluation.datasets import load_dataset_manifest
 from worldforge_host.evaluation.requirements import parse_requirement
 from worldforge_host.evaluation.runner import EpisodeExecutor, EvaluationPlan, PreparedEvaluation
 from worldforge_host.evaluation.suites import definition_of, load_suite
+from worldforge_host.log.labels import Labels
 from worldforge_host.plugins.selection import Selection, assign_options
 from worldforge_host.providers.session import Session
 
@@ -83,6 +85,7 @@ def _suite_for(session: Session, suites: list[Selection], built: list[str] | Non
 
 
 def evaluate(
+    context: typer.Context,
     suite: Annotated[
         str | None,
         typer.Option(
@@ -129,12 +132,25 @@ def evaluate(
     load_timeout: options.LoadTimeout = None,
     check: options.Check = False,
     state_dir: options.StateDir = None,
+    name: options.Name = None,
+    tags: options.Tags = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            callback=load_config,
+            is_eager=True,
+            help="A TOML file of these flags, which any flag overrides.",
+        ),
+    ] = None,
 ) -> None:
     """Run a suite on providers, log every call, and print the report.
 
     With --workspace, also write the run directory <workspace>/runs/<run-id>.
     """
     console.reserve_stdout()
+    settings = with_config(context, "settings", settings)
+    labels = Labels.from_flags(name, with_config(context, "tags", tags))
     datasets = [load_dataset_manifest(path) for path in dataset_manifest or []]
     session = Session(workspace, state_dir=state_dir, timeout=timeout, load_timeout=load_timeout)
     named, source = ProviderFlags(providers, policies, models), SourceFlags(environment, dataset)
@@ -164,6 +180,10 @@ def evaluate(
         prepared = PreparedEvaluation(session, plan, pool)
         refuse_check_if_measured(prepared.header, check=check)
         ending = run_and_report(
-            prepared.run, session.workspace, report_format, write_directory=workspace is not None
+            prepared.run,
+            session.workspace,
+            report_format,
+            write_directory=workspace is not None,
+            labels=labels,
         )
     ending.exit(check=check)

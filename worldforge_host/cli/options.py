@@ -28,7 +28,7 @@ class ListFormat(StrEnum):
 
 Run = Annotated[
     str,
-    typer.Argument(metavar="RUN", help="A run's id, a unique prefix, 'latest', or a path."),
+    typer.Argument(metavar="RUN", help="A run's id or its start, a name, 'latest', or a path."),
 ]
 WorkspaceFlag = Annotated[
     str | None,
@@ -127,4 +127,12 @@ Requirements = Annotated[
         metavar='"METRIC OP VALUE"',
         help="Exit 1 unless this holds for every provider's mean. Repeatable.",
     ),
+]
+
+
+Name = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="A name that stands for the run's id.")
+]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="KEY=VALUE", help="A run's tag. Repeatable.")
 ]

@@ -29,6 +29,7 @@ from worldforge_host.log.headers import (
     Tolerance,
 )
 from worldforge_host.log.journal import Invocation
+from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import checked_run, header_of, locate_run, run_with_calls
 from worldforge_host.plugins.selection import Selection, assign_options
 from worldforge_host.providers.recorded_setup import provider_selections, resumable, with_options
@@ -46,18 +47,24 @@ def rescore(
     requirements: options.Requirements = None,
     report_format: options.Format = options.ReportFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
+    name: options.Name = None,
+    tags: options.Tags = None,
 ) -> None:
     """Score an evaluation's recorded responses again, as a new run. No provider is loaded."""
     console.reserve_stdout()
-    place, name = locate_run(run, workspace)
+    place, run = locate_run(run, workspace)
     with LogReader(place.log) as log:
-        stored = checked_run(log, name, EvaluationHeader.kind)
+        stored = checked_run(log, run, EvaluationHeader.kind)
         required = list(map(parse_requirement, requirements or []))
         prepared = rescoring(log, stored, Session(place.root), suite, settings or [], required)
         refuse_check_if_measured(prepared.header, check=check)
         log.release()
         ending = run_and_report(
-            prepared.run, place, report_format, write_directory=workspace is not None
+            prepared.run,
+            place,
+            report_format,
+            write_directory=workspace is not None,
+            labels=Labels.from_flags(name, tags),
         )
     ending.exit(check=check)
 

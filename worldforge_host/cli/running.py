@@ -11,6 +11,7 @@ from worldforge_host.cli.progress import progress_bar
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.kinds import replay_run
 from worldforge_host.log.journal import Invocation
+from worldforge_host.log.labels import Labels
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.replay import Replay
 
@@ -30,9 +31,10 @@ class Ending(NamedTuple):
 def run_and_report(
     start: Callable[[Invocation], object],
     workspace: Workspace,
-    report_format: str,
+    report_format: str | None,
     *,
     write_directory: bool,
+    labels: Labels | None = None,
 ) -> Ending:
     run_ids: list[str] = []
 
@@ -43,7 +45,7 @@ def run_and_report(
     error_code = None
     try:
         with progress_bar() as advance:
-            start(Invocation(console.command_line(), announce, advance))
+            start(Invocation(console.command_line(), announce, advance, labels or Labels()))
     except (KeyboardInterrupt, LogError, ConnectionError) as error:
         if not run_ids:
             raise
@@ -51,7 +53,8 @@ def run_and_report(
         console.say("interrupted" if interrupted else f"error: {error}")
         error_code = ExitCode.INTERRUPTED if interrupted else ExitCode.EVIDENCE_NOT_WHOLE
     replay = replay_run(run_ids[0], workspace.root)
-    console.print_report(replay, report_format)
+    if report_format:
+        console.print_report(replay, report_format)
     try:
         replay.keep_in(workspace)
         if write_directory:

@@ -1,6 +1,7 @@
 """`wf runs list`, `wf runs show` and `wf replay`: reading runs."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -10,45 +11,69 @@ import typer
 from event_store import LogReader, log_exists
 from worldforge_host.cli import console, options
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_values import indented_json
+from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.kinds import index_entries, manifest_of, replay_run
+from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import locate_run, opened_run
 from worldforge_host.reports.outcome import ExitCode
-from worldforge_host.reports.phrases import pairs
+from worldforge_host.reports.phrases import figure, pairs
 from worldforge_host.reports.text import markdown_table, visible_json
 
 _LISTED = ("run_id", "kind", "status", "provider", "operation", "event_count")
-_LINEAGE = ("resumed_from", "rescored_from")
+_IF_ANY = ("name", "tags", "headline", "resumed_from", "rescored_from")
 
 
 def list_runs(
     workspace: options.WorkspaceFlag = None,
     output_format: options.ListingFormat = options.ListFormat.JSON,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Only runs with this name.")
+    ] = None,
+    tags: Annotated[
+        list[str] | None,
+        typer.Option("--tag", metavar="KEY=VALUE", help="Only runs with this tag. Repeatable."),
+    ] = None,
 ) -> None:
     """Print every run's manifest, newest first. This is an index: it checks no chain."""
     place, manifests = Workspace.locate(workspace), {}
     if log_exists(place.log):
         with LogReader(place.log) as log:
             manifests = {entry["run_id"]: entry for entry in index_entries(log)}
-    folder = place.root / "runs"
+    wanted, folder = Labels.from_flags(name, tags), place.root / "runs"
+    shown = [
+        one for one in manifests.values() if wanted.matches(one.get("name"), one.get("tags", {}))
+    ]
     if output_format == options.ListFormat.JSON:
         prefix = f"{folder}{os.sep}".encode(errors="backslashreplace").decode()
-        listed = [{**manifest, "path": prefix + name} for name, manifest in manifests.items()]
+        listed = [{**manifest, "path": prefix + manifest["run_id"]} for manifest in shown]
         # The standard library indents in Python, which takes longer than all the rest.
         text = orjson.dumps(listed, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS)
         console.result(visible_json(text.decode()))
     else:
-        cited = [key for key in _LINEAGE if any(key in manifest for manifest in manifests.values())]
-        rows = [
-            [manifest.get(key) for key in _LISTED] + [manifest.get(key, "") for key in cited]
-            for manifest in manifests.values()
-        ]
-        console.result(markdown_table([*_LISTED, *cited], rows))
+        console.result(_listing(shown))
     if folder.is_dir() and (
         others := {entry.name for entry in folder.iterdir()} - manifests.keys()
     ):
         console.say(f"{len(others)} entries of {folder} are not in the log: see `wf runs import`")
+
+
+def _listing(manifests: Sequence[JSONDict]) -> str:
+    rows = [
+        manifest | {"tags": pairs(manifest.get("tags", {})), "headline": _headline(manifest)}
+        for manifest in manifests
+    ]
+    columns = [*_LISTED, *(key for key in _IF_ANY if any(row.get(key) for row in rows))]
+    return markdown_table(columns, [[row.get(key) for key in columns] for row in rows])
+
+
+def _headline(manifest: JSONDict) -> str | None:
+    results = manifest.get("result_summary", {})
+    if headline := results.get("headline"):
+        return f"{headline['metric']} {', '.join(map(figure, headline['means'].values()))}"
+    if manifest.get("kind") == "eval" and results.get("passed_count") is not None:
+        return f"{results['passed_count']} of {results.get('result_count')} passed"
+    return None
 
 
 def show(

@@ -35,19 +35,24 @@ def blaming(source: object) -> Iterator[None]:
         raise WorldForgeError(f"{source}: {error}") from None
 
 
-def read_json_file(path: str | PathLike[str], *, max_megabytes: int) -> JsonFile:
-    """Read UTF-8 JSON. A byte-order mark and CRLF make no difference, to value or text."""
+def read_text_file(path: str | PathLike[str], *, max_megabytes: int) -> str:
+    """Read UTF-8. A byte-order mark and CRLF make no difference."""
     with blaming(path):
         try:
             with Path(path).open("rb") as file:
                 content = file.read(max_megabytes * MEGABYTE + 1)
             if len(content) > max_megabytes * MEGABYTE:
                 raise WorldForgeError(f"the file is larger than the limit of {max_megabytes} MB")
-            text = content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+            return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
         except OSError as error:
             raise WorldForgeError(f"the file cannot be read: {error.strerror}") from None
         except UnicodeDecodeError as error:
             raise WorldForgeError(f"byte {error.start} is not UTF-8; save it as UTF-8") from None
+
+
+def read_json_file(path: str | PathLike[str], *, max_megabytes: int) -> JsonFile:
+    text = read_text_file(path, max_megabytes=max_megabytes)
+    with blaming(path):
         return JsonFile(text, parse_json(text))
 
 

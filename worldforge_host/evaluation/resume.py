@@ -77,6 +77,8 @@ def rest_of_evaluation(
     prepared.build_on(
         run,
         resumes=True,
+        name=old.name,
+        tags=old.tags,
         suite=with_files_of(old.suite, prepared.header.suite),
         providers=list(map(with_files_of, old.providers, prepared.header.providers)),
     )

@@ -22,6 +22,7 @@ from worldforge_host.log.runs import (
     checked_run,
     header_of,
     locate_run,
+    runs_named,
     signatures_of,
 )
 
@@ -76,10 +77,11 @@ class RunSources(ExitStack):
     def find_all(self, name: Location, kind: str | None = None) -> list[Source]:
         """Like `find`, where a bundle or a folder of run directories stands for all its runs."""
         path = Path(name)
-        if name and name != LATEST and path.exists():
+        # A run is often named like the folder of its checkpoints.
+        if name and name != LATEST and path.exists() and not self._named(str(name)):
             return self._at(path)
         place, run_name = locate_run(name, self._given)
-        if path.suffix == ".json" and run_name == str(name):
+        if path.suffix == ".json" and run_name == str(name) and not self._named(run_name):
             raise WorldForgeError(f"there is no file {name}")
         try:
             log = self.log_of(place)
@@ -88,6 +90,20 @@ class RunSources(ExitStack):
             if not run_name or not place.run_directory(run_name).is_dir():
                 raise
         return self._at(place.run_directory(run_name))
+
+    def find_each(self, name: str, kind: str) -> list[Source]:
+        """Like `find_all`, where a name stands for all runs of that kind which have it."""
+        named = [self.find(run_id) for run_id in self._named(name)]
+        of_kind = [source for source in named if source.run.start.operation == kind]
+        found = of_kind or named or self.find_all(name, kind)
+        for source in found:
+            check_kind(source.run, kind)
+        return found
+
+    def _named(self, name: str) -> list[str]:
+        if Path(name).name != name or not log_exists(self.workspace.log):
+            return []
+        return runs_named(self.log_of(self.workspace), name)
 
     def everything(self) -> list[Source]:
         """Return the workspace's runs: those in its log, and any that 0.5 left in `runs/`."""

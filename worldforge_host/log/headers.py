@@ -257,6 +257,8 @@ class RunHeader(Record):
     resumes: bool = sparse(False)
     rescored_from: str | None = sparse()
     imported: Imported | None = sparse()
+    name: str | None = sparse()
+    tags: dict[str, str] = sparse({})
 
     @property
     def provider_names(self) -> list[str]:

@@ -14,12 +14,14 @@ import attrs
 
 from event_store import EventBuffer, LogError, Redactor, RunWriter, claimed
 from worldforge_host.core import checks
+from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.version import __version__
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import PHASES
 from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.headers import AdhocHeader, Host, RunHeader
+from worldforge_host.log.labels import Labels
 from worldforge_host.log.observers import Observers, ProviderEvent
 from worldforge_host.log.views import VIEWS
 
@@ -45,7 +47,7 @@ class Scope:
 
 
 class Invocation(NamedTuple):
-    """Who started a run: the command line, if any, and who wants to hear how it goes.
+    """How a run was started: its command line and labels, and who wants to hear how it goes.
 
     `on_progress` gets a label, the steps done and the steps planned.
     """
@@ -53,6 +55,7 @@ class Invocation(NamedTuple):
     command: Sequence[str] = ()
     on_start: Callable[[str], None] = lambda run_id: None
     on_progress: Callable[[str, int, int], None] | None = None
+    labels: Labels = Labels()
 
 
 class Journal:
@@ -133,6 +136,11 @@ class Journal:
     def _start(
         self, header: RunHeader, invocation: Invocation, inputs: Mapping[str, object]
     ) -> RunWriter:
+        if any(labels := invocation.labels):
+            given = [labels.name, dict(labels.tags)]
+            if self.redactor.value(given) != given:
+                raise WorldForgeError("a run's name and tags must hold no secret and no host path")
+            header = attrs.evolve(header, name=labels.name, tags=dict(labels.tags))
         observers = list(self._observers())
         writer = RunWriter(
             self._log,

@@ -114,11 +114,14 @@ def attempts_of(run: StoredRun) -> list[StoredRun]:
 def find_run(
     log: LogReader, name: str, kind: str | None = None, *, passing_over: Collection[str] = ()
 ) -> str:
-    """Return the id of the run that `name` stands for: an id, a unique prefix, or `latest`."""
+    """Return the id of the run meant: `latest`, an id, the newest of a name, or an id's prefix."""
     if name == LATEST:
         return _latest(log, kind, passing_over)
     if _WHOLE_ID.fullmatch(name) and log.has_run(name):
         return name
+    if named := runs_named(log, name):
+        of_kind = [run_id for run_id in named if log.run(run_id).start.operation == kind]
+        return (of_kind or named)[-1]
     matches = [run_id for run_id in log.run_ids() if name and run_id.startswith(name)]
     if len(matches) == 1:
         return matches[0]
@@ -128,6 +131,14 @@ def find_run(
         raise UnknownRunError(f"{log.path} has no run {name!r}; `wf runs list` shows its runs")
     some = ", ".join(matches[-3:])
     raise UnknownRunError(f"{name!r} starts the ids of {len(matches)} runs, such as {some}")
+
+
+def runs_named(log: LogReader, name: str) -> list[str]:
+    """Return the ids of the runs that a user gave a name, oldest first."""
+    if not (named := set(log.runs_with("$.name", name))):
+        return []
+    log.check_run_ids()
+    return [run_id for run_id in log.run_ids() if run_id in named]
 
 
 def _latest(log: LogReader, kind: str | None, passing_over: Collection[str]) -> str:

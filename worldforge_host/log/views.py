@@ -35,7 +35,9 @@ VIEWS = {
             json_extract(start.payload, '$.rescored_from') AS rescored_from,
             json_extract(start.payload, '$.imported') IS NULL AS per_call_evidence,
             head.seq AS event_count,
-            head.hash AS log_head
+            head.hash AS log_head,
+            json_extract(start.payload, '$.name') AS name,
+            json_extract(start.payload, '$.tags') AS tags
         FROM events AS start JOIN events AS head ON head.run_id = start.run_id
             AND head.seq = (SELECT max(seq) FROM events WHERE run_id = start.run_id)
         WHERE start.kind = 'run.started' AND start.kind <> 'provider.call'""",

@@ -61,6 +61,8 @@ class Summary(NamedTuple):
             "log_head": run.head,
             "per_call_evidence": run.imported is None,
             **{key: run_id for key, run_id in run.lineage.items() if run_id},
+            **({"name": run.header.name} if run.header.name else {}),
+            **({"tags": run.header.tags} if run.header.tags else {}),
             "layout": {folder: f"{folder}/" for folder in FOLDERS},
         }
         if run.imported:

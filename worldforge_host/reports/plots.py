@@ -26,6 +26,13 @@ class Axis(NamedTuple):
         return [(self.at(multiple * step), f"{multiple * step:,.7g}") for multiple in multiples]
 
 
+def axis_around(values: Sequence[float], start: float, end: float) -> Axis:
+    """Return an axis that shows all values with a margin, however close together they lie."""
+    low, high = max(min(values), -1e300), min(max(values), 1e300)
+    margin = 0.05 * max(high - low, max(-low, high) * 1e-4) or 1.0
+    return Axis(low - margin, high + margin, start, end)
+
+
 _LEFT, _RIGHT, _TOP, _ROW = 230, 640, 8, 22
 _MOST_ROWS = 40
 _LONGEST_LABEL = 42

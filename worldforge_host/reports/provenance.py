@@ -44,6 +44,8 @@ class Provenance:
     imported: JSONDict | None = None
     resumed_from: str | None = None
     rescored_from: str | None = None
+    name: str | None = None
+    tags: JSONDict = attrs.Factory(dict)
     seed: int | None = None
     episode_seeds: JSONDict | None = None
 
@@ -65,6 +67,8 @@ class Provenance:
                 provider.name: provider.runtime for provider in providers if provider.runtime
             },
             run_id=run.run_id,
+            name=run.header.name,
+            tags=run.header.tags,
             log_head=run.head,
             host=run.header.host,
             plugins=[

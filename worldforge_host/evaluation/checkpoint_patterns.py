@@ -1,0 +1,55 @@
+"""Finding the checkpoints of a sweep by a pattern such as `runs/s{seed}/{step}.pt`."""
+
+import glob
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.ordering import natural_key
+
+_PART = re.compile(r"(\{\w+\}|\*)")
+
+
+class Match(NamedTuple):
+    path: str
+    tags: dict[str, str]
+
+
+def find_checkpoints(pattern: str) -> list[Match]:
+    """Return the matching files and folders, by their fields, with numbers in numeric order.
+
+    A field or a `*` stands for part of one name. What the stars stand for is the tag `checkpoint`.
+    """
+    parts = _PART.split(os.path.expanduser(pattern).rstrip("/"))  # noqa: PTH111 - keeps "./"
+    texts, fields = parts[::2], parts[1::2]
+    if not fields or any("{" in text or "}" in text for text in texts) or not all(texts[1:-1]):
+        raise WorldForgeError(
+            f"--checkpoints needs fields with text between them, such as "
+            f"runs/s{{seed}}/{{step}}.pt, not {pattern!r}"
+        )
+    paths = glob.glob("*".join(map(glob.escape, texts)))  # noqa: PTH207 - the pattern may be absolute
+    matches = [match for path in paths if (match := _match(path, texts, fields))]
+    if not matches:
+        raise WorldForgeError(f"no file or folder matches {pattern!r}")
+    return sorted(matches, key=lambda match: list(map(natural_key, match.tags.values())))
+
+
+def _match(path: str, texts: Sequence[str], fields: Sequence[str]) -> Match | None:
+    shortest, longest = (
+        re.fullmatch(field.join(map(re.escape, texts)), path) for field in ("([^/]+?)", "([^/]+)")
+    )
+    if shortest is None or longest is None:
+        return None
+    if shortest.groups() != longest.groups():
+        raise WorldForgeError(f"{path} matches the pattern in more than one way")
+    values = defaultdict(list)
+    for field, value in zip(fields, shortest.groups(), strict=True):
+        values[field].append(value)
+    stars = values.pop("*", None)
+    if any(len(set(found)) > 1 for found in values.values()):
+        return None  # A field that comes twice must be the same both times.
+    tags = {field.strip("{}"): found[0] for field, found in values.items()}
+    return Match(path, tags | ({"checkpoint": "/".join(stars)} if stars else {}))
