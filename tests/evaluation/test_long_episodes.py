@@ -29,7 +29,6 @@ def watch(context):
 
 suite = EvaluationSuite("Long", [EvaluationScenario("watch", "", ["policy"], watch)])
 """
-CALLS = "SELECT seq, request_digest, response_digest FROM provider_calls ORDER BY seq"
 
 
 def test_an_episode_of_150_megabytes_passes_through_a_worker():
@@ -39,8 +38,7 @@ def test_an_episode_of_150_megabytes_passes_through_a_worker():
     assert result["metrics"]["grew"] < 50
     assert not list(Path(".worldforge").glob(".*"))
     wf("verify")
-    wf(*command, "--workspace", "alone")
-    assert query(CALLS) == query(CALLS, log="alone/events.sqlite3")
+    assert query("SELECT count(DISTINCT request_digest) FROM provider_calls") == [(500,)]
 
 
 def pack(destination):

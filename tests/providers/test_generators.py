@@ -1,12 +1,13 @@
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from support.commands import cut_short, wf
-from support.habits import EVAL, scores, write_provider
+from support.habits import EVAL, SUITE, scores, write_provider
 from worldforge_host import EmbeddingResult, EvaluationScenario, EvaluationSuite
 from worldforge_host.testing import check_provider
 
@@ -50,8 +51,12 @@ suite = EvaluationSuite("Dice", [EvaluationScenario("roll", "", ["embed"], roll)
 
 
 def test_a_rescored_suite_draws_what_it_drew():
-    run = wf("eval", "--suite", f"{__file__}:suite", "--provider", f"{__file__}:Dice", *EVAL[-2:])
-    assert wf("rescore", "latest", "--format", "json").json["results"] == run.json["results"]
+    write_provider()
+    noisy = SUITE.replace("answer * weight", "random.random()")
+    Path("s.py").write_text(f"import random\n{noisy}")
+    drawn = scores(wf(*EVAL))
+    assert len(set(drawn)) == 3
+    assert scores(wf("rescore", "latest", "--format", "json")) == drawn
 
 
 def test_a_python_caller_gets_its_generators_back(forge):

@@ -9,7 +9,7 @@ import pytest
 from support.commands import wf
 from support.gr00t_server import Server, from_npy, npy
 from support.logs import every_byte
-from worldforge_host import ProviderError, WorldForgeError
+from worldforge_host import ProviderError, WorldForge, WorldForgeError, run_benchmark
 from worldforge_provider_gr00t import Gr00tProvider
 
 FRAMES = np.full((2, 4, 4, 3), 7, np.uint8)
@@ -127,6 +127,24 @@ def test_a_refused_warmup_is_noted_and_an_unanswered_one_fails():
         server.delays = [1.0]
         with pytest.raises(ProviderError, match="within 700 ms"):
             provider.warmup()
+
+
+def test_the_hosts_timeout_ends_the_wait_in_a_warmup_with_no_further_attempt():
+    with Server(2) as server, WorldForge(timeout=1) as forge:
+        events, server.delays = [], [1.5]
+        provider = client(server, retries=3)
+        provider.event_handler = events.append
+        forge.register(provider)
+        run_benchmark("gr00t", forge=forge, iterations=1)
+    assert [(event.operation, event.phase) for event in events][:1] == [("warmup", "failure")]
+    assert "within the time limit" in events[0].message
+
+
+def test_a_longer_timeout_of_the_host_replaces_the_default_wait(monkeypatch):
+    monkeypatch.setattr("worldforge_provider_gr00t.client._DEFAULT_WAIT_MS", 100)
+    with Server(2) as server, WorldForge(timeout=60) as forge:
+        server.delays = [0.5]
+        assert len(forge.select_actions(client(server, retries=0), info=info()).actions) == 4
 
 
 def test_a_timeout_is_retried_and_a_late_reply_is_never_taken(server):
