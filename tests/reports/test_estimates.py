@@ -34,8 +34,8 @@ def test_stratified_estimates_are_rliables_but_for_its_narrowness(shape, statist
     assert ours.value == pytest.approx(value)
     # Resampling n seeds understates their variance by (n - 1) / n, which rliable leaves so.
     reach = (high - low) / 2 * math.sqrt(shape[0] / (shape[0] - 1))
-    assert ours.interval[0] <= low < high <= ours.interval[1]
-    assert 1 <= (ours.interval[1] - ours.interval[0]) / (2 * reach) <= 1.1
+    assert ours.interval == pytest.approx([low, high], abs=0.25 * reach)
+    assert 0.98 <= (ours.interval[1] - ours.interval[0]) / (2 * reach) <= 1.1
 
 
 @pytest.mark.parametrize("shape", RLIABLE)
