@@ -40,6 +40,7 @@ from .evaluation.datasets import (
     load_dataset_manifest as load_dataset_manifest,
     parse_dataset_manifest as parse_dataset_manifest,
 )
+from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.gallery import EvaluationFailureCase as EvaluationFailureCase
 from .evaluation.metrics import Metric as Metric
 from .evaluation.report import (

@@ -1,7 +1,6 @@
 """torch's generator and its switch for gradients, on every route."""
 
 import torch
-
 from support.commands import wf
 from support.habits import EVAL, scores, write_provider
 from worldforge_host import EmbeddingResult, EvaluationScenario, EvaluationSuite, WorldForge

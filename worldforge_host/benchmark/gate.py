@@ -1,7 +1,7 @@
 """A gate: the budget verdicts that a run holds, and their report."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 
@@ -22,6 +22,7 @@ from worldforge_host.log.events import BudgetVerdict
 from worldforge_host.log.headers import BenchmarkHeader, GateHeader
 from worldforge_host.log.runs import RunInfo, info_of
 from worldforge_host.reports.manifests import REPORT_PATHS
+from worldforge_host.reports.notebook import NotebookReport, data_frame
 from worldforge_host.reports.provenance import Provenance, budget_reference
 from worldforge_host.reports.replay import Replay
 from worldforge_host.reports.templating import render
@@ -92,7 +93,7 @@ class Gate(NamedTuple):
 
 
 @attrs.frozen(repr=False)
-class BenchmarkGateReport:
+class BenchmarkGateReport(NotebookReport):
     """Get one from `BenchmarkReport.evaluate_budgets` or `.gate`, or from `replay`."""
 
     _gate: Gate
@@ -164,6 +165,10 @@ class BenchmarkGateReport:
     def to_junit(self) -> str:
         """Return JUnit XML for a CI server, with a test case for each limit."""
         return render("benchmark.xml", benchmark=None, gate=self._gate, provenance=self.provenance)
+
+    def to_dataframe(self) -> Any:
+        """Return a pandas table with a row for each limit that was checked."""
+        return data_frame(self._gate.to_dict()["checks"])
 
     def artifacts(self) -> dict[str, str]:
         """Return the text of each file in a run directory's `reports/`, by format."""

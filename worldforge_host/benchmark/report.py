@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import attrs
 
@@ -21,13 +22,14 @@ from worldforge_host.log.runs import opened_run
 from worldforge_host.providers.session import Session
 from worldforge_host.reports.findings import REGRESSED
 from worldforge_host.reports.manifests import REPORT_PATHS
+from worldforge_host.reports.notebook import NotebookReport, data_frame
 from worldforge_host.reports.phrases import ratio
 from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay
 
 
 @attrs.frozen(repr=False)
-class BenchmarkReport:
+class BenchmarkReport(NotebookReport):
     """Get one from `ProviderBenchmarkHarness.run` or `replay`."""
 
     _benchmark: Benchmark
@@ -102,6 +104,10 @@ class BenchmarkReport:
     def to_junit(self) -> str:
         """Return JUnit XML for a CI server, with a test case for each result and limit."""
         return formats.as_junit(self._benchmark)
+
+    def to_dataframe(self) -> Any:
+        """Return a pandas table with a row for each result."""
+        return data_frame([result.to_dict() for result in self.results])
 
     def artifacts(self) -> dict[str, str]:
         """Return the text of each file in a run directory's `reports/`, by format."""

@@ -17,10 +17,11 @@ from worldforge_host.benchmark.preset_plans import (
     preset_details,
 )
 from worldforge_host.cli import console, options
-from worldforge_host.cli.choices import ProviderFlags, SourceFlags, select_with_samples
+from worldforge_host.cli.choices import ProviderFlags, select_with_samples
 from worldforge_host.cli.presets import preset_list, preset_page
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.evaluation.setup import SourceFlags
 from worldforge_host.log.headers import Pairing
 from worldforge_host.log.labels import Labels
 from worldforge_host.plugins.selection import Selection, assign_options

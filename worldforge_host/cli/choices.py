@@ -1,24 +1,17 @@
 """From the flags that name providers, environments and seeds to what the library takes."""
 
-import re
 import sys
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-import attrs
-
-from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.evaluation.setup import ON_A_DATASET, SourceFlags
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.plugins.selection import Selection, assign_options
 from worldforge_host.providers.benchmark_inputs import SampleSource
 from worldforge_host.providers.operations import ACT, OPERATIONS, ROLLOUT
 from worldforge_host.providers.session import Session
-
-_MOST_SEEDS = 1_000_000
-# The suite that does on recorded episodes what another does in an environment.
-_ON_A_DATASET = {"control": "imitation"}
 
 
 class ProviderFlags(NamedTuple):
@@ -43,24 +36,6 @@ class ProviderFlags(NamedTuple):
         return chosen or session.selections([default] if default else [])
 
 
-class SourceFlags(NamedTuple):
-    """`--env` and `--dataset`, which only set a suite's options of those names."""
-
-    env: str | None
-    dataset: str | None
-
-    def given_to(self, suite: Selection) -> Selection:
-        given = {name: value for name, value in self._asdict().items() if value is not None}
-        for name in given.keys() & suite.options.keys():
-            what = "environment" if name == "env" else "data set"
-            raise WorldForgeError(f"give the {what} once: with --{name} or as the option {name}")
-        return attrs.evolve(suite, options={**suite.options, **given})
-
-    def suite_like(self, name: str) -> str:
-        """Return a standard suite's name, or that of its like for a data set."""
-        return _ON_A_DATASET.get(name, name) if self.dataset else name
-
-
 def select_with_samples(
     session: Session,
     providers: Sequence[Selection],
@@ -83,22 +58,8 @@ def sample_source(session: Session, suites: Sequence[Selection]) -> SampleSource
     from worldforge_host.evaluation.suites import draw_samples
 
     by_name = {suite.name: suite for suite in suites}
-    by_name |= {name: by_name[like] for name, like in _ON_A_DATASET.items() if like in by_name}
+    by_name |= {name: by_name[like] for name, like in ON_A_DATASET.items() if like in by_name}
     return cache(lambda name: draw_samples(session, by_name[name]))
-
-
-def parse_seeds(text: str) -> list[int]:
-    """Read ranges and lists, such as `0-49,1000`. A range includes both of its ends."""
-    seeds: list[int] = []
-    for part in text.split(","):
-        found = re.fullmatch(r"\s*([0-9]{1,18})\s*(?:[-\u2013]\s*([0-9]{1,18})\s*)?", part)
-        if not found or int(found[2] or found[1]) < int(found[1]):
-            checks.refuse("--seeds", "numbers and rising ranges, such as 0-49,1000", text)
-        span = range(int(found[1]), int(found[2] or found[1]) + 1)
-        if len(seeds) + len(span) > _MOST_SEEDS:
-            raise WorldForgeError(f"--seeds gives more than the limit of {_MOST_SEEDS:,} seeds")
-        seeds += span
-    return seeds
 
 
 def refuse_check_if_measured(header: EvaluationHeader, *, check: bool) -> None:

@@ -9,10 +9,11 @@ import typer
 
 from worldforge_host.benchmark.files import read_inputs_file
 from worldforge_host.cli import console, options
-from worldforge_host.cli.choices import ProviderFlags, SourceFlags, select_with_samples
+from worldforge_host.cli.choices import ProviderFlags, select_with_samples
 from worldforge_host.cli.commands import COMMANDS
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import indented_json
+from worldforge_host.evaluation.setup import SourceFlags
 from worldforge_host.installed import plugin_statuses
 from worldforge_host.log.journal import Invocation
 from worldforge_host.plugins.catalog import Catalog

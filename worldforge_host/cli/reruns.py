@@ -12,7 +12,6 @@ from worldforge_host.benchmark.harness import run_and_judge
 from worldforge_host.benchmark.resume import rest_of_benchmark
 from worldforge_host.cli import console, options
 from worldforge_host.cli.choices import ProviderFlags, refuse_check_if_measured, sample_source
-from worldforge_host.cli.eval import WorkerFlags
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
@@ -21,6 +20,7 @@ from worldforge_host.drift.runner import Drift
 from worldforge_host.evaluation.requirements import parse_requirement
 from worldforge_host.evaluation.rescore import rescoring
 from worldforge_host.evaluation.resume import rest_of_evaluation, selections_of
+from worldforge_host.evaluation.setup import WorkerFlags
 from worldforge_host.log.headers import (
     JUDGING,
     BenchmarkHeader,

@@ -22,10 +22,14 @@ class Ending(NamedTuple):
     replay: Replay
     error: ExitCode | None
 
-    def exit(self, *, check: bool = False) -> NoReturn:
+    def conclude(self, *, check: bool = False) -> ExitCode:
+        """Say what not every format has a place for, and return the exit code."""
         for remark in self.replay.remarks():
             console.say(remark)
-        raise typer.Exit(self.replay.outcome.exit_code(check=check, error=self.error))
+        return self.replay.outcome.exit_code(check=check, error=self.error)
+
+    def exit(self, *, check: bool = False) -> NoReturn:
+        raise typer.Exit(self.conclude(check=check))
 
 
 def run_and_report(

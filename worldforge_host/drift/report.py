@@ -11,6 +11,7 @@ from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import DriftCompared
 from worldforge_host.log.headers import DriftHeader, NamedProvider, ProviderRecord
 from worldforge_host.log.runs import RunInfo, info_of
+from worldforge_host.reports.notebook import NotebookReport
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay
@@ -29,7 +30,7 @@ _METRIC_SEMANTICS = (
 
 
 @attrs.frozen
-class DriftReport:
+class DriftReport(NotebookReport):
     """Where a provider's answers differ from recorded ones. Get one from `replay`."""
 
     _findings: JSONDict

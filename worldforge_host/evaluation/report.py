@@ -1,11 +1,14 @@
 """`EvaluationReport`: a stored evaluation, in any format."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import attrs
 
 from event_store import StoredRun, parts_of
 from worldforge_host.core import checks
+from worldforge_host.core.errors import InvalidOutcomeError
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.evaluation import formats
 from worldforge_host.evaluation.formats import project_trace
@@ -13,6 +16,8 @@ from worldforge_host.evaluation.gallery import EMBEDDED_CASES_PER_PROVIDER, Gall
 from worldforge_host.evaluation.projection import Evaluation, figures_event, project_evaluation
 from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
 from worldforge_host.evaluation.summary import explained, summarise_evaluation
+from worldforge_host.log.runs import opened_run
+from worldforge_host.reports.notebook import NotebookReport, data_frame
 from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay
 from worldforge_host.reports.templating import render
@@ -35,7 +40,7 @@ class EvaluationFailureGallery(Gallery):
 
 
 @attrs.frozen(repr=False)
-class EvaluationReport:
+class EvaluationReport(NotebookReport):
     """Get one from `EvaluationSuite.run_report` or `replay`."""
 
     _evaluation: Evaluation
@@ -132,6 +137,32 @@ class EvaluationReport:
         """Return JUnit XML for a CI server, with a test case for each episode."""
         return formats.as_junit(self._evaluation)
 
+    def to_dataframe(self) -> Any:
+        """Return a pandas table with a row for each finished episode, and a column for each metric.
+
+        A metric that is named like one of the other columns gets `metric:` in front.
+        """
+        rows = []
+        for cell in self._evaluation.cells:
+            if result := cell.result:
+                row: JSONDict = {
+                    "provider": cell.provider,
+                    "scenario": cell.scenario,
+                    "episode": cell.episode or 0,
+                    "seed": cell.seed,
+                    "score": result.score,
+                    "passed": result.passed,
+                    "error_message": result.error,
+                }
+                rows.append(
+                    row
+                    | {
+                        f"metric:{name}" if name in row else name: value
+                        for name, value in result.metrics.items()
+                    }
+                )
+        return data_frame(rows)
+
     def artifacts(self) -> dict[str, str]:
         """Return the text of each file in a run directory's `reports/`."""
         gallery = self.failure_gallery(max_cases_per_provider=None)
@@ -180,3 +211,16 @@ class EvaluationReplay(Replay):
         for verdict in self.evaluation.requirements:
             if not verdict.passed:
                 yield f"not met by {verdict.provider!r}: {explained(verdict)}"
+
+
+def report_of(run_id: str, workspace: Path) -> EvaluationReport:
+    """Return a Python caller's report, or raise if an evaluator returned something invalid."""
+    with opened_run(run_id, workspace) as stored:
+        replayed = EvaluationReplay(stored)
+    for cell in replayed.evaluation.in_state("error"):
+        if cell.error_source == "outcome" and cell.result and cell.result.error:
+            raise InvalidOutcomeError(
+                f"scenario {cell.scenario!r}: {cell.result.error.partition(': ')[2]} "
+                f"(provider {cell.provider!r}; all results are in run {run_id})"
+            )
+    return replayed.report

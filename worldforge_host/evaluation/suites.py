@@ -16,7 +16,7 @@ from worldforge_host.evaluation.datasets import (
     parse_dataset_manifest,
 )
 from worldforge_host.evaluation.metrics import Metric
-from worldforge_host.evaluation.report import EvaluationReplay, EvaluationReport
+from worldforge_host.evaluation.report import EvaluationReport, report_of
 from worldforge_host.evaluation.requirements import parse_requirement
 from worldforge_host.evaluation.results import EvaluationResult
 from worldforge_host.evaluation.runner import EvaluationPlan, PreparedEvaluation, describe_suite
@@ -28,7 +28,6 @@ from worldforge_host.evaluation.scenarios import (
 from worldforge_host.forge.forge import WorldForge
 from worldforge_host.forge.world import World
 from worldforge_host.log.journal import Invocation
-from worldforge_host.log.runs import opened_run
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import Entry, PluginError
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
@@ -203,16 +202,7 @@ class EvaluationSuite:
             datasets=checks.list_of(_dataset)(dataset_manifests or [], "dataset_manifests"),
         )
 
-        run_id = PreparedEvaluation(forge.session, plan).run(Invocation())
-        with opened_run(run_id, forge.workspace) as stored:
-            replayed = EvaluationReplay(stored)
-        for cell in replayed.evaluation.in_state("error"):
-            if cell.error_source == "outcome" and cell.result and cell.result.error:
-                raise InvalidOutcomeError(
-                    f"scenario {cell.scenario!r}: {cell.result.error.partition(': ')[2]} "
-                    f"(provider {cell.provider!r}; all results are in run {replayed.run.run_id})"
-                )
-        return replayed.report
+        return report_of(PreparedEvaluation(forge.session, plan).run(Invocation()), forge.workspace)
 
     def evaluate_scenario(
         self,
@@ -277,7 +267,7 @@ def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
 
 
 def load_suite(catalog: Catalog, selection: Selection) -> EvaluationSuite:
-    entry = catalog.find("suite", selection.name)
+    entry = selection.entry(catalog, "suite")
     if entry is None and selection.name in STANDARD_SUITES:
         raise WorldForgeError(
             f"the suite {selection.name!r} comes with worldforge-suite-standard. Install it from a "

@@ -67,7 +67,9 @@ class Factory:
         elif change := file_change(named_digests(self.options.files), named_digests(files)):
             raise PluginError(change)
 
-    def _convert(self, name: str, parameter: Parameter, text: str) -> Any:
+    def _convert(self, name: str, parameter: Parameter, text: object) -> Any:
+        if not isinstance(text, str):  # Python callers give values as they are.
+            return text
         from worldforge_host.plugins.option_values import convert_option
 
         function = self._make.__init__ if inspect.isclass(self._make) else self._make

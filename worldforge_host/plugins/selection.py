@@ -1,10 +1,16 @@
 """The command line's choice of plugins: `[ALIAS=]NAME` and `--option NAME.KEY=VALUE`."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import attrs
 
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.plugins.entries import Entry
+
+# `NAME.KEY=VALUE` or, from Python, `NAME.KEY` and the value itself.
+Option = str | tuple[str, object]
 
 
 @attrs.frozen
@@ -16,13 +22,21 @@ class Selection:
 
     name: str
     alias: str | None = None
-    options: Mapping[str, str] = attrs.Factory(dict)
+    options: Mapping[str, Any] = attrs.Factory(dict)
     given_as: str | None = None
+    # From Python: the object itself, which `name` then only labels.
+    target: object = None
 
     @classmethod
     def parse(cls, text: str, registered: Collection[str]) -> "Selection":
         alias, _, name = text.rpartition("=")
         return cls(name, alias) if alias.strip() and text not in registered else cls(text)
+
+    def entry(self, catalog: Catalog, kind: str) -> Entry | None:
+        """Return what stands behind the selection, if anything does."""
+        return (
+            catalog.find(kind, self.name) if self.target is None else Entry(self.name, self.target)
+        )
 
     @property
     def addresses(self) -> list[str]:
@@ -30,15 +44,17 @@ class Selection:
         return [self.name.rpartition(":")[2], self.name, *filter(None, [self.alias])]
 
 
-def assign_options(selections: Sequence[Selection], options: Sequence[str]) -> list[Selection]:
+def assign_options(selections: Sequence[Selection], options: Sequence[Option]) -> list[Selection]:
     """Give each selection its options. An alias's own override those set for the name behind it."""
     addresses = {address for selection in selections for address in selection.addresses}
-    by_address: dict[str, dict[str, str]] = {address: {} for address in addresses}
+    by_address: dict[str, dict[str, object]] = {address: {} for address in addresses}
     for option in options:
-        address, key, value = _split(option, addresses)
+        address, key, text = _split(
+            option if isinstance(option, str) else f"{option[0]}=", addresses
+        )
         if key in by_address[address]:
             raise WorldForgeError(f"the option {address}.{key} is given more than once")
-        by_address[address][key] = value
+        by_address[address][key] = text if isinstance(option, str) else option[1]
     return [
         attrs.evolve(
             selection,

@@ -146,7 +146,7 @@ class ProviderRegistry:
 
     def _load(self, selection: Selection) -> Provider:
         self._redactor.learn(selection.options)
-        entry = self._catalog.find("provider", selection.name)
+        entry = selection.entry(self._catalog, "provider")
         if entry is None:
             hint = self._catalog.hint("provider")
             raise ProviderUnavailableError(f"unknown provider {selection.name!r}. {hint}")

@@ -36,7 +36,7 @@ NAMES_OF_0_5 = {
     "worldforge.testing.runtime_profiles": "provider_profile_skip_reason",
     **{f"worldforge.{module}": names for module, names in ALSO_AT_THE_TOP.items()},
 }
-NEW_NAMES = """DemoReport DriftReport RolloutResult RolloutSpec
+NEW_NAMES = """evaluate DemoReport DriftReport RolloutResult RolloutSpec
     BrokenChainError Checkpoint checked_array LogError ScenePhysics hookimpl replay
     load_reference Metric seconds_left"""
 PLUGIN_NAMES = {

@@ -1,0 +1,65 @@
+import html
+import random
+import shutil
+
+import numpy as np
+import pytest
+
+from support import measuring
+from support.commands import FAKES, wf
+from worldforge_host import WorldForgeError, evaluate, replay, run_benchmark
+
+
+def test_one_call_gives_what_the_command_does():
+    shutil.copy(FAKES.with_name("measuring.py"), "m.py")
+    flags = "--policy m.py:half --policy low=m.py:Scaled --option low.gain=0.25 --seeds 0-4"
+    by_command = wf("eval", "--suite", "m.py:targets", *flags.split(), "--format", "json").json
+    report = evaluate(
+        suite="m.py:targets",
+        policy={"half": measuring.half, "low": measuring.Scaled},
+        options={"low.gain": 0.25},
+        seeds=range(5),
+        require="error < 0.01",
+        name="net",
+        tags={"step": 100},
+    )
+    assert report.to_dict()["results"] == by_command["results"]
+    assert report.provenance.input_digest == by_command["provenance"]["input_digest"]
+    assert not report.requirements[0]["passed"]
+    assert replay("net").provenance.tags == {"step": "100"}
+
+
+def test_a_training_loop_keeps_its_random_numbers_and_its_model_is_used_as_it_is():
+    model = measuring.Scaled()
+    random.seed(1)
+    np.random.seed(1)
+    means = []
+    for model.gain in (0.5, 1.0):
+        report = evaluate(
+            suite=measuring.targets(), policy=[model, lambda observation: 0 * observation]
+        )
+        means.append(report.provider_summaries[0].metrics["error"]["mean"])
+    assert report.provenance.providers == ["Scaled", "lambda"]
+    assert means[1] == 0 < means[0]
+    assert (random.random(), np.random.random()) == (
+        random.Random(1).random(),
+        np.random.RandomState(1).random(),
+    )
+
+
+def test_a_mistake_is_named():
+    with pytest.raises(WorldForgeError, match="has no option 'gian'"):
+        evaluate(suite=measuring.targets(), policy=measuring.Scaled, options={"Scaled.gian": 1})
+
+
+def test_reports_are_at_home_in_a_notebook():
+    report = evaluate(suite=measuring.targets(), policy=measuring.half, seeds="3-5")
+    frame = report.to_dataframe()
+    assert frame["seed"].tolist() == [3, 4, 5]
+    assert frame["error"].mean() == pytest.approx(
+        report.provider_summaries[0].metrics["error"]["mean"]
+    )
+    assert html.escape(report.to_html()) in report._repr_html_()
+    assert run_benchmark("mock", operations=["embed"]).to_dataframe()["success_count"].tolist() == [
+        5
+    ]
