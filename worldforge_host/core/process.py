@@ -48,9 +48,19 @@ def print_as_to_stderr() -> None:
 class _Visits:
     """A process has one working directory, so calls that overlap change it once, together."""
 
-    lock = threading.Lock()
-    count = 0
-    came_from: str | None = None
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.count = 0
+        self.came_from: str | None = None
+        self.process_id = os.getpid()
+
+    def after_fork(self) -> None:
+        self.lock, self.process_id = threading.Lock(), os.getpid()
+
+
+_visits = _Visits()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_visits.after_fork)
 
 
 class OwnDirectory:
@@ -61,32 +71,28 @@ class OwnDirectory:
 
     def run(self, call: Callable[..., T], *arguments: object) -> T:
         """Make a call in this directory, and return to the caller's, in the caller's process."""
-        process_id, error = os.getpid(), None
-        with _Visits.lock:
-            _Visits.count += 1
-            if _Visits.count == 1:
-                _Visits.came_from = working_directory()
+        process_id = _visits.process_id
+        with _visits.lock:
+            if not _visits.count:
+                _visits.came_from = working_directory()
                 if self._path:
                     _change_to(self._path)
+            _visits.count += 1
         try:
             return call(*arguments)
-        except BaseException as raised:
-            error = raised
+        except BaseException as error:
+            end_if_forked(process_id, error)
             raise
         finally:
-            end_if_forked(process_id, error)
-            del error  # It would form a cycle with this frame.
-            with _Visits.lock:
-                _Visits.count -= 1
-                if not _Visits.count:
-                    self._leave(_Visits.came_from)
-
-    def _leave(self, came_from: str | None) -> None:
-        if (here := working_directory()) == came_from:
-            self._path = None
-        elif came_from:
-            self._path = here
-            _change_to(came_from)
+            if _visits.process_id != process_id:
+                end_if_forked(process_id, None)
+            with _visits.lock:
+                _visits.count -= 1
+                if not _visits.count:
+                    here, came_from = working_directory(), _visits.came_from
+                    self._path = None if here == came_from else here
+                    if here != came_from and came_from:
+                        _change_to(came_from)
 
 
 def working_directory() -> str | None:
@@ -99,11 +105,3 @@ def working_directory() -> str | None:
 def _change_to(path: str) -> None:
     with suppress(OSError):
         os.chdir(path)
-
-
-def _unlock() -> None:
-    _Visits.lock = threading.Lock()
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_unlock)
