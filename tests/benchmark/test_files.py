@@ -1,9 +1,11 @@
 import json
+import resource
 from pathlib import Path
 
 import pytest
 from hypothesis import given, strategies as st
 
+from support.commands import wf
 from worldforge_host import WorldForgeError, load_benchmark_budgets, load_benchmark_inputs
 from worldforge_host.benchmark.files import read_budget_file, read_inputs_file
 
@@ -113,3 +115,13 @@ def test_any_json_is_either_loaded_or_refused_with_a_place(payload, load):
     except WorldForgeError as error:
         outcome = str(error).startswith("$")
     assert outcome
+
+
+def test_a_file_with_more_values_than_memory_can_hold_is_refused():
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (1_500_000_000, 1_500_000_000))
+
+    items = "[]," * 10_000_000
+    Path("many.json").write_text(f'{{"score_info": {{"a": [{items}0]}}}}')
+    done = wf("benchmark", "--input-file", "many.json", expect=2, preexec_fn=limit_memory)
+    assert "many.json: the JSON has too many values" in done.errors

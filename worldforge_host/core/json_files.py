@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,12 +51,23 @@ def read_text_file(path: str | PathLike[str], *, max_megabytes: int) -> str:
             raise WorldForgeError(f"byte {error.start} is not UTF-8; save it as UTF-8") from None
 
 
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise WorldForgeError(
+            "the JSON has too many values for the memory that this process may use"
+        ) from None
+
+
 def read_json_file(path: str | PathLike[str], *, max_megabytes: int) -> JsonFile:
     text = read_text_file(path, max_megabytes=max_megabytes)
     with blaming(path):
         return JsonFile(text, parse_json(text))
 
 
+@_within_memory()
 def parse_json(text: str) -> Any:
     """Parse JSON, refusing what `json.loads` lets through: repeated keys, NaN and infinities."""
     try:
@@ -75,7 +87,22 @@ def parse_json(text: str) -> Any:
         raise WorldForgeError(f"$ is nested more than {MAX_DEPTH} levels deep") from None
     except ValueError:
         raise WorldForgeError("an integer has thousands of digits") from None
+    if len(text) > MEGABYTE:
+        bytes(_memory_to_copy(value, len(text)))  # Raises MemoryError, and touches no page.
     return plain(value, "$")
+
+
+def _memory_to_copy(value: Any, characters: int) -> int:
+    """Estimate the address space that orjson will ask for. It crashes if it is denied any."""
+    level: list[Any] = [[value]]
+    containers = longest = 0
+    while level:
+        containers += len(level)
+        longest = max(longest, max(map(len, level)))
+        items = chain.from_iterable(one.values() if type(one) is dict else one for one in level)
+        level = [item for item in items if type(item) in (list, dict)]
+    # Measured: it reserves room for a whole list at once, and that for a text before parsing it.
+    return 512 * longest + 200 * containers + 25 * characters
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> JSONDict:
