@@ -32,7 +32,7 @@ def in_a_new_folder(tmp_path, monkeypatch):
     """Give each test its own working directory, and so its own default workspace."""
     monkeypatch.chdir(tmp_path)
     for name in os.environ:
-        if name.startswith(("WORLDFORGE_", "LEW", "LEROBOT_POLICY", "GROOT_")):
+        if name.startswith(("WORLDFORGE_", "LEW", "LEROBOT_POLICY", "GROOT_", "SSH_")):
             monkeypatch.delenv(name)
 
 

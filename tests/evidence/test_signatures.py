@@ -13,13 +13,6 @@ from support.old_runs import saved
 SIGNERS = ("--signers", "allowed_signers")
 
 
-@pytest.fixture(autouse=True)
-def without_the_users_agent(monkeypatch):
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
-    monkeypatch.delenv("SSH_ASKPASS", raising=False)
-    monkeypatch.delenv("DISPLAY", raising=False)
-
-
 def run(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
@@ -151,7 +144,8 @@ def test_what_cannot_be_signed_is_refused_and_logs_nothing(key):
         "public.pub": "cannot sign",
         "locked": "passphrase",
     }.items():
-        done = wf("sign", run_id, "--key", file, expect=2, start_new_session=True)
+        no_prompt = {"start_new_session": True, "env": {"SSH_ASKPASS_REQUIRE": "never"}}
+        done = wf("sign", run_id, "--key", file, expect=2, input=b"", **no_prompt)
         assert says in done.errors
     assert "OpenSSH" in wf("sign", run_id, "--key", "key", expect=2, env={"PATH": "/none"}).errors
     tamper("UPDATE blobs SET data = x'00' WHERE rowid = (SELECT max(rowid) FROM blobs)")

@@ -7,11 +7,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_files import read_text_file
 
 # A signature made for another purpose, such as a git commit, does not pass for one of these.
 NAMESPACE = "worldforge-run"
-
-_LARGEST_SIGNERS_FILE = 10_000_000
 
 
 class Verdict(NamedTuple):
@@ -44,14 +43,7 @@ class AllowedSigners:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            with path.open("rb") as file:
-                content = file.read(_LARGEST_SIGNERS_FILE + 1)
-        except OSError as error:
-            raise WorldForgeError(f"{path}: the file cannot be read: {error.strerror}") from None
-        if len(content) > _LARGEST_SIGNERS_FILE or b"\0" in content:
-            raise WorldForgeError(f"{path} is no allowed_signers file in UTF-8, of 10 MB at most")
-        self._lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
+        self._lines = read_text_file(path, max_megabytes=10).encode().splitlines()
 
     def judge(self, message: bytes, signature: str) -> Verdict:
         """Say who of the listed signers signed a message."""
