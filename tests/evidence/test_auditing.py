@@ -18,6 +18,7 @@ from support.commands import REPOSITORY, fake, new_run, obey_permissions, timed,
 from support.logs import LOG, query, tamper
 from support.old_runs import benchmark_report, saved
 from support.timed import Shaped
+from worldforge_host.log.views import VIEWS
 
 PAGE = (REPOSITORY / "docs/auditing.md").read_text("utf-8")
 FORMAT = (REPOSITORY / "docs/log-format.md").read_text("utf-8")
@@ -58,7 +59,7 @@ def test_each_audit_question_gets_its_answer(history):
 
 def test_the_views_have_the_documented_columns(history):
     documented = dict(re.findall(r"^\| `(\w+)` \| [^|]+ \| (`.*) \|$", PAGE, re.MULTILINE))
-    assert list(documented) == ["runs", "provider_calls", "scenario_outcomes", "budget_verdicts"]
+    assert documented.keys() == VIEWS.keys()
     for view, columns in documented.items():
         actual = [name for (name,) in query("SELECT name FROM pragma_table_info(?)", view)]
         assert re.findall(r"`(\w+)`", columns) == actual
