@@ -26,6 +26,7 @@ from .benchmark.presets import (
 from .benchmark.report import BenchmarkReport as BenchmarkReport
 from .core.arrays import checked_array as checked_array
 from .core.errors import (
+    EnvironmentFailedError as EnvironmentFailedError,
     ProviderBudgetExceededError as ProviderBudgetExceededError,
     ProviderError as ProviderError,
     WorldForgeError as WorldForgeError,
@@ -35,6 +36,12 @@ from .core.json_values import JSONDict as JSONDict
 from .core.version import __version__ as __version__
 from .demo.report import DemoReport as DemoReport
 from .drift.report import DriftReport as DriftReport
+from .environments.loop import (
+    EpisodeResult as EpisodeResult,
+    run_episode as run_episode,
+    step_limit as step_limit,
+)
+from .environments.spaces import describe_space as describe_space
 from .evaluation.datasets import (
     DatasetManifest as DatasetManifest,
     load_dataset_manifest as load_dataset_manifest,
@@ -57,6 +64,7 @@ from .evaluation.scenarios import (
     EvaluationScenario as EvaluationScenario,
 )
 from .evaluation.suites import EvaluationSuite as EvaluationSuite
+from .evaluation.videos import prepare_rendering as prepare_rendering
 from .forge.forge import WorldForge as WorldForge
 from .forge.plans import Plan as Plan
 from .forge.world import PlanExecution as PlanExecution, Prediction as Prediction, World as World

@@ -20,6 +20,7 @@ COMMANDS: dict[str, str | dict[str, str]] = {
     "resume": "reruns:resume",
     "rescore": "reruns:rescore",
     "drift": "reruns:drift",
+    "render": "render:render",
     "runs": {
         "": "runs:runs_group",
         "list": "runs:list_runs",

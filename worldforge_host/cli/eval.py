@@ -14,6 +14,7 @@ from worldforge_host.cli.running import run_and_report
 from worldforge_host.evaluation.datasets import load_dataset_manifest
 from worldforge_host.evaluation.requirements import parse_requirement
 from worldforge_host.evaluation.setup import EvaluationSetup, SourceFlags, WorkerFlags, parse_seeds
+from worldforge_host.evaluation.videos import prepare_video
 from worldforge_host.log.labels import Labels
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.session import Session
@@ -22,6 +23,11 @@ from worldforge_host.providers.session import Session
 class Record(StrEnum):
     FULL = "full"
     DIGESTS = "digests"
+
+
+class Video(StrEnum):
+    FAILURES = "failures"
+    ALL = "all"
 
 
 def evaluate(
@@ -68,6 +74,9 @@ def evaluate(
             "mpc, digests."
         ),
     ] = None,
+    video: Annotated[
+        Video | None, typer.Option(help="Film these episodes, for the log and the HTML report.")
+    ] = None,
     timeout: options.Timeout = None,
     load_timeout: options.LoadTimeout = None,
     check: options.Check = False,
@@ -97,6 +106,8 @@ def evaluate(
     console.reserve_stdout()
     settings = with_config(context, "settings", settings)
     labels = Labels.from_flags(name, with_config(context, "tags", tags))
+    if video:
+        prepare_video()  # Before a suite imports its simulator.
     new_session = partial(
         Session, workspace, state_dir=state_dir, timeout=timeout, load_timeout=load_timeout
     )
@@ -111,6 +122,7 @@ def evaluate(
             "seed": seed,
             "episodes": episodes,
             "record": record.value if record else None,
+            "video": video.value if video else None,
             "seeds": None if seeds is None else parse_seeds(seeds),
             "requirements": list(map(parse_requirement, requirements or [])),
             "datasets": [load_dataset_manifest(path) for path in dataset_manifest or []],

@@ -17,6 +17,10 @@ class MismatchError(WorldForgeError):
     """A report or a bundle is not what its digests, or the log, say that it is."""
 
 
+class EnvironmentFailedError(RuntimeError):
+    """An environment raised, or gave what its interface forbids. The policy is not to blame."""
+
+
 class ProviderError(RuntimeError):
     """A provider failed, or is not there to be called."""
 

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _SAFE_NAME = r"(?!\.\.?(?:/|$))[^\x00-\x1f/\\:<>?\[\]]{1,120}"
@@ -11,10 +13,17 @@ _SAFE_PATH = re.compile(rf"(?!~)(?:{_SAFE_NAME}/){{0,20}}{_SAFE_NAME}")
 
 def write_atomically(path: Path, text: str) -> None:
     """Write so that a crash leaves the old content or the new, never half of either."""
+    with replacing(path) as partial:
+        partial.write_bytes(text.encode(errors="backslashreplace"))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a file to write, which takes the place of `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
-        partial.write_bytes(text.encode(errors="backslashreplace"))
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

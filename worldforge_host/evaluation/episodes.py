@@ -8,10 +8,11 @@ from typing import NamedTuple, TypedDict
 import attrs
 
 from event_store import BlobRef, EventBuffer
-from worldforge_host.core.errors import InvalidOutcomeError, ProviderError
+from worldforge_host.core.errors import EnvironmentFailedError, InvalidOutcomeError, ProviderError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.process import forks_ending_here
 from worldforge_host.evaluation.scenarios import EvaluationContext, SuiteDefinition, as_outcome
+from worldforge_host.evaluation.videos import Camera, ClipCamera, is_failure
 from worldforge_host.forge.forge import SessionForge, WorldForge
 from worldforge_host.forge.world import World
 from worldforge_host.log.events import PHASE_OF_PASSED, Event, ScenarioOutcome, ScenarioStarted
@@ -62,8 +63,15 @@ class EpisodeRunner:
         self._session, self._suite, self._start = session, suite, start
         self._forge = forge or SessionForge(session)
 
-    def run(self, events: EventBuffer, episode: Episode) -> None:
-        """Run an episode into `events`. Its own error costs only itself."""
+    def run(
+        self, events: EventBuffer, episode: Episode, camera: Camera | None = None
+    ) -> ScenarioOutcome:
+        """Run an episode into `events`. Its own error costs only itself.
+
+        A `camera` takes the place of the one for the log, which the run's header may ask for.
+        """
+        wanted = self._start.header.video
+        clip = ClipCamera() if wanted and camera is None else None
         _commit(events, ScenarioStarted(**episode.labels, index=episode.position))
         scope = Scope(events, episode.scenario, episode.number)
         positions: list[JSONDict] = []
@@ -72,7 +80,7 @@ class EpisodeRunner:
         started = time.perf_counter()
         try:
             with forks_ending_here():
-                outcome = self._measure(episode, scope, positions, figures)
+                outcome = self._measure(episode, scope, positions, figures, camera or clip)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt):
                 raise
@@ -83,14 +91,22 @@ class EpisodeRunner:
             )
         duration_ms = (time.perf_counter() - started) * 1000
         blobs |= {"figures": events.put(figures)} if figures else {}
+        if clip is not None and (wanted == "all" or is_failure(outcome)):
+            blobs["video"] = events.put(clip.to_dict())
         _commit(
             events,
             attrs.evolve(outcome, duration_ms=duration_ms, positions=positions or None),
             blobs,
         )
+        return outcome
 
     def _measure(
-        self, episode: Episode, scope: Scope, positions: list[JSONDict], figures: list[JSONDict]
+        self,
+        episode: Episode,
+        scope: Scope,
+        positions: list[JSONDict],
+        figures: list[JSONDict],
+        camera: Camera | None,
     ) -> ScenarioOutcome:
         scenario = self._suite.scenarios[episode.position]
         assert scenario.evaluator is not None
@@ -108,6 +124,7 @@ class EpisodeRunner:
                 index=episode.position,
                 seed=seed,
                 episode=episode.number,
+                camera=camera,
                 positions=positions,
                 figures=figures,
             )
@@ -167,11 +184,13 @@ def _commit(events: EventBuffer, event: Event, blobs: dict[str, BlobRef] | None 
 
 
 def _source_of(error: BaseException, scope: Scope) -> str:
-    """Say whose fault an error was: the provider's, the suite's code's, or its outcome's."""
+    """Say whose fault an error was: the provider's, the environment's or the suite's."""
     if isinstance(error, InvalidOutcomeError) and error is not scope.last_provider_error:
         return "outcome"
     if error is scope.fault:
         return "recording"
+    if isinstance(error, EnvironmentFailedError):
+        return "environment"
     from_provider = any(cause is scope.last_provider_error for cause in _causes(error))
     return "provider" if from_provider or isinstance(error, ProviderError) else "suite"
 

@@ -28,6 +28,7 @@ _LOOPBACK_URL = re.compile(r"\b[a-z]{2,10}://(?:localhost|127(?:\.\d+){3}|\[::1\
 _FIRST_STEPS = {
     None: "Compare the metrics with what the scenario expects.",
     "provider": "A call to the provider failed. Run it with --debug for the traceback.",
+    "environment": "The environment failed, not the policy. Run it with --debug for the traceback.",
     "suite": "The suite's own code raised. Run it with --debug for the traceback.",
     "recording": "The suite asked for something that was not recorded. Run the provider anew.",
     "worker": "Each worker that ran it died. Run it without workers to see why.",

@@ -17,13 +17,16 @@ class Metric:
 
     The first of a suite's metrics that its episodes report is the headline. Give `low` and `high`
     where the metric has bounds: intervals stay inside them, and a value outside is an error.
+    Once any episode reports it, `if_missing` stands in for those that do not, errors aside.
+    `higher_is_better` is None for a metric that has no better direction.
     """
 
     name: Annotated[str, checks.text]
-    higher_is_better: Annotated[bool, checks.flag] = True
+    higher_is_better: Annotated[bool | None, optional(checks.flag)] = True
     unit: Annotated[str, checks.any_text] = ""
     low: Annotated[float | None, optional(checks.number)] = None
     high: Annotated[float | None, optional(checks.number)] = None
+    if_missing: Annotated[float | None, optional(checks.number)] = None
 
     def __attrs_post_init__(self) -> None:
         if self.low is not None and self.high is not None and self.low >= self.high:

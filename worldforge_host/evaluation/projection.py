@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +19,7 @@ from worldforge_host.evaluation.scenario_results import (
     contrast,
     summarise,
 )
-from worldforge_host.evaluation.summary import headline_of, outcomes_of, requirements_of
+from worldforge_host.evaluation.summary import headline_of, outcomes_of, requirements_of, stand_ins
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import RequirementVerdict, ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader, MetricRecord, SuiteRecord
@@ -30,13 +31,14 @@ from worldforge_host.scene.objects import GENERATED_ID
 
 _MOST_PICTURED = 40
 _PICTURED_EPISODES = 2
+_MOST_VIDEOS = 100
 
 
 @attrs.frozen(slots=False)
 class Evaluation:
     """`cells` holds every provider, scenario and episode that was planned, in that order.
 
-    `pictures` holds the figures of each scenario's worst episodes.
+    `pictures` holds the figures of each scenario's worst episodes, and `videos` the clips.
     """
 
     run: RunInfo[EvaluationHeader]
@@ -47,6 +49,7 @@ class Evaluation:
     # What a release that recorded no files would have made of the same inputs.
     input_digest_without_files: str | None
     pictures: list[tuple[EpisodeResult, list[JSONDict]]] = attrs.Factory(list)
+    videos: list[tuple[EpisodeResult, JSONDict]] = attrs.Factory(list)
 
     @property
     def episodes(self) -> int:
@@ -168,7 +171,11 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
         for position, scenario in enumerate(suite.scenarios)
         for number in range(episodes)
     }
-    for outcome, row in outcomes_of(run):
+    outcomes = list(outcomes_of(run))
+    missing = stand_ins(suite, [outcome.metrics for outcome, _ in outcomes])
+    for outcome, row in outcomes:
+        if missing and outcome.phase != "error":
+            outcome = attrs.evolve(outcome, metrics=missing | outcome.metrics)
         key = outcome.provider, outcome.index, outcome.episode
         cells[key] = _finished(cells[key], suite, outcome, row)
     if info.imported:
@@ -184,8 +191,18 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
         info, verdict, list(cells.values()), digest, requirements, without_files
     )
     for cell in pictured(evaluation):
-        evaluation.pictures.append((cell, run.document(figures_event(run, cell), "figures")))
+        evaluation.pictures.append((cell, run.document(event_at(run, cell.origin), "figures")))
+    filmed = [cell for cell in evaluation.cells if cell.video_origin]
+    for cell in _worst_of_each_first(evaluation, filmed)[:_MOST_VIDEOS]:
+        evaluation.videos.append((cell, run.document(event_at(run, cell.video_origin), "video")))
     return evaluation
+
+
+def _worst_of_each_first(evaluation: Evaluation, cells: list[EpisodeResult]) -> list[EpisodeResult]:
+    """Take the worst episode of each provider and scenario, then the second worst, and so on."""
+    ranks: dict[tuple[str, str], Iterator[int]] = defaultdict(itertools.count)
+    worst_first = sorted(cells, key=evaluation.merit)
+    return sorted(worst_first, key=lambda cell: next(ranks[cell.provider, cell.scenario]))
 
 
 def pictured(evaluation: Evaluation) -> list[EpisodeResult]:
@@ -204,9 +221,9 @@ def pictured(evaluation: Evaluation) -> list[EpisodeResult]:
     return [chosen[place] for place in sorted(failures_first[:_MOST_PICTURED])]
 
 
-def figures_event(run: StoredRun, cell: EpisodeResult) -> Row:
-    assert cell.origin is not None
-    return next(run.sibling(cell.origin[0]).events("seq = ?", cell.origin[1]))
+def event_at(run: StoredRun, origin: tuple[str, int] | None) -> Row:
+    assert origin is not None
+    return next(run.sibling(origin[0]).events("seq = ?", origin[1]))
 
 
 def _finished(
@@ -234,6 +251,7 @@ def _finished(
         positions=outcome.positions or (),
         duration_ms=outcome.duration_ms,
         origin=(row.run_id, row.seq) if "figures" in row.blobs() else None,
+        video_origin=(row.run_id, row.seq) if "video" in row.blobs() else None,
     )
 
 

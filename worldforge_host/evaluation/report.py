@@ -13,7 +13,7 @@ from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.evaluation import formats
 from worldforge_host.evaluation.formats import project_trace
 from worldforge_host.evaluation.gallery import EMBEDDED_CASES_PER_PROVIDER, Gallery, project_gallery
-from worldforge_host.evaluation.projection import Evaluation, figures_event, project_evaluation
+from worldforge_host.evaluation.projection import Evaluation, event_at, project_evaluation
 from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
 from worldforge_host.evaluation.summary import explained, summarise_evaluation
 from worldforge_host.log.runs import opened_run
@@ -192,6 +192,11 @@ class EvaluationReplay(Replay):
             assert cell.result is not None
             yield f"error in scenario {cell.label!r} of {cell.provider!r}: {cell.result.error}"
         yield from self._unmet()
+        videos = [video for _, video in self.evaluation.videos]
+        for problem in [video["problem"] for video in videos if "problem" in video][:1]:
+            yield f"no video: {problem}"
+        if self.evaluation.run.header.video == "failures" and not videos:
+            yield "no video: no episode ended in an error or reported a failure. Try --video all"
 
     def failures(self) -> Iterator[str]:
         yield from self._unmet()
@@ -200,11 +205,13 @@ class EvaluationReplay(Replay):
             yield f"{cell.provider} failed {cell.label} ({why})"
 
     def needed_blobs(self, stored: StoredRun) -> Iterator[str]:
-        """No report can be rebuilt without its starting world and the figures that it shows."""
+        """No report can be rebuilt without its starting world and the pictures that it shows."""
         yield stored.start.blobs().get("world", "")
-        for cell, _ in self.evaluation.pictures:
-            event = figures_event(stored, cell)
-            yield (digest := event.blobs()["figures"])
+        shown = [("figures", cell.origin) for cell, _ in self.evaluation.pictures]
+        shown += [("video", cell.video_origin) for cell, _ in self.evaluation.videos]
+        for name, origin in shown:
+            event = event_at(stored, origin)
+            yield (digest := event.blobs()[name])
             yield from (part for part, _ in parts_of(stored.blob(event, digest)))
 
     def _unmet(self) -> Iterator[str]:

@@ -19,7 +19,7 @@ from event_store import (
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.evaluation.resume import plan_like
-from worldforge_host.evaluation.runner import PreparedEvaluation
+from worldforge_host.evaluation.runner import EvaluationPlan, PreparedEvaluation
 from worldforge_host.log.events import (
     ProviderReplayed,
     ScenarioOutcome,
@@ -27,7 +27,13 @@ from worldforge_host.log.events import (
     call_payload,
 )
 from worldforge_host.log.failures import error_like
-from worldforge_host.log.headers import EvaluationHeader, NamedProvider, Requirement, RunHeader
+from worldforge_host.log.headers import (
+    EvaluationHeader,
+    NamedProvider,
+    Requirement,
+    RunHeader,
+    SuiteRecord,
+)
 from worldforge_host.log.journal import Journal, Scope
 from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
 from worldforge_host.plugins.entries import Entry
@@ -161,19 +167,30 @@ def rescoring(
         raise WorldForgeError(
             f"run {source.run_id} is incomplete: {why}. Finish it first, with `wf resume`"
         )
-    reference = reference_of(recorded, recorded.id, "--suite", suite)
-    is_same = reference in (recorded.plugin, recorded.target)
-    (selection,) = with_options([Selection(reference)], [recorded if is_same else None], options)
-    session.recorder = Playback(session.journal, source)
-    for provider in _stand_ins(source):
-        session.providers.replace(provider)
-    plan = plan_like(source, session, selection, info.header.provider_names)
+    plan = played_back(source, session, recorded, suite, options)
     plan = attrs.evolve(
         plan, requirements=requirements or header_of(run, EvaluationHeader).requirements
     )
     prepared = PreparedEvaluation(session, plan)
     prepared.build_on(source, providers=info.header.providers, rescored_from=source.run_id)
     return prepared
+
+
+def played_back(
+    run: StoredRun,
+    session: Session,
+    recorded: SuiteRecord,
+    suite: str | None,
+    options: Sequence[str],
+) -> EvaluationPlan:
+    """Let the log answer the session's calls. Plan the recorded suite, or the one given."""
+    reference = reference_of(recorded, recorded.id, "--suite", suite)
+    is_same = reference in (recorded.plugin, recorded.target)
+    (selection,) = with_options([Selection(reference)], [recorded if is_same else None], options)
+    session.recorder = Playback(session.journal, run)
+    for provider in _stand_ins(run):
+        session.providers.replace(provider)
+    return plan_like(run, session, selection, header_of(run, RunHeader).provider_names)
 
 
 def _stand_ins(run: StoredRun) -> Iterator[Provider]:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import attrs
+
 from event_store import StoredRun
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
@@ -65,7 +67,8 @@ def rest_of_evaluation(
 ) -> PreparedEvaluation:
     old, (suite, *providers) = header_of(run, EvaluationHeader), selections
     names = old.provider_names if workers else session.providers.select(providers)
-    prepared = PreparedEvaluation(session, plan_like(run, session, suite, names), workers)
+    plan = attrs.evolve(plan_like(run, session, suite, names), video=old.video)
+    prepared = PreparedEvaluation(session, plan, workers)
     new = session.as_stored(prepared.header)
     require_same_files("the suite", old.suite, new.suite)
     require_same("the suite", _suite_identity(old), _suite_identity(new))

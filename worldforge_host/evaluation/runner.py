@@ -14,6 +14,7 @@ from worldforge_host.evaluation.datasets import DatasetManifest
 from worldforge_host.evaluation.episodes import Episode, EpisodeRunner, EpisodeStart
 from worldforge_host.evaluation.requirements import check_requirements, judge_requirements
 from worldforge_host.evaluation.scenarios import SuiteDefinition
+from worldforge_host.evaluation.videos import prepare_video
 from worldforge_host.forge.forge import WorldForge
 from worldforge_host.forge.world import World
 from worldforge_host.log.headers import (
@@ -41,6 +42,13 @@ def _record(value: Any, name: str) -> str:
     )
 
 
+def _video(value: Any, name: str) -> str:
+    if value not in ("failures", "all"):
+        checks.refuse("video", "failures or all", value)
+    prepare_video()
+    return str(value)
+
+
 def _seeds(value: Any, name: str) -> list[int]:
 
     seeds = checks.list_of(checks.count, may_be_empty=False)(value, "seeds")
@@ -60,6 +68,7 @@ class EvaluationPlan:
     seeds: Annotated[list[int] | None, checks.optional(_seeds)] = None
     requirements: Sequence[Requirement] = ()
     record: Annotated[str | None, checks.optional(_record)] = None
+    video: Annotated[str | None, checks.optional(_video)] = None
     datasets: Sequence[DatasetManifest] = ()
     # The forge that evaluators are given, if the caller has one.
     forge: WorldForge | None = None
@@ -107,12 +116,18 @@ class PreparedEvaluation:
         self._plan, self._executor = plan, workers or InProcess(session, plan)
         self._journal = journal = session.journal
         world = checked_state(plan.world.to_dict(), "world") if plan.world else None
+        episodes = len(plan.seeds or ()) or plan.episodes or plan.suite.episodes
+        seed, seeds = plan.seed, plan.seeds
+        if plan.suite.counts_seeds and not seeds:
+            first = seed * plan.suite.episodes
+            seed, seeds = 0, list(range(first, first + episodes))
         self.header = EvaluationHeader(
             suite=describe_suite(plan.suite, journal),
             providers=self._executor.describe_providers(),
-            seed=plan.seed,
-            episodes=len(plan.seeds or ()) or plan.episodes or plan.suite.episodes,
-            seeds=plan.seeds,
+            seed=seed,
+            episodes=episodes,
+            seeds=seeds,
+            video=plan.video,
             requirements=list(plan.requirements),
             record=plan.record or _record(plan.suite.record, "record"),
             world_name=f"{plan.suite.suite_id}-evaluation",

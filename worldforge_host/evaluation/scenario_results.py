@@ -18,7 +18,7 @@ class EpisodeResult(NamedTuple):
     """One episode. Without a result, the run stopped before it had one.
 
     `episode` is `None` in a run with only one. `origin` is the run and `seq` of an outcome that has
-    figures.
+    figures, and `video_origin` of one that has a video.
     """
 
     provider: str
@@ -31,6 +31,7 @@ class EpisodeResult(NamedTuple):
     duration_ms: float | None = None
     origin: tuple[str, int] | None = None
     seed: int | None = None
+    video_origin: tuple[str, int] | None = None
 
     @property
     def label(self) -> str:

@@ -12,6 +12,7 @@ from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.evaluation.figures import MOST_FIGURES, image_figure, plot_figure
 from worldforge_host.evaluation.metrics import Metric, checked_metrics
 from worldforge_host.evaluation.results import EvaluationResult, EvaluationScenarioOutcome
+from worldforge_host.evaluation.videos import Camera
 from worldforge_host.forge.forge import WorldForge
 from worldforge_host.forge.world import World
 from worldforge_host.plugins.entries import Entry
@@ -66,6 +67,8 @@ class EvaluationContext:
     index: int
     seed: int = 0
     episode: int = 0
+    # Set if a video of the episode is wanted. `run_episode` films with it.
+    camera: Camera | None = None
     _positions: list[JSONDict] = attrs.field(factory=list, repr=False)
     _figures: list[JSONDict] = attrs.field(factory=list, repr=False)
 
@@ -171,4 +174,5 @@ class SuiteDefinition(NamedTuple):
     metrics: Sequence[Metric]
     packages: Sequence[str]
     record: str
+    counts_seeds: bool
     close: Callable[[], object]

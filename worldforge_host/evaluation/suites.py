@@ -56,7 +56,8 @@ class EvaluationSuite:
     `episodes` is how often each scenario runs, unless a run says otherwise. A suite that
     declares `metrics` is measured, not passed or failed. `packages` names the distributions, such
     as a simulator, whose versions a run records. `record` is what a run keeps of large arrays,
-    unless it says otherwise.
+    unless it says otherwise. With `counts_seeds`, episodes get the seeds 0, 1, 2 and so on, for a
+    benchmark whose starts are numbered.
     """
 
     _registered: ClassVar[dict[str, Callable[[], "EvaluationSuite"]]] = {}
@@ -77,6 +78,7 @@ class EvaluationSuite:
         metrics: Sequence[Metric] = (),
         packages: Sequence[str] = (),
         record: Literal["full", "digests"] = "full",
+        counts_seeds: bool = False,
     ) -> None:
         self.name = checks.text(name, "name")
         default_id = self.name.lower().replace(" ", "-")
@@ -92,6 +94,7 @@ class EvaluationSuite:
         checks.unique([metric.name for metric in self._metrics], "the metric")
         self._packages = checks.list_of(checks.text)(packages, "packages")
         self._record = record
+        self._counts_seeds = checks.flag(counts_seeds, "counts_seeds")
 
     @classmethod
     def custom(
@@ -177,11 +180,13 @@ class EvaluationSuite:
         record: Literal["full", "digests"] | None = None,
         seeds: Iterable[int] | None = None,
         require: str | Sequence[str] = (),
+        video: Literal["failures", "all"] | None = None,
     ) -> EvaluationReport:
         """Run every scenario for every provider, each on its own copy of `world`.
 
         `seeds` gives each episode exactly its seed. `require` holds requirements such as
-        `"return >= -200"`, whose verdicts are the report's `requirements`.
+        `"return >= -200"`, whose verdicts are the report's `requirements`. `video` says which
+        episodes get a clip in the log and in the HTML report.
 
         An exception in a scenario becomes a failed result. An evaluator that returns something
         invalid raises `WorldForgeError`, but only once the whole run is in the log.
@@ -197,6 +202,7 @@ class EvaluationSuite:
             seed=seed,
             episodes=episodes,
             record=record,
+            video=video,
             seeds=None if seeds is None else list(seeds),
             requirements=list(map(parse_requirement, checks.names(require, "require"))),
             datasets=checks.list_of(_dataset)(dataset_manifests or [], "dataset_manifests"),
@@ -246,6 +252,7 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
         metrics=suite._metrics,
         packages=suite._packages,
         record=suite._record,
+        counts_seeds=suite._counts_seeds,
         # A subclass from before suites could declare metrics may mean something else by `close`.
         close=suite.close if suite._metrics else lambda: None,
     )

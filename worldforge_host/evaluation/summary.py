@@ -141,6 +141,15 @@ def headline_of(suite: SuiteRecord, reported: Sequence[JSONDict]) -> MetricRecor
     )
 
 
+def stand_ins(suite: SuiteRecord, reported: Sequence[JSONDict]) -> JSONDict:
+    """Return what counts for an episode that lacks a metric which others report."""
+    return {
+        metric.name: metric.if_missing
+        for metric in suite.metrics
+        if metric.if_missing is not None and any(metric.name in values for values in reported)
+    }
+
+
 def _headline_means(run: StoredRun, suite: SuiteRecord) -> JSONDict | None:
     if not suite.metrics:
         return None
@@ -153,7 +162,8 @@ def _headline_means(run: StoredRun, suite: SuiteRecord) -> JSONDict | None:
         return None
     values = defaultdict(list)
     for provider, metrics in reported:
-        if (value := metrics.get(headline.name)) is not None:
+        # An error has no metrics at all.
+        if metrics and (value := metrics.get(headline.name, headline.if_missing)) is not None:
             values[provider].append(value)
     names = header_of(run, RunHeader).provider_names
     return {

@@ -181,10 +181,11 @@ class MetricRecord(Record):
     """A `Metric` that a suite declares."""
 
     name: str
-    higher_is_better: bool = True
+    higher_is_better: bool | None = True
     unit: str = ""
     low: float | None = None
     high: float | None = None
+    if_missing: float | None = sparse()
 
 
 @record()
@@ -301,6 +302,7 @@ class EvaluationHeader(RunHeader):
     dataset_manifests: list[JSONDict]
     hidden_paths: str | None = sparse()
     seeds: list[int] | None = sparse()
+    video: str | None = sparse()
     requirements: list[Requirement] = sparse([])
     parent: Parent | None = sparse()
     resumes: bool = sparse(False)

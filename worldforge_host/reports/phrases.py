@@ -57,7 +57,7 @@ def declared(metric: MetricRecord) -> str:
     low, high = (None if end is None else f"{end:g}" for end in (metric.low, metric.high))
     bounds = f"{low} to {high}" if low and high else low and f"{low} or more"
     parts = (
-        f"{'higher' if metric.higher_is_better else 'lower'} is better",
+        {True: "higher is better", False: "lower is better", None: ""}[metric.higher_is_better],
         metric.unit and f"in {metric.unit}",
         bounds or (high and f"{high} at most"),
     )

@@ -38,7 +38,8 @@ NAMES_OF_0_5 = {
 }
 NEW_NAMES = """evaluate DemoReport DriftReport RolloutResult RolloutSpec
     BrokenChainError Checkpoint checked_array LogError ScenePhysics hookimpl replay
-    load_reference Metric seconds_left"""
+    load_reference Metric seconds_left
+    EnvironmentFailedError EpisodeResult describe_space prepare_rendering run_episode step_limit"""
 PLUGIN_NAMES = {
     "worldforge_dask": "register_executors",
     "worldforge_provider_gr00t": "Gr00tProvider",
@@ -48,6 +49,8 @@ PLUGIN_NAMES = {
     "worldforge_provider_onnx": "OnnxProvider",
     "worldforge_rerun": "RerunArtifactLogger RerunRecordingConfig RerunSession",
     "worldforge_suite_dynamics": "dynamics_suite",
+    "worldforge_suite_metaworld": "Expert MT10Suite MT50Suite",
+    "worldforge_suite_standard": "ControlSuite RandomPolicy",
     "worldforge_suite_pusht": "Planner RandomProvider control_suite ranking_suite",
 }
 

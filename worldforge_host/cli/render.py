@@ -1,0 +1,46 @@
+"""`wf render`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from event_store import LogReader
+from worldforge_host.cli import console, options
+from worldforge_host.environments.replay import EpisodeChoice, render_episode
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.runs import checked_run, locate_run, run_with_calls
+from worldforge_host.providers.session import Session
+
+
+def render(
+    run: options.Run,
+    output: Annotated[Path, typer.Option(metavar="FILE", help="The .mp4 or .gif to write.")],
+    episode: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The episode's number, from 0.")
+    ] = None,
+    provider: Annotated[
+        str | None,
+        typer.Option("--provider", "--policy", metavar="NAME", help="Its name in the report."),
+    ] = None,
+    scenario: Annotated[str | None, typer.Option(metavar="NAME", help="Such as a task.")] = None,
+    suite: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Only needed if the log cannot say where it is."),
+    ] = None,
+    settings: options.Options = None,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Make a video of an episode by replaying its logged actions. No policy is loaded.
+
+    Of several episodes that fit, it takes the first failure, or else the first.
+    """
+    console.reserve_stdout()
+    place, name = locate_run(run, workspace)
+    with LogReader(place.log) as log:
+        stored = run_with_calls(log, checked_run(log, name, EvaluationHeader.kind))
+        logged = EpisodeChoice(provider, scenario, episode).find(stored)
+        steps = render_episode(stored, logged, Session(place.root), output, suite, settings or [])
+    console.result(
+        f"{output}: {logged.provider} in {logged.scenario}, episode {logged.episode}, {steps} steps"
+    )

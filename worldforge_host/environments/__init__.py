@@ -1,0 +1,1 @@
+"""Running a policy in an environment that has Gymnasium's interface, and replaying that later."""
