@@ -1,3 +1,5 @@
+
+import av
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -180,6 +182,31 @@ def test_chunks_are_executed_as_a_bare_loop_would(forge, seeds):
 def test_an_action_of_another_kind_is_the_providers_error(forge):
     result = only_result(control_suite(), Scripted([Action.move_to(1, 2, 3)]), forge)
     assert "PushT takes Action.control" in result.error
+
+
+def test_a_policy_with_act_does_as_one_that_selects_the_same_targets(forge):
+    targets = [[100.0 + 60 * n, 600.0 - 90 * n] for n in range(5)]
+
+    class Acting:
+        name = "acting"
+
+        def act(self, observation):
+            assert set(observation) == {"agent_pos", "environment_state"}
+            return targets
+
+    suite = control_suite(max_steps=40)
+    selected = only_result(suite, Scripted([Action.control(target) for target in targets]), forge)
+    acted = only_result(suite, Acting(), forge)
+    assert acted.metrics == selected.metrics | {"actions_out_of_bounds": 8}
+
+
+def test_an_episode_is_filmed_and_rendered_again():
+    short = ("--option", "pusht-control.max_steps=9", "--episodes", 1, "--video", "failures")
+    command = ("eval", "--suite", "pusht-control", "--provider", "pusht-random", *short)
+    assert "<video" in wf(*command, "--format", "html").text
+    wf("render", "latest", "--output", "push.mp4")
+    with av.open("push.mp4") as video:
+        assert len(list(video.decode())) == 10
 
 
 @pytest.mark.parametrize("name", ["pusht-planner", "pusht-random"])

@@ -1,7 +1,6 @@
 """`pusht-control`: does a policy push the block onto its goal?"""
 
-from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -16,6 +15,7 @@ from worldforge_host import (
     JSONDict,
     ProviderError,
     WorldForgeError,
+    run_episode,
 )
 from worldforge_suite_pusht.simulator import (
     ARENA,
@@ -85,21 +85,18 @@ class _Control:
         return {"action_bounds": BOUNDS, "goal_frame": goal}
 
     def __call__(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
-        environment, coverages = self._environment, list[float]()
-        seen = previous = environment.reset(seed=context.seed)[0]
-        frames, chunk, calls = {"start": self._picture(seen)}, iter(list[Floats]()), 0
-        first_seed = _policy_seed(context.seed)
-        while len(coverages) < self._max_steps:
-            if (target := next(chunk, None)) is None:
-                seed = (first_seed + 7919 * len(coverages)) % 2**32
-                chunk, calls = self._ask(context, seen, previous, seed), calls + 1
-                continue
-            previous, (seen, _, is_done, _, about) = seen, environment.step(target)
-            # The simulator adds up the block's parts in the order of their addresses in memory.
-            coverages.append(round(about["coverage"], 9))
-            if is_done:
-                break
-        frames[f"step {len(coverages)}"] = self._picture(seen)
+        table = _Table(self._environment)
+        # Providers with `select_actions` get a control task's `info`, and others the observation.
+        selects = "policy" in context.forge.provider_operations(context.provider)
+        result = run_episode(
+            context,
+            table,
+            max_steps=self._max_steps,
+            chunk_steps=self._chunk_steps,
+            policy=partial(self._select, context, table) if selects else None,
+        )
+        coverages = table.coverages
+        frames = {"start": table.first_frame, f"step {result.steps}": table.picture()}
         context.attach_images("The first and the last frame", frames)
         points = list(enumerate(coverages, 1))[:: -max(1, len(coverages) // _MOST_POINTS)][::-1]
         series = {
@@ -108,21 +105,48 @@ class _Control:
         }
         context.attach_plot("Coverage of the goal", series, x="step", y="share")
         best = max(coverages)
+        metrics: JSONDict = {
+            "best_coverage": best,
+            "steps": result.steps,
+            "policy_calls": result.policy_calls,
+        }
+        if not selects:
+            metrics["actions_out_of_bounds"] = result.actions_out_of_bounds
         return context.outcome(
-            score=min(1.0, best / SUCCESS_COVERAGE),
-            passed=best > SUCCESS_COVERAGE,
-            metrics={"best_coverage": best, "steps": len(coverages), "policy_calls": calls},
+            score=min(1.0, best / SUCCESS_COVERAGE), passed=best > SUCCESS_COVERAGE, metrics=metrics
         )
 
-    def _ask(
-        self, context: EvaluationContext, seen: Any, previous: Any, seed: int
-    ) -> Iterator[Floats]:
-        info = {**_as_info(seen), "previous": _as_info(previous), **self._task, "seed": seed}
+    def _select(self, context: EvaluationContext, table: "_Table", seen: Any) -> Floats:
+        seed = (_policy_seed(context.seed) + 7919 * len(table.coverages)) % 2**32
+        info = {**_as_info(seen), "previous": _as_info(table.previous), **self._task, "seed": seed}
         actions = context.forge.select_actions(context.provider, info=info).actions
-        return map(_target, actions[: self._chunk_steps])
+        return np.array(list(map(_target, actions[: self._chunk_steps])), np.float64)
 
-    def _picture(self, seen: Any) -> Any:
-        return seen["pixels"] if "pixels" in seen else camera_frame(self._environment)
+
+class _Table:
+    """gym-pusht for one episode. It keeps targets on the table, and notes each step's coverage."""
+
+    def __init__(self, environment: Any) -> None:
+        self._environment = environment
+        self.action_space, self.metadata = environment.action_space, environment.metadata
+        self.render = environment.render
+        self.coverages: list[float] = []
+
+    def reset(self, *, seed: int) -> Any:
+        self._seen, info = self._environment.reset(seed=seed)
+        self.previous, self.first_frame = self._seen, self.picture()
+        return self._seen, info
+
+    def step(self, target: Any) -> Any:
+        self.previous = self._seen
+        clipped = np.array([min(max(value, 0.0), ARENA) for value in target.tolist()], np.float64)
+        self._seen, *rest, info = self._environment.step(clipped)
+        # The simulator adds up the block's parts in the order of their addresses in memory.
+        self.coverages.append(round(info["coverage"], 9))
+        return self._seen, *rest, info
+
+    def picture(self) -> Any:
+        return self._seen["pixels"] if "pixels" in self._seen else camera_frame(self._environment)
 
 
 def _policy_seed(seed: int) -> int:
@@ -139,8 +163,8 @@ def _as_info(seen: Any) -> JSONDict:
     }
 
 
-def _target(action: Action) -> Floats:
+def _target(action: Action) -> tuple[float, float]:
     match action.kind, action.parameters.get("values"):
         case "control", [int() | float() as x, int() | float() as y]:
-            return np.array([min(max(x, 0.0), ARENA), min(max(y, 0.0), ARENA)], np.float64)
+            return x, y
     raise ProviderError(f"PushT takes Action.control([x, y]), not {action.to_json()[:200]}")
