@@ -1,0 +1,131 @@
+import warnings
+
+import av
+import metaworld
+import numpy as np
+import pytest
+from metaworld.policies import ENV_POLICY_MAP
+
+from support.commands import wf
+from worldforge_host import WorldForgeError, prepare_rendering
+from worldforge_suite_metaworld import Expert, MT10Suite, MT50Suite
+
+prepare_rendering()
+EXPERT = ("--provider", "metaworld-expert", "--format", "json")
+
+
+@pytest.fixture(scope="module")
+def benchmark():
+    return metaworld.MT10(seed=42)
+
+
+@pytest.fixture(autouse=True)
+def built_once(benchmark, monkeypatch):
+    """Building the benchmark takes seconds."""
+    monkeypatch.setattr(metaworld, "MT10", lambda seed: {42: benchmark}[seed])
+    warnings.filterwarnings("ignore", module="metaworld")
+
+
+def started(benchmark, task, goal, **keywords):
+    simulator = benchmark.train_classes[task](**keywords)
+    simulator.set_task([one for one in benchmark.train_tasks if one.env_name == task][goal])
+    return simulator, simulator.reset()[0]
+
+
+def bare_episode(benchmark, task, goal):
+    (simulator, state), total = started(benchmark, task, goal), 0.0
+    for step in range(1, 501):
+        action = np.clip(ENV_POLICY_MAP[task]().get_action(state.copy()), -1, 1)
+        state, reward, _, _, info = simulator.step(action)
+        total += reward
+        if info["success"] or step == 500:
+            return {"success": info["success"], "return": total, "steps": step}
+    raise AssertionError
+
+
+def test_the_experts_solve_mt10_as_in_a_bare_loop(benchmark):
+    results = wf("eval", "--suite", "metaworld-mt10", *EXPERT).json["results"]
+    assert len(results) == 500
+    assert np.mean([result["metrics"]["success"] for result in results]) >= 0.98
+    for result in results[7::50]:
+        expected = bare_episode(benchmark, result["scenario"], 7)
+        assert {name: result["metrics"][name] for name in expected} == expected
+    assert len({result["metrics"]["return"] for result in results}) == 500
+
+
+def test_a_seed_names_a_goal_also_on_workers_and_in_a_video(benchmark):
+    options = ("tasks=door-open-v3", "frame_size=64", "max_steps=12")
+    options = [part for option in options for part in ("--option", f"metaworld-mt10.{option}")]
+    command = ("eval", "--suite", "metaworld-mt10", *EXPERT, *options, "--seeds", "31,4")
+    results = wf(*command, "--workers", 2, "--video", "failures").json["results"]
+    for result, goal in zip(results, (31, 4), strict=True):
+        (simulator, state), total = started(benchmark, "door-open-v3", goal), 0.0
+        for _ in range(12):
+            action = Expert().act(state, instruction="door-open-v3", seed=0)
+            state, reward, *_ = simulator.step(action)
+            total += reward
+        assert result["metrics"]["return"] == total
+    assert wf("replay", "latest", "--format", "html").text.count("<video") == 2
+    wf("render", "latest", "--episode", 1, "--output", "door.mp4")
+    with av.open("door.mp4") as video:
+        assert len(list(video.decode())) == 13
+
+
+def test_mt50_has_a_scenario_and_an_expert_for_each_task():
+    assert {scenario.name for scenario in MT50Suite().scenarios} == set(ENV_POLICY_MAP)
+    assert len(ENV_POLICY_MAP) == 50
+    results = wf(
+        *("eval", "--suite", "metaworld-mt50", *EXPERT, "--episodes", 1),
+    ).json["results"]
+    assert sum(result["metrics"]["success"] for result in results) >= 45
+
+
+def test_noise_makes_a_worse_policy(forge):
+    def mean_steps(noise):
+        expert = Expert(noise)
+        expert.name = f"noise {noise}"
+        forge.register(expert)
+        suite = MT10Suite("pick-place-v3", max_steps=200)
+        results = suite.run_report(expert.name, forge=forge, episodes=10).results
+        return np.mean([result.metrics["steps"] for result in results])
+
+    assert mean_steps(0) < mean_steps(0.3) < mean_steps(1.0)
+
+
+def test_the_expert_leaves_its_input_alone(benchmark):
+    _, state = started(benchmark, "door-open-v3", 0)
+    before = state.copy()
+    Expert().act(state, instruction="door-open-v3", seed=0)
+    assert (state == before).all()
+
+
+def test_pixels_are_upright_and_drawn_only_when_the_policy_is_asked(benchmark, forge, monkeypatch):
+    kind, drawn, seen = benchmark.train_classes["reach-v3"], [], []
+    render = kind.render
+    monkeypatch.setattr(kind, "render", lambda self: drawn.append(render(self)) or drawn[-1])
+
+    class Chunks:
+        name = "chunks"
+
+        def act(self, observation, instruction):
+            seen.append((observation, instruction))
+            return np.ones((5, 4))
+
+    forge.register(Chunks())
+    suite = MT10Suite("reach-v3", "pixels", frame_size=64, max_steps=10)
+    (result,) = suite.run_report("chunks", forge=forge, episodes=1).results
+    assert (result.metrics["steps"], len(drawn)) == (10, 2)
+    (first, instruction), (second, _) = seen
+    assert (instruction, list(first)) == ("reach-v3", ["pixels", "agent_pos"])
+    assert (first["pixels"].shape, first["pixels"].dtype) == ((64, 64, 3), np.uint8)
+    assert (first["pixels"] == np.rot90(drawn[0], 2)).all()
+    assert (first["pixels"] != second["pixels"]).any()
+    simulator, state = started(benchmark, "reach-v3", 0)
+    assert (first["agent_pos"] == state[:4]).all()
+    for camera in ("corner", "corner2", "corner3", "corner4"):
+        assert simulator.data.camera(camera).xmat[7] < 0  # Its up points down.
+
+
+def test_an_unknown_task_is_refused_with_the_known_ones():
+    with pytest.raises(WorldForgeError, match=r"'reach' is not one of the tasks: reach-v3, push"):
+        MT10Suite("reach")
