@@ -1,6 +1,8 @@
 """From a call's `info` to the observations that a policy takes."""
 
+import logging
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,8 @@ class Inputs:
         if "observation" in info:
             histories = {name: self._feature(name, info["observation"]) for name in self._shapes}
             task = info["observation"].get("task")
+            if "action_space" in info and self._steps > 1:
+                _warn_of_missing_history(self._steps)
         elif "state" in info:
             moments = [info["previous"], info] if "previous" in info and self._steps > 1 else [info]
             histories = {
@@ -38,7 +42,7 @@ class Inputs:
             raise WorldForgeError(f"info needs an `observation` with {', '.join(self._shapes)}")
         return [
             {name: history[max(step, -len(history))] for name, history in histories.items()}
-            | {"task": task or info.get("task", "")}
+            | {"task": task or info.get("task") or info.get("instruction", "")}
             for step in range(-self._steps, 0)
         ]
 
@@ -46,6 +50,8 @@ class Inputs:
         if not isinstance(observation, Mapping):
             raise WorldForgeError(f"observation must be a dict with {', '.join(self._shapes)}")
         shape = self._shapes[name]
+        if name in self._images and _is_frame(observation.get(name), shape):
+            return [torch.tensor(observation[name]).permute(2, 0, 1) / 255]
         forms = dict.fromkeys([shape, (1, *shape), (self._steps, *shape)])
         within = (0, 1) if name in self._images else None
         array = checked_array(observation.get(name), name, *forms, within=within)
@@ -67,3 +73,18 @@ class Inputs:
             return image
         resize = torch.nn.functional.interpolate
         return resize(image[None], shape[1:], mode="bilinear", antialias=True)[0]
+
+
+def _is_frame(value: object, shape: tuple[int, ...]) -> bool:
+    """Whether it is an image as environments and data sets give it: uint8, with channels last."""
+    form = (np.dtype("uint8"), (*shape[1:], shape[0]))
+    return isinstance(value, np.ndarray) and (value.dtype, value.shape) == form
+
+
+@cache
+def _warn_of_missing_history(steps: int) -> None:
+    logging.getLogger("worldforge").warning(
+        "the policy takes the last %d observations, and this suite gives one, which is repeated. "
+        "So its actions differ from those in LeRobot's own loop",
+        steps,
+    )
