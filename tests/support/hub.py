@@ -7,8 +7,8 @@ COMMIT = "c0ffee" * 6 + "c0de"
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
 
 
-def cached_as(hub_id, folder):
-    repository = Path("cache", f"models--{hub_id.replace('/', '--')}")
+def cached_as(hub_id, folder, kind="model"):
+    repository = Path("cache", f"{kind}s--{hub_id.replace('/', '--')}")
     shutil.copytree(folder, repository / "snapshots" / COMMIT)
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text(COMMIT)

@@ -1,0 +1,192 @@
+"""Data sets that LeRobot wrote. WF_LEROBOT_V2 is a folder with its last release of format v2.1."""
+
+import fnmatch
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import torch
+from support import lerobot_recording
+from support.commands import wf
+from support.hub import COMMIT, OFFLINE, cached_as
+from support.tiny_lerobot import IMAGE, STATE, saved_policy
+from worldforge_suite_standard.datasets import DatasetError, open_dataset
+from worldforge_suite_standard.imitation import ImitationSuite
+
+ONLY_V3 = pytest.mark.parametrize("recording", ["v3.0"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def recordings(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lerobot")
+    for version, path in {"v2.1": os.environ["WF_LEROBOT_V2"], "v3.0": ""}.items():
+        env = os.environ | OFFLINE | {"PYTHONPATH": path, "HF_HOME": str(folder / "cache")}
+        command = [sys.executable, lerobot_recording.__file__, folder / version]
+        subprocess.run(command, env=env, check=True)
+    return folder
+
+
+@pytest.fixture(params=["v2.1", "v3.0"])
+def recording(request, recordings, in_a_new_folder):
+    """Put the data set into `pick`, and return each episode as LeRobot reads it."""
+    shutil.copytree(recordings / request.param / "pick", "pick")
+    assert json.loads(Path("pick/meta/info.json").read_text())["codebase_version"] == request.param
+    with np.load(recordings / request.param / "read_by_lerobot.npz") as file:
+        return [{key: file[key][file["episode_index"] == n] for key in file} for n in range(4)]
+
+
+def first_file(pattern):
+    return min(Path("pick").glob(pattern))
+
+
+def read_all(source="pick", **options):
+    with closing(open_dataset(source, **options)) as dataset:
+        return [episode.observations() | {"action": episode.actions()} for episode in dataset]
+
+
+def assert_same(ours, theirs):
+    for episode, expected in zip(ours, theirs, strict=True):
+        assert list(episode) == list(lerobot_recording.FEATURES)
+        for key, feature in lerobot_recording.FEATURES.items():
+            rows = expected[key].reshape(-1, *feature["shape"])
+            np.testing.assert_array_equal(episode[key], rows, key, strict=True)
+
+
+def test_every_frame_is_lerobots(recording):
+    assert_same(read_all(), recording)
+    with closing(open_dataset("pick")) as dataset:
+        assert [episode.instruction() for episode in dataset] == [e["task"][0] for e in recording]
+        assert dataset.action_names == ["pan", "lift"]
+
+
+def test_windows_in_any_order_stay_within_episodes_of_unequal_length(recording):
+    with closing(open_dataset("pick", observation_keys=STATE)) as dataset:
+        assert dataset.window_count(11) == 10 + 1 + 19
+        seeds = {dataset.window(11, seed)[:2]: seed for seed in range(400)}
+    counts = enumerate((10, 1, 19))
+    assert set(seeds) == {(number, start) for number, count in counts for start in range(count)}
+    with closing(open_dataset("pick", observation_keys=IMAGE)) as dataset:
+        windows = [dataset.window(11, seed) for seed in seeds.values()]
+    for number, start, frames, actions, _ in windows:
+        assert np.array_equal(frames, recording[number][IMAGE][start : start + 12])
+        assert np.array_equal(actions, recording[number]["action"][start : start + 11])
+
+
+@ONLY_V3
+@pytest.mark.parametrize("options", [{}, {"row_group_size": 7, "write_statistics": False}])
+def test_row_groups_need_not_follow_episodes(recording, options):
+    path = first_file("data/*/*")
+    pq.write_table(pq.read_table(path), path, **options)
+    assert_same(read_all(), recording)
+
+
+@pytest.mark.parametrize("pattern", ["data/*/*", "videos/*/*/*", "meta/info.json", "meta/tasks.*"])
+def test_a_cut_or_missing_file_is_named(recording, pattern):
+    path = first_file(pattern)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(DatasetError, match=f"{path} .* It may be cut"):
+        read_all()
+    path.unlink()
+    with pytest.raises(DatasetError, match=f"{path} is missing|no data set of a known format"):
+        read_all()
+
+
+def test_lost_rows_are_named(recording):
+    path = first_file("data/*/*")
+    pq.write_table(pq.read_table(path).slice(1), path)
+    with pytest.raises(DatasetError, match=f"frames 0 to 20 .* {path} has 20 rows"):
+        read_all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"codebase_version": "v4.0"}, "is LeRobot v4.0"),
+        ({"storage_format": "lance"}, "stored as lance"),
+        ({"total_episodes": 5}, "counts 5 episodes"),
+        ({"data_path": "../other.parquet"}, "leads out of the data set"),
+    ],
+)
+def test_what_cannot_be_read_is_refused(recording, change, message):
+    path = Path("pick/meta/info.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(DatasetError, match=message):
+        open_dataset("pick")
+
+
+def test_only_what_is_chosen_is_downloaded_and_all_from_one_commit(recording, monkeypatch):
+    snapshot, revisions = Path("snapshots", COMMIT), []
+
+    def download(hub_id, *, repo_type, revision, allow_patterns):
+        assert (hub_id, repo_type) == ("lab/pick", "dataset")
+        revisions.append(revision)
+        names = [str(file.relative_to("pick")) for file in Path("pick").rglob("*.*")]
+        for name in (name for pattern in allow_patterns for name in fnmatch.filter(names, pattern)):
+            (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(Path("pick", name), snapshot / name)
+        return str(snapshot)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    choice = {"episodes": "3", "observation_keys": STATE}
+    with closing(open_dataset("lab/pick", revision="v1", **choice)) as dataset:
+        assert np.array_equal(dataset[0].observations(), recording[3][STATE])
+    assert revisions == ["v1", COMMIT]
+    assert len(list(snapshot.glob("data/*/*"))) == 1
+    assert not (snapshot / "videos").exists()
+    assert dataset.digest == open_dataset("pick", **choice).digest
+    assert dataset.digest != open_dataset("pick", episodes="3").digest
+
+
+@ONLY_V3
+def test_a_hub_id_is_read_without_torch_and_its_revision_is_recorded(recording):
+    env = os.environ | OFFLINE | {"HF_HUB_CACHE": cached_as("lab/pick", "pick", "dataset")}
+    Path("my.py").write_text(f"def act(observation): return observation[{IMAGE!r}][0, 0, :2] * 1.0")
+    command = [os.environ["WF_WITHOUT_TORCH"], "eval", "--suite", "imitation", "--format", "json"]
+    command += ["--policy", "my.py:act", "--option"]
+    done = subprocess.check_output([*command, "imitation.dataset=lab/pick"], env=env)
+    errors = [result["metrics"]["action_l1"] for result in json.loads(done)["results"]]
+    expected = [np.abs(e[IMAGE][:, 0, 0, :2] - e["action"]).mean() for e in recording]
+    assert errors == pytest.approx(expected, rel=1e-5)
+    header = wf("replay", "latest", "--format", "html").text
+    assert f"lab/pick at revision {COMMIT}" in header
+    assert open_dataset("pick").digest in header
+    done = subprocess.run([*command, "imitation.dataset=lab/absent"], env=env, capture_output=True)
+    assert b"lab/absent is no file or folder, and could not be had" in done.stderr
+
+
+def test_a_policy_gets_the_task_of_its_episode(recording, forge):
+    class Listener:
+        name, heard = "listener", []
+
+        def act(self, observation, instruction):
+            self.heard.append(instruction)
+            return np.zeros((50, 2))
+
+    forge.register(Listener())
+    ImitationSuite("pick", dataset_episodes="1,2").run("listener", forge=forge)
+    assert Listener.heard == ["put it down", "pick up the cube"]
+
+
+@ONLY_V3
+def test_a_lerobot_policy_has_the_error_that_lerobot_gives(recording):
+    policy, before, after = saved_policy("act", inputs=(STATE, IMAGE))
+    options = ["imitation.dataset_episodes=3", "lerobot.checkpoint=act"]
+    flags = [word for option in options for word in ("--option", option)]
+    report = wf("eval", "--dataset", "pick", "--provider", "lerobot", *flags, "--format", "json")
+    episode, actions = recording[3], []
+    for state, image in zip(episode[STATE], episode[IMAGE], strict=True):
+        frame = {STATE: torch.tensor(state), IMAGE: torch.tensor(image).permute(2, 0, 1) / 255}
+        actions.append(after(policy.select_action(before(frame)))[0].numpy())
+    errors = np.abs(np.array(actions) - episode["action"]).mean(axis=0)
+    metrics = report.json["results"][0]["metrics"]
+    assert [metrics["pan/action_l1"], metrics["lift/action_l1"]] == pytest.approx(errors, rel=1e-5)
+    assert metrics["policy_calls"] == 3

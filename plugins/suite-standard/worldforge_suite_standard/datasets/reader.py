@@ -1,0 +1,79 @@
+"""What the reader of each format provides, and how it reports a bad file."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from worldforge_host import WorldForgeError
+
+Array = NDArray[Any]
+
+
+class DatasetError(WorldForgeError):
+    """A data set cannot be read as asked. The text names the file, key or episode."""
+
+
+class Reader(ABC):
+    """The arrays of one data set, by episode and key. A `/` in a key marks a group of keys.
+
+    An episode of T steps has T + 1 observations. Action t leads from observation t to the next.
+    """
+
+    format: str
+    numbers: Sequence[int]
+    keys: Collection[str]
+    default_observation_keys = "observations"
+    default_action_key = "actions"
+    # Whether the last observation has an action too, whose result was not recorded.
+    acts_last: ClassVar[bool] = False
+    # The distributions whose versions can change a value that is read.
+    packages: ClassVar[Sequence[str]] = ()
+
+    @abstractmethod
+    def steps(
+        self, numbers: Sequence[int], observation_keys: Sequence[str], action_key: str
+    ) -> Array:
+        """Check these episodes and keys as far as is quick, and return each episode's T."""
+
+    @abstractmethod
+    def files(self, numbers: Sequence[int], keys: Sequence[str]) -> list[Path]:
+        """List the files that these episodes and keys are read from."""
+
+    @abstractmethod
+    def read(self, number: int, key: str, start: int, stop: int) -> Array:
+        """Return one or more rows of an episode, in a new array."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Close the files. A later read opens them again."""
+
+    def instruction(self, number: int, step: int) -> str | None:
+        """Return the task in words, if the format records one."""
+        return None
+
+    def dimension_names(self, key: str) -> list[str] | None:
+        """Return what each number in a row stands for, if the format records that."""
+        return None
+
+
+@contextmanager
+def reading(what: object) -> Iterator[None]:
+    """Name the file in whatever its format's library raises."""
+    try:
+        yield
+    except (DatasetError, ImportError):
+        raise
+    except FileNotFoundError as error:
+        raise DatasetError(f"{what} is missing") from error
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise DatasetError(f"{what} cannot be read. It may be cut or damaged ({cause})") from error
+
+
+def require_numbers(dtype: Any, what: str) -> None:
+    if dtype.kind not in "biuf":
+        raise DatasetError(f"{what} must hold numbers, not {dtype}")

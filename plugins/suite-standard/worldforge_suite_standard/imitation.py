@@ -1,0 +1,228 @@
+"""`imitation`: how near are a policy's actions to those that were recorded?"""
+
+import itertools
+import math
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldforge_host import (
+    EnvironmentFailedError,
+    EvaluationContext,
+    EvaluationScenario,
+    EvaluationScenarioOutcome,
+    EvaluationSuite,
+    JSONDict,
+    Metric,
+    WorldForgeError,
+    describe_space,
+    run_episode,
+)
+from worldforge_suite_standard.datasets import DatasetError, Episode, open_dataset
+
+_MOST_DIMENSIONS_REPORTED = 64
+_EPISODES_PLOTTED = 3
+_DIMENSIONS_PLOTTED = 8
+_POINTS_PLOTTED = 500
+
+
+class ImitationSuite(EvaluationSuite):
+    """Shows a policy the observations of `dataset`, one recorded episode for each of its own."""
+
+    def __init__(
+        self,
+        dataset: str,
+        dataset_episodes: str | None = None,
+        observation_keys: str | None = None,
+        action_key: str | None = None,
+        revision: str | None = None,
+        chunk_steps: int | None = None,
+        instruction: str | None = None,
+    ) -> None:
+        if chunk_steps is not None and chunk_steps < 1:
+            raise WorldForgeError("chunk_steps must be 1 or more")
+        self._chunk_steps, self._instruction = chunk_steps, instruction
+        self._dataset = data = open_dataset(
+            dataset,
+            episodes=dataset_episodes,
+            observation_keys=observation_keys,
+            action_key=action_key,
+            revision=revision,
+        )
+        with closing(data):
+            action = data[0].actions(0, 1)[0]
+        self._is_discrete = action.dtype.kind != "f"
+        self._dimensions = _dimension_names(data.action_names, action.size)
+        description = f"The policy sees recorded observations, and acts. {data.description}"
+        super().__init__(
+            "Imitation Suite",
+            [EvaluationScenario(data.name, description, ["policy"], self._evaluate)],
+            suite_id="imitation",
+            suite_version="imitation:1",
+            episodes=len(data),
+            claim_boundary=(
+                "This is not task success. The policy's actions are compared with recorded ones "
+                "and never carried out, so it meets none of its own mistakes, and another good "
+                "way to do the task counts as an error. Episodes that it was trained on flatter it."
+            ),
+            metric_semantics=(
+                "action_l1 and action_mse are the mean absolute and squared errors over an "
+                "episode's steps and the action's dimensions, in the data set's units. Those that "
+                "begin with copy_ are of a baseline that repeats the last recorded action before "
+                f"the policy was asked. {data.description}"
+            ),
+            metrics=_declared_metrics(self._is_discrete),
+            packages=data.packages,
+        )
+
+    def sample_requests(self, count: int) -> list[JSONDict]:
+        """Return arguments for `forge.act`, from the first `count` recorded steps."""
+        space = describe_space(_Playback(self._dataset[0]).action_space)
+        steps = (
+            (episode, step) for episode in self._dataset for step in range(episode.action_count)
+        )
+        return [
+            {
+                "observation": episode.observation(step),
+                "instruction": self._instruction or episode.instruction(step),
+                "seed": seed,
+                "action_space": space,
+            }
+            for seed, (episode, step) in enumerate(itertools.islice(steps, count))
+        ]
+
+    def close(self) -> None:
+        """Close the data set's files."""
+        self._dataset.close()
+
+    def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
+        if context.episode >= (count := len(self._dataset)):
+            # Going round again would narrow the intervals with no new evidence.
+            raise DatasetError(f"only {count} recorded episodes are chosen, and each runs once")
+        episode = self._dataset[context.episode]
+        playback = _Playback(episode)
+        try:
+            result = run_episode(
+                context,
+                playback,
+                max_steps=episode.action_count,
+                chunk_steps=self._chunk_steps,
+                instruction=self._instruction or _instruction_of(episode),
+                observe=playback.observe,
+            )
+        except EnvironmentFailedError as error:
+            raise error.__cause__ or error from None
+        recorded, predicted = map(_as_table, (playback.recorded, playback.predicted))
+        # Nothing comes before the first action. So the baseline starts with the second.
+        repeated = recorded[np.maximum(np.array(playback.asked_at[1:], int) - 1, 0)]
+        if context.episode < _EPISODES_PLOTTED:
+            self._plot(context, episode.number, recorded, predicted)
+        return context.outcome(
+            metrics={
+                **self._errors(predicted - recorded, ""),
+                **self._errors(repeated - recorded[1:], "copy_"),
+                "dataset_episode": episode.number,
+                "steps": result.steps,
+                "policy_calls": result.policy_calls,
+            }
+        )
+
+    def _errors(self, differences: NDArray[Any], prefix: str) -> JSONDict:
+        if not len(differences):
+            return {}
+        metrics: JSONDict = {}
+        if self._is_discrete:
+            metrics[f"{prefix}action_accuracy"] = float((differences == 0).all(axis=1).mean())
+        for name, errors in (("action_l1", np.abs(differences)), ("action_mse", differences**2)):
+            metrics[prefix + name] = float(errors.mean())
+            if 1 < len(self._dimensions) <= _MOST_DIMENSIONS_REPORTED:
+                for dimension, error in zip(self._dimensions, errors.mean(axis=0), strict=True):
+                    metrics[f"{dimension}/{prefix}{name}"] = float(error)
+        return metrics
+
+    def _plot(
+        self,
+        context: EvaluationContext,
+        number: int,
+        recorded: NDArray[Any],
+        predicted: NDArray[Any],
+    ) -> None:
+        steps = np.arange(0, len(recorded), math.ceil(len(recorded) / _POINTS_PLOTTED))
+        for column, dimension in enumerate(self._dimensions[:_DIMENSIONS_PLOTTED]):
+            series = {
+                label: np.column_stack([steps, actions[steps, column]])
+                for label, actions in (("recorded", recorded), ("policy", predicted))
+            }
+            title = f"Action {dimension} in recorded episode {number}"
+            context.attach_plot(title, series, x="step", y="action")
+
+
+class _Box(NamedTuple):
+    """An action space, as the episode loop knows one. A data set does not say its bounds."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    low: float
+    high: float
+
+
+class _Playback:
+    """An environment that plays a recording whatever it is told, and notes what it was told.
+
+    Its observation is the step's number, so that only those are read which the policy sees.
+    """
+
+    def __init__(self, episode: Episode) -> None:
+        self._episode, self._last_asked = episode, 0
+        self.recorded = episode.actions()
+        self.predicted: list[Any] = []
+        self.asked_at: list[int] = []
+        shape, dtype = self.recorded.shape[1:], self.recorded.dtype
+        if dtype.kind == "f":
+            self.action_space = _Box(shape, np.promote_types(dtype, "float32"), -np.inf, np.inf)
+        else:
+            self.action_space = _Box(shape, np.dtype("int64"), -(2**31), 2**31 - 1)
+
+    def reset(self, *, seed: int) -> tuple[int, JSONDict]:
+        return 0, {}
+
+    def observe(self, step: int) -> Any:
+        self._last_asked = step
+        return self._episode.observation(step)
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, JSONDict]:
+        self.predicted.append(action)
+        self.asked_at.append(self._last_asked)
+        return len(self.predicted), 0.0, False, False, {}
+
+
+def _instruction_of(episode: Episode) -> str | None:
+    tasks = {episode.instruction(step) for step in range(episode.action_count)}
+    if len(tasks) > 1:
+        raise DatasetError(
+            f"episode {episode.number} has {len(tasks)} tasks, and a policy gets one instruction "
+            "for an episode. Give it with the option instruction"
+        )
+    return tasks.pop()
+
+
+def _as_table(actions: Any) -> NDArray[np.float64]:
+    return np.asarray(actions, np.float64).reshape(len(actions), -1)
+
+
+def _dimension_names(recorded: list[str] | None, count: int) -> list[str]:
+    is_usable = recorded is not None and len(set(filter(str.strip, recorded))) == count
+    return recorded if recorded and is_usable else list(map(str, range(count)))
+
+
+def _declared_metrics(is_discrete: bool) -> list[Metric]:
+    prefixes = ("", "copy_")
+    accuracies = [Metric(f"{prefix}action_accuracy", low=0, high=1) for prefix in prefixes]
+    errors = [
+        Metric(prefix + name, higher_is_better=False, low=0)
+        for name in ("action_l1", "action_mse")
+        for prefix in prefixes
+    ]
+    return accuracies + errors if is_discrete else errors
