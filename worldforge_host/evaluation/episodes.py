@@ -76,11 +76,12 @@ class EpisodeRunner:
         scope = Scope(events, episode.scenario, episode.number)
         positions: list[JSONDict] = []
         figures: list[JSONDict] = []
+        data: JSONDict = {}
         blobs: dict[str, BlobRef] = {}
         started = time.perf_counter()
         try:
             with forks_ending_here():
-                outcome = self._measure(episode, scope, positions, figures, camera or clip)
+                outcome = self._measure(episode, scope, positions, figures, data, camera or clip)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt):
                 raise
@@ -91,6 +92,7 @@ class EpisodeRunner:
             )
         duration_ms = (time.perf_counter() - started) * 1000
         blobs |= {"figures": events.put(figures)} if figures else {}
+        blobs |= {"data": events.put(data)} if data else {}
         if clip is not None and (wanted == "all" or is_failure(outcome)):
             blobs["video"] = events.put(clip.to_dict())
         _commit(
@@ -106,6 +108,7 @@ class EpisodeRunner:
         scope: Scope,
         positions: list[JSONDict],
         figures: list[JSONDict],
+        data: JSONDict,
         camera: Camera | None,
     ) -> ScenarioOutcome:
         scenario = self._suite.scenarios[episode.position]
@@ -127,6 +130,7 @@ class EpisodeRunner:
                 camera=camera,
                 positions=positions,
                 figures=figures,
+                data=data,
             )
             outcome = as_outcome(scenario.evaluator(context), context, self._suite.metrics)
         if scope.fault:

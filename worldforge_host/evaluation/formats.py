@@ -12,6 +12,7 @@ from worldforge_host.evaluation.gallery import (
     project_gallery,
     worst_failures,
 )
+from worldforge_host.evaluation.horizons import horizon_plots
 from worldforge_host.evaluation.plots import position_views, series_plot
 from worldforge_host.evaluation.projection import Evaluation
 from worldforge_host.evaluation.scenario_results import EpisodeResult, ScenarioResults
@@ -184,6 +185,7 @@ def as_html(evaluation: Evaluation) -> str:
         anchors={(cell.provider, cell.scenario): n for n, cell in enumerate(shown, 1)},
         contrasts=delta_plot(marks),
         series_plot=series_plot,
+        horizon_plots=list(horizon_plots(evaluation)),
         caution=_caution(evaluation),
     )
 

@@ -8,7 +8,7 @@ import attrs
 from worldforge_host.core import checks
 from worldforge_host.core.checks import checked, instance, optional
 from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
-from worldforge_host.core.json_values import JSONDict, type_name
+from worldforge_host.core.json_values import JSONDict, plain, type_name
 from worldforge_host.evaluation.figures import MOST_FIGURES, image_figure, plot_figure
 from worldforge_host.evaluation.metrics import Metric, checked_metrics
 from worldforge_host.evaluation.results import EvaluationResult, EvaluationScenarioOutcome
@@ -71,6 +71,7 @@ class EvaluationContext:
     camera: Camera | None = None
     _positions: list[JSONDict] = attrs.field(factory=list, repr=False)
     _figures: list[JSONDict] = attrs.field(factory=list, repr=False)
+    _data: JSONDict = attrs.field(factory=dict, repr=False)
 
     def outcome(
         self,
@@ -115,6 +116,10 @@ class EvaluationContext:
     def attach_images(self, title: str, frames: Mapping[str, object]) -> None:
         """Log images by label, each uint8 (height, width, 3), for the HTML report."""
         self._attach(image_figure(title, frames))
+
+    def attach_data(self, name: str, value: object) -> None:
+        """Log a JSON value with the episode's outcome, for auditors. No report shows it."""
+        self._data[checks.text(name, "name")] = plain(value, name)
 
     def _attach(self, figure: JSONDict) -> None:
         if len(self._figures) >= MOST_FIGURES:

@@ -20,6 +20,16 @@ class RandomPolicy:
         return random_action(action_space, np.random.default_rng(seed or 0))
 
 
+class CopyModel:
+    """Predicts that nothing changes, whatever the actions."""
+
+    def rollout(self, observations: Any, actions: Any) -> Any:
+        """Repeat the last observation, for each step of each action sequence."""
+        if isinstance(observations, Mapping):
+            return {key: self.rollout(part, actions) for key, part in observations.items()}
+        return np.broadcast_to(observations[-1], (*actions.shape[:2], *observations.shape[1:]))
+
+
 def random_action(space: Mapping[str, Any], generator: np.random.Generator) -> Any:
     """Draw from a space as `describe_space` gives it: evenly, wherever it is bounded."""
     match space:

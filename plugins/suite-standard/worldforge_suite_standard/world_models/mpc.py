@@ -1,0 +1,237 @@
+"""`mpc`: a planner acts through the world model, and the real environment judges."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from worldforge_host import (
+    EvaluationContext,
+    EvaluationScenario,
+    EvaluationScenarioOutcome,
+    EvaluationSuite,
+    JSONDict,
+    Metric,
+    RolloutSpec,
+    WorldForgeError,
+    load_reference,
+    run_episode,
+    step_limit,
+)
+from worldforge_suite_standard.environments import EnvironmentSource
+from worldforge_suite_standard.world_models import trees
+from worldforge_suite_standard.world_models.actions import Actions
+from worldforge_suite_standard.world_models.cem import Decision, Planner, Search, require_plannable
+from worldforge_suite_standard.world_models.costs import Cost, GoalDistance, lost_reward, users_cost
+from worldforge_suite_standard.world_models.starts import model_seed
+from worldforge_suite_standard.world_models.trees import Array, Tree
+
+_MOST_POINTS = 1000
+
+
+class MpcSuite(EvaluationSuite):
+    """Plans in `env` with the cross-entropy method, for a `cost`, a `goal` or a model's reward."""
+
+    def __init__(
+        self,
+        env: str | Callable[..., Any],
+        cost: str | Callable[..., Any] | None = None,
+        goal: list[Any] | dict[str, Any] | str | Callable[..., Any] | None = None,
+        *,
+        goal_steps: Literal["all", "last"] = "all",
+        horizon: int = 20,
+        samples: int = 128,
+        elites: int = 16,
+        rounds: int = 3,
+        chunk_steps: int = 1,
+        env_kwargs: dict[str, Any] | None = None,
+        reset_options: dict[str, Any] | None = None,
+        max_steps: int | None = None,
+        success: Literal["last", "any"] = "last",
+        instruction: str | None = None,
+    ) -> None:
+        if not (1 <= elites <= samples and 1 <= chunk_steps <= horizon and rounds >= 1):
+            raise WorldForgeError(
+                "elites must be from 1 to samples, chunk_steps from 1 to horizon, and rounds 1 "
+                "or more"
+            )
+        if cost is not None and goal is not None:
+            raise WorldForgeError("give a cost or a goal, not both")
+        self._cost, self._goal = (
+            load_reference(given) if isinstance(given, str) else given for given in (cost, goal)
+        )
+        if not (self._cost is None or callable(self._cost)):
+            raise WorldForgeError("cost must be a function of observations and actions")
+        self._source = source = EnvironmentSource(env, env_kwargs or {})
+        self._actions = Actions(source.get().action_space)
+        require_plannable(self._actions)
+        self._search = Search(samples, elites, rounds, horizon)
+        self._chunk_steps, self._instruction = chunk_steps, instruction
+        self._goal_is_at_the_end = goal_steps == "last"
+        limit = step_limit(source.get(), max_steps)
+        self._run = partial(
+            run_episode, max_steps=limit, success=success, reset_options=reset_options
+        )
+        aim = "its own reward" if goal is None else "a goal"
+        description = (
+            f"A planner acts in {source.name} for at most {limit} steps, through the model and for "
+            f"{aim if cost is None else 'a cost'}: {rounds} rounds of {samples} sequences of "
+            f"{horizon} predicted steps, with {elites} elites."
+        )
+        if source.source_digest:
+            description += f" The environment's code is {source.source_digest}."
+        super().__init__(
+            "MPC Suite",
+            [EvaluationScenario(source.name, description, ["rollout"], self._evaluate)],
+            suite_id="mpc",
+            suite_version="mpc:1",
+            episodes=10,
+            claim_boundary=(
+                "This suite measures a model together with one planner and one cost, in an "
+                "environment that waits for every decision. A poor result may be theirs. It says "
+                "nothing of other tasks, control in real time, safety or a real robot."
+            ),
+            metric_semantics=(
+                "return is the undiscounted sum of the real environment's rewards, and success is "
+                "what it reports. diverged is the share of candidates whose cost was not finite."
+            ),
+            metrics=[
+                Metric("success", low=0, high=1),
+                Metric("return"),
+                Metric("steps", higher_is_better=False, low=0),
+                Metric("diverged", higher_is_better=False, low=0, high=1),
+            ],
+            packages=source.packages,
+            record="digests",
+        )
+
+    def close(self) -> None:
+        """Close the environment."""
+        self._source.close()
+
+    def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
+        spec = context.forge.rollout_spec(context.provider)
+        search = self._search._replace(steps=self._search.steps * spec.stride)
+        with self._source.episode(context.seed, renders=context.camera is not None) as environment:
+            memory = _Memory(environment, spec, self._actions)
+            controller = _Controller(
+                context,
+                memory,
+                Planner(self._actions, search, context.seed),
+                partial(self._cost_for, context),
+                self._chunk_steps * spec.stride,
+                self._instruction,
+            )
+            try:
+                result = self._run(context, memory, policy=controller.act)
+            finally:  # The decisions before a failure may explain it.
+                controller.attach_decisions()
+        candidates = len(controller.decisions) * search.rounds * search.samples
+        diverged = sum(decision.diverged for _, decision in controller.decisions) / candidates
+        metrics = {name: result.metrics.get(name) for name in ("success", "return", "steps")}
+        reported = {name: value for name, value in metrics.items() if value is not None}
+        return context.outcome(metrics=reported | {"diverged": diverged})
+
+    def _cost_for(self, context: EvaluationContext, first: Tree) -> Cost:
+        if callable(self._cost):
+            return users_cost(self._cost)
+        if self._goal is None:
+            return lost_reward
+        goal = self._goal(trees.as_tree(first)) if callable(self._goal) else self._goal
+        return GoalDistance(context, goal, first, self._goal_is_at_the_end)
+
+
+class _Memory:
+    """Wraps the environment, to keep as many of its last steps as the model looks back on.
+
+    Before the episode has that many, the first observation stands in, with idle actions.
+    """
+
+    def __init__(self, environment: Any, spec: RolloutSpec, actions: Actions) -> None:
+        self.env, self.steps = environment, 0
+        self._stride, self._span, self._space = (
+            spec.stride,
+            (spec.context - 1) * spec.stride,
+            actions,
+        )
+        self._observations = deque[Tree](maxlen=self._span + 1)
+        self._actions = deque([actions.idle()] * self._span, maxlen=self._span)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.env, name)
+
+    def reset(self, **keywords: Any) -> Any:
+        observation, info = self.env.reset(**keywords)
+        self._observations.extend([trees.as_tree(observation)] * (self._span + 1))
+        return observation, info
+
+    def step(self, action: Any) -> Any:
+        self._actions.append(np.array(action))
+        returned = self.env.step(action)
+        self._observations.append(trees.as_tree(returned[0]))
+        self.steps += 1
+        return returned
+
+    def history(self) -> Tree:
+        return trees.stacked(list(self._observations)[:: self._stride])
+
+    def past_actions(self) -> Array:
+        return np.array(self._actions, self._space.dtype).reshape(-1, *self._space.shape)
+
+
+class _Controller:
+    """The policy of one episode: it plans, takes the first actions, and plans again."""
+
+    def __init__(
+        self,
+        context: EvaluationContext,
+        memory: _Memory,
+        planner: Planner,
+        cost_for: Callable[[Tree], Cost],
+        taken: int,
+        instruction: str | None,
+    ) -> None:
+        self._context, self._memory, self._planner = context, memory, planner
+        self._cost_for, self._taken, self._instruction = cost_for, taken, instruction
+        self._cost: Cost | None = None
+        self._seed = model_seed(context.seed)
+        self.decisions: list[tuple[int, Decision]] = []
+
+    def act(self, observation: Any) -> Array:
+        context, memory = self._context, self._memory
+        cost = self._cost = self._cost or self._cost_for(trees.as_tree(observation))
+        rollout = partial(
+            context.forge.rollout,
+            context.provider,
+            memory.history(),
+            past_actions=memory.past_actions(),
+            instruction=self._instruction,
+            # One seed for all rounds, so that a sampled model's costs compare between them.
+            seed=(self._seed + memory.steps) % 2**32,
+        )
+        begun = self.decisions[-1][1].plan[self._taken :] if self.decisions else None
+        with np.errstate(over="ignore", invalid="ignore"):  # What diverges is counted.
+            decision = self._planner.decide(lambda actions: cost(rollout(actions), actions), begun)
+        self.decisions.append((memory.steps, decision))
+        return decision.plan[: self._taken]
+
+    def attach_decisions(self) -> None:
+        self._context.attach_data("decisions", [_described(*made) for made in self.decisions])
+        costs = [(step, min(decision.lowest_costs)) for step, decision in self.decisions]
+        if shown := [(step, cost) for step, cost in costs if abs(cost) < 1e100]:
+            series = {"cost": shown[:: math.ceil(len(shown) / _MOST_POINTS)]}
+            self._context.attach_plot("The chosen plan's predicted cost", series, x="step")
+
+
+def _described(step: int, decision: Decision) -> JSONDict:
+    return {
+        "step": step,
+        "plan": decision.plan.tolist(),
+        "round": decision.round,
+        "candidate": decision.candidate,
+        "lowest_costs": [cost if math.isfinite(cost) else None for cost in decision.lowest_costs],
+        "diverged": decision.diverged,
+    }

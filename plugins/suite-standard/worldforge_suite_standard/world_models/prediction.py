@@ -1,0 +1,201 @@
+"""`prediction`: does a world model foresee what actions lead to?"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from worldforge_host import (
+    EnvironmentFailedError,
+    EvaluationContext,
+    EvaluationScenario,
+    EvaluationScenarioOutcome,
+    EvaluationSuite,
+    JSONDict,
+    ProviderError,
+    RolloutSpec,
+    WorldForgeError,
+    load_reference,
+)
+from worldforge_suite_standard.environments import EnvironmentSource
+from worldforge_suite_standard.world_models import trees
+from worldforge_suite_standard.world_models.branches import StartPolicy, Truth
+from worldforge_suite_standard.world_models.pictures import attach_pictures
+from worldforge_suite_standard.world_models.scoring import Comparison, declared_metrics, scored
+from worldforge_suite_standard.world_models.starts import (
+    EnvironmentStarts,
+    RecordedStarts,
+    model_seed,
+)
+from worldforge_suite_standard.world_models.trees import Tree
+
+_MOST_BRANCHES = 256
+_LONGEST_HORIZON = 10_000
+_CLAIM = (
+    "This suite compares predictions with what followed from {}. It does not show that a planner "
+    "can use the model, nor how it does elsewhere. Errors of latents do not compare between "
+    "models, and horizons only between models of one stride."
+)
+_ERRORS = (
+    "mse@H is the mean squared error after H predicted steps, and copy_mse@H that of repeating the "
+    "last observation. diverged is the share of starts whose rollout held a NaN or ran away. From "
+    "there on such a start has no error, so read the errors beside it."
+)
+_MATCH = (
+    "action_match@H is the share of predicted paths that lie nearest their own true path, once "
+    "the mean over the action sequences is taken from both. A model that ignores actions gets "
+    "1/{}, an exact one match_ceiling@H, and one that diverged 0. "
+)
+
+
+class PredictionSuite(EvaluationSuite):
+    """Holds a model's rollouts against an environment, `env`, or recorded episodes, `dataset`."""
+
+    def __init__(
+        self,
+        env: str | Callable[..., Any] | None = None,
+        dataset: str | None = None,
+        horizons: list[int] | int | str = "1,5,10",
+        instruction: str | None = None,
+        *,
+        env_kwargs: dict[str, Any] | None = None,
+        reset_options: dict[str, Any] | None = None,
+        branches: int = 8,
+        max_start: int = 50,
+        start_policy: str | Callable[..., Any] | None = None,
+        dataset_episodes: str | None = None,
+        observation_keys: str | None = None,
+        action_key: str | None = None,
+        revision: str | None = None,
+    ) -> None:
+        self._horizons, self._instruction = _horizons(horizons), instruction
+        self._starts: EnvironmentStarts | RecordedStarts
+        choices = {"observation_keys": observation_keys, "action_key": action_key}
+        choices["revision"] = revision
+        if env is not None and dataset is None:
+            _refuse_given("--dataset", dataset_episodes=dataset_episodes, **choices)
+            if not 2 <= branches <= _MOST_BRANCHES or max_start < 0:
+                raise WorldForgeError(
+                    f"branches must be from 2 to {_MOST_BRANCHES}, and max_start 0 or more"
+                )
+            loaded = load_reference(start_policy) if isinstance(start_policy, str) else start_policy
+            policy = None if loaded is None else StartPolicy(loaded)
+            source = EnvironmentSource(env, env_kwargs or {})
+            self._starts = EnvironmentStarts(source, reset_options, branches, max_start, policy)
+        elif dataset is not None and env is None:
+            from worldforge_suite_standard.datasets import open_dataset
+
+            _refuse_given(
+                "--env",
+                env_kwargs=env_kwargs,
+                reset_options=reset_options,
+                start_policy=start_policy,
+            )
+            data = open_dataset(dataset, episodes=dataset_episodes, **choices)
+            self._starts = RecordedStarts(data)
+        else:
+            raise WorldForgeError("give it either an environment or a data set: --env or --dataset")
+        # A first start refuses, before any run, an environment that does not repeat.
+        observation = trees.taken(self._sample(0).history, 0)
+        starts, has_branches = self._starts, env is not None
+        has_images = any(map(trees.is_image, trees.leaves(observation).values()))
+        super().__init__(
+            "Prediction Suite",
+            [EvaluationScenario(starts.name, starts.description, ["rollout"], self._evaluate)],
+            suite_id="prediction",
+            suite_version="prediction:1",
+            episodes=50,
+            claim_boundary=_CLAIM.format(
+                "random actions in one environment"
+                if has_branches
+                else "recorded actions, which cannot tell whether the model heeds them"
+            ),
+            metric_semantics=(_MATCH.format(branches) if has_branches else "") + _ERRORS,
+            metrics=declared_metrics(observation, self._horizons, has_branches),
+            packages=[*starts.packages, *(["scikit-image"] if has_images else [])],
+        )
+
+    def sample_requests(self, count: int) -> list[JSONDict]:
+        """Return arguments for `forge.rollout`, for a context and a stride of 1."""
+        return [self._request(self._sample(seed), seed) for seed in range(count)]
+
+    def close(self) -> None:
+        """Close the environment, or the data set's files."""
+        self._starts.close()
+
+    def _sample(self, seed: int) -> Truth:
+        try:
+            return self._starts.draw(seed, RolloutSpec(), self._horizons[0])
+        except EnvironmentFailedError as error:
+            raise WorldForgeError(str(error)) from error
+
+    def _request(self, truth: Truth, seed: int) -> JSONDict:
+        return {
+            "observations": truth.history,
+            "actions": truth.actions,
+            "past_actions": truth.past_actions,
+            "instruction": self._instruction or truth.instruction,
+            "seed": model_seed(seed),
+        }
+
+    def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
+        spec = context.forge.rollout_spec(context.provider)
+        truth = self._starts.draw(context.seed, spec, self._horizons[0], context)
+        predicted = context.forge.rollout(context.provider, **self._request(truth, context.seed))
+        last, observed, latent = trees.taken(truth.history, -1), None, None
+        if predicted.observation is not None:
+            observed = Comparison.of(predicted.observation, truth.futures, last)
+        if predicted.latent is not None:
+            if "encode" in context.forge.provider_operations(context.provider):
+                latent = _in_latents(context, predicted.latent, truth.futures, last)
+            elif observed is None:
+                raise ProviderError("a model that predicts only latents needs encode(observations)")
+        metrics = scored(truth.futures, observed, latent, self._horizons)
+        if shown := observed or latent:
+            attach_pictures(context, shown, "observation" if observed else "latent")
+        metrics["start"] = truth.origin
+        return context.outcome(
+            metrics=metrics | ({"stride": spec.stride} if spec.stride > 1 else {})
+        )
+
+
+def _in_latents(
+    context: EvaluationContext, predicted: Tree, futures: Tree, last: Tree
+) -> Comparison:
+    """Encode the last observation and the true futures, in one call."""
+    count, steps = next(iter(trees.leaves(futures).values())).shape[:2]
+    batch = trees.mapped(
+        lambda one, paths: np.concatenate([one[None], paths.reshape(count * steps, *one.shape)]),
+        trees.mapped(np.asarray, last),
+        futures,
+    )
+    encoded = context.forge.encode(context.provider, batch)
+    true = trees.mapped(lambda rows: rows[1:].reshape(count, steps, *rows.shape[1:]), encoded)
+    compared = Comparison.of(predicted, true, trees.taken(encoded, 0))
+    ours, theirs = ({key: side[key].shape[2:] for key in side} for side in compared[:2])
+    if ours != theirs:
+        raise ProviderError(
+            f"a latent of rollout() is {ours.get('', ours)}, and one of encode() "
+            f"{theirs.get('', theirs)}"
+        )
+    if not all(np.isfinite(rows).all() for rows in trees.leaves(encoded).values()):
+        raise ProviderError("encode() gave a NaN or an infinity for a true observation")
+    return compared
+
+
+def _horizons(given: list[int] | int | str) -> list[int]:
+    """Return them with the longest first."""
+    parts = given if isinstance(given, list | tuple) else str(given).split(",")
+    texts = [str(part).strip() for part in parts]
+    if not texts or not all(
+        text.isdecimal() and 0 < int(text) <= _LONGEST_HORIZON for text in texts
+    ):
+        raise WorldForgeError(
+            f"horizons must be from 1 to {_LONGEST_HORIZON:,}, such as 1,5,10, not {given!r}"
+        )
+    return sorted(set(map(int, texts)), reverse=True)
+
+
+def _refuse_given(flag: str, **options: object) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise WorldForgeError(f"the option {given[0]} goes with {flag}")
