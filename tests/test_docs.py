@@ -10,6 +10,8 @@ from support import manual
 from support.commands import cut_short, wf
 from support.logs import query
 
+_FIRST_COMMAND = "not run: .ci/installs runs it"
+
 
 def examples(language):
     return [
@@ -37,7 +39,8 @@ def test_the_commands_of_a_page_work(script):
     if script.startswith("wf resume"):
         cut_short("eval")
     elif script.startswith("wf replay"):
-        wf("eval", "--suite", "planning", "--provider", "mock", "--provider", "mujoco")
+        first = manual.blocks(manual.REPOSITORY / "README.md", "sh", _FIRST_COMMAND)[0]
+        script = "\n".join(first.replace(".venv/bin/", "").split(" && ")[2:]) + script
     manual.run_script(script)
 
 

@@ -18,7 +18,7 @@ from worldforge_suite_standard.world_models.actions import Actions
 from worldforge_suite_standard.world_models.cem import Planner, Search
 
 _EXAMPLE = Path(__file__).parents[2] / "examples" / "pendulum"
-_SEEDS, _ROUNDS = range(2), 9
+_SEEDS, _ROUNDS = range(4), 7
 
 
 def trained(folder: Path) -> tuple[Any, Any]:

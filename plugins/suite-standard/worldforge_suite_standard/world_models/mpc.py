@@ -200,7 +200,7 @@ class _Controller:
         self._seed = model_seed(context.seed)
         self.decisions: list[tuple[int, Decision]] = []
 
-    def act(self, observation: Any) -> Array:
+    def act(self, observation: Any) -> Any:
         context, memory = self._context, self._memory
         cost = self._cost = self._cost or self._cost_for(trees.as_tree(observation))
         rollout = partial(
@@ -216,7 +216,8 @@ class _Controller:
         with np.errstate(over="ignore", invalid="ignore"):  # What diverges is counted.
             decision = self._planner.decide(lambda actions: cost(rollout(actions), actions), begun)
         self.decisions.append((memory.steps, decision))
-        return decision.plan[: self._taken]
+        # The loop takes one action faster than a chunk of one.
+        return decision.plan[: self._taken] if self._taken > 1 else decision.plan[0].copy()
 
     def attach_decisions(self) -> None:
         self._context.attach_data("decisions", [_described(*made) for made in self.decisions])
