@@ -50,7 +50,8 @@ PLUGIN_NAMES = {
     "worldforge_rerun": "RerunArtifactLogger RerunRecordingConfig RerunSession",
     "worldforge_suite_dynamics": "dynamics_suite",
     "worldforge_suite_metaworld": "Expert MT10Suite MT50Suite",
-    "worldforge_suite_standard": "ControlSuite CopyModel MpcSuite PredictionSuite RandomPolicy",
+    "worldforge_suite_standard": "ControlSuite CopyModel ImitationSuite MpcSuite "
+    "PredictionSuite RandomPolicy",
     "worldforge_suite_pusht": "Planner RandomProvider control_suite ranking_suite",
 }
 
