@@ -12,6 +12,7 @@ from side_by_side import (
     at_least,
     at_most,
     cost_of,
+    log_size,
     median_costs,
     parse_arguments,
     report_of,
@@ -56,7 +57,7 @@ def on_a_long_run(operation: str, folder: Path) -> Iterator[bool]:
     (short,) = median_costs([[WF, *on_the_mock(operation, _MILLION // 10)]], folder, 3)
     workspace = ["--workspace", f"million-{operation}"]
     long = cost_of([WF, *on_the_mock(operation, _MILLION), *workspace], folder)
-    size = sum(file.stat().st_size for file in (folder / workspace[1]).glob("events.sqlite3*"))
+    size = log_size(folder / workspace[1])
     replay = cost_of([WF, "replay", "latest", *workspace], folder)
     what = f"1,000,000 {operation} calls, {long.seconds:.1f} s, over 100,000, {short.seconds:.2f} s"
     yield at_most(12, long.seconds / short.seconds, what)

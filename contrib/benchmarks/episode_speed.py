@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from side_by_side import WF, at_least, at_most, cost_of, median_costs
+from side_by_side import WF, at_least, at_most, cost_of, log_size, median_costs
 from worldforge_host import WorldForge
 from worldforge_suite_pusht import RandomProvider, control_suite
 from worldforge_suite_pusht.simulator import make_environment
@@ -57,7 +57,7 @@ def on_disk(folder: Path) -> None:
         flags = ["--option", f"pusht-control.observation={observation}", "--record", record]
         workspace = folder / f"{observation}-{record}"
         cost_of([*_CONTROL, *flags, "--episodes", "10", "--workspace", str(workspace)], folder)
-        size = sum(each.stat().st_size for each in workspace.glob("events.sqlite3*"))
+        size = log_size(workspace)
         print(f"       {observation}, --record {record}: {size / 10_000:.0f} kB an episode")
 
 

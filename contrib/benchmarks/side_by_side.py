@@ -18,6 +18,7 @@ WORKLOADS = Path(__file__).absolute().with_name("workloads.py")
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 def parse_arguments(description: str | None, *, rounds: int) -> argparse.Namespace:
@@ -33,7 +34,7 @@ def parse_arguments(description: str | None, *, rounds: int) -> argparse.Namespa
 
 
 def cost_of(command: Sequence[str], folder: Path) -> Cost:
-    """Run a command to its end, and return its wall time and peak resident memory."""
+    """Run a command to its end, and return its wall time, peak resident memory and CPU time."""
     # Both sides may cache their bytecode, as they do for a user.
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     quiet = subprocess.DEVNULL
@@ -44,7 +45,13 @@ def cost_of(command: Sequence[str], folder: Path) -> Cost:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return Cost(seconds, megabytes, usage.ru_utime + usage.ru_stime)
+
+
+def log_size(workspace: Path) -> int:
+    """Return the bytes of a workspace's log, with its WAL file."""
+    return sum(file.stat().st_size for file in workspace.glob("events.sqlite3*"))
 
 
 def report_of(arguments: Sequence[object], folder: Path) -> Any:
