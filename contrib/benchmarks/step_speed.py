@@ -1,4 +1,4 @@
-"""Measure what logging costs on steps that all differ: small ones, and ones with two frames."""
+"""Measure the CPU time of logging steps that all differ: small ones, and ones with two frames."""
 
 import argparse
 import sys
@@ -19,18 +19,25 @@ def on_pendulum(episodes: int) -> list[str]:
     return [WF, "eval", "--env", "Pendulum-v1", *policy, "--seeds", f"0-{episodes - 1}"]
 
 
+def one_episode(steps: int) -> list[str]:
+    return [*on_pendulum(1), "--option", f'control.env_kwargs={{"max_episode_steps": {steps}}}']
+
+
 def small_steps(folder: Path, rounds: int) -> Iterator[bool]:
     cost_of(on_pendulum(2), folder)  # Fills the bytecode caches.
     bare_loop = [sys.executable, str(_PENDULUM), str(_EPISODES)]
     commands = [bare_loop, [*on_pendulum(_EPISODES), "--workspace", "long"]]
     bare, logged, short = median_costs([*commands, on_pendulum(_EPISODES // 10)], folder, rounds)
-    what = f"{_STEPS:,} Pendulum steps, {logged.seconds:.2f} s over {bare.seconds:.2f} s bare"
-    yield at_most(4, logged.seconds / bare.seconds, what)
+    what = f"{_STEPS:,} steps, {logged.cpu_seconds:.1f} s over {bare.cpu_seconds:.1f} s bare"
+    yield at_most(4, logged.cpu_seconds / bare.cpu_seconds, what)
+    print(f"       by the clock, {logged.seconds:.1f} s over {bare.seconds:.1f} s")
     yield at_most(600, log_size(folder / "long") / (_STEPS * rounds), "bytes of log a step")
-    what = f"their time over {short.seconds:.2f} s for a tenth of them"
-    yield at_most(12, logged.seconds / short.seconds, what)
-    what = f"their memory, {logged.megabytes:.1f} MB over {short.megabytes:.1f} MB for a tenth"
-    yield at_most(1.1, logged.megabytes / short.megabytes, what)
+    what = f"their time over {short.cpu_seconds:.1f} s for a tenth of them"
+    yield at_most(12, logged.cpu_seconds / short.cpu_seconds, what)
+    # Episodes have a result each, so steps are added to one episode to see whether they are kept.
+    few, many = (cost_of(one_episode(steps), folder) for steps in (_STEPS // 10, _STEPS))
+    what = f"memory of one episode, {many.megabytes:.0f} MB over {few.megabytes:.0f} MB for a tenth"
+    yield at_most(1.1, many.megabytes / few.megabytes, what)
 
 
 def with_frames(wf: str, calls: int, folder: Path) -> float:

@@ -19,15 +19,23 @@ _LARGE = 100_000
 def copy_of(value: Any) -> Any:
     """Like `copy.deepcopy`, but quicker, and a tensor inside a computation leaves its graph."""
     kind = type(value)
+    if kind is dict:
+        copied = value.copy()
+        for key, item in value.items():
+            if type(item) not in _IMMUTABLE:
+                copied[key] = copy_of(item)
+        return copied
     if kind in _IMMUTABLE:
         return value
-    if kind is dict:
-        return {key: copy_of(item) for key, item in value.items()}
     if kind is list or kind is tuple:
         return kind(value if _IMMUTABLE.issuperset(map(type, value)) else map(copy_of, value))
     # A library that is not loaded has made no value, and loading one is slow.
     if (numpy := sys.modules.get("numpy")) and kind is numpy.ndarray and not value.dtype.hasobject:
         return value.copy("K")
+    return _copy_of_other(value)
+
+
+def _copy_of_other(value: Any) -> Any:
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         return copy.deepcopy(value) if value.is_leaf else value.detach().clone()
     if isinstance(value, dict | UserDict):

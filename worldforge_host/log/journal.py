@@ -29,6 +29,7 @@ _VOCABULARY = (*PHASES, "provider", "suite", "outcome", "mock")
 # The keys of payloads that hold data, which loses only what is unmistakably a secret.
 _DATA_FIELDS = ("metrics", "positions", "first", "largest")
 
+# The innermost comes first.
 _entered: ContextVar[tuple["Scope", ...]] = ContextVar("entered_scopes", default=())
 
 
@@ -97,7 +98,7 @@ class Journal:
     @contextmanager
     def entered(self, scope: Scope) -> Iterator[None]:
         """Send the calls made in this block to `scope`."""
-        token = _entered.set((*_entered.get(), scope))
+        token = _entered.set((scope, *_entered.get()))
         self._open_scopes.append(scope)
         try:
             yield
@@ -111,10 +112,10 @@ class Journal:
         checks.unique([self.redactor.text(name) for name in names], f"once redacted, {what}")
 
     def current_scope(self) -> Scope:
-        open_scopes = list(self._open_scopes)
-        for scope in reversed(_entered.get()):
-            if scope in open_scopes and scope.writer.belongs_to_this_process:
+        for scope in _entered.get():
+            if scope in self._open_scopes and scope.writer.belongs_to_this_process:
                 return scope
+        open_scopes = list(self._open_scopes)
         # A thread that an evaluator starts inherits no context, yet works for its scenario.
         if len(open_scopes) == 1 and open_scopes[0].writer.belongs_to_this_process:
             return open_scopes[0]

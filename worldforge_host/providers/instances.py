@@ -111,15 +111,22 @@ class Provider:
         capabilities = ProviderCapabilities(**dict.fromkeys(self.capabilities, True))
         return ProviderProfile(name=self.name, capabilities=capabilities, **fields)
 
-    def request(self, operation: Operation[R], arguments: JSONDict) -> Request[R]:
+    def request(
+        self, operation: Operation[R], arguments: JSONDict, is_sent_at_once: bool = False
+    ) -> Request[R]:
         """Build a request with only those optional `keywords` that this provider names."""
         if not operation.keywords:
             return operation.request(**arguments)
-        sent = {key: arguments[key] for key in arguments if key not in operation.keywords}
-        for key, is_required in self.keywords.get(operation.name, {}).items():
-            if (value := arguments.get(key)) is not None or is_required:
-                sent[key] = value
-        return operation.request(**sent | self.settings_for(operation))
+        sent = arguments.copy()
+        for key in operation.keywords:
+            sent.pop(key, None)
+        if named := self.keywords.get(operation.name):
+            for key, is_required in named.items():
+                if (value := arguments.get(key)) is not None or is_required:
+                    sent[key] = value
+        if operation.settings:
+            sent |= self.settings_for(operation)
+        return Request(operation, operation.checked(**sent), is_sent_at_once)
 
     def settings_for(self, operation: Operation[Any]) -> dict[str, int]:
         """Return the provider's values for an operation's `settings`. They are read only once."""

@@ -1,5 +1,6 @@
 """What a plain function returns: the values of NumPy, torch and Python, and none of ours."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,11 +10,11 @@ from worldforge_host.core.json_values import type_name
 
 def data_copy(value: Any, name: str) -> Any:
     """Copy numbers, text, arrays and containers of them. A tensor becomes a NumPy array."""
-    import numpy as np
-
-    if type(value) is np.ndarray and not value.dtype.hasobject:
+    # An import statement would cost more than the copy, on every step.
+    np = sys.modules.get("numpy")
+    if np and type(value) is np.ndarray and not value.dtype.hasobject:
         return value.copy()
-    if type(value) in (int, float, bool, str) or isinstance(value, np.generic):
+    if type(value) in (int, float, bool, str) or (np and isinstance(value, np.generic)):
         return value
     if isinstance(value, Mapping):
         return {key: data_copy(item, f"{name}[{key!r}]") for key, item in value.items()}

@@ -20,21 +20,21 @@ class NoteCollector:
 
     def __init__(self, downstream: EventHandler | None = None) -> None:
         self.downstream = downstream
-        self._unclaimed: deque[ProviderEvent] = deque(maxlen=_MOST_UNCLAIMED)
+        self.unclaimed: deque[ProviderEvent] = deque(maxlen=_MOST_UNCLAIMED)
 
     def __call__(self, event: ProviderEvent) -> None:
         checks.instance(ProviderEvent)(event, "an emitted event")
         notes = notes_of_call.get()
-        (self._unclaimed if notes is None else notes).append(event)
+        (self.unclaimed if notes is None else notes).append(event)
         if self.downstream is not None:
             self.downstream(event)
 
     def take_unclaimed(self) -> list[ProviderEvent]:
         """Hand over what came between calls, or from threads of the provider's own."""
         taken = []
-        while self._unclaimed:
+        while self.unclaimed:
             try:
-                taken.append(self._unclaimed.popleft())
+                taken.append(self.unclaimed.popleft())
             except IndexError:  # Another caller took the last one.
                 break
         return taken

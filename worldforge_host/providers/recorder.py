@@ -137,7 +137,7 @@ class Recorder:
         blobs: dict[str, BlobRef],
     ) -> None:
         writer = scope.writer
-        if call.instance is not None:
+        if call.instance is not None and call.instance.notes.unclaimed:
             call.notes[:0] = call.instance.notes.take_unclaimed()
         for note in call.notes:
             append_note(scope, provider, note)

@@ -64,7 +64,7 @@ class ProviderRegistry:
     def resolve(self, provider: object, wanted: str | None = None) -> Provider:
         """Accept a name, or an object that need not be registered."""
         if isinstance(provider, str):
-            return self.get(provider)
+            return self._providers.get(provider) or self.get(provider)
         with self._lock:
             # Remembering the object keeps an instance that was retired from being called again.
             for known in self._providers.values():

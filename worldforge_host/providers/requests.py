@@ -104,17 +104,24 @@ class Operation(ABC, Generic[R]):
 
 
 class Request(Generic[R]):
-    """A checked snapshot of a call's arguments. It can be sent any number of times."""
+    """A checked snapshot of a call's arguments. It can be sent any number of times.
 
-    def __init__(self, operation: Operation[R], arguments: JSONDict) -> None:
+    One that `is_sent_at_once` saves a copy: its caller waits, so the arguments cannot change.
+    """
+
+    def __init__(
+        self, operation: Operation[R], arguments: JSONDict, is_sent_at_once: bool = False
+    ) -> None:
         self.operation = operation
         self._stored: tuple[EventBuffer, BlobRef] | None = None
         # An inline operation's arguments hold arrays, so the attempt would only cost time.
         self._copy = None if operation.is_logged_inline else plain_copier(arguments)
         try:
-            self._snapshot: JSONDict = {} if self._copy else copy_of(arguments)
+            copied: JSONDict = {} if self._copy else copy_of(arguments)
         except Exception as error:
             raise WorldForgeError(f"the arguments cannot be copied: {describe(error)}") from error
+        self._snapshot = arguments if is_sent_at_once else copied
+        self._spare = copied if is_sent_at_once else None
 
     def arguments(self) -> JSONDict:
         """Return a fresh copy of the arguments."""
@@ -134,7 +141,8 @@ class Request(Generic[R]):
 
     def bind(self, target: object) -> "partial[object]":
         """Return the call, with arguments that the provider is free to change."""
-        return self.operation.bind(getattr(target, self.operation.method), self.arguments())
+        operation, arguments, self._spare = self.operation, self._spare, None
+        return operation.bind(getattr(target, operation.method), arguments or self.arguments())
 
 
 def scaled(value: Any, number: int) -> Any:

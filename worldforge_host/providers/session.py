@@ -58,7 +58,7 @@ class Session:
     def call_standalone(self, provider: object, operation: Operation[R], arguments: JSONDict) -> R:
         """Like `call`, for an operation that a plain function can serve."""
         found = self.providers.resolve(provider, operation.name)
-        return self.recorder.call(found, found.request(operation, arguments))
+        return self.recorder.call(found, found.request(operation, arguments, is_sent_at_once=True))
 
     def selections(self, providers: Sequence[str], given_as: str | None = None) -> list[Selection]:
         """Read the command line's `[ALIAS=]NAME` of each provider."""
