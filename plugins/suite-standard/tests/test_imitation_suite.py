@@ -69,7 +69,7 @@ def test_errors_are_those_of_each_dimension_beside_the_baseline(forge):
                 "copy_action_mse": np.square(changes).mean(),
                 **{f"{n}/copy_action_l1": np.abs(changes[:, n]).mean() for n in (0, 1)},
                 **{f"{n}/copy_action_mse": np.square(changes[:, n]).mean() for n in (0, 1)},
-                "dataset_episode": number,
+                "dataset_episode": str(number),
                 "steps": 8,
                 "policy_calls": 8,
             }

@@ -123,7 +123,7 @@ class ImitationSuite(EvaluationSuite):
             metrics={
                 **self._errors(predicted - recorded, ""),
                 **self._errors(repeated - recorded[1:], "copy_"),
-                "dataset_episode": episode.number,
+                "dataset_episode": str(episode.number),  # As a number, reports would average it.
                 "steps": result.steps,
                 "policy_calls": result.policy_calls,
             }
