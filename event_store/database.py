@@ -40,7 +40,8 @@ def is_damage(error: BaseException) -> bool:
     """Tell an error that the file's content caused from one of the storage or the statement."""
     # Python's own complaint about stored text has no code.
     is_bad_text = isinstance(error, sqlite3.Error) and str(error).startswith("Could not decode")
-    return is_bad_text or _code_of(error) == sqlite3.SQLITE_CORRUPT
+    # A writer only appends, so a key or trigger refuses it only if the file misleads them.
+    return is_bad_text or _code_of(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CONSTRAINT)
 
 
 @contextmanager

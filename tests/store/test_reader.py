@@ -183,6 +183,13 @@ def test_a_file_with_other_tables_is_neither_read_nor_written(script, fault):
             opening()
 
 
+def test_a_writer_whose_run_was_ended_behind_its_back_does_not_blame_the_disk():
+    writer = started()
+    tamper("UPDATE events SET kind = 'run.finished'", LOG)
+    with pytest.raises(DamagedLogError, match="is damaged: the log is append-only"):
+        writer.finish("completed")
+
+
 def test_blobs_are_counted_once_and_one_that_no_run_needs_is_checked_too():
     writer = started()
     for number in [*range(5000), *range(5000)]:
