@@ -83,7 +83,7 @@ def scored(
 
 
 def _errors(observed: Comparison, step: int) -> dict[str, float]:
-    values = {}
+    values: dict[str, float] = {}
     for key, paths in observed.true.items():
         prefix, true, last = _prefix(key, observed.true), paths[:, step], observed.last[key]
         guesses = {"": observed.predicted[key][:, step], "copy_": np.broadcast_to(last, true.shape)}
