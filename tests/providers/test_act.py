@@ -97,3 +97,32 @@ def test_a_base_provider_offers_the_policy_methods_that_it_has_written():
     with WorldForge() as forge:
         forge.register(Acting("acting", capabilities=ProviderCapabilities(policy=True)))
         assert (forge.provider_operations("acting"), forge.act("acting", 0)) == (["act"], 1)
+
+
+def test_reset_is_found_whatever_shape_the_function_has():
+    Path("agents.py").write_text(
+        "class Counter:\n"
+        "    calls = 0\n"
+        "    def reset(self):\n        self.calls = 0\n"
+        "    def step(self, observation, by=1):\n"
+        "        self.calls += by\n        return observation + self.calls\n"
+        "def wrapping(function):\n    return lambda observation: function(observation)\n"
+    )
+    Path("beside.py").write_text(
+        "import agents, functools\n"
+        "agent = agents.Counter()\n"
+        "def reset():\n    agent.reset()\n"
+        "wrapped = agents.wrapping(agent.step)\n"
+        "partial = functools.partial(wrapped)\n"
+    )
+    Path("owned.py").write_text("import agents\nagent = agents.Counter()\n")
+    Path("assigned.py").write_text(
+        "import agents\nagent = agents.Counter()\nreset = agent.reset\n"
+        "def act(observation):\n    return agent.step(observation)\n"
+    )
+    Path("foreign.py").write_text("def reset():\n    raise SystemExit\n")
+    Path("importing.py").write_text("from foreign import reset\nplus = lambda seen: seen + 2\n")
+    references = ["beside.py:wrapped", "beside.py:partial", "owned.py:agent.step"]
+    references += ["assigned.py:act", "importing.py:plus"]
+    results = wf(*SUITE, *(f"--policy={one}" for one in references), *JSON).json["results"]
+    assert [result["metrics"]["error"] for result in results] == [pytest.approx(6)] * 20

@@ -84,16 +84,20 @@ class Entry:
         return local_modules.loaded_digests.get(file) or digest_file(Path(file)) if file else None
 
     def load(self) -> object:
+        return self.load_with_module()[0]
+
+    def load_with_module(self) -> tuple[object, ModuleType | None]:
+        """Return the object and, for a reference, the module that it names."""
         if self.problem:
             raise PluginError(self.problem)
         if not isinstance(self.target, str):
-            return self.target
+            return self.target, None
         source, separator, attribute = self.target.rpartition(":")
         with plugin_code():
             module = _import(
                 source if separator else attribute, is_installed=bool(self.distribution)
             )
-            return reduce(getattr, attribute.split("."), module) if separator else module
+            return reduce(getattr, attribute.split("."), module) if separator else module, module
 
 
 def entry_for_reference(reference: str) -> Entry:

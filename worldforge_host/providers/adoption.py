@@ -1,6 +1,8 @@
 """Finding out what an object or a function offers, and making a `Provider` of it."""
 
 import inspect
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 from worldforge_host.core import checks
@@ -19,24 +21,43 @@ from worldforge_host.providers.requests import Operation
 class _Function:
     """Gives a function the shape of an object that has it as a method.
 
-    What an object would have as further methods and attributes may stand beside it in its file.
+    What an object would have as further methods and attributes may stand beside it: on the object
+    whose method it is, in the file `named_in` that a reference names, or in its own file.
     """
 
-    def __init__(self, function: object, operation: Operation[Any]) -> None:
+    def __init__(
+        self, function: object, operation: Operation[Any], named_in: ModuleType | None
+    ) -> None:
         self._function = function
-        module = inspect.getmodule(function) if inspect.isfunction(function) else None
-        beside = vars(module) if module else {}
+        homes = [home for home in _homes(function, named_in) if home is not None]
         names = [op.method for op in OPERATIONS.values() if op.companion_of == operation.name]
-        names += operation.settings
-        if inspect.getmodule(beside.get("reset")) is module:  # An imported one is another's.
-            names.append("reset")
-        for name in names:
-            if name in beside and not hasattr(function, name):
-                setattr(self, name, beside[name])
+        for name in (*names, *operation.settings, "reset"):
+            found = [getattr(home, name) for home in homes if _has(home, name)]
+            if found and not hasattr(function, name):
+                setattr(self, name, found[0])
         setattr(self, operation.method, function)
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._function, name)
+
+
+def _homes(function: Any, named_in: ModuleType | None) -> list[object]:
+    """Look through `partial` and decorators, such as a cache or a compiler."""
+    while isinstance(function := inspect.unwrap(function, stop=inspect.ismethod), partial):
+        function = function.func
+    if inspect.ismethod(function):
+        return [function.__self__, named_in]
+    return [named_in, inspect.getmodule(function) if inspect.isfunction(function) else None]
+
+
+def _has(home: object, name: str) -> bool:
+    if not inspect.ismodule(home):
+        return hasattr(home, name)
+    if name != "reset" or not callable(reset := vars(home).get(name)):
+        return name in vars(home)
+    # An imported one is another's.
+    origin = inspect.getmodule(reset)
+    return origin is home or getattr(origin, name, None) is not reset
 
 
 def function_operation(target: object, wanted: str | None) -> str | None:
@@ -62,7 +83,10 @@ def _leading() -> list[Operation[Any]]:
 
 
 def adopt(
-    target: object, notes: NoteCollector | None = None, wanted: str | None = None
+    target: object,
+    notes: NoteCollector | None = None,
+    wanted: str | None = None,
+    named_in: ModuleType | None = None,
 ) -> Provider:
     """Take in a `BaseProvider`, a `RunnableModel`, an object with a method of ours, or a function.
 
@@ -76,7 +100,7 @@ def adopt(
             _declared(target), Instance(target, _collect_notes(target, notes))
         )
         return Provider(target.name, target.profile(), instances, Entry(target.name, target))
-    parts = _parts(target, wanted)
+    parts = _parts(target, wanted, named_in)
     by_identity = {id(part): Instance(part, notes) for part in parts.values()}
     instances = {operation: by_identity[id(part)] for operation, part in parts.items()}
     name, spec = _identity(target, is_standalone=any(OPERATIONS[op].is_standalone for op in parts))
@@ -98,10 +122,10 @@ def _declared(provider: BaseProvider) -> list[str]:
     return names
 
 
-def _parts(target: object, wanted: str | None) -> dict[str, object]:
+def _parts(target: object, wanted: str | None, named_in: ModuleType | None) -> dict[str, object]:
     """Return the object that serves each operation."""
     if operation := function_operation(target, wanted):
-        target, wanted = _Function(target, OPERATIONS[operation]), operation
+        target, wanted = _Function(target, OPERATIONS[operation], named_in), operation
     capability = OPERATIONS[wanted].capability if wanted else None
     parts: dict[str, object] = dict.fromkeys(_offered(target, capability), target)
     if isinstance(target, RunnableModel):

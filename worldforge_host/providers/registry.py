@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from types import ModuleType
 from typing import TypeVar
 
 import attrs
@@ -198,7 +199,7 @@ def build_provider(
     entry: Entry, options: Mapping[str, str], given_as: str | None = None
 ) -> Provider:
     """Import and build a provider, configured or not. Raise `PluginError` if that fails."""
-    target, directory = _loaded(entry)
+    target, named_in, directory = _loaded(entry)
     is_provider = has_any_method(target)
     # An installed plugin's function is its factory, whichever flag names it.
     given_as = None if entry.distribution else given_as
@@ -217,7 +218,7 @@ def build_provider(
         made = factory(notes)
         with plugin_code():
             try:
-                provider = adopt(made, notes, given_as)
+                provider = adopt(made, notes, given_as, named_in if made is target else None)
             except WorldForgeError as error:
                 raise PluginError(str(error)) from error
         provider.entry, provider.options, provider.rebuild = entry, factory.options, build
@@ -229,14 +230,14 @@ def build_provider(
     return build()
 
 
-def _loaded(entry: Entry) -> tuple[object, str | None]:
+def _loaded(entry: Entry) -> tuple[object, ModuleType | None, str | None]:
     """A module is imported once, yet the directory that it changed to is all its providers'."""
     before = working_directory()
-    target = entry.load()
+    target, module = entry.load_with_module()
     source = entry.reference.rpartition(":")[0]
     if (after := working_directory()) != before:
         _directories_of_modules[source] = after
-    return target, _directories_of_modules.get(source)
+    return target, module, _directories_of_modules.get(source)
 
 
 def check_configured(provider: Provider) -> None:
