@@ -126,3 +126,15 @@ def test_reset_is_found_whatever_shape_the_function_has():
     references += ["assigned.py:act", "importing.py:plus"]
     results = wf(*SUITE, *(f"--policy={one}" for one in references), *JSON).json["results"]
     assert [result["metrics"]["error"] for result in results] == [pytest.approx(6)] * 20
+
+
+def test_a_function_is_not_called_beside_its_own_hung_call():
+    Path("hanging.py").write_text(
+        "import time\ncalls = []\n"
+        "def act(observation):\n"
+        "    calls.append(observation)\n"
+        "    time.sleep(600 if len(calls) == 1 else 0)\n"
+        "    return observation\n"
+    )
+    done = wf(*SUITE, "--policy", "hanging.py:act", "--timeout", 0.5, *JSON, expect=3)
+    assert ["retired" in result["error"] for result in done.json["results"]] == [0, 1, 1, 1]

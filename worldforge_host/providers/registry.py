@@ -221,7 +221,9 @@ def build_provider(
                 provider = adopt(made, notes, given_as, named_in if made is target else None)
             except WorldForgeError as error:
                 raise PluginError(str(error)) from error
-        provider.entry, provider.options, provider.rebuild = entry, factory.options, build
+        provider.entry, provider.options = entry, factory.options
+        # A function is a single object too: a call that hangs goes on changing its file's state.
+        provider.rebuild = None if made is target else build
         provider.given_as = given_as
         if not entry.distribution and provider.name != getattr(made, "name", None):
             provider.name = entry.name
