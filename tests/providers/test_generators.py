@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.commands import cut_short, wf
+from support.commands import FAKES, cut_short, wf
 from support.habits import EVAL, SUITE, scores, write_provider
 from worldforge_host import EmbeddingResult, EvaluationScenario, EvaluationSuite
 from worldforge_host.testing import check_provider
@@ -83,3 +83,10 @@ def test_a_library_that_a_run_imported_is_left_unseeded():
         print(sys.modules["numpy.random"].rand())
     """
     assert len({subprocess.check_output([sys.executable, "-c", script]) for _ in range(2)}) == 2
+
+
+def test_weights_drawn_in_the_suites_own_file_are_the_same_on_a_worker():
+    weighted = "\nimport random\nWEIGHT = random.random()\nact = lambda seen: seen * WEIGHT\n"
+    Path("m.py").write_text(FAKES.with_name("measuring.py").read_text() + weighted)
+    command = ("eval", "--suite", "m.py:targets", "--policy", "m.py:act", "--format", "json")
+    assert wf(*command).json["results"] == wf(*command, "--workers", 1).json["results"]

@@ -33,6 +33,7 @@ from worldforge_host.plugins.entries import Entry, PluginError
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.benchmark_inputs import Samples
+from worldforge_host.providers.generators import seeded_for_building
 from worldforge_host.providers.session import Session
 
 _DEFAULT_CLAIM_BOUNDARY = (
@@ -283,7 +284,9 @@ def load_suite(catalog: Catalog, selection: Selection) -> EvaluationSuite:
     if entry is None:
         raise WorldForgeError(f"unknown suite {selection.name!r}. {catalog.hint('suite')}")
     try:
-        return build_suite(entry, selection.options)
+        # Its file, or its environment's, may also be the one that draws a provider's weights.
+        with seeded_for_building():
+            return build_suite(entry, selection.options)
     except PluginError as error:
         raise WorldForgeError(error.naming("suite", selection.name, entry.distribution)) from error
 

@@ -14,6 +14,9 @@ from typing import Any, NamedTuple
 
 from worldforge_host.providers.seeds import episode_seed
 
+# Weights that are drawn as a plugin is built are then the same in every process.
+BUILDING_SEED = 0
+
 
 class _Generator(NamedTuple):
     """Each function takes the library's module first."""
@@ -81,6 +84,13 @@ def generators_borrowed() -> Iterator[None]:
             if name not in states:  # The caller would have found it unseeded, or in an episode.
                 _seed(name, module, _IMPORTS.seed or int.from_bytes(os.urandom(4)))
         _restore(states)
+
+
+@contextmanager
+def seeded_for_building() -> Iterator[None]:
+    with generators_borrowed():
+        seed_generators(BUILDING_SEED)
+        yield
 
 
 def _seed(name: str, module: ModuleType, seed: int) -> None:

@@ -23,8 +23,9 @@ from worldforge_host.plugins.identity import describe_origin
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.adoption import adopt, function_operation, has_any_method
 from worldforge_host.providers.generators import (
-    generators_borrowed,
+    BUILDING_SEED,
     seed_generators,
+    seeded_for_building,
     watching_imports,
 )
 from worldforge_host.providers.instances import Provider, require_configured
@@ -33,9 +34,6 @@ from worldforge_host.providers.placement import LoadTimeoutError, Placement
 from worldforge_host.providers.time_limits import TimeLimits
 
 T = TypeVar("T")
-
-# Weights that are drawn as a provider is built are then the same in every process.
-_BUILDING_SEED = 0
 
 _directories_of_modules: dict[str, str | None] = {}
 
@@ -89,7 +87,7 @@ class ProviderRegistry:
         providers = []
         with watching_imports():  # A benchmark goes on from what a constructor has seeded.
             for selection in selections:
-                seed_generators(_BUILDING_SEED)
+                seed_generators(BUILDING_SEED)
                 providers.append(self._load(selection))
         names = [provider.name for provider in providers]
         if repeated := [name for name in names if names.count(name) > 1]:
@@ -182,8 +180,7 @@ class ProviderRegistry:
 
 
 def _seeded(build: Callable[[T], Provider], source: T) -> Provider:
-    with generators_borrowed():
-        seed_generators(_BUILDING_SEED)
+    with seeded_for_building():
         return build(source)
 
 
