@@ -4,7 +4,7 @@ import pytest
 
 import worldforge_host
 from support.commands import cut_short, new_run, wf
-from support.logs import query
+from support.logs import query, tamper
 
 JSON = ("--format", "json")
 
@@ -55,3 +55,14 @@ def test_a_resumed_run_keeps_its_labels():
 )
 def test_a_label_that_would_mislead_is_refused(flags, message):
     assert message in wf("eval", *flags, expect=2).errors
+
+
+def test_a_damaged_name_does_not_let_another_run_stand_in():
+    first, newest = (new_run("eval", "--name", "ppo", "--seed", seed) for seed in (1, 2))
+    flip = "UPDATE events SET payload = replace(payload, '{}', '{}') WHERE run_id = '{}'"
+    tamper(flip.format('"name":"ppo"', '"name":"ppn"', newest))
+    assert newest in wf("replay", "ppo", expect=1).errors
+    tamper(flip.format('"name":"ppn"', '"name":"ppo"', newest))
+    tamper(flip.format('"name":"ppo"', '"name":"ppn"', first))
+    assert worldforge_host.replay("ppo").run_id == newest
+    assert first in wf("table", "ppo", expect=1).errors

@@ -19,6 +19,7 @@ from worldforge_host.log.runs import (
     LATEST,
     Location,
     check_kind,
+    check_starts,
     checked_run,
     header_of,
     locate_run,
@@ -94,6 +95,8 @@ class RunSources(ExitStack):
     def find_each(self, name: str, kind: str) -> list[Source]:
         """Like `find_all`, where a name stands for all runs of that kind which have it."""
         named = [self.find(run_id) for run_id in self._named(name)]
+        if named:
+            check_starts(self.log_of(self.workspace))
         of_kind = [source for source in named if source.run.start.operation == kind]
         found = of_kind or named or self.find_all(name, kind)
         for source in found:

@@ -121,7 +121,8 @@ def find_run(
         return name
     if named := runs_named(log, name):
         of_kind = [run_id for run_id in named if log.run(run_id).start.operation == kind]
-        return (of_kind or named)[-1]
+        check_starts(log, since=(newest := (of_kind or named)[-1]))
+        return newest
     matches = [run_id for run_id in log.run_ids() if name and run_id.startswith(name)]
     if len(matches) == 1:
         return matches[0]
@@ -139,6 +140,13 @@ def runs_named(log: LogReader, name: str) -> list[str]:
         return []
     log.check_run_ids()
     return [run_id for run_id in log.run_ids() if run_id in named]
+
+
+def check_starts(log: LogReader, since: str | None = None) -> None:
+    """Damage to a run's first event could hide its name, and let another run stand in for it."""
+    run_ids = log.run_ids()
+    for run_id in run_ids[run_ids.index(since) if since else 0 :]:
+        log.run(run_id).check_start()
 
 
 def _latest(log: LogReader, kind: str | None, passing_over: Collection[str]) -> str:
