@@ -14,6 +14,8 @@ from hypothesis import given, settings, strategies as st
 from support.own_code import write
 from worldforge_host.core import content
 from worldforge_host.core.content import digest_content
+from worldforge_host.log.headers import named_digests
+from worldforge_host.plugins.identity import file_change
 from worldforge_host.plugins.named_files import code_named_by, files_named_by
 
 
@@ -46,7 +48,8 @@ def files(in_a_new_folder):
         ({"any": ["w.pt", ("v.pt", 3)]}, ["w.pt", "v.pt"]),
         ({"any": '{"a": [{"b": "w.pt"}]}'}, ["w.pt"]),
         ({"any": "w.pt, v.pt"}, ["w.pt", "v.pt"]),
-        ({"any": "train/*.npz"}, ["train/a.npz", "train/b.npz"]),
+        ({"any": "train/*.npz"}, ["train/a.npz", "train/b.npz", "train/*.npz"]),
+        ({"checkpoint": "w", "any": "train/a", "letter": "v"}, ["w.pt", "train/a.npz"]),
         ({"mix": {"w.pt": 0.5}}, ["w.pt"]),
         ({"kwargs": {"dataDir": "train", "cache_dir": "train", "split": "train"}}, ["train"]),
         ({"config": Config("w.pt")}, ["w.pt"]),
@@ -61,6 +64,19 @@ def files(in_a_new_folder):
 )
 def test_what_an_option_names(options, paths):
     assert [file["path"] for file in files_named_by(options)] == paths
+
+
+def test_a_file_that_comes_to_match_a_pattern_is_a_change():
+    before = named_digests(files_named_by({"cases": "train/*.npz"}))
+    write({"train/c.npz": "c"})
+    after = named_digests(files_named_by({"cases": "train/*.npz"}))
+    assert file_change(before, after) == "its file train/c.npz is new"
+
+
+def test_a_checkpoint_counts_in_a_folder_that_is_the_workspace_too():
+    before = digest_content(Path("train"))
+    write({"train/events.sqlite3": "log", "train/events.sqlite3-wal": "", "train/runs/r/a": ""})
+    assert digest_content(Path("train")) == before
 
 
 def test_a_reference_names_its_file_and_what_that_imports():

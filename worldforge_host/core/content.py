@@ -18,8 +18,10 @@ _SECONDS_BEFORE_PROGRESS = 1.0
 _SECONDS_BETWEEN_PROGRESS = 5.0
 # A file that was written more recently could be written again within the same timestamp.
 _SETTLED_NS = 2 * 10**9
+_LOG = Workspace(Path()).log.name
 # A folder with one of these is a workspace or a virtual environment.
-_NOT_CONTENT = {Workspace(Path()).log.name, "pyvenv.cfg"}
+_NOT_CONTENT = {_LOG, "pyvenv.cfg"}
+_OF_A_WORKSPACE = {"runs", "reports", "worlds", "evidence-bundles", "issue-bundles"}
 
 # The digests of large files, by all that a write would change of their status.
 _known: dict[tuple[int, ...], str] = {}
@@ -55,6 +57,9 @@ def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     if (real := folder.resolve()) in above or not os.access(folder, os.R_OK | os.X_OK):
         return
     names = {path.name for path in folder.iterdir()}
+    if not above:  # The folder that was named may be the workspace, or become it with this run.
+        names = {name for name in names if not name.startswith(_LOG)}
+        names -= _OF_A_WORKSPACE if os.path.isfile(folder / _LOG) else set()  # noqa: PTH113
     for name in () if names & _NOT_CONTENT else names - {"__pycache__"}:
         if name.startswith("."):
             continue

@@ -75,7 +75,8 @@ def file_change(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
         edited = (other for other in old if other.startswith("module ") and other in new)
         rest = {other: old[other] for other in edited if name.startswith("module ")}
         return file_change(rest, new) or f"its {name} is missing"
-    added = (other for other in new if other.startswith(f"{name}/") and other not in old)
+    start = name.partition("*")[0] if "*" in name else f"{name}/"
+    added = (other for other in new if other.startswith(start) and other not in old)
     return (
         f"its {extra} is new" if (extra := next(added, None)) else f"its {name} has other content"
     )

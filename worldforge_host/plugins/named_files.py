@@ -21,11 +21,16 @@ import attrs
 
 from worldforge_host.core.content import digest_content, printable
 from worldforge_host.core.files import shown_path
+from worldforge_host.core.json_values import digest_json
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.headers import FileDigest
 
 # A larger folder gets one digest, so that the header and every report stay small.
 _MOST_MEMBERS_LISTED = 200
+
+# Loaders add these to a checkpoint's name, as in Stable-Baselines3's `PPO.load("ppo")`.
+# TensorFlow's `.index` holds a checksum of each tensor.
+_ADDED_SUFFIXES = (".zip", ".pt", ".pth", ".ckpt", ".pkl", ".npy", ".npz", ".safetensors", ".index")
 
 # These match an option's name, or a key within its value, in snake case.
 _PLACE = r"_?(dir|directory|folder|path|file|root|to)s?"
@@ -44,7 +49,7 @@ def files_named_by(options: Mapping[str, object]) -> list[FileDigest]:
     found: dict[tuple[str, str], FileDigest] = {}
     for option, value in options.items():
         for key, text in _texts_in(option, value):
-            for path in _paths_meant(key, text):
+            for path in (paths := _paths_meant(key, text)):
                 name = _recorded_path(path)
                 digest, members = digest_content(path.expanduser())
                 record = FileDigest(option=option, path=name, digest=digest)
@@ -55,6 +60,11 @@ def files_named_by(options: Mapping[str, object]) -> list[FileDigest]:
                 # An empty folder is no input. It is there to be written to.
                 if members or not path.expanduser().is_dir():
                     found[option, os.fspath(path)] = record
+            if paths and all(map(isfile, paths)) and "*" in os.fspath(text) and not isfile(text):
+                # Each file's digest would still hold if another came to match.
+                digest = digest_json([found[option, os.fspath(path)]["digest"] for path in paths])
+                name = _recorded_path(Path(text))
+                found[option, os.fspath(text)] = FileDigest(option=option, path=name, digest=digest)
     return list(found.values())
 
 
@@ -114,9 +124,10 @@ def _paths_meant(key: str, value: str | Path) -> list[Path]:
     full = expanduser(text) if "\0" not in text else ""
     if isfile(full):
         return [] if Path(full).name.startswith(Workspace(Path()).log.name) else [Path(text)]
+    is_word = isinstance(value, str) and "/" not in text
+    is_word = is_word and not re.fullmatch(_TAKES_A_FOLDER, _snake_case(key))
     if isdir(full):
-        is_word = isinstance(value, str) and "/" not in text
-        if is_word and not re.fullmatch(_TAKES_A_FOLDER, _snake_case(key)):
+        if is_word:
             if text.strip(".~"):
                 _warn_once(f"{key}={text} is taken as a word. For the folder, write {text}/")
         elif Path.cwd().is_relative_to(Path(full).resolve()):
@@ -126,6 +137,9 @@ def _paths_meant(key: str, value: str | Path) -> list[Path]:
     elif re.fullmatch(r"\S*\*\S*\.\w+|[^\s*]*\w/\S*\*\S*", full):
         matches = sorted(glob.glob(full, recursive=True))  # noqa: PTH207
         return [Path(match) for match in matches if Path(match).is_file()]
+    elif full and not is_word:
+        saved = [text + suffix for suffix in _ADDED_SUFFIXES if isfile(full + suffix)]
+        return list(map(Path, saved))
     return []
 
 
