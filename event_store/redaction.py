@@ -21,6 +21,7 @@ from event_store.known_secrets import SHORTEST_UNMISTAKABLE, KnownSecrets
 from event_store.secret_names import is_secret, is_secret_key, may_name_a_secret, names_a_secret
 from event_store.secret_patterns import (
     REDACTED,
+    named_secrets,
     url_passwords,
     without_likely_secrets,
     without_unmistakable_secrets,
@@ -271,7 +272,8 @@ def numbers_alone(items: list[Any]) -> bytes | None:
 def _secrets_in(name: str, value: str) -> list[str]:
     """Strip the value: read from a file, it often ends in a line break that messages leave out."""
     if not is_secret(name, value):
-        return url_passwords(value)
+        within = filter(_LETTER_AND_DIGIT.match, named_secrets(value))
+        return url_passwords(value) + [one for one in within if len(one) >= SHORTEST_UNMISTAKABLE]
     scheme, _, token = value.strip().partition(" ")
     return [token if scheme.lower() in ("bearer", "basic", "token") and token else value.strip()]
 

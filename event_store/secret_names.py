@@ -21,7 +21,8 @@ _TELLING = re.compile(
     r"|subscription)_?keys?)(?:_|$)"
     # These words have other uses, as in `cookie_box` and `token_pooling`, unless they come last.
     r"|(?:^|_)(?:secrets?|auth|bearer|cookies?|token)(?:_(?:value|string|header|prod|dev|test))?$"
-    r"|(?:db|user|admin|smtp|redis|mysql)_?pass$|_(?:pwd|pat)$|(?:amz|goog)_signature$"
+    r"|(?:db|user|admin|default|smtp|ssh|redis|mysql)_?pass$|_(?:pwd|pat|jwt)$"
+    r"|(?:amz|goog)_signature$"
 )
 _SUGGESTIVE = re.compile(
     r"(?:key|token|signature)$|(?:^|_)(?:secrets?|auth|bearer|cookies?|token|sig)(?:_|$)"

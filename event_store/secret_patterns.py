@@ -1,6 +1,8 @@
 """Recognising secrets in text: by their shape, inside a URL, or by the name that they are given."""
 
 import re
+from collections.abc import Iterator
+from urllib.parse import unquote
 
 from event_store.secret_names import (
     is_identifier,
@@ -86,7 +88,15 @@ def url_passwords(text: str) -> list[str]:
     if "://" not in text:
         return []
     found = (_credentials(url[2]) for url in _URL.finditer(text))
-    return [user_info[1] or user_info[2] or "" for user_info in found if user_info]
+    written = [user_info[1] or user_info[2] or "" for user_info in found if user_info]
+    # A client decodes it before it sends it, or quotes it in an error.
+    return list(dict.fromkeys([*written, *map(unquote, written)]))
+
+
+def named_secrets(text: str) -> list[str]:
+    """Return the values of telling names within a setting, such as JSON or a connection string."""
+    values = (value for name, _, value in _named_values(text) if names_a_secret(name))
+    return [re.split(r"[,;&]", value.rpartition(" ")[2])[0] for value in values]
 
 
 def without_query(address: str) -> str:
@@ -133,6 +143,15 @@ def _without_mentioned(mention: re.Match[str]) -> str:
 
 def _without_named_values(text: str) -> str:
     kept, position = [], 0
+    for _, start, value in _named_values(text):
+        kept += [text[position:start], REDACTED]
+        position = start + len(value)
+    return "".join([*kept, text[position:]])
+
+
+def _named_values(text: str) -> Iterator[tuple[str, int, str]]:
+    """Yield each name that gives a secret away, where its value starts, and the value."""
+    position = 0
     for label in _NAME_BEFORE_VALUE.finditer(text):
         name = label[1] or label[2] or label[3]
         if label.start() < position or not may_name_a_secret(name):
@@ -140,9 +159,8 @@ def _without_named_values(text: str) -> str:
         start, value = _value_after(name, text, label.end())
         harmless = REDACTED.startswith(value) or _SMALL_NUMBER_OR_FLAG.fullmatch(value)
         if not harmless and is_secret(name, value):
-            kept += [text[position:start], REDACTED]
+            yield name, start, value
             position = start + len(value)
-    return "".join([*kept, text[position:]])
 
 
 def _value_after(name: str, text: str, start: int) -> tuple[int, str]:

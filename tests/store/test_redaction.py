@@ -311,3 +311,27 @@ def test_a_cut_leaves_no_half_of_a_secret(redactor, padding):
     excerpt = redactor.excerpt(f"https://h/?{'a' * padding} QQQQ-long-secret {'b' * 99}", 100)
     assert excerpt.startswith("https://h/")
     assert "Q" not in excerpt
+
+
+@pytest.mark.parametrize("is_variable", [False, True])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DATABASE_URL", "postgres://me:hunter%402000@db/x"),
+        ("CONFIG", '{"retries": 3, "api_key": "hunter@2000"}'),
+        ("HEADERS", '{"Authorization": "Bearer hunter@2000"}'),
+        ("CONNECTION", "AccountName=me;AccountKey=hunter@2000;EndpointSuffix=example.org"),
+        ("ARGUMENTS", "--fast --password hunter@2000"),
+        ("SSHPASS", "hunter@2000"),
+        ("RABBITMQ_DEFAULT_PASS", "hunter@2000"),
+        ("CI_JOB_JWT", "hunter@2000"),
+    ],
+)
+def test_a_secret_inside_a_setting_is_known(monkeypatch, name, value, is_variable):
+    if is_variable:
+        monkeypatch.setenv(name, value)
+    redactor = Redactor.for_this_host()
+    redactor.learn(
+        {"prompt": "lift the token: blue_block"} | ({} if is_variable else {name: value})
+    )
+    assert redactor.data_text("hunter@2000 refused blue_block") == f"{GONE} refused blue_block"
