@@ -27,12 +27,14 @@ from event_store.packing import BlobPacker, BlobRef, as_format_1_saw_it
 from event_store.reader import LogReader
 from event_store.redaction import Redactor
 from event_store.rows import RUN_COPIED, RUN_FINISHED, RUN_STARTED, Row
+from event_store.secret_patterns import REDACTED
 from event_store.stored_run import StoredRun
 from event_store.verification import Blob, RunCheck, blob_faults, blobs_of, verify_run
 from event_store.writer import RunWriter
 
 __all__ = [
     "HOST_PATH",
+    "REDACTED",
     "RUN_COPIED",
     "RUN_FINISHED",
     "RUN_STARTED",

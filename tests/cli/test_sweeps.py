@@ -91,3 +91,12 @@ def test_patterns(pattern, found):
             find_checkpoints(pattern)
     else:
         assert [match.tags for match in find_checkpoints(pattern)] == found
+
+
+def test_no_checkpoint_is_skipped_for_an_option_that_only_looks_the_same():
+    net = NET.replace("checkpoint: Path", "checkpoint: Path, url: str")
+    save("net.py", net.replace("read_text())", "read_text()) * int(url[-1])"))
+    first, second = (
+        wf(*SWEEP, "--option", f"Net.url=model://act?gain={gain}").json["rows"] for gain in (1, 2)
+    )
+    assert (first[0]["mean"] > 0, second[0]["mean"]) == (True, 0)

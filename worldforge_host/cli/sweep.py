@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import attrs
 
-from event_store import LogReader, log_exists
+from event_store import REDACTED, LogReader, log_exists
 from worldforge_host.cli import console
 from worldforge_host.cli.choices import refuse_check_if_measured
 from worldforge_host.cli.running import run_and_report
@@ -90,7 +90,7 @@ class Sweep:
 
 def _finished_run(session: Session, planned: EvaluationHeader) -> Summary | None:
     """Return the newest run with these labels, if it did the same work and had no error."""
-    if not log_exists(session.workspace.log):
+    if not log_exists(session.workspace.log) or _hides_a_setting(planned):
         return None
     with LogReader(session.workspace.log) as log:
         for run in map(log.run, reversed(runs_named(log, planned.name or ""))):
@@ -104,6 +104,16 @@ def _finished_run(session: Session, planned: EvaluationHeader) -> Summary | None
                 is_same = _work(header_of(run, EvaluationHeader)) == _work(planned)
                 return summary if is_same and summary.run.is_complete and not has_errors else None
     return None
+
+
+def _hides_a_setting(header: EvaluationHeader) -> bool:
+    """Two paths or URLs can look the same in the log. A secret says who asks, and not what."""
+    return any(
+        origin.options.get(option) != REDACTED
+        and all(file.get("option") != option for file in origin.files)
+        for origin in (header.suite, *header.providers)
+        for option in origin.redacted_options
+    )
 
 
 def _work(header: EvaluationHeader) -> JSONDict:
