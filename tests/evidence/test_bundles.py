@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.commands import REPOSITORY, fake, new_run, wf
-from support.logs import LOG, query
+from support.logs import LOG, forge_run, query
 from support.old_runs import benchmark_report, evaluation_report, run_directory, saved
 from support.timed import Shaped
 from worldforge_host import BenchmarkInputs, run_benchmark
@@ -141,6 +141,7 @@ def test_a_changed_missing_or_added_file_shows():
 
 def test_another_versions_bundle_is_judged_by_its_json_values():
     run_id = new_run("eval")
+    forge_run(run_id, "payload = json_set(payload, '$.worldforge_version', '0.5.9')", "seq = 1")
     saved(MANIFEST, bundle() | {"worldforge_version": "0.5.9"})
     forge_file(f"runs/{run_id}/reports/report.md", str.upper)
     forge_file(
@@ -149,6 +150,14 @@ def test_another_versions_bundle_is_judged_by_its_json_values():
     assert "report.md could not be compared" in verify().errors
     forge_file(f"runs/{run_id}/reports/report.json", lambda text: text.replace("true", "false"))
     verify(expect=1)
+
+
+def test_claiming_another_version_excuses_no_forged_page():
+    run_id, manifest = new_run("eval"), bundle()
+    for version in ("0.6.0", "99.0.0"):
+        saved(MANIFEST, manifest | {"worldforge_version": version})
+        forge_file(f"runs/{run_id}/reports/report.md", str.swapcase)
+        assert f"says that version {version} wrote it" in verify(expect=1).text
 
 
 def test_overwrite_replaces_only_what_a_bundle_wrote():

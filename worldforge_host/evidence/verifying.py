@@ -7,6 +7,7 @@ from event_store import StoredRun, UnreadableLogError
 from worldforge_host.core.errors import MismatchError, WorldForgeError
 from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import JSONDict, digest_json
+from worldforge_host.core.ordering import natural_key
 from worldforge_host.core.version import __version__
 from worldforge_host.core.workspace import BUNDLE_MANIFEST
 from worldforge_host.evidence.bundle_reading import load_bundle
@@ -15,7 +16,8 @@ from worldforge_host.evidence.importing import REPORT_DIGEST
 from worldforge_host.evidence.report_checks import check_against_log, differences
 from worldforge_host.evidence.saved_runs import read_object, read_saved_run
 from worldforge_host.evidence.sources import RunSources
-from worldforge_host.log.runs import checked_run
+from worldforge_host.log.headers import RunHeader
+from worldforge_host.log.runs import checked_run, header_of
 
 
 class BundleCheck(NamedTuple):
@@ -31,8 +33,8 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     index, manifest = load_bundle(folder, scratch), read_object(folder / BUNDLE_MANIFEST)
     log = sources.log_of(scratch)
     runs = [(log.run(run.run_id), run.is_parent) for run in index.runs]
-    rebuilt = fill(again, runs)
-    is_foreign = index.worldforge_version != __version__
+    rebuilt, stored = fill(again, runs), [run for run, _ in runs]
+    is_foreign = _is_of_an_earlier_version(folder, index.worldforge_version, stored)
     expected = {"runs": rebuilt["runs"], **totals(manifest)}
     stated = {key: manifest.get(key) for key in expected}
     if place := next(differences(stated, expected, may_lack_keys=is_foreign), None):
@@ -49,7 +51,25 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     unchecked = [name for name in ours if not _is_rebuilt(folder / name, again / name, is_foreign)]
     present = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
     unlisted = present - {*ours, BUNDLE_MANIFEST}
-    return BundleCheck([run for run, _ in runs], sorted({*unchecked, *unlisted}))
+    return BundleCheck(stored, sorted({*unchecked, *unlisted}))
+
+
+def _is_of_an_earlier_version(folder: Path, version: str, runs: list[StoredRun]) -> bool:
+    """That excuses files from the comparison, and no chain covers the manifest that says so."""
+    stated, manifest = natural_key(version), folder / BUNDLE_MANIFEST
+    if stated > natural_key(__version__):
+        raise MismatchError(
+            f"{manifest} says that version {version} wrote it, so {__version__} cannot vouch for "
+            "its reports. Check it with that version"
+        )
+    for run in runs if version != __version__ else ():
+        header = header_of(run, RunHeader)
+        if not header.imported and natural_key(header.worldforge_version) > stated:
+            raise MismatchError(
+                f"{manifest} says that version {version} wrote it, "
+                f"but its run {run.run_id} is of {header.worldforge_version}"
+            )
+    return version != __version__
 
 
 def _pages(manifest: JSONDict, folder: Path) -> dict[str, str]:
