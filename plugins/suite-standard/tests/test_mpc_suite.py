@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -55,6 +56,18 @@ def test_a_goal_is_reached_in_pixels_or_in_one_key(forge, as_dict):
     suite = MpcSuite(models.Blob, goal=goal, **options)
     report = run(suite, forge, exact=models.blob, ignores=ignoring(models.blob))
     assert means(report, "success") == [1, 0]
+
+
+def test_an_episode_that_never_reports_success_has_failed(forge):
+    class SilentUnlessSolved(models.Blob):
+        def step(self, action):
+            *returned, _ = super().step(action)
+            return *returned, {"success": True} if self.np_random_seed == 1 else {}
+
+    suite = MpcSuite(SilentUnlessSolved, goal=lambda first: first, max_steps=1, horizon=1, **SMALL)
+    forge.register(SimpleNamespace(name="blob", rollout=models.blob))
+    report = suite.run_report("blob", forge=forge, seeds=[0, 1, 2, 3])
+    assert means(report, "success") == [0.25]
 
 
 def test_a_goal_is_encoded_for_a_model_of_latents(forge):

@@ -99,9 +99,9 @@ class MpcSuite(EvaluationSuite):
                 "what it reports. diverged is the share of candidates whose cost was not finite."
             ),
             metrics=[
-                Metric("success", low=0, high=1),
+                Metric("success", low=0, high=1, if_missing=0),
                 Metric("return"),
-                Metric("steps", higher_is_better=False, low=0),
+                Metric("steps", higher_is_better=None, low=0),
                 Metric("diverged", higher_is_better=False, low=0, high=1),
             ],
             packages=source.packages,
