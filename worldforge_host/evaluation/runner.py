@@ -117,6 +117,11 @@ class PreparedEvaluation:
         self._journal = journal = session.journal
         world = checked_state(plan.world.to_dict(), "world") if plan.world else None
         episodes = len(plan.seeds or ()) or plan.episodes or plan.suite.episodes
+        if episodes > (most := plan.suite.most_episodes or episodes):
+            raise WorldForgeError(
+                f"the suite {plan.suite.suite_id!r} has only {most} to run, each once, so it "
+                f"cannot run {episodes} episodes"
+            )
         seed, seeds = plan.seed, plan.seeds
         if plan.suite.counts_seeds and not seeds:
             first = seed * plan.suite.episodes

@@ -180,4 +180,5 @@ class SuiteDefinition(NamedTuple):
     packages: Sequence[str]
     record: str
     counts_seeds: bool
+    most_episodes: int | None
     close: Callable[[], object]

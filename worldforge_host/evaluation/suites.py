@@ -58,7 +58,7 @@ class EvaluationSuite:
     declares `metrics` is measured, not passed or failed. `packages` names the distributions, such
     as a simulator, whose versions a run records. `record` is what a run keeps of large arrays,
     unless it says otherwise. With `counts_seeds`, episodes get the seeds 0, 1, 2 and so on, for a
-    benchmark whose starts are numbered.
+    benchmark whose starts are numbered. A run of more than `most_episodes` is refused.
     """
 
     _registered: ClassVar[dict[str, Callable[[], "EvaluationSuite"]]] = {}
@@ -80,6 +80,7 @@ class EvaluationSuite:
         packages: Sequence[str] = (),
         record: Literal["full", "digests"] = "full",
         counts_seeds: bool = False,
+        most_episodes: int | None = None,
     ) -> None:
         self.name = checks.text(name, "name")
         default_id = self.name.lower().replace(" ", "-")
@@ -96,6 +97,7 @@ class EvaluationSuite:
         self._packages = checks.list_of(checks.text)(packages, "packages")
         self._record = record
         self._counts_seeds = checks.flag(counts_seeds, "counts_seeds")
+        self._most_episodes = checks.optional(checks.positive_count)(most_episodes, "most_episodes")
 
     @classmethod
     def custom(
@@ -254,6 +256,7 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
         packages=suite._packages,
         record=suite._record,
         counts_seeds=suite._counts_seeds,
+        most_episodes=suite._most_episodes,
         # A subclass from before suites could declare metrics may mean something else by `close`.
         close=suite.close if suite._metrics else lambda: None,
     )

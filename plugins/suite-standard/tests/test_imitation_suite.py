@@ -129,14 +129,19 @@ def test_a_bad_action_is_an_error_and_is_never_broadcast(forge, answer, message)
     assert message in results[0].error
 
 
-def test_a_bad_episode_costs_only_itself_and_none_runs_twice(forge):
+def test_a_bad_episode_costs_only_itself(forge):
     actions = ACTIONS.copy()
     actions[1, 4] = np.nan
     np.savez("data.npz", observations=STATES, actions=actions)
-    results = results_of(forge, Acting(lambda observation: observation @ GAINS), episodes=5)
-    assert [result.error is None for result in results] == [True, False, True, True, False]
+    results = results_of(forge, Acting(lambda observation: observation @ GAINS))
+    assert [result.error is None for result in results] == [True, False, True, True]
     assert "episode 1 of data.npz has a NaN or an infinity in actions" in results[1].error
-    assert "only 4 recorded episodes" in results[4].error
+
+
+@pytest.mark.parametrize("flag", [("--episodes", 5), ("--seeds", "0-4")])
+def test_more_episodes_than_were_recorded_are_refused_before_any_run(flag):
+    errors = wf(*COMMAND, "--policy", "my.py:expert", *flag, expect=2).errors
+    assert "has only 4 to run, each once, so it cannot run 5 episodes" in errors
 
 
 def test_the_command_reports_plots_and_rescores():
@@ -154,7 +159,7 @@ def test_the_command_reports_plots_and_rescores():
 def test_a_run_does_not_resume_on_other_data():
     run_id = cut_short(*COMMAND, "--policy", "my.py:expert")
     np.savez("data.npz", observations=STATES, actions=-ACTIONS)
-    assert "the suite has changed" in wf("resume", run_id, expect=2).errors
+    assert "file data.npz has other content" in wf("resume", run_id, expect=2).errors
 
 
 def test_a_benchmark_takes_its_inputs_from_the_recording():

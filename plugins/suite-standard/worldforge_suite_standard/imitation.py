@@ -62,6 +62,8 @@ class ImitationSuite(EvaluationSuite):
             suite_id="imitation",
             suite_version="imitation:1",
             episodes=len(data),
+            # Going round again would narrow the intervals with no new evidence.
+            most_episodes=len(data),
             claim_boundary=(
                 "This is not task success. The policy's actions are compared with recorded ones "
                 "and never carried out, so it meets none of its own mistakes, and another good "
@@ -98,9 +100,6 @@ class ImitationSuite(EvaluationSuite):
         self._dataset.close()
 
     def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
-        if context.episode >= (count := len(self._dataset)):
-            # Going round again would narrow the intervals with no new evidence.
-            raise DatasetError(f"only {count} recorded episodes are chosen, and each runs once")
         episode = self._dataset[context.episode]
         playback = _Playback(episode)
         try:
