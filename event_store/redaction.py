@@ -50,11 +50,13 @@ class Redactor:
         host_paths: HostPaths | None = None,
         vocabulary: Collection[str] = (),
         data_fields: Collection[str] = (),
+        name_lists: Collection[str] = (),
     ) -> None:
         self.revision = 0
         self._host_paths = host_paths
         self._vocabulary = frozenset((*_SWITCHES, *vocabulary))
         self._data_fields = frozenset(data_fields)
+        self._name_lists = frozenset(name_lists)
         self._certain_secrets = KnownSecrets()
         self._likely_secrets = KnownSecrets()
         self._cleaned_messages: dict[str, str] = {}
@@ -63,14 +65,18 @@ class Redactor:
 
     @classmethod
     def for_this_host(
-        cls, vocabulary: Collection[str] = (), data_fields: Collection[str] = ()
+        cls,
+        vocabulary: Collection[str] = (),
+        data_fields: Collection[str] = (),
+        name_lists: Collection[str] = (),
     ) -> Self:
         """Return a redactor that knows this machine's paths and its environment's secrets.
 
         `vocabulary` are the words that the log's readers rely on. They stay words even if
         somebody's password is one of them. `data_fields` are the keys of a payload that hold data.
+        `name_lists` are keys, at any depth, whose lists hold names and never a name and its value.
         """
-        return cls(HostPaths(), vocabulary, data_fields)
+        return cls(HostPaths(), vocabulary, data_fields, name_lists)
 
     def learn(self, settings: Mapping[str, object]) -> None:
         """Remember the secrets among `settings`, however much they look like ordinary words."""
@@ -197,7 +203,9 @@ class Redactor:
     def _mapping(self, mapping: Mapping[Any, Any], secret: bool) -> dict[str, Any]:
         cleaned: dict[str, Any] = {}
         for key, value in mapping.items():
-            if _is_ordinary_field(key):
+            if key in self._name_lists and isinstance(value, list):
+                cleaned[key] = [self.value(name, secret=secret) for name in value]
+            elif _is_ordinary_field(key):
                 cleaned[key] = self.value(value, secret=secret)
             else:
                 name = _unused(_clean_key(key, self.text), cleaned)

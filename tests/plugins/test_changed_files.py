@@ -140,3 +140,12 @@ if "OLD" in os.environ:
     assert old["input_digest"] != new["input_digest"]
     wf("runs", "compare", old["run_id"], new["run_id"], "--check")
     wf("runs", "compare", old["run_id"], new_run(*command, "--seed=1"), "--check", expect=2)
+
+
+def test_a_run_with_a_secret_and_a_hidden_path_can_be_resumed(tmp_path_factory):
+    write({"p.py": provider(options="api_key, weights")})
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    given = ["--option=P.api_key=0123abcd", f"--option=P.weights={elsewhere}"]
+    cut_short(*evaluation("p.py:P"), *given)
+    assert "--option p.weights=VALUE" in wf("resume", "latest", given[0], expect=2).errors
+    wf("resume", "latest", *given, "--check")

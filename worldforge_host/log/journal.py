@@ -28,6 +28,8 @@ from worldforge_host.log.views import VIEWS
 _VOCABULARY = (*PHASES, "provider", "suite", "outcome", "mock")
 # The keys of payloads that hold data, which loses only what is unmistakably a secret.
 _DATA_FIELDS = ("metrics", "positions", "first", "largest")
+# Two of these names, such as `api_key` and `checkpoint`, would pass for a header and its secret.
+_NAME_LISTS = ("redacted_options", "required_env_vars")
 
 # The innermost comes first.
 _entered: ContextVar[tuple["Scope", ...]] = ContextVar("entered_scopes", default=())
@@ -70,7 +72,9 @@ class Journal:
     ) -> None:
         """`operations` are words that redaction must leave alone. `observers` is asked per run."""
         self.workspace = workspace
-        self.redactor = Redactor.for_this_host((*operations, *_VOCABULARY), _DATA_FIELDS)
+        self.redactor = Redactor.for_this_host(
+            (*operations, *_VOCABULARY), _DATA_FIELDS, _NAME_LISTS
+        )
         self._log = workspace.log.absolute()
         self._observers = observers
         self._open_scopes: list[Scope] = []
