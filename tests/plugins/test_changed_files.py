@@ -149,3 +149,10 @@ def test_a_run_with_a_secret_and_a_hidden_path_can_be_resumed(tmp_path_factory):
     cut_short(*evaluation("p.py:P"), *given)
     assert "--option p.weights=VALUE" in wf("resume", "latest", given[0], expect=2).errors
     wf("resume", "latest", *given, "--check")
+
+
+def test_a_module_that_is_named_after_the_host_is_still_the_users_own():
+    write({"worldforge_adapter.py": provider(top="import worldforge_net"), "worldforge_net.py": ""})
+    cut_short(*evaluation("worldforge_adapter:P"))
+    write({"worldforge_net.py": "edited = True"})
+    assert "its module worldforge_net.py has other" in wf("resume", "latest", expect=2).errors

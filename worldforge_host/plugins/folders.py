@@ -11,6 +11,7 @@ from pathlib import Path
 
 _PYTHON = Path(os.__file__).parent
 OF_THE_HOST = ("worldforge", "event_store")
+_HOST_PACKAGES = (*OF_THE_HOST, "worldforge_host")
 
 folders: dict[Path, "Folder"] = {}
 # The entries of `sys.path` that are the host's doing.
@@ -27,8 +28,11 @@ class Folder:
 
     def find(self, name: str) -> ModuleSpec | None:
         """Find the local top-level module that this folder's code means by a name."""
-        if name in sys.stdlib_module_names or name.startswith(OF_THE_HOST):
+        if name in sys.stdlib_module_names or name in _HOST_PACKAGES:
             return None
+        if name.startswith(OF_THE_HOST):  # A plugin's package, unless it is `worldforge_mine.py`.
+            spec = PathFinder.find_spec(name, [str(self.path)])
+            return spec if spec and spec.origin else None
         private = appended - {str(self.path), str(Path.cwd())}
         visible = [entry for entry in sys.path if entry not in private or sys.path.count(entry) > 1]
         found = PathFinder.find_spec(name, visible)
