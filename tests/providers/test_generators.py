@@ -90,3 +90,18 @@ def test_weights_drawn_in_the_suites_own_file_are_the_same_on_a_worker():
     Path("m.py").write_text(FAKES.with_name("measuring.py").read_text() + weighted)
     command = ("eval", "--suite", "m.py:targets", "--policy", "m.py:act", "--format", "json")
     assert wf(*command).json["results"] == wf(*command, "--workers", 1).json["results"]
+
+
+def test_every_instance_goes_on_from_what_its_file_seeded():
+    net = (
+        "\nimport random\nrandom.seed(7)\n"
+        "class Net:\n"
+        "    def __init__(self):\n        self.weight = random.random()\n"
+        "    def act(self, observation):\n        return observation + self.weight\n"
+    )
+    Path("m.py").write_text(FAKES.with_name("measuring.py").read_text() + net)
+    policies = ("--policy", "a=m.py:Net", "--policy", "b=m.py:Net")
+    cut_short("eval", "--suite", "m.py:targets", *policies, last_seq=9)
+    results = wf("resume", "latest", "--format", "json").json["results"]
+    error = pytest.approx(3 * random.Random(7).random())
+    assert [result["metrics"]["error"] for result in results] == [error] * 8

@@ -66,8 +66,10 @@ def rest_of_evaluation(
     workers: EpisodeExecutor | None,
 ) -> PreparedEvaluation:
     old, (suite, *providers) = header_of(run, EvaluationHeader), selections
-    names = old.provider_names if workers else session.providers.select(providers)
-    plan = attrs.evolve(plan_like(run, session, suite, names), video=old.video)
+    # The suite comes first, as in the first attempt and on workers. They may share a file.
+    plan = attrs.evolve(plan_like(run, session, suite, old.provider_names), video=old.video)
+    if not workers:
+        session.providers.select(providers)
     prepared = PreparedEvaluation(session, plan, workers)
     new = session.as_stored(prepared.header)
     require_same_files("the suite", old.suite, new.suite)

@@ -33,7 +33,7 @@ from worldforge_host.plugins.entries import Entry, PluginError
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.benchmark_inputs import Samples
-from worldforge_host.providers.generators import seeded_for_building
+from worldforge_host.providers.generators import go_on_from_import, seeded_for_building
 from worldforge_host.providers.session import Session
 
 _DEFAULT_CLAIM_BOUNDARY = (
@@ -264,7 +264,9 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
 
 def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
     """Import and build a plugin's suite. Raise `PluginError` if that fails."""
-    suite = entry.load()
+    suite, module = entry.load_with_module()
+    if entry.typed_source:
+        go_on_from_import(module)
     converted: Mapping[str, object] = {}
     if callable(suite):
         factory = Factory(entry.name, suite, options)

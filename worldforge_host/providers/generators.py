@@ -53,6 +53,10 @@ _GENERATORS = {
 }
 
 
+# By the name of a module that a plugin's reference names.
+_after_import: dict[str, dict[str, object]] = {}
+
+
 def seed_generators(seed: int) -> None:
     """Seed the generators that are loaded and, within `watching_imports`, those to come."""
     _IMPORTS.seed = seed
@@ -91,6 +95,15 @@ def seeded_for_building() -> Iterator[None]:
     with generators_borrowed():
         seed_generators(BUILDING_SEED)
         yield
+
+
+def go_on_from_import(module: ModuleType | None) -> None:
+    """While building, put the generators where a file's top level left them.
+
+    That runs once and may seed or draw, yet every instance must get the weights of the first.
+    """
+    if module and _IMPORTS.seed == BUILDING_SEED:
+        _restore(_after_import.setdefault(module.__name__, _saved()))
 
 
 def _seed(name: str, module: ModuleType, seed: int) -> None:

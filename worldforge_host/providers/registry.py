@@ -24,6 +24,7 @@ from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.adoption import adopt, function_operation, has_any_method
 from worldforge_host.providers.generators import (
     BUILDING_SEED,
+    go_on_from_import,
     seed_generators,
     seeded_for_building,
     watching_imports,
@@ -212,6 +213,8 @@ def build_provider(
         if directory:
             with plugin_code():
                 os.chdir(directory)
+        if entry.typed_source:
+            go_on_from_import(named_in)
         made = factory(notes)
         with plugin_code():
             try:
