@@ -79,6 +79,14 @@ def test_a_checkpoint_counts_in_a_folder_that_is_the_workspace_too():
     assert digest_content(Path("train")) == before
 
 
+def test_a_checkpoint_in_what_is_taken_as_an_output_gets_a_warning(caplog):
+    write({"logs/best_model.zip": "weights"})
+    assert files_named_by({"log_dir": "logs", "save_path": "w", "output_dir": "train"}) == []
+    first, second = caplog.messages
+    assert "log_dir is taken as an output, so best_model.zip is not recorded" in first
+    assert "so w.pt is not recorded" in second
+
+
 def test_a_reference_names_its_file_and_what_that_imports():
     write({"envs/make.py": "def make():\n import arena", "envs/arena.py": "", "priced.py": ""})
     options = {"env": "envs/make.py:make", "costs": ["priced:cost"], "device": "cuda:0"}

@@ -28,9 +28,10 @@ from worldforge_host.log.headers import FileDigest
 # A larger folder gets one digest, so that the header and every report stay small.
 _MOST_MEMBERS_LISTED = 200
 
+_CHECKPOINT_SUFFIXES = (".zip", ".pt", ".pth", ".ckpt", ".safetensors", ".onnx", ".pb")
 # Loaders add these to a checkpoint's name, as in Stable-Baselines3's `PPO.load("ppo")`.
 # TensorFlow's `.index` holds a checksum of each tensor.
-_ADDED_SUFFIXES = (".zip", ".pt", ".pth", ".ckpt", ".pkl", ".npy", ".npz", ".safetensors", ".index")
+_ADDED_SUFFIXES = (*_CHECKPOINT_SUFFIXES, ".pkl", ".npy", ".npz", ".index")
 
 # These match an option's name, or a key within its value, in snake case.
 _PLACE = r"_?(dir|directory|folder|path|file|root|to)s?"
@@ -90,13 +91,32 @@ def _recorded_path(path: Path) -> str:
 
 def _texts_in(key: str, value: Any) -> Iterator[tuple[str, str | Path]]:
     """Yield each text and path within a value that may name an input, with the key nearest it."""
-    if re.fullmatch(_NOT_INPUT, _snake_case(key)) or isinstance(value, Enum | type):
+    if isinstance(value, Enum | type):
+        return
+    if re.fullmatch(_NOT_INPUT, _snake_case(key)):
+        if isinstance(value, str | os.PathLike) and "cache" not in key.lower():
+            _warn_of_a_checkpoint(key, os.fspath(value))
         return
     if isinstance(value, str | os.PathLike):
         yield key, value if isinstance(value, str) else Path(value)
     for name, part in _parts_of(value):
         is_telling = re.fullmatch(f"{_NOT_INPUT}|{_TAKES_A_FOLDER}", _snake_case(name))
         yield from _texts_in(name if is_telling else key, part)
+
+
+def _warn_of_a_checkpoint(key: str, output: str) -> None:
+    """A model is often loaded from where training saved it, as in `log_dir` or `save_path`."""
+    if not output or "\0" in output:
+        return
+    place = expanduser(output)
+    inside = sorted(glob.glob(f"{glob.escape(place)}/*"))  # noqa: PTH207
+    for file in (place, *(place + suffix for suffix in _CHECKPOINT_SUFFIXES), *inside):
+        if file.endswith(_CHECKPOINT_SUFFIXES) and isfile(file):
+            _warn_once(
+                f"{key} is taken as an output, so {Path(file).name} is not recorded. "
+                "If a model is loaded from there, call the option `checkpoint`"
+            )
+            return
 
 
 def _parts_of(value: Any) -> list[tuple[str, Any]]:
