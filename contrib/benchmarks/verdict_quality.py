@@ -1,4 +1,4 @@
-"""Count how often paired verdicts, regression verdicts and calibrated budgets are right."""
+"""Count how often intervals, verdicts and calibrated budgets are right."""
 
 import argparse
 import subprocess
@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import simulated_episodes
 from side_by_side import WF, WORKLOADS, at_least, at_most, report_of
 
 _WORKER = f"{WORKLOADS}:Worker"
@@ -49,7 +50,12 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--paired-trials", type=int, default=100)
     parser.add_argument("--calibration-trials", type=int, default=50)
+    parser.add_argument("--simulations", type=int, default=2000)
+    parser.add_argument("--no-timings", action="store_true", help="Only simulate episodes.")
     arguments = parser.parse_args()
+    simulated = list(simulated_episodes.verdicts(arguments.simulations))
+    if arguments.no_timings:
+        return all(simulated)
     with TemporaryDirectory() as name:
         folder, trials = Path(name), arguments.calibration_trials
         verdicts = [
@@ -57,7 +63,7 @@ def main() -> bool:
             *separate(folder, trials, ["--provider", _WORKER, "--iterations", "200"]),
             *paired(folder, arguments.paired_trials),
         ]
-    return all(verdicts)
+    return all([*simulated, *verdicts])
 
 
 if __name__ == "__main__":

@@ -99,8 +99,10 @@ def test_a_regression_over_episodes_takes_more_than_chance():
     runs = [
         new_run(*LOTTERY, "--episodes", 40, "--option", f"Echo.loss={x}") for x in (0, 0.03, 0.4)
     ]
-    slight = wf("runs", "compare", *runs[:2], "--check", "--format", "json").json
+    slight = wf("runs", "compare", *runs[:2], "--metric", "passed", "--format", "json").json
     assert slight["regression_summary"]["status"] == "inconclusive"
+    # Few passes changed, but every score fell.
+    assert "worse in" in wf("runs", "compare", *runs[:2], "--check", expect=1).text
     assert "newly failed" in wf("runs", "compare", *runs[::2], "--check", expect=1).text
 
 

@@ -23,7 +23,6 @@ from worldforge_host.reports.findings import (
     UNCHANGED,
     Finding,
     MetricDelta,
-    counterpart,
     delta_of,
     difference,
     overall,
@@ -56,6 +55,8 @@ class ComparedBenchmark(ComparedRun[BenchmarkReplay]):
         "delta_average_latency_ms": "delta ms",
         "p95_latency_ms": "p95 ms",
         "throughput_per_second": "per second",
+        "budget_passed": "within budget",
+        "event_count": "events",
     }
     plot_caption = "Median latency over the baseline's. To the right is slower."
     advice = (
@@ -155,9 +156,10 @@ class ComparedBenchmark(ComparedRun[BenchmarkReplay]):
     def _paired_results(
         self, baseline: Self
     ) -> Iterator[tuple[BenchmarkResult | None, BenchmarkResult]]:
+        known = {(old.provider, old.operation): old for old in baseline.benchmark.results}
+        counterparts = self.counterparts(baseline)
         for result in self.benchmark.results:
-            alike = [old for old in baseline.benchmark.results if old.operation == result.operation]
-            yield counterpart(result.provider, alike, attrgetter("provider")), result
+            yield known.get((counterparts[result.provider] or "", result.operation)), result
 
     def _provenance_refs(self) -> list[str]:
         files = [f"{file.kind}:{file.path}#{file.sha256}" for file in self.header.cited_files()]

@@ -14,7 +14,7 @@ from worldforge_host.evidence import comparison, regression_formats
 from worldforge_host.evidence.comparison import Comparison, compared_run
 from worldforge_host.evidence.regression import Regression
 from worldforge_host.evidence.sources import RunSources
-from worldforge_host.reports.findings import DEFAULT_TOLERANCE, REGRESSED
+from worldforge_host.reports.findings import DEFAULT_TOLERANCE, Criteria
 from worldforge_host.reports.outcome import ExitCode
 
 
@@ -28,6 +28,12 @@ class Format(StrEnum):
     JSON = "json"
     CSV = "csv"
     HTML = "html"
+    JUNIT = "junit"
+
+
+def _pair(text: str) -> tuple[str, str]:
+    new, _, old = text.partition("=")
+    return (new, old) if new and old else checks.refuse("--pair", "NEW=OLD, such as v2=v1", text)
 
 
 def compare(
@@ -39,12 +45,42 @@ def compare(
         ),
     ],
     mode: Annotated[
-        Mode | None, typer.Option(help="Default: comparison; with --check, regression.")
+        Mode | None,
+        typer.Option(
+            help="Default: regression with --check, or for two runs on a metric; else comparison."
+        ),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Default: the headline. For an undeclared one, NAME:higher or NAME:lower.",
+        ),
+    ] = None,
+    margin: Annotated[
+        float | None,
+        typer.Option(
+            metavar="DIFFERENCE",
+            help="A smaller one is unchanged. Default: 5 % of the baseline's mean.",
+        ),
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY", help="Let a suite's option, episodes or seed differ. Repeatable."
+        ),
+    ] = None,
+    pair: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NEW=OLD", help="Which of the baseline's providers to compare with."),
     ] = None,
     tolerance: Annotated[
         float, typer.Option(metavar="FACTOR", help="The least change of speed that counts.")
     ] = DEFAULT_TOLERANCE,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 on a regression.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="As --check, and exit 1 if inconclusive too.")
+    ] = False,
     output_format: Annotated[
         Format, typer.Option("--format", help="The format.")
     ] = Format.MARKDOWN,
@@ -56,18 +92,26 @@ def compare(
     """Put runs side by side, or judge a candidate against a baseline."""
     if len(runs) < 2:
         raise WorldForgeError("a comparison takes two runs at least")
-    if check and mode == Mode.COMPARISON:
-        raise WorldForgeError("--check goes with --mode regression")
+    check = check or strict
+    needs_verdict = check or output_format == Format.JUNIT
+    if needs_verdict and mode == Mode.COMPARISON:
+        raise WorldForgeError("--check, --strict and JUnit go with --mode regression")
+    if margin is not None:
+        checks.non_negative(margin, "--margin")
+    criteria = Criteria(metric, margin, vary or (), dict(map(_pair, pair or ())))
     if checks.number(tolerance, "--tolerance") < 1:
         checks.refuse("--tolerance", "a factor of 1 or more, such as 1.5", tolerance)
     with RunSources(workspace) as sources:
         found = [sources.find(name) for name in runs]
-        compared = list(map(compared_run, found))
-    is_judged = check or mode == Mode.REGRESSION
+        compared = [compared_run(source).judged_by(criteria) for source in found]
+    is_default = mode is None and len(compared) == 2 and compared[0].is_judged_unasked
+    is_judged = needs_verdict or is_default or mode == Mode.REGRESSION
     if is_judged and len(compared) != 2:
         raise WorldForgeError(f"a regression check takes two runs, not {len(compared)}")
     subject: Any = (
-        Regression(compared[0], compared[1], tolerance) if is_judged else Comparison(compared)
+        Regression(compared[0], compared[1], tolerance, strict)
+        if is_judged
+        else Comparison(compared)
     )
     rendering = regression_formats if is_judged else comparison
     if output_format == Format.JSON:
@@ -78,8 +122,8 @@ def compare(
         output, text, [file for item in found if item.saved for file in item.saved.files]
     )
     gaps = [gap for run in compared for gap in run.gaps]
-    for gap in gaps:
-        console.say(gap)
-    if check and subject.status == REGRESSED:
+    for remark in (*gaps, *(() if is_judged else subject.unpaired)):
+        console.say(remark)
+    if check and not subject.passed:
         raise typer.Exit(ExitCode.GATE_REFUSED)
     raise typer.Exit(ExitCode.EVIDENCE_NOT_WHOLE if gaps else ExitCode.FINISHED)

@@ -64,6 +64,20 @@ def evaluate(
         typer.Option(metavar="LIST", help="Exactly these seeds, one for each episode: 0-49,1000."),
     ] = None,
     requirements: options.Requirements = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Compare the others with this one. Default: the first."),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Compare providers by this. Default: the headline."),
+    ] = None,
+    until_decided: Annotated[
+        bool,
+        typer.Option(
+            "--until-decided", help="Stop once one of two providers is better, or at --episodes."
+        ),
+    ] = False,
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
     scheduler: options.Scheduler = None,
@@ -125,6 +139,9 @@ def evaluate(
             "video": video.value if video else None,
             "seeds": None if seeds is None else parse_seeds(seeds),
             "requirements": list(map(parse_requirement, requirements or [])),
+            "baseline": baseline,
+            "metric": metric,
+            "until_decided": until_decided,
             "datasets": [load_dataset_manifest(path) for path in dataset_manifest or []],
         },
     )

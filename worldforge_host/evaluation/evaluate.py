@@ -31,6 +31,9 @@ def evaluate(
     seed: int = 0,
     seeds: Iterable[int] | str | None = None,
     require: str | Sequence[str] = (),
+    baseline: str | None = None,
+    metric: str | None = None,
+    until_decided: bool = False,
     record: Literal["full", "digests"] | None = None,
     name: str | None = None,
     tags: Mapping[str, object] | None = None,
@@ -67,6 +70,9 @@ def evaluate(
             else list(seeds),
             "requirements": list(map(parse_requirement, checks.names(require, "require"))),
             "record": record,
+            "baseline": baseline,
+            "metric": metric,
+            "until_decided": until_decided,
         },
     )
     with generators_borrowed(), setup.prepared(session) as prepared:

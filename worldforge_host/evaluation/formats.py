@@ -6,6 +6,7 @@ from itertools import groupby, islice
 import attrs
 
 from worldforge_host.core.json_values import JSONDict, canonical_json
+from worldforge_host.evaluation.answer import Answer
 from worldforge_host.evaluation.gallery import (
     EMBEDDED_CASES_PER_PROVIDER,
     failure_case,
@@ -24,7 +25,7 @@ from worldforge_host.reports.text import csv_lines, csv_table
 
 _CSV_HEADER = ("suite_id", "suite", "provider", "scenario", "score", "passed", "metrics_json")
 _HTML_CASES_PER_PROVIDER = 12
-_WORST_SHOWN = 3
+_MOST_REPEATED_NAMED = 5
 
 
 def as_dict(evaluation: Evaluation) -> JSONDict:
@@ -43,6 +44,10 @@ def as_dict(evaluation: Evaluation) -> JSONDict:
     if evaluation.suite.metrics:
         report["metrics"] = list(map(to_stored, evaluation.suite.metrics))
         report["headline"] = evaluation.headline.name if evaluation.headline else None
+    if evaluation.comparisons and not evaluation.is_before_0_7:
+        report["comparisons"] = [judged.to_dict() for judged in evaluation.comparisons]
+    if race := evaluation.race:
+        report["race"] = {"winner": race.provider, "metric": race.metric, "episodes": race.episodes}
     if evaluation.requirements:
         report["requirements"] = requirement_dicts(evaluation)
     if evaluation.episodes > 1:
@@ -78,21 +83,11 @@ def _summaries(evaluation: Evaluation) -> list[JSONDict]:
 def _caution(evaluation: Evaluation) -> str | None:
     if not (repeated := evaluation.repeated_scenarios):
         return None
+    where = f"{len(repeated)} scenarios" if repeated[_MOST_REPEATED_NAMED:] else ", ".join(repeated)
     return (
-        f"Every episode came out the same in {', '.join(repeated)}. If a scenario does not vary "
+        f"Every episode came out the same in {where}. If a scenario does not vary "
         "its start with the seed, its intervals say nothing of other starts."
     )
-
-
-def _worst_episodes(evaluation: Evaluation) -> list[EpisodeResult]:
-    """Return each provider's worst few by the headline. Errors are listed apart."""
-    measured = sorted(evaluation.in_state("measured", "passed", "failed"), key=evaluation.merit)
-    return [
-        cell
-        for provider in evaluation.provenance.providers
-        for cell in islice((cell for cell in measured if cell.provider == provider), _WORST_SHOWN)
-        if evaluation.headline and len(evaluation.cells) > _WORST_SHOWN
-    ]
 
 
 def as_csv(evaluation: Evaluation) -> str:
@@ -141,15 +136,16 @@ def _csv_rows(evaluation: Evaluation) -> Iterator[JSONDict]:
 
 def as_markdown(evaluation: Evaluation) -> str:
     gallery = project_gallery(evaluation, EMBEDDED_CASES_PER_PROVIDER)
+    answer, is_measured = Answer(evaluation), bool(evaluation.suite.metrics)
     return render(
-        "measured.md" if evaluation.suite.metrics else "evaluation.md",
+        "measured.md" if is_measured else "evaluation.md",
         explained=explained,
-        worst=_worst_episodes(evaluation),
+        answer=answer,
         evaluation=evaluation,
-        verdict=evaluation.verdict,
+        verdict=answer.verdict,
         gallery=gallery,
         caution=_caution(evaluation),
-        trials=_summaries(evaluation) if evaluation.episodes > 1 else [],
+        trials=_summaries(evaluation) if evaluation.episodes > 1 and not is_measured else [],
     )
 
 
@@ -173,12 +169,13 @@ def as_html(evaluation: Evaluation) -> str:
         )
         for c in contrasts
     ]
+    answer = Answer(evaluation)
     return render(
         "evaluation.html",
         explained=explained,
-        worst=_worst_episodes(evaluation),
+        answer=answer,
         evaluation=evaluation,
-        verdict=evaluation.verdict,
+        verdict=answer.verdict,
         rows=list(zip(*evaluation.by_provider(), strict=True)),
         summaries={summary.provider: summary for summary in evaluation.summaries},
         failures=[(cell, failure_case(cell), position_views(cell.positions)) for cell in shown],

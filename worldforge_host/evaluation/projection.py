@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,20 +12,30 @@ import attrs
 
 from event_store import Row, StoredRun
 from worldforge_host.core.json_values import JSONDict, canonical_json, digest_bytes, digest_json
+from worldforge_host.evaluation.metric_values import SCORE, metric_named
+from worldforge_host.evaluation.pairing import PairedComparison, compare_providers
 from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
 from worldforge_host.evaluation.scenario_results import (
     Contrast,
     EpisodeResult,
     ScenarioResults,
     contrast,
+    error_values_in,
     summarise,
 )
-from worldforge_host.evaluation.summary import headline_of, outcomes_of, requirements_of, stand_ins
+from worldforge_host.evaluation.summary import (
+    as_played,
+    headline_of,
+    outcomes_of,
+    requirements_of,
+    stand_ins,
+)
 from worldforge_host.log.converter import to_stored
-from worldforge_host.log.events import RequirementVerdict, ScenarioOutcome
+from worldforge_host.log.events import RaceVerdict, RequirementVerdict, ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader, MetricRecord, SuiteRecord
-from worldforge_host.log.runs import RunInfo, info_of
+from worldforge_host.log.runs import RunInfo
 from worldforge_host.providers.seeds import seed_of
+from worldforge_host.reports.findings import IMPROVED, INCONCLUSIVE, REGRESSED
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.provenance import Provenance, plugin_record
 from worldforge_host.scene.objects import GENERATED_ID
@@ -48,6 +59,8 @@ class Evaluation:
     requirements: list[RequirementVerdict]
     # What a release that recorded no files would have made of the same inputs.
     input_digest_without_files: str | None
+    race: RaceVerdict | None = None
+    world_digest: str | None = None
     pictures: list[tuple[EpisodeResult, list[JSONDict]]] = attrs.Factory(list)
     videos: list[tuple[EpisodeResult, JSONDict]] = attrs.Factory(list)
 
@@ -59,17 +72,60 @@ class Evaluation:
     def by_scenario(self) -> list[ScenarioResults]:
         starts = range(0, len(self.cells), self.episodes)
         groups = (self.cells[start : start + self.episodes] for start in starts)
+        rows = [ScenarioResults(cells[0].provider, cells[0].scenario, cells) for cells in groups]
+        stand_ins = [(metric, error_values_in(rows, metric)) for metric in self.suite.metrics]
+        is_before_0_7 = self.is_before_0_7
         return [
-            ScenarioResults(cells[0].provider, cells[0].scenario, cells, self.suite.metrics)
-            for cells in groups
+            row._replace(
+                if_error=[(metric, values.get(row.scenario)) for metric, values in stand_ins],
+                is_before_0_7=is_before_0_7,
+            )
+            for row in rows
         ]
+
+    @property
+    def is_before_0_7(self) -> bool:
+        return bool(re.match(r"0\.[0-6]\.", self.run.header.worldforge_version))
+
+    @property
+    def baseline(self) -> str:
+        """The provider that the others are compared with."""
+        return self.run.header.baseline or self.run.header.provider_names[0]
+
+    @cached_property
+    def rows_of(self) -> dict[str, list[ScenarioResults]]:
+        """Each provider's scenarios, by its name."""
+        return {rows[0].provider: rows for rows in self.by_provider()}
 
     @cached_property
     def contrasts(self) -> list[Contrast]:
-        """Each provider after the first against that one, by scenario."""
-        first, *others = self.by_provider()
-        found = (contrast(*pair) for rows in others for pair in zip(first, rows, strict=True))
+        """Each other provider's scores against the baseline's, by scenario."""
+        found = (
+            contrast(*pair)
+            for name, rows in self.rows_of.items()
+            if name != self.baseline
+            for pair in zip(self.rows_of[self.baseline], rows, strict=True)
+        )
         return [item for item in found if item]
+
+    @property
+    def compared_metric(self) -> MetricRecord | None:
+        """The metric that the run was told to compare by, or else its headline or score."""
+        if name := (self.race and self.race.metric) or self.run.header.compared_metric:
+            return metric_named(self.suite, name)
+        return self.headline if self.suite.metrics else SCORE
+
+    @cached_property
+    def comparisons(self) -> list[PairedComparison]:
+        """Each other provider against the baseline. A run that was cut short decides nothing."""
+        metric, old = self.compared_metric, self.rows_of[self.baseline]
+        if metric is None or metric.higher_is_better is None:
+            return []
+        if not (self.run.is_complete and (self.suite.metrics or self.episodes > 1)):
+            return []
+        others = (rows for name, rows in self.rows_of.items() if name != self.baseline)
+        found = filter(None, (compare_providers(old, rows, metric, margin=0) for rows in others))
+        return [_as_raced(one, self.race) if self.race else one for one in found]
 
     @property
     def suite(self) -> SuiteRecord:
@@ -81,13 +137,8 @@ class Evaluation:
 
     @cached_property
     def summaries(self) -> list[ProviderSummary]:
-        by_provider = defaultdict(list)
-        for result in self.results:
-            by_provider[result.provider].append(result)
-        return [
-            summarise(provider, by_provider[provider], self.suite.metrics)
-            for provider in sorted(by_provider)
-        ]
+        ordered = (self.rows_of[provider] for provider in sorted(self.rows_of))
+        return [summarise(rows) for rows in ordered if any(row.results for row in rows)]
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -157,7 +208,7 @@ class Evaluation:
 
 
 def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
-    info = info_of(run, EvaluationHeader)
+    info, race = as_played(run)
     suite, episodes = info.header.suite, info.header.episodes
     cells = {
         (provider.name, position, number): EpisodeResult(
@@ -180,15 +231,17 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
         cells[key] = _finished(cells[key], suite, outcome, row)
     if info.imported:
         digest = without_files = info.imported.provenance["input_digest"]
+        start = None
     else:
         world = run.document(run.start, "world")
+        start = world_digest(world) if world else None
         digest = without_files = _input_digest(info.header, world)
         if suite.files:
             unrecorded = attrs.evolve(info.header, suite=attrs.evolve(suite, files=[]))
             without_files = _input_digest(unrecorded, world)
     requirements = requirements_of(run, info.header)
     evaluation = Evaluation(
-        info, verdict, list(cells.values()), digest, requirements, without_files
+        info, verdict, list(cells.values()), digest, requirements, without_files, race, start
     )
     for cell in pictured(evaluation):
         evaluation.pictures.append((cell, run.document(event_at(run, cell.origin), "figures")))
@@ -203,6 +256,18 @@ def _worst_of_each_first(evaluation: Evaluation, cells: list[EpisodeResult]) -> 
     ranks: dict[tuple[str, str], Iterator[int]] = defaultdict(itertools.count)
     worst_first = sorted(cells, key=evaluation.merit)
     return sorted(worst_first, key=lambda cell: next(ranks[cell.provider, cell.scenario]))
+
+
+def _as_raced(judged: PairedComparison, race: RaceVerdict) -> PairedComparison:
+    """A run that stops when it is ahead voids an ordinary interval, so its own test decides."""
+    status = {judged.provider: IMPROVED, judged.baseline: REGRESSED}.get(race.provider or "")
+    remark = (
+        "the run stopped as soon as that was sure at 95 %, which tends to overstate the difference"
+        if status
+        else "neither was surely better by the last episode"
+    )
+    found = judged.found._replace(interval=None, worse_scenarios=[])
+    return judged._replace(found=found).overruled(status or INCONCLUSIVE, remark)
 
 
 def pictured(evaluation: Evaluation) -> list[EpisodeResult]:
@@ -263,7 +328,7 @@ def _input_digest(header: EvaluationHeader, world: JSONDict | None) -> str:
         "suite": suite.name,
         "scenarios": list(map(to_stored, suite.scenarios)),
         "options": suite.options,
-        "world": world and _world_digest(world),
+        "world": world and world_digest(world),
         "seed": header.seed,
         "episodes": header.episodes,
         "dataset_manifests": sorted(cited["sha256"] for cited in header.dataset_manifests),
@@ -277,7 +342,7 @@ def _input_digest(header: EvaluationHeader, world: JSONDict | None) -> str:
     return digest_json(inputs)
 
 
-def _world_digest(world: JSONDict) -> str:
+def world_digest(world: JSONDict) -> str:
     """Two scripts that build the same world get other random ids, and must get the same digest."""
     scene: dict[str, Any] = world["scene"]
     ordered = {

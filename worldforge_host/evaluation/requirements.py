@@ -50,8 +50,11 @@ def check_requirements(header: EvaluationHeader) -> None:
             )
 
 
-def judge_requirements(run: StoredRun) -> Iterator[RequirementVerdict]:
-    """Judge every provider by the outcomes in the log, of this attempt and the earlier ones."""
+def judge_requirements(run: StoredRun, played: int) -> Iterator[RequirementVerdict]:
+    """Judge every provider by the outcomes in the log, of this attempt and the earlier ones.
+
+    `played` is the number of episodes of each scenario, which in a race is less than planned.
+    """
     header = header_of(run, EvaluationHeader)
     metrics = {metric.name: metric for metric in (*_OF_THE_OUTCOME, *header.suite.metrics)}
     declared = {metric.name for metric in header.suite.metrics}
@@ -65,7 +68,7 @@ def judge_requirements(run: StoredRun) -> Iterator[RequirementVerdict]:
             for name in {requirement.metric for requirement in header.requirements}:
                 if outcome.phase != "error" and isinstance(reported.get(name), int | float):
                     values[outcome.provider, name].append(reported[name])
-    episodes = len(header.suite.scenarios) * header.episodes
+    episodes = len(header.suite.scenarios) * played
     for requirement in header.requirements:
         metric = metrics.get(requirement.metric) or MetricRecord(requirement.metric)
         for provider in header.provider_names:

@@ -22,6 +22,7 @@ from worldforge_host.evaluation.resume import plan_like
 from worldforge_host.evaluation.runner import EvaluationPlan, PreparedEvaluation
 from worldforge_host.log.events import (
     ProviderReplayed,
+    RaceVerdict,
     ScenarioOutcome,
     ScenarioStarted,
     call_payload,
@@ -171,6 +172,9 @@ def rescoring(
     plan = attrs.evolve(
         plan, requirements=requirements or header_of(run, EvaluationHeader).requirements
     )
+    if race := next(RaceVerdict.all_in(source), None):  # No later episode has responses.
+        played = info.header.cut_to(race.episodes)
+        plan = attrs.evolve(plan, episodes=played.episodes, seeds=played.seeds)
     prepared = PreparedEvaluation(session, plan)
     prepared.build_on(source, providers=info.header.providers, rescored_from=source.run_id)
     return prepared

@@ -56,6 +56,9 @@ def plan_like(
         record=header.record,
         seeds=header.seeds,
         requirements=header.requirements,
+        baseline=header.baseline,
+        metric=header.compared_metric,
+        until_decided=header.until_decided,
     )
 
 

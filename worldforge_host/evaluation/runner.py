@@ -1,7 +1,9 @@
 """The evaluation runner: a plan is checked and described, and then its episodes are run."""
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Annotated, Any, NamedTuple, Protocol
 
 import attrs
@@ -12,6 +14,7 @@ from worldforge_host.core.checks import checked
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.evaluation.datasets import DatasetManifest
 from worldforge_host.evaluation.episodes import Episode, EpisodeRunner, EpisodeStart
+from worldforge_host.evaluation.race import Race, Turn, check_comparison
 from worldforge_host.evaluation.requirements import check_requirements, judge_requirements
 from worldforge_host.evaluation.scenarios import SuiteDefinition
 from worldforge_host.evaluation.videos import prepare_video
@@ -67,6 +70,9 @@ class EvaluationPlan:
     episodes: Annotated[int | None, checks.optional(checks.positive_count)] = None
     seeds: Annotated[list[int] | None, checks.optional(_seeds)] = None
     requirements: Sequence[Requirement] = ()
+    baseline: Annotated[str | None, checks.optional(checks.text)] = None
+    metric: Annotated[str | None, checks.optional(checks.text)] = None
+    until_decided: Annotated[bool, checks.flag] = False
     record: Annotated[str | None, checks.optional(_record)] = None
     video: Annotated[str | None, checks.optional(_video)] = None
     datasets: Sequence[DatasetManifest] = ()
@@ -134,6 +140,9 @@ class PreparedEvaluation:
             seeds=seeds,
             video=plan.video,
             requirements=list(plan.requirements),
+            baseline=plan.baseline,
+            compared_metric=plan.metric,
+            until_decided=plan.until_decided,
             record=plan.record or _record(plan.suite.record, "record"),
             world_name=f"{plan.suite.suite_id}-evaluation",
             timeout_seconds=session.recorder.timeout,
@@ -163,37 +172,59 @@ class PreparedEvaluation:
 
     def run(self, invocation: Invocation) -> str:
         """Run all episodes but the finished ones, and return the run's id."""
-        header, finished = self.header, self.finished
-        stored_name = self._journal.redactor.text
-        episodes = (
-            Episode(provider, position, scenario.name, number)
-            for provider in header.provider_names
-            for position, scenario in enumerate(self._plan.suite.scenarios)
-            for number in range(header.episodes)
-            if (stored_name(provider), position, number) not in finished
-        )
+        header = self.header
         with (
             generators_borrowed(),
             closing(self._plan.suite),
             self._journal.run(header, invocation, self.blobs) as writer,
         ):
-            done = self._executor.run(
-                writer, EpisodeStart(header, self.blobs.get("world")), episodes
-            )
-            for count, episode in enumerate(done, len(finished) + 1):
-                if invocation.on_progress:
-                    label = f"{episode.provider} {episode.scenario}"
-                    invocation.on_progress(label, count, header.planned_episodes)
+            play = partial(self._play, writer, invocation, itertools.count(len(self.finished) + 1))
+            if header.until_decided:
+                race = Race(header, self._journal.workspace.log, writer.run_id)
+                ending = race.run(play, self._stored_names)
+                ending.append_to(writer)
+                header = header.cut_to(ending.episodes)
+            else:
+                sizes = len(header.providers), len(header.suite.scenarios), header.episodes
+                places, positions, numbers = map(range, sizes)
+                play(itertools.product(places, positions, numbers))
             if header.requirements:
                 with LogReader(self._journal.workspace.log) as log:
-                    verdicts = list(judge_requirements(checked_run(log, writer.run_id)))
+                    verdicts = list(
+                        judge_requirements(checked_run(log, writer.run_id), header.episodes)
+                    )
                 for verdict in verdicts:
                     verdict.append_to(writer)
         return writer.run_id
 
+    @property
+    def _stored_names(self) -> list[str]:
+        return list(map(self._journal.redactor.text, self.header.provider_names))
+
+    def _play(
+        self,
+        writer: RunWriter,
+        invocation: Invocation,
+        counter: Iterator[int],
+        turns: Iterable[Turn],
+    ) -> None:
+        header, scenarios = self.header, self._plan.suite.scenarios
+        names, stored = header.provider_names, self._stored_names
+        episodes = (
+            Episode(names[place], position, scenarios[position].name, number)
+            for place, position, number in turns
+            if (stored[place], position, number) not in self.finished
+        )
+        start = EpisodeStart(header, self.blobs.get("world"))
+        for episode in self._executor.run(writer, start, episodes):
+            if invocation.on_progress:
+                label = f"{episode.provider} {episode.scenario}"
+                invocation.on_progress(label, next(counter), header.planned_episodes)
+
     def _check(self) -> None:
         suite = self.header.suite
         check_requirements(self.header)
+        check_comparison(self.header)
         self._journal.check_names(self.header.provider_names, "the provider")
         self._journal.check_names([scenario.name for scenario in suite.scenarios], "the scenario")
         checks.unique([manifest.id for manifest in self._plan.datasets], "the dataset")

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.evaluation.metric_values import error_values, number_of
 from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
 from worldforge_host.log.events import PHASE_OF_PASSED
 from worldforge_host.log.headers import MetricRecord
-from worldforge_host.reports.findings import IMPROVED, REGRESSED
-from worldforge_host.reports.statistics import mean, mean_interval, rare_count, wilson_interval
+from worldforge_host.reports.estimates import Estimate, Statistic, stratified_estimate
+from worldforge_host.reports.statistics import mean, mean_interval, wilson_interval
 
-_SIGNIFICANCE = 0.05
+# Releases before 0.7 left larger values out of a mean.
+_LARGEST_ONCE_AVERAGED = 1e100
 
 
 class EpisodeResult(NamedTuple):
@@ -45,12 +47,25 @@ class EpisodeResult(NamedTuple):
             return "error"
         return PHASE_OF_PASSED[self.result.passed]
 
+    def value(self, metric: MetricRecord, if_error: float | None = None) -> float | None:
+        if (result := self.result) is None:
+            return None
+        if result.error is not None:
+            return if_error
+        return number_of(metric, result.metrics, result.score, result.passed)
+
 
 class ScenarioResults(NamedTuple):
+    """`if_error` holds each declared metric, with what an error counts as in this scenario.
+
+    A run that `is_before_0_7` keeps the figures that its reports have always had.
+    """
+
     provider: str
     scenario: str
     cells: list[EpisodeResult]
-    declared: Sequence[MetricRecord] = ()
+    if_error: Sequence[tuple[MetricRecord, float | None]] = ()
+    is_before_0_7: bool = False
 
     @property
     def results(self) -> list[EvaluationResult]:
@@ -73,7 +88,7 @@ class ScenarioResults(NamedTuple):
     def summary(self) -> JSONDict | None:
         if not (results := self.results):
             return None
-        total = summarise(self.provider, results, self.declared)
+        total = summarise([self])
         return {
             "provider": self.provider,
             "scenario": self.scenario,
@@ -84,8 +99,25 @@ class ScenarioResults(NamedTuple):
             "pass_rate_interval": total.pass_rate_interval,
             "average_score": total.average_score,
             "average_score_interval": total.average_score_interval,
-            "metrics": metric_figures(results, self.declared),
+            "metrics": total.metrics if self.if_error else metric_figures([self]),
         }
+
+    def figures(self, metric: MetricRecord) -> JSONDict | None:
+        return _figures(found) if (found := estimate_over([self], metric)) else None
+
+    def values(self, metric: MetricRecord) -> list[float]:
+        """Return the values of the episodes that have one, errors included."""
+        if_error = next((value for known, value in self.if_error if known == metric), metric.low)
+        return [value for cell in self.cells if (value := cell.value(metric, if_error)) is not None]
+
+
+def error_values_in(rows: Sequence[ScenarioResults], metric: MetricRecord) -> dict[str, float]:
+    """Return what an error counts as, by scenario."""
+    states = [(cell, cell.state) for row in rows for cell in row.cells if cell.result]
+    if all(state != "error" for _, state in states):
+        return {}
+    measured = ((cell.scenario, cell.value(metric)) for cell, state in states if state != "error")
+    return error_values(metric, [row.scenario for row in rows], measured)
 
 
 class Contrast(NamedTuple):
@@ -99,14 +131,6 @@ class Contrast(NamedTuple):
     score_difference_interval: list[float] | None
     newly_passed: int
     newly_failed: int
-
-    @property
-    def significant_change(self) -> str | None:
-        """A one-sided sign test on the episodes that only one of the two passed."""
-        chance_alone = rare_count(self.newly_passed + self.newly_failed, _SIGNIFICANCE)
-        if self.newly_passed <= chance_alone:
-            return REGRESSED
-        return IMPROVED if self.newly_failed <= chance_alone else None
 
 
 def contrast(baseline: ScenarioResults, other: ScenarioResults) -> Contrast | None:
@@ -135,17 +159,16 @@ def _judged(cell: EpisodeResult) -> tuple[float, bool] | None:
     return result.score, result.passed
 
 
-def summarise(
-    provider: str, results: Sequence[EvaluationResult], declared: Sequence[MetricRecord]
-) -> ProviderSummary:
-    """Where a suite gives scores and passes at all, an error counts as a failure with 0."""
+def summarise(rows: Sequence[ScenarioResults]) -> ProviderSummary:
+    """Sum up one provider. Where a suite gives scores and passes, an error is a failure with 0."""
+    results = [result for row in rows for result in row.results]
     count, errors = len(results), sum(result.error is not None for result in results)
     has_scores = any(result.score is not None for result in results)
     has_passes = any(result.passed is not None for result in results)
     scores = [result.score or 0.0 for result in results]
     passed = sum(bool(result.passed) for result in results)
     return ProviderSummary(
-        provider,
+        rows[0].provider,
         mean(scores) if has_scores else None,
         count,
         passed if has_passes else None,
@@ -153,34 +176,47 @@ def summarise(
         pass_rate_interval=wilson_interval(passed, count) if has_passes else None,
         average_score_interval=mean_interval(scores, 0, 1) if has_scores else None,
         error_count=errors,
-        metrics=metric_figures(results, declared) if declared else {},
+        metrics=metric_figures(rows) if rows[0].if_error else {},
     )
 
 
-def metric_figures(
-    results: Sequence[EvaluationResult], declared: Sequence[MetricRecord]
-) -> JSONDict:
-    """Return each number's count, mean and interval, over the episodes that report it."""
-    metrics = {metric.name: metric for metric in declared}
-    values: dict[str, list[float]] = {name: [] for name in metrics}
-    for name, value in (item for result in results for item in result.metrics.items()):
-        if type(value) in (int, float):
-            values.setdefault(name, []).append(value)
-    return {
-        name: {
-            "count": len(found),
-            "mean": mean(found),
-            "interval": _interval(found, metrics.get(name)),
-        }
-        for name, found in values.items()
-        if found
-    }
+def estimate_over(
+    rows: Sequence[ScenarioResults], metric: MetricRecord, statistic: Statistic = "mean"
+) -> Estimate | None:
+    """Estimate a declared metric over one provider's scenarios, if any of them has it."""
+    if not any(groups := [row.values(metric) for row in rows]):
+        return None
+    return stratified_estimate(groups, statistic, low=metric.low, high=metric.high)
 
 
-def _interval(values: Sequence[float], metric: MetricRecord | None) -> list[float] | None:
-    if metric is None:
-        return mean_interval(values)
-    if (metric.low, metric.high) == (0, 1) and set(values) <= {0, 1}:
-        return wilson_interval(int(sum(values)), len(values))
-    bounds = {"least": metric.low, "most": metric.high}
-    return mean_interval(values, **{end: at for end, at in bounds.items() if at is not None})
+def metric_figures(rows: Sequence[ScenarioResults]) -> JSONDict:
+    """Return each number's count, mean and interval. The declared metrics come first."""
+    declared = {metric.name: metric for metric, _ in rows[0].if_error}
+    others: dict[str, list[float]] = {}
+    for result in (result for row in rows for result in row.results):
+        for name, value in result.metrics.items():
+            if name not in declared and type(value) in (int, float):
+                others.setdefault(name, []).append(value)
+    estimates = {name: estimate_over(rows, metric) for name, metric in declared.items()}
+    undeclared = _as_before_0_7 if rows[0].is_before_0_7 else _of_unknown_range
+    estimates |= {name: undeclared(values) for name, values in others.items()}
+    return {name: _figures(found) for name, found in estimates.items() if found}
+
+
+def _figures(found: Estimate) -> JSONDict:
+    return {"count": found.size, "mean": found.value, "interval": found.interval}
+
+
+def _of_unknown_range(values: Sequence[float]) -> Estimate:
+    """Take values of one sign to keep it, and those from 0 to 1 to be shares."""
+    least, most = min(values), max(values)
+    low = 0.0 if least >= 0 else None
+    high = 0.0 if least < 0 and most <= 0 else 1.0 if least >= 0 and most <= 1 else None
+    if least == most:
+        return Estimate(mean(values), mean_interval(values), len(values))
+    return stratified_estimate([values], low=low, high=high)
+
+
+def _as_before_0_7(values: Sequence[float]) -> Estimate | None:
+    kept = [value for value in values if abs(value) < _LARGEST_ONCE_AVERAGED]
+    return Estimate(mean(kept), mean_interval(kept), len(kept)) if kept else None

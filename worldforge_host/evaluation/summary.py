@@ -7,7 +7,8 @@ import orjson
 
 from event_store import Row, StoredRun
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.log.events import RequirementVerdict, ScenarioOutcome
+from worldforge_host.evaluation.metric_values import error_values
+from worldforge_host.log.events import RaceVerdict, RequirementVerdict, ScenarioOutcome
 from worldforge_host.log.headers import (
     EvaluationHeader,
     MetricRecord,
@@ -29,7 +30,7 @@ _PATHS = REPORT_PATHS | {
 
 
 def summarise_evaluation(run: StoredRun) -> Summary:
-    info = info_of(run, EvaluationHeader)
+    info, _ = as_played(run)
     header, suite = info.header, info.header.suite
     phases = Counter(
         phase
@@ -58,6 +59,15 @@ def summarise_evaluation(run: StoredRun) -> Summary:
         },
         artifact_paths=_PATHS,
     )
+
+
+def as_played(run: StoredRun) -> tuple[RunInfo[EvaluationHeader], RaceVerdict | None]:
+    """Describe a race that has ended as a run of the episodes that it took."""
+    info = info_of(run, EvaluationHeader)
+    races = RaceVerdict.all_in(run) if info.header.until_decided else ()
+    if (race := next(iter(races), None)) is None:
+        return info, None
+    return info._replace(header=info.header.cut_to(race.episodes)), race
 
 
 def _outcome(
@@ -114,6 +124,7 @@ def _measured_verdict(
     errors, total = phases["error"], run.header.planned_episodes
     detail = f"{phases.total() - errors:,} of {total:,} episodes were measured"
     detail += f", and {errors:,} ended in an error." if errors else "."
+    detail += " An error counts as the worst value." if errors and headline else ""
     if headline:
         means = ", ".join(f"{name} {figure(value)}" for name, value in headline["means"].items())
         detail = f"Mean {headline['metric']}: {means}. {detail}"
@@ -153,17 +164,29 @@ def stand_ins(suite: SuiteRecord, reported: Sequence[JSONDict]) -> JSONDict:
 def _headline_means(run: StoredRun, suite: SuiteRecord) -> JSONDict | None:
     if not suite.metrics:
         return None
-    reported = [
-        (provider, orjson.loads(payload)["metrics"])
+    outcomes = [
+        (provider, scenario, None if phase == "error" else orjson.loads(payload)["metrics"])
         for attempt in attempts_of(run)
-        for provider, payload in attempt.select_of(ScenarioOutcome.kind, "provider, payload")
+        for provider, scenario, phase, payload in attempt.select_of(
+            ScenarioOutcome.kind, "provider, scenario, phase, payload"
+        )
     ]
-    if (headline := headline_of(suite, [metrics for _, metrics in reported])) is None:
+    sound = [(scenario, metrics) for _, scenario, metrics in outcomes if metrics is not None]
+    if (headline := headline_of(suite, [metrics for _, metrics in sound])) is None:
         return None
+
+    def value_in(metrics: JSONDict) -> float | None:
+        value: float | None = metrics.get(headline.name, headline.if_missing)
+        return value
+
+    if_error = {}
+    if len(sound) < len(outcomes):
+        measured = ((scenario, value_in(metrics)) for scenario, metrics in sound)
+        if_error = error_values(headline, (scenario for _, scenario, _ in outcomes), measured)
     values = defaultdict(list)
-    for provider, metrics in reported:
-        # An error has no metrics at all.
-        if metrics and (value := metrics.get(headline.name, headline.if_missing)) is not None:
+    for provider, scenario, metrics in outcomes:
+        value = if_error.get(scenario) if metrics is None else value_in(metrics)
+        if value is not None:
             values[provider].append(value)
     names = header_of(run, RunHeader).provider_names
     return {

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
+from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import shown_path
 from worldforge_host.core.json_values import JSONDict, canonical_json, digest_bytes
 from worldforge_host.evidence.saved_runs import Artifacts, artifact_entry
@@ -21,7 +22,7 @@ CLAIM_BOUNDARY = (
 )
 METRIC_SEMANTICS = (
     "The first run is the baseline, and a delta is the later value minus the baseline's. A result "
-    "is held against the same provider in the baseline or, without one, against its first."
+    "is compared with the same provider in the baseline or, without one, with the one it replaces."
 )
 
 
@@ -31,6 +32,13 @@ class Comparison:
 
     def __attrs_post_init__(self) -> None:
         check_comparable(self.runs)
+        old, *others = (run.run.header.provider_names for run in self.runs)
+        for name, other in self.runs[0].criteria.pairs.items():
+            if other not in old or not any(name in names for names in others):
+                raise WorldForgeError(
+                    f"--pair {name}={other} must name a provider of a later run, and then one of "
+                    f"the baseline's: {', '.join(old)}"
+                )
 
     @property
     def kind(self) -> str:
@@ -47,6 +55,19 @@ class Comparison:
             **{key: next(filter(None, (run[key] for run in described)), None) for key in shared},
             "budget_refs": sorted({run.budget_ref for run in self.runs if run.budget_ref}),
         }
+
+    @property
+    def unpaired(self) -> list[str]:
+        """Say which providers could be compared with several of the baseline's."""
+        baseline, *others = self.runs
+        old = baseline.run.header.provider_names
+        return [
+            f"{name!r} of {run.path} could be compared with {' or '.join(map(repr, old))}. "
+            f"Say which, with --pair {name}=NAME"
+            for run in others
+            for name, other in run.counterparts(baseline).items()
+            if other is None and old
+        ]
 
     def rows_of(self, compared: AnyComparedRun) -> Iterator[JSONDict]:
         return ({"run_id": compared.run.run_id, **row} for row in compared.rows(self.runs[0]))
@@ -125,7 +146,11 @@ def as_html(comparison: Comparison) -> str:
     verdict = Verdict("neutral", f"{len(comparison.runs)} runs compared", detail)
     plot = baseline.plot(findings, None)
     return _render(
-        "comparison.html", comparison, verdict=verdict, plot=plot, caption=baseline.plot_caption
+        "comparison.html",
+        comparison,
+        verdict=verdict,
+        plot=plot,
+        caption=others[0].caption(baseline),
     )
 
 

@@ -6,8 +6,10 @@ from typing import Any
 
 import attrs
 
+from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.reports.compared import AnyComparedRun, check_comparable
+from worldforge_host.evidence.comparison import Comparison
+from worldforge_host.reports.compared import AnyComparedRun
 from worldforge_host.reports.findings import (
     IMPROVED,
     INCONCLUSIVE,
@@ -27,9 +29,19 @@ class Regression:
     baseline: AnyComparedRun
     candidate: AnyComparedRun
     tolerance: float
+    is_strict: bool = False
 
     def __attrs_post_init__(self) -> None:
-        check_comparable([self.baseline, self.candidate])
+        if unpaired := Comparison([self.baseline, self.candidate]).unpaired:
+            raise WorldForgeError(unpaired[0])
+
+    def fails(self, finding: Finding) -> bool:
+        return finding.status == REGRESSED or (self.is_strict and finding.is_open)
+
+    @property
+    def passed(self) -> bool:
+        """Under `is_strict`, what improved makes up for nothing that is still open."""
+        return self.status != REGRESSED and not any(map(self.fails, self.findings))
 
     @cached_property
     def findings(self) -> list[Finding]:

@@ -19,6 +19,8 @@ def verdict_of(regression: Regression) -> Verdict:
     counts = Counter(finding.status for finding in regression.findings)
     tally = ", ".join(f"{counts[status]} {status}" for status in STATE_OF_CHANGE if counts[status])
     sentences = [f"{tally or 'Nothing was measured'}."]
+    if len(regression.findings) == 1 and (only := regression.findings[0]).figures:
+        sentences = [f"{only.about['provider']} against {only.baseline_provider}: {only.reason}."]
     if regression.budget_changes["status"] == "budget-violation":
         sentences.append("The candidate newly violates its budget.")
     if (status := regression.candidate.manifest["status"]) not in WHOLE_STATUSES:
@@ -33,6 +35,8 @@ def as_dict(regression: Regression) -> JSONDict:
         **shared_keys(Comparison([regression.baseline, regression.candidate])),
         "candidate_run_id": regression.candidate.run.run_id,
         "tolerance": regression.tolerance,
+        "strict": regression.is_strict,
+        "passed": regression.passed,
         "advice": _advice(regression),
         "regression_summary": regression.summary,
         "verdicts": [
@@ -41,6 +45,7 @@ def as_dict(regression: Regression) -> JSONDict:
                 "status": finding.status,
                 "reason": finding.reason,
                 "interval": finding.interval,
+                **({"figures": finding.figures} if finding.figures else {}),
             }
             for finding in regression.findings
         ],
@@ -66,9 +71,27 @@ def as_markdown(regression: Regression) -> str:
 
 def as_html(regression: Regression) -> str:
     plot = regression.baseline.plot(regression.findings, regression.tolerance)
-    return _render(
-        "regression.html", regression, plot=plot, caption=regression.baseline.plot_caption
-    )
+    caption = regression.candidate.caption(regression.baseline)
+    return _render("regression.html", regression, plot=plot, caption=caption)
+
+
+def as_junit(regression: Regression) -> str:
+    """A case for each finding, and one for each run as a whole if something is wrong with it."""
+    cases = [
+        (finding.label, _junit_element(regression, finding), finding.status, finding.reason)
+        for finding in regression.findings
+    ]
+    if not regression.passed and not any(map(regression.fails, regression.findings)):
+        cases.append(("the candidate", "failure", REGRESSED, verdict_of(regression).detail))
+    gaps = [*regression.baseline.gaps, *regression.candidate.gaps]
+    cases += [("whole evidence", "error", "incomplete", "; ".join(gaps))] if gaps else []
+    return _render("regression.xml", regression, cases=cases)
+
+
+def _junit_element(regression: Regression, finding: Finding) -> str | None:
+    if regression.fails(finding):
+        return "failure"
+    return "skipped" if finding.status == INCONCLUSIVE else None
 
 
 def _render(template: str, regression: Regression, **values: object) -> str:

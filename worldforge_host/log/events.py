@@ -114,6 +114,21 @@ class RequirementVerdict(Event):
 
 
 @record(kw_only=True)
+class RaceVerdict(Event):
+    """A race has ended, `decided` or `undecided`, after `episodes` of each scenario.
+
+    `provider` is the winner, if there is one.
+    """
+
+    kind = "race.verdict"
+
+    provider: str | None
+    phase: str
+    metric: str | None
+    episodes: int
+
+
+@record(kw_only=True)
 class WorkerLost(Event):
     """One try of an episode did not come back from its worker."""
 

@@ -288,6 +288,7 @@ class EvaluationHeader(RunHeader):
     """A suite run on providers. `hidden_paths` is a digest of the paths that were redacted.
 
     `seeds`, if the user gave them, are the episodes' own. Otherwise those derive from `seed`.
+    With `until_decided`, `episodes` is the most that may run.
     """
 
     kind = "evaluation"
@@ -304,6 +305,9 @@ class EvaluationHeader(RunHeader):
     seeds: list[int] | None = sparse()
     video: str | None = sparse()
     requirements: list[Requirement] = sparse([])
+    baseline: str | None = sparse()
+    compared_metric: str | None = sparse()
+    until_decided: bool = sparse(False)
     parent: Parent | None = sparse()
     resumes: bool = sparse(False)
     rescored_from: str | None = sparse()
@@ -316,6 +320,10 @@ class EvaluationHeader(RunHeader):
     def planned_episodes(self) -> int:
         """The number of episodes of all providers and scenarios together."""
         return len(self.providers) * len(self.suite.scenarios) * self.episodes
+
+    def cut_to(self, episodes: int) -> "EvaluationHeader":
+        """Return the header of a run of only the first so many episodes."""
+        return attrs.evolve(self, episodes=episodes, seeds=self.seeds and self.seeds[:episodes])
 
     def cited_files(self) -> Iterator[CitedFile]:
         for number, cited in enumerate(self.dataset_manifests):

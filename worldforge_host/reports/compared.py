@@ -13,8 +13,9 @@ from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.log.events import BudgetVerdict
 from worldforge_host.log.headers import RunHeader
 from worldforge_host.log.runs import RunInfo
-from worldforge_host.reports.findings import Finding
+from worldforge_host.reports.findings import Criteria, Finding, counterparts
 from worldforge_host.reports.manifests import WHOLE_STATUSES
+from worldforge_host.reports.phrases import setting
 from worldforge_host.reports.plots import DifferencePlot, Mark, delta_plot
 from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay
@@ -43,6 +44,25 @@ class ComparedRun(ABC, Generic[P]):
     report_path: str
     artifacts: dict[str, JSONDict]
     unsafe_reference_count: int
+    criteria: Criteria = attrs.Factory(Criteria)
+
+    def judged_by(self, criteria: Criteria) -> "AnyComparedRun":
+        """Return the run as a comparison with these criteria sees it."""
+        if criteria.metric is not None or criteria.margin is not None or criteria.varied:
+            raise WorldForgeError(
+                f"--metric, --margin and --vary are for evaluations, and {self.path} is not one"
+            )
+        return attrs.evolve(self, criteria=criteria)
+
+    @property
+    def is_judged_unasked(self) -> bool:
+        """Whether two such runs get a verdict by default, and not a table."""
+        return False
+
+    def counterparts(self, baseline: Self) -> dict[str, str | None]:
+        """Name the baseline's provider that each of this run's is compared with."""
+        old, new = (run.run.header.provider_names for run in (baseline, self))
+        return counterparts(old, new, {} if baseline is self else self.criteria.pairs)
 
     @abstractmethod
     def rows(self, baseline: Self) -> Iterator[JSONDict]:
@@ -59,6 +79,9 @@ class ComparedRun(ABC, Generic[P]):
     @abstractmethod
     def results_key(self) -> object:
         """Return a value that is equal for two runs that came out the same, timings aside."""
+
+    def caption(self, baseline: Self) -> str:
+        return self.plot_caption
 
     @staticmethod
     def plot(findings: Sequence[Finding], tolerance: float | None) -> DifferencePlot | None:
@@ -101,6 +124,11 @@ class ComparedRun(ABC, Generic[P]):
             "suite version": self.suite_version,
             "fixture digest": self.fixture_digest,
         }
+
+    @property
+    def inputs(self) -> Mapping[str, object] | None:
+        """What the fixture digest covers, if the run says. `--vary` takes the names of one word."""
+        return None
 
     @classmethod
     def allowed_differences(cls, runs: Sequence[Self]) -> list[str]:
@@ -203,10 +231,32 @@ def check_comparable(runs: Sequence[AnyComparedRun], *, allowed: Sequence[str] =
         allowed = [*allowed, *runs[0].allowed_differences(runs)]
         works = [run.work for run in runs]
         names = [name for name in works[0] if name not in allowed]
-        found = (_mismatch(name, runs, [work.get(name) for work in works]) for name in names)
+        found = _other_inputs(runs) or [
+            _mismatch(name, runs, [work.get(name) for work in works]) for name in names
+        ]
         mismatches = "; ".join(islice(filter(None, found), _MOST_MISMATCHES_NAMED))
     if mismatches:
         raise WorldForgeError(f"these runs did not do the same work: {mismatches}")
+
+
+def differing_inputs(runs: Sequence[AnyComparedRun]) -> dict[str, list[object]]:
+    """Return the values of each input that is not the same in all runs that state theirs."""
+    stated = [inputs for run in runs if (inputs := run.inputs) is not None]
+    names = dict.fromkeys(name for inputs in stated for name in inputs)
+    values = {
+        name: list({canonical_json(one.get(name)): one.get(name) for one in stated}.values())
+        for name in names
+    }
+    return {name: distinct for name, distinct in values.items() if len(distinct) > 1}
+
+
+def _other_inputs(runs: Sequence[AnyComparedRun]) -> list[str | None]:
+    return [
+        f"{name}: {' against '.join(map(setting, values))}"
+        + ("" if " " in name else f" (to allow that, give --vary {name})")
+        for name, values in differing_inputs(runs).items()
+        if name not in runs[0].criteria.varied
+    ]
 
 
 def _mismatch(name: str, runs: Sequence[AnyComparedRun], values: Sequence[object]) -> str | None:

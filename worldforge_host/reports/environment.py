@@ -9,7 +9,7 @@ from jinja2.bccache import Bucket
 
 from worldforge_host.core.version import __version__
 from worldforge_host.reports.phrases import FILTERS
-from worldforge_host.reports.text import markdown_cell, markdown_text, visible
+from worldforge_host.reports.text import markdown_cell, markdown_code, markdown_text, visible
 
 
 @cache
@@ -23,7 +23,7 @@ def environment(*, is_markdown: bool) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    made.filters |= FILTERS | {"cell": markdown_cell}
+    made.filters |= FILTERS | {"cell": markdown_cell, "code": markdown_code}
     with suppress(OSError, RuntimeError):
         made.bytecode_cache = _CompiledTemplates(pattern=f"worldforge-{__version__}-%s.cache")
     return made

@@ -1,11 +1,9 @@
 """What became of one provider's operation or scenario between two runs."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from worldforge_host.core.json_values import JSONDict
-
-T = TypeVar("T")
 
 REGRESSED = "regressed"
 IMPROVED = "improved"
@@ -14,6 +12,15 @@ UNCHANGED = "unchanged"
 
 # The least factor by which timings of separate runs must differ to count.
 DEFAULT_TOLERANCE = 2.0
+
+
+class Criteria(NamedTuple):
+    """What the user asked of a comparison. `pairs` names counterparts in the baseline."""
+
+    metric: str | None = None
+    margin: float | None = None
+    varied: Sequence[str] = ()
+    pairs: Mapping[str, str] = {}
 
 
 class MetricDelta(NamedTuple):
@@ -39,10 +46,17 @@ class Finding(NamedTuple):
     new_failures: Sequence[str] = ()
     removed_failures: Sequence[str] = ()
     interval: Sequence[float] | None = None
+    figures: JSONDict | None = None
 
     @property
     def label(self) -> str:
-        return " ".join(self.about.values())
+        return " ".join(filter(None, self.about.values()))
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a regression is neither shown nor ruled out, by the main delta too."""
+        statuses = [self.status, *(delta.status for delta in self.deltas[:1])]
+        return INCONCLUSIVE in statuses and self.status != REGRESSED
 
 
 def difference(baseline: float | None, candidate: float | None) -> float | None:
@@ -76,7 +90,14 @@ def delta_of(
     return MetricDelta(metric, baseline, candidate, higher_is_better, status)
 
 
-def counterpart(provider: str, among: Sequence[T], provider_of: Callable[[T], str]) -> T | None:
-    """Return what a provider is compared with: its namesake, or else the first."""
-    same = (candidate for candidate in among if provider_of(candidate) == provider)
-    return next(same, among[0] if among else None)
+def counterparts(
+    old: Sequence[str], new: Sequence[str], given: Mapping[str, str]
+) -> dict[str, str | None]:
+    """Name what each new provider is compared with, or `None` where that could be several.
+
+    That is the one given, or its namesake, or else the only old one that nothing else claims.
+    """
+    named = {name: given.get(name, name) for name in new}
+    unclaimed = [name for name in old if name not in named.values()] or old
+    only = unclaimed[0] if len(unclaimed) == 1 else None
+    return {name: other if other in old else only for name, other in named.items()}

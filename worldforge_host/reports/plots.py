@@ -36,6 +36,7 @@ def axis_around(values: Sequence[float], start: float, end: float) -> Axis:
 _LEFT, _RIGHT, _TOP, _ROW = 230, 640, 8, 22
 _MOST_ROWS = 40
 _LONGEST_LABEL = 42
+_FARTHEST = 1e300
 _LEAST_TICK_GAP = 45
 _ROUND_RATIOS_BELOW = (0.95, 0.9, 0.8, 0.5, 0.2, 0.1, 0.01, 0.001)
 _ROUND_RATIOS_ABOVE = (1.05, 1.1, 1.25, 2, 5, 10, 100, 1000)
@@ -80,9 +81,10 @@ def ratio_plot(marks: Sequence[Mark], tolerance: float | None = None) -> Differe
 
 def delta_plot(marks: Sequence[Mark]) -> DifferencePlot | None:
     ends = [end for mark in marks for end in (mark.value, mark.low, mark.high) if end]
-    reach = 1.15 * max(map(abs, (*ends, 0.05)))
+    reach = min(max(map(abs, ends), default=0.05), _FARTHEST) * 1.15
+    reach = max(reach, 1 / _FARTHEST)
     axis = Axis(-reach, reach, _LEFT, _RIGHT)
-    return _plot(marks, float, axis, axis.ticks(7), None)
+    return _plot(marks, lambda value: max(-reach, min(value, reach)), axis, axis.ticks(7), None)
 
 
 def _plot(

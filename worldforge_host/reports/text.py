@@ -57,6 +57,13 @@ def markdown_cell(value: object) -> str:
     return _Escaped(text.replace("\\*", "*") if text.count("*") == 1 else text)
 
 
+def markdown_code(value: object) -> str:
+    """Set a command as code, so that it can be copied from a terminal as it stands."""
+    text = visible_line(str(value))
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return _Escaped(f"{fence} {text} {fence}" if fence[1:] else f"`{text}`")
+
+
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Format a table with its columns lined up, so that it reads well in a terminal too."""
     lines = [list(header), *([markdown_text("" if c is None else c) for c in row] for row in rows)]

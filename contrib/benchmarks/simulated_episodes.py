@@ -1,0 +1,131 @@
+"""The part of verdict_quality.py that needs no clock: episodes drawn from a known truth."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from side_by_side import at_least, at_most
+from worldforge_host.evaluation.race import BettingTest
+from worldforge_host.log.headers import MetricRecord
+from worldforge_host.reports.differences import Difference, judge_difference
+from worldforge_host.reports.estimates import (
+    Estimate,
+    estimate,
+    interquartile_mean,
+    stratified_estimate,
+)
+
+Floats = NDArray[np.float64]
+# Draws so many values, or so many rows of a baseline's value and a candidate's.
+Draw = Callable[[int], Floats]
+
+_RETURN, _SUCCESS = MetricRecord("return"), MetricRecord("success", low=0, high=1)
+_ERROR = MetricRecord("error", False, low=0)
+_random = np.random.default_rng(0)
+
+
+def returns(size: int) -> Floats:
+    """Like a trained agent's on Pendulum: each swing that it needs costs some 120."""
+    swings = _random.choice(5, size, p=[0.13, 0.47, 0.27, 0.10, 0.03])
+    return -(120 * swings + _random.gamma(2, 3, size))
+
+
+def squared_errors(size: int) -> Floats:
+    return _random.normal(size=size) ** 2
+
+
+def successes(rate: float) -> Draw:
+    return lambda size: (_random.random(size) < rate).astype(float)
+
+
+def paired(draw: Draw, shared: float = 0.7) -> Draw:
+    """Two equal providers, which have the same luck in a share of their starts."""
+
+    def pairs(size: int) -> Floats:
+        first = draw(size)
+        return np.stack([first, np.where(_random.random(size) < shared, first, draw(size))], axis=1)
+
+    return pairs
+
+
+def rates(first: float, second: float) -> Draw:
+    return lambda size: (paired(_random.random)(size) < [first, second]).astype(float)
+
+
+def one_more_swing(size: int) -> Floats:
+    """The candidate needs another swing in a fifth of its starts, which costs 24 on average."""
+    pairs = paired(returns, 1)(size)
+    pairs[:, 1] += _random.normal(0, 5, size) - 120 * (_random.random(size) < 0.2)
+    return pairs
+
+
+def judged(draw: Draw, metric: MetricRecord, episodes: int, scenarios: int = 1) -> Difference:
+    return judge_difference({str(n): draw(episodes).tolist() for n in range(scenarios)}, metric)
+
+
+def coverage(trials: int) -> Iterator[bool]:
+    population = returns(1_000_000)
+    middle, iqm = float(population.mean()), interquartile_mean(population.tolist())
+    tasks = np.linspace(0, 1, 10)[:, None]
+    tasks_iqm = interquartile_mean((tasks + _random.normal(0, 0.3, (10, 100_000))).ravel().tolist())
+    cases: dict[str, tuple[float, Callable[[], Estimate | Difference]]] = {
+        "mean of 20 returns": (middle, lambda: estimate(returns(20).tolist())),
+        "IQM of 20 returns": (iqm, lambda: estimate(returns(20).tolist(), "iqm")),
+        "mean of 1,000 returns": (middle, lambda: estimate(returns(1000).tolist())),
+        "mean of 20 squared errors": (1, lambda: estimate(squared_errors(20).tolist(), low=0)),
+        "rate of 0.9 in 20": (0.9, lambda: estimate(successes(0.9)(20).tolist(), low=0, high=1)),
+        "IQM of 5 seeds by 10 tasks": (
+            tasks_iqm,
+            lambda: stratified_estimate((tasks + _random.normal(0, 0.3, (10, 5))).tolist(), "iqm"),
+        ),
+        "difference of 20 returns": (0, lambda: judged(paired(returns, 0), _RETURN, 20)),
+        "skewed difference of 20 returns": (-24, lambda: judged(one_more_swing, _RETURN, 20)),
+        "difference of rates in 20": (0.2, lambda: judged(rates(0.5, 0.7), _SUCCESS, 20)),
+    }
+    for what, (truth, estimated) in cases.items():
+        intervals = filter(None, (estimated().interval for _ in range(trials)))
+        held = sum(low <= truth <= high for low, high in intervals)
+        yield at_least(93, 100 * held / trials, f"coverage, {what} (%)")
+
+
+def false_alarms(trials: int) -> Iterator[bool]:
+    cases = {
+        "5 returns": (paired(returns, 0), _RETURN, 5, 1),
+        "20 returns": (paired(returns), _RETURN, 20, 1),
+        "20 squared errors": (paired(squared_errors, 0), _ERROR, 20, 1),
+        "50 successes": (paired(successes(0.5), 0), _SUCCESS, 50, 1),
+        "10 scenarios of 20 returns": (paired(returns, 0), _RETURN, 20, 10),
+        "50 scenarios of 50 successes": (paired(successes(0.5), 0), _SUCCESS, 50, 50),
+    }
+    for what, case in cases.items():
+        statuses = [judged(*case).status for _ in range(trials)]
+        for status in ("regressed", "improved"):
+            yield at_most(5, 100 * statuses.count(status) / trials, f"falsely {status}, {what} (%)")
+    worse = [judged(rates(0.9, 0.855), _SUCCESS, 200).status for _ in range(trials)]
+    share = 100 * worse.count("unchanged") / trials
+    yield at_most(5, share, "falsely unchanged, a rate that fell by the margin, 200 pairs (%)")
+
+
+def race(draw: Draw) -> tuple[int | None, int]:
+    test = BettingTest()
+    for pairs, (first, second) in enumerate(draw(200).tolist(), 1):
+        test.add(second - first)
+        if test.leader is not None:
+            return test.leader, pairs
+    return None, 200
+
+
+def races(trials: int) -> Iterator[bool]:
+    for shared in (0, 0.7):
+        won = sum(race(paired(successes(0.5), shared))[0] is not None for _ in range(trials))
+        yield at_most(5, 100 * won / trials, f"equal rates get a winner, {shared} shared (%)")
+    winners, pairs = zip(*(race(rates(0.5, 0.7)) for _ in range(trials)), strict=True)
+    found = f"{100 * winners.count(1) / trials:.1f} % find the better"
+    yield at_most(70, sum(pairs) / trials, f"pairs to tell 0.7 from 0.5; {found}")
+
+
+def verdicts(trials: int) -> Iterator[bool]:
+    yield from coverage(trials)
+    yield from false_alarms(trials)
+    yield from races(trials)
