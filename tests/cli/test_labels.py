@@ -66,3 +66,11 @@ def test_a_damaged_name_does_not_let_another_run_stand_in():
     tamper(flip.format('"name":"ppo"', '"name":"ppn"', first))
     assert worldforge_host.replay("ppo").run_id == newest
     assert first in wf("table", "ppo", expect=1).errors
+
+
+def test_importing_an_older_run_does_not_take_its_name_from_the_newest():
+    new_run("eval", "--name", "ppo", "--workspace", "earlier")
+    wf("runs", "bundle", "ppo", "--workspace", "earlier", "--output", "bundle")
+    newest = new_run("eval", "--name", "ppo")
+    wf("runs", "import", "bundle")
+    assert worldforge_host.replay("ppo").run_id == newest

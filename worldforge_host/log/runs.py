@@ -139,7 +139,9 @@ def runs_named(log: LogReader, name: str) -> list[str]:
     if not (named := set(log.runs_with("$.name", name))):
         return []
     log.check_run_ids()
-    return [run_id for run_id in log.run_ids() if run_id in named]
+    # By their own time: a run that was imported today may be last month's.
+    in_order = [run_id for run_id in log.run_ids() if run_id in named]
+    return sorted(in_order, key=lambda run_id: log.run(run_id).start.created_at)
 
 
 def check_starts(log: LogReader, since: str | None = None) -> None:
