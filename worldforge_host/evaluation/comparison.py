@@ -114,7 +114,7 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
             # The log has only a digest of such paths, and one for them all.
             options |= dict.fromkeys(suite.redacted_options, f"paths {header.hidden_paths}")
         # Options may choose the scenarios, or be named in their descriptions.
-        varies_option = any(name in options for name in self.criteria.varied)
+        varies_option = any(name not in inputs for name in self.criteria.varied)
         return (
             inputs | options | {"the scenarios": None if varies_option else suite.scenarios_digest}
         )
