@@ -1,11 +1,12 @@
 """Time reading commands in a workspace of 1,000 runs and a million events, and in a new one."""
 
+import itertools
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from side_by_side import WF, at_most, median_costs
-from worldforge_host import EvaluationSuite, WorldForge, run_benchmark
+from worldforge_host import EvaluationSuite, WorldForge, evaluate, run_benchmark
 
 _ROUNDS = 15
 
@@ -22,6 +23,15 @@ def commands_in(workspace: Path, pairs_of_runs: int, calls: int) -> dict[str, li
             )
             for _ in range(pairs_of_runs)
         ]
+    for step, seed in itertools.product(range(20), range(5)):
+        evaluate(
+            env="CartPole-v1",
+            policy=lambda observation, gain=step + seed / 5: int(gain * observation[2] > 0.1),
+            episodes=50,
+            name="sweep",
+            tags={"step": step, "seed": seed},
+            workspace=workspace,
+        )
     evaluations, benchmarks = zip(runs[0], runs[-1], strict=True)
     commands = {
         "runs list": ["runs", "list"],
@@ -29,6 +39,7 @@ def commands_in(workspace: Path, pairs_of_runs: int, calls: int) -> dict[str, li
         "compare benchmarks": ["runs", "compare", *benchmarks, "--mode", "regression"],
         "replay by id": ["replay", evaluations[0]],
         "replay latest": ["replay", "latest"],
+        "table of 100 checkpoints": ["table", "sweep", "--by", "step", "--over", "seed"],
     }
     return {name: [WF, *each, "--workspace", str(workspace)] for name, each in commands.items()}
 

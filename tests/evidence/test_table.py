@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from support.commands import FAKES, cut_short, new_run, wf
-from worldforge_host import replay
+from worldforge_host import EvaluationScenario, EvaluationSuite, Metric, evaluate, replay
 
 SUITE = ("eval", "--suite", "m.py:targets", "--policy", "m.py:Scaled")
 JSON = ("--format", "json")
@@ -95,3 +95,31 @@ def test_tags_stay_text_in_every_format():
     assert "<b>" not in table().text
     table("--format", "csv", "--output", "t.csv")
     assert Path("t.csv").read_text().splitlines()[1].startswith("'=")
+
+
+def test_a_crash_counts_as_the_worst_episode_of_any_row():
+    bad = run(0.0, "--seeds", "0-3", step=1)
+    crashing = ("--policy", "Scaled=m.py:crashes_on_odd_seeds", "--seeds", "0-3")
+    wf(*SUITE[:3], *crashing, "--name", "net", "--tag", "step=2", expect=3)
+    rows = table(*JSON, expect=3).json["rows"]
+    assert rows[1]["mean"] == pytest.approx(max(errors_of(bad)) / 2)
+
+
+def test_no_row_is_best_on_a_metric_without_a_direction():
+    run(0.5, step=1)
+    assert "Best at" in table("--format", "html").text
+    assert "Best at" not in wf("table", "net", "--metric", "calls", "--format", "html").text
+
+
+def test_a_training_run_that_never_reports_success_counts_as_failing():
+    def evaluator(context):
+        has_won = context.forge.act(context.provider, 0)
+        return context.outcome(metrics={"success": True} if has_won else {"steps": 9})
+
+    success = Metric("success", low=0, high=1, if_missing=0)
+    scenario = EvaluationScenario("reach", "", ["policy"], evaluator)
+    suite = EvaluationSuite("Reach", [scenario], metrics=[success], episodes=2)
+    for seed in (0, 1):
+        evaluate(suite=suite, policy=lambda _, won=seed: won, name="net", tags={"seed": seed})
+    (row,) = wf("table", "net", "--over", "seed", *JSON).json["rows"]
+    assert (row["mean"], row["count"]) == (0.5, 2)

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from event_store import StoredRun
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_values import JSONDict
+from worldforge_host.evaluation.metric_values import metric_named, number_of
 from worldforge_host.log.events import RequirementVerdict, ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader, MetricRecord, Requirement
 from worldforge_host.log.runs import attempts_of, header_of
@@ -23,8 +23,6 @@ _OPERATORS = {
 }
 # As a paper or a word processor writes them.
 _TYPESET = str.maketrans({"\u2265": ">=", "\u2264": "<=", "\u2212": "-"})
-# An outcome's own fields can be required like metrics.
-_OF_THE_OUTCOME = [MetricRecord(name, low=0.0, high=1.0) for name in ("score", "passed")]
 
 
 def parse_requirement(text: str) -> Requirement:
@@ -41,9 +39,8 @@ def parse_requirement(text: str) -> Requirement:
 def check_requirements(header: EvaluationHeader) -> None:
     """Refuse, before anything runs, a metric that the suite has said it does not have."""
     declared = [metric.name for metric in header.suite.metrics]
-    known = declared + [metric.name for metric in _OF_THE_OUTCOME]
     for requirement in header.requirements if declared else ():
-        if requirement.metric not in known:
+        if metric_named(header.suite, requirement.metric) is None:
             raise WorldForgeError(
                 f"the suite {header.suite.id!r} has no metric {requirement.metric!r}. "
                 f"Its metrics are: {', '.join(declared)}"
@@ -56,21 +53,17 @@ def judge_requirements(run: StoredRun, played: int) -> Iterator[RequirementVerdi
     `played` is the number of episodes of each scenario, which in a race is less than planned.
     """
     header = header_of(run, EvaluationHeader)
-    metrics = {metric.name: metric for metric in (*_OF_THE_OUTCOME, *header.suite.metrics)}
-    declared = {metric.name for metric in header.suite.metrics}
+    names = [requirement.metric for requirement in header.requirements]
+    metrics = {name: metric_named(header.suite, name) or MetricRecord(name) for name in names}
     values = defaultdict[tuple[str, str], list[float]](list)
     for attempt in attempts_of(run):
         for outcome in ScenarioOutcome.all_in(attempt):
-            reported: JSONDict = {"score": outcome.score, "passed": outcome.passed}
-            reported = outcome.metrics | {
-                name: reported[name] for name in reported.keys() - declared
-            }
-            for name in {requirement.metric for requirement in header.requirements}:
-                if outcome.phase != "error" and isinstance(reported.get(name), int | float):
-                    values[outcome.provider, name].append(reported[name])
+            for name, metric in metrics.items() if outcome.phase != "error" else ():
+                value = number_of(metric, outcome.metrics, outcome.score, outcome.passed)
+                values[outcome.provider, name] += [] if value is None else [value]
     episodes = len(header.suite.scenarios) * played
     for requirement in header.requirements:
-        metric = metrics.get(requirement.metric) or MetricRecord(requirement.metric)
+        metric = metrics[requirement.metric]
         for provider in header.provider_names:
             yield _judge(requirement, metric, provider, values[provider, metric.name], episodes)
 

@@ -141,16 +141,22 @@ def curve_plot(table: Table) -> CurvePlot | None:
 
 
 def _verdict(table: Table) -> Verdict:
-    sign = 1 if table.metric.higher_is_better else -1
+    metric = table.metric
     measured = [(row.keys, row.estimate.value) for row in table.rows if row.estimate]
-    keys, best = max(measured, key=lambda row: sign * row[1], default=({}, None))
-    detail = (
-        f"{table.metric.name} is {figure(best)} there. The best of many rows is partly lucky: "
-        "confirm it on other seeds."
-    )
+    if metric.higher_is_better is None:
+        title = f"{metric.name} by {', '.join(table.columns)}"
+        detail = "No row is called best, as the suite does not say which way is better."
+    else:
+        pick = max if metric.higher_is_better else min
+        keys, best = pick(measured, key=lambda row: row[1], default=({}, None))
+        title = f"Best at {pairs(keys)}"
+        detail = (
+            f"{metric.name} is {figure(best)} there. The best of many rows is partly lucky: "
+            "confirm it on other seeds."
+        )
     if table.gaps:
-        return Verdict("unfinished", f"Best at {pairs(keys)}, with gaps", detail)
-    return Verdict("neutral", f"Best at {pairs(keys)}", detail)
+        return Verdict("unfinished", f"{title}, with gaps", detail)
+    return Verdict("neutral", title, detail)
 
 
 def _figures(table: Table, row: TableRow) -> JSONDict:

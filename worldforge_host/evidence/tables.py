@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -12,9 +12,11 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, digest_json
 from worldforge_host.core.ordering import natural_key
+from worldforge_host.evaluation.metric_values import metric_named
 from worldforge_host.evaluation.projection import Evaluation
 from worldforge_host.evaluation.report import EvaluationReplay
 from worldforge_host.evaluation.results import EvaluationResult
+from worldforge_host.evaluation.scenario_results import EpisodeResult, error_values_in
 from worldforge_host.log.headers import MetricRecord
 from worldforge_host.log.runs import attempts_of
 from worldforge_host.plugins.identity import first_change, provider_identity
@@ -23,7 +25,6 @@ from worldforge_host.reports.statistics import mean
 
 # Keys that every run has, unless a tag takes their name.
 _PROVIDER, _NAME, _RUN = "provider", "name", "run"
-_OF_THE_OUTCOME = {name: MetricRecord(name, low=0.0, high=1.0) for name in ("score", "passed")}
 
 
 @attrs.frozen(kw_only=True)
@@ -76,7 +77,9 @@ def table_of(runs: Sequence[StoredRun], settings: TableSettings) -> Table:
     distinct = {run.run_id: run for run in runs if run.run_id not in resumed}
     evaluations = [EvaluationReplay(run).evaluation for run in distinct.values()]
     metric = _metric(evaluations, settings.metric)
-    entries = [entry for one in evaluations for entry in _entries(one, metric)]
+    # The worst of all runs, or a checkpoint's one good episode would stand in for its crashes.
+    if_error = error_values_in([row for one in evaluations for row in one.by_scenario], metric)
+    entries = [entry for one in evaluations for entry in _entries(one, metric, if_error)]
     columns = _columns(entries, settings)
     _require_same_work(entries, [*settings.vary], "Give --vary KEY to allow an option to differ")
     notes: list[str] = []
@@ -98,7 +101,8 @@ def _metric(evaluations: Sequence[Evaluation], wanted: str | None) -> MetricReco
             f"no episode of these runs reports {name or 'a metric'}. "
             f"They report: {', '.join(sorted(reported)) or 'nothing'}"
         )
-    return declared.get(name) or _OF_THE_OUTCOME.get(name) or MetricRecord(name)
+    known = declared.get(name) or metric_named(evaluations[-1].suite, name)
+    return known or MetricRecord(name, higher_is_better=None)
 
 
 def _numbers(result: EvaluationResult) -> dict[str, float]:
@@ -106,7 +110,9 @@ def _numbers(result: EvaluationResult) -> dict[str, float]:
     return {name: value for name, value in values.items() if isinstance(value, int | float)}
 
 
-def _entries(evaluation: Evaluation, metric: MetricRecord) -> Iterator[_Entry]:
+def _entries(
+    evaluation: Evaluation, metric: MetricRecord, if_error: Mapping[str, float]
+) -> Iterator[_Entry]:
     header, suite = evaluation.run.header, evaluation.suite
     work = {
         "suite": suite.id,
@@ -115,8 +121,8 @@ def _entries(evaluation: Evaluation, metric: MetricRecord) -> Iterator[_Entry]:
         **suite.digests,
     }
     for provider, rows in zip(header.providers, evaluation.by_provider(), strict=True):
-        numbers = [[_numbers(result).get(metric.name) for result in row.results] for row in rows]
-        values = [[float(value) for value in row if value is not None] for row in numbers]
+        numbers = [[_value(cell, metric, if_error) for cell in row.cells] for row in rows]
+        values = [[value for value in row if value is not None] for row in numbers]
         own = {_PROVIDER: provider.name, _NAME: header.name or "", _RUN: evaluation.run.run_id}
         yield _Entry(
             evaluation.run.run_id,
@@ -127,6 +133,14 @@ def _entries(evaluation: Evaluation, metric: MetricRecord) -> Iterator[_Entry]:
             len(rows) * header.episodes - sum(map(len, values)),
             frozenset((cell.scenario, cell.seed) for row in rows for cell in row.cells),
         )
+
+
+def _value(
+    cell: EpisodeResult, metric: MetricRecord, if_error: Mapping[str, float]
+) -> float | None:
+    """A run that never reported `success` has failed, if the others report it."""
+    value = cell.value(metric, if_error.get(cell.scenario))
+    return metric.if_missing if value is None and cell.result else value
 
 
 def _columns(entries: Sequence[_Entry], settings: TableSettings) -> list[str]:
