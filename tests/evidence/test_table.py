@@ -118,7 +118,7 @@ def test_a_training_run_that_never_reports_success_counts_as_failing():
 
     success = Metric("success", low=0, high=1, if_missing=0)
     scenario = EvaluationScenario("reach", "", ["policy"], evaluator)
-    suite = EvaluationSuite("Reach", [scenario], metrics=[success], episodes=2)
+    suite = EvaluationSuite("Reach", [scenario], metrics=[success, Metric("steps")], episodes=2)
     for seed in (0, 1):
         evaluate(suite=suite, policy=lambda _, won=seed: won, name="net", tags={"seed": seed})
     (row,) = wf("table", "net", "--over", "seed", *JSON).json["rows"]
