@@ -127,7 +127,7 @@ def _measured_verdict(
     detail += " An error counts as the worst value." if errors and headline else ""
     if headline:
         means = ", ".join(f"{name} {figure(value)}" for name, value in headline["means"].items())
-        detail = f"Mean {headline['metric']}: {means}. {detail}"
+        detail = f"Mean {headline['metric']}: {means}. {_left_out(headline)}{detail}"
     if not run.is_complete:
         why = f"This run is incomplete: {run.why_incomplete}."
         return Verdict("unfinished", "Incomplete", f"{why} {detail}{rescored}")
@@ -138,6 +138,12 @@ def _measured_verdict(
             detail + rescored,
         )
     return Verdict("neutral", "Measured", detail + rescored)
+
+
+def _left_out(headline: JSONDict) -> str:
+    """A model that diverges has no error there, so its mean alone would flatter it."""
+    counts = [f"{count:,} of {name}" for name, count in headline.get("left_out", {}).items()]
+    return f"Episodes without that value are left out: {', '.join(counts)}. " if counts else ""
 
 
 def headline_of(suite: SuiteRecord, reported: Sequence[JSONDict]) -> MetricRecord | None:
@@ -183,16 +189,18 @@ def _headline_means(run: StoredRun, suite: SuiteRecord) -> JSONDict | None:
     if len(sound) < len(outcomes):
         measured = ((scenario, value_in(metrics)) for scenario, metrics in sound)
         if_error = error_values(headline, (scenario for _, scenario, _ in outcomes), measured)
-    values = defaultdict(list)
+    values, lacking = defaultdict(list), Counter[str]()
     for provider, scenario, metrics in outcomes:
         value = if_error.get(scenario) if metrics is None else value_in(metrics)
         if value is not None:
             values[provider].append(value)
+        elif metrics is not None:
+            lacking[provider] += 1
     names = header_of(run, RunHeader).provider_names
     return {
         "metric": headline.name,
         "means": {name: mean(values[name]) for name in names if values[name]},
-    }
+    } | ({"left_out": {name: lacking[name] for name in names if lacking[name]}} if lacking else {})
 
 
 def requirements_of(run: StoredRun, header: EvaluationHeader) -> list[RequirementVerdict]:

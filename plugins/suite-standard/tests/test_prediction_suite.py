@@ -148,6 +148,18 @@ def test_a_rollout_that_diverges_is_counted_and_spoils_no_other(forge, wild):
     assert "diverged at step 7" in report.to_html()
 
 
+def test_the_headline_says_which_starts_its_means_leave_out(forge):
+    np.savez("data.npz", observations=np.zeros((2, 12, 3)), actions=np.zeros((2, 11, 1)))
+    scales = iter([np.nan, 0, 0])
+    chosen = {
+        "shaky": lambda observations, actions: np.full((1, 10, 3), next(scales)),
+        "sound": lambda observations, actions: np.ones((1, 10, 3)),
+        "lost": lambda observations, actions: np.full((1, 10, 3), np.nan),
+    }
+    text = run(PredictionSuite(dataset="data.npz"), forge, 3, **chosen).to_markdown()
+    assert "Episodes without that value are left out: 1 of shaky, 3 of lost." in text
+
+
 @pytest.mark.parametrize("where", ["reset", "step"])
 def test_an_environment_that_does_not_repeat_is_refused(where):
     noise = itertools.count()
