@@ -98,6 +98,8 @@ class EvaluationSetup:
     def _implied_suites(self) -> list[str]:
         """Return one suite, or a policy's and a world model's if only the providers can tell."""
         source, given_as = self.source, {selection.given_as for selection in self.providers}
+        if source.env is not None and source.dataset:
+            raise WorldForgeError("give --env or --dataset, not both")
         for_policies = source.suite_like("control")
         if ROLLOUT.name in given_as or (source.dataset and not given_as):
             return ["prediction"]

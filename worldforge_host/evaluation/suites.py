@@ -287,7 +287,8 @@ def load_suite(catalog: Catalog, selection: Selection) -> EvaluationSuite:
             "clone of the host, with `pip install ./plugins/suite-standard`"
         )
     if entry is None:
-        raise WorldForgeError(f"unknown suite {selection.name!r}. {catalog.hint('suite')}")
+        hint = catalog.hint("suite", selection.name)
+        raise WorldForgeError(f"unknown suite {selection.name!r}. {hint}")
     try:
         # Its file, or its environment's, may also be the one that draws a provider's weights.
         with seeded_for_building():

@@ -62,8 +62,10 @@ class Catalog:
         registered = next((entry for entry in self.entries(kind) if entry.name == name), None)
         return registered or (entry_for_reference(name) if ":" in name else None)
 
-    def hint(self, kind: str) -> str:
+    def hint(self, kind: str, name: str = "") -> str:
         """Say what could have been meant, for the error about an unknown name."""
+        if name.endswith(".py"):
+            return f"Name the function, class or object in that file too, as in {name}:NAME."
         hint = f"Installed: {', '.join(self.names(kind)) or 'none'}."
         if kind in ("provider", "suite"):
             hint += (

@@ -148,7 +148,7 @@ class ProviderRegistry:
         self._redactor.learn(selection.options)
         entry = selection.entry(self._catalog, "provider")
         if entry is None:
-            hint = self._catalog.hint("provider")
+            hint = self._catalog.hint("provider", selection.name)
             raise ProviderUnavailableError(f"unknown provider {selection.name!r}. {hint}")
 
         def build() -> Provider:
