@@ -163,7 +163,11 @@ def test_candidates_are_kept_as_digests_unless_a_rescore_is_wanted():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"elites": 200}, "elites must be"), ({"cost": abs, "goal": [0]}, "not both")],
+    [
+        ({"elites": 200}, "elites must be"),
+        ({"cost": abs, "goal": [0]}, "not both"),
+        ({"goal": "1,0,0"}, "JSON, as in"),
+    ],
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(WorldForgeError, match=message):

@@ -136,6 +136,7 @@ RAGGED = np.array([np.zeros((3, 2)), np.zeros((4, 2))], object)
         ({"actions": None}, {}, "no key 'actions'. It has observations"),
         ({}, {"observation_keys": "pixels"}, "no key 'pixels'. It has actions, observations"),
         ({}, {"observation_keys": "a=actions,a=observations"}, "'a' is chosen twice"),
+        ({"observations": np.zeros((7, 3)), "actions": np.zeros((6, 1))}, {}, "even for one"),
         ({"actions": np.zeros((5, 7, 2))}, {}, r"must have \(5, 8, ...\), not \(5, 7, 3\)"),
         ({"actions": np.zeros((4, 6, 2))}, {}, r"must have \(4, 7, ...\)"),
         ({"actions": np.zeros(30)}, {}, r"actions in data.npz must have the shape \(episodes, "),

@@ -42,7 +42,8 @@ class NpzReader(Reader):
                 raise DatasetError(
                     f"the lengths in {self._path} do not fit: {action_key} has the shape {shape}, "
                     f"so {key} must have ({shape[0]}, {shape[1] + 1}, ...), not {found}. Each "
-                    "episode has one observation more than it has actions"
+                    "episode has one observation more than it has actions, and the axes are "
+                    "(episodes, steps, ...), even for one episode"
                 )
         return np.broadcast_to(shape[1], len(numbers))
 

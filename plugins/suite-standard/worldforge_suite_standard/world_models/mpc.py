@@ -60,6 +60,10 @@ class MpcSuite(EvaluationSuite):
             )
         if cost is not None and goal is not None:
             raise WorldForgeError("give a cost or a goal, not both")
+        if isinstance(goal, str) and ":" not in goal:
+            raise WorldForgeError(
+                f"goal must be JSON, as in [1,0,0], or file.py:attr, not {goal!r}"
+            )
         self._cost, self._goal = (
             load_reference(given) if isinstance(given, str) else given for given in (cost, goal)
         )
