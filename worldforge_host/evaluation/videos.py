@@ -70,6 +70,9 @@ class Camera:
         self.steps += 1
         if self.problem or (self.steps % self._stride and not is_last):
             return
+        if not hasattr(environment, "render"):
+            self.problem = "there is nothing to film: the episode's source has no render()"
+            return
         try:
             if self.steps == 0:
                 metadata = getattr(environment, "metadata", {})

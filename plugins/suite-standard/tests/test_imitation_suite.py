@@ -156,6 +156,10 @@ def test_the_command_reports_plots_and_rescores():
     assert [result["metrics"]["action_l1"] for result in again["results"]] == errors
 
 
+def test_a_recording_has_nothing_to_film():
+    assert "nothing to film" in wf(*COMMAND, "--policy", "my.py:idle", "--video", "all").errors
+
+
 def test_a_run_does_not_resume_on_other_data():
     run_id = cut_short(*COMMAND, "--policy", "my.py:expert")
     np.savez("data.npz", observations=STATES, actions=-ACTIONS)
