@@ -139,7 +139,7 @@ def test_aliases_get_their_own_options(installed):
         (["--option", "other.gain=1"], "NAME is one of: mock, physics"),
         (["--provider", fake("Exact"), "--option", "Exact.claim=high"], "must be a number"),
         (["--provider", "mock", "--provider", "mock"], "'mock' is given more than once"),
-        (["--provider", "mok"], "unknown provider 'mok'. Installed: gr00t, mock"),
+        (["--provider", "mok"], "unknown provider 'mok'. Installed: copy, gr00t, mock"),
         (["--provider", "absent.py:x"], "there is no file absent.py"),
         (["--provider", fake("Chooser")], "lacks the capability predict"),
         (["--provider", "my.py"], "in that file too, as in my.py:NAME"),
