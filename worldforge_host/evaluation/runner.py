@@ -132,6 +132,9 @@ class PreparedEvaluation:
         if plan.suite.counts_seeds and not seeds:
             first = seed * plan.suite.episodes
             seed, seeds = 0, list(range(first, first + episodes))
+        if plan.suite.counts_seeds and plan.suite.most_episodes:
+            cases = [str(given % plan.suite.most_episodes) for given in seeds or ()]
+            checks.unique(cases, f"seeds count round {plan.suite.most_episodes} cases, so the case")
         self.header = EvaluationHeader(
             suite=describe_suite(plan.suite, journal),
             providers=self._executor.describe_providers(),

@@ -1,3 +1,5 @@
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -154,6 +156,15 @@ def test_the_command_reports_plots_and_rescores():
     assert "Action 1 in recorded episode 0" in page
     again = wf("rescore", "latest", "--format", "json").json
     assert [result["metrics"]["action_l1"] for result in again["results"]] == errors
+
+
+def test_the_reports_command_runs_the_worst_episode_again():
+    np.savez("data.npz", observations=STATES, actions=ACTIONS * [[[1]], [[1]], [[9]], [[1]]])
+    command = re.search("Rerun: `wf (.*?)`", wf(*COMMAND, "--policy", "my.py:idle").text)[1]
+    (result,) = wf(*shlex.split(command), "--format", "json").json["results"]
+    assert result["metrics"]["action_l1"] == pytest.approx(9 * np.abs(ACTIONS[2]).mean())
+    errors = wf(*COMMAND, "--policy", "my.py:idle", "--seeds", "1,5", expect=2).errors
+    assert "the case '1' is given more than once" in errors
 
 
 def test_a_recording_has_nothing_to_film():

@@ -64,6 +64,7 @@ class ImitationSuite(EvaluationSuite):
             episodes=len(data),
             # Going round again would narrow the intervals with no new evidence.
             most_episodes=len(data),
+            counts_seeds=True,
             claim_boundary=(
                 "This is not task success. The policy's actions are compared with recorded ones "
                 "and never carried out, so it meets none of its own mistakes, and another good "
@@ -100,7 +101,8 @@ class ImitationSuite(EvaluationSuite):
         self._dataset.close()
 
     def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
-        episode = self._dataset[context.episode]
+        # By the seed, so that `--seeds` can run one of them again.
+        episode = self._dataset[context.seed % len(self._dataset)]
         playback = _Playback(episode)
         try:
             result = run_episode(
