@@ -65,6 +65,7 @@ class ControlSuite(EvaluationSuite):
                 Metric("success", low=0, high=1, if_missing=0),
                 Metric("return"),
                 Metric("steps", higher_is_better=None, low=0),
+                Metric("terminated", higher_is_better=None, low=0, high=1),
             ],
             packages=source.packages,
         )
