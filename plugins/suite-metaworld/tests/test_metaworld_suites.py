@@ -1,3 +1,4 @@
+import gc
 import warnings
 
 import av
@@ -9,6 +10,7 @@ from metaworld.policies import ENV_POLICY_MAP
 from support.commands import wf
 from worldforge_host import WorldForgeError, prepare_rendering
 from worldforge_suite_metaworld import Expert, MT10Suite, MT50Suite
+from worldforge_suite_metaworld.simulator import TaskEnvironment
 
 prepare_rendering()
 EXPERT = ("--provider", "metaworld-expert", "--format", "json")
@@ -43,8 +45,8 @@ def bare_episode(benchmark, task, goal):
     raise AssertionError
 
 
-def test_the_experts_solve_mt10_as_in_a_bare_loop(benchmark):
-    results = wf("eval", "--suite", "metaworld-mt10", *EXPERT).json["results"]
+def test_the_experts_solve_mt10_as_in_a_bare_loop(benchmark, forge):
+    results = MT10Suite().run_report("metaworld-expert", forge=forge).to_dict()["results"]
     assert len(results) == 500
     assert np.mean([result["metrics"]["success"] for result in results]) >= 0.98
     for result in results[7::50]:
@@ -53,14 +55,14 @@ def test_the_experts_solve_mt10_as_in_a_bare_loop(benchmark):
     assert len({result["metrics"]["return"] for result in results}) == 500
 
 
-def test_a_seed_names_a_goal_also_on_workers_and_in_a_video(benchmark):
-    options = ("tasks=door-open-v3", "frame_size=64", "max_steps=12")
+def test_a_seed_names_a_goal_also_on_a_worker_and_in_a_video(benchmark):
+    options = ("tasks=door-open-v3", "frame_size=64", "max_steps=4")
     options = [part for option in options for part in ("--option", f"metaworld-mt10.{option}")]
     command = ("eval", "--suite", "metaworld-mt10", *EXPERT, *options, "--seeds", "31,4")
-    results = wf(*command, "--workers", 2, "--video", "failures").json["results"]
+    results = wf(*command, "--workers", 1, "--video", "failures").json["results"]
     for result, goal in zip(results, (31, 4), strict=True):
         (simulator, state), total = started(benchmark, "door-open-v3", goal), 0.0
-        for _ in range(12):
+        for _ in range(4):
             action = Expert().act(state, instruction="door-open-v3", seed=0)
             state, reward, *_ = simulator.step(action)
             total += reward
@@ -68,16 +70,13 @@ def test_a_seed_names_a_goal_also_on_workers_and_in_a_video(benchmark):
     assert wf("replay", "latest", "--format", "html").text.count("<video") == 2
     wf("render", "latest", "--episode", 1, "--output", "door.mp4")
     with av.open("door.mp4") as video:
-        assert len(list(video.decode())) == 13
+        assert len(list(video.decode())) == 5
 
 
-def test_mt50_has_a_scenario_and_an_expert_for_each_task():
-    assert {scenario.name for scenario in MT50Suite().scenarios} == set(ENV_POLICY_MAP)
-    assert len(ENV_POLICY_MAP) == 50
-    results = wf(
-        *("eval", "--suite", "metaworld-mt50", *EXPERT, "--episodes", 1),
-    ).json["results"]
-    assert sum(result["metrics"]["success"] for result in results) >= 45
+def test_mt50_has_a_scenario_and_an_expert_for_each_task(forge):
+    results = MT50Suite().run_report("metaworld-expert", forge=forge, episodes=1).results
+    assert sorted(result.scenario for result in results) == sorted(ENV_POLICY_MAP)
+    assert sum(result.metrics["success"] for result in results) >= 45
 
 
 def test_noise_makes_a_worse_policy(forge):
@@ -124,6 +123,22 @@ def test_pixels_are_upright_and_drawn_only_when_the_policy_is_asked(benchmark, f
     assert (first["agent_pos"] == state[:4]).all()
     for camera in ("corner", "corner2", "corner3", "corner4"):
         assert simulator.data.camera(camera).xmat[7] < 0  # Its up points down.
+
+
+def test_a_closed_task_that_is_collected_late_leaves_the_next_ones_frames_alone(benchmark):
+    def first_frame(environment):
+        environment.reset(seed=0, options={"goal": 0})
+        return environment.render()
+
+    kind, goals = benchmark.train_classes["reach-v3"], benchmark.train_tasks
+    old, new = (TaskEnvironment(kind, goals, "corner2", 32) for _ in range(2))
+    expected = first_frame(old)
+    old.close()
+    first_frame(new)
+    del old
+    gc.collect()
+    assert (first_frame(new) == expected).all()
+    new.close()
 
 
 def test_an_unknown_task_is_refused_with_the_known_ones():

@@ -40,4 +40,8 @@ class TaskEnvironment:
 
     def close(self) -> None:
         """Free the renderer."""
+        # Left to the garbage collector, this would delete the buffers of the next task's renderer.
+        if (viewer := self._simulator.mujoco_renderer.viewer) is not None:
+            viewer.make_context_current()
+            viewer.con.free()
         self._simulator.close()

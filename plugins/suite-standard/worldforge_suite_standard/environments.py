@@ -87,6 +87,11 @@ class EnvironmentSource:
     def close(self) -> None:
         """Close the environment. A later episode makes a new one."""
         environment, self._environment = self._environment, None
+        # Left to the garbage collector, a MuJoCo renderer would delete the buffers of the next one.
+        with suppress(Exception):
+            viewer = environment.unwrapped.mujoco_renderer.viewer
+            viewer.make_context_current()
+            viewer.con.free()
         with suppress(Exception):  # Its episodes are over, and it may have no `close`.
             environment.close()
 
