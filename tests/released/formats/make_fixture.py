@@ -9,11 +9,13 @@ that its runs need to be resumed or rescored.
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from support import contest
 from support.commands import FAKES, REPOSITORY, new_run, start_wf, wait_until, wf
 from support.logs import query
 from support.old_runs import benchmark_report, evaluation_report, run_directory, saved
@@ -43,6 +45,17 @@ def evaluations():
     yield "resumed", new_run("resume", "latest")
 
 
+def measured_evaluations():
+    labels = ("--name", "contest", "--tag", "step=100")
+    both = [*contest.flags(weak=0.1, strong=0.9), *labels]
+    yield "race", new_run(*both, "--until-decided", "--require", "success >= 0")
+    crashing = ("--option", "weak.crashes_above=0.8", "--episodes", 6)
+    yield "measured", new_run(*both, *crashing, "--baseline", "strong", expect=3)
+    pendulum = ("eval", "--env", "Pendulum-v1", "--seeds", "0-1")
+    yield "control", new_run(*pendulum, "--provider", "random", "--option", "control.max_steps=5")
+    yield "prediction", new_run(*pendulum, "--provider", "copy")
+
+
 def benchmarks():
     yield "benchmark", new_run("benchmark", "--iterations", 3, "--warmup", 1, *BUDGET)
     strict = saved("strict.json", [{"max_average_latency_ms": 0}])
@@ -66,6 +79,10 @@ def imports():
 
 
 def runs_without_reports():
+    subprocess.run(
+        ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", "key"], check=True
+    )
+    wf("sign", "contest", "--key", "key")
     wf("plugins", "check", "timed.py:Embedding", "--live", "--option", "Embedding.sleep_ms=0")
     with WorldForge() as forge:
         odd = {"frame": np.eye(2), "raw": b"\xff", "gap": float("nan"), "$thing": object()}
@@ -76,7 +93,9 @@ def main():
     shutil.copytree(REPOSITORY / "examples", "examples")
     for name in ("trials.py", "timed.py"):
         shutil.copy(FAKES.with_name(name), name)
-    runs = {name: run for made in (evaluations, benchmarks, imports) for name, run in made()}
+    shutil.copy(contest.__file__, "c.py")
+    makers = (evaluations, measured_evaluations, benchmarks, imports)
+    runs = {name: run for made in makers for name, run in made()}
     runs_without_reports()
     folder = Path(__file__).with_name(str(query("PRAGMA user_version")[0][0]))
     folder.mkdir()
