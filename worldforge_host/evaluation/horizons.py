@@ -41,9 +41,12 @@ def horizon_plots(evaluation: Evaluation) -> Iterator[tuple[JSONDict, SeriesPlot
 def _curves(evaluation: Evaluation) -> dict[str, dict[str, Curve]]:
     """The means at two horizons or more, by metric and provider."""
     curves: dict[str, dict[str, Curve]] = {}
+    # In the run's order, which gives a provider the colour that it has in the other plots.
+    order = list(evaluation.rows_of)
+    summaries = sorted(evaluation.summaries, key=lambda summary: order.index(summary.provider))
     for metric in evaluation.suite.metrics:
         name, at, horizon = metric.name.rpartition("@")
-        for summary in evaluation.summaries if at and horizon.isdecimal() else ():
+        for summary in summaries if at and horizon.isdecimal() else ():
             if figures := summary.metrics.get(metric.name):
                 curve = curves.setdefault(name, {}).setdefault(summary.provider, [])
                 curve.append((int(horizon), figures["mean"]))

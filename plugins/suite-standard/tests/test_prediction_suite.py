@@ -148,6 +148,13 @@ def test_a_rollout_that_diverges_is_counted_and_spoils_no_other(forge, wild):
     assert "diverged at step 7" in report.to_html()
 
 
+def test_the_horizon_is_plotted_before_the_tables_and_in_the_providers_own_colours(forge):
+    suite = PredictionSuite("Pendulum-v1", max_start=0)
+    page = run(suite, forge, z=models.exact, a=models.ignores).to_html()
+    plots = page[page.index("Over the horizon") : page.index("<h2>Metrics</h2>")]
+    assert '<span class="series-0">● z</span><span class="series-1">● a</span>' in plots
+
+
 def test_the_headline_says_which_starts_its_means_leave_out(forge):
     np.savez("data.npz", observations=np.zeros((2, 12, 3)), actions=np.zeros((2, 11, 1)))
     scales = iter([np.nan, 0, 0])
