@@ -167,6 +167,12 @@ def test_the_reports_command_runs_the_worst_episode_again():
     assert "the case '1' is given more than once" in errors
 
 
+def test_the_worst_episode_is_plotted_first_even_if_it_is_the_last():
+    np.savez("data.npz", observations=STATES, actions=ACTIONS * [[[1]], [[1]], [[1]], [[9]]])
+    page = wf(*COMMAND, "--policy", "my.py:idle", "--format", "html").text
+    assert re.search(r"in recorded episode (\d)", page)[1] == "3"
+
+
 def test_a_recording_has_nothing_to_film():
     assert "nothing to film" in wf(*COMMAND, "--policy", "my.py:idle", "--video", "all").errors
 

@@ -23,9 +23,8 @@ from worldforge_host import (
 from worldforge_suite_standard.datasets import DatasetError, Episode, open_dataset
 
 _MOST_DIMENSIONS_REPORTED = 64
-_EPISODES_PLOTTED = 3
 _DIMENSIONS_PLOTTED = 8
-_POINTS_PLOTTED = 500
+_POINTS_PLOTTED = 200
 
 
 class ImitationSuite(EvaluationSuite):
@@ -118,8 +117,7 @@ class ImitationSuite(EvaluationSuite):
         recorded, predicted = map(_as_table, (playback.recorded, playback.predicted))
         # Nothing comes before the first action. So the baseline starts with the second.
         repeated = recorded[np.maximum(np.array(playback.asked_at[1:], int) - 1, 0)]
-        if context.episode < _EPISODES_PLOTTED:
-            self._plot(context, episode.number, recorded, predicted)
+        self._plot(context, episode.number, recorded, predicted)
         return context.outcome(
             metrics={
                 **self._errors(predicted - recorded, ""),
