@@ -123,6 +123,18 @@ def test_an_episode_is_rendered_without_its_policy_and_logs_nothing(mine, name, 
     assert query("SELECT count(*) FROM events") == events
 
 
+def test_an_episode_that_is_silent_about_success_is_the_failure_to_render(mine):
+    Path("silent.py").write_text(
+        "from world import Line\n"
+        "class Silent(Line):\n"
+        "    def step(self, action):\n"
+        "        info = {'success': True} if self.np_random_seed == 2 else {}\n"
+        "        return *super().step(action)[:4], info\n"
+    )
+    mine("--env", "silent.py:Silent")
+    assert "episode 1" in wf("render", "latest", "--output", "a.gif").text
+
+
 def test_the_first_failure_is_rendered_up_to_its_error(mine):
     mine("--policy", "policy.py:forward", policy="stumble", expect=3)
     assert "stumble in Line, episode 0" in wf("render", "latest", "--output", "a.gif").text

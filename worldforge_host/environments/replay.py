@@ -5,13 +5,15 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+import attrs
+
 from event_store import EventBuffer, StoredRun
 from worldforge_host.core.errors import MismatchError, WorldForgeError
 from worldforge_host.core.files import replacing
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.evaluation.episodes import Episode, EpisodeRunner, EpisodeStart
 from worldforge_host.evaluation.rescore import played_back
-from worldforge_host.evaluation.summary import outcomes_of
+from worldforge_host.evaluation.summary import outcomes_of, stand_ins
 from worldforge_host.evaluation.videos import (
     NOTHING_TO_FILM,
     FileCamera,
@@ -40,7 +42,9 @@ class EpisodeChoice(NamedTuple):
         if not fitting:
             raise WorldForgeError(f"run {run.run_id} has no finished episode")
         # Workers finish in any order.
-        providers = header_of(run, EvaluationHeader).provider_names
+        header = header_of(run, EvaluationHeader)
+        providers = header.provider_names
+        implied = stand_ins(header.suite, [one.metrics for one in fitting])
         fitting.sort(key=lambda one: (providers.index(one.provider), one.index, one.episode))
         for label, wanted in self._asdict().items():
             known = list(dict.fromkeys(getattr(outcome, label) for outcome in fitting))
@@ -50,7 +54,8 @@ class EpisodeChoice(NamedTuple):
                     f"run {run.run_id} has no finished {label} {wanted!r}. It has: {listed}"
                 )
             fitting = [one for one in fitting if wanted in (None, getattr(one, label))]
-        return next(filter(is_failure, fitting), fitting[0])
+        completed = ((one, attrs.evolve(one, metrics=implied | one.metrics)) for one in fitting)
+        return next((one for one, whole in completed if is_failure(whole)), fitting[0])
 
 
 def render_episode(
@@ -82,7 +87,10 @@ def render_episode(
         unlogged = EventBuffer(run.run_id, session.journal.redactor)
         with closing(FileCamera(file, video_format)) as camera:
             episode = Episode(logged.provider, position, name, logged.episode)
-            _require_same(logged, runner.run(unlogged, episode, camera))
+            replayed = runner.run(unlogged, episode, camera)
+        if (advice := header.how_to_keep_arrays) and advice in (replayed.message or ""):
+            raise WorldForgeError(f"the episode cannot be replayed{advice}")
+        _require_same(logged, replayed)
         if camera.problem or camera.steps < 0:
             raise WorldForgeError(f"no video: {camera.problem or NOTHING_TO_FILM}")
     return camera.steps

@@ -156,6 +156,8 @@ def test_candidates_are_kept_as_digests_unless_a_rescore_is_wanted():
     assert query("SELECT sum(size) FROM blobs")[0][0] < 40_000
     assert "--record full" in wf("rescore", run_id, expect=3).errors
     assert "--record full" in wf("drift", run_id, "--model", f"{FILE}:exact", expect=3).text
+    errors = wf("render", run_id, "--output", "a.gif", expect=2).errors
+    assert "cannot be replayed. The run kept only digests" in errors
     whole = wf(*COMMAND, "--record", "full", *JSON).json
     assert wf("rescore", "latest", *JSON).json["results"] == whole["results"]
     wf("drift", "latest", "--model", f"{FILE}:exact", "--check")
