@@ -116,6 +116,13 @@ class _Continuous(_Numbers):
         super().__init__(space, name, "Box", space.low, space.high)
         self._lows, self._highs = _widened(self._low, -1), _widened(self._high, 1)
 
+    def actions_in(self, answer: Any, most: int | None) -> Sequence[Checked]:
+        # Trying a chunk as one action first would word an error for every call.
+        is_chunk = type(answer) is np.ndarray and answer.ndim and answer.shape[1:] == self._shape
+        if is_chunk and answer.size and answer.dtype.kind == "f":
+            return [self.check(action) for action in answer[:most]]
+        return super().actions_in(answer, most)
+
     def check(self, action: Any) -> Checked:
         # Neither clipped nor cast: the environment gets what it would get in a bare loop.
         array = self._of_right_form(action, "fiu")
