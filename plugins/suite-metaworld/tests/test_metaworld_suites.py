@@ -39,7 +39,7 @@ def bare_episode(benchmark, task, goal):
     for step in range(1, 501):
         action = np.clip(ENV_POLICY_MAP[task]().get_action(state.copy()), -1, 1)
         state, reward, _, _, info = simulator.step(action)
-        total += reward
+        total += float(reward)
         if info["success"] or step == 500:
             return {"success": info["success"], "return": total, "steps": step}
     raise AssertionError
@@ -65,7 +65,7 @@ def test_a_seed_names_a_goal_also_on_a_worker_and_in_a_video(benchmark):
         for _ in range(4):
             action = Expert().act(state, instruction="door-open-v3", seed=0)
             state, reward, *_ = simulator.step(action)
-            total += reward
+            total += float(reward)
         assert result["metrics"]["return"] == total
     assert wf("replay", "latest", "--format", "html").text.count("<video") == 2
     wf("render", "latest", "--episode", 1, "--output", "door.mp4")
