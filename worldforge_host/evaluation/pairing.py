@@ -22,7 +22,10 @@ Rows = Sequence[ScenarioResults]
 
 
 class PairedComparison(NamedTuple):
-    """`errors` count among the pairs. `remark` says why the figures alone did not decide."""
+    """`errors` count among the pairs. `remark` says why the figures alone did not decide.
+
+    `gaps` count the starts where only the other has a value, as when a model diverged.
+    """
 
     provider: str
     baseline: str
@@ -32,6 +35,8 @@ class PairedComparison(NamedTuple):
     errors: int
     baseline_errors: int
     remark: str = ""
+    gaps: int = 0
+    baseline_gaps: int = 0
 
     @property
     def status(self) -> str:
@@ -58,6 +63,8 @@ class PairedComparison(NamedTuple):
             parts.append(f"worse beyond chance in {', '.join(names[:_MOST_SCENARIOS_NAMED])}{more}")
         if self.errors or self.baseline_errors:
             parts.append(f"{self.errors:,} errors against {self.baseline_errors:,}")
+        if self.gaps or self.baseline_gaps:
+            parts.append(f"{self.gaps:,} without a value against {self.baseline_gaps:,}")
         return "; ".join([*parts, *filter(None, [self.remark or self._outlook()])])
 
     def overruled(self, status: str, remark: str) -> "PairedComparison":
@@ -97,6 +104,9 @@ def compare_providers(
         return None
     if all(_are_alike(*pair) for pair in cells):
         return judged.overruled(UNCHANGED, "every episode came out the same")
+    flattered = {IMPROVED: judged.gaps, REGRESSED: judged.baseline_gaps, INCONCLUSIVE: 0}
+    if flattered.get(judged.status, judged.gaps + judged.baseline_gaps):
+        return judged.overruled(INCONCLUSIVE, "the missing values could account for it")
     if worst_bound(metric) is not None or judged.status == INCONCLUSIVE:
         return judged
     # With no bound, the value that stands in for an error may still flatter it.
@@ -113,6 +123,8 @@ def check_candidate(
     judged = compare_providers(old, new, metric, margin)
     if judged and judged.errors > judged.baseline_errors:
         return judged.overruled(REGRESSED, "more episodes ended in an error")
+    if judged and judged.gaps > judged.baseline_gaps:
+        return judged.overruled(REGRESSED, f"more episodes have no {metric.name}")
     if not judged or not judged.baseline_errors or judged.status == REGRESSED:
         return judged
     sound = [pair for pair in _paired_cells(old, new) if pair[0].state != "error"]
@@ -133,6 +145,7 @@ def _judged(
     pairs: dict[str, list[tuple[float, float]]] = {}
     if all(cell.value(metric) is None for pair in cells for cell in pair):
         return None
+    gaps = baseline_gaps = 0
     for old, new in cells:
         # One of two runs may never have reported the metric, as when it never succeeded.
         before, after = (
@@ -141,14 +154,17 @@ def _judged(
         )
         if before is not None and after is not None:
             pairs.setdefault(new.scenario, []).append((before, after))
+        gaps += after is None and before is not None and old.state != "error"
+        baseline_gaps += before is None and after is not None and new.state != "error"
     if not pairs:
         return None
     old_errors, new_errors = (
         sum(cell.state == "error" for cell in side) for side in zip(*cells, strict=True)
     )
     found, (old, new) = judge_difference(pairs, metric, margin), cells[0]
+    counts = len(pairs), new_errors, old_errors
     return PairedComparison(
-        new.provider, old.provider, metric, found, len(pairs), new_errors, old_errors
+        new.provider, old.provider, metric, found, *counts, "", gaps, baseline_gaps
     )
 
 

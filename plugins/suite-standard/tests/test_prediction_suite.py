@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from support import world_models as models
-from support.commands import cut_short, wf
+from support.commands import cut_short, new_run, wf
 from support.model_runs import means, run
 from worldforge_host import WorldForgeError
 from worldforge_suite_standard import CopyModel, PredictionSuite
@@ -153,6 +153,23 @@ def test_the_horizon_is_plotted_before_the_tables_and_in_the_providers_own_colou
     page = run(suite, forge, z=models.exact, a=models.ignores).to_html()
     plots = page[page.index("Over the horizon") : page.index("<h2>Metrics</h2>")]
     assert '<span class="series-0">● z</span><span class="series-1">● a</span>' in plots
+
+
+def test_a_model_that_is_exact_or_else_diverges_is_not_called_better():
+    np.savez("data.npz", observations=np.zeros((2, 12, 3)), actions=np.zeros((2, 11, 1)))
+    Path("two.py").write_text(
+        "import numpy as np\n"
+        "scales = iter([np.nan] + [0] * 11)\n"
+        "def shaky(observations, actions): return np.full((1, 10, 3), next(scales))\n"
+        "def sound(observations, actions): return np.ones((1, 10, 3))\n"
+    )
+    command = ("eval", "--dataset", "data.npz", "--episodes", 6, "--model")
+    text = wf(*command, "two.py:sound", "--model", "two.py:shaky").text
+    assert "shaky is not surely better or worse than sound" in text
+    assert "1 without a value against 0" in text
+    Path("three.py").write_text(Path("two.py").read_text())
+    runs = [new_run(*command, f"three.py:{name}") for name in ("sound", "shaky")]
+    assert "more episodes have no mse@10" in wf("runs", "compare", *runs, "--check", expect=1).text
 
 
 def test_the_headline_says_which_starts_its_means_leave_out(forge):
