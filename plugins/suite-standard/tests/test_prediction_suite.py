@@ -172,6 +172,13 @@ def test_a_model_that_is_exact_or_else_diverges_is_not_called_better():
     assert "more episodes have no mse@10" in wf("runs", "compare", *runs, "--check", expect=1).text
 
 
+def test_horizons_that_no_episode_reaches_are_not_dropped_in_silence(forge, caplog):
+    suite = PredictionSuite("Pendulum-v1", env_kwargs={"max_episode_steps": 6})
+    found = means(run(suite, forge, 2, exact=models.exact))["exact"]
+    assert ("mse@5" in found, "mse@10" in found) == (True, False)
+    assert caplog.text.count("end an episode of Pendulum-v1 within 10 predicted steps") == 1
+
+
 def test_the_headline_says_which_starts_its_means_leave_out(forge):
     np.savez("data.npz", observations=np.zeros((2, 12, 3)), actions=np.zeros((2, 11, 1)))
     scales = iter([np.nan, 0, 0])

@@ -1,5 +1,6 @@
 """`prediction`: does a world model foresee what actions lead to?"""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -69,6 +70,7 @@ class PredictionSuite(EvaluationSuite):
         revision: str | None = None,
     ) -> None:
         self._horizons, self._instruction = _horizons(horizons), instruction
+        self._has_warned = False
         self._starts: EnvironmentStarts | RecordedStarts
         choices = {"observation_keys": observation_keys, "action_key": action_key}
         choices["revision"] = revision
@@ -138,9 +140,20 @@ class PredictionSuite(EvaluationSuite):
             "seed": model_seed(seed),
         }
 
+    def _warn_if_short(self, steps: int) -> None:
+        if steps < self._horizons[0] and not self._has_warned:
+            self._has_warned = True
+            logging.getLogger("worldforge").warning(
+                "random actions end an episode of %s within %d predicted steps. Such a start has "
+                "no figures for the horizons that it does not reach",
+                self._starts.name,
+                self._horizons[0],
+            )
+
     def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
         spec = context.forge.rollout_spec(context.provider)
         truth = self._starts.draw(context.seed, spec, self._horizons[0], context)
+        self._warn_if_short(truth.actions.shape[1] // spec.stride)
         predicted = context.forge.rollout(context.provider, **self._request(truth, context.seed))
         last, observed, latent = trees.taken(truth.history, -1), None, None
         if predicted.observation is not None:
