@@ -1,6 +1,7 @@
 """The episode loop: one policy in one environment, from its reset to its end."""
 
 import math
+import random
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from worldforge_host.environments.policies import Ask, asking_function, asking_p
 from worldforge_host.environments.spaces import BadActionError, NotFiniteError, read_space
 from worldforge_host.evaluation.scenarios import EvaluationContext
 from worldforge_host.evaluation.videos import Camera
+from worldforge_host.providers.generators import generators_borrowed
 
 _MOST_WRAPPERS = 100
 
@@ -161,7 +163,12 @@ def step_limit(environment: Any, max_steps: int | None = None) -> int:
 def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> Any:
     try:
         keywords = {} if options is None else {"options": dict(options)}
-        returned = environment.reset(seed=seed, **keywords)
+        # Some simulators, such as OGBench's mazes, draw their start from the global generators.
+        # The policy goes on with its own draws, as it will when its calls are made again.
+        with generators_borrowed():
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            returned = environment.reset(seed=seed, **keywords)
         match returned:
             case (observation, Mapping()):
                 return observation

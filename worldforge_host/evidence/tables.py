@@ -119,6 +119,7 @@ def _entries(
         "suite version": suite.suite_version,
         **{f"option {name}": value for name, value in suite.options.items()},
         **suite.digests,
+        "description of scenarios": suite.scenarios_digest,
     }
     for provider, rows in zip(header.providers, evaluation.by_provider(), strict=True):
         numbers = [[_value(cell, metric, if_error) for cell in row.cells] for row in rows]

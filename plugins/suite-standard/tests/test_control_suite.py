@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+import worldforge_host
 from support import environments
 from support.commands import cut_short, wf
 from support.environments import SPACES, Line, Mixer, echo, lean, swing
@@ -210,3 +212,21 @@ def test_benchmark_and_plugins_check_draw_their_inputs_from_the_environment():
     (result,) = wf("benchmark", *policy, "--iterations", 5, "--format", "json").json["results"]
     assert (result["operation"], result["success_count"]) == ("act", 5)
     wf("plugins", "check", "random", "--env", "CartPole-v1")
+
+
+def test_a_policy_that_draws_from_the_global_generators_does_not_drift_from_itself():
+    Path("my.py").write_text("import numpy\nact = lambda observation: numpy.random.rand(1)")
+    wf("eval", "--env", "Pendulum-v1", "--policy", "my.py:act", "--episodes", 2)
+    wf("drift", "latest", "--policy", "my.py:act", "--check")
+
+
+def test_the_callers_environment_is_left_open_and_told_apart_by_its_arguments(monkeypatch):
+    for gravity in (10.0, 2.0):
+        environment, closed = gymnasium.make("Pendulum-v1", g=gravity), []
+        monkeypatch.setattr(environment, "close", partial(closed.append, True))
+        labels = {"name": "swing", "tags": {"g": gravity}, "seeds": [0]}
+        live = worldforge_host.evaluate(env=environment, policy=swing, **labels)
+        options = {"control.env_kwargs": {"g": gravity}}
+        made = worldforge_host.evaluate(env="Pendulum-v1", options=options, policy=swing, seeds=[0])
+        assert (live.results[0].metrics, closed) == (made.results[0].metrics, [])
+    assert "did other work" in wf("table", "swing", expect=2).errors

@@ -43,8 +43,7 @@ class ControlSuite(EvaluationSuite):
         self._reset_options, self._chunk_steps = reset_options, chunk_steps
         self._success, self._instruction = success, instruction
         description = f"The policy acts in {source.name} for at most {self._max_steps} steps."
-        if source.source_digest:
-            description += f" The environment's code is {source.source_digest}."
+        description += source.particulars
         which_steps = "any step" if success == "any" else "the last step"
         super().__init__(
             "Control Suite",
@@ -99,7 +98,7 @@ class ControlSuite(EvaluationSuite):
         generator, call_seeds = np.random.default_rng(0), itertools.count()
         options = {} if self._reset_options is None else {"options": self._reset_options}
         for seed in itertools.count():
-            with self._source.episode(seed) as environment:
+            with self._source.repeatable_episode(seed) as environment:
                 observation, _ = environment.reset(seed=seed, **options)
                 space = describe_space(environment.action_space)
                 for _ in range(self._max_steps):

@@ -34,6 +34,9 @@ class EnvironmentSource:
         self._kwargs = dict(env_kwargs)
         if "render_mode" in self._kwargs:
             prepare_rendering()
+        self._is_borrowed = hasattr(env, "step") and not isinstance(env, type)
+        if self._is_borrowed and env_kwargs:
+            raise WorldForgeError("env_kwargs cannot change an environment that is already made")
         self._environment: Any = None
         self._renders = self._can_draw = self._has_warned = False
         try:
@@ -46,7 +49,7 @@ class EnvironmentSource:
         self._can_draw = "rgb_array" in getattr(environment, "metadata", {}).get("render_modes", ())
         self.name: str = (
             environment.spec.id
-            if isinstance(self._maker, str)
+            if isinstance(self._maker, str) or getattr(self._maker, "spec", None)
             else getattr(self._maker, "__name__", type(environment).__name__)
         )
         modules = _modules_behind(environment, self._maker)
@@ -54,7 +57,12 @@ class EnvironmentSource:
         self.packages = sorted(
             {owner for package in _packages_of(modules) for owner in owners.get(package, ())}
         )
-        self.source_digest = _digest([own for own in modules if _top(own) not in owners])
+        # What tells environments apart where no option or version does, to end a description.
+        self.particulars = ""
+        if digest := _digest([own for own in modules if _top(own) not in owners]):
+            self.particulars += f" The environment's code is {digest}."
+        if arguments := getattr(getattr(env, "spec", None), "kwargs", None):
+            self.particulars += f" It was made with {arguments}."
 
     def get(self, *, renders: bool = False) -> Any:
         """Return the environment. With `renders`, it is asked to draw into arrays."""
@@ -72,9 +80,6 @@ class EnvironmentSource:
     def episode(self, seed: int, *, renders: bool = False) -> Iterator[Any]:
         """Lend the environment for one episode. One that fails is not used again."""
         environment = self.get(renders=renders)
-        # Some simulators, such as OGBench's mazes, draw from these whatever `reset` is given.
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
         if hasattr(space := getattr(environment, "action_space", None), "seed"):
             space.seed(seed)  # type: ignore[union-attr]
         try:
@@ -84,9 +89,24 @@ class EnvironmentSource:
             raise
         self._warn_if_unseeded(environment, seed)
 
+    @contextmanager
+    def repeatable_episode(self, seed: int) -> Iterator[Any]:
+        """Lend it for steps that repeat even if they draw from the global generators."""
+        states = random.getstate(), np.random.get_state()
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        try:
+            with self.episode(seed) as environment:
+                yield environment
+        finally:  # The provider goes on with its own draws.
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+
     def close(self) -> None:
-        """Close the environment. A later episode makes a new one."""
+        """Close the environment, unless it is the caller's. A later episode makes a new one."""
         environment, self._environment = self._environment, None
+        if self._is_borrowed:
+            return
         # Left to the garbage collector, a MuJoCo renderer would delete the buffers of the next one.
         with suppress(Exception):
             viewer = environment.unwrapped.mujoco_renderer.viewer
@@ -97,14 +117,14 @@ class EnvironmentSource:
 
     def _make(self, renders: bool) -> Any:
         keywords = dict(self._kwargs)
-        if renders and self._takes_render_mode():
+        if renders and not self._is_borrowed and self._takes_render_mode():
             keywords["render_mode"] = "rgb_array"
         if isinstance(self._maker, str):
             import gymnasium
 
             made = gymnasium.make(self._maker, **keywords)
         else:
-            made = self._maker(**keywords)
+            made = self._maker if self._is_borrowed else self._maker(**keywords)
         if not (hasattr(made, "reset") and hasattr(made, "step")):
             raise TypeError(f"it gives {type(made).__name__}, which lacks reset() or step()")
         if hasattr(made, "num_envs") and hasattr(made, "single_action_space"):

@@ -92,7 +92,7 @@ class Brancher:
 
     def _lead(self, seed: int, choose: Policy, steps: int) -> _Path:
         """Run an episode for `steps` steps, or until just before it ends."""
-        with self._source.episode(seed) as environment:
+        with self._source.repeatable_episode(seed) as environment:
             with _blaming_the_environment():
                 observation, _ = environment.reset(seed=seed, **self._reset_keywords)
             path, waiting = _Path([trees.as_tree(observation)], []), list[Array]()
@@ -124,7 +124,7 @@ class Brancher:
     def _branch(self, seed: int, lead: _Path, start: int, sequence: Array) -> list[Tree]:
         """Return the observation after each action of `sequence`, until the episode ends."""
         as_action, observations = self.actions.for_environment, []
-        with self._source.episode(seed) as environment, _blaming_the_environment():
+        with self._source.repeatable_episode(seed) as environment, _blaming_the_environment():
             observation, _ = environment.reset(seed=seed, **self._reset_keywords)
             for action in lead.actions[:start]:
                 observation = environment.step(as_action(action))[0]

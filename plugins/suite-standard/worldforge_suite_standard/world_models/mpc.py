@@ -85,8 +85,7 @@ class MpcSuite(EvaluationSuite):
             f"{aim if cost is None else 'a cost'}: {rounds} rounds of {samples} sequences of "
             f"{horizon} predicted steps, with {elites} elites."
         )
-        if source.source_digest:
-            description += f" The environment's code is {source.source_digest}."
+        description += source.particulars
         super().__init__(
             "MPC Suite",
             [EvaluationScenario(source.name, description, ["rollout"], self._evaluate)],

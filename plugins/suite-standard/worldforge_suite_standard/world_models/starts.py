@@ -44,8 +44,7 @@ class EnvironmentStarts:
             f"The model predicts {branches} random action sequences in {source.name}, from a start "
             f"after up to {max_start} steps of {'a policy' if policy else 'random actions'}."
         )
-        if source.source_digest:
-            self.description += f" The environment's code is {source.source_digest}."
+        self.description += source.particulars
 
     def draw(
         self, seed: int, spec: RolloutSpec, horizon: int, context: EvaluationContext | None = None
