@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from side_by_side import at_least, at_most
 from worldforge_host.evaluation.race import BettingTest
-from worldforge_host.log.headers import MetricRecord
+from worldforge_host.log.origins import MetricRecord
 from worldforge_host.reports.differences import Difference, judge_difference
 from worldforge_host.reports.estimates import (
     Estimate,

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import stats
 
-from worldforge_host.log.headers import MetricRecord
+from worldforge_host.log.origins import MetricRecord
 from worldforge_host.reports.differences import beyond_chance, judge_difference
 from worldforge_host.reports.findings import counterparts
 from worldforge_host.reports.plots import Mark, delta_plot

@@ -13,8 +13,9 @@ from worldforge_host.evaluation.scenarios import EvaluationContext, EvaluationSc
 from worldforge_host.evaluation.suites import EvaluationSuite
 from worldforge_host.forge.forge import SessionForge
 from worldforge_host.log.events import DemoSummarised
-from worldforge_host.log.headers import DemoHeader, NamedProvider, Parent
+from worldforge_host.log.headers import DemoHeader, Parent
 from worldforge_host.log.journal import Invocation
+from worldforge_host.log.origins import NamedProvider
 from worldforge_host.log.runs import opened_run
 from worldforge_host.providers.session import Session
 from worldforge_host.scene.actions import Action

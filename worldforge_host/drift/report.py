@@ -9,7 +9,8 @@ from worldforge_host.core.json_values import JSONDict, canonical_json, digest_js
 from worldforge_host.drift.summary import DriftCounts, summarise_drift
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import DriftCompared
-from worldforge_host.log.headers import DriftHeader, NamedProvider, ProviderRecord
+from worldforge_host.log.headers import DriftHeader
+from worldforge_host.log.origins import NamedProvider, ProviderRecord
 from worldforge_host.log.runs import RunInfo, info_of
 from worldforge_host.reports.notebook import NotebookReport
 from worldforge_host.reports.outcome import Verdict

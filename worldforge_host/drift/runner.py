@@ -15,8 +15,9 @@ from worldforge_host.log.events import (
     call_payload,
 )
 from worldforge_host.log.failures import describe_safely
-from worldforge_host.log.headers import DriftHeader, EvaluationHeader, NamedProvider, Tolerance
+from worldforge_host.log.headers import DriftHeader, EvaluationHeader, Tolerance
 from worldforge_host.log.journal import Invocation, Scope
+from worldforge_host.log.origins import NamedProvider
 from worldforge_host.log.runs import attempts_of, citing, header_of, header_type_of, info_of
 from worldforge_host.providers.differences import compare_responses
 from worldforge_host.providers.generators import generators_borrowed

@@ -17,7 +17,7 @@ from worldforge_host.evaluation.scenario_results import (
     ScenarioResults,
     estimate_over,
 )
-from worldforge_host.log.headers import MetricRecord, Origin
+from worldforge_host.log.origins import MetricRecord, Origin
 from worldforge_host.reports.estimates import Estimate
 from worldforge_host.reports.findings import IMPROVED, REGRESSED, UNCHANGED
 from worldforge_host.reports.outcome import Verdict

@@ -20,7 +20,7 @@ from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
 from worldforge_host.evaluation.scenario_results import error_values_in, estimate_over
 from worldforge_host.evaluation.scenario_verdicts import judge_scenarios
 from worldforge_host.evaluation.summary import headline_of
-from worldforge_host.log.headers import MetricRecord, named_digests
+from worldforge_host.log.origins import MetricRecord, named_digests
 from worldforge_host.reports.compared import AnyComparedRun, ComparedRun, differing_inputs
 from worldforge_host.reports.findings import (
     IMPROVED,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.log.headers import MetricRecord, SuiteRecord
+from worldforge_host.log.origins import MetricRecord, SuiteRecord
 
 SCORE, PASSED = (MetricRecord(name, low=0.0, high=1.0) for name in ("score", "passed"))
 

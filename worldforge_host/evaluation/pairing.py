@@ -11,7 +11,7 @@ from worldforge_host.evaluation.scenario_results import (
     ScenarioResults,
     error_values_in,
 )
-from worldforge_host.log.headers import MetricRecord
+from worldforge_host.log.origins import MetricRecord
 from worldforge_host.reports.differences import Difference, judge_difference
 from worldforge_host.reports.findings import IMPROVED, INCONCLUSIVE, REGRESSED, UNCHANGED
 from worldforge_host.reports.phrases import figure, span

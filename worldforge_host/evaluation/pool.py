@@ -34,7 +34,8 @@ from worldforge_host.evaluation.worker import (
     software_of,
 )
 from worldforge_host.log.events import WorkerLost
-from worldforge_host.log.headers import EvaluationHeader, ProviderRecord
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import PluginError
 from worldforge_host.plugins.selection import Selection

@@ -32,7 +32,8 @@ from worldforge_host.evaluation.summary import (
 )
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import RaceVerdict, RequirementVerdict, ScenarioOutcome
-from worldforge_host.log.headers import EvaluationHeader, MetricRecord, SuiteRecord
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.origins import MetricRecord, SuiteRecord
 from worldforge_host.log.runs import RunInfo
 from worldforge_host.providers.seeds import seed_of
 from worldforge_host.reports.findings import IMPROVED, INCONCLUSIVE, REGRESSED

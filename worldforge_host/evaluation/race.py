@@ -13,7 +13,8 @@ from event_store import LogReader
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.evaluation.metric_values import SCORE, metric_named, number_of, worst_bound
 from worldforge_host.log.events import RaceVerdict, ScenarioOutcome
-from worldforge_host.log.headers import EvaluationHeader, MetricRecord
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.origins import MetricRecord
 from worldforge_host.log.runs import attempts_of
 
 # The best stake depends on the size of the lead, so wealth is spread over these.

@@ -11,7 +11,8 @@ from event_store import StoredRun
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.evaluation.metric_values import metric_named, number_of
 from worldforge_host.log.events import RequirementVerdict, ScenarioOutcome
-from worldforge_host.log.headers import EvaluationHeader, MetricRecord, Requirement
+from worldforge_host.log.headers import EvaluationHeader, Requirement
+from worldforge_host.log.origins import MetricRecord
 from worldforge_host.log.runs import attempts_of, header_of
 
 _OPERATORS = {

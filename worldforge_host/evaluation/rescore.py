@@ -28,14 +28,9 @@ from worldforge_host.log.events import (
     call_payload,
 )
 from worldforge_host.log.failures import error_like
-from worldforge_host.log.headers import (
-    EvaluationHeader,
-    NamedProvider,
-    Requirement,
-    RunHeader,
-    SuiteRecord,
-)
+from worldforge_host.log.headers import EvaluationHeader, Requirement, RunHeader
 from worldforge_host.log.journal import Journal, Scope
+from worldforge_host.log.origins import NamedProvider, SuiteRecord
 from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
 from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.selection import Selection

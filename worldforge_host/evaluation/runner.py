@@ -20,15 +20,9 @@ from worldforge_host.evaluation.scenarios import SuiteDefinition
 from worldforge_host.evaluation.videos import prepare_video
 from worldforge_host.forge.forge import WorldForge
 from worldforge_host.forge.world import World
-from worldforge_host.log.headers import (
-    EvaluationHeader,
-    MetricRecord,
-    ProviderRecord,
-    Requirement,
-    ScenarioRecord,
-    SuiteRecord,
-)
+from worldforge_host.log.headers import EvaluationHeader, Requirement
 from worldforge_host.log.journal import Invocation, Journal
+from worldforge_host.log.origins import MetricRecord, ProviderRecord, ScenarioRecord, SuiteRecord
 from worldforge_host.log.runs import checked_run, citing, header_of
 from worldforge_host.plugins.catalog import package_versions
 from worldforge_host.plugins.identity import describe_origin, options_as_json

@@ -8,7 +8,7 @@ from worldforge_host.core.json_values import JSONDict
 from worldforge_host.evaluation.metric_values import error_values, number_of
 from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
 from worldforge_host.log.events import PHASE_OF_PASSED
-from worldforge_host.log.headers import MetricRecord
+from worldforge_host.log.origins import MetricRecord
 from worldforge_host.reports.estimates import Estimate, Statistic, stratified_estimate
 from worldforge_host.reports.statistics import mean, mean_interval, wilson_interval
 

@@ -9,13 +9,8 @@ from event_store import Row, StoredRun
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.evaluation.metric_values import error_values
 from worldforge_host.log.events import RaceVerdict, RequirementVerdict, ScenarioOutcome
-from worldforge_host.log.headers import (
-    EvaluationHeader,
-    MetricRecord,
-    Requirement,
-    RunHeader,
-    SuiteRecord,
-)
+from worldforge_host.log.headers import EvaluationHeader, Requirement, RunHeader
+from worldforge_host.log.origins import MetricRecord, SuiteRecord
 from worldforge_host.log.runs import RunInfo, attempts_of, header_of, info_of
 from worldforge_host.reports.manifests import REPORT_PATHS, Summary
 from worldforge_host.reports.outcome import ExitCode, Outcome, Verdict

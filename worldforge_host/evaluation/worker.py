@@ -15,7 +15,8 @@ from worldforge_host.evaluation.episodes import Episode, EpisodeRunner, EpisodeS
 from worldforge_host.evaluation.runner import describe_suite
 from worldforge_host.evaluation.shipping import Destination, Shipment
 from worldforge_host.evaluation.suites import definition_of, load_suite
-from worldforge_host.log.headers import EvaluationHeader, ProviderRecord, SuiteRecord
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.origins import ProviderRecord, SuiteRecord
 from worldforge_host.plugins.identity import (
     file_change,
     first_change,

@@ -17,7 +17,7 @@ from worldforge_host.evaluation.projection import Evaluation
 from worldforge_host.evaluation.report import EvaluationReplay
 from worldforge_host.evaluation.results import EvaluationResult
 from worldforge_host.evaluation.scenario_results import EpisodeResult, error_values_in
-from worldforge_host.log.headers import MetricRecord
+from worldforge_host.log.origins import MetricRecord
 from worldforge_host.log.runs import attempts_of
 from worldforge_host.plugins.identity import first_change, provider_identity
 from worldforge_host.reports.estimates import Estimate, Statistic, stratified_estimate

@@ -31,13 +31,15 @@ from worldforge_host.log.headers import (
     DemoHeader,
     EvaluationHeader,
     Host,
+    RunHeader,
+    UnreportedHeader,
+)
+from worldforge_host.log.origins import (
     ImportedProvider,
     ImportedSuite,
     MetricRecord,
     ProviderRecord,
-    RunHeader,
     ScenarioRecord,
-    UnreportedHeader,
 )
 
 _COMMON_KEYS = ("worldforge_version", "command", "host")

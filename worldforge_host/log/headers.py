@@ -5,8 +5,9 @@ from typing import ClassVar, NamedTuple, NotRequired, TypedDict
 
 import attrs
 
-from worldforge_host.core.json_values import JSONDict, digest_json
-from worldforge_host.log.converter import Record, record, sparse, to_stored
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.converter import Record, record, sparse
+from worldforge_host.log.origins import ProviderRecord, SuiteRecord
 
 
 class Host(TypedDict):
@@ -24,22 +25,6 @@ class Citation(TypedDict):
     path: str
     sha256: str
     metadata: NotRequired[JSONDict]
-
-
-class MemberDigest(TypedDict):
-    """A file by its path within a folder."""
-
-    path: str
-    digest: str
-
-
-class FileDigest(TypedDict):
-    """A file or folder that ran or was read, and the option that named it."""
-
-    option: NotRequired[str]
-    path: str
-    digest: str
-    members: NotRequired[list[MemberDigest]]
 
 
 class CitedFile(NamedTuple):
@@ -75,119 +60,6 @@ class Imported(Record):
     artifacts: JSONDict
 
 
-@record(kw_only=True)
-class Origin(Record):
-    """Where a provider or suite came from, and how it was set up.
-
-    `files` are those that its options name, and `modules` the user's own code that it imports.
-    """
-
-    plugin: str | None = None
-    target: str | None = None
-    distribution: str | None = None
-    version: str | None = None
-    source_digest: str | None = None
-    options: JSONDict = attrs.Factory(dict)
-    redacted_options: list[str] = attrs.Factory(list)
-    files: list[FileDigest] = sparse([])
-    modules: list[FileDigest] = sparse([])
-
-    @property
-    def digest_keys(self) -> list[str]:
-        """Those of `files` and `modules` that hold something."""
-        return [key for key in ("files", "modules") if getattr(self, key)]
-
-    @property
-    def digests(self) -> dict[str, str]:
-        """The digest of each file, folder and module, by a name for messages."""
-        return named_digests(self.files) | named_digests(self.modules, "module")
-
-
-def named_digests(files: list[FileDigest], kind: str = "file") -> dict[str, str]:
-    """A folder follows its files, so that the first difference is the most exact."""
-    digests: dict[str, str] = {}
-    for file in files:
-        members = [
-            (f"{file['path']}/{member['path']}", member["digest"])
-            for member in file.get("members", ())
-        ]
-        for path, digest in [*members, (file["path"], file["digest"])]:
-            name = f"{kind} {path}"
-            # Paths of two folders can look the same once the machine's part is left out.
-            while name in digests:
-                name += "'"
-            digests[name] = digest
-    return digests
-
-
-_IMPORTED_ORIGIN = ("kind", "name", "target", "distribution", "version", "model", "options")
-
-
-@record(kw_only=True)
-class ProviderRecord(Origin):
-    """A provider as a run used it. `runtime` is what its `runtime_manifest()` returned.
-
-    `operations` is set where they are not just its capabilities. `keywords`, `settings` and
-    `given_as` are those of `Provider`.
-    """
-
-    leading_keys = ("name",)
-
-    name: str
-    capabilities: list[str] = attrs.Factory(list)
-    model: str | None = None
-    profile: JSONDict = attrs.Factory(dict)
-    runtime: JSONDict | None = None
-    operations: list[str] | None = sparse()
-    keywords: dict[str, dict[str, bool]] = sparse({})
-    settings: dict[str, dict[str, int]] = sparse({})
-    given_as: str | None = sparse()
-
-    @classmethod
-    def layout_of(cls, stored: JSONDict) -> type["ProviderRecord"]:
-        if "options" not in stored:
-            return NamedProvider
-        return ImportedProvider if "kind" in stored else ProviderRecord
-
-
-class NamedProvider(ProviderRecord):
-    """A provider of which a run knows only the name."""
-
-    stored_keys = ("name",)
-
-
-class ImportedProvider(ProviderRecord):
-    """A provider as an imported report describes it."""
-
-    kind = "provider"
-
-    @property
-    def stored_keys(self) -> tuple[str, ...]:  # type: ignore[override]
-        """The keys that imports have always had, and then any digests."""
-        return (*_IMPORTED_ORIGIN, "runtime", *self.digest_keys)
-
-
-@record()
-class ScenarioRecord(Record):
-    """A scenario of a suite."""
-
-    name: str
-    description: str
-    required_capabilities: list[str]
-
-
-@record()
-class MetricRecord(Record):
-    """A `Metric` that a suite declares."""
-
-    name: str
-    higher_is_better: bool | None = True
-    unit: str = ""
-    low: float | None = None
-    high: float | None = None
-    if_missing: float | None = sparse()
-
-
 @record()
 class Requirement(Record):
     """A bound on every provider's mean of a metric."""
@@ -198,47 +70,6 @@ class Requirement(Record):
 
     def __str__(self) -> str:
         return f"{self.metric} {self.operator} {repr(self.threshold).removesuffix('.0')}"
-
-
-@record(kw_only=True)
-class SuiteRecord(Origin):
-    """A suite as a run used it. Only an imported one can have a `model`.
-
-    One that declares `metrics` is measured, not passed or failed. `packages` are versions by name.
-    """
-
-    leading_keys = ("id", "name", "suite_version", "claim_boundary", "metric_semantics")
-
-    id: str
-    name: str
-    suite_version: str | None
-    claim_boundary: str
-    metric_semantics: str
-    scenarios: list[ScenarioRecord]
-    model: str | None = sparse()
-    metrics: list[MetricRecord] = sparse([])
-    packages: dict[str, str] = sparse({})
-
-    @property
-    def required_capabilities(self) -> list[str]:
-        """What a provider needs to run all scenarios."""
-        return sorted({need for one in self.scenarios for need in one.required_capabilities})
-
-    @property
-    def scenarios_digest(self) -> str:
-        """Differs when a scenario is added, renamed, moved or described otherwise."""
-        return digest_json(list(map(to_stored, self.scenarios)))
-
-
-class ImportedSuite(SuiteRecord):
-    """A suite as an imported report describes it."""
-
-    kind = "suite"
-
-    @property
-    def stored_keys(self) -> tuple[str, ...]:  # type: ignore[override]
-        """The keys that imports have always had, and then any digests."""
-        return (*_IMPORTED_ORIGIN, "id", *self.leading_keys[2:], "scenarios", *self.digest_keys)
 
 
 @record(kw_only=True)

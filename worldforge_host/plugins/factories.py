@@ -6,7 +6,7 @@ from inspect import Parameter
 from typing import Any
 
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.log.headers import named_digests
+from worldforge_host.log.origins import named_digests
 from worldforge_host.plugins.entries import NotConfiguredError, PluginError, plugin_code
 from worldforge_host.plugins.identity import Options, file_change
 from worldforge_host.plugins.local_modules import building, is_users_own

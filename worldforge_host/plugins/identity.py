@@ -11,7 +11,7 @@ import attrs
 from event_store import Redactor
 from worldforge_host.core.json_values import JSONDict, plain
 from worldforge_host.log.converter import to_stored
-from worldforge_host.log.headers import FileDigest, Origin, ProviderRecord, SuiteRecord
+from worldforge_host.log.origins import FileDigest, Origin, ProviderRecord, SuiteRecord
 from worldforge_host.plugins.entries import Entry
 
 _OF_THE_MACHINE = ("device", "threads")

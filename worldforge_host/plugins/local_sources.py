@@ -14,7 +14,7 @@ from typing import NamedTuple
 from worldforge_host.core.content import printable
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import digest_file
-from worldforge_host.log.headers import FileDigest
+from worldforge_host.log.origins import FileDigest
 from worldforge_host.plugins import local_modules
 from worldforge_host.plugins.folders import Folder, folder_at, place_of
 

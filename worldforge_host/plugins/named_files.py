@@ -23,7 +23,7 @@ from worldforge_host.core.content import digest_content, printable
 from worldforge_host.core.files import shown_path
 from worldforge_host.core.json_values import digest_json
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.log.headers import FileDigest
+from worldforge_host.log.origins import FileDigest
 
 # A larger folder gets one digest, so that the header and every report stay small.
 _MOST_MEMBERS_LISTED = 200

@@ -10,7 +10,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.checks import checked
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, digest_bytes, plain
-from worldforge_host.log.headers import SuiteRecord
+from worldforge_host.log.origins import SuiteRecord
 from worldforge_host.scene.actions import Action, action_copy
 
 _DEFAULTS: JSONDict = {

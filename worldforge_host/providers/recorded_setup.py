@@ -10,7 +10,8 @@ import attrs
 
 from event_store import HOST_PATH, LogReader, StoredRun, claimed
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.log.headers import JUDGING, Origin, RunHeader
+from worldforge_host.log.headers import JUDGING, RunHeader
+from worldforge_host.log.origins import Origin
 from worldforge_host.log.runs import (
     Location,
     attempts_of,

@@ -15,7 +15,7 @@ from event_store import Redactor
 from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError
 from worldforge_host.core.process import OwnDirectory, working_directory
-from worldforge_host.log.headers import ProviderRecord
+from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.plugins.catalog import HOST_DISTRIBUTION, Catalog
 from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, plugin_code, probing
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from worldforge_host.log.headers import MetricRecord
+from worldforge_host.log.origins import MetricRecord
 from worldforge_host.reports.estimates import stratified_estimate
 from worldforge_host.reports.findings import IMPROVED, INCONCLUSIVE, REGRESSED, UNCHANGED
 from worldforge_host.reports.statistics import NORMAL_QUANTILE, mean, rare_count

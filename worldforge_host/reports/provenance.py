@@ -5,7 +5,8 @@ from typing import Any, Self
 import attrs
 
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.log.headers import Citation, Host, ProviderRecord, RunHeader, SuiteRecord
+from worldforge_host.log.headers import Citation, Host, RunHeader
+from worldforge_host.log.origins import ProviderRecord, SuiteRecord
 from worldforge_host.log.runs import RunInfo
 
 _CITED_OF_AN_IMPORT = ("source", "report_digest", "result_digest", "original_run_id")

@@ -8,8 +8,9 @@ import attrs
 from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.workloads import workloads_of
 from worldforge_host.log.events import ConformanceResult
-from worldforge_host.log.headers import CheckHeader, NamedProvider
+from worldforge_host.log.headers import CheckHeader
 from worldforge_host.log.journal import Invocation, Scope
+from worldforge_host.log.origins import NamedProvider
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
 from worldforge_host.providers.generators import generators_borrowed, seed_generators
 from worldforge_host.providers.instances import Provider

@@ -122,7 +122,7 @@ class EnvironmentSource:
         if isinstance(self._maker, str):
             import gymnasium
 
-            made = gymnasium.make(self._maker, **keywords)
+            made: Any = gymnasium.make(self._maker, **keywords)
         else:
             made = self._maker if self._is_borrowed else self._maker(**keywords)
         if not (hasattr(made, "reset") and hasattr(made, "step")):
