@@ -65,7 +65,6 @@ def test_the_log_verifies_keeps_its_views_and_can_grow(folder):
     wf("verify", "--bundle", "bundle")
 
 
-@pytest.mark.xfail(strict=True, reason="format 2 gets its fixture when it is released")
 def test_the_current_format_has_a_fixture_with_every_specified_kind_of_event():
     with WorldForge() as forge:
         forge.embed("mock", text="a")
