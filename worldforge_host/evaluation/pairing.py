@@ -92,7 +92,8 @@ class PairedComparison(NamedTuple):
         if self.more_episodes is None:
             return "the means are too close to say how many more episodes would decide"
         each = " of each scenario" if self.scenario_count > 1 else ""
-        return f"about {self.more_episodes:,} more episodes{each} would decide"
+        episodes = "episode" if self.more_episodes == 1 else "episodes"
+        return f"about {self.more_episodes:,} more {episodes}{each} would decide"
 
 
 def compare_providers(
