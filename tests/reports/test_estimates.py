@@ -6,19 +6,8 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import stats
 
+from support.rliable_figures import RLIABLE, scores
 from worldforge_host.reports.estimates import estimate, stratified_estimate
-
-# By training seeds and tasks: what rliable 1.2.0 gives for `scores`, with 5,000 resamples.
-RLIABLE = {
-    (5, 26): {"mean": (0.75738674, 0.7217, 0.7938), "iqm": (0.76679943, 0.7199, 0.8173)},
-    (10, 10): {"mean": (0.71540837, 0.6725, 0.7589), "iqm": (0.70007171, 0.6477, 0.7519)},
-    (20, 50): {"mean": (0.74209971, 0.7278, 0.7565), "iqm": (0.73889553, 0.7215, 0.7562)},
-}
-
-
-def scores(seeds, tasks):
-    draw = random.Random(seeds).random
-    return [[task / tasks + draw() * draw() for _ in range(seeds)] for task in range(tasks)]
 
 
 def skewed(size):
@@ -36,20 +25,6 @@ def test_stratified_estimates_are_rliables_but_for_its_narrowness(shape, statist
     reach = (high - low) / 2 * math.sqrt(shape[0] / (shape[0] - 1))
     assert ours.interval == pytest.approx([low, high], abs=0.25 * reach)
     assert 0.98 <= (ours.interval[1] - ours.interval[0]) / (2 * reach) <= 1.1
-
-
-@pytest.mark.parametrize("shape", RLIABLE)
-def test_the_figures_above_are_rliables(shape):
-    library = pytest.importorskip("rliable.library", reason="needs rliable, with pandas<3")
-    from rliable.metrics import aggregate_iqm, aggregate_mean
-
-    values, ends = library.get_interval_estimates(
-        {"": np.array(scores(*shape)).T},
-        lambda table: np.array([aggregate_mean(table), aggregate_iqm(table)]),
-        reps=5000,
-    )
-    found = np.vstack([values[""], ends[""]]).T
-    assert found == pytest.approx(np.array(list(RLIABLE[shape].values())), abs=0.004)
 
 
 @pytest.mark.parametrize(("successes", "size"), [(0, 1), (0, 20), (7, 20), (50, 50)])
