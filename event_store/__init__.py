@@ -1,8 +1,8 @@
 """An append-only, hash-chained event log in one SQLite file.
 
 The store knows events, runs and blobs. It does not know what a provider, a world or a suite is.
-The file format is specified in docs/log-format.md and is a stable contract; this package is the
-host's own machinery and is not.
+The file format is specified in docs/reference/log-format.md and is a stable contract; this
+package is the host's own machinery and is not.
 """
 
 from event_store.blobs import TooLargeError, digest_of, parts_of

@@ -1,7 +1,7 @@
 """From a value to a document: JSON in which what JSON lacks is a marker, such as `$tuple`.
 
 Values that differ get documents that differ, or else the document is reported as inexact or as
-redacted. docs/log-format.md lists the markers, and `decoding` undoes them.
+redacted. docs/reference/log-format.md lists the markers, and `decoding` undoes them.
 """
 
 import dataclasses

@@ -21,7 +21,7 @@ from support.timed import Shaped
 from worldforge_host.log.views import VIEWS
 
 PAGE = (REPOSITORY / "docs/auditing.md").read_text("utf-8")
-FORMAT = (REPOSITORY / "docs/log-format.md").read_text("utf-8")
+FORMAT = (REPOSITORY / "docs/reference/log-format.md").read_text("utf-8")
 
 
 @pytest.fixture

@@ -10,11 +10,8 @@ import pytest
 
 from support.commands import REPOSITORY, WF
 
-PAGES = sorted(
-    page
-    for pattern in ("README.md", "CONTRIBUTING.md", "docs/*.md", "*s/*/README.md", "contrib/*/*.md")
-    for page in REPOSITORY.glob(pattern)
-)
+_PATTERNS = ("README.md", "CONTRIBUTING.md", "docs/**/*.md", "*s/*/README.md", "contrib/*/*.md")
+PAGES = sorted(page for pattern in _PATTERNS for page in REPOSITORY.glob(pattern))
 # The tests' environment has the packages already, so only see that the folders exist.
 _PIP = f'pip() {{ for each; do [[ $each != ./* ]] || test -d "{REPOSITORY}/$each"; done; }}\n'
 

@@ -71,6 +71,6 @@ def test_the_current_format_has_a_fixture_with_every_specified_kind_of_event():
     current = query("PRAGMA user_version")
     shutil.copy(FORMATS[-1] / LOG.name, LOG)
     assert query("PRAGMA user_version") == current
-    specification = (REPOSITORY / "docs/log-format.md").read_text("utf-8")
+    specification = (REPOSITORY / "docs/reference/log-format.md").read_text("utf-8")
     expected = set(re.findall(r"^\| `(\w+\.\w+)` \|", specification, re.MULTILINE))
     assert {kind for (kind,) in query("SELECT DISTINCT kind FROM events")} == expected
