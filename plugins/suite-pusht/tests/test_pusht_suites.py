@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import av
 import numpy as np
 import pytest
@@ -184,7 +186,7 @@ def test_an_action_of_another_kind_is_the_providers_error(forge):
 
 
 def test_a_policy_with_act_does_as_one_that_selects_the_same_targets(forge):
-    targets = [[100.0 + 60 * n, 600.0 - 90 * n] for n in range(5)]
+    targets = [[100.0 + 60 * n, 500.0 - 90 * n] for n in range(5)]
 
     class Acting:
         name = "acting"
@@ -196,7 +198,56 @@ def test_a_policy_with_act_does_as_one_that_selects_the_same_targets(forge):
     suite = control_suite(max_steps=40)
     selected = only_result(suite, Scripted([Action.control(target) for target in targets]), forge)
     acted = only_result(suite, Acting(), forge)
-    assert acted.metrics == selected.metrics | {"actions_out_of_bounds": 8}
+    assert acted.metrics == selected.metrics | {"actions_out_of_bounds": 0}
+
+
+class Both(Scripted):
+    def __init__(self):
+        super().__init__([Action.control([9, 9])])
+        self.asked = []
+
+    def act(self, observation, instruction):
+        self.asked.append((observation, instruction))
+        return np.array([600, 40 * len(self.asked)], "f4")
+
+
+class Queueing(Both):
+    queues_actions = True
+
+
+def test_a_policy_that_queues_sees_every_step_as_in_a_bare_loop(forge, seeds):
+    provider = Queueing()
+    result = only_result(control_suite("pixels", max_steps=6), provider, forge)
+    assert (result.metrics["policy_calls"], result.metrics["actions_out_of_bounds"]) == (6, 6)
+    assert not provider.infos
+    bare = make_environment("pixels_agent_pos")
+    seen, _ = bare.reset(seed=seeds[0])
+    for step, (observation, instruction) in enumerate(provider.asked, 1):
+        np.testing.assert_equal(observation, seen)
+        assert instruction == "Push the T-shaped block onto the T-shaped target."
+        seen = bare.step(np.array([600, 40 * step], "f4"))[0]
+
+
+def test_a_run_of_a_policy_that_queues_is_rescored():
+    Path("my.py").write_text("""class Policy:
+        queues_actions = True
+        def act(self, observation): return [600, 9]
+        def select_actions(self, *, info): raise NotImplementedError""")
+    short = ("--option", "pusht-control.max_steps=4", "--episodes", 1, "--format", "json")
+    run = wf("eval", "--suite", "pusht-control", "--provider", "my.py:Policy", *short).json
+    assert run["results"][0]["metrics"]["actions_out_of_bounds"] == 4
+    assert wf("rescore", "latest", "--format", "json").json["results"] == run["results"]
+
+
+def test_chunk_steps_does_not_pass_in_silence_where_it_has_no_effect(forge, caplog):
+    only_result(control_suite(max_steps=4, chunk_steps=2), Queueing(), forge)
+    assert "chunk_steps has no effect on scripted" in caplog.text
+
+
+def test_another_provider_with_both_methods_keeps_its_info(forge):
+    only_result(control_suite(max_steps=2), provider := Both(), forge)
+    keys = {"state", "environment_state", "previous", "action_bounds", "seed"}
+    assert ([info.keys() for info in provider.infos], provider.asked) == ([keys, keys], [])
 
 
 def test_an_episode_is_filmed_and_rendered_again():

@@ -1,5 +1,6 @@
 """`pusht-control`: does a policy push the block onto its goal?"""
 
+import logging
 from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, Literal
@@ -32,6 +33,8 @@ _OBS_TYPES = {"state": "environment_state_agent_pos", "pixels": "pixels_agent_po
 # Where the pusher is in the goal's frame: beside the block, touching nothing.
 _PUSHER_AT_GOAL = np.array([300.0, 200.0])
 _MOST_POINTS = 100
+# LeRobot's text for this task, which policies that were trained on its data set have seen.
+_INSTRUCTION = "Push the T-shaped block onto the T-shaped target."
 
 
 def control_suite(
@@ -51,7 +54,7 @@ def control_suite(
     return EvaluationSuite.custom(
         suite_id="pusht-control",
         name="PushT Control Suite",
-        suite_version="pusht-control:1",
+        suite_version="pusht-control:2",
         episodes=10,
         claim_boundary=(
             "This suite runs a policy in one 2-D simulator, which waits for every answer. It says "
@@ -72,6 +75,7 @@ class _Control:
     ) -> None:
         self._observation, self._frame_size = observation, frame_size
         self._max_steps, self._chunk_steps = max_steps, chunk_steps
+        self._warned: set[str] = set()
 
     @cached_property
     def _environment(self) -> Any:
@@ -86,15 +90,17 @@ class _Control:
 
     def __call__(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
         table = _Table(self._environment)
-        # Providers with `select_actions` get a control task's `info`, and others the observation.
-        selects = "policy" in context.forge.provider_operations(context.provider)
+        selects = _takes_info(context)
         result = run_episode(
             context,
             table,
             max_steps=self._max_steps,
             chunk_steps=self._chunk_steps,
+            instruction=_INSTRUCTION,
             policy=partial(self._select, context, table) if selects else None,
         )
+        if (self._chunk_steps or 1) > 1 and not selects and result.policy_calls == result.steps:
+            self._warn_of_no_chunks(context.provider)
         coverages = table.coverages
         frames = {"start": table.first_frame, f"step {result.steps}": table.picture()}
         context.attach_images("The first and the last frame", frames)
@@ -119,12 +125,39 @@ class _Control:
     def _select(self, context: EvaluationContext, table: "_Table", seen: Any) -> Floats:
         seed = (_policy_seed(context.seed) + 7919 * len(table.coverages)) % 2**32
         info = {**_as_info(seen), "previous": _as_info(table.previous), **self._task, "seed": seed}
+        if "rollout" in context.forge.provider_operations(context.provider):
+            # Only world models get it, so that other providers' recorded runs can be rescored.
+            info["velocity"] = table.velocity
         actions = context.forge.select_actions(context.provider, info=info).actions
-        return np.array(list(map(_target, actions[: self._chunk_steps])), np.float64)
+        targets = np.array(list(map(_target, actions[: self._chunk_steps])), np.float64)
+        return targets.clip(0, ARENA)
+
+    def _warn_of_no_chunks(self, provider: str) -> None:
+        if provider not in self._warned:
+            self._warned.add(provider)
+            logging.getLogger("worldforge").warning(
+                "pusht-control.chunk_steps has no effect on %s, which gives one action at a time. "
+                "If it keeps a queue, see whether it has an option chunk_steps of its own",
+                provider,
+            )
+
+
+def _takes_info(context: EvaluationContext) -> bool:
+    """Tell whether to ask `select_actions` with a control task's `info`, or else `act`.
+
+    Beside `select_actions`, an `act` may be a mere helper. It is asked if the provider says that it
+    `queues_actions`: such a policy must see every step to act as it does in its own library.
+    """
+    operations = context.forge.provider_operations(context.provider)
+    if not {"act", "policy"} <= set(operations):
+        return "policy" in operations
+    policy = context.forge.session.providers.get(context.provider).instances["act"].target
+    # In a rescore the log answers, and there is no object.
+    return not getattr(policy, "queues_actions", policy is None)
 
 
 class _Table:
-    """gym-pusht for one episode. It keeps targets on the table, and notes each step's coverage."""
+    """gym-pusht for one episode. It notes each step's coverage, and the pusher's velocity."""
 
     def __init__(self, environment: Any) -> None:
         self._environment = environment
@@ -135,12 +168,13 @@ class _Table:
     def reset(self, *, seed: int) -> Any:
         self._seen, info = self._environment.reset(seed=seed)
         self.previous, self.first_frame = self._seen, self.picture()
+        self.velocity: list[float] = info["vel_agent"].tolist()
         return self._seen, info
 
     def step(self, target: Any) -> Any:
         self.previous = self._seen
-        clipped = np.array([min(max(value, 0.0), ARENA) for value in target.tolist()], np.float64)
-        self._seen, *rest, info = self._environment.step(clipped)
+        self._seen, *rest, info = self._environment.step(target)
+        self.velocity = info["vel_agent"].tolist()
         # The simulator adds up the block's parts in the order of their addresses in memory.
         self.coverages.append(round(info["coverage"], 9))
         return self._seen, *rest, info
