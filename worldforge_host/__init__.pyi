@@ -76,6 +76,9 @@ from .plugins.hookspecs import hookimpl as hookimpl
 from .providers.base import BaseProvider as BaseProvider
 from .providers.benchmark_inputs import BenchmarkInputs as BenchmarkInputs
 from .providers.checkpoints import Checkpoint as Checkpoint
+from .providers.mapping.input_mapping import InputMapping as InputMapping
+from .providers.mapping.matching import ModelInput as ModelInput
+from .providers.mapping.options import MappingOptions as MappingOptions
 from .providers.profiles import (
     ProviderCapabilities as ProviderCapabilities,
     ProviderHealth as ProviderHealth,

@@ -17,6 +17,7 @@ from worldforge_host.log.events import BenchmarkFinished, BenchmarkStarted, Even
 from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.journal import Scope
 from worldforge_host.log.observers import ProviderEvent
+from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.recorder import Call, Recorder, append_note
 
 _log = logging.getLogger("worldforge")
@@ -35,6 +36,8 @@ class BlockRunner:
         self._planned_calls = planned_calls
         self._calls_made = 0
         self._errors = 0
+        self._reset: Callable[[], None] | None = None
+        self._resetting_ms = 0.0
         self._first: Call[Any] | None = None
         self._lock = threading.Lock()
 
@@ -47,14 +50,15 @@ class BlockRunner:
         )
         self._load(workload)
         threads, self._first = self._plan.concurrency, None
+        self._reset = partial(self._empty_queue, workload.provider) if workload.is_queued else None
         share(warmup, threads, partial(self._call, self._warming, workload))
         # What is slow and is not a call is got out of the way before the clock starts.
         for request in workload.requests[:iterations]:
             request.stored_in(self._writer)
         self._writer.flush()
-        self._errors, reloaded_ms = 0, workload.provider.reloading_ms
+        self._errors, self._resetting_ms, reloaded_ms = 0, 0.0, workload.provider.reloading_ms
         elapsed_ms = share(iterations, threads, partial(self._call, self._counted, workload))
-        elapsed_ms -= workload.provider.reloading_ms - reloaded_ms
+        elapsed_ms -= workload.provider.reloading_ms - reloaded_ms + self._resetting_ms
         self._commit(
             BenchmarkFinished(
                 provider=provider,
@@ -86,9 +90,18 @@ class BlockRunner:
         for note in instance.notes.take_unclaimed():
             append_note(self._warming, name, note)
 
+    def _empty_queue(self, provider: Provider) -> None:
+        """An action that is popped from a queue must not pass for inference."""
+        started, reloaded_ms = perf_counter(), provider.reloading_ms
+        try:
+            self._recorder.reset_provider(self._warming, provider, 0)
+        finally:
+            spent_ms = (perf_counter() - started) * 1000
+            self._resetting_ms += spent_ms - (provider.reloading_ms - reloaded_ms)
+
     def _call(self, scope: Scope, workload: Workload, number: int) -> None:
         request = workload.requests[(number - 1) % len(workload.requests)]
-        call = self._recorder.record(scope, workload.provider, request)
+        call = self._recorder.record(scope, workload.provider, request, self._reset)
         if number == 1 and self._first is None:
             self._first = call
         if call.error is not None or self._plan.on_sample or self._on_progress:

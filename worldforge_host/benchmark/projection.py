@@ -17,7 +17,7 @@ from worldforge_host.log.events import BenchmarkSkipped, PairedVerdict, StatedRe
 from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.log.runs import RunInfo, header_of, info_of
 from worldforge_host.reports.outcome import Verdict
-from worldforge_host.reports.provenance import Provenance, budget_reference
+from worldforge_host.reports.provenance import Provenance, budget_reference, input_mappings_of
 
 _OMITTED = "$omitted"
 
@@ -34,6 +34,7 @@ class Benchmark:
     paired: list[PairedVerdict]
     # An imported report's results stay as it had them, so that their digest does too.
     stated_results: list[JSONDict]
+    input_mappings: list[JSONDict]
 
     @cached_property
     def results(self) -> list[BenchmarkResult]:
@@ -109,6 +110,7 @@ class Benchmark:
             result_digest=digest_json(self.result_dicts),
             event_count=sum(result.event_count for result in self.results),
             budget_file=budget_reference(header.budget_file),
+            input_mappings=self.input_mappings,
             notes=self.preset_name and f"benchmark preset: {self.preset_name}",
             suite_version=header.suite_version,
             claim_boundary=header.claim_boundary,
@@ -133,6 +135,7 @@ def project_benchmark(run: StoredRun, verdict: Verdict) -> Benchmark:
         Gate.of(run, info) if info.header.has_gate else None,
         list(PairedVerdict.all_in(run)),
         results,
+        input_mappings_of(run),
     )
 
 

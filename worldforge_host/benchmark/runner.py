@@ -49,6 +49,11 @@ def run_benchmark_plan(
     ]
     if plan.samples and not samples_of(workloads):
         raise WorldForgeError("none of the operations to time takes its inputs from --env")
+    if plan.concurrency > 1 and (queued := [one for one in workloads if one.is_queued]):
+        raise WorldForgeError(
+            f"{queued[0].provider.name!r} keeps a queue of actions, so calls on several threads "
+            "would pop one another's and time no inference. Leave out --concurrency"
+        )
     files = {"input_file": plan.input_file, "budget_file": plan.budget_file}
 
     recorded = recorded_inputs(inputs, workloads)

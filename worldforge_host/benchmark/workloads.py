@@ -33,6 +33,11 @@ class Workload(NamedTuple):
     def key(self) -> tuple[str, str]:
         return self.provider.name, self.operation
 
+    @property
+    def is_queued(self) -> bool:
+        with unavailable(self.provider.name):
+            return self.provider.queues_answers_to(self.operation)
+
 
 def workloads_of(
     plan: BenchmarkPlan, provider: Provider, inputs: BenchmarkInputs

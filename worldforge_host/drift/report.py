@@ -14,7 +14,7 @@ from worldforge_host.log.origins import NamedProvider, ProviderRecord
 from worldforge_host.log.runs import RunInfo, info_of
 from worldforge_host.reports.notebook import NotebookReport
 from worldforge_host.reports.outcome import Verdict
-from worldforge_host.reports.provenance import Provenance
+from worldforge_host.reports.provenance import Provenance, input_mappings_of
 from worldforge_host.reports.replay import Replay
 from worldforge_host.reports.templating import render
 
@@ -93,6 +93,7 @@ class DriftReplay(Replay):
             capabilities=info.header.operations,
             input_digest=f"sha256:{info.header.parent.log_head}",
             result_digest=digest_json(findings),
+            input_mappings=input_mappings_of(stored),
             claim_boundary=_CLAIM_BOUNDARY,
             metric_semantics=_METRIC_SEMANTICS,
         )

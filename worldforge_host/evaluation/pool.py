@@ -73,9 +73,8 @@ class WorkerPool(ExitStack):
         """`selections` are the suite and then the providers."""
         super().__init__()
         suite, *providers = selections
-        self._job = Job(
-            os.urandom(8).hex(), os.fspath(Path.cwd()), suite, providers, session.limits
-        )
+        key, is_parallel = os.urandom(8).hex(), workers != 1 or scheduler is not None
+        self._job = Job(key, os.fspath(Path.cwd()), suite, providers, session.limits, is_parallel)
         self._open = partial(
             _executor_named(executor, session.catalog), workers=workers, scheduler=scheduler
         )

@@ -38,7 +38,7 @@ from worldforge_host.log.runs import RunInfo
 from worldforge_host.providers.seeds import seed_of
 from worldforge_host.reports.findings import IMPROVED, INCONCLUSIVE, REGRESSED
 from worldforge_host.reports.outcome import Verdict
-from worldforge_host.reports.provenance import Provenance, plugin_record
+from worldforge_host.reports.provenance import Provenance, input_mappings_of, plugin_record
 from worldforge_host.scene.objects import GENERATED_ID
 
 _MOST_PICTURED = 40
@@ -64,6 +64,7 @@ class Evaluation:
     world_digest: str | None = None
     pictures: list[tuple[EpisodeResult, list[JSONDict]]] = attrs.Factory(list)
     videos: list[tuple[EpisodeResult, JSONDict]] = attrs.Factory(list)
+    input_mappings: list[JSONDict] = attrs.Factory(list)
 
     @property
     def episodes(self) -> int:
@@ -143,7 +144,6 @@ class Evaluation:
 
     @cached_property
     def provenance(self) -> Provenance:
-
         return Provenance.of(
             self.run,
             plugin_record("suite", self.suite.id, self.suite),
@@ -151,6 +151,7 @@ class Evaluation:
             suite_version=self.suite.suite_version,
             capabilities=self.suite.required_capabilities,
             input_digest=self.input_digest,
+            input_mappings=self.input_mappings,
             episode_seeds=None if self.run.imported else self.episode_seeds,
             seed=None if self.run.imported or self.run.header.seeds else self.run.header.seed,
             result_digest=digest_json([result.to_dict() for result in self.results]),
@@ -244,6 +245,7 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
     evaluation = Evaluation(
         info, verdict, list(cells.values()), digest, requirements, without_files, race, start
     )
+    evaluation.input_mappings.extend(input_mappings_of(run))
     for cell in pictured(evaluation):
         evaluation.pictures.append((cell, run.document(event_at(run, cell.origin), "figures")))
     filmed = [cell for cell in evaluation.cells if cell.video_origin]

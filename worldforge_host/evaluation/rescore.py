@@ -75,7 +75,9 @@ class Playback(Recorder):
             within = "kind = 'provider.call' AND seq BETWEEN ? AND ?"
             self._calls.extend(attempt.events(within, first, last))
 
-    def record(self, scope: Scope, provider: Provider, request: Request[R]) -> Call[R]:
+    def record(
+        self, scope: Scope, provider: Provider, request: Request[R], before: object = None
+    ) -> Call[R]:
         self._number += 1
         try:
             return self._replayed(scope, provider.name, request)

@@ -25,6 +25,8 @@ from worldforge_host.plugins.identity import (
 )
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.generators import generators_borrowed
+from worldforge_host.providers.instances import Provider
+from worldforge_host.providers.registry import unavailable
 from worldforge_host.providers.session import Session
 from worldforge_host.providers.time_limits import TimeLimits
 
@@ -42,6 +44,7 @@ class Job(NamedTuple):
     suite: Selection
     providers: Sequence[Selection]
     limits: TimeLimits
+    is_parallel: bool
 
 
 class Assignment(NamedTuple):
@@ -66,6 +69,9 @@ class _Setup:
         self.suite = definition_of(load_suite(session.catalog, job.suite))
         registry = session.providers
         self.providers = registry.ready_for_episodes(registry.select(job.providers))
+        for record in self.providers if job.is_parallel else ():
+            with unavailable(record.name):
+                _refuse_shared_state(registry.get(record.name))
         self.described_suite = describe_suite(self.suite, session.journal)
         self.software = software_of(self.described_suite, self.providers)
 
@@ -77,6 +83,15 @@ class _Setup:
             if change := file_change(theirs.digests, ours.digests):
                 return f"for {name}, {change}"
         return None
+
+
+def _refuse_shared_state(provider: Provider) -> None:
+    if provider.shares_state:
+        raise WorldForgeError(
+            f"the server of {provider.name!r} may keep one state for all connections, so workers "
+            "would mix their episodes. Leave out --workers or, if its policy remembers nothing "
+            f"between calls, add --option {provider.name}.stateless=true"
+        )
 
 
 def software_of(suite: SuiteRecord, providers: Sequence[ProviderRecord]) -> JSONDict:

@@ -91,6 +91,21 @@ class ScenarioOutcome(Event):
 
 
 @record(kw_only=True)
+class InputsMapped(Event):
+    """What each input of a provider's model was made of, and the keys that went to none."""
+
+    kind = "inputs.mapped"
+
+    provider: str
+    scenario: str | None
+    episode: int | None
+    # Pairs of input and source. As keys, names such as `token` would have their values redacted.
+    inputs: list[list[str]]
+    unused: list[str]
+    chunk_steps: int | None
+
+
+@record(kw_only=True)
 class RequirementVerdict(Event):
     """A requirement applied to one provider. `observed` is the mean that was judged, if any.
 

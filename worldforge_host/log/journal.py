@@ -47,6 +47,8 @@ class Scope:
     last_provider_error: BaseException | None = None
     # An error that ends the episode even if the evaluator catches it.
     fault: Exception | None = None
+    # Each provider's input mappings that have been logged here.
+    mappings: set[object] = attrs.Factory(set)
 
 
 class Invocation(NamedTuple):

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from inspect import Parameter
-from typing import Any
+from typing import Any, Unpack, get_origin
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.origins import named_digests
@@ -21,7 +21,7 @@ class Factory:
     def __init__(self, name: str, make: Callable[..., object], given: Mapping[str, str]) -> None:
         self._make = make
         with plugin_code():
-            self._parameters = list(inspect.signature(make).parameters.values())
+            self._parameters = _parameters_of(make)
         self._positional_handler = _positional_handler(make, self._parameters, given)
         known = {
             parameter.name: parameter
@@ -72,9 +72,28 @@ class Factory:
             return text
         from worldforge_host.plugins.option_values import convert_option
 
-        function = self._make.__init__ if inspect.isclass(self._make) else self._make
-        scope = getattr(inspect.unwrap(function), "__globals__", {})
-        return convert_option(f"{name}.{parameter.name}", text, parameter, scope)
+        return convert_option(f"{name}.{parameter.name}", text, parameter, _scope_of(self._make))
+
+
+def _scope_of(make: Callable[..., object]) -> dict[str, Any]:
+    function = make.__init__ if inspect.isclass(make) else make
+    return getattr(inspect.unwrap(function), "__globals__", {})
+
+
+def _parameters_of(make: Callable[..., object]) -> list[Parameter]:
+    """`**options: Unpack[SomeTypedDict]` stands for a keyword for each of that class's keys."""
+    parameters = list(inspect.signature(make).parameters.values())
+    if not (parameters and _is_unpacked(parameters[-1])):
+        return parameters
+    from worldforge_host.plugins.option_values import unpacked
+
+    return parameters[:-1] + unpacked(parameters[-1], _scope_of(make))
+
+
+def _is_unpacked(parameter: Parameter) -> bool:
+    kind = parameter.annotation
+    says_so = "Unpack[" in kind if isinstance(kind, str) else get_origin(kind) is Unpack
+    return says_so and parameter.kind is Parameter.VAR_KEYWORD
 
 
 def refuse_unknown_options(name: str, given: Mapping[str, str], known: list[str]) -> None:

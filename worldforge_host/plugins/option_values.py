@@ -26,6 +26,20 @@ def convert_option(name: str, text: str, parameter: Parameter, scope: dict[str, 
     raise WorldForgeError(f"the option {name} must be {' or '.join(map(_describe, members))}")
 
 
+def unpacked(keywords: Parameter, scope: dict[str, Any]) -> list[Parameter]:
+    """Return a parameter for each key of the `TypedDict` that annotates a `**` parameter."""
+    (keys,) = get_args(_declared_type(keywords.name, keywords, scope))
+    return [
+        Parameter(
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=Parameter.empty if name in keys.__required_keys__ else None,
+            annotation=kind,
+        )
+        for name, kind in get_type_hints(keys).items()
+    ]
+
+
 def _declared_type(name: str, parameter: Parameter, scope: dict[str, Any]) -> Any:
     if parameter.annotation is Parameter.empty:
         has_telling_default = (

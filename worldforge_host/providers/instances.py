@@ -149,6 +149,16 @@ class Provider:
                     raise
         return dict(self.settings)
 
+    def queues_answers_to(self, operation: str) -> bool:
+        """Tell whether only the first call after a reset is sure to run the model."""
+        target = self.instances[operation].target
+        return OPERATIONS[operation].may_be_queued and _says(target, "queues_actions")
+
+    @property
+    def shares_state(self) -> bool:
+        """Whether instances in other processes would share this one's state, as in a server."""
+        return any(_says(target, "shares_state") for target in self.targets)
+
     def spec_as_json(self) -> JSONDict:
         """Return the fields of the profile that do not have their default."""
         profile = self.profile()
@@ -229,6 +239,11 @@ def require_configured(target: object) -> None:
         )
     if installation:
         raise PluginError(installation)
+
+
+def _says(target: object, attribute: str) -> bool:
+    with plugin_code():
+        return getattr(target, attribute, False) is True
 
 
 def _settings(defaults: Settings, target: object, provider: str) -> dict[str, int]:

@@ -2,13 +2,25 @@
 
 from collections import deque
 from contextvars import ContextVar
+from typing import NamedTuple
 
 from worldforge_host.core import checks
 from worldforge_host.log.observers import EventHandler, ProviderEvent
 
 _MOST_UNCLAIMED = 10_000
 
-notes_of_call: ContextVar[list[ProviderEvent] | None] = ContextVar("notes_of_call", default=None)
+
+class MappingNote(NamedTuple):
+    """How a call's observation was fitted to the model: what `InputsMapped` logs."""
+
+    inputs: tuple[tuple[str, str], ...]
+    unused: tuple[str, ...]
+    chunk_steps: int | None
+
+
+Note = ProviderEvent | MappingNote
+
+notes_of_call: ContextVar[list[Note] | None] = ContextVar("notes_of_call", default=None)
 
 
 class NoteCollector:

@@ -218,7 +218,7 @@ class Act(Operation[Any]):
     capability = "policy"
     input_fields = ("policy_info",)
     keywords = ("instruction", "seed", "action_space")
-    is_standalone = is_logged_inline = True
+    is_standalone = is_logged_inline = may_be_queued = True
     input_suite = "control"
 
     def checked(self, observation: object, **keywords: object) -> JSONDict:

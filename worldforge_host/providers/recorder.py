@@ -11,14 +11,14 @@ import attrs
 
 from event_store import BlobRef, TooLargeError
 from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
-from worldforge_host.log.events import PROVIDER_CALL, PROVIDER_NOTE, CallPayload
+from worldforge_host.log.events import PROVIDER_CALL, PROVIDER_NOTE, CallPayload, InputsMapped
 from worldforge_host.log.failures import common_types_of, log_failure
 from worldforge_host.log.journal import Journal, Scope
 from worldforge_host.log.observers import EventHandler, ProviderEvent
 from worldforge_host.providers.base import BaseProvider
 from worldforge_host.providers.generators import seed_generators
 from worldforge_host.providers.instances import Instance, Provider
-from worldforge_host.providers.notes import notes_of_call
+from worldforge_host.providers.notes import MappingNote, Note, notes_of_call
 from worldforge_host.providers.requests import Operation, R, Request
 from worldforge_host.providers.time_limits import TimeLimits
 
@@ -46,7 +46,7 @@ class Call(Generic[R]):
         self.passes_through = False
         self.duration_ms: float | None = None
         self.instance: Instance | None = None
-        self.notes: list[ProviderEvent] = []
+        self.notes: list[Note] = []
 
 
 class Recorder:
@@ -76,8 +76,17 @@ class Recorder:
             scope.last_provider_error = error
         raise error
 
-    def record(self, scope: Scope, provider: Provider, request: Request[R]) -> Call[R]:
-        """Make a call and log it. Only Ctrl-C and a failure of the log itself are raised."""
+    def record(
+        self,
+        scope: Scope,
+        provider: Provider,
+        request: Request[R],
+        before: Callable[[], None] | None = None,
+    ) -> Call[R]:
+        """Make a call and log it. Only Ctrl-C and a failure of the log itself are raised.
+
+        `before` is not timed. If it raises, the call fails with its error.
+        """
         call: Call[R] = Call()
         try:
             blobs = {"request": request.stored_in(scope.writer)}
@@ -86,6 +95,8 @@ class Recorder:
             call.error, call.passes_through = RequestTooLargeError(str(error)), True
         else:
             try:
+                if before is not None:
+                    before()
                 self._make(call, provider, request)
             except BaseException as error:
                 call.error, call.passes_through = error, _passes_through(error, call.instance)
@@ -140,7 +151,10 @@ class Recorder:
         if call.instance is not None and call.instance.notes.unclaimed:
             call.notes[:0] = call.instance.notes.take_unclaimed()
         for note in call.notes:
-            append_note(scope, provider, note)
+            if isinstance(note, MappingNote):
+                _append_mapping(scope, provider, note)
+            else:
+                append_note(scope, provider, note)
         if call.result is not None:
             try:
                 response = operation.encode(call.result)
@@ -190,6 +204,19 @@ def append_note(scope: Scope, provider: str, note: ProviderEvent) -> None:
         phase=note.phase,
         duration_ms=note.duration_ms,
     )
+
+
+def _append_mapping(scope: Scope, provider: str, note: MappingNote) -> None:
+    if (provider, note) not in scope.mappings:
+        scope.mappings.add((provider, note))
+        InputsMapped(
+            provider=provider,
+            scenario=scope.scenario,
+            episode=scope.episode,
+            inputs=list(map(list, note.inputs)),
+            unused=list(note.unused),
+            chunk_steps=note.chunk_steps,
+        ).append_to(scope.writer)
 
 
 def _timed(invoke: Callable[[], object], call: Call[R]) -> object:
@@ -242,8 +269,9 @@ def _notify(
 ) -> None:
     """Give the forge's handler the provider's events, and one event for the call's end."""
     has_them = call.instance is not None and call.instance.notes.downstream == handler
-    events = [] if has_them else list(call.notes)
-    if all(note.phase != phase for note in call.notes):
+    emitted = [note for note in call.notes if not isinstance(note, MappingNote)]
+    events = [] if has_them else list(emitted)
+    if all(note.phase != phase for note in emitted):
         end = ProviderEvent(provider, operation, phase, kind=PROVIDER_CALL)
         end.duration_ms, end.message = call.duration_ms, payload.get("message", "")
         events.append(end)

@@ -47,6 +47,8 @@ class Operation(ABC, Generic[R]):
     companion_of: ClassVar[str | None] = None
     # A plain function can serve it. Its inputs are an environment's, so the host has no defaults.
     is_standalone: ClassVar[bool] = False
+    # A provider that says `queues_actions` may answer it from a queue, without running its model.
+    may_be_queued: ClassVar[bool] = False
     # The suite whose `sample_requests` gives inputs under `--env`.
     input_suite: ClassVar[str | None] = None
 

@@ -4,10 +4,12 @@ from typing import Any, Self
 
 import attrs
 
-from worldforge_host.core.json_values import JSONDict
+from event_store import StoredRun
+from worldforge_host.core.json_values import JSONDict, canonical_json
+from worldforge_host.log.events import InputsMapped
 from worldforge_host.log.headers import Citation, Host, RunHeader
 from worldforge_host.log.origins import ProviderRecord, SuiteRecord
-from worldforge_host.log.runs import RunInfo
+from worldforge_host.log.runs import RunInfo, attempts_of
 
 _CITED_OF_AN_IMPORT = ("source", "report_digest", "result_digest", "original_run_id")
 
@@ -49,6 +51,7 @@ class Provenance:
     tags: JSONDict = attrs.Factory(dict)
     seed: int | None = None
     episode_seeds: JSONDict | None = None
+    input_mappings: list[JSONDict] = attrs.Factory(list)
 
     @classmethod
     def of(cls, run: RunInfo[RunHeader], *other_plugins: JSONDict, **specifics: Any) -> Self:
@@ -81,7 +84,26 @@ class Provenance:
 
     def to_dict(self) -> JSONDict:
         """Return the envelope as every JSON report holds it."""
-        return attrs.asdict(self)
+        envelope = attrs.asdict(self)
+        if not self.input_mappings:
+            del envelope["input_mappings"]
+        return envelope
+
+
+def input_mappings_of(run: StoredRun) -> list[JSONDict]:
+    """Return each distinct way in which a provider's inputs were made."""
+    events = (event for attempt in attempts_of(run) for event in InputsMapped.all_in(attempt))
+    mappings = (
+        {
+            "provider": event.provider,
+            "inputs": [{"input": name, "source": source} for name, source in event.inputs],
+            "unused": event.unused,
+            "chunk_steps": event.chunk_steps,
+        }
+        for event in events
+    )
+    distinct = {(one["provider"], canonical_json(one)): one for one in mappings}
+    return [distinct[key] for key in sorted(distinct)]
 
 
 def budget_reference(cited: Citation | None) -> JSONDict | None:

@@ -90,6 +90,8 @@ def _determinism(probe: Probe) -> None:
 
 
 def _concurrency(probe: Probe) -> None:
+    if probe.provider.queues_answers_to(probe.operation.name):
+        raise SkippedError("it keeps a queue of actions, so it serves one episode at a time")
     variants = (probe.operation.varied(probe.request.arguments(), n) for n in range(_THREADS))
     requests = [probe.operation.request(**arguments) for arguments in variants]
     alone = [probe.call_after_reset(request) for request in requests]

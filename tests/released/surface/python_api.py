@@ -63,7 +63,8 @@ def describe(name, value, samples=()):
 
 def _members(owner, cls, samples):
     names = set(dir(cls)) - set(dir(Exception) if issubclass(cls, Exception) else ())
-    own = {name for sample in samples if isinstance(sample, cls) for name in _set_on(sample, cls)}
+    instances = [sample for sample in samples if cls in type(sample).__mro__]
+    own = {name for sample in instances for name in _set_on(sample, cls)}
     fields = set(attrs.fields_dict(cls)) if attrs.has(cls) else set()
     is_frozen = attrs.has(cls) and cls.__setattr__.__name__ == "_frozen_setattrs"
     readable, writable, methods = [], [], []

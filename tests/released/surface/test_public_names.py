@@ -38,7 +38,7 @@ NAMES_OF_0_5 = {
 }
 NEW_NAMES = """evaluate DemoReport DriftReport RolloutResult RolloutSpec
     BrokenChainError Checkpoint checked_array LogError ScenePhysics hookimpl replay
-    load_reference Metric seconds_left
+    load_reference Metric seconds_left InputMapping MappingOptions ModelInput
     EnvironmentFailedError EpisodeResult describe_space prepare_rendering run_episode step_limit"""
 PLUGIN_NAMES = {
     "worldforge_dask": "register_executors",

@@ -1,0 +1,66 @@
+"""Making up an observation that fits a model, for a benchmark that has no environment."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from worldforge_host.providers.mapping.matching import ModelInput
+from worldforge_host.providers.mapping.observations import INSTRUCTION, Source
+
+_SIZE = (224, 224)
+_TEXT = "pick up the cube"
+_NAMES_AN_IMAGE = re.compile("image|pixel|cam|video|rgb|frame", re.IGNORECASE)
+
+
+def example_observation(
+    wanted: Sequence[ModelInput] | None,
+    inputs: Mapping[str, list[str]],
+    image_size: tuple[int, ...] | None,
+) -> dict[str, Any]:
+    """Return values under the keys that `inputs` names, and else under the inputs' own names."""
+    if wanted is None:
+        named = inputs or {name: [name] for name in ("image", "state", INSTRUCTION)}
+        wanted = [_presumed(name, keys) for name, keys in named.items()]
+    chance = np.random.default_rng(0)
+    observation: dict[str, Any] = {}
+    for one in wanted:
+        sources = [Source.parse(text) for text in inputs.get(one.name, ())]
+        if one.name not in inputs:
+            sources = [Source(one.name, one.name)]
+        if one.kind == "state":
+            _add_states(observation, one.shape, sources)
+        elif sources and one.kind == "image":
+            size = image_size or one.shape or _SIZE
+            observation[sources[0].key] = chance.integers(0, 256, (*size, 3), np.uint8)
+        elif sources:
+            observation[sources[0].key if one.name in inputs else INSTRUCTION] = _TEXT
+    return observation
+
+
+def _presumed(name: str, keys: list[str]) -> ModelInput:
+    """Go by the names. A wrong presumption can only make a server refuse the example."""
+    if keys == [INSTRUCTION]:
+        return ModelInput(name, "text")
+    is_image = len(keys) == 1 and _NAMES_AN_IMAGE.search(f"{name} {keys[0]}")
+    return ModelInput(name, "image" if is_image else "state")
+
+
+def _add_states(
+    observation: dict[str, Any], shape: tuple[int, ...] | None, sources: list[Source]
+) -> None:
+    """Give each key the fewest values that it needs, and the last whatever the shape lacks."""
+    for source in sources:
+        size = max(source.reach, np.size(observation.get(source.key, 0)))
+        if source.stretch and (source.stretch.stop is None or source.stretch.stop < 0):
+            size = max(size, source.reach + 1)
+        observation[source.key] = np.zeros(size, np.float32)
+    if shape and sources:
+        lacking = math.prod(shape) - sum(source.value_in(observation).size for source in sources)
+        whole = [one for one in sources if not one.stretch or one.stretch.stop is None]
+        if lacking > 0 and whole:
+            size = observation[whole[-1].key].size + lacking
+            is_alone = len(sources) == 1 and not sources[0].stretch
+            observation[whole[-1].key] = np.zeros(shape if is_alone else size, np.float32)

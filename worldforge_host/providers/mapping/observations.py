@@ -1,0 +1,105 @@
+"""An observation as flat keys, and the parts of it that an input is made of."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from worldforge_host.core.arrays import as_array
+from worldforge_host.core.errors import WorldForgeError
+
+Kind = Literal["image", "state", "text"]
+
+INSTRUCTION = "instruction"
+BARE = "observation"
+_DEEPEST = 16
+_SLICE = re.compile(r"(.+)\[\s*(-?\d+)?\s*(:)?\s*(-?\d+)?\s*\]")
+
+
+class Form(NamedTuple):
+    """What a value is, as far as an input cares."""
+
+    kind: Kind
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        if isinstance(value, str):
+            return cls("text", ())
+        is_image = value.dtype == np.uint8 and value.ndim == 3 and value.shape[2] in (1, 3)
+        return cls("image" if is_image else "state", value.shape)
+
+    def __str__(self) -> str:
+        return self.kind if self.kind == "text" else f"{self.kind} {shape_text(self.shape)}"
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    return f"({', '.join(map(str, shape))})"
+
+
+def flattened(observation: object, path: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Return each array or text by its dotted key. The items of a tuple are numbered."""
+    if len(path) > _DEEPEST:
+        raise WorldForgeError(f"the observation is nested more than {_DEEPEST} deep")
+    if not isinstance(observation, Mapping | tuple):
+        key = ".".join(path) or BARE
+        return {key: observation if isinstance(observation, str) else _numbers(observation, key)}
+    flat: dict[str, Any] = {}
+    parts = observation.items() if isinstance(observation, Mapping) else enumerate(observation)
+    for name, part in parts:
+        if part is not None:
+            found = flattened(part, (*path, str(name)))
+            if twice := flat.keys() & found.keys():
+                raise WorldForgeError(f"two parts of the observation have the key {min(twice)!r}")
+            flat |= found
+    return flat
+
+
+def _numbers(value: object, key: str) -> Any:
+    try:
+        array = as_array(value)
+    except ValueError:
+        raise WorldForgeError(f"the observation's {key} is no regular array") from None
+    if array.dtype.kind not in "biuf":
+        raise WorldForgeError(f"the observation's {key} is neither numbers nor text")
+    return array
+
+
+class Source(NamedTuple):
+    """A key of the observation, or a stretch of its values, as the user wrote it."""
+
+    text: str
+    key: str
+    stretch: slice | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read `KEY`, `KEY[2]` or `KEY[0:4]`."""
+        if not (found := _SLICE.fullmatch(text.strip())):
+            return cls(text, text)
+        start, stop = (None if end is None else int(end) for end in (found[2], found[4]))
+        if not found[3] and start is not None:
+            stop = start + 1 or None
+        return cls(text, found[1], slice(start, stop))
+
+    @classmethod
+    def found_in(cls, forms: Mapping[str, Form], text: str) -> Self:
+        """Like `parse`, but raise `WorldForgeError` if the observation has no such part."""
+        source = cls(text, text) if text in forms else cls.parse(text)
+        if (form := forms.get(source.key)) is None:
+            raise WorldForgeError(f"the observation has no key {source.key!r}")
+        size = form.shape[0] if form.kind == "state" and len(form.shape) == 1 else 0
+        # Python would cut a stretch that is too long short, without a word.
+        if source.stretch and (source.reach > size or not range(size)[source.stretch]):
+            raise WorldForgeError(f"{text} is no part of {source.key}, which is {form}")
+        return source
+
+    @property
+    def reach(self) -> int:
+        """How many values the key must have for the stretch to lie inside it."""
+        ends = (self.stretch.start, self.stretch.stop) if self.stretch else ()
+        return max((abs(end or 0) for end in ends), default=0)
+
+    def value_in(self, values: Mapping[str, Any]) -> Any:
+        return values[self.key] if self.stretch is None else values[self.key][self.stretch]

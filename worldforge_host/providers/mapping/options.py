@@ -1,0 +1,18 @@
+"""The options with which a user fits a model to an environment."""
+
+from typing import Any, Literal, TypedDict
+
+
+class MappingOptions(TypedDict, total=False):
+    """The keywords of `InputMapping`. A provider takes them as `**mapping: Unpack[MappingOptions]`.
+
+    `inputs` gives a model's input the observation's key, several keys to join, or None for
+    nothing. `image_size` is one side of a square, or height and width.
+    """
+
+    inputs: dict[str, Any] | None
+    image_size: int | list[int] | None
+    resize: Literal["stretch", "pad"] | None
+    orientation: Literal["upright", "rotate180", "flip_vertical", "flip_horizontal"]
+    instruction: str | None
+    chunk_steps: int | None
