@@ -25,6 +25,23 @@ def test_a_provider_that_raises_costs_that_scenario_only():
     assert "in distort" in wf(*PLANNING, *providers, "--debug", expect=3).errors
 
 
+@pytest.mark.parametrize("flags", [(), ("--workers", 1)])
+def test_an_exception_in_a_policy_names_the_users_own_line_once(flags):
+    Path("net.py").write_text("import json\n\ndef forward():\n    return json.loads('')\n")
+    Path("my.py").write_text("import net\n\ndef act(observation):\n    return net.forward()\n")
+    done = wf("eval", "--env", "Pendulum-v1", "--policy", "my.py:act", *flags, expect=3)
+    assert done.errors.count("'act' failed at net.py:4") == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "line"), [("gain = 1\n{}['key']", 2), ("class P:\n def __init__(_):\n  {}['key']", 3)]
+)
+def test_an_exception_while_loading_names_the_users_own_line(code, line):
+    Path("my.py").write_text(code)
+    done = wf("eval", "--provider", "my.py:P", expect=2)
+    assert f"is broken: KeyError: 'key', at my.py:{line}\n" in done.errors
+
+
 def test_a_hung_call_times_out_and_the_process_still_exits():
     providers = ("--provider", fake("HangsOnSpawn"), "--provider", "mock")
     done = wf(*PLANNING, *providers, "--timeout", "2", "--format", "json", expect=3)

@@ -1,5 +1,7 @@
 """The host's errors, sorted by whose fault they are."""
 
+from collections.abc import Iterator
+
 
 class WorldForgeError(ValueError):
     """The caller's input is wrong."""
@@ -43,6 +45,15 @@ def message_of(error: BaseException) -> str:
         return str(error).strip()
     except Exception:
         return ""
+
+
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an error, then the one that it was raised from, and so on."""
+    for _ in range(20):  # Causes can form a cycle.
+        if error is None:
+            return
+        yield error
+        error = error.__cause__
 
 
 def describe(error: BaseException) -> str:

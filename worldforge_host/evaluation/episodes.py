@@ -2,13 +2,17 @@
 
 import logging
 import time
-from collections.abc import Iterator
 from typing import NamedTuple, TypedDict
 
 import attrs
 
 from event_store import BlobRef, EventBuffer
-from worldforge_host.core.errors import EnvironmentFailedError, InvalidOutcomeError, ProviderError
+from worldforge_host.core.errors import (
+    EnvironmentFailedError,
+    InvalidOutcomeError,
+    ProviderError,
+    causes_of,
+)
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.process import forks_ending_here
 from worldforge_host.evaluation.scenarios import EvaluationContext, SuiteDefinition, as_outcome
@@ -19,6 +23,7 @@ from worldforge_host.log.events import PHASE_OF_PASSED, Event, ScenarioOutcome, 
 from worldforge_host.log.failures import log_failure
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Scope
+from worldforge_host.plugins.error_places import place_of_error
 from worldforge_host.providers.seeds import provider_seed, seed_of
 from worldforge_host.providers.session import Session
 from worldforge_host.scene.objects import ids_derived_from
@@ -53,15 +58,19 @@ class EpisodeStart(NamedTuple):
 
 
 class EpisodeRunner:
+    """`named_places` are the user's lines that a warning has pointed at already."""
+
     def __init__(
         self,
         session: Session,
         suite: SuiteDefinition,
         start: EpisodeStart,
         forge: WorldForge | None = None,
+        named_places: set[str] | None = None,
     ) -> None:
         self._session, self._suite, self._start = session, suite, start
         self._forge = forge or SessionForge(session)
+        self._named_places = set() if named_places is None else named_places
 
     def run(
         self, events: EventBuffer, episode: Episode, camera: Camera | None = None
@@ -86,7 +95,7 @@ class EpisodeRunner:
             if isinstance(error, KeyboardInterrupt):
                 raise
             events.flush()  # If it was the log that failed, this ends the run.
-            _log.debug("%s failed", episode, exc_info=True)
+            self._point_at(error, episode)
             outcome, blobs = _failure(
                 events, self._start.header, episode, error, _source_of(error, scope)
             )
@@ -101,6 +110,13 @@ class EpisodeRunner:
             blobs,
         )
         return outcome
+
+    def _point_at(self, error: BaseException, episode: Episode) -> None:
+        """Name the user's line once. The log cannot: it keeps no paths of this machine."""
+        _log.debug("%s failed", episode, exc_info=error)
+        if (place := place_of_error(error)) and place not in self._named_places:
+            self._named_places.add(place)
+            _log.warning("%r failed at %s; --debug shows the traceback", episode.provider, place)
 
     def _measure(
         self,
@@ -195,13 +211,5 @@ def _source_of(error: BaseException, scope: Scope) -> str:
         return "recording"
     if isinstance(error, EnvironmentFailedError):
         return "environment"
-    from_provider = any(cause is scope.last_provider_error for cause in _causes(error))
+    from_provider = any(cause is scope.last_provider_error for cause in causes_of(error))
     return "provider" if from_provider or isinstance(error, ProviderError) else "suite"
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(20):  # Causes can form a cycle.
-        if error is None:
-            return
-        yield error
-        error = error.__cause__

@@ -74,6 +74,7 @@ class _Setup:
                 _refuse_shared_state(registry.get(record.name))
         self.described_suite = describe_suite(self.suite, session.journal)
         self.software = software_of(self.described_suite, self.providers)
+        self.named_places: set[str] = set()
 
     def changed_file(self, header: EvaluationHeader) -> str | None:
         """Name a file of the run that this worker sees otherwise."""
@@ -122,7 +123,8 @@ def run_episode(job: Job, assignment: Assignment, episode: Episode) -> Shipment:
         shipment, redactor = Shipment(assignment.destination), setup.session.journal.redactor
         packing = shipment.packing(redactor, keeps_arrays=start.header.keeps_arrays)
         with packing as events, generators_borrowed():
-            EpisodeRunner(setup.session, setup.suite, start).run(events, episode)
+            runner = EpisodeRunner(setup.session, setup.suite, start, None, setup.named_places)
+            runner.run(events, episode)
         return shipment
 
 

@@ -17,6 +17,7 @@ from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import digest_json
 from worldforge_host.core.process import forks_ending_here
 from worldforge_host.plugins import local_modules
+from worldforge_host.plugins.error_places import place_of_error
 
 
 class PluginError(WorldForgeError):
@@ -27,8 +28,13 @@ class PluginError(WorldForgeError):
     def naming(self, kind: str, name: str, distribution: str | None) -> str:
         origin = f" of {distribution}" if distribution else ""
         # A plugin that refuses a setting, or finds no server, works as it should.
-        is_refusal = isinstance(self.__cause__, WorldForgeError | ProviderError)
-        return f"{kind} {name!r}{origin} is {'not ready' if is_refusal else self.state}: {self}"
+        if isinstance(self.__cause__, WorldForgeError | ProviderError):
+            return f"{kind} {name!r}{origin} is not ready: {self}"
+        return f"{kind} {name!r}{origin} is {self.state}: {self.with_place()}"
+
+    def with_place(self) -> str:
+        """Return the reason, and the line of the user's own code that raised, if one did."""
+        return f"{self}, at {place}" if (place := place_of_error(self)) else str(self)
 
 
 class NotConfiguredError(PluginError):
@@ -116,7 +122,7 @@ def load_reference(reference: str) -> Any:
     try:
         return entry_for_reference(reference).load()
     except PluginError as error:
-        raise WorldForgeError(f"cannot load {reference}: {error}") from error
+        raise WorldForgeError(f"cannot load {reference}: {error.with_place()}") from error
 
 
 def _digest_package(module: str) -> str:

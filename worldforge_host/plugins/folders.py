@@ -72,7 +72,10 @@ def folder_at(path: Path) -> Folder:
 
 
 def is_local(spec: ModuleSpec) -> bool:
-    place = Path(place_of(spec))
+    return is_local_path(Path(place_of(spec)))
+
+
+def is_local_path(place: Path) -> bool:
     is_installed = {"site-packages", "dist-packages"} & set(place.parts)
     return place.is_absolute() and not (is_installed or place.is_relative_to(_PYTHON))
 
