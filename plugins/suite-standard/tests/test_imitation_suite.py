@@ -103,7 +103,7 @@ def test_the_baseline_holds_its_action_for_as_long_as_a_chunk_lasts(
 
 
 def test_discrete_actions_have_an_accuracy_and_do_not_wrap_round(forge):
-    np.savez("data.npz", observations=np.zeros((1, 5)), actions=np.array([[2, 2, 0, 3]], "u1"))
+    np.savez("data.npz", observations=[[0] * 5], actions=np.array([[2, 2, 0, 3]], "u1"))
     (result,) = results_of(forge, Acting(lambda observation: 2))
     assert result.metrics["action_accuracy"] == 0.5
     assert result.metrics["copy_action_accuracy"] == pytest.approx(1 / 3)
@@ -111,13 +111,13 @@ def test_discrete_actions_have_an_accuracy_and_do_not_wrap_round(forge):
 
 
 def test_logits_are_not_taken_for_a_chunk_of_discrete_actions(forge):
-    np.savez("data.npz", observations=np.zeros((1, 5)), actions=[[1, 1, 0, 1]])
+    np.savez("data.npz", observations=[[0] * 5], actions=[[1, 1, 0, 1]])
     (result,) = results_of(forge, Acting(lambda observation: np.array([0.2, 0.8])))
     assert "must be" in result.error
 
 
 def test_one_step_has_no_baseline(forge):
-    np.savez("data.npz", observations=np.zeros((1, 2)), actions=[[0.5]])
+    np.savez("data.npz", observations=np.zeros((1, 2, 1)), actions=[[0.5]])
     (result,) = results_of(forge, Acting(lambda observation: 0.0))
     assert result.metrics["action_l1"] == 0.5
     assert "copy_action_l1" not in result.metrics

@@ -40,7 +40,8 @@ def saved(save=np.savez, **changes):
 def test_any_rows_are_those_that_numpy_loads(save, shape, dtype, order, data):
     values = np.random.default_rng(0).integers(0, 100, (5, 7, *shape))
     observations = np.array(values % 2 if dtype == "?" else values, dtype, order=order)
-    dataset = open_dataset(saved(save, observations=observations, actions=observations[:, 1:]))
+    actions = observations[:, 1:, ..., None]
+    dataset = open_dataset(saved(save, observations=observations, actions=actions))
     with np.load("data.npz") as file:
         observations, actions = file["observations"], file["actions"]
     for _ in range(3):
@@ -53,6 +54,27 @@ def test_any_rows_are_those_that_numpy_loads(save, shape, dtype, order, data):
         assert rows.flags.writeable
         assert np.array_equal(episode.actions(start, stop), actions[number, start:stop])
         assert np.array_equal(episode.observation(stop), observations[number, stop])
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions"),
+    [
+        (np.zeros((90, 3)), np.zeros((90, 2))),
+        (np.zeros((90, 3)), np.zeros((90, 2), int)),
+        (np.zeros((90, 3, 8, 8), "u1"), np.zeros((90, 2))),
+    ],
+)
+def test_a_table_of_steps_is_not_taken_for_episodes(observations, actions):
+    with pytest.raises(DatasetError, match="may be 90 steps of 2 numbers, or 90 episodes of 2"):
+        open_dataset(saved(observations=observations, actions=actions))
+    one = open_dataset(saved(observations=observations[None], actions=actions[None, :-1]))
+    assert [episode.steps for episode in one] == [89]
+    many = open_dataset(saved(observations=observations, actions=actions[..., None]))
+    assert [episode.steps for episode in many] == [2] * 90
+
+
+def test_actions_of_one_number_need_no_axis_of_their_own():
+    assert open_dataset(saved(actions=np.ones((5, 6), int)))[0].actions().tolist() == [1] * 6
 
 
 @pytest.mark.parametrize("levels", [1, 2, 256])

@@ -17,6 +17,8 @@ from worldforge_suite_standard.datasets.reader import (
 )
 from worldforge_suite_standard.datasets.zip_members import ZipMember
 
+_CHANNELS = 3  # Of a picture that has its colours first.
+
 
 class NpzReader(Reader):
     """`numpy.load` would read each array whole. This reads the rows that are asked for."""
@@ -45,6 +47,7 @@ class NpzReader(Reader):
                     "episode has one observation more than it has actions, and the axes are "
                     "(episodes, steps, ...), even for one episode"
                 )
+        self._refuse_if_rows_may_be_steps(observation_keys, action_key)
         return np.broadcast_to(shape[1], len(numbers))
 
     def files(self, numbers: Sequence[int], keys: Sequence[str]) -> list[Path]:
@@ -55,6 +58,23 @@ class NpzReader(Reader):
 
     def close(self) -> None:
         """No file stays open between reads."""
+
+    def _refuse_if_rows_may_be_steps(self, keys: Sequence[str], action_key: str) -> None:
+        """A table of steps fits too, if an observation is one longer than an action."""
+        shape, observed = self._array(action_key).shape, [self._array(key).shape for key in keys]
+        is_discrete = all(self._array(key).dtype.kind != "f" for key in (*keys, action_key))
+        may_be_steps = all(
+            len(found) == 2 or (len(found) == 4 and found[1] == _CHANNELS) for found in observed
+        )
+        if len(shape) == 2 and may_be_steps and not is_discrete:
+            rows, columns = shape
+            raise DatasetError(
+                f"{action_key} in {self._path} has the shape {shape}, which may be {rows} "
+                f"steps of {columns} numbers, or {rows} episodes of {columns} steps. The axes must "
+                f"be (episodes, steps, ...). For steps, save {keys[0]}[None] and "
+                f"{action_key}[None, :-1], if they are one episode. For episodes, save "
+                f"{action_key}[..., None]"
+            )
 
     def _array(self, key: str) -> "_StoredArray":
         if key not in self._arrays:
@@ -68,20 +88,20 @@ class _StoredArray:
         with reading(name), zipfile.ZipFile(path) as archive, archive.open(info) as member:
             is_first_version = npy.read_magic(member) == (1, 0)
             read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-            self.shape, self._is_fortran, self._dtype = read(member)
+            self.shape, self._is_fortran, self.dtype = read(member)
             self._header_size = member.tell()
-        if self._dtype.hasobject:
+        if self.dtype.hasobject:
             raise DatasetError(
                 f"{name} is a pickled array, which is never loaded, as that could run code. "
                 "NumPy pickles dicts, and episodes of unequal length. Save arrays of numbers, "
                 "one for each key"
             )
-        require_numbers(self._dtype, name)
+        require_numbers(self.dtype, name)
         if len(self.shape) < 2 or 0 in self.shape[1:]:
             raise DatasetError(
                 f"{name} must have the shape (episodes, steps, ...), not {self.shape}"
             )
-        if info.file_size < self._header_size + math.prod(self.shape) * self._dtype.itemsize:
+        if info.file_size < self._header_size + math.prod(self.shape) * self.dtype.itemsize:
             raise DatasetError(f"{name} is cut: it is too short for its shape {self.shape}")
         with reading(name):
             self._member = ZipMember(path, info)
@@ -93,14 +113,14 @@ class _StoredArray:
             values = self._values((episode * length + start) * width, count * width)
             return values.reshape(count, *row_shape)
         # A transposed array is saved with the episodes interleaved.
-        rows, span = np.empty((count, width), self._dtype), (count - 1) * episodes + 1
+        rows, span = np.empty((count, width), self.dtype), (count - 1) * episodes + 1
         for column in range(width):
             first = (column * length + start) * episodes + episode
             rows[:, column] = self._values(first, span)[::episodes]
         return rows.reshape(count, *row_shape, order="F").copy()
 
     def _values(self, first: int, count: int) -> Array:
-        size = self._dtype.itemsize
+        size = self.dtype.itemsize
         with reading(self._name):
             content = self._member.read(self._header_size + first * size, count * size)
-        return np.frombuffer(content, self._dtype)
+        return np.frombuffer(content, self.dtype)
