@@ -24,7 +24,8 @@ _SEEDS, _ROUNDS = range(4), 7
 def trained(folder: Path) -> tuple[Any, Any]:
     training, models = (runpy.run_path(str(_EXAMPLE / name)) for name in ("train.py", "models.py"))
     generator, weights = np.random.default_rng(0), folder / "weights.npz"
-    np.savez(weights, **training["train"](*training["record"](500, 40, generator), generator))
+    saved = dict(training["train"](*training["record"](500, 40, generator), generator))
+    np.savez(weights, **saved[max(saved)])
     return models["Learned"](weights), models["cost"]
 
 

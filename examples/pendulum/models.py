@@ -11,8 +11,8 @@ WEIGHTS = Path(__file__).with_name("weights.npz")
 class Learned:
     """The network that train.py fits."""
 
-    def __init__(self, weights: Path = WEIGHTS) -> None:
-        with np.load(weights) as saved:
+    def __init__(self, checkpoint: Path = WEIGHTS) -> None:
+        with np.load(checkpoint) as saved:
             self.first, self.bias, self.second = saved["first"], saved["bias"], saved["second"]
 
     def rollout(self, observations: Any, actions: Any) -> Any:
