@@ -18,6 +18,7 @@ from support.commands import REPOSITORY, fake, new_run, obey_permissions, timed,
 from support.logs import LOG, query, tamper
 from support.old_runs import benchmark_report, saved
 from support.timed import Shaped
+from worldforge_host import EvaluationScenario, EvaluationSuite, Metric
 from worldforge_host.log.views import VIEWS
 
 PAGE = (REPOSITORY / "docs/auditing.md").read_text("utf-8")
@@ -45,7 +46,7 @@ def test_each_audit_question_gets_its_answer(history):
         (2, {"per_call_evidence": 0}),
         (5, {"provider": "mock", "distribution": "worldforge-host"}),
         (1, {"scenario": "object-spawn", "phase": "error"}),
-        (1, {"scenario": "object-spawn", "lowest": 0.0, "highest": 1.0}),
+        (4, {"scenario": "object-spawn", "lowest": 0.0, "highest": 1.0}),
         (1, {"provider": "flaky", "metric": "error_count", "observed": 10}),
         (6, {"provider": "flaky", "calls": 2}),
         (2, {"provider": "flaky", "successes": 2}),
@@ -55,6 +56,41 @@ def test_each_audit_question_gets_its_answer(history):
     assert [len(each) for each in answers] == [count for count, _ in expected]
     for rows, (_, says) in zip(answers, expected, strict=True):
         assert rows[0].items() >= says.items()
+
+
+def answer_to(question):
+    return wf(
+        "query", re.findall(r"(?s)```sql\n(.*?)```", PAGE)[question - 1], "--format", "json"
+    ).json
+
+
+def test_a_failure_is_explained_by_its_metrics_and_an_error_by_its_message():
+    def judge(context):
+        assert context.episode == 0, "no second try"
+        return context.outcome(score=0, passed=False, metrics={"miss": 0.5})
+
+    scenario = EvaluationScenario("aim", "Hit it.", ["predict"], judge)
+    EvaluationSuite("Aiming", [scenario]).run_report("mock", episodes=2)
+    failure, error = answer_to(4)
+    assert json.loads(failure["why"]) == {"miss": 0.5}
+    assert "no second try" in error["why"]
+
+
+def test_only_results_that_differ_from_one_start_look_like_luck():
+    luck = 0
+
+    def measure(context):
+        return context.outcome(metrics={"return": context.seed + luck})
+
+    scenario = EvaluationScenario("aim", "Hit it.", ["predict"], measure)
+    suite = EvaluationSuite("Aiming", [scenario], metrics=[Metric("return")])
+    for seeds in ([1, 2], [1, 2], [3, 4]):
+        suite.run_report("mock", seeds=seeds)
+    assert answer_to(5) == []
+    luck = 0.5
+    suite.run_report("mock", seeds=[4])
+    (row,) = answer_to(5)
+    assert (row["seed"], len(row["run_ids"].split())) == (4, 2)
 
 
 def test_the_views_have_the_documented_columns(history):
