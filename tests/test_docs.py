@@ -10,7 +10,7 @@ from support import manual
 from support.commands import cut_short, wf
 from support.logs import query
 
-_FIRST_COMMAND = "not run: .ci/installs runs it"
+README = manual.REPOSITORY / "README.md"
 
 
 def examples(language):
@@ -19,6 +19,7 @@ def examples(language):
         for page in manual.PAGES
         if page.name != "auditing.md"  # Its queries have a test that knows their answers.
         for code in manual.blocks(page, language)
+        if code not in manual.saving_of_files(page)  # The page's commands run those.
     ]
 
 
@@ -34,14 +35,21 @@ def test_a_query_finds_something(sql):
     assert query(sql)
 
 
-@pytest.mark.parametrize("script", manual.scripts())
+@pytest.mark.parametrize("script", [one for one in manual.scripts() if one.id != "README.md"])
 def test_the_commands_of_a_page_work(script):
     if script.startswith("wf resume"):
         cut_short("eval")
-    elif script.startswith("wf replay"):
-        first = manual.blocks(manual.REPOSITORY / "README.md", "sh", _FIRST_COMMAND)[0]
-        script = "\n".join(first.replace(".venv/bin/", "").split(" && ")[2:]) + script
     manual.run_script(script)
+
+
+def test_the_readme_works_and_prints_what_it_shows():
+    (first,) = manual.blocks(README, "sh", "not run: .ci/installs runs it")
+    after_installing = first.replace(".venv/bin/", "").split(" && ")[2:]
+    script = "\n".join([*after_installing, *manual.blocks(README, "sh")])
+    printed = manual.run_script(manual.saving_of_files(README) + script)
+    shown = "".join(manual.blocks(README, "text")).splitlines()
+    assert shown
+    assert [line for line in shown if line not in printed.splitlines()] == []
 
 
 def test_links_lead_to_files_and_headings():

@@ -13,7 +13,7 @@ from support.commands import REPOSITORY, WF
 _PATTERNS = ("README.md", "CONTRIBUTING.md", "docs/**/*.md", "*s/*/README.md", "contrib/*/*.md")
 PAGES = sorted(page for pattern in _PATTERNS for page in REPOSITORY.glob(pattern))
 # The tests' environment has the packages already, so only see that the folders exist.
-_PIP = f'pip() {{ for each; do [[ $each != ./* ]] || test -d "{REPOSITORY}/$each"; done; }}\n'
+_PIP = f'pip() {{ for p; do [[ $p != ./* ]] || test -d "{REPOSITORY}/${{p%[[]*}}"; done; }}\n'
 
 
 def blocks(page, language, marked=""):
@@ -22,10 +22,18 @@ def blocks(page, language, marked=""):
     return [code for mark, code in found if mark == marked]
 
 
+def saving_of_files(page):
+    """Commands that save each block which starts with a file's name, as a reader would."""
+    found = re.findall(
+        r"```\w+\n(# (\w+\.(?:py|toml))\n.*?)```", page.read_text("utf-8"), re.DOTALL
+    )
+    return "".join(f"cat > {name} <<'END'\n{code}END\n" for code, name in found)
+
+
 def scripts(marked=""):
     """One for each page, as its later commands build on the earlier ones."""
     return [
-        pytest.param("".join(found), id=str(page.relative_to(REPOSITORY)))
+        pytest.param(saving_of_files(page) + "".join(found), id=str(page.relative_to(REPOSITORY)))
         for page in PAGES
         if (found := blocks(page, "sh", marked))
     ]
@@ -41,3 +49,4 @@ def run_script(script, **variables):
         text=True,
     )
     assert done.returncode == 0, done.stderr
+    return done.stdout
