@@ -42,6 +42,8 @@ def test_a_file_as_people_save_it_means_the_same(read, text):
         ("[]", "one budget at least"),
         ('"budgets"', "$: expected an object"),
         ('[{"max_error_count": 1},]', "line 1, column"),
+        ('[{"max_error_count": 1,\n}]', "comma"),
+        ('[{"max_error_count": 1} // none\n]', "line 1, column 25: JSON allows no comments"),
         ("", "line 1, column 1"),
         pytest.param("[" * 100_000, "nested more than 100", id="deep"),
         pytest.param(" " * 5_000_001, "larger than the limit of 5 MB", id="large"),

@@ -54,8 +54,9 @@ def test_a_file_gives_what_its_flags_would_and_a_flag_overrides_it(encoding, new
         ("suite = physics", "this is not TOML"),
         ("tag = ['a=1']\ntags = ['b=1']", "more than once"),
         ("x = " + "[" * 5000, "this is not TOML"),
+        ("\n", "eval.toml: the file is empty"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_mistake_in_the_file_is_named(text, message):
     Path("eval.toml").write_text(text)

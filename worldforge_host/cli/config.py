@@ -38,6 +38,8 @@ def load_config(context: typer.Context, path: Path | None) -> Path | None:
             table = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise WorldForgeError(f"this is not TOML: {error}") from None
+        if not text.strip():
+            raise WorldForgeError("the file is empty")
         for key, value in table.items():
             parameter = _parameter(key, flags)
             if parameter.name in defaults:

@@ -77,12 +77,8 @@ def parse_json(text: str) -> Any:
         except _RepeatedKeyError:
             raise _locate_repeat(text) from None
     except json.JSONDecodeError as error:
-        cause = (
-            "this is not JSON: a value is expected here"
-            if error.msg == "Expecting value"
-            else error.msg
-        )
-        raise WorldForgeError(f"line {error.lineno}, column {error.colno}: {cause}") from None
+        place = f"line {error.lineno}, column {error.colno}"
+        raise WorldForgeError(f"{place}: {_cause_of(error)}") from None
     except RecursionError:
         raise WorldForgeError(f"$ is nested more than {MAX_DEPTH} levels deep") from None
     except ValueError:
@@ -90,6 +86,18 @@ def parse_json(text: str) -> Any:
     if len(text) > MEGABYTE:
         bytes(_memory_to_copy(value, len(text)))  # Raises MemoryError, and touches no page.
     return plain(value, "$")
+
+
+def _cause_of(error: json.JSONDecodeError) -> str:
+    """Name the slips of people who type JSON, where the parser says only what it expected."""
+    before, found = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 2]
+    if before.endswith(",") and found.startswith(("]", "}")):
+        return "JSON allows no comma after the last item"
+    if found.startswith(("//", "/*", "#")):
+        return "JSON allows no comments"
+    if error.msg == "Expecting value":
+        return "this is not JSON: a value is expected here"
+    return error.msg
 
 
 def _memory_to_copy(value: Any, characters: int) -> int:

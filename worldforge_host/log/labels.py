@@ -46,5 +46,5 @@ class Labels(NamedTuple):
 def _short(value: object, what: str) -> str:
     text = checks.text(value, what)
     if len(text) > _LONGEST or not text.isprintable():
-        checks.refuse(what, f"one line of at most {_LONGEST} characters", value)
+        checks.refuse(what, f"one line of at most {_LONGEST} visible characters", value)
     return text
