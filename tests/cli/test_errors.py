@@ -42,6 +42,10 @@ def test_an_exception_while_loading_names_the_users_own_line(code, line):
     assert f"is broken: KeyError: 'key', at my.py:{line}\n" in done.errors
 
 
+def test_a_policy_with_nowhere_to_act_is_told_the_flags():
+    assert "needs --env" in wf("eval", "--policy", "random", expect=2).errors
+
+
 def test_a_hung_call_times_out_and_the_process_still_exits():
     providers = ("--provider", fake("HangsOnSpawn"), "--provider", "mock")
     done = wf(*PLANNING, *providers, "--timeout", "2", "--format", "json", expect=3)

@@ -20,10 +20,15 @@ def test_a_file_is_run_once_however_often_it_is_named():
         ("costs.py", "must be written file.py:attr"),
         ("absent.py:cost", "there is no file absent.py"),
         ("costs.py:cost", "cannot load costs.py:cost: ZeroDivisionError"),
+        ("costs.ipynb:cost", "a file's name must end in .py"),
+        ("models/costs:cost", "a file's name must end in .py"),
+        ("named.py:Cost", "named.py has no attribute 'Cost'. It defines cost$"),
         ("pathlib:cost", "has no attribute 'cost'"),
     ],
 )
 def test_a_bad_reference_is_named(reference, message):
     Path("costs.py").write_text("1 / 0")
+    Path("costs.ipynb").write_text("{}")
+    Path("named.py").write_text("from math import hypot\ndef cost(): ...\ndef _part(): ...")
     with pytest.raises(WorldForgeError, match=message):
         load_reference(reference)

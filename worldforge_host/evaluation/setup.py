@@ -86,6 +86,8 @@ class EvaluationSetup:
         suites = [suite for suite in suites if suite.options] or suites
         built = session.providers.select(chosen) if suites[1:] and not any(self.workers) else None
         suite = self.source.given_to(_suite_for(session, suites, built))
+        if suite.name == "control" and "env" not in suite.options:
+            raise WorldForgeError("a policy needs --env, such as Pendulum-v1, or else --dataset")
         definition = definition_of(load_suite(session.catalog, suite))
         with self.workers.pool(session, [suite, *chosen]) as pool:
             if pool:

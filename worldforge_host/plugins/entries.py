@@ -103,7 +103,11 @@ class Entry:
             module = _import(
                 source if separator else attribute, is_installed=bool(self.distribution)
             )
-            return reduce(getattr, attribute.split("."), module) if separator else module, module
+            if not separator:
+                return module, module
+            if source.endswith(".py"):
+                _require_name(module, source, attribute.partition(".")[0])
+            return reduce(getattr, attribute.split("."), module), module
 
 
 def entry_for_reference(reference: str) -> Entry:
@@ -139,11 +143,25 @@ def _import(source: str, *, is_installed: bool) -> ModuleType:
     if is_installed and not source.endswith(".py"):
         return importlib.import_module(source)
     if not source.endswith(".py"):
+        if "/" in source or ("." in source and Path(source).is_file()):
+            raise PluginError(f"{source} is no module, and a file's name must end in .py")
         return local_modules.import_module(source)
     path = Path(source).expanduser().resolve()
     if not path.is_file():
         raise PluginError(f"there is no file {source}")
     return local_modules.import_file(path)
+
+
+def _require_name(module: ModuleType, source: str, name: str) -> None:
+    """Python's own message would give the module's internal name, and no choices."""
+    if not hasattr(module, name):
+        defined = [
+            key
+            for key, value in vars(module).items()
+            if getattr(value, "__module__", None) == module.__name__ and not key.startswith("_")
+        ]
+        choices = f". It defines {', '.join(defined[:10])}" if defined else ""
+        raise PluginError(f"{source} has no attribute {name!r}{choices}")
 
 
 @attrs.define
