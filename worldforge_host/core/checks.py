@@ -55,16 +55,15 @@ def fraction(value: Any, name: str) -> float:
     return result if 0 <= result <= 1 else refuse(name, "between 0 and 1", value)
 
 
-def count(value: Any, name: str) -> int:
+def count(value: Any, name: str, least: int = 0) -> int:
     value = unwrap_scalar(value)
-    if isinstance(value, bool) or not isinstance(value, int) or value < 0:
-        refuse(name, "an integer, 0 or more", value)
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        refuse(name, f"an integer, {least} or more", value)
     return int(value) if value < 2**63 else refuse(name, "less than 2**63", value)
 
 
 def positive_count(value: Any, name: str) -> int:
-    result = count(value, name)
-    return result or refuse(name, "an integer, 1 or more", value)
+    return count(value, name, least=1)
 
 
 def flag(value: Any, name: str) -> bool:
