@@ -11,7 +11,7 @@ import numpy as np
 import zmq
 
 KEYS = {"video": ["front"], "state": ["arm"], "language": ["task"], "action": ["arm", "grip"]}
-STEPS = {"video": 2, "state": 1, "language": 1, "action": 4}
+DELTAS = {"video": [-1, 0], "state": [0], "language": [0], "action": [0, 1, 2, 3]}
 
 
 def npy(value):
@@ -28,10 +28,12 @@ class Server:
     """Its policy answers with the state plus the step's number, and the frames' mean as the grip.
 
     `delays` are the seconds that the next action requests take, and `reply` replaces their answer.
+    `seen` has the frames, state and task of each. A `policy` of these gives a chunk of its own.
     """
 
-    def __init__(self, dialect, *, token=None, flat=False):
+    def __init__(self, dialect, *, token=None, flat=False, policy=None, **deltas):
         self.dialect, self.token, self.flat = dialect, token, flat or dialect == 1
+        self.policy, self.deltas, self.seen = policy, DELTAS | deltas, []
         self.delays, self.reply, self.endpoints = [], None, []
         self.encode = msgpack_numpy.encode if dialect == 3 else npy
         self.decode = msgpack_numpy.decode if dialect == 3 else from_npy
@@ -76,7 +78,7 @@ class Server:
         prefix = f"{name}." if self.dialect == 1 and name != "language" else ""
         config = {
             "modality_keys": [prefix + key for key in KEYS[name]],
-            "delta_indices": list(range(STEPS[name])),
+            "delta_indices": self.deltas[name],
         }
         marker = "__ModalityConfig__" if self.dialect == 3 else "__ModalityConfig_class__"
         return {marker: True, "as_json": json.dumps(config) if self.dialect == 1 else config}
@@ -91,10 +93,15 @@ class Server:
                 seen["state"]["arm"],
                 seen["language"]["task"],
             )
-        assert (video.dtype, video.shape[:2], video.shape[4]) == (np.uint8, (1, 2), 3)
-        assert (state.dtype, state.shape[:2], type(task)) == (np.float32, (1, 1), str)
-        arm = state + np.arange(4, dtype=np.float32)[:, None]
+        frames, states = ((1, len(self.deltas[name])) for name in ("video", "state"))
+        assert (video.dtype, video.shape[:2], video.shape[4]) == (np.uint8, frames, 3)
+        assert (state.dtype, state.shape[:2], type(task)) == (np.float32, states, str)
+        self.seen.append((video[0], state[0], task))
+        arm = state[:, -1:] + np.arange(4, dtype=np.float32)[:, None]
         actions = {"grip": np.full((1, 4, 1), video.mean(), np.float32), "arm": arm}
+        if self.policy:
+            chunk = np.asarray(self.policy(*self.seen[-1]), np.float32)[None]
+            actions = {"grip": chunk[..., -1:], "arm": chunk[..., :-1]}
         if self.flat:
             actions = {f"action.{key}": value for key, value in actions.items()}
         return actions if self.dialect == 1 else [actions, {}]

@@ -80,3 +80,21 @@ def test_the_commands_of_a_page_work(script):
     Path(saved_model()).rename("checkpoints/lewm")
     with Server(2) as server:
         manual.run_script(script, GROOT_POLICY_PORT=str(server.port))
+
+
+def test_gr00t_runs_on_pusht_control():
+    def nudge(frames, states, task):
+        return [states[-1] + 9] * 4
+
+    options = (
+        "gr00t.host=127.0.0.1",
+        "pusht-control.observation=pixels",
+        "pusht-control.max_steps=6",
+    )
+    command = ("eval", "--suite", "pusht-control", "--provider", "gr00t", "--episodes", 1)
+    with Server(3, policy=nudge, video=[-4, 0]) as server:
+        wf(*command, *(f"--option={one}" for one in (*options, f"gr00t.port={server.port}")))
+    (first, start, task), (second, later, _) = server.seen
+    assert (second[0] == first[1]).all()
+    assert (later > start).all()
+    assert task == "Push the T-shaped block onto the T-shaped target."

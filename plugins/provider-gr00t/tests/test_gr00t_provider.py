@@ -147,16 +147,23 @@ def test_a_longer_timeout_of_the_host_replaces_the_default_wait(monkeypatch):
         assert len(forge.select_actions(client(server, retries=0), info=info()).actions) == 4
 
 
-def test_a_timeout_is_retried_and_a_late_reply_is_never_taken(server):
-    provider, events = client(server, timeout_ms=700, retries=0), []
+def test_an_action_request_is_sent_once_and_a_late_reply_is_never_taken(server):
+    provider = client(server, timeout_ms=700, retries=3)
     server.delays = [1.0]
     with pytest.raises(ProviderError, match="within 700 ms"):
         provider.select_actions(info=info(arm=[1.0]))
     assert values(provider.select_actions(info=info(arm=[2.0])))[0] == [2.0, 7.0]
-    provider, server.delays = client(server, timeout_ms=700, retries=3), [1.0]
-    provider.event_handler = events.append
-    assert values(provider.select_actions(info=info(arm=[3.0])))[0] == [3.0, 7.0]
-    assert (events[0].phase, events[0].attempt, events[0].max_attempts) == ("retry", 1, 4)
+    assert server.endpoints.count("get_action") == 2
+
+
+def test_a_reset_is_retried_while_the_server_finishes_an_abandoned_request():
+    with Server(2) as server:
+        provider, events, server.delays = client(server, timeout_ms=700, retries=9), [], [1.8]
+        provider.event_handler = events.append
+        with pytest.raises(ProviderError, match=r"within 700 ms$"):
+            provider.select_actions(info=info())
+        provider.reset()
+    assert (events[0].operation, events[0].phase, events[0].max_attempts) == ("reset", "retry", 10)
 
 
 class Trap:
@@ -199,15 +206,18 @@ def test_a_benchmark_needs_only_the_variables_and_logs_no_token():
         env = {"GROOT_POLICY_HOST": "127.0.0.1", "GROOT_POLICY_PORT": str(server.port)}
         command = ("benchmark", "--preset", "prepared-host", "--format", "json")
         assert "wants a token" in wf(*command, env=env, expect=2).errors
-        env |= {"GROOT_POLICY_API_TOKEN": "sesame", "GROOT_POLICY_TIMEOUT_MS": "700"}
-        server.delays = [0, 1.0]  # The first request is the warm-up.
-        report = wf(*command, "--option", "gr00t.retries=3", env=env).json
+        env |= {"GROOT_POLICY_API_TOKEN": "sesame"}
+        report = wf(*command, env=env).json
         server.reply = {"error": "sesame is overdrawn"}
         assert "[redacted] is overdrawn" in wf(*command, env=env, expect=3).errors
     (result,) = report["results"]
-    assert (result["success_count"], result["retry_count"] > 0) == (3, True)
+    assert result["success_count"] == 3
     manifest = report["provenance"]["runtime_manifests"]["gr00t"]
-    assert manifest["modalities"]["video"] == {"keys": ["front"], "steps": 2}
+    assert manifest["modalities"]["video"] == {
+        "keys": ["front"],
+        "delta_indices": [-1, 0],
+        "steps": 2,
+    }
     assert manifest["server"] == f"127.0.0.1:{server.port}"
     assert b"sesame" not in every_byte()
 
@@ -221,5 +231,5 @@ def test_a_missing_or_bad_setting_is_named():
 
 @pytest.mark.parametrize("sizes", [{"image_size": -1}, {"state_widths": {"arm": 0}}])
 def test_a_size_below_1_is_refused(sizes):
-    with pytest.raises(WorldForgeError, match="must be 1 or more"):
+    with pytest.raises(WorldForgeError, match=" 1 or more"):
         Gr00tProvider(**sizes)

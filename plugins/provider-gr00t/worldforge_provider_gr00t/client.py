@@ -39,6 +39,8 @@ class Client:
 
     def request(self, endpoint: str, data: object = None, dialect: int | None = None) -> Any:
         host, port, timeout_ms, retries, token = self._connection
+        # The server finishes an abandoned request, so a policy with a state would skip a chunk.
+        retries = 0 if endpoint == "get_action" else retries
         message = {"endpoint": endpoint, "data": data or {}} | (
             {"api_token": token} if token else {}
         )

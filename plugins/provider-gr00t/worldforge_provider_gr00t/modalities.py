@@ -1,23 +1,28 @@
 """What a server's model takes and gives, and putting observations and actions in those terms."""
 
 import json
+import operator
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldforge_host import JSONDict, ProviderError, WorldForgeError, checked_array
+from worldforge_host import JSONDict, ModelInput, ProviderError, WorldForgeError, checked_array
 
 _MODALITIES = ("video", "state", "language", "action")
 _FRAME = ("height", "width", 3)
 
 
 class Modality(NamedTuple):
-    """`keys` have no prefix such as `video.`. `steps` is the length of the time axis."""
+    """`keys` have no prefix such as `video.`. `delta_indices` count steps from the present one."""
 
     keys: list[str]
-    steps: int
+    delta_indices: list[int]
+
+    @property
+    def steps(self) -> int:
+        return len(self.delta_indices)
 
 
 class Modalities(NamedTuple):
@@ -42,12 +47,24 @@ class Modalities(NamedTuple):
             ) from error
         return cls(video, state, language, action, dialect)
 
-    def example(self, image_size: int, state_widths: Mapping[str, int]) -> JSONDict:
-        if unknown := state_widths.keys() - set(self.state.keys):
-            raise WorldForgeError(
-                f"the model has no state {min(unknown)!r}, only {self.state.keys}"
-            )
-        frames = (1, self.video.steps, image_size, image_size, 3)
+    def inputs(self, state_widths: Mapping[str, int]) -> list[ModelInput]:
+        """Return what the model takes of one step."""
+        self._check_states(state_widths)
+        shapes = {key: (width,) for key, width in state_widths.items()}
+        return [
+            *(ModelInput(f"video.{key}", "image") for key in self.video.keys),
+            *(ModelInput(f"state.{key}", "state", shapes.get(key)) for key in self.state.keys),
+            *(ModelInput(f"language.{key}", "text") for key in self.language.keys),
+        ]
+
+    def has_time_axis(self, observation: Any) -> bool:
+        """Tell whether an observation has the model's own cameras, each with several frames."""
+        given = _flattened(observation) if isinstance(observation, Mapping) else {}
+        return any(np.ndim(given.get(f"video.{key}")) > 3 for key in self.video.keys)
+
+    def example(self, image_size: tuple[int, ...], state_widths: Mapping[str, int]) -> JSONDict:
+        self._check_states(state_widths)
+        frames = (1, self.video.steps, *image_size, 3)
         chance = np.random.default_rng(0)
         return {
             "video": {key: chance.integers(0, 256, frames, np.uint8) for key in self.video.keys},
@@ -63,9 +80,9 @@ class Modalities(NamedTuple):
         given = _flattened(observation)
         values: dict[tuple[str, str], Any] = {}
         for name, trailing, dtype in (("video", _FRAME, "uint8"), ("state", ("width",), "float32")):
-            keys, steps = getattr(self, name)
-            for key in keys:
-                label, shape = f"{name}.{key}", (steps, *trailing)
+            modality = getattr(self, name)
+            for key in modality.keys:
+                label, shape = f"{name}.{key}", (modality.steps, *trailing)
                 array = checked_array(
                     given.pop(label, None), label, (1, *shape), shape, dtype=dtype
                 )
@@ -101,14 +118,20 @@ class Modalities(NamedTuple):
             parts[key] = array.reshape(steps, -1)
         return parts
 
+    def _check_states(self, state_widths: Mapping[str, int]) -> None:
+        if unknown := state_widths.keys() - set(self.state.keys):
+            raise WorldForgeError(
+                f"the model has no state {min(unknown)!r}, only {self.state.keys}"
+            )
+
 
 def _modality(name: str, reply: Any) -> Modality:
     if name not in reply:
-        return Modality([], 1)
+        return Modality([], [0])
     config = reply[name]["as_json"]
     config = json.loads(config) if isinstance(config, str) else config
     keys = [key.removeprefix(f"{name}.") for key in config["modality_keys"]]
-    return Modality(keys, len(config["delta_indices"]))
+    return Modality(keys, list(map(operator.index, config["delta_indices"])))
 
 
 def _flattened(observation: Any) -> JSONDict:

@@ -1,16 +1,19 @@
-"""The provider: its settings, and one request for each call."""
+"""The provider: its settings, and one request for each chunk of actions."""
 
 import os
+from collections import deque
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack
 
 from worldforge_host import (
     Action,
     ActionPolicyResult,
     BaseProvider,
     BenchmarkInputs,
+    InputMapping,
     JSONDict,
+    MappingOptions,
     ProviderCapabilities,
     ProviderEvent,
     ProviderProfileSpec,
@@ -18,13 +21,21 @@ from worldforge_host import (
 )
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from worldforge_provider_gr00t.client import Client
+    from worldforge_provider_gr00t.history import History
     from worldforge_provider_gr00t.modalities import Modalities
 
+_EXAMPLE_SIZE = (224, 224)
+_CHANGES = ("inputs", "instruction", "orientation", "resize")
 _FLAGS = {"": False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 
 
 class Gr00tProvider(BaseProvider):
+    """A GR00T policy in a server of its own. The package's README has the options."""
+
+    queues_actions = True
     required_packages: ClassVar = {"zmq": "pyzmq", "msgpack": "msgpack"}
     configuration_hint = "GROOT_POLICY_HOST, or --option gr00t.host=HOST"
 
@@ -41,8 +52,9 @@ class Gr00tProvider(BaseProvider):
         strict: bool | None = None,
         embodiment_tag: str | None = None,
         model: str | None = None,
-        image_size: int = 224,
         state_widths: dict[str, int] | None = None,
+        stateless: bool = True,
+        **mapping: Unpack[MappingOptions],
     ) -> None:
         profile = ProviderProfileSpec(
             description="A client of a GR00T policy server.",
@@ -62,11 +74,16 @@ class Gr00tProvider(BaseProvider):
             raise WorldForgeError("GROOT_POLICY_STRICT must be true or false")
         if retries < 0:
             raise WorldForgeError("retries must be 0 or more")
-        if min([image_size, *(state_widths or {}).values()]) < 1:
-            raise WorldForgeError("image_size and each of state_widths must be 1 or more")
+        self._state_widths = state_widths or {}
+        if min(self._state_widths.values(), default=1) < 1:
+            raise WorldForgeError("each of state_widths must be 1 or more")
         self._tag = embodiment_tag or _variable("GROOT_EMBODIMENT_TAG") or None
         self._retries, self._dialect, self._flat = retries, dialect, flat
-        self._example = image_size, state_widths or {}
+        self.shares_state = not stateless
+        self._mapping = InputMapping(**mapping)
+        self._changes = [name for name in _CHANGES if mapping.get(name) not in (None, "upright")]
+        self._history: History | None = None
+        self._queue: deque[NDArray[Any]] = deque()
 
     def configured(self) -> bool:
         return bool(self._host)
@@ -94,13 +111,16 @@ class Gr00tProvider(BaseProvider):
         from worldforge_provider_gr00t.client import RefusedError
 
         try:
-            self.select_actions(info=self.benchmark_inputs().policy_info)
+            self._ask(self.benchmark_inputs().policy_info["observation"])
         except RefusedError as error:
             # The example's sizes are guesses, and the benchmark may have inputs that do fit.
             message = f"the first call may be cold; set state_widths and image_size ({error})"
             self._emit_event(ProviderEvent(self.name, "warmup", "refused", message=message))
 
     def reset(self) -> None:
+        """Forget the episode's observations and actions, and have the server do the same."""
+        self._history = None
+        self._queue.clear()
         if self._modalities.dialect > 1:
             self._client.request("reset", {"options": None})
 
@@ -112,43 +132,73 @@ class Gr00tProvider(BaseProvider):
             "revision": self.default_model,
             "device": "the server's",
             "embodiment_tag": self._tag,
-            "modalities": {name: each._asdict() for name, each in modalities.items()},
+            "modalities": {
+                name: each._asdict() | {"steps": each.steps} for name, each in modalities.items()
+            },
         }
 
     def benchmark_inputs(self) -> BenchmarkInputs:
-        return BenchmarkInputs(
-            policy_info={"observation": self._modalities.example(*self._example)}
-        )
+        size = self._mapping.image_size or _EXAMPLE_SIZE
+        example = self._modalities.example(size, self._state_widths)
+        return BenchmarkInputs(policy_info={"observation": example})
+
+    def act(self, observation: Any, *, instruction: str | None = None) -> "NDArray[Any]":
+        """Return a chunk, or its next action if the model wants earlier observations too."""
+        from worldforge_provider_gr00t.history import History
+
+        modalities = self._modalities
+        if modalities.has_time_axis(observation):
+            self._refuse_changes()
+            texts = (
+                {} if instruction is None else dict.fromkeys(modalities.language.keys, instruction)
+            )
+            return self._chunk(self._ask({**texts, **observation}))
+        history = self._history = self._history or History(modalities)
+        wanted = modalities.inputs(self._state_widths)
+        history.add(self._mapping.fit(observation, instruction, wanted))
+        if not history.reaches_back:
+            return self._chunk(self._ask(history.stacked()))
+        # A chunk would hide the steps within it from the history.
+        if not self._queue:
+            self._queue.extend(self._chunk(self._ask(history.stacked())))
+        return self._queue.popleft()
 
     def select_actions(self, *, info: Mapping[str, Any]) -> ActionPolicyResult:
-        modalities = self._modalities
-        observation = modalities.encode(
-            info.get("observation"),
-            is_flat=self._flat or modalities.dialect == 1,
-            is_strict=bool(self._strict),
-        )
-        data = {"observation": observation, "options": info.get("options")}
-        reply = self._client.request(
-            "get_action", observation if modalities.dialect == 1 else data, modalities.dialect
-        )
-        parts = {key: array.tolist() for key, array in modalities.decode(reply).items()}
-        steps = [
-            [value for part in step for value in part] for step in zip(*parts.values(), strict=True)
-        ]
+        """Return a chunk for `info["observation"]`, which is in the model's own terms."""
+        self._refuse_changes()
+        parts = self._ask(info.get("observation"), info.get("options"))
+        steps = self._chunk(parts).tolist()
         return ActionPolicyResult(
             self.name,
             [Action.control(step) for step in steps],
-            raw_actions=parts,
+            raw_actions={key: array.tolist() for key, array in parts.items()},
             action_horizon=len(steps),
             embodiment_tag=self._tag or info.get("embodiment_tag"),
         )
 
-    def _note_retry(self, endpoint: str, attempt: int, reason: str) -> None:
-        operation = "policy" if endpoint == "get_action" else endpoint
-        most = self._retries + 1
-        self._emit_event(
-            ProviderEvent(self.name, operation, "retry", attempt, most, message=reason)
+    def _ask(self, observation: Any, options: Any = None) -> "dict[str, NDArray[Any]]":
+        modalities = self._modalities
+        encoded = modalities.encode(
+            observation, is_flat=self._flat or modalities.dialect == 1, is_strict=bool(self._strict)
         )
+        data = encoded if modalities.dialect == 1 else {"observation": encoded, "options": options}
+        return modalities.decode(self._client.request("get_action", data, modalities.dialect))
+
+    def _chunk(self, parts: "dict[str, NDArray[Any]]") -> "NDArray[Any]":
+        import numpy as np
+
+        return self._mapping.used(np.hstack(list(parts.values())))
+
+    def _refuse_changes(self) -> None:
+        if self._changes:
+            raise WorldForgeError(
+                f"the option {self._changes[0]} can have no effect on an observation that is "
+                "already in the model's terms. Leave it out, or name an environment with --env"
+            )
+
+    def _note_retry(self, endpoint: str, attempt: int, reason: str) -> None:
+        most = self._retries + 1
+        self._emit_event(ProviderEvent(self.name, endpoint, "retry", attempt, most, message=reason))
 
 
 def _variable(name: str) -> str:
