@@ -75,7 +75,7 @@ def _class_name(name: str) -> str:
 
 def _requirement(host: str | None) -> str:
     if host is None:
-        return f"worldforge-host>={__version__}"
+        return f"worldforge-host>={__version__},<1"
     if scp_like := _SCP_LIKE.fullmatch(host):
         host = scp_like.expand(r"ssh://\1/\2")
     if _URL.fullmatch(host):
