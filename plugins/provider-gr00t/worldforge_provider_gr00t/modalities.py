@@ -60,7 +60,7 @@ class Modalities(NamedTuple):
     def has_time_axis(self, observation: Any) -> bool:
         """Tell whether an observation has the model's own cameras, each with several frames."""
         given = _flattened(observation) if isinstance(observation, Mapping) else {}
-        return any(np.ndim(given.get(f"video.{key}")) > 3 for key in self.video.keys)
+        return any(np.ndim(given.get(f"video.{key}", ())) > 3 for key in self.video.keys)
 
     def example(self, image_size: tuple[int, ...], state_widths: Mapping[str, int]) -> JSONDict:
         self._check_states(state_widths)
