@@ -37,6 +37,12 @@ def measured(values, metric, **settings):
     return suite.run_report("mock", episodes=len(values), **settings)
 
 
+def test_a_measured_suite_does_not_claim_to_give_scores():
+    scenario = EvaluationScenario("s", "", [], lambda context: {"metrics": {"miss": 1}})
+    report = EvaluationSuite("S", [scenario], metrics=[Metric("miss")]).run_report("mock")
+    assert "Metric semantics: Each scenario's evaluator measures" in report.to_markdown()
+
+
 def test_declared_metrics_reach_every_format_and_the_views():
     report = wf(*SUITE, "--policy", "m.py:half", "--seeds", "5-7,100", *JSON).json
     seeds = [5, 6, 7, 100]

@@ -44,6 +44,7 @@ _DEFAULT_METRIC_SEMANTICS = (
     "Each scenario's evaluator gives a score from 0 to 1 and decides whether it passed. A scenario "
     "that ends in an error scores 0 and counts as failed."
 )
+_SEMANTICS_OF_DECLARED_METRICS = "Each scenario's evaluator measures the suite's own metrics."
 
 DatasetSource = DatasetManifest | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -94,6 +95,8 @@ class EvaluationSuite:
         checks.unique([scenario.name for scenario in self.scenarios], "the scenario")
         self._metrics = checks.list_of(checks.instance(Metric))(metrics, "metrics")
         checks.unique([metric.name for metric in self._metrics], "the metric")
+        if self._metrics and metric_semantics == _DEFAULT_METRIC_SEMANTICS:
+            self.metric_semantics = _SEMANTICS_OF_DECLARED_METRICS
         self._packages = checks.list_of(checks.text)(packages, "packages")
         self._record = record
         self._counts_seeds = checks.flag(counts_seeds, "counts_seeds")
