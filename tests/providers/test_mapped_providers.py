@@ -47,6 +47,14 @@ def test_the_mappings_options_are_the_providers_own():
     assert "stateless, inputs, image_size, resize, orientation, instruction, chunk_steps" in errors
 
 
+def test_a_suites_chunk_steps_cannot_cut_a_queue_and_says_so_once():
+    warning = "chunk_steps has no effect on Chunked"
+    assert (
+        wf("eval", *FITTED, *SHORT, "--option", "control.chunk_steps=1").errors.count(warning) == 1
+    )
+    assert warning not in wf("rescore", "latest").errors
+
+
 def test_a_benchmark_times_no_popped_action():
     report = wf("benchmark", *FITTED, "--iterations", 8, *JSON).json
     assert report["results"][0]["min_latency_ms"] >= 5

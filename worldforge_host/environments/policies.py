@@ -1,6 +1,8 @@
 """Asking a provider for its next actions, through `act` or through `select_actions`."""
 
+import logging
 from collections.abc import Callable, Sequence
+from functools import cache
 from hashlib import sha256
 from typing import Any
 
@@ -43,7 +45,20 @@ def asking_provider(
             chunk.append(space.check_controls(action.parameters["values"]))
         return chunk
 
-    return by_act if "act" in forge.provider_operations(provider) else by_select_actions
+    if "act" not in forge.provider_operations(provider):
+        return by_select_actions
+    if most is not None and forge.session.providers.get(provider).queues_answers_to("act"):
+        _warn_of_queue(provider)
+    return by_act
+
+
+@cache
+def _warn_of_queue(provider: str) -> None:
+    logging.getLogger("worldforge").warning(
+        "the suite's chunk_steps has no effect on %s, which keeps its own queue of actions. "
+        "See whether it has an option chunk_steps of its own",
+        provider,
+    )
 
 
 def asking_function(policy: Callable[[Any], Any], space: ActionSpace, most: int | None) -> Ask:

@@ -1,6 +1,5 @@
 """`pusht-control`: does a policy push the block onto its goal?"""
 
-import logging
 from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, Literal
@@ -75,7 +74,6 @@ class _Control:
     ) -> None:
         self._observation, self._frame_size = observation, frame_size
         self._max_steps, self._chunk_steps = max_steps, chunk_steps
-        self._warned: set[str] = set()
 
     @cached_property
     def _environment(self) -> Any:
@@ -99,8 +97,6 @@ class _Control:
             instruction=_INSTRUCTION,
             policy=partial(self._select, context, table) if selects else None,
         )
-        if (self._chunk_steps or 1) > 1 and not selects and result.policy_calls == result.steps:
-            self._warn_of_no_chunks(context.provider)
         coverages = table.coverages
         frames = {"start": table.first_frame, f"step {result.steps}": table.picture()}
         context.attach_images("The first and the last frame", frames)
@@ -131,15 +127,6 @@ class _Control:
         actions = context.forge.select_actions(context.provider, info=info).actions
         targets = np.array(list(map(_target, actions[: self._chunk_steps])), np.float64)
         return targets.clip(0, ARENA)
-
-    def _warn_of_no_chunks(self, provider: str) -> None:
-        if provider not in self._warned:
-            self._warned.add(provider)
-            logging.getLogger("worldforge").warning(
-                "pusht-control.chunk_steps has no effect on %s, which gives one action at a time. "
-                "If it keeps a queue, see whether it has an option chunk_steps of its own",
-                provider,
-            )
 
 
 def _takes_info(context: EvaluationContext) -> bool:
