@@ -1,3 +1,5 @@
+"""`select_actions`, and finding and loading a checkpoint."""
+
 import json
 import shutil
 import time
@@ -10,10 +12,9 @@ import numpy as np
 import pytest
 import torchvision
 from huggingface_hub.utils import filter_repo_objects
-from lerobot.configs.types import FeatureType, NormalizationMode, PolicyFeature
+from lerobot.configs.types import NormalizationMode
 from lerobot.policies.factory import make_pre_post_processors
-from lerobot.policies.vqbet.configuration_vqbet import VQBeTConfig
-from lerobot.policies.vqbet.modeling_vqbet import VQBeTModel, VQBeTPolicy
+from lerobot.policies.vqbet.modeling_vqbet import VQBeTModel
 from lerobot.processor import ProcessorStep
 from safetensors.torch import load_file, save_file
 
@@ -21,13 +22,15 @@ import torch
 from support.commands import wf
 from support.hub import COMMIT, OFFLINE, cached_as
 from support.tiny_lerobot import (
-    FEATURES,
+    CAMERAS,
     IMAGE,
+    PUSHT_TASK,
     SCENE,
     STATE,
     DiffusionConfig,
+    SmolVLAConfig,
+    VQBeTConfig,
     saved_policy,
-    statistics,
 )
 from worldforge_host import ProviderError, WorldForgeError
 from worldforge_host.testing import assert_conforms
@@ -50,13 +53,13 @@ def observation(seed=0, names=(STATE, SCENE)):
     return {name: values[name] for name in names}
 
 
-def directly(parts, seen, count=4):
+def directly(parts, seen, count=4, task=""):
     policy, before, after = parts
-    tensors = {name: torch.from_numpy(value) for name, value in seen.items()}
+    tensors = {name: torch.from_numpy(value) for name, value in seen.items()} | {"task": task}
     return [after(policy.select_action(before(tensors)))[0].tolist() for _ in range(count)]
 
 
-def act(provider, **info):
+def chunk(provider, **info):
     return [each.parameters["values"] for each in provider.select_actions(info=info).actions]
 
 
@@ -69,9 +72,9 @@ def test_each_call_is_the_librarys_own_chunk_in_real_units():
     for seed in range(3):  # A queue would answer the later ones with what the first left in it.
         seen = observation(seed)
         expected = directly(parts, seen)
-        assert act(provider, observation=seen) == expected
+        assert chunk(provider, observation=seen) == expected
         as_json = {name: value.tolist() for name, value in seen.items()}
-        assert act(provider, observation=as_json, action_horizon=1) == expected[:1]
+        assert chunk(provider, observation=as_json, action_horizon=1) == expected[:1]
         assert np.min(expected) > 100
 
 
@@ -81,11 +84,11 @@ def test_images_and_the_frames_of_a_task_work(seeing):
     frame = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
     seen[IMAGE] = np.ascontiguousarray(frame.transpose(2, 0, 1)) / np.float32(255)
     expected = directly(parts, seen)
-    assert act(provider, observation={k: v.astype("f8") for k, v in seen.items()}) == expected
-    assert np.allclose(act(provider, state=seen[STATE], frame=frame), expected)
-    assert len(act(provider, state=seen[STATE], frame=np.zeros((96, 96, 3), np.uint8))) == 4
+    assert chunk(provider, observation={k: v.astype("f8") for k, v in seen.items()}) == expected
+    assert np.allclose(chunk(provider, state=seen[STATE], frame=frame), expected)
+    assert len(chunk(provider, state=seen[STATE], frame=np.zeros((96, 96, 3), np.uint8))) == 4
     with pytest.raises(WorldForgeError, match=r"needs observation\.image"):
-        act(provider, state=seen[STATE])
+        chunk(provider, state=seen[STATE])
 
 
 @pytest.mark.parametrize(
@@ -101,52 +104,30 @@ def test_images_and_the_frames_of_a_task_work(seeing):
 )
 def test_a_wrong_image_is_refused_with_the_right_one(seeing, image, complaint):
     with pytest.raises(WorldForgeError, match=complaint):
-        act(LeRobotProvider(checkpoint=str(seeing[0])), observation={STATE: [1, 2], IMAGE: image})
+        chunk(LeRobotProvider(checkpoint=str(seeing[0])), observation={STATE: [1, 2], IMAGE: image})
 
 
 def test_diffusion_is_seeded_and_sees_its_history():
     parts, provider = saved_policy("dp", DiffusionConfig), LeRobotProvider(checkpoint="dp", seed=5)
     older, seen = observation(1), observation(2)
     torch.manual_seed(5)
-    assert directly(parts, seen) == act(provider, observation=seen)
-    assert act(provider, observation=seen, seed=6) != act(provider, observation=seen)
+    assert directly(parts, seen) == chunk(provider, observation=seen)
+    assert chunk(provider, observation=seen, seed=6) != chunk(provider, observation=seen)
     parts[0].reset()
     directly(parts, older)
     torch.manual_seed(5)
-    parts[0]._queues["action"].clear()
+    parts[0].drop_queued_actions()
     expected = directly(parts, seen)
-    assert act(provider, observation={k: np.stack([older[k], seen[k]]) for k in seen}) == expected
+    assert chunk(provider, observation={k: np.stack([older[k], seen[k]]) for k in seen}) == expected
     previous, now = (
         {"state": each[STATE], "environment_state": each[SCENE]} for each in (older, seen)
     )
-    assert act(provider, previous=previous, **now) == expected
+    assert chunk(provider, previous=previous, **now) == expected
 
 
-def saved_vqbet(folder):
-    torch.manual_seed(0)
-    config = VQBeTConfig(
-        input_features={name: FEATURES[name] for name in (STATE, IMAGE)},
-        output_features={"action": PolicyFeature(FeatureType.ACTION, (2,))},
-        n_obs_steps=3,
-        action_chunk_size=4,
-        crop_shape=None,
-        use_group_norm=True,
-        pretrained_backbone_weights=None,
-        device="cpu",
-        gpt_n_layer=1,
-        **{f"gpt_{part}_dim": 16 for part in ("input", "output", "hidden")},
-    )
-    policy = VQBeTPolicy(config).eval()
-    policy.vqbet.action_head.vqvae_model.discretized.fill_(True)
-    stats = {name: statistics((2,), 256, 90) for name in (STATE, "action")}
-    parts = (policy, *make_pre_post_processors(config, dataset_stats=stats))
-    for part in parts:
-        part.save_pretrained(folder)
-    return parts
-
-
-def test_vqbet_gives_a_whole_chunk_from_its_history_in_one_pass(monkeypatch):
-    parts, provider = saved_vqbet("bet"), LeRobotProvider(checkpoint="bet", seed=5)
+def test_vqbet_gives_a_whole_chunk_from_its_history(monkeypatch):
+    parts = saved_policy("bet", VQBeTConfig, (STATE, IMAGE), n_obs_steps=3)
+    provider = LeRobotProvider(checkpoint="bet", seed=5)
     *older, seen = history = [observation(n, (STATE, IMAGE)) for n in range(3)]
     torch.manual_seed(5)
     alone = directly(parts, seen)
@@ -157,22 +138,42 @@ def test_vqbet_gives_a_whole_chunk_from_its_history_in_one_pass(monkeypatch):
     torch.manual_seed(5)
     expected = directly(parts, seen)
     assert expected != alone
+    stacked = {name: np.stack([each[name] for each in history]) for name in seen}
+    assert chunk(provider, observation=stacked) == expected
     passes, forward = [], VQBeTModel.forward
     monkeypatch.setattr(VQBeTModel, "forward", lambda *a, **k: passes.append(1) or forward(*a, **k))
-    stacked = {name: np.stack([each[name] for each in history]) for name in seen}
-    assert act(provider, observation=stacked) == expected
-    assert act(provider, observation=seen) == alone
-    assert len(passes) == 2
+    assert chunk(provider, observation=seen) == alone
+    assert len(passes) == 1
+
+
+def test_smolvla_takes_one_camera_of_any_size_and_its_task():
+    parts = saved_policy("vla", SmolVLAConfig, (STATE, *CAMERAS), empty_cameras=1)
+    provider, state = LeRobotProvider(checkpoint="vla"), observation()[STATE]
+    frame = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
+    image = np.ascontiguousarray(frame.transpose(2, 0, 1)) / np.float32(255)
+    torch.manual_seed(0)
+    expected = directly(parts, {STATE: state, CAMERAS[1]: image}, task=PUSHT_TASK)
+    for info in (
+        {"observation": {STATE: state, CAMERAS[1]: image}, "task": PUSHT_TASK},
+        {"observation": {STATE: state, CAMERAS[1]: frame, "task": PUSHT_TASK}},
+        {"observation": {"agent_pos": state, "pixels": frame}, "instruction": PUSHT_TASK},
+        {"state": state, "frame": frame, "instruction": PUSHT_TASK},
+    ):
+        assert chunk(provider, **info) == expected
+    assert chunk(provider, state=state, frame=frame) != expected
+    told = LeRobotProvider(checkpoint="vla", instruction=PUSHT_TASK, chunk_steps=2)
+    assert chunk(told, observation={STATE: state, CAMERAS[0]: image}, task="no") == expected[:2]
+    assert "tokenizer/tokenizer.json" in provider.runtime_manifest()["files"]
 
 
 def test_numpys_integers_are_integers():
     saved_policy("dp", DiffusionConfig)
     provider, seen = LeRobotProvider(checkpoint="dp"), observation()
-    given = act(provider, observation=seen, seed=np.int64(6), action_horizon=np.int32(2))
-    assert given == act(provider, observation=seen, seed=6)[:2]
+    given = chunk(provider, observation=seen, seed=np.int64(6), action_horizon=np.int32(2))
+    assert given == chunk(provider, observation=seen, seed=6)[:2]
     for wrong in ({"seed": True}, {"seed": 1.0}, {"action_horizon": np.int64(0)}):
         with pytest.raises(WorldForgeError, match="must be an integer"):
-            act(provider, observation=seen, **wrong)
+            chunk(provider, observation=seen, **wrong)
 
 
 @pytest.mark.parametrize(("which", "lacking"), [(0, STATE), (1, "action")])
@@ -192,7 +193,7 @@ def test_processors_need_no_statistics_or_device_that_they_do_not_use():
     for part in (before, after):
         part.save_pretrained("act")
     expected = directly((policy, before, after), observation())
-    assert act(LeRobotProvider(checkpoint="act"), observation=observation()) == expected
+    assert chunk(LeRobotProvider(checkpoint="act"), observation=observation()) == expected
 
 
 @pytest.mark.parametrize("kind", [{}, {"kind": DiffusionConfig}])
@@ -204,10 +205,11 @@ def test_threads_get_what_one_thread_gets(kind, monkeypatch):
     monkeypatch.setattr(ProcessorStep, "__setattr__", set_and_yield, raising=False)
     saved_policy("policy", **kind)
     provider = LeRobotProvider(checkpoint="policy")
-    alone = [act(provider, observation=observation(n)) for n in range(12)]
+    alone = [chunk(provider, observation=observation(n)) for n in range(12)]
     with ThreadPoolExecutor(4) as pool:
         assert (
-            list(pool.map(lambda n: act(provider, observation=observation(n)), range(12))) == alone
+            list(pool.map(lambda n: chunk(provider, observation=observation(n)), range(12)))
+            == alone
         )
 
 
@@ -220,7 +222,7 @@ def test_a_checkpoint_from_a_gpu_loads_and_downloads_no_backbone(seeing, monkeyp
     monkeypatch.setenv("TORCH_HOME", "torch-home")
     monkeypatch.delattr(torch.hub, "download_url_to_file")
     seen = observation(names=(STATE, IMAGE))
-    assert act(LeRobotProvider(checkpoint="gpu"), observation=seen) == directly(seeing[1], seen)
+    assert chunk(LeRobotProvider(checkpoint="gpu"), observation=seen) == directly(seeing[1], seen)
 
 
 def test_what_cannot_be_loaded_whole_is_refused():
@@ -228,6 +230,7 @@ def test_what_cannot_be_loaded_whole_is_refused():
     for options, complaint in (
         ({"policy_type": "pi0"}, "of the type act"),
         ({"device": "cuda:9"}, "cuda:9"),
+        ({"chunk_steps": 7}, "LeRobot refuses chunk_steps=7"),
     ):
         with pytest.raises(ProviderError, match=complaint):
             LeRobotProvider(checkpoint="act", **options).warmup()
@@ -257,9 +260,19 @@ def test_a_hub_checkpoint_is_benchmarked_from_its_variables():
         assert library.__version__.startswith(manifest["versions"][library.__name__])
 
 
-def test_a_download_takes_what_the_processors_name_and_no_training_state(monkeypatch):
-    parts, snapshot = saved_policy("remote"), Path(COMMIT)
-    state = {path.name for path in Path("remote").iterdir()}
+def test_a_step_of_a_training_run_is_a_checkpoint():
+    parts = saved_policy("act/checkpoints/001000/pretrained_model")
+    provider = LeRobotProvider(checkpoint="act/checkpoints/001000")
+    assert chunk(provider, observation=observation()) == directly(parts, observation())
+    assert "model.safetensors" in provider.runtime_manifest()["files"]
+    with pytest.raises(ProviderError, match=r"no config\.json"):
+        LeRobotProvider(checkpoint="act/checkpoints").warmup()
+
+
+@pytest.mark.parametrize("inner", ["", "pretrained_model"])
+def test_a_download_takes_what_the_processors_name_and_no_training_state(inner, monkeypatch):
+    parts, snapshot = saved_policy(Path("remote", inner)), Path(COMMIT)
+    state = {path.relative_to("remote") for path in Path("remote").rglob("*")}
     for name in ("training_state/optimizer_state.safetensors", "models/old/model.safetensors"):
         Path("remote", name).parent.mkdir(parents=True)
         Path("remote", name).touch()
@@ -273,8 +286,8 @@ def test_a_download_takes_what_the_processors_name_and_no_training_state(monkeyp
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     provider = LeRobotProvider(checkpoint="lab/act")
-    assert act(provider, observation=observation()) == directly(parts, observation())
-    assert {path.name for path in snapshot.iterdir()} == state
+    assert chunk(provider, observation=observation()) == directly(parts, observation())
+    assert {path.relative_to(snapshot) for path in snapshot.rglob("*")} == state
 
 
 @pytest.mark.parametrize("kind", [{}, {"kind": DiffusionConfig}])

@@ -1,90 +1,122 @@
-"""From a call's `info` to the observations that a policy takes."""
+"""From a call's arguments to batches for the policy, whichever form its observations have."""
 
-import logging
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 import torch
-from worldforge_host import JSONDict, WorldForgeError, checked_array
+from worldforge_host import JSONDict, MappingOptions, WorldForgeError, checked_array
+from worldforge_provider_lerobot.features import Features, is_frame
+from worldforge_provider_lerobot.fitting import TASK, Fitting
 
 # How a control task names what LeRobot calls an observation's features.
 _TASK_KEY_OF = {"observation.state": "state", "observation.environment_state": "environment_state"}
+_EXAMPLE_TASK = "pick up the cube"
 
 
 class Inputs:
-    def __init__(self, config: Any) -> None:
-        self._shapes = {name: tuple(each.shape) for name, each in config.input_features.items()}
-        self._images = list(config.image_features)
-        self._steps: int = config.n_obs_steps
+    """Reads the policy's own features and a control task's `info`, and has the rest fitted."""
+
+    def __init__(self, config: Any, renames: dict[str, str], options: MappingOptions) -> None:
+        self.features = Features(config)
+        self._fitting = Fitting(self.features, renames, options)
+        self._instruction = options.get("instruction")
 
     def example(self) -> JSONDict:
-        chance = np.random.default_rng(0)
-        values = {name: chance.random(shape, np.float32) for name, shape in self._shapes.items()}
-        return {"observation": values, "task": "pick up the cube"}
+        """Return an `info` that both `select_actions` and `act` can be timed on."""
+        if self._fitting.changes_observations:
+            return {"observation": self._fitting.example()}
+        chance, shapes = np.random.default_rng(0), self.features.shapes
+        values = {name: chance.random(shape, np.float32) for name, shape in shapes.items()}
+        key = "instruction" if self.features.reads_text else TASK  # `act` gets only the former.
+        return {"observation": values, key: _EXAMPLE_TASK}
 
-    def read(self, info: Mapping[str, Any]) -> list[JSONDict]:
-        """Return the last observations, oldest first. The oldest that is known stands for older."""
+    def of_step(self, observation: Any, instruction: str | None) -> JSONDict:
+        """Return the batch for one step of an episode."""
+        if self._has_features(observation) and self._is_prepared(observation):
+            return self._of_features(observation, instruction)[-1]
+        return self._fitting.batch(observation, instruction)
+
+    def of_info(self, info: Mapping[str, Any]) -> list[JSONDict]:
+        """Return a batch for each observation in `info`, oldest first: one, or a whole history."""
+        task = info.get(TASK) or info.get("instruction")
         if "observation" in info:
-            histories = {name: self._feature(name, info["observation"]) for name in self._shapes}
-            task = info["observation"].get("task")
-            if "action_space" in info and self._steps > 1:
-                _warn_of_missing_history(self._steps)
-        elif "state" in info:
-            moments = [info["previous"], info] if "previous" in info and self._steps > 1 else [info]
-            histories = {
-                name: [self._of_task(name, each) for each in moments] for name in self._shapes
-            }
-            task = None
-        else:
-            raise WorldForgeError(f"info needs an `observation` with {', '.join(self._shapes)}")
+            if self._has_features(observation := info["observation"]):
+                return self._of_features(observation, task)
+            return [self._fitting.batch(observation, task)]
+        if "state" not in info:
+            names = ", ".join(self.features.shapes)
+            raise WorldForgeError(f"info needs an `observation` with {names}")
+        moments = [info["previous"], info] if "previous" in info else [info]
+        batches = [self._of_task(moment, task) for moment in moments[-self.features.history :]]
+        return self._whole_history(batches)
+
+    def _has_features(self, observation: object) -> bool:
+        """Whether it needs no fitting, as it has the features by name, and no camera's frame."""
+        if self._fitting.changes_observations or not isinstance(observation, Mapping):
+            return False
+        features = self.features
+        if any(is_frame(observation.get(name)) for name in features.cameras):
+            return False
+        missing = features.shapes.keys() - observation.keys()
+        may_lack = features.may_lack_cameras and observation.keys() <= {*features.shapes, TASK}
+        return not missing or (may_lack and missing < set(features.cameras))
+
+    def _is_prepared(self, observation: Mapping[str, Any]) -> bool:
+        """Whether its features hold what `InputMapping` does not take: float images, or stacks."""
+        return bool(self.features.cameras) or any(
+            np.ndim(observation[name]) > len(shape) for name, shape in self.features.shapes.items()
+        )
+
+    def _of_features(self, observation: Mapping[str, Any], task: str | None) -> list[JSONDict]:
+        names = filter(observation.__contains__, self.features.shapes)
+        histories = {name: self._history(name, observation[name]) for name in names}
+        task = observation.get(TASK) or task
         return [
-            {name: history[max(step, -len(history))] for name, history in histories.items()}
-            | {"task": task or info.get("task") or info.get("instruction", "")}
-            for step in range(-self._steps, 0)
+            self._batch(
+                {name: rows[max(step, -len(rows))] for name, rows in histories.items()}, task
+            )
+            for step in range(-max(map(len, histories.values())), 0)
         ]
 
-    def _feature(self, name: str, observation: Any) -> list[torch.Tensor]:
-        if not isinstance(observation, Mapping):
-            raise WorldForgeError(f"observation must be a dict with {', '.join(self._shapes)}")
-        shape = self._shapes[name]
-        if name in self._images and _is_frame(observation.get(name), shape):
-            return [torch.tensor(observation[name]).permute(2, 0, 1) / 255]
-        forms = dict.fromkeys([shape, (1, *shape), (self._steps, *shape)])
-        within = (0, 1) if name in self._images else None
-        array = checked_array(observation.get(name), name, *forms, within=within)
-        return list(torch.from_numpy(array).reshape(-1, *shape))
+    def _history(self, name: str, value: Any) -> list[Any]:
+        is_image = name in self.features.cameras
+        shape: tuple[int | str, ...] = self.features.shapes[name]
+        if is_image and self.features.resizes:
+            shape = (shape[0], "height", "width")
+        forms = dict.fromkeys([shape, (1, *shape), (self.features.history, *shape)])
+        array = checked_array(value, name, *forms, within=(0, 1) if is_image else None)
+        return list(array) if array.ndim > len(shape) else [array]
 
-    def _of_task(self, name: str, info: Mapping[str, Any]) -> torch.Tensor:
-        shape = self._shapes[name]
-        key = "frame" if self._images == [name] else _TASK_KEY_OF.get(name, name)
+    def _of_task(self, info: Mapping[str, Any], task: str | None) -> JSONDict:
+        features = self.features
+        if self._fitting.changes_observations or features.may_lack_cameras or features.resizes:
+            seen = {key: info.get(key) for key in (*_TASK_KEY_OF.values(), "frame")}
+            return self._fitting.batch(seen, task)
+        return self._batch({name: self._task_value(name, info) for name in features.shapes}, task)
+
+    def _task_value(self, name: str, info: Mapping[str, Any]) -> Any:
+        shape = self.features.shapes[name]
+        key = "frame" if self.features.cameras == [name] else _TASK_KEY_OF.get(name, name)
         if key not in info:
             raise WorldForgeError(
                 f"the policy needs {name}, and this task gives only {', '.join(info)}; "
                 "see whether the suite has an option for its observations"
             )
         if key != "frame":
-            return torch.from_numpy(checked_array(info[key], f"{key}, for {name},", shape))
+            return checked_array(info[key], f"{key}, for {name},", shape)
         frame = checked_array(info[key], key, ("height", "width", shape[0]), dtype="uint8")
         image = torch.from_numpy(frame).permute(2, 0, 1) / 255
-        if image.shape == shape:
-            return image
-        resize = torch.nn.functional.interpolate
-        return resize(image[None], shape[1:], mode="bilinear", antialias=True)[0]
+        if image.shape != shape:
+            resize = torch.nn.functional.interpolate
+            image = resize(image[None], shape[1:], mode="bilinear", antialias=True)[0]
+        return image.numpy()
 
+    def _whole_history(self, batches: list[JSONDict]) -> list[JSONDict]:
+        """The oldest that is known stands for older ones, as at the start of an episode."""
+        lacking = self.features.history - len(batches) if batches[1:] else 0
+        return [*(dict(batches[0]) for _ in range(lacking)), *batches]
 
-def _is_frame(value: object, shape: tuple[int, ...]) -> bool:
-    """Whether it is an image as environments and data sets give it: uint8, with channels last."""
-    form = (np.dtype("uint8"), (*shape[1:], shape[0]))
-    return isinstance(value, np.ndarray) and (value.dtype, value.shape) == form
-
-
-@cache
-def _warn_of_missing_history(steps: int) -> None:
-    logging.getLogger("worldforge").warning(
-        "the policy takes the last %d observations, and this suite gives one, which is repeated. "
-        "So its actions differ from those in LeRobot's own loop",
-        steps,
-    )
+    def _batch(self, values: Mapping[str, Any], task: str | None) -> JSONDict:
+        return self.features.batch(values, task if self._instruction is None else self._instruction)

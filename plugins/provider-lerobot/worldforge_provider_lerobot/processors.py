@@ -1,7 +1,5 @@
 """Loading a checkpoint's pre- and post-processor, and refusing those that would do nothing."""
 
-import threading
-from collections.abc import Callable
 from typing import Any
 
 from lerobot.configs.types import FeatureType, NormalizationMode
@@ -11,15 +9,16 @@ from lerobot.processor import NormalizerProcessorStep, UnnormalizerProcessorStep
 from worldforge_host import Checkpoint, JSONDict, ProviderError
 from worldforge_provider_lerobot.files import POSTPROCESSOR, PREPROCESSOR, steps_of
 
-_MOVER = "device_processor"
+_MOVER, _RENAMER = "device_processor", "rename_observations_processor"
 
 
 def load_processors(checkpoint: Checkpoint, config: Any) -> tuple[Any, Any]:
+    """Return the pre- and the post-processor, for the config's device."""
     before, after = make_pre_post_processors(
         config,
         pretrained_path=str(checkpoint.folder),
-        preprocessor_overrides=_moving_to(config.device, steps_of(checkpoint, PREPROCESSOR)),
-        postprocessor_overrides=_moving_to("cpu", steps_of(checkpoint, POSTPROCESSOR)),
+        preprocessor_overrides=_overrides(steps_of(checkpoint, PREPROCESSOR), config.device),
+        postprocessor_overrides=_overrides(steps_of(checkpoint, POSTPROCESSOR), "cpu"),
     )
     for step in (*after.steps, *before.steps):
         if names := _left_unscaled(step):
@@ -28,24 +27,22 @@ def load_processors(checkpoint: Checkpoint, config: Any) -> tuple[Any, Any]:
                 "so its actions would not be in real units. Save them again from "
                 "`make_pre_post_processors(config, dataset_stats=...)`"
             )
-    return _taking_turns(before), _taking_turns(after)
+    return before, after
 
 
-def _taking_turns(processor: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """A step keeps its input on itself, so two threads at once would swap their observations."""
-    lock = threading.Lock()
-
-    def process(value: Any) -> Any:
-        with lock:
-            return processor(value)
-
-    return process
+def saved_renames(checkpoint: Checkpoint) -> dict[str, str]:
+    """Return the `rename_map` of the training run: from the data set's names to the policy's."""
+    steps = steps_of(checkpoint, PREPROCESSOR)
+    renamers = (step for step in steps if step.get("registry_name") == _RENAMER)
+    return dict(next(renamers, {}).get("config", {}).get("rename_map") or {})
 
 
-def _moving_to(device: str, steps: list[JSONDict]) -> JSONDict:
+def _overrides(steps: list[JSONDict], device: str) -> JSONDict:
+    # Inputs arrive under the policy's names, so renaming them again could swap two cameras.
+    wanted = {_MOVER: {"device": device}, _RENAMER: {"rename_map": {}}}
     # LeRobot refuses an override for a step that is not there.
-    is_moved = any(step.get("registry_name") == _MOVER for step in steps)
-    return {_MOVER: {"device": device}} if is_moved else {}
+    present = {step.get("registry_name") for step in steps}
+    return {name: override for name, override in wanted.items() if name in present}
 
 
 def _left_unscaled(step: Any) -> list[str]:

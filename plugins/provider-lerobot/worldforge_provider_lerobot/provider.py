@@ -1,20 +1,20 @@
-"""The provider: its settings, and one whole chunk of actions for each call."""
+"""The provider: its settings, one action for each `act`, and a chunk for each `select_actions`."""
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
-from importlib.metadata import PackageNotFoundError, version
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 from worldforge_host import (
     Action,
     ActionPolicyResult,
     BaseProvider,
     BenchmarkInputs,
+    InputMapping,
     JSONDict,
+    MappingOptions,
     ProviderCapabilities,
     ProviderError,
     ProviderProfileSpec,
@@ -23,12 +23,16 @@ from worldforge_host import (
 from worldforge_provider_lerobot import files
 
 if TYPE_CHECKING:
+    from worldforge_provider_lerobot.inputs import Inputs
     from worldforge_provider_lerobot.policy import LoadedPolicy
 
 
 class LeRobotProvider(BaseProvider):
+    """Runs a LeRobot checkpoint, so that an episode's actions are those of LeRobot's `rollout`."""
+
     required_packages: ClassVar = {"lerobot": "lerobot", "torch": "torch"}
     configuration_hint = "LEROBOT_POLICY_PATH, or --option lerobot.checkpoint=FOLDER_OR_HUB_ID"
+    queues_actions = True
 
     def __init__(
         self,
@@ -40,6 +44,7 @@ class LeRobotProvider(BaseProvider):
         cache_dir: Path | None = None,
         embodiment_tag: str | None = None,
         seed: int = 0,
+        **mapping: Unpack[MappingOptions],
     ) -> None:
         self._source = checkpoint or _variable("LEROBOT_POLICY_PATH") or _variable("LEROBOT_POLICY")
         profile = ProviderProfileSpec(
@@ -56,8 +61,10 @@ class LeRobotProvider(BaseProvider):
         self._device = device or _variable("LEROBOT_DEVICE") or "cpu"
         self._cache_dir = cache_dir or _variable("LEROBOT_CACHE_DIR")
         self._tag = embodiment_tag or _variable("LEROBOT_EMBODIMENT_TAG")
+        self._mapping_options, self._chunk_steps = mapping, InputMapping(**mapping).chunk_steps
 
     def configured(self) -> bool:
+        """Tell whether a checkpoint is named."""
         return bool(self._source)
 
     @cached_property
@@ -67,34 +74,52 @@ class LeRobotProvider(BaseProvider):
         found = files.find(self._source, self._revision, self._cache_dir)
         from worldforge_provider_lerobot.policy import LoadedPolicy
 
-        policy = LoadedPolicy(found, self._device)
-        if self._policy_type not in (None, policy.kind):
-            raise ProviderError(
-                f"{found.name} is of the type {policy.kind}, not {self._policy_type}"
-            )
+        policy = LoadedPolicy(
+            found, device=self._device, chunk_steps=self._chunk_steps, cache_dir=self._cache_dir
+        )
+        if self._policy_type not in (None, kind := policy.config.type):
+            raise ProviderError(f"{found.name} is of the type {kind}, not {self._policy_type}")
+        policy.reset(self._seed)
         return policy
 
+    @cached_property
+    def _inputs(self) -> "Inputs":
+        config, renames = self._policy.config, self._policy.renames
+        from worldforge_provider_lerobot.inputs import Inputs
+
+        return Inputs(config, renames, self._mapping_options)
+
     def warmup(self) -> None:
-        self.select_actions(info=self._policy.inputs.example())
+        """Load the checkpoint, and run its network once."""
+        self.select_actions(info=self._inputs.example())
 
     def runtime_manifest(self) -> JSONDict:
+        """Return the digests of the files, the device, and the versions of the libraries."""
         manifest = super().runtime_manifest() | self._policy.manifest()
-        for name in ("diffusers", "torchvision"):  # Some policies' samplers and backbones.
-            with suppress(PackageNotFoundError):
-                manifest.setdefault("versions", {})[name] = version(name)
-        return manifest
+        return manifest | {"versions": manifest.get("versions", {}) | self._policy.versions()}
 
     def benchmark_inputs(self) -> BenchmarkInputs:
-        return BenchmarkInputs(policy_info=self._policy.inputs.example())
+        """Return an observation of the checkpoint's shapes."""
+        return BenchmarkInputs(policy_info=self._inputs.example())
+
+    def reset(self, seed: int | None = None) -> None:
+        """Begin an episode: empty the policy's queues, and seed it as LeRobot's `set_seed` does."""
+        self._policy.reset(self._seed if seed is None else int(seed))
+
+    def act(self, observation: Any, *, instruction: str | None = None) -> Any:
+        """Return the episode's next action, in real units: one step of `select_action`."""
+        return self._policy.step(self._inputs.of_step(observation, instruction))
 
     def select_actions(self, *, info: Mapping[str, Any]) -> ActionPolicyResult:
+        """Run the network on `info` alone, and return its whole chunk. This ends any episode."""
         horizon, seed = info.get("action_horizon"), info.get("seed", self._seed)
         if not _is_whole(seed) or (horizon is not None and (not _is_whole(horizon) or horizon < 1)):
             raise WorldForgeError("seed must be an integer, and action_horizon one of 1 or more")
-        steps = self._policy.chunk(self._policy.inputs.read(info), int(seed))[:horizon]
+        chunk = self._policy.chunk(self._inputs.of_info(info), int(seed))
+        steps = chunk[: self._chunk_steps][:horizon]
         return ActionPolicyResult(
             self.name,
-            [Action.control(step) for step in steps],
+            [Action.control(step.tolist()) for step in steps],
             action_horizon=len(steps),
             embodiment_tag=self._tag or info.get("embodiment_tag"),
         )

@@ -189,4 +189,4 @@ def test_a_lerobot_policy_has_the_error_that_lerobot_gives(recording):
     errors = np.abs(np.array(actions) - episode["action"]).mean(axis=0)
     metrics = report.json["results"][0]["metrics"]
     assert [metrics["pan/action_l1"], metrics["lift/action_l1"]] == pytest.approx(errors, rel=1e-5)
-    assert metrics["policy_calls"] == 3
+    assert metrics["policy_calls"] == len(actions)

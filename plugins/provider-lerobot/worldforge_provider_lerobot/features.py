@@ -1,0 +1,58 @@
+"""What a policy takes, as its config says, and arrays in the form that LeRobot gives it."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from lerobot.configs.types import FeatureType
+
+import torch
+from worldforge_host import JSONDict
+
+# A config that sets one of these belongs to a policy that resizes or pads its images itself.
+_RESIZING_FIELDS = (
+    *("resize_imgs_with_padding", "resize_shape", "resize_images_to"),
+    *("image_resolution", "image_resize_shape", "image_size"),
+)
+
+
+class Features:
+    """The policy's inputs. Empty cameras are not among them, as the policy makes those itself."""
+
+    def __init__(self, config: Any) -> None:
+        empty_cameras = getattr(config, "empty_cameras", None)
+        empty = {f"observation.images.empty_camera_{n}" for n in range(empty_cameras or 0)}
+        self.shapes: dict[str, tuple[int, ...]] = {
+            name: tuple(feature.shape)
+            for name, feature in config.input_features.items()
+            if name not in empty and feature.type is not FeatureType.LANGUAGE
+        }
+        self.cameras = [name for name in config.image_features if name in self.shapes]
+        self.history: int = config.n_obs_steps
+        self.may_lack_cameras = empty_cameras is not None
+        self.resizes = any(getattr(config, field, None) for field in _RESIZING_FIELDS)
+        self.reads_text = hasattr(config, "tokenizer_max_length")
+        self._has_warned = False
+
+    def batch(self, values: Mapping[str, Any], task: str | None) -> JSONDict:
+        """Return a batch of one. An image is uint8 with channels last, or else floats already."""
+        batch: JSONDict = {}
+        for name, value in values.items():
+            tensor = torch.from_numpy(np.array(value, np.float32))
+            if name in self.cameras and is_frame(value):
+                tensor = tensor.permute(2, 0, 1).contiguous() / 255
+            batch[name] = tensor[None]
+        if self.reads_text and not task and not self._has_warned:
+            self._has_warned = True
+            logging.getLogger("worldforge").warning(
+                "lerobot: the policy reads an instruction, and has none: set the option instruction"
+            )
+        return batch | {"task": [task or ""]}
+
+
+def is_frame(value: object) -> bool:
+    """Whether it is an image as environments and data sets give it: uint8, with channels last."""
+    if not isinstance(value, np.ndarray):
+        return False
+    return value.dtype == np.uint8 and value.ndim == 3 and value.shape[2] in (1, 3)
