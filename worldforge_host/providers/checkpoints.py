@@ -41,7 +41,12 @@ class Checkpoint:
             return cls(folder.resolve().name, folder.resolve())
         if folder.exists() or not _HUB_ID.fullmatch(name):
             raise ProviderError(f"{name} is neither a folder nor a Hugging Face id")
-        hub = importlib.import_module("huggingface_hub")
+        try:
+            hub = importlib.import_module("huggingface_hub")
+        except ImportError as error:
+            raise ProviderError(
+                f"{name} is no folder, and fetching it needs `pip install huggingface-hub`"
+            ) from error
         try:
             snapshot = hub.snapshot_download(
                 name, revision=revision, cache_dir=cache_dir, allow_patterns=list(files)
