@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 
 import attrs
 
@@ -207,7 +208,8 @@ def _stand_ins(run: StoredRun) -> Iterator[Provider]:
             operations[name].add(operation)
     for name, offered in operations.items():
         record = records.get(name) or NamedProvider(name=name)
-        instances = dict.fromkeys(offered, Instance(None, NoteCollector()))
+        target = SimpleNamespace(queues_actions=record.queues_actions)
+        instances = dict.fromkeys(offered, Instance(target, NoteCollector()))
         spec = ProviderProfileSpec(**record.profile)
         entry, settings = Entry(name, "recorded"), dict(record.settings)
         yield Provider(name, spec, instances, entry, keywords=record.keywords, settings=settings)

@@ -122,6 +122,10 @@ class WorldForge:
         """Return the calls that a provider answers. A policy has `act`, `policy`, or both."""
         return self.session.providers.get(name).operations
 
+    def provider_queues_actions(self, name: str) -> bool:
+        """Tell whether a provider's `act` keeps a queue, and so must see every step."""
+        return self.session.providers.get(name).queues_actions
+
     def entry_point_discovery(self) -> EntryPointDiscovery:
         """Tell which third-party providers load, and why the others do not."""
         return discover_providers(self.session.catalog)

@@ -76,8 +76,8 @@ _IMPORTED_ORIGIN = ("kind", "name", "target", "distribution", "version", "model"
 class ProviderRecord(Origin):
     """A provider as a run used it. `runtime` is what its `runtime_manifest()` returned.
 
-    `operations` is set where they are not just its capabilities. `keywords`, `settings` and
-    `given_as` are those of `Provider`.
+    `operations` is set where they are not just its capabilities. `keywords`, `settings`,
+    `given_as` and `queues_actions` are those of `Provider`.
     """
 
     leading_keys = ("name",)
@@ -91,6 +91,7 @@ class ProviderRecord(Origin):
     keywords: dict[str, dict[str, bool]] = sparse({})
     settings: dict[str, dict[str, int]] = sparse({})
     given_as: str | None = sparse()
+    queues_actions: bool = sparse(False)
 
     @classmethod
     def layout_of(cls, stored: JSONDict) -> type["ProviderRecord"]:

@@ -155,6 +155,11 @@ class Provider:
         return OPERATIONS[operation].may_be_queued and _says(target, "queues_actions")
 
     @property
+    def queues_actions(self) -> bool:
+        """Whether it must be asked at every step, as it answers from a queue of its own."""
+        return any(_says(target, "queues_actions") for target in self.targets)
+
+    @property
     def shares_state(self) -> bool:
         """Whether instances in other processes would share this one's state, as in a server."""
         return any(_says(target, "shares_state") for target in self.targets)

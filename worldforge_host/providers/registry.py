@@ -132,6 +132,7 @@ class ProviderRegistry:
             keywords=provider.keywords,
             settings=provider.recorded_settings(),
             given_as=provider.given_as,
+            queues_actions=provider.queues_actions,
             model=provider.spec.default_model,
             profile=provider.spec_as_json(),
             runtime=runtime,

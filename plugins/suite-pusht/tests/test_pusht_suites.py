@@ -228,14 +228,18 @@ def test_a_policy_that_queues_sees_every_step_as_in_a_bare_loop(forge, seeds):
         seen = bare.step(np.array([600, 40 * step], "f4"))[0]
 
 
-def test_a_run_of_a_policy_that_queues_is_rescored():
-    Path("my.py").write_text("""class Policy:
-        queues_actions = True
-        def act(self, observation): return [600, 9]
-        def select_actions(self, *, info): raise NotImplementedError""")
+@pytest.mark.parametrize(("queues", "calls"), [(True, 4), (False, 2)])
+def test_a_rescore_asks_a_provider_with_both_methods_as_its_run_did(queues, calls):
+    Path("my.py").write_text(f"""from worldforge_host import Action, ActionPolicyResult
+class Policy:
+    queues_actions = {queues}
+    def act(self, observation):
+        return [600, 9]
+    def select_actions(self, *, info):
+        return ActionPolicyResult("a", [Action.control([9, 9])] * 2)""")
     short = ("--option", "pusht-control.max_steps=4", "--episodes", 1, "--format", "json")
     run = wf("eval", "--suite", "pusht-control", "--provider", "my.py:Policy", *short).json
-    assert run["results"][0]["metrics"]["actions_out_of_bounds"] == 4
+    assert run["results"][0]["metrics"]["policy_calls"] == calls
     assert wf("rescore", "latest", "--format", "json").json["results"] == run["results"]
 
 

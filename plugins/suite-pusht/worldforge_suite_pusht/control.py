@@ -135,12 +135,11 @@ def _takes_info(context: EvaluationContext) -> bool:
     Beside `select_actions`, an `act` may be a mere helper. It is asked if the provider says that it
     `queues_actions`: such a policy must see every step to act as it does in its own library.
     """
-    operations = context.forge.provider_operations(context.provider)
-    if not {"act", "policy"} <= set(operations):
-        return "policy" in operations
-    policy = context.forge.session.providers.get(context.provider).instances["act"].target
-    # In a rescore the log answers, and there is no object.
-    return not getattr(policy, "queues_actions", policy is None)
+    forge, provider = context.forge, context.provider
+    operations = forge.provider_operations(provider)
+    return "policy" in operations and not (
+        "act" in operations and forge.provider_queues_actions(provider)
+    )
 
 
 class _Table:
