@@ -64,12 +64,49 @@ def test_a_long_text_is_never_cut_silently(provider):
     assert vector(provider, "a " * 200 + "cube") != pytest.approx(
         vector(provider, "a " * 200 + "tax")
     )
+    for options, most in (({"truncate": False}, 256), ({"max_tokens": 512}, 512)):
+        with pytest.raises(WorldForgeError, match=f"602 tokens, and max_tokens is {most}"):
+            OnnxProvider(**options).embed(text="a " * 600)
+    for options, kept in (({"max_tokens": 4, "truncate": True}, 2), ({}, 254)):
+        cutting, events = OnnxProvider(**options), []
+        cutting.event_handler = events.append
+        assert (vector(cutting, "a " * 600) == vector(provider, "a " * kept)).all()
+        assert [event.phase for event in events] == ["truncated"]
+
+
+def test_a_model_without_settings_is_run_with_a_warning(folder, caplog):
+    Path("other/onnx").mkdir(parents=True)
+    Path("other/tokenizer.json").symlink_to(folder / "tokenizer.json")
+    Path("other/onnx/model.onnx").symlink_to(folder / "onnx/model.onnx")
+    assert OnnxProvider(model="other").runtime_manifest()["recipe"]["max_tokens"] == 256
+    assert not caplog.text
+    Path("other/onnx/model.onnx").unlink()
+    # In protobuf, this adds a field that no reader knows, so only the digest changes.
+    graph = (folder / "onnx/model.onnx").read_bytes() + b"\xf8\x07\x01"
+    Path("other/onnx/model.onnx").write_bytes(graph)
     with pytest.raises(WorldForgeError, match="602 tokens, and max_tokens is 512"):
-        provider.embed(text="a " * 600)
-    cutting, events = OnnxProvider(max_tokens=4, truncate=True), []
-    cutting.event_handler = events.append
-    assert (vector(cutting, "red cube falls") == vector(provider, "red cube")).all()
-    assert [event.phase for event in events] == ["truncated"]
+        OnnxProvider(model="other").embed(text="a " * 600)
+    assert "other does not say how it pools" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("more", "pooling", "complaint"),
+    [
+        (["Dense"], "{}", "has the modules Transformer, Pooling, Dense"),
+        ([], '{"pooling_mode": "median"}', "the pooling 'median' is not one of cls"),
+        ([], '{"include_prompt": false}', "pools without its prompt"),
+        ([], "{", "config.json is not JSON"),
+    ],
+)
+def test_settings_that_cannot_be_followed_are_refused(more, pooling, complaint):
+    modules = [{"type": f"a.{name}", "path": name} for name in ("Transformer", "Pooling", *more)]
+    Path("original/Pooling").mkdir(parents=True)
+    Path("original/modules.json").write_text(json.dumps(modules))
+    Path("original/Pooling/config.json").write_text(pooling)
+    prompts = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
+    Path("original/config_sentence_transformers.json").write_text(json.dumps(prompts))
+    with pytest.raises(ProviderError, match=complaint):
+        OnnxProvider(original="original").warmup()
 
 
 def test_a_max_tokens_beyond_the_models_is_named_as_the_cause(capfd):

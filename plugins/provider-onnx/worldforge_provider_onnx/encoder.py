@@ -1,26 +1,28 @@
-"""A loaded sentence encoder. Threads may share it."""
+"""A loaded graph and its tokenizer."""
 
 import json
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import onnxruntime
 from tokenizers import Tokenizer
 
 from worldforge_host import Checkpoint, JSONDict, ProviderError
+from worldforge_provider_onnx.recipe import Vectors
 
 TOKENIZER = "tokenizer.json"
 _ONLY_FATAL = 4
 
 
 class Encoder:
+    """From a text to its tokens, and from those to the graph's output. Threads may share it."""
+
     def __init__(self, checkpoint: Checkpoint, file: str, threads: int) -> None:
         self.name = checkpoint.name
         self._checkpoint, self._threads = checkpoint, threads
         self._graph = checkpoint.file(file)
-        settings = json.loads(checkpoint.file(TOKENIZER).read_bytes())
-        # As saved, a tokenizer may pad every text, and cut a long one without a word.
-        tokenizer = Tokenizer.from_str(json.dumps(settings | {"padding": None, "truncation": None}))
-        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self._tokenizers: dict[int | None, Any] = {None: self._tokenizer(None)}
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = _ONLY_FATAL  # It would print each error that it also raises.
@@ -33,15 +35,20 @@ class Encoder:
                 f"{file} is no sentence encoder: it takes {', '.join(sorted(unknown))}"
             )
 
+    @cached_property
     def manifest(self) -> JSONDict:
+        """The digests of the files, and where the graph runs."""
         files = [*self._graph.parent.glob(f"{self._graph.name}*"), self._checkpoint.file(TOKENIZER)]
         return self._checkpoint.manifest(*files) | {"device": "cpu", "threads": self._threads}
 
-    def token_ids(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text).ids)
+    def token_ids(self, text: str, most: int | None = None) -> list[int]:
+        """Return all of a text's tokens, or the first `most` with any that mark its end."""
+        if most not in self._tokenizers:
+            self._tokenizers[most] = self._tokenizer(most)
+        return list(self._tokenizers[most].encode(text).ids)
 
-    def embed(self, token_ids: list[int]) -> list[float]:
-        """Return the mean of the tokens' vectors, at length 1. With no padding, none is masked."""
+    def run(self, token_ids: list[int]) -> Vectors:
+        """Return the graph's first output. With no padding, no token is masked."""
         ids = np.array([token_ids], np.int64)
         feed = {
             "input_ids": ids,
@@ -56,5 +63,12 @@ class Encoder:
                 f"{self.name} failed on a text of {len(token_ids)} tokens. If that is more than "
                 f"the model takes, lower max_tokens ({str(error).strip()})"
             ) from error
-        pooled = output.mean(axis=0) if output.ndim == 2 else output
-        return list((pooled / np.linalg.norm(pooled)).tolist())
+        return np.asarray(output)
+
+    def _tokenizer(self, most: int | None) -> Any:
+        # As saved, a tokenizer may pad every text, and cut a long one at a length of its own.
+        cut = {"max_length": most, "direction": "Right", "strategy": "LongestFirst", "stride": 0}
+        settings = json.loads(self._checkpoint.file(TOKENIZER).read_bytes())
+        settings |= {"padding": None, "truncation": cut if most else None}
+        tokenizer = Tokenizer.from_str(json.dumps(settings))
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
