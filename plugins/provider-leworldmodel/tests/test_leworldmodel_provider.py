@@ -1,7 +1,9 @@
 import json
+import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from stable_worldmodel.wm.utils import load_pretrained
 import torch
 from support.commands import wf
 from support.hub import COMMIT, OFFLINE, cached_as
-from support.tiny_lewm import config_of, new_model, saved_model
+from support.tiny_lewm import PARTS, config_of, new_model, saved_model
 from worldforge_host import ProviderError, WorldForgeError
 from worldforge_host.testing import assert_conforms
 from worldforge_provider_leworldmodel import LeWorldModelProvider
@@ -226,6 +228,42 @@ def test_the_published_layout_loads(folder, provider):
             weights[f"encoder.{old}.{part}"] = weights.pop(f"encoder.{new}.{part}")
     torch.save(weights, Path(folder, "weights.pt"))
     assert scores(LeWorldModelProvider(checkpoint="lewm", cache_dir=Path("models"))) == expected
+
+
+PAPERS_NAMES = {"LeWM": "JEPA", "Predictor": "ARPredictor"}
+
+
+def test_a_config_from_the_papers_repository_loads(folder, provider):
+    expected, config = scores(provider), Path(folder, "config.json")
+    text = config.read_text().replace(f"{PARTS}.module", "module").replace(PARTS, "jepa")
+    for ours, theirs in PAPERS_NAMES.items():
+        text = text.replace(f'.{ours}"', f'.{theirs}"')
+    config.write_text(text)
+    assert all(f'"{name}"' in text for name in ("jepa.JEPA", "module.ARPredictor", "module.MLP"))
+    for trust in (False, True):
+        assert scores(LeWorldModelProvider(checkpoint=folder, trust_checkpoint=trust)) == expected
+
+
+def test_a_pickle_from_the_papers_repository_loads(provider, monkeypatch):
+    """Its classes are in top-level files, and keep none of their sizes as attributes."""
+    model, files = new_model(config_of()), {name: ModuleType(name) for name in ("jepa", "module")}
+    for layer in model.modules():
+        if (kind := type(layer)).__module__.startswith(PARTS):
+            file = "jepa" if kind is LeWM else "module"
+            name = PAPERS_NAMES.get(kind.__name__, kind.__name__)
+            renamed = type(name, (torch.nn.Module,), {"__module__": file})
+            layer.__class__ = vars(files[file]).setdefault(name, renamed)
+            for size in ("input_dim", "num_frames", "emb_dim", "hidden_dim", "output_dim"):
+                vars(layer).pop(size, None)
+    with monkeypatch.context() as saving:
+        for name, file in files.items():
+            saving.setitem(sys.modules, name, file)
+        torch.save(model, "run_object.ckpt")
+        vars(files["module"])["Gone"] = gone = type("Gone", (), {"__module__": "module"})
+        torch.save(gone(), "other_object.ckpt")
+    assert scores(LeWorldModelProvider(checkpoint="run", trust_checkpoint=True)) == scores(provider)
+    with pytest.raises(ProviderError, match="needs code that is not installed"):
+        scores(LeWorldModelProvider(checkpoint="other", trust_checkpoint=True))
 
 
 def blobs(places):

@@ -1,4 +1,4 @@
-"""A WorldForge Host provider that scores and plans with LeWorldModel."""
+"""A WorldForge Host provider that predicts, scores and plans with LeWorldModel."""
 
 from worldforge_provider_leworldmodel.provider import LeWorldModelProvider
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
@@ -18,6 +19,19 @@ _ALLOWED = {
         f"torch.nn.{name}"
         for name in ("BatchNorm1d", "LayerNorm", "GELU", "ReLU", "SiLU", "Identity")
     ),
+}
+# The paper's repository, lucas-maes/le-wm, has the same layers in top-level files of its own.
+_FROM_THE_PAPER = {
+    "jepa.JEPA": f"{_LEWM}.LeWM",
+    "module.ARPredictor": f"{_LEWM}.module.Predictor",
+    **{
+        f"module.{name}": f"{_LEWM}.module.{name}"
+        for name in (
+            *("Embedder", "MLP", "Transformer", "ConditionalBlock"),
+            *("Block", "Attention", "FeedForward"),
+        )
+    },
+    "module.SIGReg": "stable_worldmodel.wm.loss.SIGReg",
 }
 _WIDTH_DEPTH_HEADS = {
     "tiny": (192, 12, 3),
@@ -51,7 +65,17 @@ def build(config: Any, *, is_trusted: bool) -> Any:
     return bound if config.get("_partial_") else bound()
 
 
+def class_to_use(name: str, is_trusted: bool) -> str:
+    """Name stable-worldmodel's class for one of the paper's, unless the user has that code.
+
+    Theirs may be a changed copy, which only it can run.
+    """
+    return name if is_trusted and find_spec("jepa") else _FROM_THE_PAPER.get(name, name)
+
+
 def with_current_names(weights: dict[str, Any]) -> dict[str, Any]:
+    """Rename the weights of a ViT that an earlier transformers saved."""
+
     def renamed(name: str) -> str:
         if name.startswith("encoder.encoder.layer."):
             for old, new in _RENAMED:
@@ -68,6 +92,7 @@ def _constructor(target: str, is_trusted: bool) -> Callable[..., Any]:
     }
     if target in ours:
         return ours[target]
+    target = class_to_use(target, is_trusted)
     if target not in _ALLOWED and not is_trusted:
         raise ProviderError(
             f"the checkpoint's config would call {target!r}, which is no known part of a LeWM. "

@@ -1,4 +1,4 @@
-"""The provider: its settings, and its two operations."""
+"""The provider: its settings, and its operations."""
 
 import os
 from collections.abc import Mapping
@@ -18,15 +18,25 @@ from worldforge_host import (
     ProviderProfileSpec,
     WorldForgeError,
 )
-from worldforge_provider_leworldmodel.settings import MoveScale, Search, Source
+from worldforge_provider_leworldmodel.settings import (
+    Controller,
+    Conventions,
+    Search,
+    Source,
+    Statistics,
+)
 
 if TYPE_CHECKING:
     from worldforge_provider_leworldmodel.loading import Loaded
-    from worldforge_provider_leworldmodel.views import ModelView, TaskView
+    from worldforge_provider_leworldmodel.views import View
     from worldforge_provider_leworldmodel.world_model import WorldModel
+
+_SAMPLES_FOR_AN_ELITE = 8
 
 
 class LeWorldModelProvider(BaseProvider):
+    """LeWorldModel as a cost, as a planner over that cost, and as a world model of latents."""
+
     # stable-worldmodel imports all of these, and declares only some.
     required_packages: ClassVar = {
         "stable_worldmodel": "stable-worldmodel",
@@ -53,6 +63,11 @@ class LeWorldModelProvider(BaseProvider):
         move_unit: float = 100.0,
         move_mean: list[float] | None = None,
         move_std: list[float] | None = None,
+        elites: int | None = None,
+        controller: Controller = "auto",
+        stride: int = 5,
+        context: int = 1,
+        image_key: str | None = None,
     ) -> None:
         name = checkpoint or _variable("LEWORLDMODEL_POLICY", "LEWM_POLICY")
         profile = ProviderProfileSpec(
@@ -63,21 +78,30 @@ class LeWorldModelProvider(BaseProvider):
             supported_modalities=("image", "actions"),
             default_model=Path(name).name or None,
         )
-        capabilities = ProviderCapabilities(score=True, policy=True)
+        capabilities = ProviderCapabilities(score=True, policy=True, rollout=True)
         super().__init__("leworldmodel", capabilities=capabilities, profile=profile)
         cache = cache_dir or _variable("LEWORLDMODEL_CACHE_DIR", "STABLEWM_HOME")
         self._source = Source(
             name, revision, Path(cache).expanduser() if cache else None, trust_checkpoint
         )
         self._device = device or _variable("LEWORLDMODEL_DEVICE") or "cpu"
-        self._search, self._seed = Search(samples, rounds, horizon), seed
-        self._scale = MoveScale(move_unit, move_mean or [0.0], move_std or [1.0])
-        if samples < 2 or min(rounds, horizon, move_unit, *self._scale.std) <= 0:
+        if elites is None:
+            elites = max(2, samples // _SAMPLES_FOR_AN_ELITE)
+        self._search, self._seed = Search(samples, elites, rounds, horizon), seed
+        statistics = Statistics(move_mean or [0.0], move_std or [1.0])
+        self._conventions = Conventions(
+            statistics if move_mean or move_std else None, move_unit, controller, stride, image_key
+        )
+        self.stride, self.context = stride, context
+        if min(rounds, horizon, stride, context, move_unit, *statistics.std) <= 0:
             raise WorldForgeError(
-                "samples must be 2 or more, and rounds, horizon, move_unit and move_std above 0"
+                "rounds, horizon, stride, context, move_unit and move_std must be above 0"
             )
+        if not 2 <= elites <= samples:
+            raise WorldForgeError("samples must be 2 or more, and elites from 2 to samples")
 
     def configured(self) -> bool:
+        """Tell whether a checkpoint is named."""
         return bool(self._source.name)
 
     @cached_property
@@ -96,13 +120,16 @@ class LeWorldModelProvider(BaseProvider):
         return WorldModel(network, self._device)
 
     def warmup(self) -> None:
+        """Load the model, and run it once."""
         inputs = self.benchmark_inputs()
         self.score_actions(info=inputs.score_info, action_candidates=inputs.score_action_candidates)
 
     def runtime_manifest(self) -> JSONDict:
+        """Return the libraries' versions, the checkpoint's digests and the device."""
         return super().runtime_manifest() | self._loaded.manifest
 
     def benchmark_inputs(self) -> BenchmarkInputs:
+        """Return random inputs of the model's own sizes."""
         from worldforge_provider_leworldmodel.views import example_inputs
 
         return example_inputs(self._model)
@@ -110,11 +137,13 @@ class LeWorldModelProvider(BaseProvider):
     def score_actions(
         self, *, info: Mapping[str, Any], action_candidates: Any
     ) -> ActionScoreResult:
+        """Cost each candidate by its last latent's squared distance from the goal's."""
         view = self._view(info)
         costs = self._model.costs(view.situation, view.candidates(action_candidates))
         return ActionScoreResult(self.name, costs, costs.index(min(costs)), lower_is_better=True)
 
     def select_actions(self, *, info: Mapping[str, Any]) -> ActionPolicyResult:
+        """Search for a plan, and return all of it. No action is kept for a later call."""
         view, seed = self._view(info), info.get("seed", self._seed)
         if not isinstance(seed, Integral) or isinstance(seed, bool):
             raise WorldForgeError("seed must be an integer")
@@ -126,10 +155,25 @@ class LeWorldModelProvider(BaseProvider):
             self.name, actions, action_horizon=len(actions), metadata={"cost": cost}
         )
 
-    def _view(self, info: Mapping[str, Any]) -> "ModelView | TaskView":
+    def rollout(self, observations: Any, actions: Any, past_actions: Any = None) -> JSONDict:
+        """Predict the `latent` after each `stride` of the environment's own actions."""
+        from worldforge_provider_leworldmodel.rollouts import frames_in, model_steps
+
+        frames = frames_in(observations, self._conventions.image_key)
+        width = self._model.action_width
+        steps = model_steps(actions, past_actions, len(frames), self._conventions, width)
+        return {"latent": self._model.rollout(frames, steps).numpy()}
+
+    def encode(self, observations: Any) -> Any:
+        """Return the latent of each of the stacked observations."""
+        from worldforge_provider_leworldmodel.rollouts import frames_in
+
+        return self._model.encode(frames_in(observations, self._conventions.image_key)).numpy()
+
+    def _view(self, info: Mapping[str, Any]) -> "View":
         from worldforge_provider_leworldmodel.views import view_of
 
-        return view_of(info, self._model, self._scale)
+        return view_of(info, self._model, self._conventions)
 
 
 def _variable(*names: str) -> str:

@@ -1,4 +1,4 @@
-"""The two forms that a call's `info` can have: the model's own, and a control task's."""
+"""The forms that a call's `info` can have: the model's own, a control task's, an environment's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,11 +7,11 @@ import numpy as np
 
 import torch
 from worldforge_host import BenchmarkInputs, WorldForgeError, checked_array
-from worldforge_provider_leworldmodel.settings import MoveScale
+from worldforge_provider_leworldmodel.moves import Moves
+from worldforge_provider_leworldmodel.rollouts import FROM_PIXELS, Scaler, frames_in, model_steps
+from worldforge_provider_leworldmodel.settings import Conventions
 from worldforge_provider_leworldmodel.world_model import Situation, WorldModel
 
-_IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
-_IMAGENET_STD = torch.tensor([0.229, 0.224, 0.225])[:, None, None]
 # Normalised pixels stay within 3 or so. This catches those that still run to 255.
 _NORMALISED = (-10, 10)
 
@@ -26,6 +26,7 @@ class ModelView:
         self.situation = Situation(frames, _images(info.get("goal"), "goal", (1, *image))[0])
 
     def candidates(self, value: object) -> torch.Tensor:
+        """Return the caller's candidates as the model's (candidates, steps, width)."""
         shape = ("candidates", "steps", self._width)
         array = checked_array(value, "action_candidates", (1, *shape), shape)
         if array.shape[-2] < (frames := len(self.situation.frames)):
@@ -41,64 +42,103 @@ class ModelView:
         return torch.from_numpy(array.reshape(shape)[:-1])
 
     def bounded(self, plans: torch.Tensor) -> torch.Tensor:
+        """Return the plans as they are, since the model's own actions have no bounds."""
         return plans
 
     def controls(self, plan: torch.Tensor) -> list[list[float]]:
+        """Return the values of the plan's actions."""
         return list(plan.tolist())
 
 
 class TaskView:
     """Camera frames, and actions as targets for `state`. A model's step is several moves."""
 
-    def __init__(self, info: Mapping[str, Any], model: WorldModel, scale: MoveScale) -> None:
-        frame, goal = (
-            _normalised(info, name, model.image_size) for name in ("frame", "goal_frame")
-        )
-        self.situation = Situation(frame[None], goal)
-        self._origin = torch.from_numpy(checked_array(info.get("state"), "state", ("width",)))
-        self._width, self._axes = model.action_width, len(self._origin)
-        if self._width % self._axes or {len(scale.mean), len(scale.std)} - {1, self._axes}:
+    def __init__(
+        self, info: Mapping[str, Any], model: WorldModel, conventions: Conventions
+    ) -> None:
+        frame, goal = (model.normalised(_frame(info, name)) for name in ("frame", "goal_frame"))
+        self.situation = Situation(frame, goal[0])
+        self._moves = Moves(info, conventions)
+        self._width, self._axes = model.action_width, self._moves.axes
+        if self._width % self._axes:
             raise WorldForgeError(
                 f"this task's actions have {self._axes} values, which does not fit the model's "
-                f"{self._width} a step, or the lengths of move_mean and move_std"
+                f"{self._width} a step"
             )
-        bounds = checked_array(info.get("action_bounds"), "action_bounds", (2, self._axes))
-        self._low, self._high = torch.from_numpy(bounds)
-        self._unit, self._mean, self._std = (
-            scale.unit,
-            torch.tensor(scale.mean),
-            torch.tensor(scale.std),
-        )
 
     def candidates(self, value: object) -> torch.Tensor:
-        array = checked_array(value, "action_candidates", ("candidates", "steps", self._axes))
-        return self._steps(torch.from_numpy(array))
+        """Return the model's steps for sequences of targets. The last is held to fill its step."""
+        shape = ("candidates", "steps", self._axes)
+        targets = checked_array(value, "action_candidates", shape, dtype="float64")
+        waiting = -targets.shape[1] % (self._width // self._axes)
+        held = torch.from_numpy(np.pad(targets, [(0, 0), (0, waiting), (0, 0)], "edge"))
+        return self._moves.toward(held).reshape(len(held), -1, self._width)
 
     def past_actions(self) -> torch.Tensor:
+        """Return no steps, since a task gives one frame."""
         return torch.zeros(0, self._width)
 
     def bounded(self, plans: torch.Tensor) -> torch.Tensor:
-        return self._steps(self._targets(plans))
+        """Return the plans as they will be executed, with their targets within the bounds."""
+        return self._moves.bounded(plans.reshape(len(plans), -1, self._axes)).reshape(plans.shape)
 
     def controls(self, plan: torch.Tensor) -> list[list[float]]:
-        return list(self._targets(plan[None])[0].tolist())
-
-    def _steps(self, targets: torch.Tensor) -> torch.Tensor:
-        moves = targets.diff(dim=1, prepend=self._origin.expand(len(targets), 1, -1))
-        waiting = -moves.shape[1] % (self._width // self._axes)
-        moves = torch.nn.functional.pad(moves, (0, 0, 0, waiting))
-        return ((moves / self._unit - self._mean) / self._std).reshape(len(moves), -1, self._width)
-
-    def _targets(self, plans: torch.Tensor) -> torch.Tensor:
-        moves = (plans.reshape(len(plans), -1, self._axes) * self._std + self._mean) * self._unit
-        return (self._origin + moves.cumsum(dim=1)).clamp(self._low, self._high)
+        """Return the plan's targets."""
+        return list(self._moves.targets(plan.reshape(1, -1, self._axes))[0].tolist())
 
 
-def view_of(info: Mapping[str, Any], model: WorldModel, scale: MoveScale) -> ModelView | TaskView:
-    return TaskView(info, model, scale) if "action_bounds" in info else ModelView(info, model)
+class EnvironmentView:
+    """An `observation` with its `goal` frame, and actions as the environment takes them."""
+
+    def __init__(
+        self, info: Mapping[str, Any], model: WorldModel, conventions: Conventions
+    ) -> None:
+        observation, space = info["observation"], info["action_space"]
+        if not isinstance(observation, Mapping) or "goal" not in observation:
+            raise WorldForgeError(
+                "to plan, the model needs an observation with an image and the image `goal`. For "
+                f"an environment of stable-worldmodel that draws its goal, give {FROM_PIXELS}"
+            )
+        if space["type"] != "Box" or len(space["shape"]) != 1:
+            raise WorldForgeError("the model plans only for a Box of actions with one axis")
+        seen = {key: part for key, part in observation.items() if key != "goal"}
+        frame = frames_in(seen, conventions.image_key, is_stacked=False)
+        goal = model.normalised(_frame(observation, "goal"))[0]
+        self.situation = Situation(model.normalised(frame), goal)
+        self._conventions, self._width = conventions, model.action_width
+        self._scaler = Scaler(conventions, space["shape"][0], self._width)
+
+    def candidates(self, value: object) -> torch.Tensor:
+        """Return the model's steps for sequences of the environment's actions."""
+        return model_steps(value, None, 1, self._conventions, self._width)
+
+    def past_actions(self) -> torch.Tensor:
+        """Return no steps, since an observation has one frame."""
+        return torch.zeros(0, self._width)
+
+    def bounded(self, plans: torch.Tensor) -> torch.Tensor:
+        """Return the plans as they are: the library's planner heeds no bounds either."""
+        return plans
+
+    def controls(self, plan: torch.Tensor) -> list[list[float]]:
+        """Return the plan's actions."""
+        return list(self._scaler.actions(plan).tolist())
+
+
+View = ModelView | TaskView | EnvironmentView
+
+
+def view_of(info: Mapping[str, Any], model: WorldModel, conventions: Conventions) -> View:
+    """Read `info` in the form that it has."""
+    if "action_bounds" in info:
+        return TaskView(info, model, conventions)
+    if "observation" in info and "action_space" in info:
+        return EnvironmentView(info, model, conventions)
+    return ModelView(info, model)
 
 
 def example_inputs(model: WorldModel) -> BenchmarkInputs:
+    """Return random inputs of the model's own sizes."""
     chance, size = np.random.default_rng(0), model.image_size
     info = {
         name: chance.standard_normal((1, 1, 1, 3, size, size), np.float32)
@@ -115,12 +155,10 @@ def _images(value: object, name: str, shape: tuple[int | str, ...]) -> torch.Ten
     return torch.from_numpy(array if array.ndim == len(shape) else array[0, 0])
 
 
-def _normalised(info: Mapping[str, Any], name: str, size: int) -> torch.Tensor:
+def _frame(info: Mapping[str, Any], name: str) -> torch.Tensor:
     if name not in info:
         raise WorldForgeError(
             f"the model needs a {name}; see whether the suite has an option for its observations"
         )
     frame = checked_array(info[name], name, ("height", "width", 3), dtype="uint8")
-    image = torch.from_numpy(frame).permute(2, 0, 1)[None] / 255
-    resized = torch.nn.functional.interpolate(image, (size, size), mode="bilinear", antialias=True)
-    return (resized[0] - _IMAGENET_MEAN) / _IMAGENET_STD
+    return torch.from_numpy(frame)[None]
