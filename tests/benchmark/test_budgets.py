@@ -45,9 +45,10 @@ def test_a_budget_that_matches_nothing_fails(report):
         [BenchmarkBudget("flaky", max_error_count=4), BenchmarkBudget(None, "generate", 0.5)]
     )
     assert gate.to_csv().split("\r\n") == [
-        "provider,operation,metric,observed,threshold,condition,budget_selector",
-        "flaky,embed,error_count,5,4,<= 4,flaky/*",
-        "*,generate,matching_results,0,1,>= 1 matching result,*/generate",
+        "provider,operation,metric,observed,threshold,condition,budget_selector,"
+        "observed_exact,threshold_exact",
+        "flaky,embed,error_count,5,4,<= 4,flaky/*,5,4",
+        "*,generate,matching_results,0,1,>= 1 matching result,*/generate,0,1",
     ]
     assert "| flaky | embed | error_count | 5 | 4 | <= 4 | flaky/* |" in gate.to_markdown()
     assert gate.checked_result_count == 1

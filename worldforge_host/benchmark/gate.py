@@ -23,10 +23,11 @@ from worldforge_host.log.headers import BenchmarkHeader, GateHeader
 from worldforge_host.log.runs import RunInfo, info_of
 from worldforge_host.reports.manifests import REPORT_PATHS
 from worldforge_host.reports.notebook import NotebookReport, data_frame
+from worldforge_host.reports.phrases import violation
 from worldforge_host.reports.provenance import Provenance, budget_reference
 from worldforge_host.reports.replay import Replay
 from worldforge_host.reports.templating import render
-from worldforge_host.reports.text import csv_table
+from worldforge_host.reports.text import csv_table, exact
 
 
 class Gate(NamedTuple):
@@ -65,9 +66,7 @@ class Gate(NamedTuple):
         ]
 
     def explanations(self) -> Iterator[str]:
-        for c in self.failures:
-            observed = "missing" if c.observed is None else f"{c.observed:.6g}"
-            yield f"{c.provider} {c.operation}: {c.metric} is {observed}, and must be {c.condition}"
+        return map(violation, self.failures)
 
     def to_dict(self) -> JSONDict:
         return {
@@ -76,7 +75,7 @@ class Gate(NamedTuple):
             "checked_result_count": self.checked_result_count,
             "violation_count": len(self.failures),
             "budgets": [budget.to_dict() for budget in self.budgets],
-            "violations": [violation.to_dict() for violation in self.violations],
+            "violations": [missed.to_dict() for missed in self.violations],
             "checks": [
                 attrs.asdict(check, filter=attrs.filters.exclude("phase"))
                 | {"passed": check.passed}
@@ -85,8 +84,9 @@ class Gate(NamedTuple):
         }
 
     def to_csv(self) -> str:
-        header = list(attrs.fields_dict(BenchmarkGateViolation))
-        return csv_table(header, map(attrs.astuple, self.violations))
+        header = [*attrs.fields_dict(BenchmarkGateViolation), "observed_exact", "threshold_exact"]
+        rows = ((*attrs.astuple(v), exact(v.observed), exact(v.threshold)) for v in self.violations)
+        return csv_table(header, rows)
 
     def to_markdown(self, provenance: Provenance | None = None) -> str:
         return render("gate.md", gate=self, provenance=provenance)

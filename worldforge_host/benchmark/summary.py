@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from event_store import StoredRun
+from worldforge_host.benchmark.budgets import MATCHING_RESULTS
 from worldforge_host.benchmark.tallies import blocks_by_workload, tally
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import to_stored
@@ -121,10 +122,15 @@ def checks_of(run: StoredRun, info: RunInfo[RunHeader]) -> list[BudgetVerdict]:
 
 
 def gate_verdict(checks: Sequence[BudgetVerdict]) -> Verdict:
-    total, failed = len(checks), sum(not check.passed for check in checks)
-    if failed:
-        return Verdict("failed", "Over budget", f"{failed} of {total} budget checks failed.")
-    return Verdict("passed", "Within budget", f"{total} of {total} budget checks passed.")
+    total, failed = len(checks), [check for check in checks if not check.passed]
+    if not failed:
+        return Verdict("passed", "Within budget", f"{total} of {total} budget checks passed.")
+    unmatched = [check.budget_selector for check in failed if check.metric == MATCHING_RESULTS]
+    detail = f"{len(failed)} of {total} budget checks failed."
+    detail += f" No result matches {', '.join(unmatched)}." if unmatched else ""
+    if len(unmatched) + failed.count(INCOMPLETE_RUN) < len(failed):
+        return Verdict("failed", "Over budget", detail)
+    return Verdict("failed", "Budget matches nothing" if unmatched else "Incomplete", detail)
 
 
 def warmup_failures(run: StoredRun) -> list[JSONDict]:

@@ -52,10 +52,11 @@ def list_runs(
         console.result(visible_json(text.decode()))
     else:
         console.result(_listing(shown))
-    if folder.is_dir() and (
-        others := {entry.name for entry in folder.iterdir()} - manifests.keys()
-    ):
-        console.say(f"{len(others)} entries of {folder} are not in the log: see `wf runs import`")
+    others = (
+        {entry.name for entry in folder.iterdir()} - manifests.keys() if folder.is_dir() else ()
+    )
+    if count := sum((folder / other / "run_manifest.json").exists() for other in others):
+        console.say(f"{count} entries of {folder} are not in the log: see `wf runs import`")
 
 
 def _listing(manifests: Sequence[JSONDict]) -> str:

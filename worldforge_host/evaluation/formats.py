@@ -8,20 +8,23 @@ import attrs
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.evaluation.answer import Answer
 from worldforge_host.evaluation.gallery import (
+    CLAIM_BOUNDARY,
     EMBEDDED_CASES_PER_PROVIDER,
     failure_case,
+    fixture_id,
     project_gallery,
     worst_failures,
 )
 from worldforge_host.evaluation.horizons import horizon_plots
 from worldforge_host.evaluation.plots import position_views, series_plot
 from worldforge_host.evaluation.projection import Evaluation
+from worldforge_host.evaluation.results import EvaluationResult
 from worldforge_host.evaluation.scenario_results import EpisodeResult, ScenarioResults
 from worldforge_host.evaluation.summary import explained
 from worldforge_host.log.converter import to_stored
 from worldforge_host.reports.plots import Mark, delta_plot
 from worldforge_host.reports.templating import render
-from worldforge_host.reports.text import csv_lines, csv_table
+from worldforge_host.reports.text import csv_lines, csv_table, exact
 
 _CSV_HEADER = ("suite_id", "suite", "provider", "scenario", "score", "passed", "metrics_json")
 _HTML_CASES_PER_PROVIDER = 12
@@ -99,6 +102,7 @@ def as_csv(evaluation: Evaluation) -> str:
     if not run.imported and (run.seed or run.seeds or run.episodes > 1 or run.suite.metrics):
         header += ["run_seed", "seed"]
     if not (declared := run.suite.metrics):
+        header += ["score_exact"] if any(map(_rounds_to_an_end, evaluation.results)) else []
         return csv_table(
             header, ([row.get(name) for name in header] for row in _csv_rows(evaluation))
         )
@@ -119,6 +123,11 @@ def as_csv(evaluation: Evaluation) -> str:
     )
 
 
+def _rounds_to_an_end(result: EvaluationResult) -> bool:
+    """Whether four decimals would show a score as 0 or 1 that is neither."""
+    return result.score not in (None, 0, 1) and round(result.score or 0, 4) in (0, 1)
+
+
 def _csv_rows(evaluation: Evaluation) -> Iterator[JSONDict]:
     shared: JSONDict = {"suite_id": evaluation.suite.id, "suite": evaluation.suite.name}
     shared |= evaluation.run.lineage | {"run_seed": evaluation.provenance.seed}
@@ -131,6 +140,7 @@ def _csv_rows(evaluation: Evaluation) -> Iterator[JSONDict]:
             | {"seed": cell.seed}
             | values
             | {"metrics_json": canonical_json(values["metrics"])}
+            | {"score_exact": exact(cell.result.score if cell.result else None)}
         )
 
 
@@ -144,6 +154,7 @@ def as_markdown(evaluation: Evaluation) -> str:
         evaluation=evaluation,
         verdict=answer.verdict,
         gallery=gallery,
+        fixture_id=fixture_id,
         caution=_caution(evaluation),
         trials=_summaries(evaluation) if evaluation.episodes > 1 and not is_measured else [],
     )
@@ -179,6 +190,7 @@ def as_html(evaluation: Evaluation) -> str:
         rows=list(zip(*evaluation.by_provider(), strict=True)),
         summaries={summary.provider: summary for summary in evaluation.summaries},
         failures=[(cell, failure_case(cell), position_views(cell.positions)) for cell in shown],
+        gallery_claim=CLAIM_BOUNDARY,
         anchors={(cell.provider, cell.scenario): n for n, cell in enumerate(shown, 1)},
         contrasts=delta_plot(marks),
         series_plot=series_plot,

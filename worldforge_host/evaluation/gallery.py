@@ -8,6 +8,7 @@ import attrs
 
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.evaluation.projection import Evaluation
+from worldforge_host.evaluation.results import EvaluationResult
 from worldforge_host.evaluation.scenario_results import EpisodeResult
 
 EMBEDDED_CASES_PER_PROVIDER = 3
@@ -69,6 +70,8 @@ class Gallery:
     suite_version: str | None
     claim_boundary: str = CLAIM_BOUNDARY
     metric_semantics: str = METRIC_SEMANTICS
+    suite_claim_boundary: str | None = None
+    suite_metric_semantics: str | None = None
     source_input_digest: str | None
     source_result_digest: str
     rescored_from: str | None = None
@@ -97,11 +100,17 @@ def project_gallery(evaluation: Evaluation, per_provider: int | None) -> Gallery
         suite_id=evaluation.suite.id,
         suite=evaluation.suite.name,
         suite_version=evaluation.suite.suite_version,
+        suite_claim_boundary=evaluation.suite.claim_boundary,
+        suite_metric_semantics=evaluation.suite.metric_semantics,
         source_input_digest=evaluation.input_digest,
         source_result_digest=evaluation.provenance.result_digest,
         rescored_from=evaluation.provenance.rescored_from,
         cases=[failure_case(cell) for cell in worst_failures(evaluation, per_provider)],
     )
+
+
+def fixture_id(result: EvaluationResult) -> str:
+    return f"evaluation:{result.suite_id}:{result.scenario}"
 
 
 def failure_case(cell: EpisodeResult) -> EvaluationFailureCase:
@@ -111,7 +120,7 @@ def failure_case(cell: EpisodeResult) -> EvaluationFailureCase:
     if result.error is not None:
         detail = f"error: {_preview(result.error)}"
     return EvaluationFailureCase(
-        fixture_id=f"evaluation:{result.suite_id}:{result.scenario}",
+        fixture_id=fixture_id(result),
         suite_id=result.suite_id,
         suite=result.suite,
         scenario=result.scenario,

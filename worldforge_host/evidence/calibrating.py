@@ -122,6 +122,7 @@ def _baseline(source: Source) -> tuple[ComparedBenchmark, JSONDict]:
     provenance = run.benchmark.provenance
     keys = ("run_id", "log_head", "worldforge_version", "input_digest", "budget_file", "host")
     cited = {"path": run.report_path, "sha256": digest, "command": run.manifest["command"]}
+    cited["report_source"] = run.report_source
     return run, cited | {key: getattr(provenance, key) for key in keys}
 
 

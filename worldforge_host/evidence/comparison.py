@@ -90,7 +90,7 @@ def compared_run(source: Source) -> AnyComparedRun:
     report_path = f"{path}/{paths['json']}"
     if saved:
         path, report_path = shown_path(saved.directory or saved.file), shown_path(saved.file)
-    return compared_class(replay, path, report_path, *artifacts)
+    return compared_class(replay, path, report_path, *artifacts, saved is not None)
 
 
 def shared_keys(comparison: Comparison) -> JSONDict:

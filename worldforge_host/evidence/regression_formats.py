@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.evidence.comparison import Comparison, shared_keys
 from worldforge_host.evidence.regression import Regression
+from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.reports.findings import INCONCLUSIVE, REGRESSED, Finding, MetricDelta
 from worldforge_host.reports.manifests import WHOLE_STATUSES
 from worldforge_host.reports.outcome import STATE_OF_CHANGE, Verdict, verdict_of_change
+from worldforge_host.reports.phrases import figure
 from worldforge_host.reports.templating import render
 from worldforge_host.reports.text import csv_lines
 
@@ -101,12 +103,29 @@ def _render(template: str, regression: Regression, **values: object) -> str:
         verdict=verdict_of(regression),
         findings=sorted(regression.findings, key=lambda finding: finding.status != REGRESSED),
         deltas=list(_deltas(regression)),
+        artifact_drift=_artifact_drift(regression),
+        rule=_rule(regression),
         **values,
     )
 
 
-def _advice(regression: Regression) -> str | None:
+def _rule(regression: Regression) -> str:
+    """Say whether the candidate passed, and how much worse it was allowed to be."""
+    flag = "--strict" if regression.is_strict else "--check"
+    figures = (finding.figures or {} for finding in regression.findings)
+    margins = dict.fromkeys(figure(one["margin"]) for one in figures if "margin" in one)
+    allowance = f", with a margin of {' and '.join(margins)}" if margins else ""
+    if regression.baseline.run.kind == BenchmarkHeader.kind:
+        allowance = f", with a tolerance of {regression.tolerance:g} times"
+    return f"The candidate {'passes' if regression.passed else 'fails'} {flag}{allowance}."
 
+
+def _artifact_drift(regression: Regression) -> str:
+    files, ways = regression.artifact_changes, ("added", "removed", "changed")
+    return "; ".join(f"{way}: {', '.join(files[way])}" for way in ways if files[way])
+
+
+def _advice(regression: Regression) -> str | None:
     is_open = any(finding.status == INCONCLUSIVE for finding in regression.findings)
     return regression.baseline.advice if is_open else None
 
@@ -134,14 +153,7 @@ def _rows(regression: Regression) -> Iterator[tuple[object, ...]]:
     yield "failure", "new_failures", failures["status"], *sides, sides[1] - sides[0], new
     files = regression.artifact_changes
     sides = files["baseline_safe_count"], files["candidate_safe_count"]
-    drift = (f"{k}: {', '.join(files[k])}" for k in ("added", "removed", "changed") if files[k])
-    yield (
-        "artifact",
-        "artifact_drift",
-        files["status"],
-        *sides,
-        sides[1] - sides[0],
-        "; ".join(drift),
-    )
+    drift = _artifact_drift(regression)
+    yield "artifact", "artifact_drift", files["status"], *sides, sides[1] - sides[0], drift
     status, keys = (regression.provenance_changes[key] for key in ("status", "differences"))
     yield "provenance", "provenance_differences", status, "", "", len(keys), ", ".join(keys)

@@ -44,6 +44,8 @@ class ComparedRun(ABC, Generic[P]):
     report_path: str
     artifacts: dict[str, JSONDict]
     unsafe_reference_count: int
+    # If not, `report_path` is where the report would lie in a run directory or a bundle.
+    is_read_from_file: bool
     criteria: Criteria = attrs.Factory(Criteria)
 
     def judged_by(self, criteria: Criteria) -> "AnyComparedRun":
@@ -101,6 +103,16 @@ class ComparedRun(ABC, Generic[P]):
     @property
     def manifest(self) -> JSONDict:
         return self.replay.manifest
+
+    @property
+    def report_source(self) -> str:
+        """The file that was read or imported, or else the command that writes the report."""
+        if self.is_read_from_file:
+            return self.report_path
+        if self.run.imported:
+            return f"imported from {self.run.imported.source}"
+        file = self.manifest["artifact_paths"]["json"]
+        return f"{file} of wf replay {self.run.run_id} --output DIR"
 
     @property
     def provenance(self) -> Provenance | None:
@@ -200,6 +212,7 @@ class ComparedRun(ABC, Generic[P]):
             "safe_artifacts": self.artifacts,
             "excluded_unsafe_artifact_count": self.unsafe_reference_count,
             "provenance_refs": self._provenance_refs(),
+            "report_source": self.report_source,
             "skip_reason": self.manifest["result_summary"].get("skip_reason"),
             "per_call_evidence": self.manifest["per_call_evidence"],
             "log_head": self.run.head,

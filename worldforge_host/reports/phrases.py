@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from worldforge_host.log.events import BudgetVerdict
 from worldforge_host.log.origins import MetricRecord
 from worldforge_host.reports.outcome import STATE_OF_CHANGE
 
@@ -50,6 +51,18 @@ def span(ends: Sequence[float] | None) -> str:
 
 def ratio(number: float | None) -> str:
     return "n/a" if number is None else f"{number:.3f}"
+
+
+def limit(check: BudgetVerdict) -> str:
+    """Format a check's condition. The stored text has four decimals, and a limit may have more."""
+    is_exact = round(check.threshold, 4) == check.threshold
+    return check.condition if is_exact else f"{check.condition.split()[0]} {check.threshold!r}"
+
+
+def violation(check: BudgetVerdict) -> str:
+    observed = "missing" if check.observed is None else f"{check.observed:.6g}"
+    subject = f"{check.provider} {check.operation}: {check.metric}"
+    return f"{subject} is {observed}, and must be {limit(check)}"
 
 
 def declared(metric: MetricRecord) -> str:
@@ -103,6 +116,23 @@ def origin(plugin: Mapping[str, Any]) -> str:
     return recorded(", ".join(filter(None, parts)))
 
 
+def terms(dataset: Mapping[str, Any]) -> str:
+    """Say what a data set is, and what its manifest declares about sharing it."""
+    parts = filter(None, map(dataset.get, ("name", "path", "license", "privacy", "safety")))
+    return ", ".join(pairs(part) if isinstance(part, dict) else value(part) for part in parts)
+
+
+def purpose(preset: Mapping[str, Any]) -> str:
+    """Say what a preset is for."""
+    sentences = (preset.get(key) for key in ("title", "summary", "notes"))
+    return " ".join(f"{value(one).removesuffix('.')}." for one in sentences if one)
+
+
+def remarks(cited: Mapping[str, Any]) -> str:
+    """Give a cited file's `metadata`, as the end of a phrase."""
+    return f" ({pairs(cited['metadata'])})" if cited.get("metadata") else ""
+
+
 def lineage(run: Mapping[str, Any]) -> str:
     """Say which run this one was resumed or rescored from, as the end of a phrase."""
     return "".join(
@@ -131,10 +161,15 @@ FILTERS: dict[str, Callable[..., str]] = {
     "span": span,
     "base64": lambda content: base64.b64encode(content).decode(),
     "pairs": pairs,
+    "limit": limit,
+    "violation": violation,
     "declared": declared,
     "seed_list": seed_list,
     "setting": setting,
     "origin": origin,
+    "terms": terms,
+    "purpose": purpose,
+    "remarks": remarks,
     "lineage": lineage,
     "recorded": recorded,
     "state": lambda status: STATE_OF_CHANGE.get(status, "neutral"),

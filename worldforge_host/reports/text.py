@@ -79,6 +79,11 @@ def csv_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\r\n".join(csv_lines(header, ([_rounded(cell) for cell in row] for row in rows)))
 
 
+def exact(number: float | None) -> str | None:
+    """Keep all digits of a number in a `csv_table`."""
+    return None if number is None else _Escaped(repr(number))
+
+
 def csv_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     """Format each row. Text that a spreadsheet would run as a formula gets an apostrophe first."""
     buffer = io.StringIO()
