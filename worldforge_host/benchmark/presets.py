@@ -60,6 +60,28 @@ class BenchmarkPreset:
         if (self.inputs_file or self.budget_file) and self.data_directory is None:
             raise WorldForgeError(f"the preset {self.name!r} names files but no data_directory")
 
+    def skip_reason(self, environ: Mapping[str, str] | None = None) -> str | None:
+        """Return the variables that the required runtime profiles lack, or `None` if it can run."""
+        lacking = self._lacking(environ)
+        unmet = [name for name in self.requires_provider_profiles if name in lacking]
+        if set(self.requires_provider_choice) <= lacking.keys():
+            unmet += self.requires_provider_choice
+        return "; ".join(lacking[name] for name in dict.fromkeys(unmet)) or None
+
+    def configured_providers(self, environ: Mapping[str, str] | None = None) -> tuple[str, ...]:
+        """Return `providers` without those whose runtime profile lacks its variables."""
+        lacking = self._lacking(environ)
+        return tuple(name for name in self.providers if name not in lacking)
+
+    def _lacking(self, environ: Mapping[str, str] | None) -> dict[str, str]:
+        """A plugin's provider has no runtime profile: only a run, which builds it, can tell."""
+        named = {*self.requires_provider_profiles, *self.requires_provider_choice}
+        return {
+            name: reason
+            for name in named & RUNTIME_PROFILES.keys()
+            if (reason := provider_profile_skip_reason(name, environ))
+        }
+
     def to_dict(self) -> JSONDict:
         """Return the preset as runs record it, without the folder of its files."""
         values = attrs.asdict(self, filter=lambda field, _: field.name != "data_directory")

@@ -1,13 +1,19 @@
 """The table of commands: the host's own, and those that plugins add."""
 
 import inspect
+import itertools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 import typer
 
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.retired import retirement_notice
+
+if TYPE_CHECKING:
+    from worldforge_host.plugins.entries import Entry
 
 # Each is `module:function`, as importing and building a command takes time. A group has its own
 # callback under the empty name.
@@ -40,18 +46,53 @@ COMMANDS: dict[str, str | dict[str, str]] = {
     "core-performance": "self_checks:core_performance",
     "demo": "self_checks:demo",
 }
+# These are in no help text, and a plugin's command of the same name comes first.
+COMMANDS_OF_0_5: dict[str, str | dict[str, str]] = {
+    "doctor": "provider_commands:doctor",
+    "providers": "provider_commands:providers",
+    "provider": {
+        "": "provider_commands:provider_group",
+        "list": "provider_commands:list_states",
+        "info": "provider_commands:info",
+        "health": "provider_commands:health",
+        "contract": "provider_commands:contract",
+    },
+}
 
 
 def add_commands(app: typer.Typer, arguments: Sequence[str]) -> None:
     """Add the command that the arguments name or, for help and for a typing error, all of them."""
     typed = arguments[0] if arguments else ""
-    for name in [typed] if typed in COMMANDS else COMMANDS:
-        if isinstance(target := COMMANDS[name], str):
+    offered = [] if typed in (*COMMANDS, "--version") else _plugin_commands()
+    if asked_for := [entry for entry in offered if entry.name == typed]:
+        _add_plugin_command(app, asked_for[0], is_asked_for=True)
+        return
+    known = COMMANDS | COMMANDS_OF_0_5
+    _refuse_retired(arguments, known)
+    for name in [typed] if typed in known else COMMANDS:
+        if isinstance(target := known[name], str):
             app.command(name)(_function(target))
         else:
             app.add_typer(_group(target, arguments[1:2]), name=name)
-    if typed not in (*COMMANDS, "--version"):
-        _add_plugin_commands(app, typed)
+    for entry in [] if typed in known else offered:
+        _add_plugin_command(app, entry, is_asked_for=False)
+
+
+def retired_flags(arguments: Sequence[str]) -> list[str]:
+    """Return a notice for each flag or value of 0.5's that the host does not have."""
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    typed = dict.fromkeys([*words, *map(" ".join, itertools.pairwise(words))])
+    return list(filter(None, (retirement_notice(one) for one in typed if one.startswith("--"))))
+
+
+def _refuse_retired(arguments: Sequence[str], known: Mapping[str, object]) -> None:
+    found: object = known
+    for count, word in enumerate(arguments, 1):
+        if not isinstance(found, dict) or word.startswith("-"):
+            return
+        found = found.get(word)
+        if not found and (notice := retirement_notice(" ".join(["wf", *arguments[:count]]))):
+            raise WorldForgeError(notice)
 
 
 def _group(members: Mapping[str, str], typed: Sequence[str]) -> typer.Typer:
@@ -70,18 +111,20 @@ def _function(target: str) -> Callable[..., None]:
     return function
 
 
-def _add_plugin_commands(app: typer.Typer, typed: str) -> None:
+def _plugin_commands() -> "list[Entry]":
     from worldforge_host.plugins.catalog import Catalog
+
+    return Catalog().entries("command")
+
+
+def _add_plugin_command(app: typer.Typer, entry: "Entry", *, is_asked_for: bool) -> None:
     from worldforge_host.plugins.commands import command_app
     from worldforge_host.plugins.entries import PluginError
 
-    catalog = Catalog()
-    asked_for = [entry for entry in catalog.entries("command") if entry.name == typed][:1]
-    for entry in asked_for or catalog.entries("command"):
-        try:
-            app.add_typer(command_app(entry, COMMANDS))
-        except PluginError as error:
-            message = error.naming("command", entry.name, entry.distribution)
-            if asked_for:
-                raise WorldForgeError(message) from error
-            logging.getLogger("worldforge").warning("%s", message)
+    try:
+        app.add_typer(command_app(entry, COMMANDS))
+    except PluginError as error:
+        message = error.naming("command", entry.name, entry.distribution)
+        if is_asked_for:
+            raise WorldForgeError(message) from error
+        logging.getLogger("worldforge").warning("%s", message)

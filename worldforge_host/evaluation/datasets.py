@@ -61,7 +61,10 @@ class DatasetManifest:
 
 
 def parse_dataset_manifest(
-    payload: Mapping[str, Any], *, source: str, root: str | PathLike[str] | None = None
+    payload: Mapping[str, Any],
+    *,
+    source: str = "the dataset manifest",
+    root: str | PathLike[str] | None = None,
 ) -> DatasetManifest:
     """Check parsed JSON. Errors name it `source`; local fixtures are looked for under `root`."""
     from worldforge_host.evaluation.dataset_schema import checked_manifest

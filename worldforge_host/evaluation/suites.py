@@ -174,6 +174,18 @@ class EvaluationSuite:
         """Run the suite on one provider, and return only the results."""
         return self.run_report(provider, forge=forge).results
 
+    def run_with_world(
+        self, provider: str, *, world: World, forge: WorldForge
+    ) -> list[EvaluationResult]:
+        """Run the suite on one provider from a starting world, and return only the results."""
+        return self.run_report(provider, world=world, forge=forge).results
+
+    def run_report_artifacts(
+        self, *, providers: str | Sequence[str], **settings: Any
+    ) -> dict[str, str]:
+        """Short for `run_report(providers, **settings).artifacts()`."""
+        return self.run_report(providers, **settings).artifacts()
+
     def run_report(
         self,
         providers: str | Sequence[str],

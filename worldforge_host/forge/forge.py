@@ -13,8 +13,9 @@ from worldforge_host.forge.world import World
 from worldforge_host.log.observers import EventHandler
 from worldforge_host.providers.adoption import adopt, require_method
 from worldforge_host.providers.base import BaseProvider
+from worldforge_host.providers.health import health_of
 from worldforge_host.providers.operations import ACT, EMBED, ENCODE, POLICY, PREDICT, ROLLOUT, SCORE
-from worldforge_host.providers.profiles import ProviderProfile
+from worldforge_host.providers.profiles import ProviderHealth, ProviderProfile
 from worldforge_host.providers.protocols import Cost, Embedder, Policy, Predictor, RunnableModel
 from worldforge_host.providers.registry import EntryPointDiscovery, discover_providers
 from worldforge_host.providers.results import (
@@ -118,6 +119,26 @@ class WorldForge:
         """Return what a provider says about itself. This loads it, if it is a plugin."""
         return self.session.providers.get(name).profile()
 
+    def list_providers(self) -> list[ProviderProfile]:
+        """Return the profile of each provider that is ready to be called."""
+        return list(map(self.provider_profile, self.providers()))
+
+    # 0.5's other names for the two above.
+    provider_info = provider_profile
+    list_provider_profiles = list_providers
+
+    def provider_health(self, name: str) -> ProviderHealth:
+        """Say whether a provider is ready and, if not, what it lacks."""
+        return health_of(self.session, name)
+
+    def provider_healths(self, capability: str | None = None) -> list[ProviderHealth]:
+        """Return the health of each of `providers()`, or of those with a capability."""
+        return [
+            self.provider_health(profile.name)
+            for profile in self.list_providers()
+            if capability is None or profile.capabilities.supports(capability)
+        ]
+
     def provider_operations(self, name: str) -> list[str]:
         """Return the calls that a provider answers. A policy has `act`, `policy`, or both."""
         return self.session.providers.get(name).operations
@@ -170,28 +191,49 @@ class WorldForge:
         action: Action,
         steps: int = 1,
         provider: str | Predictor | None = None,
+        *,
+        predictor: str | Predictor | None = None,
     ) -> PredictionPayload:
         """Ask a provider for the state `steps` after an action, and log the call."""
-        if provider is None:
-            raise WorldForgeError("predict() needs a provider")
+        called = _one_provider("predict", provider=provider, predictor=predictor)
         logged = checks.instance(Action)(action, "action").to_dict()
         request = PREDICT.request(world_state=world_state, action=logged, steps=steps)
-        return self.session.call(provider, request)
+        return self.session.call(called, request)
 
-    def embed(self, provider: str | Embedder, *, text: str) -> EmbeddingResult:
+    def embed(
+        self,
+        provider: str | Embedder | None = None,
+        *,
+        embedder: str | Embedder | None = None,
+        text: str,
+    ) -> EmbeddingResult:
         """Ask a provider for a text's vector, and log the call."""
-        return self.session.call(provider, EMBED.request(text=text))
+        called = _one_provider("embed", provider=provider, embedder=embedder)
+        return self.session.call(called, EMBED.request(text=text))
 
     def score_actions(
-        self, provider: str | Cost, *, info: JSONDict, action_candidates: object
+        self,
+        provider: str | Cost | None = None,
+        *,
+        cost: str | Cost | None = None,
+        info: JSONDict,
+        action_candidates: object,
     ) -> ActionScoreResult:
         """Ask a provider to score candidate action sequences, and log the call."""
+        called = _one_provider("score_actions", provider=provider, cost=cost)
         request = SCORE.request(info=info, action_candidates=action_candidates)
-        return self.session.call(provider, request)
+        return self.session.call(called, request)
 
-    def select_actions(self, provider: str | Policy, *, info: JSONDict) -> ActionPolicyResult:
+    def select_actions(
+        self,
+        provider: str | Policy | None = None,
+        *,
+        policy: str | Policy | None = None,
+        info: JSONDict,
+    ) -> ActionPolicyResult:
         """Ask a policy for its next actions, and log the call."""
-        return self.session.call(provider, POLICY.request(info=info))
+        called = _one_provider("select_actions", provider=provider, policy=policy)
+        return self.session.call(called, POLICY.request(info=info))
 
     def act(
         self,
@@ -259,6 +301,14 @@ class WorldForge:
 
     def _world_file(self, identifier: str) -> Path:
         return self.state_dir / f"{world_id(identifier, 'a world id')}.json"
+
+
+def _one_provider(method: str, **given: object) -> object:
+    """0.5 takes a provider under its protocol's name too, such as `cost=`."""
+    found = [provider for provider in given.values() if provider is not None]
+    if len(found) != 1:
+        raise WorldForgeError(f"{method}() needs a provider, as one of {' and '.join(given)}")
+    return found[0]
 
 
 class SessionForge(WorldForge):

@@ -69,9 +69,14 @@ class ProviderProfile(ProviderProfileSpec):
     name: str
     capabilities: ProviderCapabilities
 
+    @property
+    def supported_tasks(self) -> list[str]:
+        """The names of the declared capabilities."""
+        return self.capabilities.enabled_names()
+
     def to_dict(self) -> JSONDict:
         """Return the fields as JSON values."""
-        values = attrs.asdict(self)
+        values = attrs.asdict(self) | {"supported_tasks": self.supported_tasks}
         return {key: list(item) if type(item) is tuple else item for key, item in values.items()}
 
 

@@ -251,8 +251,21 @@ def check_configured(provider: Provider) -> None:
 
 @attrs.frozen
 class EntryPointDiscovery:
+    """Third parties' providers: those that load, and those that do not, each with its `reason`."""
+
     entries: tuple[PluginStatus, ...]
     skipped: tuple[PluginStatus, ...]
+    enabled: bool = True
+
+    @property
+    def discovered_count(self) -> int:
+        """The number of `entries`."""
+        return len(self.entries)
+
+    @property
+    def skipped_count(self) -> int:
+        """The number of `skipped`."""
+        return len(self.skipped)
 
 
 def provider_status(entry: Entry) -> PluginStatus:
@@ -269,4 +282,5 @@ def discover_providers(catalog: Catalog) -> EntryPointDiscovery:
     return EntryPointDiscovery(
         tuple(status for status in found if status.reason is None),
         tuple(status for status in found if status.reason is not None),
+        catalog.third_party,
     )

@@ -1,8 +1,33 @@
-"""The import names of WorldForge 0.5. Everything here is re-exported from `worldforge_host`."""
+"""The import names of WorldForge 0.5. Most are re-exported from `worldforge_host`."""
 
 import importlib
 
 from worldforge import benchmark, capabilities, dataset_manifests, evaluation, models, providers
+from worldforge._retired import explain_retired, no_attribute
+from worldforge.dataset_manifests import DATASET_MANIFEST_SCHEMA_VERSION
+from worldforge.evaluation import (
+    EvalReport,
+    EvalResult,
+    EvalScenario,
+    EvalSuite,
+    PhysicsEval,
+    PhysicsEvaluationSuite,
+    PlanningEval,
+    PlanningEvaluationSuite,
+)
+from worldforge.framework import list_eval_suites, run_eval
+from worldforge.models import (
+    CAPABILITY_NAMES,
+    ProviderInfo,
+    ProviderLifecycleResult,
+    ProviderProfile,
+)
+from worldforge.provenance import PROVENANCE_SCHEMA_VERSION, ProvenanceEnvelope
+from worldforge.providers import (
+    ENTRY_POINT_DISABLE_ENV_VAR,
+    ENTRY_POINT_GROUP,
+    EntryPointDiscoveryReport,
+)
 from worldforge_host import (
     Action,
     ActionPolicyResult,
@@ -56,6 +81,11 @@ from worldforge_host import (
 )
 
 __all__ = [
+    "CAPABILITY_NAMES",
+    "DATASET_MANIFEST_SCHEMA_VERSION",
+    "ENTRY_POINT_DISABLE_ENV_VAR",
+    "ENTRY_POINT_GROUP",
+    "PROVENANCE_SCHEMA_VERSION",
     "Action",
     "ActionPolicyResult",
     "ActionScoreResult",
@@ -70,6 +100,11 @@ __all__ = [
     "DatasetManifest",
     "Embedder",
     "EmbeddingResult",
+    "EntryPointDiscoveryReport",
+    "EvalReport",
+    "EvalResult",
+    "EvalScenario",
+    "EvalSuite",
     "EvaluationContext",
     "EvaluationFailureCase",
     "EvaluationFailureGallery",
@@ -78,18 +113,26 @@ __all__ = [
     "EvaluationScenario",
     "EvaluationScenarioOutcome",
     "EvaluationSuite",
+    "PhysicsEval",
+    "PhysicsEvaluationSuite",
     "Plan",
     "PlanExecution",
+    "PlanningEval",
+    "PlanningEvaluationSuite",
     "Policy",
     "Pose",
     "Position",
     "Prediction",
     "Predictor",
+    "ProvenanceEnvelope",
     "ProviderBenchmarkHarness",
     "ProviderBudgetExceededError",
     "ProviderCapabilities",
     "ProviderEvent",
     "ProviderHealth",
+    "ProviderInfo",
+    "ProviderLifecycleResult",
+    "ProviderProfile",
     "ProviderSummary",
     "Rotation",
     "RunnableModel",
@@ -104,6 +147,7 @@ __all__ = [
     "capabilities",
     "dataset_manifests",
     "evaluation",
+    "list_eval_suites",
     "load_benchmark_budgets",
     "load_benchmark_inputs",
     "load_dataset_manifest",
@@ -111,10 +155,14 @@ __all__ = [
     "parse_dataset_manifest",
     "providers",
     "run_benchmark",
+    "run_eval",
 ]
 
 
 def __getattr__(name: str) -> object:
     if name in ("RerunArtifactLogger", "RerunRecordingConfig", "RerunSession"):
         return getattr(importlib.import_module("worldforge.rerun"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return no_attribute(__name__, name)
+
+
+explain_retired(globals() | vars(providers.base))

@@ -14,6 +14,7 @@ from worldforge_host import (
 )
 
 __all__ = [
+    "BENCHMARKABLE_OPERATIONS",
     "BenchmarkBudget",
     "BenchmarkGateReport",
     "BenchmarkGateViolation",
@@ -25,3 +26,5 @@ __all__ = [
     "load_benchmark_inputs",
     "run_benchmark",
 ]
+
+BENCHMARKABLE_OPERATIONS = ProviderBenchmarkHarness.benchmarkable_operations

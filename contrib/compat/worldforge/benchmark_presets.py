@@ -1,5 +1,6 @@
 """Presets, where WorldForge 0.5 has them."""
 
+from worldforge._retired import attribute_errors
 from worldforge_host import (
     BenchmarkPreset,
     get_preset,
@@ -17,3 +18,4 @@ __all__ = [
     "load_preset_budgets",
     "load_preset_inputs",
 ]
+__getattr__ = attribute_errors(__name__)

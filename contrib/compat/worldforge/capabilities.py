@@ -1,5 +1,6 @@
 """The capability protocols, where WorldForge 0.5 has them."""
 
+from worldforge._retired import attribute_errors
 from worldforge_host import (
     Cost,
     Embedder,
@@ -15,3 +16,4 @@ __all__ = [
     "Predictor",
     "RunnableModel",
 ]
+__getattr__ = attribute_errors(__name__)

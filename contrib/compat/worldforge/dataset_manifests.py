@@ -7,7 +7,10 @@ from worldforge_host import (
 )
 
 __all__ = [
+    "DATASET_MANIFEST_SCHEMA_VERSION",
     "DatasetManifest",
     "load_dataset_manifest",
     "parse_dataset_manifest",
 ]
+
+DATASET_MANIFEST_SCHEMA_VERSION = 1

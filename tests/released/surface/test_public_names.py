@@ -36,6 +36,29 @@ NAMES_OF_0_5 = {
     "worldforge.testing.runtime_profiles": "provider_profile_skip_reason",
     **{f"worldforge.{module}": names for module, names in ALSO_AT_THE_TOP.items()},
 }
+ALIASES = """EvalReport EvalResult EvalScenario EvalSuite PhysicsEval PhysicsEvaluationSuite
+    PlanningEval PlanningEvaluationSuite"""
+PROFILES = "CAPABILITY_NAMES ProviderInfo ProviderLifecycleResult ProviderProfile"
+ENTRY_POINTS = "ENTRY_POINT_DISABLE_ENV_VAR ENTRY_POINT_GROUP EntryPointDiscoveryReport"
+CONTRACT = """ProviderContractReport assert_provider_contract sample_contract_action
+    sample_contract_policy_info sample_contract_world_state"""
+ONLY_IN_0_5 = {
+    "worldforge": f"""{ALIASES} {PROFILES} {ENTRY_POINTS} DATASET_MANIFEST_SCHEMA_VERSION
+        PROVENANCE_SCHEMA_VERSION ProvenanceEnvelope list_eval_suites run_eval""",
+    "worldforge.benchmark": "BENCHMARKABLE_OPERATIONS",
+    "worldforge.dataset_manifests": "DATASET_MANIFEST_SCHEMA_VERSION",
+    "worldforge.evaluation": ALIASES,
+    "worldforge.evaluation.suites": f"{ALIASES} {ALSO_AT_THE_TOP['evaluation']}",
+    "worldforge.framework": """Plan PlanExecution Prediction SCHEMA_VERSION World WorldForge
+        list_eval_suites run_eval""",
+    "worldforge.models": PROFILES,
+    "worldforge.provenance": "PROVENANCE_SCHEMA_VERSION ProvenanceEnvelope digest_payload",
+    "worldforge.providers": f"{ENTRY_POINTS} MockProvider RemoteProvider",
+    "worldforge.providers.base": "RemoteProvider",
+    "worldforge.providers.mock": "MockProvider",
+    "worldforge.testing": f"{CONTRACT} provider_profile_skip_reason",
+    "worldforge.testing.providers": CONTRACT,
+}
 NEW_NAMES = """evaluate DemoReport DriftReport RolloutResult RolloutSpec
     BrokenChainError Checkpoint checked_array LogError ScenePhysics hookimpl replay
     load_reference Metric seconds_left InputMapping MappingOptions ModelInput
@@ -69,6 +92,11 @@ def test_the_host_publishes_these_names_and_no_others():
     )
 
 
+@pytest.mark.parametrize("module", ONLY_IN_0_5)
+def test_the_names_that_only_0_5_has_stay(module):
+    assert set(ONLY_IN_0_5[module].split()) <= set(importlib.import_module(module).__all__)
+
+
 def test_the_mock_is_where_0_5_has_it():
     assert worldforge.providers.MockProvider("twin").embed(text="a").provider == "twin"
 
@@ -91,7 +119,8 @@ def test_a_plugin_publishes_these_names_and_no_others(package):
 
 def test_plugins_import_only_the_public_names():
     sources = [*REPOSITORY.glob("plugins/*/worldforge*/**/*.py")]
-    sources += REPOSITORY.glob("contrib/*/worldforge*/**/*.py")
+    # `worldforge` is no plugin: it ships in the host's wheel.
+    sources += REPOSITORY.glob("contrib/*/worldforge_*/**/*.py")
     internal = re.compile(r"(from|import) (worldforge_host\.|event_store)")
     assert len(sources) > 50
     assert [file for file in sources if internal.search(file.read_text("utf-8"))] == []

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from worldforge._retired import no_attribute
+from worldforge.providers.base import RemoteProvider
 from worldforge_host import (
     BaseProvider,
     PredictionPayload,
@@ -10,19 +12,29 @@ from worldforge_host import (
     ProviderEvent,
     ProviderProfileSpec,
 )
+from worldforge_host.plugins.catalog import DISABLE_VARIABLE
+from worldforge_host.providers.registry import EntryPointDiscovery
 
 if TYPE_CHECKING:
     from worldforge_builtin.mock import MockProvider
 
 __all__ = [
+    "ENTRY_POINT_DISABLE_ENV_VAR",
+    "ENTRY_POINT_GROUP",
     "BaseProvider",
+    "EntryPointDiscoveryReport",
     "MockProvider",
     "PredictionPayload",
     "ProviderBudgetExceededError",
     "ProviderError",
     "ProviderEvent",
     "ProviderProfileSpec",
+    "RemoteProvider",
 ]
+
+ENTRY_POINT_GROUP = "worldforge.providers"
+ENTRY_POINT_DISABLE_ENV_VAR = DISABLE_VARIABLE
+EntryPointDiscoveryReport = EntryPointDiscovery
 
 
 def __getattr__(name: str) -> object:
@@ -31,4 +43,4 @@ def __getattr__(name: str) -> object:
         from worldforge_builtin.mock import MockProvider
 
         return MockProvider
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return no_attribute(__name__, name)

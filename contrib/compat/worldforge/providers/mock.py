@@ -1,0 +1,5 @@
+"""The mock provider, where WorldForge 0.5 has it."""
+
+from worldforge_builtin.mock import MockProvider
+
+__all__ = ["MockProvider"]
