@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from hashlib import sha256
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any, Self
 
 import orjson
@@ -131,7 +131,8 @@ class Redactor:
         if len(text) > enough:
             # Half of a secret is not recognised, so keep only what a later cut agrees with.
             later = self.text(text[: enough + _LONGEST_SECRET])
-            cleaned = os.path.commonprefix([cleaned, later])  # noqa: RUF071 - these are no paths
+            pairs = zip(cleaned[:length], later, strict=False)
+            cleaned = "".join(one for one, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         elif len(cleaned) <= length:
             return cleaned
         return f"{cleaned[:length]}…"
