@@ -2,11 +2,12 @@ import ast
 import inspect
 
 import worldforge_host
+import worldforge_host.reading
 import worldforge_host.testing
 
 
 def public_definitions():
-    for module in (worldforge_host, worldforge_host.testing):
+    for module in (worldforge_host, worldforge_host.reading, worldforge_host.testing):
         for value in (getattr(module, name) for name in module.__all__):
             for part in getattr(value, "__mro__", [value]):
                 is_ours = getattr(part, "__module__", "").startswith(("worldforge", "event_store"))

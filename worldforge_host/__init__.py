@@ -1,8 +1,8 @@
 """WorldForge Host: evaluate world models and robot policies on an auditable event log.
 
-The names in `__init__.pyi` are the whole public API, for scripts and plugins alike. The modules
-below this package are not part of it. A name is imported on first use, so that a command pays
-only for what it needs.
+The names in `__init__.pyi`, `reading` and `testing` are the whole public API, for scripts and
+plugins alike. The other modules are not part of it. A name is imported on first use, so that a
+command pays only for what it needs.
 """
 
 import lazy_loader

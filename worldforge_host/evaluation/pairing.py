@@ -100,7 +100,7 @@ def compare_providers(
     old: Rows, new: Rows, metric: MetricRecord, margin: float | None = None
 ) -> PairedComparison | None:
     """Judge `new` against `old`. Without a pair of episodes that has the metric, return nothing."""
-    cells = _paired_cells(old, new)
+    cells = paired_cells(old, new)
     if (judged := _judged(cells, error_values_in([*old, *new], metric), metric, margin)) is None:
         return None
     if all(_are_alike(*pair) for pair in cells):
@@ -128,7 +128,7 @@ def check_candidate(
         return judged.overruled(REGRESSED, f"more episodes have no {metric.name}")
     if not judged or not judged.baseline_errors or judged.status == REGRESSED:
         return judged
-    sound = [pair for pair in _paired_cells(old, new) if pair[0].state != "error"]
+    sound = [pair for pair in paired_cells(old, new) if pair[0].state != "error"]
     rest = _judged(sound, error_values_in([*old, *new], metric), metric, margin)
     if rest and rest.status == REGRESSED:
         return rest.overruled(REGRESSED, "episodes with an error in the baseline are left out")
@@ -148,11 +148,7 @@ def _judged(
         return None
     gaps = baseline_gaps = 0
     for old, new in cells:
-        # One of two runs may never have reported the metric, as when it never succeeded.
-        before, after = (
-            metric.if_missing if value is None else value
-            for value in (cell.value(metric, stand_ins.get(new.scenario)) for cell in (old, new))
-        )
+        before, after = (counted_value(cell, metric, stand_ins) for cell in (old, new))
         if before is not None and after is not None:
             pairs.setdefault(new.scenario, []).append((before, after))
         gaps += after is None and before is not None and old.state != "error"
@@ -169,7 +165,15 @@ def _judged(
     )
 
 
-def _paired_cells(old: Rows, new: Rows) -> list[tuple[EpisodeResult, EpisodeResult]]:
+def counted_value(
+    cell: EpisodeResult, metric: MetricRecord, stand_ins: dict[str, float]
+) -> float | None:
+    """One of two runs may never have reported the metric, as when it never succeeded."""
+    value = cell.value(metric, stand_ins.get(cell.scenario))
+    return metric.if_missing if value is None else value
+
+
+def paired_cells(old: Rows, new: Rows) -> list[tuple[EpisodeResult, EpisodeResult]]:
     known = {row.scenario: row.cells for row in old}
     return [
         (before, after)

@@ -96,7 +96,7 @@ def as_latex(table: Table) -> str:
 def as_html(table: Table) -> str:
     header, rows = _shown(table)
     values = {"table": table, "header": header, "rows": rows, "caption": caption(table)}
-    return render("table.html", verdict=_verdict(table), plot=curve_plot(table), **values)
+    return render("table.html", verdict=verdict_of(table), plot=curve_plot(table), **values)
 
 
 FORMATS = {
@@ -140,7 +140,7 @@ def curve_plot(table: Table) -> CurvePlot | None:
     return CurvePlot(key, across.ticks(8) if numeric else named, across, up, drawn)
 
 
-def _verdict(table: Table) -> Verdict:
+def verdict_of(table: Table) -> Verdict:
     metric = table.metric
     measured = [(row.keys, row.estimate.value) for row in table.rows if row.estimate]
     if metric.higher_is_better is None:

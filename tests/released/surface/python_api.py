@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import attrs
 
 import worldforge_host
+import worldforge_host.reading
 import worldforge_host.testing
 from worldforge_host import (
     BaseProvider,
@@ -25,6 +26,7 @@ from worldforge_host import (
 ALSO_PUBLIC = {"__enter__", "__exit__", "_emit_event", "_emit_operation_event", "_health"}
 # No program can call these, as they take the host's own objects.
 INTERNAL = {"BenchmarkGateReport", "BenchmarkReport", "EvaluationReport", "ProviderEvent.from_row"}
+INTERNAL |= {f"reading.{name}" for name in ("Comparison", "LargeArray", "Recording", "Run")}
 
 
 def describe_api():
@@ -33,8 +35,8 @@ def describe_api():
         samples = [forge, forge.create_world("w", "mock"), ProviderBenchmarkHarness(forge=forge)]
         samples += [BaseProvider("p"), EvaluationSuite.from_builtin("physics")]
         samples += [BrokenChainError("run", 1, "reason")]
-        for module in (worldforge_host, worldforge_host.testing):
-            prefix = "testing." if module is worldforge_host.testing else ""
+        for module in (worldforge_host, worldforge_host.reading, worldforge_host.testing):
+            prefix = f"{module.__name__}.".removeprefix("worldforge_host.")
             for name in module.__all__:
                 yield from describe(prefix + name, getattr(module, name), samples)
         # These classes have no public name, but programs hold their instances.

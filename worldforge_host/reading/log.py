@@ -1,0 +1,158 @@
+"""`Log`: the way in."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
+
+import attrs
+
+from event_store import BrokenChainError, LogReader, StoredRun, log_exists
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.workspace import Workspace
+from worldforge_host.evidence.comparison import compared_run
+from worldforge_host.evidence.sources import Source
+from worldforge_host.evidence.tables import TableSettings, table_of
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.runs import Location, check_starts, checked_run, find_run, runs_named
+from worldforge_host.reading.changes import Memo, running_in, stamp_of
+from worldforge_host.reading.comparisons import Comparison, comparison_of
+from worldforge_host.reading.entries import RunEntry, broken_entry, stated_entry
+from worldforge_host.reading.runs import Run
+from worldforge_host.reading.tables import Table, public_table
+from worldforge_host.reports.findings import Criteria
+
+_RUNS_KEPT = 4
+
+
+class Log:
+    """A workspace's log, which need not exist yet. Threads may share it.
+
+    It remembers what it has read while the file stays the same, and keeps no file open. A run
+    that this very process is making counts as incomplete, not as running.
+    """
+
+    def __init__(self, workspace: Location | None = None) -> None:
+        self._workspace = Workspace.locate(workspace)
+        self._entries: dict[str, RunEntry] = {}
+        self._listed: tuple[Hashable, list[str]] = (None, [])
+        self._checks = Memo[None](self.path, None)
+        self._runs = Memo[Run](self.path, _RUNS_KEPT)
+        self._comparisons = Memo[Comparison](self.path, 1)
+
+    @property
+    def path(self) -> Path:
+        """The SQLite file."""
+        return self._workspace.log
+
+    def entries(self, limit: int | None = None) -> list[RunEntry]:
+        """Return a line for each run, newest first. Only `check` and `run` check a chain."""
+        running, (known, run_ids) = running_in(self.path), self._listed
+        if (state := (stamp_of(self.path), running, limit)) != known:
+            run_ids = self._list(running, limit) if log_exists(self.path) else []
+            self._listed = state, run_ids
+        return [self._entries[run_id] for run_id in run_ids]
+
+    def check(self, run_id: str) -> RunEntry:
+        """Check the chain of the run with this whole id. Return its entry, broken or not."""
+
+        def read() -> None:
+            with LogReader(self.path) as log, suppress(BrokenChainError):
+                self._checked(log, run_id, is_running)
+
+        is_running = run_id in running_in(self.path)
+        self._checks.get((run_id, is_running), read)
+        return self._entries[run_id]
+
+    def run(self, name: str = "latest") -> Run:
+        """Return a run by its id, a prefix of that, its name, or `latest`.
+
+        Raises `UnknownRunError` if there is none, and `BrokenChainError` if it was tampered with.
+        """
+
+        def read() -> Run:
+            with LogReader(self.path) as log:
+                return Run(log, *self._checked(log, run_id, is_running))
+
+        run_id = self.find(name)
+        is_running = run_id in running_in(self.path)
+        return self._runs.get((run_id, is_running), read)
+
+    def find(self, name: str) -> str:
+        """Return the id of the run that `run` would give, without checking its chain."""
+        with LogReader(self.path) as log:
+            return find_run(log, name)
+
+    def compare(
+        self,
+        baseline: str,
+        candidate: str,
+        *,
+        metric: str | None = None,
+        vary: Sequence[str] = (),
+        pair: Mapping[str, str] | None = None,
+    ) -> Comparison:
+        """Judge one run against another. The keywords are flags of `wf runs compare`."""
+
+        def read() -> Comparison:
+            with LogReader(self.path) as log:
+                sources = [Source(checked_run(log, one), log, self._workspace) for one in run_ids]
+                old, new = (compared_run(source).judged_by(criteria) for source in sources)
+            return comparison_of(old, new)
+
+        run_ids = self.find(baseline), self.find(candidate)
+        criteria = Criteria(metric, None, vary, pair or {})
+        return self._comparisons.get((run_ids, repr(criteria)), read)
+
+    def table(
+        self,
+        runs: Sequence[str],
+        *,
+        metric: str | None = None,
+        over: Sequence[str] = (),
+        vary: Sequence[str] = (),
+    ) -> Table:
+        """Tabulate a metric over evaluations, as `wf table` does. A name means all that have it."""
+        if not runs:
+            raise WorldForgeError("a table takes one run at least")
+        with LogReader(self.path) as log:
+            found = [run for name in runs for run in _evaluations(log, name)]
+            found.sort(key=attrgetter("start.created_at"))
+            return public_table(table_of(found, TableSettings(metric=metric, over=over, vary=vary)))
+
+    def _checked(self, log: LogReader, run_id: str, is_running: bool) -> tuple[StoredRun, RunEntry]:
+        try:
+            stored = checked_run(log, run_id)
+            entry = attrs.evolve(stated_entry(stored, is_running=is_running), is_checked=True)
+        except BrokenChainError as error:
+            self._entries[run_id] = broken_entry(log, run_id, error)
+            raise
+        self._entries[run_id] = entry
+        return stored, entry
+
+    def _list(self, running: frozenset[str], limit: int | None) -> list[str]:
+        with LogReader(self.path) as log:
+            # An id begins with its run's start, to the second.
+            run_ids = sorted(log.run_ids(), key=lambda run_id: run_id[:16])[::-1][:limit]
+            for run_id in run_ids:
+                known = self._entries.get(run_id)
+                if known is None or known.status in ("running", "incomplete"):
+                    self._entries[run_id] = _listed(log, run_id, known, run_id in running)
+        return sorted(run_ids, key=lambda run_id: self._entries[run_id].started_at, reverse=True)
+
+
+def _listed(log: LogReader, run_id: str, known: RunEntry | None, is_running: bool) -> RunEntry:
+    try:
+        run = log.unchecked_run(run_id)
+        if known and (known.head, known.status == "running") == (run.head.hash, is_running):
+            return known
+        return stated_entry(run, is_running=is_running)
+    except BrokenChainError as error:
+        return broken_entry(log, run_id, error)
+
+
+def _evaluations(log: LogReader, name: str) -> list[StoredRun]:
+    if named := runs_named(log, name):
+        check_starts(log)
+    of_kind = [one for one in named if log.run(one).start.operation == EvaluationHeader.kind]
+    return [checked_run(log, one, EvaluationHeader.kind) for one in of_kind or [name]]

@@ -1,0 +1,163 @@
+"""One run whose chain holds: its answer, episodes, provenance and reports."""
+
+import shlex
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from event_store import BrokenChainError, LogReader, StoredRun, verify_run
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.evaluation.answer import Answer
+from worldforge_host.evaluation.report import EvaluationReplay
+from worldforge_host.evidence import openssh
+from worldforge_host.kinds import kind_of
+from worldforge_host.log.events import RunSigned
+from worldforge_host.log.headers import RunHeader
+from worldforge_host.log.runs import attempts_of, checked_run, header_of, signatures_of
+from worldforge_host.reading.comparisons import Finding, findings_within
+from worldforge_host.reading.entries import RunEntry
+from worldforge_host.reading.episodes import Episode, episode_of
+from worldforge_host.reading.recordings import Recording, spans_of
+from worldforge_host.reports import phrases
+from worldforge_host.reports.outcome import Verdict
+
+_FORMATS = ("html", "markdown", "json", "csv", "junit")
+
+
+@attrs.frozen
+class Signature:
+    """The run `run_id` says that a key signed this one. Without a `problem`, that key did.
+
+    Whether to trust the key is for `wf verify --signers` to say.
+    """
+
+    run_id: str
+    fingerprint: str
+    problem: str | None
+
+
+class Run:
+    """A run as it was when `Log.run` checked it. It keeps no file open."""
+
+    def __init__(self, log: LogReader, stored: StoredRun, entry: RunEntry) -> None:
+        self._log, self._entry, kind = log.absolute_path, entry, kind_of(stored)
+        self._header = header_of(stored, RunHeader)
+        self._replay = replay = kind.replay_of(stored) if kind.replay else None
+        self._evaluation = replay.evaluation if isinstance(replay, EvaluationReplay) else None
+        self._results = {} if replay else kind.summarise(stored).results
+        self._signed = list(_signed(stored))
+        self._spans = self._call_spans = spans_of(stored) if self._evaluation else {}
+        if (source := self._header.rescored_from) and log.has_run(source):
+            self._call_spans = spans_of(checked_run(log, source))
+
+    @property
+    def entry(self) -> RunEntry:
+        """The run's line in a list."""
+        return self._entry
+
+    @property
+    def verdict(self) -> Verdict:
+        """What the report opens with."""
+        if self._evaluation and self._entry.status != "running":
+            return Answer(self._evaluation).verdict
+        return self._entry.verdict
+
+    @property
+    def report(self) -> Any:
+        """What `worldforge_host.replay` returns, or `None` for a kind of run that has no report."""
+        return self._replay and self._replay.report
+
+    @property
+    def formats(self) -> list[str]:
+        """The formats that `printed` takes for this run."""
+        return [name for name in _FORMATS if hasattr(self.report, f"to_{name}")]
+
+    def printed(self, report_format: str) -> str:
+        """Return the report as `wf replay --format` prints it."""
+        if self._replay is None or report_format not in self.formats:
+            raise WorldForgeError(f"run {self._entry.run_id} has no {report_format} report")
+        return self._replay.printed(report_format)
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        """The metrics that have a mean, the headline first, each with how it is to be read."""
+        reported = self._evaluation.reported_metrics if self._evaluation else {}
+        return {name: phrases.declared(one) if one else "" for name, one in reported.items()}
+
+    @cached_property
+    def episodes(self) -> list[Episode]:
+        """An evaluation's planned episodes: by provider, then scenario, then number."""
+        evaluation = self._evaluation
+        return [episode_of(evaluation, cell) for cell in evaluation.cells] if evaluation else []
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """Each other provider of an evaluation against its baseline."""
+        return list(findings_within(self._evaluation)) if self._evaluation else []
+
+    def recording(self, episode: Episode) -> Recording:
+        """Return an episode's calls. Those of a rescored run are in the run that made them."""
+        labels = episode.provider, episode.scenario, episode.number
+        outcome = None if episode.state == "unfinished" else self._spans[labels].end
+        return Recording(self._log, self._call_spans.get(labels), outcome)
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        """Where the run came from, as lines of text by their titles."""
+        header, stated = self._header, getattr(self.report, "provenance", None)
+        lines = {
+            "Command": shlex.join(header.command),
+            "Imported from": header.imported.source if header.imported else None,
+            **{
+                name.replace("_", " ").capitalize(): phrases.value(value)
+                for name, value in self._results.items()
+            },
+            **{
+                f"{plugin['kind'].capitalize()} {plugin['name']}": phrases.origin(plugin)
+                for plugin in (stated.plugins if stated else ())
+            },
+            "Host": f"WorldForge Host {header.worldforge_version}, {phrases.machine(header.host)}",
+            "Input digest": stated and stated.input_digest,
+            "Result digest": stated and stated.result_digest,
+        }
+        return {title: text for title, text in lines.items() if text}
+
+    @property
+    def parent(self) -> str | None:
+        """The id of the run that this one resumes, rescores, judges or signs."""
+        return self._header.parent.run_id if self._header.parent else None
+
+    @cached_property
+    def signatures(self) -> list[Signature]:
+        """The signatures of the run, each held against its head by `ssh-keygen`."""
+        return [
+            Signature(run_id, signed.fingerprint, _problem_of(signed, self._entry.head))
+            if isinstance(signed, RunSigned)
+            else Signature(run_id, "", str(signed))
+            for run_id, signed in self._signed
+        ]
+
+    def verify(self) -> tuple[int, int]:
+        """Check the chain again, and every blob. Count those that hold, and those left out."""
+        with LogReader(self._log) as log:
+            attempts = attempts_of(checked_run(log, self._entry.run_id))
+            checks = [verify_run(log, attempt.run_id) for attempt in attempts]
+        return sum(one.blob_count for one in checks), sum(one.omitted_blob_count for one in checks)
+
+
+def _signed(run: StoredRun) -> Iterator[tuple[str, RunSigned | BrokenChainError]]:
+    for signing in signatures_of(run):
+        try:
+            yield from ((signing.run_id, event) for event in RunSigned.all_in(signing))
+        except BrokenChainError as broken:
+            yield signing.run_id, broken
+
+
+def _problem_of(signed: RunSigned, head: str) -> str | None:
+    try:
+        signer = openssh.fingerprint_of(f"{head}\n".encode(), signed.signature)
+    except WorldForgeError as error:
+        return f"it could not be checked: {error}"
+    return None if signer == signed.fingerprint else "it is not that key's signature of this head"
