@@ -16,6 +16,7 @@ from worldforge_host import (
     Metric,
     WorldForgeError,
     describe_space,
+    reading,
     run_episode,
     step_limit,
 )
@@ -230,3 +231,19 @@ def test_a_suite_with_numbered_starts_counts_its_seeds(forge):
         ]
 
     assert [seeds(), seeds(episodes=2, seed=2), seeds(seeds=[9])] == [[0, 1, 2], [6, 7], [9]]
+
+
+@pytest.mark.parametrize(
+    ("environment", "answer", "expected"),
+    [
+        (Line(), [0.5], {"rewards": [0.5] * 3}),
+        (Line(), [[0.5], [0.25]], {"rewards": [0.5, 0.25, 0.5], "asked_at": [0, 2]}),
+        (Line(fault="step"), [0.5], {"rewards": [0.5], "asked_at": [0, 1]}),
+        (Line(fault="reward"), [0.5], {"rewards": [], "asked_at": [0]}),
+    ],
+)
+def test_the_rewards_are_logged_with_the_outcome(run, environment, answer, expected):
+    run(environment, lambda observation: answer, max_steps=3)
+    logged = reading.Log().run()
+    expected = expected | {"action_space": describe_space(environment.action_space)}
+    assert logged.recording(logged.episodes[0]).attachment("data") == {"episode_loop": expected}

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import numpy as np
@@ -55,6 +55,17 @@ class EpisodeResult:
         return {name: value for name, value in metrics.items() if value is not None}
 
 
+class _Trace(NamedTuple):
+    """What no call tells: each step's reward, and the steps at which the policy was asked."""
+
+    rewards: list[float]
+    asked_at: list[int]
+
+    def to_dict(self) -> JSONDict:
+        has_asked_at_each = self.asked_at == list(range(len(self.rewards)))
+        return {"rewards": self.rewards} if has_asked_at_each else self._asdict()
+
+
 def run_episode(
     context: EvaluationContext,
     environment: Any,
@@ -89,7 +100,13 @@ def run_episode(
         ask = asking_function(policy, space, most)
     if observe is not None:
         ask = _observing(ask, observe)
-    result = _play(environment, observation, ask, limit, success == "any", context.camera)
+    trace = _Trace([], [])
+    try:
+        result = _play(
+            environment, observation, ask, limit, success == "any", context.camera, trace
+        )
+    finally:  # The steps before a failure may explain it.
+        context.attach_data("episode_loop", trace.to_dict() | {"action_space": space.describe()})
     return result if space.has_continuous_part else attrs.evolve(result, actions_out_of_bounds=None)
 
 
@@ -100,18 +117,20 @@ def _play(
     limit: int,
     keeps_success: bool,
     camera: Camera | None,
+    trace: _Trace,
 ) -> EpisodeResult:
     if camera is not None:
         camera.film(environment)
-    total_reward, steps, calls, out_of_bounds = 0.0, 0, 0, 0
+    total_reward, steps, out_of_bounds = 0.0, 0, 0
+    rewards, asked_at = trace
     succeeded: bool | None = None
     is_over = False
     while not is_over:
+        asked_at.append(steps)
         try:
             chunk = ask(observation, steps)
         except BadActionError as error:
             raise _blame(error, observation, steps) from None
-        calls += 1
         for action, is_outside in chunk:
             steps += 1
             out_of_bounds += is_outside
@@ -120,6 +139,7 @@ def _play(
                 total_reward += float(reward)
                 if not math.isfinite(total_reward):
                     raise ValueError(f"the reward must be finite, not {reward}")
+                rewards.append(float(reward))
                 if (info or succeeded) and not (succeeded and keeps_success):
                     succeeded = _success_in(info, succeeded)
                 is_over = bool(terminated or truncated) or steps >= limit
@@ -135,7 +155,7 @@ def _play(
         terminated=bool(terminated),
         truncated=bool(truncated) or not terminated,
         success=succeeded,
-        policy_calls=calls,
+        policy_calls=len(asked_at),
         actions_out_of_bounds=out_of_bounds,
         observation=observation,
         info=info,
