@@ -8,6 +8,7 @@ import pytest
 
 import worldforge
 import worldforge_host
+import worldforge_host.reading
 import worldforge_host.testing
 from support.commands import REPOSITORY
 
@@ -75,6 +76,7 @@ PLUGIN_NAMES = {
     "worldforge_suite_metaworld": "Expert MT10Suite MT50Suite",
     "worldforge_suite_standard": "ControlSuite CopyModel ImitationSuite MpcSuite "
     "PredictionSuite RandomPolicy",
+    "worldforge_viewer": "register_commands",
     "worldforge_suite_pusht": "Planner RandomProvider control_suite ranking_suite",
 }
 
@@ -108,6 +110,12 @@ def test_the_rerun_names_say_what_to_install():
 
 def test_the_testing_module_publishes_these_names_and_no_others():
     assert worldforge_host.testing.__all__ == ["CheckResult", "assert_conforms", "check_provider"]
+
+
+def test_the_reading_module_publishes_these_names_and_no_others():
+    names = """Call Comparison Episode Finding LargeArray Log Pair Recording Run RunEntry Signature
+        Table TableRow UnknownRunError Verdict figure"""
+    assert worldforge_host.reading.__all__ == names.split()
 
 
 @pytest.mark.parametrize("package", PLUGIN_NAMES)

@@ -1,0 +1,105 @@
+// The charts that stand still: paired differences, a sweep's curves, and a suite's own figures.
+
+import { across, aligned, chart, colour, line, short, tone, up } from "./charts.js";
+
+function onClick(plot, linkAt) {
+  plot.over.classList.add("clickable");
+  plot.over.addEventListener("click", (event) => {
+    const link = linkAt(plot.posToIdx(event.offsetX), plot.posToVal(event.offsetY, "y"));
+    if (link) location.assign(link);
+  });
+}
+
+function pairs(figure, { points, higherIsBetter }) {
+  const ranks = points.map((_, rank) => rank);
+  const only = (sign) => points.map(({ y }) => (Math.sign(y) === sign ? y : null));
+  const better = higherIsBetter ? 1 : -1;
+  const bars = (label, name) => ({
+    ...line(label, 0, { stroke: () => tone(name), fill: () => tone(name), width: 0 }),
+    paths: uPlot.paths.bars({ size: [0.8, 24] }),
+    points: { show: false },
+  });
+  const dots = { show: true, size: 4, fill: () => tone("soft") };
+  const plot = chart(figure, [ranks, only(-better), only(0), only(better)], {
+    height: 220,
+    series: [
+      { label: "start", value: (_, rank) => points[rank]?.label ?? "–" },
+      bars("worse", "failed"),
+      line("level", 0, { stroke: () => tone("soft"), paths: () => null, points: dots }),
+      bars("better", "passed"),
+    ],
+    axes: [{ show: false }, up()],
+    padding: [8, 8, 8, 0],
+    scales: {
+      x: { range: [-0.5, points.length - 0.5] },
+      y: { range: (_, low, high) => uPlot.rangeNum(Math.min(low, 0), Math.max(high, 0), 0.1, true) },
+    },
+  });
+  onClick(plot, (rank) => points[rank].link);
+}
+
+function curves(figure, { x, y, names, curves }) {
+  const sorted = curves.map(([, points]) => points.toSorted((a, b) => a.x - b.x));
+  const parts = sorted.flatMap((points) =>
+    ["y", "low", "high"].map((part) => points.map((point) => [point.x, point[part]])),
+  );
+  const data = aligned(parts);
+  const name = (place) => (names ? (names[place] ?? "") : String(place ?? "–"));
+  const edge = { class: "unlisted", width: 0, points: { show: false } };
+  const plot = chart(figure, data, {
+    height: 340,
+    padding: [12, 40, 0, 0],
+    series: [
+      { label: x, value: (_, place) => name(place) },
+      ...curves.flatMap(([label], index) => [
+        line(label, index, { width: 2, points: { show: true, size: 7, fill: () => colour(index) } }),
+        edge,
+        edge,
+      ]),
+    ],
+    bands: curves.map((_, index) => ({
+      series: [3 * index + 3, 3 * index + 2],
+      fill: () => `${colour(index)}26`,
+    })),
+    axes: [
+      across({ label: x, ...(names && { incrs: [1, 2, 5, 10, 50], space: 160 }), values: (_, ticks) => ticks.map(name) }),
+      up({ label: y }),
+    ],
+  });
+  onClick(plot, (column, height) => {
+    const there = sorted.flat().filter((point) => point.x === data[0][column]);
+    return there.sort((a, b) => Math.abs(a.y - height) - Math.abs(b.y - height))[0]?.link;
+  });
+}
+
+// A suite's points come in any order, as those of a path on a map do.
+function attached(figure, { x, y, style, series }) {
+  const paths = (plot, index) => {
+    const path = new Path2D();
+    for (const point of series[index - 1].points) {
+      const [left, top] = [plot.valToPos(point[0], "x", true), plot.valToPos(point[1], "y", true)];
+      if (style === "points" || series[index - 1].points.length === 1) {
+        path.moveTo(left + 3, top);
+        path.arc(left, top, 3, 0, 2 * Math.PI);
+      } else path.lineTo(left, top);
+    }
+    return { stroke: path };
+  };
+  const columns = series.map(({ points }) => [0, 1].map((side) => points.map((p) => p[side])));
+  const range = (_, low, high) => uPlot.rangeNum(low, high, 0.05, true);
+  chart(figure, [null, ...columns], {
+    mode: 2,
+    height: style === "map" ? 280 : 170,
+    series: [{}, ...series.map(({ label }, index) => line(label, index, { paths }))],
+    scales: { x: { range }, y: { range } },
+    axes: [across({ label: x || null, values: (_, ticks) => ticks.map(short) }), up({ label: y || null })],
+    legend: { live: false },
+    cursor: { show: false },
+  });
+}
+
+for (const [name, draw] of Object.entries({ pairs, curves, figure: attached })) {
+  for (const figure of document.querySelectorAll(`[data-${name}]`)) {
+    draw(figure, JSON.parse(figure.dataset[name]));
+  }
+}
