@@ -46,6 +46,11 @@ def test_a_policy_with_nowhere_to_act_is_told_the_flags():
     assert "needs --env" in wf("eval", "--policy", "random", expect=2).errors
 
 
+def test_the_viewers_command_says_what_to_install(monkeypatch):
+    monkeypatch.setenv("WORLDFORGE_DISABLE_ENTRY_POINTS", "1")
+    assert "pip install ./contrib/viewer" in wf("view", expect=2).errors
+
+
 def test_a_hung_call_times_out_and_the_process_still_exits():
     providers = ("--provider", fake("HangsOnSpawn"), "--provider", "mock")
     done = wf(*PLANNING, *providers, "--timeout", "2", "--format", "json", expect=3)

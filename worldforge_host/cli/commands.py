@@ -67,6 +67,11 @@ def add_commands(app: typer.Typer, arguments: Sequence[str]) -> None:
     if asked_for := [entry for entry in offered if entry.name == typed]:
         _add_plugin_command(app, asked_for[0], is_asked_for=True)
         return
+    if typed == "view":
+        raise WorldForgeError(
+            "the viewer is a package of its own. Install it from a clone of the host, with "
+            "`pip install ./contrib/viewer`. If it is installed, `wf plugins` says what is wrong."
+        )
     known = COMMANDS | COMMANDS_OF_0_5
     _refuse_retired(arguments, known)
     for name in [typed] if typed in known else COMMANDS:
