@@ -8,7 +8,7 @@ import pytest
 from metaworld.policies import ENV_POLICY_MAP
 
 from support.commands import wf
-from worldforge_host import WorldForgeError, prepare_rendering
+from worldforge_host import WorldForgeError, evaluate, prepare_rendering
 from worldforge_suite_metaworld import Expert, MT10Suite, MT50Suite
 from worldforge_suite_metaworld.simulator import TaskEnvironment
 
@@ -144,3 +144,18 @@ def test_a_closed_task_that_is_collected_late_leaves_the_next_ones_frames_alone(
 def test_an_unknown_task_is_refused_with_the_known_ones():
     with pytest.raises(WorldForgeError, match=r"'reach' is not one of the tasks: reach-v3, push"):
         MT10Suite("reach")
+
+
+def test_each_task_may_have_a_sentence():
+    told = []
+
+    def act(observation, instruction):
+        told.append(instruction)
+        return np.zeros(4)
+
+    sentences = {"reach-v3": "Reach the ball", "push-v3": "Push the puck"}
+    suite = MT10Suite("reach-v3,push-v3", max_steps=1, instructions=sentences)
+    evaluate(suite=suite, policy=act, episodes=1)
+    assert told == list(sentences.values())
+    with pytest.raises(WorldForgeError, match="no text for pick-place-v3"):
+        MT10Suite(instructions=sentences)

@@ -35,6 +35,7 @@ class _MultiTaskSuite(EvaluationSuite):
         chunk_steps: int | None = None,
         max_steps: int = MAX_STEPS,
         benchmark_seed: int = 42,
+        instructions: dict[str, str] | None = None,
     ) -> None:
         if not 1 <= max_steps <= MAX_STEPS or (chunk_steps is not None and chunk_steps < 1):
             raise WorldForgeError(f"max_steps must be 1 to {MAX_STEPS}, and chunk_steps 1 or more")
@@ -45,15 +46,16 @@ class _MultiTaskSuite(EvaluationSuite):
         self._observation, self._camera, self._frame_size = observation, camera, frame_size
         self._chunk_steps, self._max_steps = chunk_steps, max_steps
         self._benchmark_seed = benchmark_seed
+        chosen = self._chosen(tasks)
+        self._instructions = instructions or {task: task for task in chosen}
+        if lacking := [task for task in chosen if not self._instructions.get(task)]:
+            raise WorldForgeError(f"instructions has no text for {', '.join(lacking)}")
         self._open: tuple[str, TaskEnvironment] | None = None
         suite_id = f"metaworld-{self._benchmark_name.lower()}"
         description = f"The task's success flag is set within {max_steps} steps."
         super().__init__(
             f"Meta-World {self._benchmark_name} Suite",
-            [
-                EvaluationScenario(task, description, ["policy"], self._evaluate)
-                for task in self._chosen(tasks)
-            ],
+            [EvaluationScenario(task, description, ["policy"], self._evaluate) for task in chosen],
             suite_id=suite_id,
             suite_version=f"{suite_id}:1",
             episodes=GOALS,
@@ -120,7 +122,7 @@ class _MultiTaskSuite(EvaluationSuite):
             max_steps=self._max_steps,
             chunk_steps=self._chunk_steps,
             success="any",
-            instruction=task,
+            instruction=self._instructions[task],
             reset_options={"goal": context.seed % GOALS},
             observe=None if self._observation == "state" else with_pixels,
         )
