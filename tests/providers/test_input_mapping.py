@@ -159,3 +159,16 @@ def test_an_example_fits(inputs):
     fitted = mapping.fit(mapping.example(wanted), None, wanted)
     assert (fitted["top"].shape, fitted["s"].shape) == ((8, 6, 3), (7,))
     assert mapping.fit(mapping.example())
+
+
+def test_the_option_instruction_is_used_or_refused():
+    seen, text = {"language": "theirs"}, ModelInput("language", "text")
+    assert InputMapping(instruction="mine").fit(seen, None, [text]) == {"language": "mine"}
+    for wanted, inputs in (([state("arm", 4)], None), (None, {"arm": "agent_pos"})):
+        with pytest.raises(WorldForgeError, match="goes to no input"):
+            InputMapping(instruction="mine", inputs=inputs).fit(SEEN, None, wanted)
+
+
+@pytest.mark.parametrize("text", ["state[0-4]", "state[0 4]", "state[0,4]"])
+def test_two_numbers_need_a_colon(text):
+    assert f"has no key {text!r}" in refusal([state("arm")], inputs={"arm": text})

@@ -48,8 +48,6 @@ class Fitting:
         names = {key: self._feature_of(key) for key in keys if key not in taken}
         claims = Counter(names.values())  # Between `agent_pos` and `state`, the shape decides.
         inputs = {name: [key] for key, name in names.items() if name and claims[name] == 1}
-        if self._options.get("instruction") is not None:
-            inputs[TASK] = ["instruction"]  # Or a `task` in the observation would win by its name.
         inputs |= self._given.inputs
         # A policy that masks missing cameras needs one, and takes those that it gets in a row.
         cameras = self._features.cameras

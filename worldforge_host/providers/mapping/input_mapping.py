@@ -139,6 +139,8 @@ class InputMapping:
         for one in wanted:
             if one.name in given:
                 _check_given(one, given[one.name], values, forms)
+        if self._instruction is not None:
+            given |= _instructed(wanted, given)
         taken = {source.key for sources in given.values() for source in sources}
         guessed = guess_keys(
             [one for one in wanted if one.name not in given],
@@ -171,6 +173,19 @@ class InputMapping:
             for source in route.sources
         )
         return ", ".join([parts, *(route.frame_change.steps() if route.frame_change else ())])
+
+
+def _instructed(
+    wanted: Sequence[ModelInput], given: Mapping[str, list[Source]]
+) -> dict[str, list[Source]]:
+    """Give the user's instruction its input, before a text in the observation can take that."""
+    if any(source.key == INSTRUCTION for sources in given.values() for source in sources):
+        return {}
+    texts = [one.name for one in wanted if one.kind == "text" and one.name not in given]
+    if len(texts) != 1:
+        which = f"could go to {' or '.join(texts)}" if texts else "goes to no input of the model"
+        raise WorldForgeError(f'the option instruction, whose key is "{INSTRUCTION}", {which}')
+    return {texts[0]: [Source(INSTRUCTION, INSTRUCTION)]}
 
 
 def _joined(sources: list[Source], values: Mapping[str, Any]) -> Any:

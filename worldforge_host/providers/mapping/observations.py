@@ -14,7 +14,7 @@ Kind = Literal["image", "state", "text"]
 INSTRUCTION = "instruction"
 BARE = "observation"
 _DEEPEST = 16
-_SLICE = re.compile(r"(.+)\[\s*(-?\d+)?\s*(:)?\s*(-?\d+)?\s*\]")
+_SLICE = re.compile(r"(.+)\[\s*(-?\d+)?\s*(?:(:)\s*(-?\d+)?\s*)?\]")
 
 
 class Form(NamedTuple):
