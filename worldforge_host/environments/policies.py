@@ -27,7 +27,12 @@ def asking_provider(
     def by_act(observation: Any, step: int) -> Sequence[Checked]:
         seed = (first_seed + _SEED_STRIDE * step) % 2**32
         answer = forge.act(
-            provider, observation, instruction=instruction, seed=seed, action_space=description
+            provider,
+            observation,
+            instruction=instruction,
+            seed=seed,
+            action_space=description,
+            chunk_steps=most,
         )
         return space.actions_in(answer, most)
 
@@ -47,7 +52,9 @@ def asking_provider(
 
     if "act" not in forge.provider_operations(provider):
         return by_select_actions
-    if most is not None and forge.session.providers.get(provider).queues_answers_to("act"):
+    built = forge.session.providers.get(provider)
+    is_told = "chunk_steps" in built.keywords.get("act", ())
+    if most is not None and not is_told and built.queues_answers_to("act"):
         _warn_of_queue(provider)
     return by_act
 
@@ -55,8 +62,8 @@ def asking_provider(
 @cache
 def _warn_of_queue(provider: str) -> None:
     logging.getLogger("worldforge").warning(
-        "the suite's chunk_steps has no effect on %s, which keeps its own queue of actions. "
-        "See whether it has an option chunk_steps of its own",
+        "the suite's chunk_steps has no effect on %s, which keeps its own queue of actions "
+        "and whose act() does not name chunk_steps",
         provider,
     )
 

@@ -243,6 +243,7 @@ class WorldForge:
         instruction: str | None = None,
         seed: int | None = None,
         action_space: JSONDict | None = None,
+        chunk_steps: int | None = None,
     ) -> Any:
         """Ask a policy's `act` for an action, or a chunk of them, and log the call.
 
@@ -254,6 +255,7 @@ class WorldForge:
             "instruction": instruction,
             "seed": seed,
             "action_space": action_space,
+            "chunk_steps": chunk_steps,
         }
         return self.session.call_standalone(provider, ACT, arguments)
 

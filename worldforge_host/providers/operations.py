@@ -217,7 +217,7 @@ class Act(Operation[Any]):
     name = method = "act"
     capability = "policy"
     input_fields = ("policy_info",)
-    keywords = ("instruction", "seed", "action_space")
+    keywords = ("instruction", "seed", "action_space", "chunk_steps")
     is_standalone = is_logged_inline = may_be_queued = True
     input_suite = "control"
 

@@ -86,6 +86,15 @@ def test_an_episode_equals_a_bare_loop_over_gymnasiums_frame_stack(dialect, vide
     ]
 
 
+@pytest.mark.parametrize("video", [[0], [-3, 0]])
+def test_a_suites_chunk_steps_counts_with_a_history_and_without(video, caplog):
+    with Server(2, policy=steer, video=video) as server:
+        given = options(server) | {"control.chunk_steps": 2}
+        (result,) = evaluate(env="Gr00tCart-v0", provider="gr00t", seeds=[3], options=given).results
+    assert result.metrics["return"] == bare_return(3, video, [0], 2)
+    assert "no effect" not in caplog.text
+
+
 def test_frames_are_turned_and_resized_only_if_asked():
     with Server(2, policy=steer) as server:
         firsts = []

@@ -142,7 +142,9 @@ class Gr00tProvider(BaseProvider):
         example = self._modalities.example(size, self._state_widths)
         return BenchmarkInputs(policy_info={"observation": example})
 
-    def act(self, observation: Any, *, instruction: str | None = None) -> "NDArray[Any]":
+    def act(
+        self, observation: Any, *, instruction: str | None = None, chunk_steps: int | None = None
+    ) -> "NDArray[Any]":
         """Return a chunk, or its next action if the model wants earlier observations too."""
         from worldforge_provider_gr00t.history import History
 
@@ -160,7 +162,7 @@ class Gr00tProvider(BaseProvider):
             return self._chunk(self._ask(history.stacked()))
         # A chunk would hide the steps within it from the history.
         if not self._queue:
-            self._queue.extend(self._chunk(self._ask(history.stacked())))
+            self._queue.extend(self._chunk(self._ask(history.stacked()))[:chunk_steps])
         return self._queue.popleft()
 
     def select_actions(self, *, info: Mapping[str, Any]) -> ActionPolicyResult:

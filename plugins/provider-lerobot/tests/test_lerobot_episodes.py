@@ -38,11 +38,13 @@ class Provider(LeRobotProvider):
         super().reset(seed)
 
 
-def assert_as_lerobot(forge, table=None, theirs=None, overrides=(), rename_map=None, **options):
+def assert_as_lerobot(
+    forge, table=None, theirs=None, overrides=(), rename_map=None, suite_steps=None, **options
+):
     """Run two episodes of `control`, and return the second's actions, after all that could leak."""
     table, provider = table or Table(), Provider(checkpoint="policy", **options)
     forge.register(provider)
-    suite = ControlSuite(lambda: table, instruction=PUSHT_TASK)
+    suite = ControlSuite(lambda: table, instruction=PUSHT_TASK, chunk_steps=suite_steps)
     report = suite.run_report("lerobot", forge=forge, episodes=2)
     assert [result.error for result in report.results] == [None, None]
     seed, actions = table.episodes.popitem()
@@ -140,8 +142,12 @@ def test_frames_get_the_trained_size_unless_the_user_names_another(forge):
     with WorldForge() as other:
         *_, as_drawn = assert_as_lerobot(other, Table((64, 64)), image_size=64)
     assert resized != as_drawn
-    with pytest.raises(WorldForgeError, match="option resize"):
-        LeRobotProvider(checkpoint="policy").act(Table((48, 64)).reset(seed=0)[0])
+    wide = Table((48, 64)).reset(seed=0)[0]
+    stretched, padded = (LeRobotProvider(checkpoint="policy", resize=how) for how in (None, "pad"))
+    assert np.array_equal(
+        action := stretched.act(wide), LeRobotProvider(checkpoint="policy").act(halved(wide))
+    )
+    assert not np.array_equal(action, padded.act(wide))
 
 
 def test_the_option_instruction_outranks_the_environments_task():
@@ -156,6 +162,11 @@ def test_the_option_instruction_outranks_the_environments_task():
 def test_chunk_steps_is_lerobots_n_action_steps(forge, kind, steps):
     saved_policy("policy", kind)
     assert_as_lerobot(forge, overrides=[f"--n_action_steps={steps}"], chunk_steps=steps)
+
+
+def test_a_suites_chunk_steps_cuts_the_queue(forge):
+    saved_policy("policy")
+    assert_as_lerobot(forge, overrides=["--n_action_steps=2"], suite_steps=2)
 
 
 def test_chunk_steps_also_cuts_a_chunk_that_has_no_such_setting(forge):

@@ -71,13 +71,14 @@ class LoadedPolicy:
         with self._random.in_use():
             self._begin(seed)
 
-    def step(self, observation: JSONDict) -> NDArray[np.float32]:
+    def step(self, observation: JSONDict, chunk_steps: int | None) -> NDArray[np.float32]:
         """Return the episode's next action. The network runs only if no action is queued."""
         with self._running():
             is_queued = self._network.count_queued_actions() > 0
             self._steps_of_chunk = self._steps_of_chunk + 1 if is_queued else 1
             action = self._in_real_units(self._select(self._before(observation)))
-            if self._steps_of_chunk == self._chunk_steps:  # Not all have an `n_action_steps`.
+            # Ours counts here too, as not every policy has an `n_action_steps`.
+            if self._steps_of_chunk in (chunk_steps, self._chunk_steps):
                 self._network.drop_queued_actions()
             return action
 

@@ -61,6 +61,7 @@ class LeRobotProvider(BaseProvider):
         self._device = device or _variable("LEROBOT_DEVICE") or "cpu"
         self._cache_dir = cache_dir or _variable("LEROBOT_CACHE_DIR")
         self._tag = embodiment_tag or _variable("LEROBOT_EMBODIMENT_TAG")
+        mapping["resize"] = mapping.get("resize") or "stretch"
         self._mapping_options, self._chunk_steps = mapping, InputMapping(**mapping).chunk_steps
 
     def configured(self) -> bool:
@@ -106,9 +107,11 @@ class LeRobotProvider(BaseProvider):
         """Begin an episode: empty the policy's queues, and seed it as LeRobot's `set_seed` does."""
         self._policy.reset(self._seed if seed is None else int(seed))
 
-    def act(self, observation: Any, *, instruction: str | None = None) -> Any:
+    def act(
+        self, observation: Any, *, instruction: str | None = None, chunk_steps: int | None = None
+    ) -> Any:
         """Return the episode's next action, in real units: one step of `select_action`."""
-        return self._policy.step(self._inputs.of_step(observation, instruction))
+        return self._policy.step(self._inputs.of_step(observation, instruction), chunk_steps)
 
     def select_actions(self, *, info: Mapping[str, Any]) -> ActionPolicyResult:
         """Run the network on `info` alone, and return its whole chunk. This ends any episode."""
