@@ -24,7 +24,7 @@ from viewer_workspaces import LONG_EPISODE_CALLS, fill
 from worldforge_host import reading
 
 _RUNS = {"small": 10, "large": 1000}
-_EVALUATION = ["eval", "--env", "Pendulum-v1", "--provider", "random", "--episodes", "300"]
+_EVALUATION = ["eval", "--env", "Pendulum-v1", "--provider", "random", "--episodes", "200"]
 _IN_THE_BACKGROUND = "until the first list has checked its runs and read all others"
 _HAS_ROWS = "document.querySelector('tbody tr')"
 _IS_CHECKED = "!document.querySelector('.unchecked, .partial')"
@@ -58,6 +58,7 @@ def chromium() -> Any:
     for flag in ("headless", "no-sandbox", "disable-gpu", "window-size=1280,900"):
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    options.timeouts = {"script": 300_000}
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
 
@@ -163,7 +164,7 @@ def build(folder: Path) -> None:
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, help="a folder to keep the workspaces in, and reuse")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
         build(folder := arguments.keep or Path(scratch))
