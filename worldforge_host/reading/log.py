@@ -137,7 +137,9 @@ class Log:
             for run_id in run_ids:
                 known = self._entries.get(run_id)
                 if known is None or known.status in ("running", "incomplete"):
-                    self._entries[run_id] = _listed(log, run_id, known, run_id in running)
+                    entry = _listed(log, run_id, known, run_id in running)
+                    if entry is not known:  # Another thread may have found it broken by now.
+                        self._entries[run_id] = entry
         return sorted(run_ids, key=lambda run_id: self._entries[run_id].started_at, reverse=True)
 
 
