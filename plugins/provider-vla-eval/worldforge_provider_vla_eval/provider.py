@@ -1,0 +1,150 @@
+"""vla-eval's protocol: numbered messages, which a server works through in order."""
+
+import itertools
+import time
+from functools import cached_property
+from typing import Any, Unpack
+
+from worldforge_host import (
+    JSONDict,
+    MappingOptions,
+    ModelInput,
+    ProviderError,
+    ProviderEvent,
+)
+from worldforge_policy_client import NoAnswerError, ServerProvider
+from worldforge_provider_vla_eval.observations import as_payload, inputs_of
+
+_PROTOCOL_VERSION = 1
+_HELLO = {"harness_version": "worldforge-provider-vla-eval", "protocol_version": _PROTOCOL_VERSION}
+
+
+class VlaEvalProvider(ServerProvider):
+    """A policy in a vla-eval model server. The README has the options."""
+
+    _arrays_have_bytes_keys = False
+    # A server with a `chunk_size` hands out a chunk action by action, and does not say so.
+    queues_actions = True
+
+    def __init__(
+        self,
+        *,
+        host: str | None = None,
+        port: int | None = None,
+        task: dict[str, Any] | None = None,
+        stateless: bool = False,
+        timeout_ms: int | None = None,
+        model: str | None = None,
+        **mapping: Unpack[MappingOptions],
+    ) -> None:
+        super().__init__(
+            "vla-eval",
+            host=host,
+            port=port,
+            timeout_ms=timeout_ms,
+            stateless=stateless,
+            model=model,
+            **mapping,
+        )
+        self._task = task or {}
+        self._numbers = itertools.count(1)
+        self._is_in_episode = False
+        self._is_answer_overdue = False
+
+    def reset(self, seed: int | None = None) -> None:
+        """End any episode on the server, and start one."""
+        self._start_episode(seed, self._deadline())
+
+    def act(
+        self,
+        observation: Any,
+        *,
+        instruction: str | None = None,
+        action_space: JSONDict | None = None,
+    ) -> Any:
+        """Send one observation, once, and return the server's next actions as a chunk."""
+        deadline = self._deadline()
+        wanted = self._wanted
+        inputs = self._mapping.fit(observation, instruction, wanted)
+        named = self._mapping.inputs if wanted is None else ()
+        payload = as_payload(inputs, named, is_guess=wanted is None and not named)
+        if self._is_answer_overdue or not (self._is_in_episode and self._channel.was_opened):
+            self._start_episode(None, deadline)
+        reply = self._answer(self._send("observation", payload, deadline), "action", deadline)
+        return self._actions_in(reply, action_space)
+
+    @cached_property
+    def _wanted(self) -> list[ModelInput] | None:
+        hello = self._metadata()
+        try:
+            return inputs_of(hello, self._mapping.inputs)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise self._channel.fault(f"describes its inputs wrongly: {error!r}") from None
+
+    def _example(self) -> JSONDict:
+        return {"observation": self._mapping.example(self._wanted)}
+
+    def _greet(self, deadline: float) -> object:
+        self._is_in_episode = self._is_answer_overdue = False
+        hello = self._answer(self._send("hello", _HELLO, deadline), "hello", deadline)
+        # A server accepts any version of ours, so the check falls to us.
+        if (version := hello.get("protocol_version")) != _PROTOCOL_VERSION:
+            raise self._channel.fault(
+                f"speaks version {version!r} of the protocol, and only {_PROTOCOL_VERSION} is known"
+            )
+        return hello
+
+    def _start_episode(self, seed: int | None, deadline: float) -> None:
+        if self._is_answer_overdue and self._channel.is_open:
+            self._let_finish(deadline)
+        if not self._channel.is_open:
+            self._connect(deadline)
+        if self._is_in_episode:
+            self._is_in_episode = False
+            self._send("episode_end", {}, deadline)
+        task = ({} if seed is None else {"seed": seed}) | self._task
+        start = self._send("episode_start", {"task": task}, deadline)
+        # A start is not acknowledged. The answer to a hello shows that it is done, without error.
+        self._answer(self._send("hello", _HELLO, deadline), "hello", deadline, since=start)
+        self._is_in_episode = True
+
+    def _let_finish(self, deadline: float) -> None:
+        """Give an overdue inference half of the time to end, as it may yet change the model."""
+        halfway = (time.monotonic() + deadline) / 2
+        try:
+            self._answer(self._send("hello", _HELLO, halfway), "hello", halfway)
+        except ProviderError as error:
+            self._channel.close()
+            message = f"an earlier request may still be running in this episode ({error})"
+            self._emit_event(ProviderEvent(self.name, "reset", "reconnect", message=message))
+
+    def _send(self, kind: str, payload: JSONDict, deadline: float) -> int:
+        number = next(self._numbers)
+        message = {"type": kind, "payload": payload, "seq": number, "timestamp": time.time()}
+        self._channel.send(message, deadline)
+        return number
+
+    def _answer(
+        self, number: int, kind: str, deadline: float, since: int | None = None
+    ) -> dict[Any, Any]:
+        """Wait for the answer to a message. Those from `since` on count if they are errors."""
+        channel, first = self._channel, since or number
+        while True:
+            try:
+                message = channel.receive(deadline)
+            except NoAnswerError:
+                self._is_answer_overdue = True
+                raise
+            seq, payload = message.get("seq"), message.get("payload")
+            if type(seq) is not int or not isinstance(payload, dict) or not 0 <= seq <= number:
+                raise channel.fault(f"sent a message that answers no request (seq {seq!r})")
+            if message.get("type") == "error" and seq >= first:
+                raise channel.refusal(str(payload.get("error")))
+            if seq == number:
+                break
+            if time.monotonic() > deadline:
+                raise channel.fault("sent only answers to earlier requests")
+        self._is_answer_overdue = False
+        if message.get("type") != kind:
+            raise channel.fault(f"answered with {message.get('type')!r} in place of {kind!r}")
+        return payload
