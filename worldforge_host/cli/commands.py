@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import typer
 
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.retired import retirement_notice
 
 if TYPE_CHECKING:
     from worldforge_host.plugins.entries import Entry
@@ -87,7 +86,13 @@ def retired_flags(arguments: Sequence[str]) -> list[str]:
     """Return a notice for each flag or value of 0.5's that the host does not have."""
     words = [word for argument in arguments for word in argument.split("=", 1)]
     typed = dict.fromkeys([*words, *map(" ".join, itertools.pairwise(words))])
-    return list(filter(None, (retirement_notice(one) for one in typed if one.startswith("--"))))
+    return list(filter(None, (_notice(one) for one in typed if one.startswith("--"))))
+
+
+def _notice(name: str) -> str | None:
+    from worldforge_host.core.retired import retirement_notice
+
+    return retirement_notice(name)
 
 
 def _refuse_retired(arguments: Sequence[str], known: Mapping[str, object]) -> None:
@@ -96,7 +101,7 @@ def _refuse_retired(arguments: Sequence[str], known: Mapping[str, object]) -> No
         if not isinstance(found, dict) or word.startswith("-"):
             return
         found = found.get(word)
-        if not found and (notice := retirement_notice(" ".join(["wf", *arguments[:count]]))):
+        if not found and (notice := _notice(" ".join(["wf", *arguments[:count]]))):
             raise WorldForgeError(notice)
 
 

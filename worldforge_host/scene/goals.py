@@ -10,7 +10,6 @@ from worldforge_host.core import checks
 from worldforge_host.core.checks import checked, instance, optional
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, canonical_json
-from worldforge_host.core.retired import retirement_notice
 from worldforge_host.scene.geometry import Position, fields_of
 
 DEFAULT_TOLERANCE = 0.05
@@ -124,6 +123,8 @@ class StructuredGoal:
     def from_dict(cls, payload: Mapping[str, Any]) -> Self:
         """Read what `to_dict` gives."""
         if isinstance(payload, Mapping) and "kind" not in payload and "condition" in payload:
+            from worldforge_host.core.retired import retirement_notice
+
             raise WorldForgeError(retirement_notice('"type": "condition"'))
         (kind,) = fields_of(payload, "StructuredGoal", "kind")
         subject = checks.mapping(payload.get("object", {}), "object")
