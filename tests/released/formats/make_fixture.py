@@ -53,6 +53,13 @@ def measured_evaluations():
     yield "measured", new_run(*both, *crashing, "--baseline", "strong", expect=3)
     pendulum = ("eval", "--env", "Pendulum-v1", "--seeds", "0-1")
     yield "control", new_run(*pendulum, "--provider", "random", "--option", "control.max_steps=5")
+    fitted = (
+        "--policy",
+        "mapped.py:Chunked",
+        "--option",
+        'Chunked.inputs={"proprio": "observation[1:]"}',
+    )
+    yield "mapped", new_run(*pendulum, *fitted, "--option", "control.max_steps=5")
     yield "prediction", new_run(*pendulum, "--provider", "copy")
 
 
@@ -91,7 +98,7 @@ def runs_without_reports():
 
 def main():
     shutil.copytree(REPOSITORY / "examples", "examples")
-    for name in ("trials.py", "timed.py"):
+    for name in ("trials.py", "timed.py", "mapped.py"):
         shutil.copy(FAKES.with_name(name), name)
     shutil.copy(contest.__file__, "c.py")
     makers = (evaluations, measured_evaluations, benchmarks, imports)
