@@ -23,6 +23,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+def pytest_configure(config):
+    """A bare `pytest` leaves out the slow tests. Naming files or markers runs all that they hold."""
+    if config.args_source is not pytest.Config.ArgsSource.ARGS and not config.option.markexpr:
+        config.option.markexpr = "not slow"
+
+
 def pytest_sessionfinish(session):
     """A skip fails the run: a missing runtime must not pass for a working one."""
     if session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped"):
