@@ -24,7 +24,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_configure(config):
-    """A bare `pytest` leaves out the slow tests. Naming files or markers runs all that they hold."""
+    """A bare `pytest` leaves out the slow tests. With files or markers it runs them."""
     if config.args_source is not pytest.Config.ArgsSource.ARGS and not config.option.markexpr:
         config.option.markexpr = "not slow"
 

@@ -80,8 +80,23 @@ def test_cameras_go_in_the_order_of_the_servers_spec():
     request = sent(observation, spec=OFT, inputs={"wrist_image": "hand"})
     assert np.array_equal(list(request["images"].values()), [FRONT, HAND])
     assert (request["states"].shape, request["task_description"]) == ((8,), "lift")
-    request = sent(observation, spec=OFT, inputs={"images.b": "front", "images.a": "hand"})
-    assert list(request["images"]) == ["b", "a"]
+
+
+@pytest.mark.parametrize("spec", [None, OFT])
+def test_cameras_that_no_spec_orders_need_the_option_cameras(spec):
+    observation = {"hand": HAND, "front": FRONT, "joints": np.zeros(8)}
+    inputs = {"images.a": "hand", "images.b": "front"}
+    for cameras in (None, ["a"], ["a", "b", "b"]):
+        with pytest.raises(WorldForgeError, match=r'option cameras to \["a", "b"\]'):
+            sent(observation, spec=spec, inputs=inputs, cameras=cameras)
+    request = sent(observation, spec=spec, inputs=inputs, cameras=["b", "a"])
+    assert np.array_equal(list(request["images"].values()), [FRONT, HAND])
+
+
+def test_a_key_beyond_the_spec_is_sent_if_the_user_names_it():
+    observation = {"image": FRONT, "wrist_image": HAND, "joints": np.zeros(8), "goal": STATE}
+    request = sent(observation, spec=OFT, inputs={"controller_states": "goal"})
+    assert (request["controller_states"].tolist(), len(request["states"])) == ([0.5, 1.0], 8)
 
 
 def test_a_wish_that_the_spec_leaves_out_is_met_or_refused_and_never_ignored():

@@ -1,6 +1,7 @@
 """The inputs that a server describes, and their places in the payload of an observation."""
 
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from worldforge_host import JSONDict, ModelInput, WorldForgeError
@@ -27,6 +28,33 @@ def inputs_of(hello: JSONDict, named: Mapping[str, list[str]]) -> list[ModelInpu
         inputs = cameras + [one for one in inputs if one.kind != "image"]
     # A spec is advice, so the user may withhold any input.
     return [ModelInput(one.name, one.kind, one.shape, named.get(one.name) != []) for one in inputs]
+
+
+def extras_of(described: list[ModelInput], named: Mapping[str, list[str]]) -> list[ModelInput]:
+    """Return what the user names beyond the spec, as some servers read more than it says."""
+    known = {one.name for one in described}
+    return [
+        ModelInput(name, "text" if keys == ["instruction"] else "state")
+        for name, keys in named.items()
+        if name not in known
+    ]
+
+
+def in_order(images: JSONDict, cameras: Sequence[str] | None) -> JSONDict:
+    """Order cameras that no spec orders. An option's keys cannot: reports and logs sort them."""
+    if cameras is None and len(images) < 2:
+        return images
+    if cameras is None or sorted(cameras) != sorted(images):
+        raise WorldForgeError(
+            "most servers tell cameras apart by their order. Set the provider's option cameras to "
+            f"{json.dumps(list(images))}, in the order that the model was trained with"
+        )
+    return {name: images[name] for name in cameras}
+
+
+def has_order(wanted: list[ModelInput] | None) -> bool:
+    """Tell whether the cameras are those of a server's spec, and so in its order."""
+    return wanted is not None and not any(one.name.startswith(_CAMERA) for one in wanted)
 
 
 def as_payload(inputs: Mapping[str, Any], named: Collection[str], *, is_guess: bool) -> JSONDict:

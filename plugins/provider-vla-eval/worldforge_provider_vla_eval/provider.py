@@ -13,7 +13,13 @@ from worldforge_host import (
     ProviderEvent,
 )
 from worldforge_policy_client import NoAnswerError, ServerProvider
-from worldforge_provider_vla_eval.observations import as_payload, inputs_of
+from worldforge_provider_vla_eval.observations import (
+    as_payload,
+    extras_of,
+    has_order,
+    in_order,
+    inputs_of,
+)
 
 _PROTOCOL_VERSION = 1
 _HELLO = {"harness_version": "worldforge-provider-vla-eval", "protocol_version": _PROTOCOL_VERSION}
@@ -32,6 +38,7 @@ class VlaEvalProvider(ServerProvider):
         host: str | None = None,
         port: int | None = None,
         task: dict[str, Any] | None = None,
+        cameras: list[str] | None = None,
         stateless: bool = False,
         timeout_ms: int | None = None,
         model: str | None = None,
@@ -46,7 +53,7 @@ class VlaEvalProvider(ServerProvider):
             model=model,
             **mapping,
         )
-        self._task = task or {}
+        self._task, self._cameras = task or {}, cameras
         self._numbers = itertools.count(1)
         self._is_in_episode = False
         self._is_answer_overdue = False
@@ -64,17 +71,31 @@ class VlaEvalProvider(ServerProvider):
     ) -> Any:
         """Send one observation, once, and return the server's next actions as a chunk."""
         deadline = self._deadline()
-        wanted = self._wanted
-        inputs = self._mapping.fit(observation, instruction, wanted)
-        named = self._mapping.inputs if wanted is None else ()
-        payload = as_payload(inputs, named, is_guess=wanted is None and not named)
+        payload = self._payload(observation, instruction)
         if self._is_answer_overdue or not (self._is_in_episode and self._channel.was_opened):
             self._start_episode(None, deadline)
         reply = self._answer(self._send("observation", payload, deadline), "action", deadline)
         return self._actions_in(reply, action_space)
 
+    def _payload(self, observation: Any, instruction: str | None) -> JSONDict:
+        inputs = self._mapping.fit(observation, instruction, self._wanted)
+        extras = {one.name: inputs.pop(one.name) for one in self._extras}
+        named = self._mapping.inputs if self._described is None else ()
+        payload = as_payload(inputs, named, is_guess=self._described is None and not named)
+        if self._cameras is not None or not has_order(self._described):
+            payload["images"] = in_order(payload["images"], self._cameras)
+        return payload | extras
+
     @cached_property
     def _wanted(self) -> list[ModelInput] | None:
+        return self._described and self._described + self._extras
+
+    @cached_property
+    def _extras(self) -> list[ModelInput]:
+        return extras_of(self._described, self._mapping.inputs) if self._described else []
+
+    @cached_property
+    def _described(self) -> list[ModelInput] | None:
         hello = self._metadata()
         try:
             return inputs_of(hello, self._mapping.inputs)
