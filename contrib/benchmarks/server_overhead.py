@@ -126,7 +126,8 @@ def _logged(
     report = evaluate(
         suite=EvaluationSuite("Cameras", [EvaluationScenario("play", "Act.", ["policy"], play)]),
         provider=protocol,
-        options={f"{protocol}.host": "127.0.0.1", f"{protocol}.port": port},
+        options={f"{protocol}.host": "127.0.0.1", f"{protocol}.port": port}
+        | ({"vla-eval.cameras": ["front", "wrist"]} if protocol == "vla-eval" else {}),
         record=record,
         workspace=workspace,
     )
