@@ -1,8 +1,12 @@
 """Makes each of 0.5's names that the host lacks say what to use instead, when it is used."""
 
 import functools
+import inspect
+import itertools
 import sys
+import traceback
 from collections.abc import Callable, Mapping
+from types import CodeType
 from typing import Any
 
 from worldforge_host.core.retired import RETIRED, retirement_notice
@@ -40,6 +44,17 @@ def explain_retired(classes: Mapping[str, Any]) -> None:
             _explain_arguments(cls, member or "__init__", notice)
         else:
             setattr(cls, member, _RetiredMember(cls, member, notice))
+            cls.__dir__ = _usable_names
+
+
+def _usable_names(self: object) -> list[str]:
+    """Leave retired members out of `dir()`, as programs expect to get all that it lists."""
+    return [
+        name
+        for name in object.__dir__(self)
+        if not isinstance(inspect.getattr_static(self, name, None), _RetiredMember)
+        or hasattr(self, name)
+    ]
 
 
 class _RetiredModules:
@@ -47,8 +62,17 @@ class _RetiredModules:
 
     def find_spec(self, name: str, *_: object) -> None:
         module, _dot, last = name.rpartition(".")
-        if name.startswith("worldforge.") and (notice := _notice(module, last)):
-            raise ModuleNotFoundError(notice)  # With a `name`, `from ... import` would swallow it.
+        if not name.startswith("worldforge.") or not (notice := _notice(module, last)):
+            return
+        frames = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        askers = [code.co_name for code in itertools.takewhile(_is_importlibs, frames)]
+        if "find_spec" not in askers:  # A program that only probes gets its None.
+            # With a `name`, `from ... import` would swallow the error.
+            raise ModuleNotFoundError(notice, name=None if "_handle_fromlist" in askers else name)
+
+
+def _is_importlibs(code: CodeType) -> bool:
+    return "importlib" in code.co_filename
 
 
 class _RetiredMember:
