@@ -13,6 +13,7 @@ from worldforge_host.cli import console, options
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.workspace import Workspace
+from worldforge_host.evaluation.summary import headline_caveat
 from worldforge_host.kinds import index_entries, manifest_of, replay_run
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import locate_run, opened_run
@@ -71,7 +72,8 @@ def _listing(manifests: Sequence[JSONDict]) -> str:
 def _headline(manifest: JSONDict) -> str | None:
     results = manifest.get("result_summary", {})
     if headline := results.get("headline"):
-        return f"{headline['metric']} {', '.join(map(figure, headline['means'].values()))}"
+        means = f"{headline['metric']} {', '.join(map(figure, headline['means'].values()))}"
+        return f"{means} ({caveat})" if (caveat := headline_caveat(headline)) else means
     if manifest.get("kind") == "eval" and results.get("passed_count") is not None:
         return f"{results['passed_count']} of {results.get('result_count')} passed"
     return None

@@ -141,6 +141,16 @@ def _left_out(headline: JSONDict) -> str:
     return f"Episodes without that value are left out: {', '.join(counts)}. " if counts else ""
 
 
+def headline_caveat(headline: JSONDict) -> str:
+    """Say in a few words, for a list of runs, which means are not of all their episodes' values."""
+    words = {"left_out": "left out", "errors": "failed, counted as the worst"}
+    return "; ".join(
+        f"{name}: {count:,} {words[key]}"
+        for key in words
+        for name, count in headline.get(key, {}).items()
+    )
+
+
 def headline_of(suite: SuiteRecord, reported: Sequence[JSONDict]) -> MetricRecord | None:
     """Return the first of the declared metrics that any episode reports."""
     return next(
@@ -184,9 +194,10 @@ def _headline_means(run: StoredRun, suite: SuiteRecord) -> JSONDict | None:
     if len(sound) < len(outcomes):
         measured = ((scenario, value_in(metrics)) for scenario, metrics in sound)
         if_error = error_values(headline, (scenario for _, scenario, _ in outcomes), measured)
-    values, lacking = defaultdict(list), Counter[str]()
+    values, lacking, errors = defaultdict(list), Counter[str](), Counter[str]()
     for provider, scenario, metrics in outcomes:
         value = if_error.get(scenario) if metrics is None else value_in(metrics)
+        errors[provider] += metrics is None
         if value is not None:
             values[provider].append(value)
         elif metrics is not None:
@@ -195,7 +206,11 @@ def _headline_means(run: StoredRun, suite: SuiteRecord) -> JSONDict | None:
     return {
         "metric": headline.name,
         "means": {name: mean(values[name]) for name in names if values[name]},
-    } | ({"left_out": {name: lacking[name] for name in names if lacking[name]}} if lacking else {})
+    } | {
+        key: {name: counts[name] for name in names if counts[name]}
+        for key, counts in (("left_out", lacking), ("errors", errors))
+        if counts.total()
+    }
 
 
 def requirements_of(run: StoredRun, header: EvaluationHeader) -> list[RequirementVerdict]:

@@ -7,6 +7,7 @@ from datetime import datetime
 import attrs
 
 from event_store import BrokenChainError, LogReader, StoredRun
+from worldforge_host.evaluation.summary import headline_caveat
 from worldforge_host.kinds import kind_of
 from worldforge_host.log.headers import EvaluationHeader, RunHeader
 from worldforge_host.log.runs import header_of
@@ -19,8 +20,9 @@ class RunEntry:
     """What a list says of a run.
 
     `status` is that of `wf runs list`, or `running`. `headline` has each provider's mean of
-    `metric`; a suite without metrics has one share of `passed` for them all. `progress` counts an
-    evaluation's finished and planned episodes. Until `is_checked`, all is as the file states it.
+    `metric`; a suite without metrics has one share of `passed` for them all. `caveat` tells of
+    episodes that have no value of their own in those means. `progress` counts an evaluation's
+    finished and planned episodes. Until `is_checked`, all is as the file states it.
     """
 
     run_id: str
@@ -35,6 +37,7 @@ class RunEntry:
     providers: tuple[str, ...] = ()
     metric: str | None = None
     headline: Mapping[str, float] = attrs.Factory(dict)
+    caveat: str = ""
     progress: tuple[int, int] | None = None
     event_count: int = 0
     head: str = ""
@@ -98,5 +101,6 @@ def _entry(summary: Summary, is_running: bool) -> RunEntry:
         scenarios=tuple(scenario.name for scenario in header.suite.scenarios),
         metric=headline.get("metric"),
         headline=headline.get("means", {}),
+        caveat=headline_caveat(headline),
         progress=(finished, header.planned_episodes),
     )

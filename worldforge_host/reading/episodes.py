@@ -27,8 +27,10 @@ class Episode:
 
     @property
     def is_failure(self) -> bool:
-        """Whether it failed, ended in an error, or reported that it had no success."""
-        return self.state in ("failed", "error") or self.metrics.get("success") == 0
+        """Whether it failed, ended in an error, or was only measured and had no success."""
+        if self.state == "measured":
+            return self.metrics.get("success") == 0
+        return self.state in ("failed", "error")
 
 
 def episode_of(evaluation: Evaluation, cell: EpisodeResult) -> Episode:

@@ -13,6 +13,7 @@ from support.commands import REPOSITORY, wf
 from support.counting import MARKUP, STEPS
 from support.logs import LOG, query, tamper
 from support.viewing import damage_frame, run_ids, texts, viewing
+from worldforge_viewer.listing import naturally
 
 NAMES = ".runs th[scope=row] > a:first-child"
 
@@ -203,3 +204,8 @@ def test_a_damaged_blob_is_named_and_spoils_only_its_frame(own_copy):
         with Image.open(io.BytesIO(viewer.get(frames.format(201)).content)) as frame:
             assert frame.getpixel((0, 0)) == (201, 2, 0)
         assert texts(viewer.page("/runs/both/verify"), "h1") == ["Nothing is damaged"]
+
+
+def test_decimal_tags_sort_by_their_value():
+    tags = ["lr=0.0003", "lr=0.001", "lr=0.25", "lr=0.5"]
+    assert naturally(set(tags)) == tags

@@ -9,7 +9,7 @@ from natsort import natsort_keygen, ns
 T = TypeVar("T")
 
 ROWS_PER_PAGE = 50
-_natural = natsort_keygen(alg=ns.IGNORECASE)
+_natural = natsort_keygen(alg=ns.IGNORECASE | ns.FLOAT)
 
 
 class Page(NamedTuple, Generic[T]):
@@ -40,7 +40,7 @@ def sorted_rows(
 
 
 def naturally(texts: set[str]) -> list[str]:
-    """Sort `step=20` before `step=100`."""
+    """Sort `step=20` before `step=100`, and `lr=0.0003` before `lr=0.001`."""
     return sorted(texts - {""}, key=_natural)
 
 
