@@ -49,10 +49,9 @@ def test_the_mappings_options_are_the_providers_own():
 
 def test_a_suites_chunk_steps_cannot_cut_a_queue_and_says_so_once():
     warning = "chunk_steps has no effect on Chunked"
-    assert (
-        wf("eval", *FITTED, *SHORT, "--option", "control.chunk_steps=1").errors.count(warning) == 1
-    )
-    assert warning not in wf("rescore", "latest").errors
+    evaluated = wf("eval", *FITTED, *SHORT, "--option", "control.chunk_steps=1")
+    assert evaluated.errors.count(warning) == 1
+    assert wf("rescore", "latest").errors.count(warning) == 1
 
 
 def test_a_benchmark_times_no_popped_action():
