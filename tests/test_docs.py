@@ -10,6 +10,8 @@ from support import manual
 from support.commands import cut_short, wf
 from support.logs import query
 
+pytestmark = pytest.mark.slow
+
 README = manual.REPOSITORY / "README.md"
 
 

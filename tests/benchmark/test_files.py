@@ -110,6 +110,7 @@ anything = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(anything, st.sampled_from([load_benchmark_budgets, load_benchmark_inputs]))
 def test_any_json_is_either_loaded_or_refused_with_a_place(payload, load):
     try:
@@ -119,6 +120,7 @@ def test_any_json_is_either_loaded_or_refused_with_a_place(payload, load):
     assert outcome
 
 
+@pytest.mark.slow
 def test_a_file_with_more_values_than_memory_can_hold_is_refused():
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_AS, (1_500_000_000, 1_500_000_000))

@@ -148,6 +148,7 @@ def test_only_the_call_is_timed():
     assert len(samples) == 5
 
 
+@pytest.mark.slow
 def test_a_hung_call_times_out_and_its_successor_is_warmed_up(site):
     source = """
         from support.timed import Stalling

@@ -41,6 +41,7 @@ def test_the_examples_work_and_are_kept_as_they_were_used():
     assert json.loads((directory / "reports/report.json").read_text()) == printed["benchmark"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["markdown", "json", "csv", "html", "junit"])
 def test_a_failed_gate_exits_1_and_replays_byte_for_byte(form):
     providers = ("--provider", f"<u>|=1={TIMED}:Flaky", "--iterations", 12)
@@ -68,6 +69,7 @@ def test_some_errors_exit_0_and_nothing_but_errors_exits_3():
     assert sorted(each["error_count"] for each in summaries) == [4, 5, 5]
 
 
+@pytest.mark.slow
 def test_a_stored_run_can_be_gated_again_and_again():
     run_id = wf("benchmark", "--format", "json").json["provenance"]["run_id"]
     failed = wf("gate", "latest", *budget(STRICT), "--format", "html", expect=1)
@@ -94,6 +96,7 @@ def stopped_by(signal_number, *flags):
     return process.returncode, printed
 
 
+@pytest.mark.slow
 def test_a_killed_run_keeps_its_calls_and_passes_no_gate():
     stopped_by(signal.SIGKILL, *budget([{"max_error_count": 0}]))
     replayed = wf("replay", "latest", "--format", "json", expect=3).json
@@ -110,6 +113,7 @@ def test_a_killed_run_keeps_its_calls_and_passes_no_gate():
     assert "a complete run" in wf("gate", "latest", "--budget-file", "budget.json", expect=1).text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_prints_what_a_replay_prints(threads):
     code, printed = stopped_by(signal.SIGINT, "--concurrency", threads, "--iterations", 500)
@@ -128,6 +132,7 @@ def test_a_secret_in_a_large_input_file_reaches_no_byte_of_the_workspace():
     assert query("SELECT count(*) FROM events WHERE phase = 'success'") == [(5,)]
 
 
+@pytest.mark.slow
 def test_a_long_run_shows_progress_on_a_terminal_only():
     slow = ("--provider", f"{TIMED}:Embedding", "--option", "Embedding.sleep_ms=200")
     assert "/5" not in wf("benchmark", *slow).errors
@@ -143,6 +148,7 @@ def test_a_long_run_shows_progress_on_a_terminal_only():
     assert b"/5" in shown
 
 
+@pytest.mark.slow
 def test_loading_a_successor_is_outside_the_total_time():
     flags = ("--provider", f"{TIMED}:SlowToLoad", "--timeout", 0.1, "--format", "json")
     (result,) = wf("benchmark", *flags).json["results"]

@@ -5,6 +5,8 @@ import pytest
 
 from support.commands import FAKES, wf
 
+pytestmark = pytest.mark.slow
+
 JSON = ("--format", "json")
 CONFIG = """
 suite = "m.py:targets"

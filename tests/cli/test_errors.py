@@ -25,6 +25,7 @@ def test_a_provider_that_raises_costs_that_scenario_only():
     assert "in distort" in wf(*PLANNING, *providers, "--debug", expect=3).errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--workers", 1)])
 def test_an_exception_in_a_policy_names_the_users_own_line_once(flags):
     Path("net.py").write_text("import json\n\ndef forward():\n    return json.loads('')\n")
@@ -51,6 +52,7 @@ def test_the_viewers_command_says_what_to_install(monkeypatch):
     assert "pip install ./contrib/viewer" in wf("view", expect=2).errors
 
 
+@pytest.mark.slow
 def test_a_hung_call_times_out_and_the_process_still_exits():
     providers = ("--provider", fake("HangsOnSpawn"), "--provider", "mock")
     done = wf(*PLANNING, *providers, "--timeout", "2", "--format", "json", expect=3)
@@ -67,6 +69,7 @@ def stopped_by(signal_number, *flags):
     return process.returncode, printed
 
 
+@pytest.mark.slow
 def test_after_a_kill_every_finished_scenario_replays_as_an_incomplete_run():
     stopped_by(signal.SIGKILL)
     assert query("SELECT kind, scenario FROM events")[-1] == ("scenario.started", "object-spawn")
@@ -88,6 +91,7 @@ def test_a_killed_runs_wal_file_is_read_even_on_read_only_storage():
     assert "3 of 4" in wf("replay", "latest", expect=3, preexec_fn=obey_permissions).text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--timeout", "600")])
 def test_ctrl_c_exits_130_and_prints_what_finished(flags):
     code, printed = stopped_by(signal.SIGINT, *flags)
@@ -104,6 +108,7 @@ def test_a_live_log_can_be_backed_up():
     assert "3 of 4" in wf("replay", "latest", "--workspace", "copy", expect=3).text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("journal_mode", ["wal", "delete"])
 def test_eight_processes_on_one_new_workspace_lose_nothing(monkeypatch, journal_mode):
     monkeypatch.setenv("WORLDFORGE_JOURNAL_MODE", journal_mode)

@@ -19,6 +19,7 @@ def files_of(folder):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["markdown", "json", "csv", "html", "junit"])
 def test_replay_needs_neither_the_run_directory_nor_the_plugins(site, form):
     site.install(
@@ -75,6 +76,7 @@ def test_the_run_directory_has_the_layout_of_0_5():
     assert [wf("runs", "show", "latest", env={"WORLDFORGE_WORKSPACE": "ws"}).json] == listed
 
 
+@pytest.mark.slow
 def test_every_run_is_logged_but_only_the_flag_writes_a_directory():
     assert wf("runs", "list").json == []
     run_id = wf("eval").errors.split()[1]
@@ -83,6 +85,7 @@ def test_every_run_is_logged_but_only_the_flag_writes_a_directory():
     assert run_id in wf("runs", "show", run_id[:-2], "--format", "markdown").text
 
 
+@pytest.mark.slow
 def test_a_run_must_be_named_unambiguously():
     assert "no event log" in wf("replay", "latest", expect=2).errors
     wf("eval")
@@ -91,6 +94,7 @@ def test_a_run_must_be_named_unambiguously():
     assert "no run '%'" in wf("replay", "%", expect=2).errors
 
 
+@pytest.mark.slow
 def test_failed_scenarios_exit_0_unless_checked():
     wf("eval", "--check")
     wf("eval", "--provider", fake("Frozen"))
@@ -108,6 +112,7 @@ def test_suite_options_are_part_of_the_input_digest():
     assert digests[0] == digests[1] != digests[2]
 
 
+@pytest.mark.slow
 def test_a_broken_chain_is_refused_and_its_first_bad_event_named():
     good, bad = (wf("eval").errors.split()[1] for _ in range(2))
     assert wf("verify").text.count("ok ") == 2
@@ -148,6 +153,7 @@ def test_what_a_provider_prints_stays_out_of_the_report():
     assert "from native code" in done.errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252", "utf-16"])
 def test_the_consoles_encoding_changes_no_byte(encoding):
     arguments = ("eval", "--suite", fake("odd_suite"), "--provider", "=抓|<b>=mock")
@@ -194,6 +200,7 @@ def test_the_example_suite_runs_both_ways_with_one_failure():
     assert "1 of 2 scenario runs passed" in wf("eval", "--suite", f"{example}:tabletop").text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("password", ["sha256", "error", "pass", "predict", "mock"])
 def test_a_password_that_is_one_of_the_logs_words_changes_no_result(password):
     options = [f"Leaky.{each}" for each in (f"api_key={password}", "url=u", "weights=w")]
@@ -218,6 +225,7 @@ def test_options_that_differ_only_in_a_hidden_path_give_other_input_digests():
     assert digest("/data/a.obj") == digest("/data/a.obj") != digest("/data/b.obj")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["operation = 'adhoc'", "payload = '{'"])
 def test_a_run_with_a_damaged_start_is_neither_passed_over_nor_fatal_to_the_list(change):
     wf("eval")

@@ -6,6 +6,8 @@ import worldforge_host
 from support.commands import cut_short, new_run, wf
 from support.logs import query, tamper
 
+pytestmark = pytest.mark.slow
+
 JSON = ("--format", "json")
 
 

@@ -37,6 +37,7 @@ def robot(site):
     site.install("a-robot", source, providers={"leworldmodel": "Robot"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mock-smoke", "parser-overhead", "release-evidence"])
 def test_a_mock_preset_runs_and_cites_its_files_by_their_true_digests(name):
     printed = wf("benchmark", "--preset", name, "--format", "json").json
@@ -90,6 +91,7 @@ def test_a_runtime_that_is_set_up_but_not_installed_is_an_error():
     assert "unknown provider 'leworldmodel'" in wf(*PREPARED, env=env, expect=2).errors
 
 
+@pytest.mark.slow
 def test_a_plugin_adds_presets_under_either_tolerance(site):
     site.install("more-presets", PLUGIN, hooks=True)
     assert list_preset_names()[4:] == ("strict", "lenient")

@@ -11,6 +11,8 @@ from support.commands import REPOSITORY, cut_short, new_run, start_wf, timed, tr
 from support.logs import LOG, every_byte, query, tamper
 from support.old_runs import saved
 
+pytestmark = pytest.mark.slow
+
 LOTTERY = ("eval", "--suite", trial("lottery"), "--provider", trial("Echo"), "--episodes", 12)
 # The log keeps no path outside the working directory, so these are named again.
 AGAIN = ("--suite", trial("lottery"), "--provider", trial("Echo"))

@@ -1,9 +1,13 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from support.commands import wf
 from support.logs import LOG, query
 from support.old_runs import saved
+
+pytestmark = pytest.mark.slow
 
 CHECKS = [
     "world_persistence",

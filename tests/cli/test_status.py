@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
+import pytest
+
 import worldforge_host
 from support.commands import new_run, wf
 from support.old_runs import saved
+
+pytestmark = pytest.mark.slow
 
 BROKEN = """
 from worldforge_host import ProviderProfileSpec

@@ -45,6 +45,7 @@ def run_count():
     return query("SELECT count(*) FROM runs")[0][0]
 
 
+@pytest.mark.slow
 def test_each_checkpoint_is_evaluated_once_for_each_content_and_setting():
     rows = wf(*SWEEP).json["rows"]
     assert [tuple(row["keys"].values()) for row in rows] == [("1", "9"), ("1", "10"), ("2", "10")]

@@ -43,6 +43,7 @@ def test_only_the_providers_own_names_are_passed_over():
     assert found["first"]["field"] == "state.objects.cup.metadata.model"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [{}, {"WORLDFORGE_JOURNAL_MODE": "delete"}])
 def test_drift_finds_the_first_and_the_largest_difference(env):
     source = new_run(*LOTTERY, env=env)
@@ -80,6 +81,7 @@ def test_drift_finds_the_first_and_the_largest_difference(env):
     )
 
 
+@pytest.mark.slow
 def test_drift_counts_a_new_failure_and_asks_whose_calls():
     wf("eval", "--suite", "planning", "--provider", fake("Exact"), "--provider", "mock")
     drift = ("drift", "latest", "--provider", fake("FailsToSpawn"))

@@ -16,6 +16,8 @@ from support.logs import query
 from worldforge_host import prepare_rendering
 from worldforge_host.evaluation.videos import ClipCamera
 
+pytestmark = pytest.mark.slow
+
 FILE = environments.__file__
 
 

@@ -82,6 +82,7 @@ def test_a_reset_gets_a_seed_of_its_own_and_its_failure_is_the_providers(forge):
     assert payloads("scenario.outcome")[1]["error_source"] == "provider"
 
 
+@pytest.mark.slow
 def test_two_providers_are_compared_episode_by_episode():
     worse = ("--provider", f"worse={trial('Echo')}", "--option", "worse.loss=0.001")
     report = wf(*LOTTERY, *worse, "--episodes", 12, "--format", "json").json
@@ -95,6 +96,7 @@ def test_two_providers_are_compared_episode_by_episode():
     assert "Against echo" in wf("replay", "latest", "--format", "html").text
 
 
+@pytest.mark.slow
 def test_a_regression_over_episodes_takes_more_than_chance():
     runs = [
         new_run(*LOTTERY, "--episodes", 40, "--option", f"Echo.loss={x}") for x in (0, 0.03, 0.4)
@@ -106,6 +108,7 @@ def test_a_regression_over_episodes_takes_more_than_chance():
     assert "newly failed" in wf("runs", "compare", *runs[::2], "--check", expect=1).text
 
 
+@pytest.mark.slow
 def test_the_worst_episodes_are_pictured_from_the_log_and_from_a_bundle():
     page = wf(*PICTURES, "--format", "html").text
     assert re.findall(r'alt="(.*?)"', page) == ["frame 3", "frame 2"]
@@ -134,6 +137,7 @@ def test_a_bad_figure_is_the_suites_error(attach):
     assert result.error.startswith("WorldForgeError")
 
 
+@pytest.mark.slow
 def test_digests_can_stand_in_for_frames():
     full = wf(*PICTURES, "--format", "json", "--workspace", "full").json
     lean = wf(*PICTURES, "--format", "json", "--record", "digests").json

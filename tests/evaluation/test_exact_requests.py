@@ -26,6 +26,7 @@ def rescored(run_id, suite, *flags, expect=0):
     return wf("rescore", run_id, *suite, *flags, *JSON, expect=expect).json["results"]
 
 
+@pytest.mark.slow
 def test_a_request_matches_itself_and_no_look_alike():
     run_id = evaluated("look_alikes")
     results = replay(run_id).to_dict()["results"]

@@ -31,6 +31,7 @@ suite = EvaluationSuite("Long", [EvaluationScenario("watch", "", ["policy"], wat
 """
 
 
+@pytest.mark.slow
 def test_an_episode_of_150_megabytes_passes_through_a_worker():
     Path("s.py").write_text(SUITE)
     command = ("eval", "--suite", "s.py:suite", "--provider", trial("Viewer"), "--format", "json")

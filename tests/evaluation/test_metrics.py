@@ -43,6 +43,7 @@ def test_a_measured_suite_does_not_claim_to_give_scores():
     assert "Metric semantics: Each scenario's evaluator measures" in report.to_markdown()
 
 
+@pytest.mark.slow
 def test_declared_metrics_reach_every_format_and_the_views():
     report = wf(*SUITE, "--policy", "m.py:half", "--seeds", "5-7,100", *JSON).json
     seeds = [5, 6, 7, 100]
@@ -86,6 +87,7 @@ def test_the_headline_is_the_first_metric_that_is_reported():
     assert wf("runs", "list").json[0]["result_summary"]["headline"]["means"] == {"act": 0}
 
 
+@pytest.mark.slow
 def test_a_requirement_must_hold_for_every_provider():
     both = (*SUITE, "--policy", "m.py:act", "--policy", "m.py:half")
     assert (
@@ -101,6 +103,7 @@ def test_a_requirement_must_hold_for_every_provider():
     wf("rescore", "latest", "--require", "error < 2")
 
 
+@pytest.mark.slow
 def test_a_resumed_run_is_judged_on_all_of_its_episodes():
     command = (*SUITE, "--policy", "m.py:half", "--seeds", "0-3", "--require", "error < 0.1", *JSON)
     whole = wf(*command, expect=1).json
@@ -113,6 +116,7 @@ def test_a_resumed_run_is_judged_on_all_of_its_episodes():
     )
 
 
+@pytest.mark.slow
 def test_an_error_is_no_measurement_and_fails_an_unbounded_requirement():
     command = (*SUITE, "--policy", "m.py:crashes_on_odd_seeds", "--seeds", "0-3")
     report = wf(*command, "--require", "hit >= 0.5", *JSON, expect=3).json
@@ -125,6 +129,7 @@ def test_an_error_is_no_measurement_and_fails_an_unbounded_requirement():
         assert "ZeroDivisionError" in wf("replay", "latest", "--format", form).text
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.floats(0, 1), st.booleans()), min_size=1, max_size=5),
     st.sampled_from([">=", ">", "<=", "<", "=="]),
@@ -140,6 +145,7 @@ def test_an_error_never_helps_a_requirement(episodes, operator, threshold, is_bo
         assert whole.requirements[0]["passed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -171,6 +177,7 @@ def test_a_huge_value_is_in_the_mean_and_intervals_keep_their_range():
     assert "| 5.0e28 |" in measured([1e30] + [1.0] * 19, Metric("m")).to_markdown()
 
 
+@pytest.mark.slow
 def test_a_suite_that_declares_nothing_takes_requirements_and_shows_its_seeds():
     plain = wf("eval", "--seed", 424242, *JSON).json
     assert "seed" not in plain["results"][0]

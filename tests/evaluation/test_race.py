@@ -37,6 +37,7 @@ def test_equal_providers_seldom_win_and_unequal_ones_soon_do():
     assert sum(pairs) / 300 <= 70
 
 
+@pytest.mark.slow
 def test_every_route_stops_at_the_same_episode():
     whole = wf(*RACE, "--require", "success >= 0").json
     assert whole["race"] == {"winner": "strong", "metric": "success", "episodes": whole["episodes"]}

@@ -2,6 +2,8 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from support.commands import cut_short, fake, new_run, trial, wf
 from support.fakes import Chooser
 from support.logs import LOG, query
@@ -12,6 +14,7 @@ JSON = ("--format", "json")
 CALLS = "SELECT count(*) FROM provider_calls"
 
 
+@pytest.mark.slow
 def test_rescoring_needs_no_provider_and_is_marked_in_every_report(site):
     site.install(
         "mine", "from worldforge.providers import MockProvider", providers={"mine": "MockProvider"}
@@ -124,6 +127,7 @@ def test_failures_on_both_sides_are_no_evidence_of_no_drift():
     assert (report["differing_count"], report["both_failed_count"]) == (8, 0)
 
 
+@pytest.mark.slow
 def test_a_run_that_was_cut_short_is_not_rescored_and_passes_no_drift_check():
     cut_short("eval", "--suite", "planning", last_seq=8)
     assert "wf resume" in wf("rescore", "latest", expect=2).errors
@@ -134,6 +138,7 @@ def test_a_run_that_was_cut_short_is_not_rescored_and_passes_no_drift_check():
     assert "Unchanged" in wf(*drift, "--check").text
 
 
+@pytest.mark.slow
 def test_a_redacted_response_or_an_imported_run_is_not_rescored():
     Path("p.py").write_text(
         "from worldforge.providers import MockProvider\n"

@@ -12,6 +12,8 @@ from support.commands import WF, start_wf, trial, wait_until, wf
 from support.logs import LOG, every_byte, query
 from worldforge_dask.executor import dask_executor
 
+pytestmark = pytest.mark.slow
+
 LOTTERY = ("eval", "--suite", trial("lottery"), "--provider", trial("Echo"), "--format", "json")
 OUTCOMES = "SELECT scenario, episode FROM scenario_outcomes"
 EXECUTORS = [("--workers", 2), ("--executor", "dask", "--workers", 2)]

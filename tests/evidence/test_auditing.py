@@ -37,6 +37,7 @@ def history():
     tamper(f"DELETE FROM events WHERE run_id = '{cut}' AND kind = 'run.finished'")
 
 
+@pytest.mark.slow
 def test_each_audit_question_gets_its_answer(history):
     queries = re.findall(r"(?s)```sql\n(.*?)```", PAGE)
     answers = [wf("query", sql, "--format", "json").json for sql in queries]
@@ -93,6 +94,7 @@ def test_only_results_that_differ_from_one_start_look_like_luck():
     assert (row["seed"], len(row["run_ids"].split())) == (4, 2)
 
 
+@pytest.mark.slow
 def test_the_views_have_the_documented_columns(history):
     documented = dict(re.findall(r"^\| `(\w+)` \| [^|]+ \| (`.*) \|$", PAGE, re.MULTILINE))
     assert documented.keys() == VIEWS.keys()
@@ -101,6 +103,7 @@ def test_the_views_have_the_documented_columns(history):
         assert re.findall(r"`(\w+)`", columns) == actual
 
 
+@pytest.mark.slow
 def test_the_chain_can_be_recomputed_from_its_description(history):
     order = re.search(r"(?s)\(null for the first\),(.*?)\.", FORMAT)[1].replace("`", "")
 
@@ -126,6 +129,7 @@ def test_the_chain_can_be_recomputed_from_its_description(history):
     assert heads == dict(query("SELECT run_id, log_head FROM runs"))
 
 
+@pytest.mark.slow
 def test_the_log_opens_in_datasette():
     run_id = new_run("eval")
     name, *arguments = shlex.split(re.search(r"^datasette .*", PAGE, re.MULTILINE)[0])
@@ -154,6 +158,7 @@ def test_values_stay_exact_and_text_in_every_format():
     assert wf("query", "SELECT 1 WHERE 0", "--format", "json").json == []
 
 
+@pytest.mark.slow
 def test_a_query_changes_nothing():
     wf("eval")
     before = LOG.read_bytes()
@@ -197,6 +202,7 @@ def test_events_are_filtered_and_a_call_shows_its_arrays(forge):
     assert blobs["response"]["scores"] == [0.0]
 
 
+@pytest.mark.slow
 def test_every_reading_command_works_on_a_read_only_copy_and_loads_no_plugin(site):
     site.install("trap", "import os; os._exit(9)", providers={"trap": "a"}, suites={"trap": "a"})
     runs = [new_run("benchmark") for _ in range(2)]

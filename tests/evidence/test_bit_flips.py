@@ -8,11 +8,15 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from support import bit_flips
 from support.commands import new_run
 from support.logs import LOG, query
 from support.old_runs import saved
 from worldforge_host.log.views import VIEWS
+
+pytestmark = pytest.mark.slow
 
 FLIPS = 1000
 NAMES_DAMAGE = re.compile(

@@ -12,6 +12,8 @@ from support.old_runs import benchmark_report, evaluation_report, run_directory,
 from support.timed import Shaped
 from worldforge_host import BenchmarkInputs, run_benchmark
 
+pytestmark = pytest.mark.slow
+
 MANIFEST = Path("bundle/evidence_manifest.json")
 
 

@@ -41,6 +41,7 @@ def test_one_run_gives_its_figures_with_headroom_and_a_warning():
     assert Path("out/budget-calibration.md").read_text() == done.text
 
 
+@pytest.mark.slow
 def test_the_candidate_gates_its_own_runs_and_names_their_host():
     runs = [new_run("benchmark") for _ in range(4)]
     printed = wf("benchmark", "--preset", "mock-smoke", "--format", "json")
@@ -57,6 +58,7 @@ def test_the_candidate_gates_its_own_runs_and_names_their_host():
     assert 200 in [each["old_threshold"] for each in calibration["diffs"]]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(st.floats(1e-5, 1e3), min_size=1, max_size=4), st.sampled_from([0, 0.25]))
 def test_every_baseline_passes_whatever_their_order(latencies, headroom):
@@ -96,6 +98,7 @@ def test_every_loosening_is_marked():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("results", "flags", "complaint"),
     [
@@ -111,6 +114,7 @@ def test_a_bad_baseline_or_flag_is_refused(results, flags, complaint):
     assert complaint in wf("calibrate", *reports(*results), *flags, expect=2).errors
 
 
+@pytest.mark.slow
 def test_overwrite_spares_other_files_and_the_current_budget():
     command = ("calibrate", *reports(timing()), "--output", "out")
     notes = saved("out/notes.json", "mine")

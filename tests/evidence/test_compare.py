@@ -10,6 +10,8 @@ from support.commands import fake, new_run, timed, wf
 from support.logs import LOG, tamper
 from support.old_runs import benchmark_report, evaluation_report, run_directory, saved, timing
 
+pytestmark = pytest.mark.slow
+
 EMBED = ("benchmark", "--operation", "embed")
 
 

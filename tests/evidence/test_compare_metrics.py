@@ -11,6 +11,8 @@ from support.contest import Skilled
 from support.old_runs import benchmark_report, saved, timing
 from worldforge_host import evaluate
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _users_file():

@@ -17,6 +17,7 @@ from worldforge_host.kinds import replay_of
 IMPORTED = "SELECT run_id FROM runs WHERE NOT per_call_evidence ORDER BY 1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "report",
     [benchmark_report(timing(operation="generate"), timing()), evaluation_report(a=1.0, b=0.25)],
@@ -45,6 +46,7 @@ def test_a_run_is_imported_once_however_it_is_named():
     assert (query(IMPORTED), query("SELECT count(*) FROM events")) == ([(folder.name,)], events)
 
 
+@pytest.mark.slow
 def test_imports_at_once_do_not_collide():
     folder = run_directory(benchmark_report())
     with ThreadPoolExecutor(4) as pool:
@@ -110,6 +112,7 @@ def test_a_gate_imports_what_it_judges():
     assert not Path("old", LOG.name).exists()
 
 
+@pytest.mark.slow
 def test_a_logged_run_comes_with_its_calls_and_its_report_without():
     run_id = new_run("eval", "--workspace", "there")
     shutil.copy(f"there/runs/{run_id}/reports/report.json", "alone.json")
@@ -120,6 +123,7 @@ def test_a_logged_run_comes_with_its_calls_and_its_report_without():
     assert wf("replay", run_id).raw == wf("replay", run_id, "--workspace", "there").raw
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
@@ -167,6 +171,7 @@ def test_a_damaged_report_is_refused_or_replays(data):
     assert refusal is None or refusal.startswith("damaged.json: ")
 
 
+@pytest.mark.slow
 def test_many_runs_are_imported_without_a_file_open_for_each():
     def allow_few_files():
         resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))

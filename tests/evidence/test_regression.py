@@ -99,6 +99,7 @@ def paired(*flags, candidate="Embedding", **options):
     return wf("benchmark", *providers, "--paired", *flags, **options)
 
 
+@pytest.mark.slow
 def test_a_paired_slowdown_is_logged_and_fails_the_check():
     slower = ("--option", "new.sleep_ms=10", "--iterations", 30, "--pairs", 10)
     done = paired(*slower, "--check", "--format", "json", expect=1)
@@ -111,6 +112,7 @@ def test_a_paired_slowdown_is_logged_and_fails_the_check():
     assert 'failures="1"' in paired(*slower, "--format", "junit").text
 
 
+@pytest.mark.slow
 def test_the_order_of_blocks_is_balanced_and_set_by_the_seed():
     orders = []
     for number, seed in enumerate((1, 1, 2)):
@@ -127,6 +129,7 @@ def test_new_errors_fail_a_paired_check():
     assert "calls failed" in paired("--check", candidate="Flaky", expect=1).errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [

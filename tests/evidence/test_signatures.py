@@ -10,6 +10,8 @@ from support.commands import cut_short, fake, new_run, start_wf, wait_until, wf
 from support.logs import forge_run, payloads, query, tamper
 from support.old_runs import saved
 
+pytestmark = pytest.mark.slow
+
 SIGNERS = ("--signers", "allowed_signers")
 
 

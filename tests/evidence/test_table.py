@@ -32,6 +32,7 @@ def table(*flags, **options):
     return wf("table", "net", "--metric", "error", *flags, **options)
 
 
+@pytest.mark.slow
 def test_rows_sort_as_numbers_and_average_over_training_runs():
     late = [run(gain, step=10, seed=seed) for seed, gain in enumerate((0.9, 0.8, 0.85))]
     early = run(0.1, step=9, seed=0)
@@ -61,6 +62,7 @@ def test_rows_sort_as_numbers_and_average_over_training_runs():
     assert ("Best at step=10" in page, "<polyline" in page) == (True, True)
 
 
+@pytest.mark.slow
 def test_other_starts_are_pooled_and_the_newest_run_replaces_the_rest():
     run(0.1, "--seeds", "7-9", step=1)
     run(0.5, "--seeds", "0-2", step=1)

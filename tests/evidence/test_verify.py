@@ -33,6 +33,7 @@ def over_budget():
     return new_run("benchmark", "--budget-file", impossible_budget(), expect=1)
 
 
+@pytest.mark.slow
 def test_an_index_without_the_failed_rows_turns_no_verdict(over_budget):
     report = wf("replay", "latest", "--format", "json").text
     hide_from_index("phase = 'failed'")
@@ -42,6 +43,7 @@ def test_an_index_without_the_failed_rows_turns_no_verdict(over_budget):
     assert "events_by_kind" in wf("query", FAILURES, expect=1).errors
 
 
+@pytest.mark.slow
 def test_a_query_uses_the_hosts_views_and_verify_names_the_files(over_budget):
     execute("""
         DROP VIEW budget_verdicts; CREATE VIEW budget_verdicts AS SELECT 1 AS passed;
@@ -91,6 +93,7 @@ def test_format_1_keeps_its_own_views_until_a_writer_migrates_it(monkeypatch, fo
         assert definition_faults(log) == ["the view later is missing"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["gate", "rescore", "drift"])
 def test_a_rechained_run_is_caught_by_a_run_that_cites_it(command):
     cited = new_run("benchmark" if command == "gate" else "eval")
@@ -105,6 +108,7 @@ def test_a_rechained_run_is_caught_by_a_run_that_cites_it(command):
     assert all(cited in line and citer in line for line in lines)
 
 
+@pytest.mark.slow
 def test_a_cited_run_cannot_be_cut_short_or_removed():
     cited = new_run("eval")
     wf("benchmark")
@@ -123,6 +127,7 @@ def test_a_run_may_grow_after_it_was_cited(forge):
     wf("verify")
 
 
+@pytest.mark.slow
 def test_a_gate_may_travel_to_a_log_that_imported_the_same_report_itself():
     report = benchmark_report()
     wf("gate", saved("a.json", report), "--budget-file", impossible_budget(), expect=1)
@@ -131,6 +136,7 @@ def test_a_gate_may_travel_to_a_log_that_imported_the_same_report_itself():
     wf("verify", "--workspace", "other")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("payload", "kind"),
     [

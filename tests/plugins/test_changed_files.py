@@ -32,6 +32,7 @@ def project(in_a_new_folder):
     )
 
 
+@pytest.mark.slow
 def test_resume_names_each_file_that_has_changed_and_goes_on_once_it_is_back():
     cut_short(*evaluation("p.py:P"), *GIVEN)
     for file, message in {
@@ -92,6 +93,7 @@ def test_a_benchmark_is_not_resumed_by_another_version_of_the_host():
     assert "its version went from '0.6.0'" in errors
 
 
+@pytest.mark.slow
 def test_a_suites_files_are_inputs_and_a_providers_are_not():
     command = [*evaluation("p.py:P"), *GIVEN]
     first = new_run(*command)
@@ -106,6 +108,7 @@ def test_a_suites_files_are_inputs_and_a_providers_are_not():
     assert "the suite's file cases.csv is sha256:" in errors
 
 
+@pytest.mark.slow
 def test_reports_hold_the_digests_and_an_import_keeps_them():
     made = report(*evaluation("p.py:P"), *GIVEN)
     digest = f"sha256:{hashlib.sha256(b'1').hexdigest()}"
@@ -128,6 +131,7 @@ def test_drift_lists_the_files_that_have_changed():
     assert named == ["file ckpt", "file ckpt/w.txt", "module model.py"]
 
 
+@pytest.mark.slow
 def test_a_run_of_a_release_without_digests_can_still_be_compared():
     older = """
 import worldforge_host.log.journal as journal, worldforge_host.plugins.identity as identity

@@ -1,6 +1,10 @@
 from pathlib import Path
 
+import pytest
+
 from support.commands import wf
+
+pytestmark = pytest.mark.slow
 
 COMMANDS = '''
 from pathlib import Path

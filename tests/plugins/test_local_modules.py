@@ -50,6 +50,7 @@ def two_folders(**way):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_two_folders_run_their_own_models(way):
     two_folders(**WAYS[way])
@@ -57,6 +58,7 @@ def test_two_folders_run_their_own_models(way):
     assert scores(*evaluation(*BOTH)) == [1.0, 1.0, 0.25, 0.25]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["late", "package"])
 def test_so_they_do_on_workers(way):
     two_folders(**WAYS[way])
@@ -139,6 +141,7 @@ def test_stale_bytecode_is_not_run():
     assert scores(*evaluation(BOTH[0])) == [0.5, 0.5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("way", "modules"),
     [

@@ -89,6 +89,7 @@ def test_the_listing_gives_each_plugin_its_state(installed):
     assert listed["hooks", "garbled", "garbled"]["state"] == "broken"
 
 
+@pytest.mark.slow
 def test_broken_plugins_break_nothing_else(installed):
     assert "eval" in wf("--help").text
     assert "4 of 4" in wf("eval", "--provider", "mock", "--provider", "by_position").text
@@ -132,6 +133,7 @@ def test_aliases_get_their_own_options(installed):
     assert (new["plugin"], new["distribution"], new["version"]) == ("tunable", "many", "1.2.3")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

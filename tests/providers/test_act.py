@@ -28,6 +28,7 @@ def test_functions_and_classes_are_policies_in_the_order_typed():
     assert on_workers["results"] == report["results"]
 
 
+@pytest.mark.slow
 def test_a_policy_can_be_resumed_rescored_and_drifted():
     flags = ("--policy", "m.py:half", "--policy", "m.py:Scaled")
     whole = wf(*SUITE, *flags, *JSON).json

@@ -14,6 +14,7 @@ from worldforge_host.testing import check_provider
 DRAW = "import random, numpy\nanswer = (random.random() + numpy.random.rand() + self.weight) / 3"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "on_build",
     [

@@ -79,6 +79,7 @@ def test_a_reset_that_is_a_generator_is_refused_but_may_be_benchmarked(forge):
     assert run_benchmark("plain", forge=forge).results[0].success_count == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hang", "route", "step"),
     [
@@ -93,6 +94,7 @@ def test_the_load_timeout_bounds_getting_ready(hang, route, step):
     assert f"{step} did not end within 2 s" in errors
 
 
+@pytest.mark.slow
 def test_each_timeout_bounds_only_its_own_part():
     write_provider(on_build="time.sleep(1.5)")
     assert scores(wf(*EVAL, "--timeout", 1)) == [1, 1, 1]
@@ -100,6 +102,7 @@ def test_each_timeout_bounds_only_its_own_part():
     assert scores(wf(*EVAL, "--load-timeout", 2, "--episodes", 1)) == [1]
 
 
+@pytest.mark.slow
 def test_after_a_warm_up_that_hangs_calls_fail_at_once():
     write_provider(members="def warmup(self): time.sleep(600)")
     flags = ("--provider", "p.py:P", "--load-timeout", 2, "--iterations", 500)

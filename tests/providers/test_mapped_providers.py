@@ -18,6 +18,7 @@ def _users_file():
     shutil.copy(FAKES.with_name("mapped.py"), "m.py")
 
 
+@pytest.mark.slow
 def test_the_mapping_is_logged_once_an_episode_and_shown_once():
     more = ("--option", "Chunked.chunk_steps=2", "--option", "Chunked.instruction=<b>up")
     report = wf("eval", *FITTED, *SHORT, *more, *JSON).json
@@ -47,6 +48,7 @@ def test_the_mappings_options_are_the_providers_own():
     assert "stateless, inputs, image_size, resize, orientation, instruction, chunk_steps" in errors
 
 
+@pytest.mark.slow
 def test_a_suites_chunk_steps_cannot_cut_a_queue_and_says_so_once():
     warning = "chunk_steps has no effect on Chunked"
     evaluated = wf("eval", *FITTED, *SHORT, "--option", "control.chunk_steps=1")
@@ -61,6 +63,7 @@ def test_a_benchmark_times_no_popped_action():
     assert "queue of actions" in wf("benchmark", *FITTED, "--concurrency", 2, expect=2).errors
 
 
+@pytest.mark.slow
 def test_workers_are_refused_where_they_would_share_a_servers_state():
     errors = wf("eval", *FITTED, *SHORT, "--workers", 2, expect=2).errors
     assert "--option Chunked.stateless=true" in errors

@@ -1,7 +1,11 @@
 import shutil
 
+import pytest
+
 from support.commands import FAKES, new_run, wf
 from support.logs import query
+
+pytestmark = pytest.mark.slow
 
 PROVIDER = ("--provider", "toy.py:Doubler")
 JSON = ("--format", "json")

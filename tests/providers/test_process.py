@@ -10,6 +10,8 @@ from support.commands import start_wf, wait_until, wf
 from support.habits import EVAL, ROUTES, scores, write_provider
 from support.logs import query
 
+pytestmark = pytest.mark.slow
+
 # Habits that do not get in each other's way share a provider, as each run takes its time.
 HABITS = {
     "state of its thread": {

@@ -59,6 +59,7 @@ def test_context_stride_and_encode_stand_beside_a_function_or_on_it():
     assert wf(*BOTH, "--workers", 1, *JSON).json["results"] == report["results"]
 
 
+@pytest.mark.slow
 def test_a_model_can_be_resumed_drifted_and_rescored_without_being_loaded():
     whole = wf(*BOTH, *JSON).json
     cut_short(*BOTH, last_seq=9)
@@ -70,6 +71,7 @@ def test_a_model_can_be_resumed_drifted_and_rescored_without_being_loaded():
     assert wf("rescore", "latest", *JSON).json["results"] == whole["results"]
 
 
+@pytest.mark.slow
 def test_a_suite_may_keep_only_digests_and_then_rescore_and_drift_name_the_setting():
     digests = (*BOTH, "--option", "suite.record=digests")
     run = new_run(*digests)

@@ -168,6 +168,7 @@ def test_only_a_missed_limit_is_over_budget(forge):
     assert "<h1>Over budget</h1>" in benchmark.evaluate_budgets([unmatched, missed]).to_html()
 
 
+@pytest.mark.slow
 def test_a_page_among_the_run_directories_is_no_run():
     run_id = new_run("eval")
     wf("runs", "compare", run_id, run_id, "--output", LOG.parent / "runs/comparison.html")

@@ -180,6 +180,7 @@ def test_a_secret_goes_wherever_it_stands_and_cleaning_is_stable(before, form, s
     assert redactor.text(cleaned) == cleaned
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit",
     ["key=", "cookie: a=", "-u ", "?a=", "a", "/tmp/a b", "a://", "sk-", "token '", "eyJ", "\\"],

@@ -43,6 +43,7 @@ def test_answers_that_cannot_be_compared_pass_no_concurrency_check():
     assert statuses["concurrency"] == "skipped"
 
 
+@pytest.mark.slow
 def test_the_command_exits_1_and_calls_a_remote_provider_only_when_live():
     assert "Fix: " in wf("plugins", "check", f"{faulty.__file__}:Racy", expect=1).text
     remote = ("plugins", "check", f"{faulty.__file__}:Remote")
@@ -61,6 +62,7 @@ def test_gr00t_passes_and_is_left_alone_unless_live():
         assert wf("plugins", "check", "gr00t", *options, "--live").text.count("passed") == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "capabilities",
     [["predict"], ["embed"], ["score"], ["policy"], ["embed", "predict", "policy", "score"]],
@@ -77,6 +79,7 @@ def test_a_new_provider_is_tidy_and_conforms(capabilities):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operations", [["act"], ["rollout"], ["act", "rollout", "encode"]])
 def test_a_new_policy_or_world_model_is_tidy_and_conforms(operations):
     wf("plugins", "new", "provider", "my-arm", *(f"--capability={name}" for name in operations))
@@ -90,6 +93,7 @@ def test_a_new_policy_or_world_model_is_tidy_and_conforms(operations):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("host", "requirement"),
     [
@@ -108,6 +112,7 @@ def test_a_new_package_knows_where_the_host_is(host, requirement):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

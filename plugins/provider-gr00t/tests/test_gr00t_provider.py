@@ -107,6 +107,7 @@ def test_language_may_be_an_array_or_empty(given, sent):
     assert [each["task"] for each in maps if "task" in each] == [[[sent]]] * 2
 
 
+@pytest.mark.slow
 def test_the_servers_first_inference_is_outside_the_measurements():
     with Server(2) as server:
         server.delays = [2.0]
@@ -147,6 +148,7 @@ def test_a_longer_timeout_of_the_host_replaces_the_default_wait(monkeypatch):
         assert len(forge.select_actions(client(server, retries=0), info=info()).actions) == 4
 
 
+@pytest.mark.slow
 def test_an_action_request_is_sent_once_and_a_late_reply_is_never_taken(server):
     provider = client(server, timeout_ms=700, retries=3)
     server.delays = [1.0]
@@ -201,6 +203,7 @@ def test_threads_each_get_their_own_answer(server):
     assert [values(result)[0][0] for result in results] == list(range(40))
 
 
+@pytest.mark.slow
 def test_a_benchmark_needs_only_the_variables_and_logs_no_token():
     with Server(3, token="sesame") as server:
         env = {"GROOT_POLICY_HOST": "127.0.0.1", "GROOT_POLICY_PORT": str(server.port)}

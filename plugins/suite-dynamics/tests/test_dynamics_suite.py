@@ -28,6 +28,7 @@ SHOULD_FAIL = {
 }
 
 
+@pytest.mark.slow
 def test_each_provider_fails_what_it_should_in_every_episode_and_nothing_else():
     providers = [
         f"--provider={name}" for name in ("mujoco", "mock", "light=mujoco", "sticky=mujoco")
@@ -101,6 +102,7 @@ def tilted(cube):
     return cube
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scenario", "box_id", "change"),
     [

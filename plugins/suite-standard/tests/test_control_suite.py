@@ -53,6 +53,7 @@ def results_of(suite, forge, act, episodes=3):
     return suite.run_report("policy", forge=forge, episodes=episodes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SPACES)
 def test_each_return_is_a_bare_loops_in_each_kind_of_space(forge, kind):
     forge.register(Named(echo))
@@ -61,6 +62,7 @@ def test_each_return_is_a_bare_loops_in_each_kind_of_space(forge, kind):
     assert column(report, "return") == [bare_return(Mixer(kind), echo, seed, 9) for seed in seeds]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tuple", "dict"])
 def test_a_run_comes_out_the_same_from_its_log(kind):
     shutil.copy(FILE, "mine.py")
@@ -68,6 +70,7 @@ def test_a_run_comes_out_the_same_from_its_log(kind):
     assert wf("rescore", "latest", "--format", "json").json["results"] == report["results"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "name", "policy"),
     [("Pendulum-v1", "swing", swing), ("CartPole-v1", "lean", lambda seen: int(lean(seen)))],
@@ -90,6 +93,7 @@ def test_the_run_records_the_id_the_arguments_and_the_packages():
     assert suite["packages"] == {name: version(name) for name in ("gymnasium", "numpy")}
 
 
+@pytest.mark.slow
 def test_a_file_may_register_the_id():
     Path("mine.py").write_text(
         "import gymnasium\n"
@@ -99,6 +103,7 @@ def test_a_file_may_register_the_id():
         assert column(evaluate(env, "random", "--episodes", 1).json, "steps") == [1]
 
 
+@pytest.mark.slow
 def test_a_run_is_not_resumed_in_an_environment_whose_code_has_changed():
     shutil.copy(FILE, "mine.py")
     command = ("eval", "--env", "mine.py:Line", "--option", "control.max_steps=2")
@@ -109,6 +114,7 @@ def test_a_run_is_not_resumed_in_an_environment_whose_code_has_changed():
     wf("resume", "latest")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "says"),
     [
@@ -130,6 +136,7 @@ def test_a_vector_of_environments_is_refused():
         ControlSuite(lambda: gymnasium.make_vec("CartPole-v1", 2))
 
 
+@pytest.mark.slow
 def test_the_global_generators_are_seeded_and_reset_gets_its_options():
     options = {"env_kwargs": {"fault": "global"}, "reset_options": {"start": 100}, "max_steps": 1}
     first, again = (
@@ -140,6 +147,7 @@ def test_the_global_generators_are_seeded_and_reset_gets_its_options():
     assert 99 < min(first) < max(first) < 103
 
 
+@pytest.mark.slow
 def test_an_environment_that_ignores_its_seed_gets_one_warning():
     def warnings(**env_kwargs):
         done = evaluate(f"{FILE}:Line", "forward", max_steps=1, env_kwargs=env_kwargs)
@@ -176,6 +184,7 @@ def test_random_draws_from_the_whole_space(kind):
     assert ours.std(axis=0) == pytest.approx(theirs.std(axis=0), rel=0.4)
 
 
+@pytest.mark.slow
 def test_random_repeats_itself_and_does_not_drift():
     first, again = (evaluate("CartPole-v1", "random", "--episodes", 4).json for _ in range(2))
     assert first["results"] == again["results"]
@@ -207,6 +216,7 @@ def test_success_is_the_headline_once_any_step_reports_it(forge):
     assert "Mean success: random 0.25" in wf("replay", "latest").text
 
 
+@pytest.mark.slow
 def test_benchmark_and_plugins_check_draw_their_inputs_from_the_environment():
     policy = ("--env", "Pendulum-v1", "--policy", f"{FILE}:swing")
     (result,) = wf("benchmark", *policy, "--iterations", 5, "--format", "json").json["results"]

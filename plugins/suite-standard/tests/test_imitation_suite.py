@@ -146,6 +146,7 @@ def test_more_episodes_than_were_recorded_are_refused_before_any_run(flag):
     assert "has only 4 to run, each once, so it cannot run 5 episodes" in errors
 
 
+@pytest.mark.slow
 def test_the_command_reports_plots_and_rescores():
     policies = ("--policy", "my.py:idle", "--policy", "my.py:expert")
     report = wf(*COMMAND, *policies, "--format", "json").json
@@ -158,6 +159,7 @@ def test_the_command_reports_plots_and_rescores():
     assert [result["metrics"]["action_l1"] for result in again["results"]] == errors
 
 
+@pytest.mark.slow
 def test_the_reports_command_runs_the_worst_episode_again():
     np.savez("data.npz", observations=STATES, actions=ACTIONS * [[[1]], [[1]], [[9]], [[1]]])
     command = re.search("Rerun: `wf (.*?)`", wf(*COMMAND, "--policy", "my.py:idle").text)[1]

@@ -33,6 +33,7 @@ def ignoring(model):
     return lambda observations, actions: model(observations, 0 * actions)
 
 
+@pytest.mark.slow
 def test_the_exact_model_swings_the_pendulum_up_and_faulty_ones_do_not(forge):
     suite = MpcSuite("Pendulum-v1", models.swing_cost, chunk_steps=2)
     chosen = {name: getattr(models, name) for name in ("exact", "ignores", "wrong_sign")}
@@ -151,6 +152,7 @@ def test_each_decision_can_be_checked_from_the_log():
     assert (len(decisions), total) == (6, result["metrics"]["return"])
 
 
+@pytest.mark.slow
 def test_candidates_are_kept_as_digests_unless_a_rescore_is_wanted():
     run_id = new_run(*COMMAND)
     assert query("SELECT sum(size) FROM blobs")[0][0] < 40_000

@@ -28,6 +28,7 @@ def matches(found):
     return [found[f"action_match@{horizon}"] for horizon in HORIZONS]
 
 
+@pytest.mark.slow
 def test_each_known_fault_shows_on_the_pendulum(forge):
     names = ("exact", "ignores", "wrong_sign", "half_gravity", "late")
     chosen = {name: getattr(models, name) for name in names} | {"still": CopyModel()}
@@ -155,6 +156,7 @@ def test_the_horizon_is_plotted_before_the_tables_and_in_the_providers_own_colou
     assert '<span class="series-0">● z</span><span class="series-1">● a</span>' in plots
 
 
+@pytest.mark.slow
 def test_a_model_that_is_exact_or_else_diverges_is_not_called_better():
     np.savez("data.npz", observations=np.zeros((2, 12, 3)), actions=np.zeros((2, 11, 1)))
     Path("two.py").write_text(
@@ -232,6 +234,7 @@ def test_chance_is_exact_and_an_offset_costs_nothing(seed, count, levels):
     assert action_matches({"": true[""] + offset}, true, 3) == match_ceilings(true)
 
 
+@pytest.mark.slow
 def test_a_function_is_evaluated_resumed_rescored_drifted_timed_and_checked():
     chosen = ("--env", "Pendulum-v1", "--model", f"{FILE}:late")
     command = ("eval", *chosen, "--provider", "copy", "--episodes", 3)
@@ -255,6 +258,7 @@ def test_a_function_is_evaluated_resumed_rescored_drifted_timed_and_checked():
     wf("plugins", "check", *strided)
 
 
+@pytest.mark.slow
 def test_a_providers_capability_chooses_the_suite():
     flags = ("eval", "--env", "Pendulum-v1", "--episodes", 1, *JSON)
     assert wf(*flags, "--provider", "copy").json["suite_id"] == "prediction"

@@ -8,6 +8,7 @@ from released.events.cases import CASES, SHAPES, shapes_written_by
 from released.events.shapes import LABELS, breaks, from_lines, shape_of, to_lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_the_events_keep_their_shape(case):
     released = from_lines((SHAPES / f"{case}.txt").read_text("utf-8").splitlines())

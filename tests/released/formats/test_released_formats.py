@@ -14,6 +14,8 @@ from support.commands import REPOSITORY, wf
 from support.logs import LOG, query
 from worldforge_host import WorldForge, replay
 
+pytestmark = pytest.mark.slow
+
 FORMATS = sorted(Path(__file__).parent.glob("[0-9]*"), key=lambda folder: int(folder.name))
 REPORTS = [
     pytest.param(folder, name, run_id, id=f"{folder.name}-{name}")
