@@ -247,3 +247,13 @@ def test_the_rewards_are_logged_with_the_outcome(run, environment, answer, expec
     logged = reading.Log().run()
     expected = expected | {"action_space": describe_space(environment.action_space)}
     assert logged.recording(logged.episodes[0]).attachment("data") == {"episode_loop": expected}
+
+
+def test_a_very_long_episode_counts_every_step_but_logs_only_the_first_rewards(run):
+    run(Line(), lambda observation: [[0.5]] * 100, max_steps=30_250)
+    logged = reading.Log().run()
+    (episode,) = logged.episodes
+    trace = logged.recording(episode).attachment("data")["episode_loop"]
+    assert trace["rewards"] == [0.5] * 30_000
+    assert trace["asked_at"] == list(range(0, 30_000, 100))
+    assert (episode.metrics["return"], len(logged.recording(episode))) == (15_125, 303)

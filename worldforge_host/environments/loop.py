@@ -23,6 +23,8 @@ from worldforge_host.evaluation.videos import Camera
 from worldforge_host.providers.generators import generators_borrowed
 
 _MOST_WRAPPERS = 100
+# A trace waits in memory until its episode ends. This many steps hold Atari's longest, of 27,000.
+_MOST_TRACED_STEPS = 30_000
 
 
 @attrs.frozen(kw_only=True)
@@ -121,12 +123,14 @@ def _play(
 ) -> EpisodeResult:
     if camera is not None:
         camera.film(environment)
-    total_reward, steps, out_of_bounds = 0.0, 0, 0
+    total_reward, steps, calls, out_of_bounds = 0.0, 0, 0, 0
     rewards, asked_at = trace
     succeeded: bool | None = None
     is_over = False
     while not is_over:
-        asked_at.append(steps)
+        calls += 1
+        if steps < _MOST_TRACED_STEPS:
+            asked_at.append(steps)
         try:
             chunk = ask(observation, steps)
         except BadActionError as error:
@@ -139,7 +143,8 @@ def _play(
                 total_reward += float(reward)
                 if not math.isfinite(total_reward):
                     raise ValueError(f"the reward must be finite, not {reward}")
-                rewards.append(float(reward))
+                if steps <= _MOST_TRACED_STEPS:
+                    rewards.append(float(reward))
                 if (info or succeeded) and not (succeeded and keeps_success):
                     succeeded = _success_in(info, succeeded)
                 is_over = bool(terminated or truncated) or steps >= limit
@@ -155,7 +160,7 @@ def _play(
         terminated=bool(terminated),
         truncated=bool(truncated) or not terminated,
         success=succeeded,
-        policy_calls=len(asked_at),
+        policy_calls=calls,
         actions_out_of_bounds=out_of_bounds,
         observation=observation,
         info=info,
