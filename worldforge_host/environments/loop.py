@@ -63,6 +63,14 @@ class _Trace(NamedTuple):
     rewards: list[float]
     asked_at: list[int]
 
+    def add_call(self, step: int) -> None:
+        if step < _MOST_TRACED_STEPS:
+            self.asked_at.append(step)
+
+    def add_reward(self, reward: float) -> None:
+        if len(self.rewards) < _MOST_TRACED_STEPS:
+            self.rewards.append(reward)
+
     def to_dict(self) -> JSONDict:
         has_asked_at_each = self.asked_at == list(range(len(self.rewards)))
         return {"rewards": self.rewards} if has_asked_at_each else self._asdict()
@@ -124,13 +132,11 @@ def _play(
     if camera is not None:
         camera.film(environment)
     total_reward, steps, calls, out_of_bounds = 0.0, 0, 0, 0
-    rewards, asked_at = trace
     succeeded: bool | None = None
     is_over = False
     while not is_over:
         calls += 1
-        if steps < _MOST_TRACED_STEPS:
-            asked_at.append(steps)
+        trace.add_call(steps)
         try:
             chunk = ask(observation, steps)
         except BadActionError as error:
@@ -143,8 +149,7 @@ def _play(
                 total_reward += float(reward)
                 if not math.isfinite(total_reward):
                     raise ValueError(f"the reward must be finite, not {reward}")
-                if steps <= _MOST_TRACED_STEPS:
-                    rewards.append(float(reward))
+                trace.add_reward(float(reward))
                 if (info or succeeded) and not (succeeded and keeps_success):
                     succeeded = _success_in(info, succeeded)
                 is_over = bool(terminated or truncated) or steps >= limit
