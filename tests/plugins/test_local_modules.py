@@ -120,9 +120,9 @@ def test_one_class_cannot_bring_two_checkouts_by_an_option():
 
 def test_a_module_that_both_folders_link_to_imports_each_ones_own():
     two_folders(top="from glue import Net", call="value = Net.value")
-    write({"shared/glue.py": "from model import Net"})
+    write({"common/glue.py": "from model import Net"})
     for side in ("old", "new"):
-        Path(side, "glue.py").symlink_to("../shared/glue.py")
+        Path(side, "glue.py").symlink_to("../common/glue.py")
     assert scores(*evaluation(*BOTH)) == [1.0, 1.0, 0.25, 0.25]
 
 
