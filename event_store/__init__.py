@@ -23,7 +23,7 @@ from event_store.errors import (
 from event_store.event import ProviderEvent
 from event_store.host_paths import HOST_PATH
 from event_store.liveness import claimed
-from event_store.packing import BlobPacker, BlobRef, as_format_1_saw_it
+from event_store.packing import BlobPacker, BlobRef
 from event_store.reader import LogReader
 from event_store.redaction import Redactor
 from event_store.rows import RUN_COPIED, RUN_FINISHED, RUN_STARTED, Row
@@ -60,7 +60,6 @@ __all__ = [
     "TooLargeError",
     "UnknownRunError",
     "UnreadableLogError",
-    "as_format_1_saw_it",
     "blob_faults",
     "blobs_of",
     "claimed",

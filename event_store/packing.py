@@ -1,7 +1,6 @@
 """Deciding where a value's document lies: in a blob, or inside the event that refers to it."""
 
 import marshal
-from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -108,31 +107,6 @@ class BlobPacker:
             if len(string) <= _LONGEST_REMEMBERED:
                 self._harmless.add(string)
         return True
-
-
-def as_format_1_saw_it(value: Any) -> Any:
-    """Return a value that has the digest which `value` had in format 1, if that held its content.
-
-    Format 1 wrote a tuple as a list, a NumPy scalar as a number and a tensor as an array.
-    """
-    for base, plain in ((bool, bool), (str, str.__str__), (int, int), (float, float)):
-        if isinstance(value, base):
-            return plain(value)
-    if isinstance(value, list | tuple):
-        return [as_format_1_saw_it(item) for item in value]
-    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return {str.__str__(key): as_format_1_saw_it(item) for key, item in value.items()}
-    if not hasattr(value, "__array__"):
-        return value
-    import numpy as np
-
-    try:
-        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
-    except (TypeError, ValueError, RuntimeError):
-        return value
-    if array.dtype.kind not in "biufc" or (array.ndim == 0 and array.dtype.char not in "gGFD"):
-        return as_format_1_saw_it(array.tolist())
-    return array
 
 
 def _add(content: bytes, into: BlobSink) -> str:

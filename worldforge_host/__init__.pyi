@@ -14,7 +14,6 @@ from .benchmark.harness import (
 )
 from .benchmark.preset_plans import (
     get_preset as get_preset,
-    list_preset_names as list_preset_names,
     list_presets as list_presets,
     load_preset_budgets as load_preset_budgets,
     load_preset_inputs as load_preset_inputs,
@@ -89,7 +88,6 @@ from .providers.protocols import (
     Embedder as Embedder,
     Policy as Policy,
     Predictor as Predictor,
-    RunnableModel as RunnableModel,
 )
 from .providers.results import (
     ActionPolicyResult as ActionPolicyResult,

@@ -98,9 +98,10 @@ def test_the_nesting_limit_is_100_levels_whatever_the_texts_hold(levels, is_acce
             read_inputs_file(saved(text))
 
 
-def test_retired_fields_are_kept():
-    retired = {"reason_query": "how many?", "transfer_clip": {"frames_base64": ["AA=="]}}
-    assert load_benchmark_inputs(retired).to_dict().items() >= retired.items()
+def test_fields_that_only_0_5_uses_are_read_and_ignored():
+    unused = {"reason_query": "how many?", "transfer_clip": {"frames_base64": ["AA=="]}}
+    used = {"embedding_text": "a"}
+    assert load_benchmark_inputs(unused | used) == load_benchmark_inputs(used)
 
 
 keys = st.sampled_from(["budgets", "inputs", "max_error_count", "prediction_action", "type", "x"])

@@ -7,7 +7,7 @@ from support.commands import REPOSITORY, wf
 from support.logs import query
 from worldforge_host import (
     get_preset,
-    list_preset_names,
+    list_presets,
     load_preset_budgets,
     load_preset_inputs,
     provider_profile_skip_reason,
@@ -94,7 +94,7 @@ def test_a_runtime_that_is_set_up_but_not_installed_is_an_error():
 @pytest.mark.slow
 def test_a_plugin_adds_presets_under_either_tolerance(site):
     site.install("more-presets", PLUGIN, hooks=True)
-    assert list_preset_names()[4:] == ("strict", "lenient")
+    assert [preset.name for preset in list_presets()[4:]] == ["strict", "lenient"]
     assert "needs GROOT_POLICY_HOST" in wf("benchmark", "--preset", "strict", expect=2).errors
     assert "Skipped" in wf("benchmark", "--preset", "lenient").text
     assert "5/5" in wf("benchmark", "--preset", "strict", env={"GROOT_POLICY_HOST": "h"}).text

@@ -214,7 +214,7 @@ forge = WorldForge()
 forge.register(Next())
 scenario = EvaluationScenario("s", "", [], evaluate)
 suite = EvaluationSuite("s", [scenario], metrics=[Metric("return")])
-print(suite.run("next", forge=forge)[0].metrics["return"], "gymnasium" in sys.modules)
+print(suite.run_report("next", forge=forge).results[0].metrics["return"], "gymnasium" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "10.0 False\n"
 

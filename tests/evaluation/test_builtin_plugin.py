@@ -44,7 +44,9 @@ def test_a_wrong_provider_scores_0_though_it_claims_1(forge, provider, still_pas
 @given(st.floats(0.001, 0.3))
 def test_a_score_falls_with_the_measured_error(forge, error):
     forge.register_provider(Overshooting(by=error))
-    _, response = EvaluationSuite.from_builtin("physics").run("overshooting", forge=forge)
+    _, response = (
+        EvaluationSuite.from_builtin("physics").run_report("overshooting", forge=forge).results
+    )
     assert response.score == pytest.approx(max(0, 1 - error / 0.25), abs=1e-8)
     assert response.passed == (response.metrics["target_error"] <= 0.05)
 

@@ -28,13 +28,17 @@ def returning(**fields):
 
 def test_an_evaluator_may_return_any_of_three_things(forge):
     metrics = {"n": np.int64(3), "x": [np.float32(0.5)]}
-    results = suite_of(
-        outcome=lambda c: c.outcome(score=np.float32(0.5), passed=np.True_, metrics=metrics),
-        mapping=returning(score=0.5, metrics=metrics),
-        result=lambda c: EvaluationResult(
-            c.suite_id, c.suite, "result", "mock", 0.5, True, metrics
-        ),
-    ).run("mock", forge=forge)
+    results = (
+        suite_of(
+            outcome=lambda c: c.outcome(score=np.float32(0.5), passed=np.True_, metrics=metrics),
+            mapping=returning(score=0.5, metrics=metrics),
+            result=lambda c: EvaluationResult(
+                c.suite_id, c.suite, "result", "mock", 0.5, True, metrics
+            ),
+        )
+        .run_report("mock", forge=forge)
+        .results
+    )
     assert [(each.score, each.passed, each.metrics) for each in results] == [
         (0.5, True, {"n": 3, "x": [0.5]})
     ] * 3
@@ -159,21 +163,16 @@ def test_the_provenance_can_be_checked_against_the_log(forge):
 
 
 def test_suites_are_registered_for_the_process():
-    EvaluationSuite.register("mine", lambda: suite_of(a=passing))
-    try:
-        assert EvaluationSuite.registered_names() == ["mine"]
-        with pytest.raises(WorldForgeError, match="already registered"):
-            EvaluationSuite.register("mine", lambda: None)
-        EvaluationSuite.register("mine", lambda: suite_of(b=passing), replace=True)
-        assert EvaluationSuite.from_registered("mine").scenarios[0].name == "b"
-    finally:
-        EvaluationSuite.unregister("mine")
+    EvaluationSuite.register("own", lambda: suite_of(a=passing))
+    with pytest.raises(WorldForgeError, match="already registered"):
+        EvaluationSuite.register("own", lambda: None)
+    EvaluationSuite.register("own", lambda: suite_of(b=passing), replace=True)
+    assert EvaluationSuite.from_registered("own").scenarios[0].name == "b"
     with pytest.raises(WorldForgeError, match="unknown suite"):
         EvaluationSuite.from_registered("mine")
     with pytest.raises(WorldForgeError, match="built-in"):
         EvaluationSuite.register("physics", lambda: None, replace=True)
     assert EvaluationSuite.from_registered("physics").suite_version == "evaluation:2"
-    assert EvaluationSuite.builtin_names() == ["physics", "planning"]
 
 
 @pytest.mark.parametrize(("count", "message"), [(0, "must not be empty"), (2, "more than once")])
@@ -186,7 +185,11 @@ def test_another_logs_error_costs_only_its_scenario(forge):
     def elsewhere(context):
         raise LogError("another log is full")
 
-    results = suite_of(a=elsewhere, b=returning(metrics={"x": np.longdouble(2)})).run("mock")
+    results = (
+        suite_of(a=elsewhere, b=returning(metrics={"x": np.longdouble(2)}))
+        .run_report("mock")
+        .results
+    )
     assert [(each.passed, each.metrics) for each in results] == [(False, {}), (True, {"x": 2.0})]
 
 

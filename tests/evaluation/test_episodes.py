@@ -133,7 +133,7 @@ def test_the_worst_episodes_are_pictured_from_the_log_and_from_a_bundle():
     ],
 )
 def test_a_bad_figure_is_the_suites_error(attach):
-    (result,) = suite_of(a=attach).run("mock")
+    (result,) = suite_of(a=attach).run_report("mock").results
     assert result.error.startswith("WorldForgeError")
 
 

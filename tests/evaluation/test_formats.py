@@ -65,7 +65,7 @@ def test_json_has_the_keys_of_0_5(report):
     assert whole == report.to_dict()
     assert set(whole) == {
         *("suite_id", "suite", "claim_boundary", "metric_semantics", "provider_summaries"),
-        *("results", "provenance", "workflow_trace", "failure_gallery", "complete"),
+        *("results", "provenance", "failure_gallery", "complete"),
     }
     assert set(whole["provenance"]) >= {
         *("schema_version", "kind", "suite_id", "suite_version", "worldforge_version", "notes"),
@@ -75,7 +75,6 @@ def test_json_has_the_keys_of_0_5(report):
     assert [each["provider"] for each in whole["provider_summaries"]] == sorted(
         ["mock", "frozen", "fails-to-spawn"]
     )
-    assert whole["workflow_trace"]["status_counts"]["failed"] == 8
 
 
 def test_csv_and_junit_agree_with_the_results(report):

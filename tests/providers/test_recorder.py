@@ -18,7 +18,6 @@ from worldforge_host import (
     ProviderCapabilities,
     ProviderError,
     ProviderEvent,
-    RunnableModel,
     WorldForge,
     WorldForgeError,
     replay,
@@ -261,7 +260,7 @@ def test_a_forked_process_gets_a_run_of_its_own():
     assert sorted(query("SELECT count(*) FROM events GROUP BY run_id")) == [(3,), (4,)]
 
 
-def test_registration_follows_0_5(forge):
+def test_objects_add_capabilities_to_a_name_and_a_base_provider_replaces_it(forge):
     forge.register_cost(Chooser())
     assert forge.provider_profile("chooser").capabilities.enabled_names() == ["score"]
     forge.register_policy(Chooser())
@@ -269,8 +268,8 @@ def test_registration_follows_0_5(forge):
         forge.register_cost(Chooser())
     with pytest.raises(WorldForgeError, match="no method embed"):
         forge.register_embedder(Chooser())
-    forge.register(RunnableModel("bundle", predictor=Exact()))
-    assert {"bundle", "chooser", "exact", "mock"} <= set(forge.providers())
+    forge.register(Exact())
+    assert {"chooser", "exact", "mock"} <= set(forge.providers())
     replacement = Scripted(vector)
     replacement.name = "mock"
     forge.register_provider(replacement)

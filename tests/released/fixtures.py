@@ -7,6 +7,7 @@ from pathlib import Path
 from support.logs import LOG, tamper
 
 FORMAT_1 = Path(__file__).with_name("formats") / "1"
+COMPUTED = ("interval", "workflow_trace")
 RUNS = json.loads((FORMAT_1 / "index.json").read_text())["runs"]
 
 
@@ -33,3 +34,13 @@ def without_new_keys(now, then):
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return list(map(without_new_keys, now, then))
     return now
+
+
+def recorded_values(report):
+    """Leave out what a later release may compute otherwise, or has dropped."""
+    if isinstance(report, list):
+        return list(map(recorded_values, report))
+    if not isinstance(report, dict):
+        return report
+    kept = (key for key in report if not key.endswith(COMPUTED))
+    return {key: recorded_values(report[key]) for key in kept}

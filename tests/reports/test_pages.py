@@ -36,7 +36,7 @@ FOR_PROGRAMS = re.compile(
     r"""
     # Names for code, and places in a run directory
     \.(kind|mode|reason_code|target|generated_by|source_workspace|failure_tolerance|tags)$
-    | \.(safe_artifacts|artifact_refs|provenance_refs|workflow_trace|operation_metrics)\b
+    | \.(safe_artifacts|artifact_refs|provenance_refs|operation_metrics)\b
     | ^\.(runs|source_reports)\.(path|report_path)$ | \.source_report$
     # The same again, in other words
     | ^\.runs\.(provider|operation)$ | \.(observed_result|too_few_samples|pass_rate)$

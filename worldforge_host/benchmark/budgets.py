@@ -10,8 +10,10 @@ from worldforge_host.core.checks import checked, optional
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import BudgetVerdict
-from worldforge_host.providers.operations import OPERATIONS, RETIRED_OPERATIONS
+from worldforge_host.providers.operations import OPERATIONS
 
+# Budget files and reports of WorldForge 0.5 may name these.
+_OPERATIONS_OF_0_5 = ("generate", "transfer", "reason")
 # In checking order. Each is `min_` or `max_`, then the name of the result's figure.
 THRESHOLDS = (
     "min_success_rate",
@@ -28,7 +30,7 @@ _limit = optional(checks.non_negative)
 
 
 def _operation(value: Any, name: str) -> str:
-    if checks.text(value, name) not in (*OPERATIONS, *RETIRED_OPERATIONS):
+    if checks.text(value, name) not in (*OPERATIONS, *_OPERATIONS_OF_0_5):
         checks.refuse(name, f"one of {', '.join(OPERATIONS)}", value)
     return checks.text(value, name)
 

@@ -20,6 +20,11 @@ T = TypeVar("T")
 
 MAX_INPUT_MEGABYTES = 200
 MAX_BUDGET_MEGABYTES = 5
+# Input files of WorldForge 0.5 have these too, for operations that the host does not run.
+_UNUSED_FIELDS = (
+    *("reason_query", "generation_prompt", "generation_duration_seconds", "transfer_prompt"),
+    *("transfer_width", "transfer_height", "transfer_fps", "transfer_clip"),
+)
 
 
 @attrs.frozen
@@ -100,21 +105,17 @@ def load_benchmark_budgets(payload: object) -> list[BenchmarkBudget]:
     return budgets
 
 
-def load_benchmark_inputs(
-    payload: object, *, base_path: str | PathLike[str] | None = None
-) -> BenchmarkInputs:
-    """Check parsed JSON: the fields, or `{"inputs": {...}, "metadata": {...}}`.
-
-    `base_path` has no effect: only a retired field could name a file.
-    """
+def load_benchmark_inputs(payload: object) -> BenchmarkInputs:
+    """Check parsed JSON: the fields, or `{"inputs": {...}, "metadata": {...}}`."""
     fields, place = structure(payload, JSONDict), "$"
     if "inputs" in fields:
         fields, place = structure(fields, _InputFile).inputs, "$.inputs"
     with blaming(place):
         # Naming the wrapper's key lets a misspelling of it be recognised too.
-        check_keys(fields, INPUT_FIELDS if place != "$" else ("inputs", *INPUT_FIELDS))
+        check_keys(fields, (*INPUT_FIELDS, *_UNUSED_FIELDS, *(["inputs"] if place == "$" else [])))
         if not fields:
             raise WorldForgeError("there must be one input field at least")
+    fields = {name: fields[name] for name in fields if name not in _UNUSED_FIELDS}
     if "prediction_action" in fields:
         fields["prediction_action"] = _action(
             fields["prediction_action"], f"{place}.prediction_action"

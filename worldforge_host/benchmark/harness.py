@@ -18,23 +18,14 @@ from worldforge_host.forge.forge import WorldForge
 from worldforge_host.log.events import Event
 from worldforge_host.log.runs import opened_run
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
-from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.session import Session
 
 
 class ProviderBenchmarkHarness:
     """Times the providers of a forge, or the installed ones, and logs every call."""
 
-    benchmarkable_operations = tuple(
-        name for name, one in OPERATIONS.items() if not one.is_standalone
-    )
-
     def __init__(self, forge: WorldForge | None = None) -> None:
         self._session = forge.session if forge else Session()
-
-    def supported_operations(self, provider: str) -> list[str]:
-        """Return the operations that a provider can be benchmarked on."""
-        return self._session.providers.get(provider).operations
 
     def run(
         self,

@@ -144,11 +144,6 @@ def list_presets() -> tuple[BenchmarkPreset, ...]:
     return tuple(presets)
 
 
-def list_preset_names() -> tuple[str, ...]:
-    """Return the names of the presets that load."""
-    return tuple(preset.name for preset in list_presets())
-
-
 def get_preset(name: str) -> BenchmarkPreset:
     """Return an installed preset, or raise `WorldForgeError` with the names that there are."""
     return load_preset(Catalog(), name)

@@ -68,11 +68,6 @@ class BenchmarkPreset:
             unmet += self.requires_provider_choice
         return "; ".join(lacking[name] for name in dict.fromkeys(unmet)) or None
 
-    def configured_providers(self, environ: Mapping[str, str] | None = None) -> tuple[str, ...]:
-        """Return `providers` without those whose runtime profile lacks its variables."""
-        lacking = self._lacking(environ)
-        return tuple(name for name in self.providers if name not in lacking)
-
     def _lacking(self, environ: Mapping[str, str] | None) -> dict[str, str]:
         """A plugin's provider has no runtime profile: only a run, which builds it, can tell."""
         named = {*self.requires_provider_profiles, *self.requires_provider_choice}

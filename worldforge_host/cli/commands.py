@@ -1,7 +1,6 @@
 """The table of commands: the host's own, and those that plugins add."""
 
 import inspect
-import itertools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from pkgutil import resolve_name
@@ -45,18 +44,6 @@ COMMANDS: dict[str, str | dict[str, str]] = {
     "core-performance": "self_checks:core_performance",
     "demo": "self_checks:demo",
 }
-# These are in no help text, and a plugin's command of the same name comes first.
-COMMANDS_OF_0_5: dict[str, str | dict[str, str]] = {
-    "doctor": "provider_commands:doctor",
-    "providers": "provider_commands:providers",
-    "provider": {
-        "": "provider_commands:provider_group",
-        "list": "provider_commands:list_states",
-        "info": "provider_commands:info",
-        "health": "provider_commands:health",
-        "contract": "provider_commands:contract",
-    },
-}
 
 
 def add_commands(app: typer.Typer, arguments: Sequence[str]) -> None:
@@ -71,38 +58,13 @@ def add_commands(app: typer.Typer, arguments: Sequence[str]) -> None:
             "the viewer is a package of its own. Install it from a clone of the host, with "
             "`pip install ./contrib/viewer`. If it is installed, `wf plugins` says what is wrong."
         )
-    known = COMMANDS | COMMANDS_OF_0_5
-    _refuse_retired(arguments, known)
-    for name in [typed] if typed in known else COMMANDS:
-        if isinstance(target := known[name], str):
+    for name in [typed] if typed in COMMANDS else COMMANDS:
+        if isinstance(target := COMMANDS[name], str):
             app.command(name)(_function(target))
         else:
             app.add_typer(_group(target, arguments[1:2]), name=name)
-    for entry in [] if typed in known else offered:
+    for entry in [] if typed in COMMANDS else offered:
         _add_plugin_command(app, entry, is_asked_for=False)
-
-
-def retired_flags(arguments: Sequence[str]) -> list[str]:
-    """Return a notice for each flag or value of 0.5's that the host does not have."""
-    words = [word for argument in arguments for word in argument.split("=", 1)]
-    typed = dict.fromkeys([*words, *map(" ".join, itertools.pairwise(words))])
-    return list(filter(None, (_notice(one) for one in typed if one.startswith("--"))))
-
-
-def _notice(name: str) -> str | None:
-    from worldforge_host.core.retired import retirement_notice
-
-    return retirement_notice(name)
-
-
-def _refuse_retired(arguments: Sequence[str], known: Mapping[str, object]) -> None:
-    found: object = known
-    for count, word in enumerate(arguments, 1):
-        if not isinstance(found, dict) or word.startswith("-"):
-            return
-        found = found.get(word)
-        if not found and (notice := _notice(" ".join(["wf", *arguments[:count]]))):
-            raise WorldForgeError(notice)
 
 
 def _group(members: Mapping[str, str], typed: Sequence[str]) -> typer.Typer:

@@ -18,7 +18,7 @@ from event_store import (
     UnreadableLogError,
 )
 from worldforge_host.cli import console
-from worldforge_host.cli.commands import COMMANDS, add_commands, retired_flags
+from worldforge_host.cli.commands import COMMANDS, add_commands
 from worldforge_host.cli.ending import ProcessEnd
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError, describe
 from worldforge_host.core.version import __version__
@@ -53,9 +53,6 @@ def run() -> NoReturn:
         code = ExitCode.INTERRUPTED
     except Exception as error:
         code = _report(error, debug=debug)
-    if code == ExitCode.BAD_INPUT:
-        for notice in retired_flags(arguments):
-            console.say(notice)
     end.leave(code)
 
 

@@ -1,3 +1,3 @@
 """The host's version. Reports and bundles are the same, byte for byte, within one."""
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"

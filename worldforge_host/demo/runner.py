@@ -15,7 +15,7 @@ from worldforge_host.forge.forge import SessionForge
 from worldforge_host.log.events import DemoSummarised
 from worldforge_host.log.headers import DemoHeader, Parent
 from worldforge_host.log.journal import Invocation
-from worldforge_host.log.origins import NamedProvider
+from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.log.runs import opened_run
 from worldforge_host.providers.session import Session
 from worldforge_host.scene.actions import Action
@@ -44,7 +44,7 @@ def run_demo(workspace: Workspace, invocation: Invocation, *, overwrite: bool) -
         summary = _summary(report, sorted(files))
         header = DemoHeader(
             workflow=WORKFLOW,
-            providers=[NamedProvider(name="mock")],
+            providers=[ProviderRecord(name="mock")],
             parent=Parent(report.run_id, report.provenance.log_head),
         )
         with session.journal.run(header, invocation) as writer:

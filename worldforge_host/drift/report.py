@@ -10,7 +10,7 @@ from worldforge_host.drift.summary import DriftCounts, summarise_drift
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import DriftCompared
 from worldforge_host.log.headers import DriftHeader
-from worldforge_host.log.origins import NamedProvider, ProviderRecord
+from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.log.runs import RunInfo, info_of
 from worldforge_host.reports.notebook import NotebookReport
 from worldforge_host.reports.outcome import Verdict
@@ -139,7 +139,7 @@ def _findings(run: StoredRun, info: RunInfo[DriftHeader]) -> JSONDict:
 
 def _setup_changes(then: ProviderRecord, now: ProviderRecord) -> list[JSONDict]:
     """Say how the two providers differ, if the run described the one that it called."""
-    if isinstance(then, NamedProvider):
+    if isinstance(then, ProviderRecord):
         return []
     old, new = (
         {key: getattr(provider, key) for key in ("target", "version", "source_digest", "model")}

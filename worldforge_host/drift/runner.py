@@ -17,7 +17,7 @@ from worldforge_host.log.events import (
 from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.headers import DriftHeader, EvaluationHeader, Tolerance
 from worldforge_host.log.journal import Invocation, Scope
-from worldforge_host.log.origins import NamedProvider
+from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.log.runs import attempts_of, citing, header_of, header_type_of, info_of
 from worldforge_host.providers.differences import compare_responses
 from worldforge_host.providers.generators import generators_borrowed
@@ -66,7 +66,7 @@ class Drift:
         self._header = DriftHeader(
             parent=citing(run),
             providers=[session.providers.describe(self._provider)],
-            recorded_provider=next(then, NamedProvider(name=self._recorded)),
+            recorded_provider=next(then, ProviderRecord(name=self._recorded)),
             recorded_complete=info.is_complete,
             operations=sorted(operations),
             call_count=sum(operations.values()),

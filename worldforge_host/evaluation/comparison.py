@@ -21,7 +21,7 @@ from worldforge_host.evaluation.scenario_results import error_values_in, estimat
 from worldforge_host.evaluation.scenario_verdicts import judge_scenarios
 from worldforge_host.evaluation.summary import headline_of
 from worldforge_host.log.origins import MetricRecord, named_digests
-from worldforge_host.reports.compared import AnyComparedRun, ComparedRun, differing_inputs
+from worldforge_host.reports.compared import AnyComparedRun, ComparedRun
 from worldforge_host.reports.findings import (
     IMPROVED,
     INCONCLUSIVE,
@@ -122,10 +122,10 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
     @classmethod
     def allowed_differences(cls, runs: Sequence[Self]) -> list[str]:
         """0.5's input digest differs with the provider, so equal scenarios must do instead."""
-        if all(run.inputs for run in runs) and differing_inputs(runs):
-            return ["fixture digest"]  # Those that are not varied are refused by their names.
+        if all(run.inputs for run in runs):
+            return ["fixture digest"]  # All that it covers is compared by name.
         if any(run.run.header.host for run in runs):
-            return ["fixture digest"] if _differ_only_by_release(runs) else []
+            return []
         scenarios = {run.evaluation.suite.scenarios_digest for run in runs}
         providers = {run.manifest["provider"] for run in runs}
         return ["fixture digest"] if len(scenarios) == 1 < len(providers) else []
@@ -182,13 +182,6 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
     def _paired_rows(self, baseline: Self) -> Iterator[tuple[Rows, Rows]]:
         for name, other in self.counterparts(baseline).items():
             yield baseline.evaluation.rows_of.get(other or "", []), self.evaluation.rows_of[name]
-
-
-def _differ_only_by_release(runs: Sequence[ComparedEvaluation]) -> bool:
-    """Before 0.7, the input digest covered the names of files and not their content."""
-    later = (run for run in runs if not run.evaluation.is_before_0_7)
-    without_files = {run.evaluation.input_digest_without_files for run in runs}
-    return len(without_files) == 1 and len({run.fixture_digest for run in later}) <= 1
 
 
 @attrs.frozen(slots=False)

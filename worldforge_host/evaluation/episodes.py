@@ -128,7 +128,6 @@ class EpisodeRunner:
         camera: Camera | None,
     ) -> ScenarioOutcome:
         scenario = self._suite.scenarios[episode.position]
-        assert scenario.evaluator is not None
         seed = seed_of(self._start.header, episode.scenario, episode.number)
         with self._session.journal.entered(scope), ids_derived_from(seed):
             provider = self._session.providers.get(episode.provider)

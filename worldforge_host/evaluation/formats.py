@@ -1,6 +1,6 @@
 """An evaluation in each format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby, islice
 
 import attrs
@@ -19,7 +19,7 @@ from worldforge_host.evaluation.horizons import horizon_plots
 from worldforge_host.evaluation.plots import position_views, series_plot
 from worldforge_host.evaluation.projection import Evaluation
 from worldforge_host.evaluation.results import EvaluationResult
-from worldforge_host.evaluation.scenario_results import EpisodeResult, ScenarioResults
+from worldforge_host.evaluation.scenario_results import EpisodeResult
 from worldforge_host.evaluation.summary import explained
 from worldforge_host.log.converter import to_stored
 from worldforge_host.reports.plots import Mark, delta_plot
@@ -41,13 +41,12 @@ def as_dict(evaluation: Evaluation) -> JSONDict:
         "provider_summaries": [summary.to_dict() for summary in evaluation.summaries],
         "results": [result.to_dict() for result in evaluation.results],
         "provenance": evaluation.provenance.to_dict(),
-        "workflow_trace": project_trace(evaluation),
     }
 
     if evaluation.suite.metrics:
         report["metrics"] = list(map(to_stored, evaluation.suite.metrics))
         report["headline"] = evaluation.headline.name if evaluation.headline else None
-    if evaluation.comparisons and not evaluation.is_before_0_7:
+    if evaluation.comparisons:
         report["comparisons"] = [judged.to_dict() for judged in evaluation.comparisons]
     if race := evaluation.race:
         report["race"] = {"winner": race.provider, "metric": race.metric, "episodes": race.episodes}
@@ -203,53 +202,3 @@ def as_junit(evaluation: Evaluation) -> str:
     return render(
         "evaluation.xml", explained=explained, evaluation=evaluation, verdict=evaluation.verdict
     )
-
-
-_STEP_STATUSES = ("failed", "pending", "running", "skipped", "success")
-
-
-def project_trace(evaluation: Evaluation) -> JSONDict:
-    suite, providers = evaluation.suite, evaluation.by_provider()
-    steps = [
-        _step("evaluation", "run evaluation suite", "evaluation-report", evaluation.by_scenario)
-    ]
-    for number, cells in enumerate(providers, 1):
-        parent, name = f"provider-{number}", cells[0].provider
-        step = _step(parent, "evaluate provider", f"{name}-results", cells)
-        steps.append(step | {"parent_id": "evaluation", "provider": name})
-        for position, cell in enumerate(cells, 1):
-            step = _step(f"{parent}-scenario-{position}", cell.scenario, "scenario-result", [cell])
-            steps.append(step | {"parent_id": parent, "provider": name})
-    statuses = [step["status"] for step in steps]
-    return {
-        "schema_version": 1,
-        "workflow_id": f"evaluation:{suite.id}",
-        "name": f"Evaluation suite ({suite.id})",
-        "status": statuses[0],
-        "status_counts": {status: statuses.count(status) for status in _STEP_STATUSES},
-        "step_count": len(steps),
-        "safe_to_attach": True,
-        "metadata": {
-            "provider_count": len(providers),
-            "scenario_count": len(suite.scenarios),
-            "suite_id": suite.id,
-            "suite_version": suite.suite_version,
-            **{key: run_id for key, run_id in evaluation.run.lineage.items() if run_id},
-        },
-        "steps": steps,
-    }
-
-
-def _step(step_id: str, operation: str, output: str, cells: Sequence[ScenarioResults]) -> JSONDict:
-    states = {cell.state for cell in cells}
-    if states & {"failed", "error"}:
-        status = "failed"
-    else:
-        status = "pending" if "unfinished" in states else "success"
-    return {
-        "step_id": step_id,
-        "operation": operation,
-        "status": status,
-        "input_artifacts": [],
-        "output_artifacts": [{"label": output, "safe_to_attach": True}],
-    }

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -58,8 +57,6 @@ class Evaluation:
     cells: list[EpisodeResult]
     input_digest: str | None
     requirements: list[RequirementVerdict]
-    # What a release that recorded no files would have made of the same inputs.
-    input_digest_without_files: str | None
     race: RaceVerdict | None = None
     world_digest: str | None = None
     pictures: list[tuple[EpisodeResult, list[JSONDict]]] = attrs.Factory(list)
@@ -76,18 +73,12 @@ class Evaluation:
         groups = (self.cells[start : start + self.episodes] for start in starts)
         rows = [ScenarioResults(cells[0].provider, cells[0].scenario, cells) for cells in groups]
         stand_ins = [(metric, error_values_in(rows, metric)) for metric in self.suite.metrics]
-        is_before_0_7 = self.is_before_0_7
         return [
             row._replace(
                 if_error=[(metric, values.get(row.scenario)) for metric, values in stand_ins],
-                is_before_0_7=is_before_0_7,
             )
             for row in rows
         ]
-
-    @property
-    def is_before_0_7(self) -> bool:
-        return bool(re.match(r"0\.[0-6]\.", self.run.header.worldforge_version))
 
     @property
     def baseline(self) -> str:
@@ -232,19 +223,14 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
         key = outcome.provider, outcome.index, outcome.episode
         cells[key] = _finished(cells[key], suite, outcome, row)
     if info.imported:
-        digest = without_files = info.imported.provenance["input_digest"]
+        digest = info.imported.provenance["input_digest"]
         start = None
     else:
         world = run.document(run.start, "world")
         start = world_digest(world) if world else None
-        digest = without_files = _input_digest(info.header, world)
-        if suite.files:
-            unrecorded = attrs.evolve(info.header, suite=attrs.evolve(suite, files=[]))
-            without_files = _input_digest(unrecorded, world)
+        digest = _input_digest(info.header, world)
     requirements = requirements_of(run, info.header)
-    evaluation = Evaluation(
-        info, verdict, list(cells.values()), digest, requirements, without_files, race, start
-    )
+    evaluation = Evaluation(info, verdict, list(cells.values()), digest, requirements, race, start)
     evaluation.input_mappings.extend(input_mappings_of(run))
     for cell in pictured(evaluation):
         evaluation.pictures.append((cell, run.document(event_at(run, cell.origin), "figures")))

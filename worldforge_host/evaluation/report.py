@@ -11,7 +11,6 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import InvalidOutcomeError
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.evaluation import formats
-from worldforge_host.evaluation.formats import project_trace
 from worldforge_host.evaluation.gallery import EMBEDDED_CASES_PER_PROVIDER, Gallery, project_gallery
 from worldforge_host.evaluation.projection import Evaluation, event_at, project_evaluation
 from worldforge_host.evaluation.results import EvaluationResult, ProviderSummary
@@ -166,7 +165,6 @@ class EvaluationReport(NotebookReport):
     def artifacts(self) -> dict[str, str]:
         """Return the text of each file in a run directory's `reports/`."""
         gallery = self.failure_gallery(max_cases_per_provider=None)
-        trace = project_trace(self._evaluation)
         return {
             "json": self.to_json(),
             "markdown": self.to_markdown(),
@@ -174,8 +172,6 @@ class EvaluationReport(NotebookReport):
             "html": self.to_html(),
             "failure_gallery.json": gallery.to_json(),
             "failure_gallery.md": gallery.to_markdown(),
-            "workflow_trace.json": canonical_json(trace),
-            "workflow_trace.md": render("trace.md", trace=trace),
         }
 
 

@@ -14,7 +14,6 @@ from event_store import (
     Row,
     StoredRun,
     TooLargeError,
-    as_format_1_saw_it,
     digest_of,
 )
 from worldforge_host.core.errors import WorldForgeError
@@ -31,8 +30,9 @@ from worldforge_host.log.events import (
 from worldforge_host.log.failures import error_like
 from worldforge_host.log.headers import EvaluationHeader, Requirement, RunHeader
 from worldforge_host.log.journal import Journal, Scope
-from worldforge_host.log.origins import NamedProvider, SuiteRecord
+from worldforge_host.log.origins import ProviderRecord, SuiteRecord
 from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
+from worldforge_host.log.upcast import as_lossy_request, has_lossy_requests
 from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.generators import seed_generators
@@ -43,8 +43,6 @@ from worldforge_host.providers.recorded_setup import reference_of, with_options
 from worldforge_host.providers.recorder import Call, Recorder
 from worldforge_host.providers.requests import R, Request
 from worldforge_host.providers.session import Session
-
-_WROTE_FORMAT_1 = "0.6.0"
 
 
 class NotRecordedError(WorldForgeError):
@@ -60,10 +58,10 @@ class Playback(Recorder):
         self._number = 0
         self._header = header = header_of(run, EvaluationHeader)
         self._packer = BlobPacker(journal.redactor, keeps_arrays=header.keeps_arrays)
-        self._runs_of_format_1 = {
+        self._lossy_runs = {
             attempt.run_id
             for attempt in attempts_of(run)
-            if header_of(attempt, RunHeader).worldforge_version == _WROTE_FORMAT_1
+            if has_lossy_requests(header_of(attempt, RunHeader))
         }
 
     def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
@@ -116,9 +114,9 @@ class Playback(Recorder):
     def _match(self, event: Row, provider: str, request: Request[R]) -> None:
         """Raise unless the recorded call is certain to have asked the same."""
         arguments, operation = request.arguments(), request.operation
-        is_old = event.run_id in self._runs_of_format_1
-        if is_old:
-            arguments = as_format_1_saw_it(arguments)
+        is_lossy = event.run_id in self._lossy_runs
+        if is_lossy:
+            arguments = as_lossy_request(arguments)
         asked = self._packer.pack(arguments, digest_of, operation.is_logged_inline)
         if asked.redacted or event.is_redacted("request"):
             raise NotRecordedError("the request was redacted, so it cannot be matched")
@@ -126,7 +124,7 @@ class Playback(Recorder):
             raise NotRecordedError("the request was not recorded whole, so it cannot be matched")
         recorded = (event.provider, event.operation, event.digests()["request"])
         if recorded != (provider, operation.name, asked.digest):
-            doubt = f", or version {_WROTE_FORMAT_1} did not record it whole" if is_old else ""
+            doubt = ", or that release did not record it whole" if is_lossy else ""
             raise NotRecordedError(f"its request differs from that of event {event.seq}{doubt}")
 
     def _response(self, event: Row) -> JSONDict:
@@ -207,7 +205,7 @@ def _stand_ins(run: StoredRun) -> Iterator[Provider]:
         ):
             operations[name].add(operation)
     for name, offered in operations.items():
-        record = records.get(name) or NamedProvider(name=name)
+        record = records.get(name) or ProviderRecord(name=name)
         target = SimpleNamespace(queues_actions=record.queues_actions)
         instances = dict.fromkeys(offered, Instance(target, NoteCollector()))
         spec = ProviderProfileSpec(**record.profile)

@@ -12,9 +12,6 @@ from worldforge_host.log.origins import MetricRecord
 from worldforge_host.reports.estimates import Estimate, Statistic, stratified_estimate
 from worldforge_host.reports.statistics import mean, mean_interval, wilson_interval
 
-# Releases before 0.7 left larger values out of a mean.
-_LARGEST_ONCE_AVERAGED = 1e100
-
 
 class EpisodeResult(NamedTuple):
     """One episode. Without a result, the run stopped before it had one.
@@ -56,16 +53,12 @@ class EpisodeResult(NamedTuple):
 
 
 class ScenarioResults(NamedTuple):
-    """`if_error` holds each declared metric, with what an error counts as in this scenario.
-
-    A run that `is_before_0_7` keeps the figures that its reports have always had.
-    """
+    """`if_error` holds each declared metric, with what an error counts as in this scenario."""
 
     provider: str
     scenario: str
     cells: list[EpisodeResult]
     if_error: Sequence[tuple[MetricRecord, float | None]] = ()
-    is_before_0_7: bool = False
 
     @property
     def results(self) -> list[EvaluationResult]:
@@ -198,8 +191,7 @@ def metric_figures(rows: Sequence[ScenarioResults]) -> JSONDict:
             if name not in declared and type(value) in (int, float):
                 others.setdefault(name, []).append(value)
     estimates = {name: estimate_over(rows, metric) for name, metric in declared.items()}
-    undeclared = _as_before_0_7 if rows[0].is_before_0_7 else _of_unknown_range
-    estimates |= {name: undeclared(values) for name, values in others.items()}
+    estimates |= {name: _of_unknown_range(values) for name, values in others.items()}
     return {name: _figures(found) for name, found in estimates.items() if found}
 
 
@@ -215,8 +207,3 @@ def _of_unknown_range(values: Sequence[float]) -> Estimate:
     if least == most:
         return Estimate(mean(values), mean_interval(values), len(values))
     return stratified_estimate([values], low=low, high=high)
-
-
-def _as_before_0_7(values: Sequence[float]) -> Estimate | None:
-    kept = [value for value in values if abs(value) < _LARGEST_ONCE_AVERAGED]
-    return Estimate(mean(kept), mean_interval(kept), len(kept)) if kept else None

@@ -39,7 +39,8 @@ class EvaluationScenario:
     name: Annotated[str, checks.text]
     description: Annotated[str, checks.any_text]
     required_capabilities: Annotated[Sequence[str], _capabilities] = ()
-    evaluator: Annotated[Evaluator | None, optional(_function)] = None
+    # Required. It has a default only because `required_capabilities` comes first and has one.
+    evaluator: Annotated[Evaluator, _function] = attrs.field(default=None)
 
     @classmethod
     def from_callable(
@@ -51,7 +52,7 @@ class EvaluationScenario:
         required_capabilities: Sequence[str] = (),
     ) -> Self:
         """Build a scenario from a function of an `EvaluationContext`."""
-        return cls(name, description, required_capabilities, _function(evaluator, "evaluator"))
+        return cls(name, description, required_capabilities, evaluator)
 
 
 @attrs.frozen(kw_only=True)

@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any, ClassVar, Literal, cast
 
-import attrs
-
 from worldforge_host.core import checks
-from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
+from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import type_name
 from worldforge_host.evaluation.datasets import (
     DatasetManifest,
@@ -18,10 +16,8 @@ from worldforge_host.evaluation.datasets import (
 from worldforge_host.evaluation.metrics import Metric
 from worldforge_host.evaluation.report import EvaluationReport, report_of
 from worldforge_host.evaluation.requirements import parse_requirement
-from worldforge_host.evaluation.results import EvaluationResult
 from worldforge_host.evaluation.runner import EvaluationPlan, PreparedEvaluation, describe_suite
 from worldforge_host.evaluation.scenarios import (
-    EvaluationContext,
     EvaluationScenario,
     SuiteDefinition,
 )
@@ -126,11 +122,6 @@ class EvaluationSuite:
         )
 
     @classmethod
-    def builtin_names(cls) -> list[str]:
-        """Return the names of the suites that ship with the host."""
-        return Catalog(third_party=False).names("suite")
-
-    @classmethod
     def from_builtin(cls, name: str) -> "EvaluationSuite":
         """Return one of the suites that ship with the host."""
         catalog = Catalog(third_party=False)
@@ -146,21 +137,11 @@ class EvaluationSuite:
         name = checks.text(name, "name")
         if not callable(factory):
             checks.refuse("factory", "callable", factory)
-        if name in cls.builtin_names():
+        if name in Catalog(third_party=False).names("suite"):
             raise WorldForgeError(f"{name!r} is a built-in suite, and cannot be replaced")
         if name in cls._registered and not replace:
             raise WorldForgeError(f"the suite {name!r} is already registered; pass replace=True")
         cls._registered[name] = factory
-
-    @classmethod
-    def unregister(cls, name: str) -> None:
-        """Forget a suite of `register`, if there is one by that name."""
-        cls._registered.pop(name, None)
-
-    @classmethod
-    def registered_names(cls) -> list[str]:
-        """Return the names given to `register` in this process."""
-        return sorted(cls._registered)
 
     @classmethod
     def from_registered(cls, name: str) -> "EvaluationSuite":
@@ -169,22 +150,6 @@ class EvaluationSuite:
             return load_suite(Catalog(), Selection(checks.text(name, "name")))
         suite = cls._registered[name]()
         return checks.instance(EvaluationSuite)(suite, f"what the factory of {name!r} returns")
-
-    def run(self, provider: str, *, forge: WorldForge | None = None) -> list[EvaluationResult]:
-        """Run the suite on one provider, and return only the results."""
-        return self.run_report(provider, forge=forge).results
-
-    def run_with_world(
-        self, provider: str, *, world: World, forge: WorldForge
-    ) -> list[EvaluationResult]:
-        """Run the suite on one provider from a starting world, and return only the results."""
-        return self.run_report(provider, world=world, forge=forge).results
-
-    def run_report_artifacts(
-        self, *, providers: str | Sequence[str], **settings: Any
-    ) -> dict[str, str]:
-        """Short for `run_report(providers, **settings).artifacts()`."""
-        return self.run_report(providers, **settings).artifacts()
 
     def run_report(
         self,
@@ -228,42 +193,18 @@ class EvaluationSuite:
 
         return report_of(PreparedEvaluation(forge.session, plan).run(Invocation()), forge.workspace)
 
-    def evaluate_scenario(
-        self,
-        scenario: EvaluationScenario,
-        provider: str,
-        *,
-        world: World,
-        forge: WorldForge,
-        index: int,
-    ) -> EvaluationResult:
-        """Override this in a subclass to evaluate the scenarios that have no evaluator."""
-        raise InvalidOutcomeError("evaluator is missing")
-
     def close(self) -> None:
-        """Release a simulator or the like. A run of a suite that declares metrics ends with it."""
+        """Release a simulator or the like. The host calls it at the end of each run."""
 
 
 def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
-    def by_method(context: EvaluationContext) -> EvaluationResult:
-        return suite.evaluate_scenario(
-            context.scenario,
-            context.provider,
-            world=context.world,
-            forge=context.forge,
-            index=context.index,
-        )
-
     return SuiteDefinition(
         suite_id=suite.suite_id,
         name=suite.name,
         suite_version=suite.suite_version,
         claim_boundary=suite.claim_boundary,
         metric_semantics=suite.metric_semantics,
-        scenarios=[
-            scenario if scenario.evaluator else attrs.evolve(scenario, evaluator=by_method)
-            for scenario in suite.scenarios
-        ],
+        scenarios=suite.scenarios,
         entry=suite._entry or Entry(suite.suite_id, "defined in Python"),
         options={} if suite._options is None else suite._options,
         episodes=suite.episodes,
@@ -272,8 +213,7 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
         record=suite._record,
         counts_seeds=suite._counts_seeds,
         most_episodes=suite._most_episodes,
-        # A subclass from before suites could declare metrics may mean something else by `close`.
-        close=suite.close if suite._metrics else lambda: None,
+        close=suite.close,
     )
 
 

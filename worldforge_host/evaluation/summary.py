@@ -18,9 +18,7 @@ from worldforge_host.reports.phrases import figure
 from worldforge_host.reports.statistics import mean
 
 _PATHS = REPORT_PATHS | {
-    f"{name}.{suffix}": f"reports/report.{name}.{suffix}"
-    for name in ("failure_gallery", "workflow_trace")
-    for suffix in ("json", "md")
+    name: f"reports/report.{name}" for name in ("failure_gallery.json", "failure_gallery.md")
 }
 
 

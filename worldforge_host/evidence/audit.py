@@ -71,6 +71,10 @@ def check_bundle(
     except (MismatchError, DamagedLogError) as error:
         yield Finding("BROKEN", str(error))
         return
+    _warn_of(unchecked)
+
+
+def _warn_of(unchecked: list[str]) -> None:
     for name in unchecked:
         logging.getLogger("worldforge").warning("%s could not be compared with the events", name)
 
@@ -83,7 +87,8 @@ def check_report(
 
     try:
         with RunSources(workspace) as sources:
-            run, demand = verify_report(file, sources), _Demand(signers)
+            (run, unchecked), demand = verify_report(file, sources), _Demand(signers)
+            _warn_of(unchecked)
             text = f"{file} is the report of run {_named(run)}, head {run.head.hash}"
             yield demand.judge(run, text)
             yield from demand.unmet()

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 
 from event_store import BrokenChainError, LogReader, blob_faults, blobs_of
 from worldforge_host.log.runs import check_run
-from worldforge_host.log.views import RELEASED_VIEWS, VIEWS
+from worldforge_host.log.upcast import RELEASED_VIEWS
+from worldforge_host.log.views import VIEWS
 
 
 def definition_faults(log: LogReader) -> list[str]:

@@ -35,11 +35,10 @@ from worldforge_host.log.headers import (
     UnreportedHeader,
 )
 from worldforge_host.log.origins import (
-    ImportedProvider,
-    ImportedSuite,
     MetricRecord,
     ProviderRecord,
     ScenarioRecord,
+    SuiteRecord,
 )
 
 _COMMON_KEYS = ("worldforge_version", "command", "host")
@@ -131,7 +130,7 @@ def _evaluation(saved: SavedRun, envelope: schema.Envelope) -> Transcript:
     )
     if sorted(cells) != sorted(itertools.product(providers, scenarios, range(len(episodes)))):
         raise WorldForgeError("there must be one result for each provider in each scenario")
-    suite = ImportedSuite(
+    suite = SuiteRecord(
         **_plugin("suite", report.suite_id, envelope),
         id=report.suite_id,
         name=report.suite,
@@ -228,7 +227,7 @@ def _providers(names: list[str], envelope: schema.Envelope) -> list[ProviderReco
         if runtime and not isinstance(runtime, dict):  # 0.5 has a label here.
             runtime = {"label": runtime}
         described.append(
-            ImportedProvider(**_plugin("provider", name, envelope), name=name, runtime=runtime)
+            ProviderRecord(**_plugin("provider", name, envelope), name=name, runtime=runtime)
         )
     return described
 

@@ -34,13 +34,14 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     log = sources.log_of(scratch)
     runs = [(log.run(run.run_id), run.is_parent) for run in index.runs]
     rebuilt, stored = fill(again, runs), [run for run, _ in runs]
-    is_foreign = _is_of_an_earlier_version(folder, index.worldforge_version, stored)
+    is_older = _is_of_an_earlier_version(folder, index.worldforge_version, stored)
     expected = {"runs": rebuilt["runs"], **totals(manifest)}
     stated = {key: manifest.get(key) for key in expected}
-    if place := next(differences(stated, expected, may_lack_keys=is_foreign), None):
-        raise MismatchError(f"{folder / BUNDLE_MANIFEST} differs from the events at {place}")
+    wrong, superseded = differences(stated, expected, is_older=is_older)
+    if wrong:
+        raise MismatchError(f"{folder / BUNDLE_MANIFEST} differs from the events at {wrong[0]}")
     listed = {file.path for file in index.files}
-    if not is_foreign and (
+    if not is_older and (
         dropped := [e["path"] for e in rebuilt["files"] if e["path"] not in listed]
     ):
         raise MismatchError(f"the bundle {folder} lacks {dropped[0]}")
@@ -48,7 +49,8 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     for name, text in pages.items():
         (again / name).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
     ours = [*(file.path for file in index.files if file.included), *pages]
-    unchecked = [name for name in ours if not _is_rebuilt(folder / name, again / name, is_foreign)]
+    unchecked = [f"{BUNDLE_MANIFEST} at {place}" for place in superseded]
+    unchecked += [part for name in ours for part in _unchecked_parts(name, folder, again, is_older)]
     present = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
     unlisted = present - {*ours, BUNDLE_MANIFEST}
     return BundleCheck(stored, sorted({*unchecked, *unlisted}))
@@ -81,23 +83,24 @@ def _pages(manifest: JSONDict, folder: Path) -> dict[str, str]:
         raise MismatchError(f"{folder / BUNDLE_MANIFEST} is not whole: {error}") from None
 
 
-def _is_rebuilt(file: Path, rebuilt: Path, is_foreign: bool) -> bool:
+def _unchecked_parts(name: str, folder: Path, again: Path, is_older: bool) -> list[str]:
     """Across versions only the values of JSON must stay equal, so other files cannot be judged."""
+    file, rebuilt = folder / name, again / name
     if not file.is_file():
         raise MismatchError(f"the bundle lacks {file}")
     if rebuilt.is_file() and digest_file(file) == digest_file(rebuilt):
-        return True
-    if is_foreign and (file.suffix != ".json" or not rebuilt.is_file()):
-        return False
-    if is_foreign and not any(
-        differences(read_object(file), read_object(rebuilt), may_lack_keys=True)
-    ):
-        return True
+        return []
+    if is_older and (file.suffix != ".json" or not rebuilt.is_file()):
+        return [name]
+    if is_older:
+        wrong, superseded = differences(read_object(file), read_object(rebuilt), is_older=True)
+        if not wrong:
+            return [f"{name} at {place}" for place in superseded]
     raise MismatchError(f"{file} is not what the bundle's events give")
 
 
-def verify_report(file: Path, sources: RunSources) -> StoredRun:
-    """Return the run in the log that a JSON report is of, if they agree."""
+def verify_report(file: Path, sources: RunSources) -> tuple[StoredRun, list[str]]:
+    """Return the run that a JSON report is of, if they agree, and what could not be checked."""
     saved = read_saved_run(file)
     if saved.document is None or not saved.file.samefile(file):
         raise WorldForgeError(
@@ -109,10 +112,9 @@ def verify_report(file: Path, sources: RunSources) -> StoredRun:
     for log in map(sources.log_of, places):
         if saved.logged_as and log.has_run(saved.logged_as):
             run = checked_run(log, saved.logged_as)
-            check_against_log(saved, run)
-            return run
+            return run, check_against_log(saved, run)
         for run_id in log.runs_with(REPORT_DIGEST, digest):
-            return checked_run(log, run_id)
+            return checked_run(log, run_id), []
     saved.check_result_digest()
     what = f"run {saved.logged_as}" if saved.logged_as else "run with this report"
     raise MismatchError(f"{places[0].log} holds no {what}, so nothing vouches for {file}")

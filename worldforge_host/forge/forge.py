@@ -16,7 +16,7 @@ from worldforge_host.providers.base import BaseProvider
 from worldforge_host.providers.health import health_of
 from worldforge_host.providers.operations import ACT, EMBED, ENCODE, POLICY, PREDICT, ROLLOUT, SCORE
 from worldforge_host.providers.profiles import ProviderHealth, ProviderProfile
-from worldforge_host.providers.protocols import Cost, Embedder, Policy, Predictor, RunnableModel
+from worldforge_host.providers.protocols import Cost, Embedder, Policy, Predictor
 from worldforge_host.providers.registry import EntryPointDiscovery, discover_providers
 from worldforge_host.providers.results import (
     ActionPolicyResult,
@@ -37,14 +37,13 @@ class WorldForge:
     """Calls made outside an evaluation form one `adhoc` run, which `close` or the exit finishes.
 
     `timeout` bounds each provider call, and `load_timeout` each provider's building and warm-up,
-    in seconds. `auto_register_remote` has no effect: 0.5's remote providers are plugins here.
+    in seconds.
     """
 
     def __init__(
         self,
         *,
         state_dir: str | os.PathLike[str] | None = None,
-        auto_register_remote: bool = True,
         event_handler: EventHandler | None = None,
         discover_entry_points: bool | None = None,
         workspace: str | os.PathLike[str] | None = None,
@@ -90,10 +89,6 @@ class WorldForge:
             return
         parts = {operation: instance.target for operation, instance in adopted.instances.items()}
         self.session.providers.extend(adopted, list(parts))
-        if isinstance(provider, RunnableModel):  # Its parts answer to their own names too.
-            for operation, part in parts.items():
-                if getattr(part, "name", provider.name) != provider.name:
-                    self._register_for(operation, part)
 
     def register_predictor(self, predictor: Predictor) -> None:
         """Add an object's `predict` under its name, beside what that name already offers."""
@@ -122,10 +117,6 @@ class WorldForge:
     def list_providers(self) -> list[ProviderProfile]:
         """Return the profile of each provider that is ready to be called."""
         return list(map(self.provider_profile, self.providers()))
-
-    # 0.5's other names for the two above.
-    provider_info = provider_profile
-    list_provider_profiles = list_providers
 
     def provider_health(self, name: str) -> ProviderHealth:
         """Say whether a provider is ready and, if not, what it lacks."""
@@ -191,49 +182,42 @@ class WorldForge:
         action: Action,
         steps: int = 1,
         provider: str | Predictor | None = None,
-        *,
-        predictor: str | Predictor | None = None,
     ) -> PredictionPayload:
         """Ask a provider for the state `steps` after an action, and log the call."""
-        called = _one_provider("predict", provider=provider, predictor=predictor)
+        if provider is None:
+            raise WorldForgeError("predict() needs a provider")
         logged = checks.instance(Action)(action, "action").to_dict()
         request = PREDICT.request(world_state=world_state, action=logged, steps=steps)
-        return self.session.call(called, request)
+        return self.session.call(provider, request)
 
     def embed(
         self,
-        provider: str | Embedder | None = None,
+        provider: str | Embedder,
         *,
-        embedder: str | Embedder | None = None,
         text: str,
     ) -> EmbeddingResult:
         """Ask a provider for a text's vector, and log the call."""
-        called = _one_provider("embed", provider=provider, embedder=embedder)
-        return self.session.call(called, EMBED.request(text=text))
+        return self.session.call(provider, EMBED.request(text=text))
 
     def score_actions(
         self,
-        provider: str | Cost | None = None,
+        provider: str | Cost,
         *,
-        cost: str | Cost | None = None,
         info: JSONDict,
         action_candidates: object,
     ) -> ActionScoreResult:
         """Ask a provider to score candidate action sequences, and log the call."""
-        called = _one_provider("score_actions", provider=provider, cost=cost)
         request = SCORE.request(info=info, action_candidates=action_candidates)
-        return self.session.call(called, request)
+        return self.session.call(provider, request)
 
     def select_actions(
         self,
-        provider: str | Policy | None = None,
+        provider: str | Policy,
         *,
-        policy: str | Policy | None = None,
         info: JSONDict,
     ) -> ActionPolicyResult:
         """Ask a policy for its next actions, and log the call."""
-        called = _one_provider("select_actions", provider=provider, policy=policy)
-        return self.session.call(called, POLICY.request(info=info))
+        return self.session.call(provider, POLICY.request(info=info))
 
     def act(
         self,
@@ -303,14 +287,6 @@ class WorldForge:
 
     def _world_file(self, identifier: str) -> Path:
         return self.state_dir / f"{world_id(identifier, 'a world id')}.json"
-
-
-def _one_provider(method: str, **given: object) -> object:
-    """0.5 takes a provider under its protocol's name too, such as `cost=`."""
-    found = [provider for provider in given.values() if provider is not None]
-    if len(found) != 1:
-        raise WorldForgeError(f"{method}() needs a provider, as one of {' and '.join(given)}")
-    return found[0]
 
 
 class SessionForge(WorldForge):

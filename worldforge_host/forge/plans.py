@@ -1,6 +1,5 @@
 """A plan, and the request for one."""
 
-import logging
 from typing import Annotated, Any, Self
 
 import attrs
@@ -11,8 +10,6 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, canonical_json, plain_object
 from worldforge_host.scene.actions import Action, action_copy
 from worldforge_host.scene.goals import StructuredGoal
-
-_log = logging.getLogger("worldforge")
 
 
 @attrs.frozen(kw_only=True, field_transformer=checked)
@@ -77,11 +74,9 @@ class PlanRequest:
             if goal_spec is None:
                 raise WorldForgeError("plan() needs a goal, a goal_spec or a goal_json")
             goal = goal_spec.summary()
-        # 0.5 accepts any keyword, so a script that passes one must keep running.
-        known = {name: settings[name] for name in settings if name in attrs.fields_dict(cls)}
-        if unknown := sorted(settings.keys() - known.keys()):
-            _log.warning("plan() ignores: %s", ", ".join(unknown))
-        return cls(goal, goal_spec, provider, **known)
+        if unknown := sorted(settings.keys() - attrs.fields_dict(cls).keys()):
+            raise WorldForgeError(f"plan() has no keyword {unknown[0]!r}")
+        return cls(goal, goal_spec, provider, **settings)
 
     @property
     def wants_policy(self) -> bool:

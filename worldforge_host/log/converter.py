@@ -6,7 +6,7 @@ a later version added is ignored.
 
 import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import attrs
 import cattrs
@@ -29,17 +29,7 @@ else:
 
 
 class Record:
-    """Something that the log stores as a JSON object, with a key for each field, in order."""
-
-    # Set by the few subclasses that have always been stored with other keys, or in another order.
-    stored_keys: ClassVar[tuple[str, ...]] = ()
-    # The keys that come before those of inherited fields.
-    leading_keys: ClassVar[tuple[str, ...]] = ()
-
-    @classmethod
-    def layout_of(cls, stored: JSONDict) -> type[Any]:
-        """Return the subclass that would store these keys again."""
-        return cls
+    """Something that the log stores as a JSON object, with a key for each field."""
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -58,18 +48,17 @@ def sparse(default: Any = None) -> Any:
 
 def to_stored(value: Any) -> JSONDict:
     """Return a record as the JSON object that is stored for it."""
-    keys = [*(value.stored_keys or value.leading_keys)]
-    for field in attrs.fields(type(value)):
-        if _LEFT_OUT_AS not in field.metadata:
-            keys += [] if value.stored_keys else [field.name]
-        elif getattr(value, field.name) != field.metadata[_LEFT_OUT_AS]:
-            keys.append(field.name)
-    return {key: _converter.unstructure(getattr(value, key)) for key in keys}
+    fields = ((field, getattr(value, field.name)) for field in attrs.fields(type(value)))
+    return {
+        field.name: _converter.unstructure(item)
+        for field, item in fields
+        if _LEFT_OUT_AS not in field.metadata or item != field.metadata[_LEFT_OUT_AS]
+    }
 
 
 def from_stored(stored: JSONDict, kind: type[R]) -> R:
     """Return the record that a stored JSON object stands for."""
-    value: R = _converter.structure_attrs_fromdict(stored, kind.layout_of(stored))
+    value: R = _converter.structure_attrs_fromdict(stored, kind)
     return value
 
 

@@ -74,10 +74,7 @@ class Requirement(Record):
 
 @record(kw_only=True)
 class RunHeader(Record):
-    """What any run may say of itself. The journal fills in the version, command and host.
-
-    A subclass declares a field again to give its key another place.
-    """
+    """What any run may say of itself. The journal fills in the version, command and host."""
 
     kind: ClassVar[str]
 
@@ -139,9 +136,6 @@ class EvaluationHeader(RunHeader):
     baseline: str | None = sparse()
     compared_metric: str | None = sparse()
     until_decided: bool = sparse(False)
-    parent: Parent | None = sparse()
-    resumes: bool = sparse(False)
-    rescored_from: str | None = sparse()
 
     @property
     def keeps_arrays(self) -> bool:
@@ -197,8 +191,6 @@ class BenchmarkHeader(RunHeader):
     budget_file: Citation | None = sparse()
     input_digest: str | None
     input_suites: list[SuiteRecord] = sparse([])
-    resumes: bool = sparse(False)
-    parent: Parent | None = sparse()
 
     @property
     def workload_keys(self) -> list[tuple[str, str]]:
@@ -273,8 +265,6 @@ class DemoHeader(RunHeader):
 
     workflow: str
     providers: list[ProviderRecord]
-    parent: Parent | None = sparse()
-    imported: Imported | None = sparse()
 
 
 @record(kw_only=True)

@@ -69,9 +69,6 @@ def named_digests(files: list[FileDigest], kind: str = "file") -> dict[str, str]
     return digests
 
 
-_IMPORTED_ORIGIN = ("kind", "name", "target", "distribution", "version", "model", "options")
-
-
 @record(kw_only=True)
 class ProviderRecord(Origin):
     """A provider as a run used it. `runtime` is what its `runtime_manifest()` returned.
@@ -79,8 +76,6 @@ class ProviderRecord(Origin):
     `operations` is set where they are not just its capabilities. `keywords`, `settings`,
     `given_as` and `queues_actions` are those of `Provider`.
     """
-
-    leading_keys = ("name",)
 
     name: str
     capabilities: list[str] = attrs.Factory(list)
@@ -92,29 +87,6 @@ class ProviderRecord(Origin):
     settings: dict[str, dict[str, int]] = sparse({})
     given_as: str | None = sparse()
     queues_actions: bool = sparse(False)
-
-    @classmethod
-    def layout_of(cls, stored: JSONDict) -> type["ProviderRecord"]:
-        if "options" not in stored:
-            return NamedProvider
-        return ImportedProvider if "kind" in stored else ProviderRecord
-
-
-class NamedProvider(ProviderRecord):
-    """A provider of which a run knows only the name."""
-
-    stored_keys = ("name",)
-
-
-class ImportedProvider(ProviderRecord):
-    """A provider as an imported report describes it."""
-
-    kind = "provider"
-
-    @property
-    def stored_keys(self) -> tuple[str, ...]:  # type: ignore[override]
-        """The keys that imports have always had, and then any digests."""
-        return (*_IMPORTED_ORIGIN, "runtime", *self.digest_keys)
 
 
 @record()
@@ -145,8 +117,6 @@ class SuiteRecord(Origin):
     One that declares `metrics` is measured, not passed or failed. `packages` are versions by name.
     """
 
-    leading_keys = ("id", "name", "suite_version", "claim_boundary", "metric_semantics")
-
     id: str
     name: str
     suite_version: str | None
@@ -166,14 +136,3 @@ class SuiteRecord(Origin):
     def scenarios_digest(self) -> str:
         """Differs when a scenario is added, renamed, moved or described otherwise."""
         return digest_json(list(map(to_stored, self.scenarios)))
-
-
-class ImportedSuite(SuiteRecord):
-    """A suite as an imported report describes it."""
-
-    kind = "suite"
-
-    @property
-    def stored_keys(self) -> tuple[str, ...]:  # type: ignore[override]
-        """The keys that imports have always had, and then any digests."""
-        return (*_IMPORTED_ORIGIN, "id", *self.leading_keys[2:], "scenarios", *self.digest_keys)

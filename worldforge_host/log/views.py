@@ -3,16 +3,6 @@
 `wf verify` compares a file's views with these, so after a release any change needs a new format.
 """
 
-# What each earlier format's views were, by `event_store.schema.definition_digest`.
-RELEASED_VIEWS = {
-    1: {
-        "runs": "14657e8f5ec5bb90cc5ba1dcb0215ccd32d478150e8122c23741e9b2d412b7ce",
-        "provider_calls": "3080ec37eb199a72ff0f202d51d788d533dec4d90d69ef33ce0a763528a92267",
-        "scenario_outcomes": "f24ffcae4cf36d5b57c43e0d13d7155e3c5ced40caabcb3250cec6155d59884a",
-        "budget_verdicts": "cedbce765486138f8241afaa852380f3a51993621a6a228a1ee5306052bddd4a",
-    },
-}
-
 VIEWS = {
     "runs": """
         SELECT

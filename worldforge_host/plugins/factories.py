@@ -22,13 +22,10 @@ class Factory:
         self._make = make
         with plugin_code():
             self._parameters = _parameters_of(make)
-        self._positional_handler = _positional_handler(make, self._parameters, given)
         known = {
             parameter.name: parameter
             for parameter in self._parameters
-            if parameter.kind not in _CATCH_ALL
-            and parameter.name != _HANDLER
-            and parameter is not self._positional_handler
+            if parameter.kind not in _CATCH_ALL and parameter.name != _HANDLER
         }
         refuse_unknown_options(name, given, list(known))
         self.options = Options(
@@ -46,8 +43,6 @@ class Factory:
     def __call__(self, event_handler: object = None) -> object:
         self._digest_files()
         with plugin_code(), building(self._make):
-            if self._positional_handler:
-                return self._make(event_handler)
             asks = any(
                 parameter.name == _HANDLER or parameter.kind is Parameter.VAR_KEYWORD
                 for parameter in self._parameters
@@ -100,19 +95,3 @@ def refuse_unknown_options(name: str, given: Mapping[str, str], known: list[str]
     if unknown := [key for key in given if key not in known]:
         offer = f"Its options are: {', '.join(known)}." if known else "It takes no options."
         raise WorldForgeError(f"{name} has no option {unknown[0]!r}. {offer}")
-
-
-def _positional_handler(
-    make: object, parameters: list[Parameter], given: Mapping[str, str]
-) -> Parameter | None:
-    """Find the parameter of a 0.5 factory that takes its handler under some other name."""
-    if len(parameters) != 1 or given:
-        return None
-    (only,) = parameters
-    if only.kind in (Parameter.KEYWORD_ONLY, Parameter.VAR_KEYWORD):
-        return None
-    if only.name == _HANDLER:
-        return only if only.kind is Parameter.POSITIONAL_ONLY else None
-    bare = only.default is Parameter.empty and only.annotation is Parameter.empty
-    takes_a_function = "handler" in only.name or "Callable" in str(only.annotation)
-    return only if takes_a_function or (bare and not inspect.isclass(make)) else None

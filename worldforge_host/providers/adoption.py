@@ -12,9 +12,8 @@ from worldforge_host.plugins.entries import Entry
 from worldforge_host.providers.base import BaseProvider
 from worldforge_host.providers.instances import Instance, Provider
 from worldforge_host.providers.notes import NoteCollector
-from worldforge_host.providers.operations import EMBED, OPERATIONS, POLICY, PREDICT, SCORE
+from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.profiles import ProviderProfileSpec
-from worldforge_host.providers.protocols import RunnableModel
 from worldforge_host.providers.requests import Operation
 
 
@@ -88,7 +87,7 @@ def adopt(
     wanted: str | None = None,
     named_in: ModuleType | None = None,
 ) -> Provider:
-    """Take in a `BaseProvider`, a `RunnableModel`, an object with a method of ours, or a function.
+    """Take in a `BaseProvider`, an object with a method of ours, or a function.
 
     With a `wanted` operation, the object's methods for other capabilities are its own affair.
     """
@@ -128,16 +127,6 @@ def _parts(target: object, wanted: str | None, named_in: ModuleType | None) -> d
         target, wanted = _Function(target, OPERATIONS[operation], named_in), operation
     capability = OPERATIONS[wanted].capability if wanted else None
     parts: dict[str, object] = dict.fromkeys(_offered(target, capability), target)
-    if isinstance(target, RunnableModel):
-        given = {
-            PREDICT.name: target.predictor,
-            EMBED.name: target.embedder,
-            SCORE.name: target.cost,
-            POLICY.name: target.policy,
-        }
-        parts = {name: part for name, part in given.items() if part}
-        for name, part in parts.items():
-            require_method(part, name)
     if not parts:
         methods = [op.method for op in _leading() if capability in (None, op.capability)]
         raise WorldForgeError(

@@ -49,17 +49,15 @@ class BaseProvider:
         *,
         capabilities: ProviderCapabilities | None = None,
         profile: ProviderProfileSpec | None = None,
-        request_policy: object = None,
         event_handler: EventHandler | None = None,
     ) -> None:
         self.name = checks.text(name, "a provider's name")
         self.capabilities = checks.instance(ProviderCapabilities)(
             capabilities or ProviderCapabilities(), "capabilities"
         )
-        self.request_policy = request_policy
         self.event_handler = event_handler
         spec = checks.instance(ProviderProfileSpec)(profile or ProviderProfileSpec(), "profile")
-        # Subclasses written for 0.5 read, and assign to, the profile's fields on the provider.
+        # Subclasses read, and assign to, the profile's fields on the provider.
         self.description = spec.description
         self.package = spec.package
         self.implementation_status = spec.implementation_status
@@ -94,10 +92,6 @@ class BaseProvider:
         fields = {name: getattr(self, name) for name in attrs.fields_dict(ProviderProfileSpec)}
         return ProviderProfile(name=self.name, capabilities=self.capabilities, **fields)
 
-    def info(self) -> ProviderProfile:
-        """The same as `profile`, under the name that 0.5 also had."""
-        return self.profile()
-
     def runtime_manifest(self) -> JSONDict:
         """Say what really runs: weights or revision, device, library versions. Runs record it."""
         versions = package_versions(self.required_packages.values())
@@ -118,16 +112,8 @@ class BaseProvider:
         details = "configured" if configured else configuration_needed(self)
         return self._health(started, details, healthy=configured)
 
-    def preflight(self) -> object:
-        """Check that the provider could run. The host does not call this."""
-        return self.health()
-
     def warmup(self) -> object:
         """Load whatever is slow to load. A benchmark calls this once, before any timing."""
-        return None
-
-    def teardown(self) -> object:
-        """Release what the provider holds. The host does not call this."""
         return None
 
     def _health(self, started: float, details: str, *, healthy: bool) -> ProviderHealth:

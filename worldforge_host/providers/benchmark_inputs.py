@@ -84,15 +84,6 @@ class BenchmarkInputs:
     score_action_candidates: Annotated[Any, _anything] = _default("score_action_candidates")
     policy_info: Annotated[JSONDict, _info] = _default("policy_info")
     rollout_info: Annotated[JSONDict | None, checks.optional(_info)] = None
-    # Fields of 0.5's retired operations. They are recorded, and sent to no provider.
-    reason_query: Any = None
-    generation_prompt: Any = None
-    generation_duration_seconds: Any = None
-    transfer_prompt: Any = None
-    transfer_width: Any = None
-    transfer_height: Any = None
-    transfer_fps: Any = None
-    transfer_clip: Any = None
 
     def to_dict(self) -> JSONDict:
         """Return the fields as JSON. An array stands as its type, shape and digest."""

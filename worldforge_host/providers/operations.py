@@ -27,8 +27,6 @@ from worldforge_host.scene.state import SCHEMA_VERSION, check_state, checked_sta
 
 T = TypeVar("T", PredictionPayload, EmbeddingResult, ActionScoreResult, ActionPolicyResult)
 
-# 0.5's files may still name these.
-RETIRED_OPERATIONS = ("generate", "transfer", "reason")
 _EXAMPLE_SCENE = {"cube": Position(0.0, 0.5, 0.0), "mug": Position(0.25, 0.8, 0.0)}
 
 

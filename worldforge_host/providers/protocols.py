@@ -1,13 +1,8 @@
 """The four capabilities. Any object with a `name`, a `profile` and one such method provides it."""
 
-from typing import Annotated, Any, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
-import attrs
-
-from worldforge_host.core import checks
-from worldforge_host.core.checks import checked
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.providers.profiles import ProviderProfileSpec
 from worldforge_host.providers.results import (
     ActionPolicyResult,
     ActionScoreResult,
@@ -59,15 +54,3 @@ class Policy(_Named, Protocol):
 
     def select_actions(self, *, info: JSONDict) -> ActionPolicyResult:
         """Choose the next actions for the observation in `info`."""
-
-
-@attrs.frozen(field_transformer=checked)
-class RunnableModel:
-    """Several protocol objects that together are one model."""
-
-    name: Annotated[str, checks.text]
-    policy: Policy | None = None
-    cost: Cost | None = None
-    predictor: Predictor | None = attrs.field(default=None, kw_only=True)
-    embedder: Embedder | None = attrs.field(default=None, kw_only=True)
-    profile: ProviderProfileSpec | None = attrs.field(default=None, kw_only=True)

@@ -37,10 +37,8 @@ class Summary(NamedTuple):
 
     def _status(self) -> str:
         """A run whose command exits with an error is never listed as completed."""
-        status, header = self.outcome.status, self.run.header
-        # Bundles of the release that listed such runs as completed must still verify.
-        is_older = header.imported or header.worldforge_version == "0.6.0"
-        return "failed" if status == "completed" and self.outcome.code and not is_older else status
+        status = self.outcome.status
+        return "failed" if status == "completed" and self.outcome.code else status
 
     def manifest(self) -> JSONDict:
         """Return the content of `run_manifest.json`, which is also the run's line in a list."""

@@ -122,10 +122,6 @@ class StructuredGoal:
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> Self:
         """Read what `to_dict` gives."""
-        if isinstance(payload, Mapping) and "kind" not in payload and "condition" in payload:
-            from worldforge_host.core.retired import retirement_notice
-
-            raise WorldForgeError(retirement_notice('"type": "condition"'))
         (kind,) = fields_of(payload, "StructuredGoal", "kind")
         subject = checks.mapping(payload.get("object", {}), "object")
         reference = checks.mapping(payload.get("reference_object", {}), "reference_object")

@@ -10,7 +10,7 @@ from worldforge_host.benchmark.workloads import workloads_of
 from worldforge_host.log.events import ConformanceResult
 from worldforge_host.log.headers import CheckHeader
 from worldforge_host.log.journal import Invocation, Scope
-from worldforge_host.log.origins import NamedProvider
+from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
 from worldforge_host.providers.generators import generators_borrowed, seed_generators
 from worldforge_host.providers.instances import Provider
@@ -81,7 +81,7 @@ def run_checks(
         provider,
         inputs or BenchmarkInputs(),
     )
-    header, recorder = CheckHeader(providers=[NamedProvider(name=provider.name)]), session.recorder
+    header, recorder = CheckHeader(providers=[ProviderRecord(name=provider.name)]), session.recorder
     with generators_borrowed(), session.journal.run(header, invocation) as writer:
         seed_generators(0)
         probes = [

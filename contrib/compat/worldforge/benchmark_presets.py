@@ -1,21 +1,9 @@
-"""Presets, where WorldForge 0.5 has them."""
+"""Benchmark presets."""
 
-from worldforge._retired import attribute_errors
 from worldforge_host import (
-    BenchmarkPreset,
-    get_preset,
-    list_preset_names,
-    list_presets,
-    load_preset_budgets,
-    load_preset_inputs,
+    BenchmarkPreset as BenchmarkPreset,
+    get_preset as get_preset,
+    list_presets as list_presets,
+    load_preset_budgets as load_preset_budgets,
+    load_preset_inputs as load_preset_inputs,
 )
-
-__all__ = [
-    "BenchmarkPreset",
-    "get_preset",
-    "list_preset_names",
-    "list_presets",
-    "load_preset_budgets",
-    "load_preset_inputs",
-]
-__getattr__ = attribute_errors(__name__)

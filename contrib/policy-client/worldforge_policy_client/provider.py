@@ -92,11 +92,6 @@ class ServerProvider(BaseProvider):
             message = f"the first call may be cold ({error})"
             self._emit_event(ProviderEvent(self.name, "warmup", "refused", message=message))
 
-    def teardown(self) -> None:
-        """Close the connection. It also closes when the provider is freed, or Python exits."""
-        if self._configured_channel:
-            self._configured_channel.close()
-
     def act(self, observation: Any, *, instruction: str | None = None) -> Any:
         """Return a chunk of actions."""
         raise NotImplementedError

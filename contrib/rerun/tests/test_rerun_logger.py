@@ -9,8 +9,8 @@ import pytest
 import rerun
 from rerun.chunk import RrdReader
 
-from worldforge import RerunArtifactLogger, WorldForge, WorldForgeError, run_benchmark
-from worldforge.rerun import RerunRecordingConfig, RerunSession
+from worldforge_host import WorldForge, WorldForgeError, run_benchmark
+from worldforge_rerun import RerunArtifactLogger, RerunRecordingConfig, RerunSession
 
 ROOT = "/worldforge/benchmarks"
 

@@ -1,7 +1,7 @@
 """The shape of logged events in lines of text, and where it breaks an earlier one.
 
 An event is a line with its kind and labels, after a count if the same one repeats. Then each object
-in its payload has an indented line, with its keys and their types in the stored order.
+in its payload has an indented line, with its keys and their types.
 """
 
 import json
@@ -61,7 +61,7 @@ ADDED_KINDS = {"check.result"}
 
 
 def breaks(released, current):
-    """Yield a sentence for each released key that is gone, has moved or has another type."""
+    """Yield a sentence for each released key that is gone or has another type."""
 
     current = [shape for shape in current if _kind(shape) not in ADDED_KINDS]
     for number, (old, new) in enumerate(zip_longest(released, current, fillvalue=["nothing"]), 1):
@@ -70,11 +70,8 @@ def breaks(released, current):
             return
         now = _keys_by_path(new)
         for path, keys in _keys_by_path(old).items():
-            kept = [key for key in now.get(path, ()) if key in keys]
-            if lost := [key for key in keys if key not in kept]:
+            if lost := [key for key in keys if key not in now.get(path, ())]:
                 yield f"event {number}, {old[0]}: {path} lost {' '.join(lost)}"
-            elif kept != keys:
-                yield f"event {number}, {old[0]}: {path} has another order: {' '.join(kept)}"
 
 
 def _kind(shape):

@@ -31,7 +31,7 @@ PAYLOAD = {"a": 1, "b": [{"c": None}]}
         ([call(PAYLOAD | {"a": 1.0})], "event 2, call: $ lost a:int"),
         ([call(PAYLOAD | {"a": True})], "event 2, call: $ lost a:int"),
         ([call(PAYLOAD | {"b": [{}]})], "event 2, call: $.b[0] lost c:null"),
-        ([call({"b": [{"c": None}], "a": 1})], "event 2, call: $ has another order: b:[{}] a:int"),
+        ([call({"b": [{"c": None}], "a": 1})], None),
         ([call(PAYLOAD, episode=0)], "event 2 was call, and is call episode=0"),
         ([call(PAYLOAD, duration_ms=0.0)], "event 2 was call, and is call timed"),
         ([], "event 2 was call, and is nothing"),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from released.fixtures import without_new_keys
+from released.fixtures import recorded_values, without_new_keys
 from support.commands import REPOSITORY, wf
 from support.logs import LOG, query
 from worldforge_host import WorldForge, replay
@@ -47,7 +47,7 @@ def test_a_report_keeps_its_values(folder, name, run_id):
     for file in folder.glob(f"{name}.*"):
         parse = {".json": json.loads, ".csv": rows_of}[file.suffix]
         now = parse(replayed(name, run_id, file.suffix[1:]))
-        then = parse(file.read_text("utf-8"))
+        then = recorded_values(parse(file.read_text("utf-8")))
         assert without_new_keys(now, then) == then
     assert LOG.read_bytes() == (folder / LOG.name).read_bytes()
 

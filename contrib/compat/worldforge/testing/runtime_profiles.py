@@ -1,7 +1,5 @@
-"""Runtime profiles, where WorldForge 0.5 has them."""
+"""Whether a provider's runtime is configured."""
 
-from worldforge._retired import attribute_errors
-from worldforge_host import provider_profile_skip_reason
-
-__all__ = ["provider_profile_skip_reason"]
-__getattr__ = attribute_errors(__name__)
+from worldforge_host import (
+    provider_profile_skip_reason as provider_profile_skip_reason,
+)

@@ -1,5 +1,0 @@
-"""The mock provider, where WorldForge 0.5 has it."""
-
-from worldforge_builtin.mock import MockProvider
-
-__all__ = ["MockProvider"]

@@ -1,0 +1,58 @@
+"""All that the host knows about the logs and reports of earlier releases.
+
+The tables of a log are brought up to date by `event_store.migrations`. Events are never rewritten.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from worldforge_host.log.headers import RunHeader
+
+# What each earlier format's views were, by `event_store.schema.definition_digest`.
+RELEASED_VIEWS = {
+    1: {
+        "runs": "14657e8f5ec5bb90cc5ba1dcb0215ccd32d478150e8122c23741e9b2d412b7ce",
+        "provider_calls": "3080ec37eb199a72ff0f202d51d788d533dec4d90d69ef33ce0a763528a92267",
+        "scenario_outcomes": "f24ffcae4cf36d5b57c43e0d13d7155e3c5ced40caabcb3250cec6155d59884a",
+        "budget_verdicts": "cedbce765486138f8241afaa852380f3a51993621a6a228a1ee5306052bddd4a",
+    },
+}
+# The places of a report or manifest that were dropped since, or that are computed by rules which
+# have been corrected since. Recorded values are never among them.
+_SUPERSEDED = re.compile(r"\.workflow_trace\b|[._]interval(\[\d\])?$|^\$(\.runs\[\d+\])?\.status$")
+
+
+def is_superseded(place: str) -> bool:
+    """Tell whether a file of an earlier release may differ from a replay at this JSON path."""
+    return bool(_SUPERSEDED.search(place))
+
+
+def has_lossy_requests(header: RunHeader) -> bool:
+    """Tell whether a run is of format 1, whose requests must be matched by `as_lossy_request`."""
+    return header.worldforge_version == "0.6.0"
+
+
+def as_lossy_request(value: Any) -> Any:
+    """Return a value that has the digest which `value` had in format 1, if that held its content.
+
+    Format 1 wrote a tuple as a list, a NumPy scalar as a number and a tensor as an array.
+    """
+    for base, plain in ((bool, bool), (str, str.__str__), (int, int), (float, float)):
+        if isinstance(value, base):
+            return plain(value)
+    if isinstance(value, list | tuple):
+        return [as_lossy_request(item) for item in value]
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {str.__str__(key): as_lossy_request(item) for key, item in value.items()}
+    if not hasattr(value, "__array__"):
+        return value
+    import numpy as np
+
+    try:
+        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (TypeError, ValueError, RuntimeError):
+        return value
+    if array.dtype.kind not in "biufc" or (array.ndim == 0 and array.dtype.char not in "gGFD"):
+        return as_lossy_request(array.tolist())
+    return array
