@@ -214,7 +214,8 @@ forge = WorldForge()
 forge.register(Next())
 scenario = EvaluationScenario("s", "", [], evaluate)
 suite = EvaluationSuite("s", [scenario], metrics=[Metric("return")])
-print(suite.run_report("next", forge=forge).results[0].metrics["return"], "gymnasium" in sys.modules)
+(result,) = suite.run_report("next", forge=forge).results
+print(result.metrics["return"], "gymnasium" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "10.0 False\n"
 

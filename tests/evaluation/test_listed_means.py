@@ -9,7 +9,7 @@ from worldforge_host import EvaluationScenario, EvaluationSuite, Metric, evaluat
 def run(judge, episodes, **declared):
     suite = EvaluationSuite("Toy", [EvaluationScenario("only", "Toy.", [], judge)], **declared)
     evaluate(suite=suite, provider="mock", episodes=episodes, name="toy")
-    return reading.Log().run_report("toy").results
+    return reading.Log().run("toy")
 
 
 def test_a_mean_is_marked_if_episodes_have_no_value_in_it():

@@ -16,7 +16,7 @@ PROVIDERS = """
     def by_keyword(*, event_handler=None):
         return MockProvider("by-keyword", event_handler=event_handler)
 
-    by_position = lambda h: MockProvider("by-position", event_handler=h)
+    plain_factory = lambda: MockProvider("plain-factory")
     instance = MockProvider("instance")
 
     def tunable(gain: float = 1.0, label: str = ""):
@@ -40,7 +40,7 @@ PROVIDERS = """
 """
 NAMES = [
     "by_keyword",
-    "by_position",
+    "plain_factory",
     "instance",
     "tunable",
     "checkpointed",
@@ -67,7 +67,7 @@ def test_the_listing_gives_each_plugin_its_state(installed):
     expected = {
         ("provider", "mock", "worldforge-host"): ("ready", None),
         ("provider", "by_keyword", "many"): ("ready", None),
-        ("provider", "by_position", "many"): ("ready", None),
+        ("provider", "plain_factory", "many"): ("ready", None),
         ("provider", "instance", "many"): ("ready", None),
         ("provider", "remote", "many"): ("not configured", "needs REMOTE_HOST"),
         ("provider", "checkpointed", "many"): (
@@ -92,7 +92,7 @@ def test_the_listing_gives_each_plugin_its_state(installed):
 @pytest.mark.slow
 def test_broken_plugins_break_nothing_else(installed):
     assert "eval" in wf("--help").text
-    assert "4 of 4" in wf("eval", "--provider", "mock", "--provider", "by_position").text
+    assert "4 of 4" in wf("eval", "--provider", "mock", "--provider", "plain_factory").text
     assert (
         "'exits' of exits is broken: SystemExit: 7"
         in wf("eval", "--provider", "exits", expect=2).errors

@@ -111,7 +111,7 @@ def test_a_signature_is_checked_by_openssh(log):
     (signature,) = log.run("both").signatures
     assert (signature.fingerprint, signature.problem) == (fingerprint, None)
     tamper(f"UPDATE events SET created_at = 'x' WHERE run_id = '{signature.run_id}' AND seq = 2")
-    assert signature.run_id in reading.Log().run_report("both").results.signatures[0].problem
+    assert signature.run_id in reading.Log().run("both").signatures[0].problem
 
 
 def test_an_array_that_was_left_out_says_so():

@@ -19,8 +19,9 @@ from event_store import LogReader, Redactor, RunWriter, TooLargeError, verify_ru
 from event_store.blobs import blob_row, digest_of
 from event_store.decoding import NotRestorableError, decode
 from event_store.encoding import Encoder
-from event_store.packing import BlobPacker, as_format_1_saw_it
+from event_store.packing import BlobPacker
 from support.logs import blob, query
+from worldforge_host.log.upcast import as_lossy_request
 
 LOG = Path("log.sqlite3")
 
@@ -168,7 +169,7 @@ def test_plain_json_and_arrays_have_the_documents_of_format_1():
     typed = {"info": {"$a": (Gear.FIRST, np.float32(2.5), None, "é"), "b": math.nan}, "c": array}
     packer = BlobPacker(Redactor())
     assert packer.pack(plain, digest_of).digest == digest != packer.pack(typed, digest_of).digest
-    assert packer.pack(as_format_1_saw_it(typed), digest_of).digest == digest
+    assert packer.pack(as_lossy_request(typed), digest_of).digest == digest
 
 
 @given(arrays.arrays(st.sampled_from(["u1", "<f4", ">i8", "?"]), arrays.array_shapes(min_side=0)))

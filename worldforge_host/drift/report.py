@@ -139,7 +139,7 @@ def _findings(run: StoredRun, info: RunInfo[DriftHeader]) -> JSONDict:
 
 def _setup_changes(then: ProviderRecord, now: ProviderRecord) -> list[JSONDict]:
     """Say how the two providers differ, if the run described the one that it called."""
-    if isinstance(then, ProviderRecord):
+    if then.target is None:
         return []
     old, new = (
         {key: getattr(provider, key) for key in ("target", "version", "source_digest", "model")}
