@@ -23,6 +23,11 @@ from .benchmark.presets import (
     provider_profile_skip_reason as provider_profile_skip_reason,
 )
 from .benchmark.report import BenchmarkReport as BenchmarkReport
+from .boxes.goals import StructuredGoal as StructuredGoal
+from .boxes.objects import SceneObject as SceneObject, ScenePhysics as ScenePhysics
+from .boxes.plans import Plan as Plan
+from .boxes.world import PlanExecution as PlanExecution, Prediction as Prediction, World as World
+from .core.actions import Action as Action
 from .core.arrays import checked_array as checked_array
 from .core.errors import (
     EnvironmentFailedError as EnvironmentFailedError,
@@ -31,42 +36,9 @@ from .core.errors import (
     WorldForgeError as WorldForgeError,
     WorldStateError as WorldStateError,
 )
+from .core.geometry import BBox as BBox, Pose as Pose, Position as Position, Rotation as Rotation
 from .core.json_values import JSONDict as JSONDict
 from .core.version import __version__ as __version__
-from .demo.report import DemoReport as DemoReport
-from .drift.report import DriftReport as DriftReport
-from .environments.loop import (
-    EpisodeResult as EpisodeResult,
-    run_episode as run_episode,
-    step_limit as step_limit,
-)
-from .environments.spaces import describe_space as describe_space
-from .evaluation.datasets import (
-    DatasetManifest as DatasetManifest,
-    load_dataset_manifest as load_dataset_manifest,
-    parse_dataset_manifest as parse_dataset_manifest,
-)
-from .evaluation.evaluate import evaluate as evaluate
-from .evaluation.gallery import EvaluationFailureCase as EvaluationFailureCase
-from .evaluation.metrics import Metric as Metric
-from .evaluation.report import (
-    EvaluationFailureGallery as EvaluationFailureGallery,
-    EvaluationReport as EvaluationReport,
-)
-from .evaluation.results import (
-    EvaluationResult as EvaluationResult,
-    EvaluationScenarioOutcome as EvaluationScenarioOutcome,
-    ProviderSummary as ProviderSummary,
-)
-from .evaluation.scenarios import (
-    EvaluationContext as EvaluationContext,
-    EvaluationScenario as EvaluationScenario,
-)
-from .evaluation.suites import EvaluationSuite as EvaluationSuite
-from .evaluation.videos import prepare_rendering as prepare_rendering
-from .forge.forge import WorldForge as WorldForge
-from .forge.plans import Plan as Plan
-from .forge.world import PlanExecution as PlanExecution, Prediction as Prediction, World as World
 from .kinds import replay as replay
 from .log import BrokenChainError as BrokenChainError, LogError as LogError
 from .log.observers import ProviderEvent as ProviderEvent
@@ -75,6 +47,7 @@ from .plugins.hookspecs import hookimpl as hookimpl
 from .providers.base import BaseProvider as BaseProvider
 from .providers.benchmark_inputs import BenchmarkInputs as BenchmarkInputs
 from .providers.checkpoints import Checkpoint as Checkpoint
+from .providers.forge import WorldForge as WorldForge
 from .providers.mapping.input_mapping import InputMapping as InputMapping
 from .providers.mapping.matching import ModelInput as ModelInput
 from .providers.mapping.options import MappingOptions as MappingOptions
@@ -97,7 +70,34 @@ from .providers.results import (
 )
 from .providers.rollouts import RolloutResult as RolloutResult, RolloutSpec as RolloutSpec
 from .providers.time_limits import seconds_left as seconds_left
-from .scene.actions import Action as Action
-from .scene.geometry import BBox as BBox, Pose as Pose, Position as Position, Rotation as Rotation
-from .scene.goals import StructuredGoal as StructuredGoal
-from .scene.objects import SceneObject as SceneObject, ScenePhysics as ScenePhysics
+from .results.demo_report import DemoReport as DemoReport
+from .results.drift_report import DriftReport as DriftReport
+from .results.gallery import EvaluationFailureCase as EvaluationFailureCase
+from .results.report import (
+    EvaluationFailureGallery as EvaluationFailureGallery,
+    EvaluationReport as EvaluationReport,
+)
+from .results.scenario_results import ProviderSummary as ProviderSummary
+from .running.evaluate import evaluate as evaluate
+from .running.loop import (
+    EpisodeResult as EpisodeResult,
+    run_episode as run_episode,
+    step_limit as step_limit,
+)
+from .running.spaces import describe_space as describe_space
+from .suites.manifests import (
+    DatasetManifest as DatasetManifest,
+    load_dataset_manifest as load_dataset_manifest,
+    parse_dataset_manifest as parse_dataset_manifest,
+)
+from .suites.metrics import Metric as Metric
+from .suites.outcomes import (
+    EvaluationResult as EvaluationResult,
+    EvaluationScenarioOutcome as EvaluationScenarioOutcome,
+)
+from .suites.scenarios import (
+    EvaluationContext as EvaluationContext,
+    EvaluationScenario as EvaluationScenario,
+)
+from .suites.suite import EvaluationSuite as EvaluationSuite
+from .suites.videos import prepare_rendering as prepare_rendering

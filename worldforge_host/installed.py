@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from worldforge_host.benchmark.preset_plans import build_preset
-from worldforge_host.evaluation.suites import build_suite
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.commands import command_app
 from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, probing
 from worldforge_host.providers.registry import provider_status
+from worldforge_host.suites.suite import build_suite
 
 
 def plugin_statuses(catalog: Catalog, own_commands: Collection[str] = ()) -> list[PluginStatus]:

@@ -30,9 +30,9 @@ from worldforge_host.reports.replay import Replay
 if TYPE_CHECKING:
     from worldforge_host.benchmark.gate import BenchmarkGateReport
     from worldforge_host.benchmark.report import BenchmarkReport
-    from worldforge_host.demo.report import DemoReport
-    from worldforge_host.drift.report import DriftReport
-    from worldforge_host.evaluation.report import EvaluationReport
+    from worldforge_host.results.demo_report import DemoReport
+    from worldforge_host.results.drift_report import DriftReport
+    from worldforge_host.results.report import EvaluationReport
 
     Report = EvaluationReport | BenchmarkReport | BenchmarkGateReport | DriftReport | DemoReport
 
@@ -62,9 +62,9 @@ def summarise_signature(run: StoredRun) -> Summary:
 _KINDS = (
     RunKind(
         header=EvaluationHeader,
-        summary="evaluation.summary:summarise_evaluation",
-        replay="evaluation.report:EvaluationReplay",
-        comparison="evaluation.comparison:ComparedEvaluation",
+        summary="results.summary:summarise_evaluation",
+        replay="results.report:EvaluationReplay",
+        comparison="results.comparison:ComparedEvaluation",
         expected="Every scenario finishes and passes.",
         first_step=(
             "Read {run}/reports/report.failure_gallery.md, then the failed scenario's calls."
@@ -86,17 +86,17 @@ _KINDS = (
     ),
     RunKind(
         header=DriftHeader,
-        summary="drift.summary:summarise_drift",
-        replay="drift.report:DriftReplay",
+        summary="results.drift_summary:summarise_drift",
+        replay="results.drift_report:DriftReplay",
         expected="The provider answers each recorded request as before.",
         failed="the provider's answers differ from the recorded ones",
         first_step="Read the first difference in {run}/reports/report.md.",
     ),
     RunKind(
         header=DemoHeader,
-        summary="demo.summary:summarise_demo",
-        replay="demo.report:DemoReplay",
-        comparison="demo.report:ComparedDemo",
+        summary="results.demo_summary:summarise_demo",
+        replay="results.demo_report:DemoReplay",
+        comparison="results.demo_report:ComparedDemo",
     ),
     RunKind(header=CheckHeader, summary="kinds:summarise_check"),
     RunKind(header=ImportHeader, summary="kinds:summarise_import"),

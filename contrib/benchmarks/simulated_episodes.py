@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from side_by_side import at_least, at_most
-from worldforge_host.evaluation.race import BettingTest
-from worldforge_host.log.origins import MetricRecord
-from worldforge_host.reports.differences import Difference, judge_difference
-from worldforge_host.reports.estimates import (
+from worldforge_host.compare.differences import Difference, judge_difference
+from worldforge_host.compare.estimates import (
     Estimate,
     estimate,
     interquartile_mean,
     stratified_estimate,
 )
+from worldforge_host.log.origins import MetricRecord
+from worldforge_host.running.race import BettingTest
 
 Floats = NDArray[np.float64]
 # Draws so many values, or so many rows of a baseline's value and a candidate's.

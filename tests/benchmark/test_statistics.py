@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 
 from worldforge_host.benchmark.measurements import latency_figures, median_interval
 from worldforge_host.benchmark.plots import histogram, timeline
-from worldforge_host.reports.statistics import rare_count
+from worldforge_host.compare.statistics import rare_count
 
 latencies = st.lists(st.floats(0, 1e7), min_size=1, max_size=300).map(np.array)
 

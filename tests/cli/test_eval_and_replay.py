@@ -43,7 +43,7 @@ def test_replay_needs_neither_the_run_directory_nor_the_plugins(site, form):
 def test_replay_loads_no_plugin_machinery():
     wf("eval")
     errors = wf("replay", "latest", env={"PYTHONPROFILEIMPORTTIME": "1"}).errors
-    assert "worldforge_host.evaluation.projection" in errors
+    assert "worldforge_host.results.projection" in errors
     assert "worldforge_host.plugins" not in errors
     assert "worldforge_builtin" not in errors
 

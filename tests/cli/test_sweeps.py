@@ -6,7 +6,7 @@ import pytest
 from support.commands import FAKES, wf
 from support.logs import query
 from worldforge_host import WorldForgeError
-from worldforge_host.evaluation.checkpoint_patterns import find_checkpoints
+from worldforge_host.running.checkpoint_patterns import find_checkpoints
 
 NET = """
 import weakref

@@ -14,8 +14,8 @@ from hypothesis import given, settings, strategies as st
 from support.own_code import write
 from worldforge_host.core import content
 from worldforge_host.core.content import digest_content
+from worldforge_host.log.identity import file_change
 from worldforge_host.log.origins import named_digests
-from worldforge_host.plugins.identity import file_change
 from worldforge_host.plugins.named_files import code_named_by, files_named_by
 
 

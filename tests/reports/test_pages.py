@@ -20,13 +20,14 @@ from worldforge_host import (
     ProviderBenchmarkHarness,
     replay,
 )
+from worldforge_host.benchmark.calibrating import Settings, calibrate, write_calibration
+from worldforge_host.compare import regression_formats, side_by_side as comparison
+from worldforge_host.compare.findings import Criteria
+from worldforge_host.compare.regression import Regression
 from worldforge_host.core.json_values import digest_bytes
-from worldforge_host.evidence import comparison, regression_formats
 from worldforge_host.evidence.bundles import pages_of, write_bundle
-from worldforge_host.evidence.calibrating import Settings, calibrate, write_calibration
-from worldforge_host.evidence.regression import Regression
+from worldforge_host.evidence.compared_runs import compared_run
 from worldforge_host.evidence.sources import RunSources
-from worldforge_host.reports.findings import Criteria
 from worldforge_host.reports.phrases import figure, value
 
 FIXTURE = REPOSITORY / "tests/released/formats/2"
@@ -115,14 +116,14 @@ def test_a_bundle(sources):
 
 def test_a_calibration_cites_a_report_that_can_be_had(sources):
     settings = Settings("mock-smoke", 0.25, "ci", "why")
-    calibration = calibrate([sources.find(RUNS["benchmark"])], settings)
+    calibration = calibrate([compared_run(sources.find(RUNS["benchmark"]))], settings)
     page = write_calibration(calibration, Path("out"), [], overwrite=False)
     assert left_out(calibration, page) == set()
     assert "| 1 | mock | predict | 3 |" in page
     file, command, digest = re.search(r"Report: (\S+) of wf (.*), (\S+)", page).groups()
     wf(*command.split())
     assert digest_bytes(Path("DIR", file).read_bytes()) == digest
-    (cited,) = calibrate([sources.find("DIR")], settings)["source_reports"]
+    (cited,) = calibrate([compared_run(sources.find("DIR"))], settings)["source_reports"]
     assert cited["report_source"] == f"DIR/{file}"
 
 

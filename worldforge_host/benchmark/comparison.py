@@ -12,21 +12,12 @@ from typing import ClassVar, Self
 from worldforge_host.benchmark.budgets import BenchmarkResult
 from worldforge_host.benchmark.projection import Benchmark
 from worldforge_host.benchmark.report import BenchmarkReplay
+from worldforge_host.compare.compared import ComparedRun
+from worldforge_host.compare.findings import Finding, MetricDelta, delta_of, difference, overall
 from worldforge_host.core.json_values import JSONDict, digest_json
 from worldforge_host.log.events import BudgetVerdict
 from worldforge_host.log.headers import BenchmarkHeader, Citation
-from worldforge_host.reports.compared import ComparedRun
-from worldforge_host.reports.findings import (
-    IMPROVED,
-    INCONCLUSIVE,
-    REGRESSED,
-    UNCHANGED,
-    Finding,
-    MetricDelta,
-    delta_of,
-    difference,
-    overall,
-)
+from worldforge_host.reports.outcome import IMPROVED, INCONCLUSIVE, REGRESSED, UNCHANGED
 from worldforge_host.reports.plots import DifferencePlot, Mark, ratio_plot
 from worldforge_host.reports.provenance import Provenance
 

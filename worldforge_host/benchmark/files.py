@@ -8,13 +8,13 @@ import attrs
 
 from worldforge_host.benchmark.budgets import BenchmarkBudget
 from worldforge_host.core import checks
+from worldforge_host.core.actions import Action
 from worldforge_host.core.converter import OpenRecord, check_keys, structure
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_files import blaming, read_json_file
 from worldforge_host.core.json_values import JSONDict, digest_bytes
 from worldforge_host.log.headers import Citation
 from worldforge_host.providers.benchmark_inputs import INPUT_FIELDS, BenchmarkInputs
-from worldforge_host.scene.actions import Action
 
 T = TypeVar("T")
 

@@ -14,10 +14,10 @@ from worldforge_host.benchmark.report import BenchmarkReplay, BenchmarkReport
 from worldforge_host.benchmark.runner import run_benchmark_plan
 from worldforge_host.core import checks
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.forge.forge import WorldForge
 from worldforge_host.log.events import Event
 from worldforge_host.log.runs import opened_run
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
+from worldforge_host.providers.forge import WorldForge
 from worldforge_host.providers.session import Session
 
 

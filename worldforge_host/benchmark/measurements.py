@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from worldforge_host.benchmark.budgets import BenchmarkResult
 from worldforge_host.benchmark.tallies import Block, counted_notes
+from worldforge_host.compare.statistics import rare_count
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.reports.statistics import rare_count
 
 _FAILURE_COLUMNS = (
     "duration_ms, json_extract(payload, '$.error_type'), json_extract(payload, '$.message')"

@@ -13,10 +13,10 @@ import numpy as np
 from event_store import StoredRun
 from worldforge_host.benchmark.measurements import Floats, median_interval, percentile, series_of
 from worldforge_host.benchmark.tallies import blocks_of
+from worldforge_host.compare.statistics import rare_count
 from worldforge_host.log.events import PairedVerdict
 from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.log.runs import header_of
-from worldforge_host.reports.statistics import rare_count
 
 SIGNIFICANCE = 0.05
 LEAST_EFFECT = 1.05

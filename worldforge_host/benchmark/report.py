@@ -20,9 +20,9 @@ from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.journal import Invocation
 from worldforge_host.log.runs import opened_run
 from worldforge_host.providers.session import Session
-from worldforge_host.reports.findings import REGRESSED
 from worldforge_host.reports.manifests import REPORT_PATHS
 from worldforge_host.reports.notebook import NotebookReport, data_frame
+from worldforge_host.reports.outcome import REGRESSED
 from worldforge_host.reports.phrases import ratio
 from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay

@@ -22,9 +22,9 @@ from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.version import __version__
 from worldforge_host.log.events import BenchmarkSkipped
 from worldforge_host.log.headers import BenchmarkHeader, Citation
+from worldforge_host.log.identity import placement_of
 from worldforge_host.log.journal import describe_host
 from worldforge_host.log.runs import citing, header_of
-from worldforge_host.plugins.identity import placement_of
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.recorded_setup import (
     require_same,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from event_store import StoredRun
 from worldforge_host.benchmark.budgets import MATCHING_RESULTS
 from worldforge_host.benchmark.tallies import blocks_by_workload, tally
+from worldforge_host.compare.findings import overall
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import (
@@ -18,9 +19,8 @@ from worldforge_host.log.events import (
 )
 from worldforge_host.log.headers import BenchmarkHeader, GateHeader, RunHeader
 from worldforge_host.log.runs import RunInfo, info_of
-from worldforge_host.reports.findings import REGRESSED, overall
 from worldforge_host.reports.manifests import REPORT_PATHS, Summary
-from worldforge_host.reports.outcome import ExitCode, Outcome, Verdict, verdict_of_change
+from worldforge_host.reports.outcome import REGRESSED, ExitCode, Outcome, Verdict, verdict_of_change
 
 _GATE_PATHS = {f"gate.{suffix}": f"reports/gate.{suffix}" for suffix in ("json", "md", "csv")}
 

@@ -21,11 +21,11 @@ from worldforge_host.cli.choices import ProviderFlags, select_with_samples
 from worldforge_host.cli.presets import preset_list, preset_page
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.evaluation.setup import SourceFlags
 from worldforge_host.log.headers import Pairing
 from worldforge_host.log.labels import Labels
 from worldforge_host.plugins.selection import Selection, assign_options
 from worldforge_host.providers.session import Session
+from worldforge_host.running.setup import SourceFlags
 
 _PAIRS = 30
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from event_store import Redactor
+from worldforge_host.benchmark.calibrating import Settings, calibrate, write_calibration
 from worldforge_host.benchmark.files import read_budget_file
 from worldforge_host.benchmark.gating import gate_benchmark
 from worldforge_host.benchmark.report import BenchmarkReplay
@@ -15,7 +16,7 @@ from worldforge_host.cli import console, options
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.evidence.calibrating import Settings, calibrate, write_calibration
+from worldforge_host.evidence.compared_runs import compared_run
 from worldforge_host.evidence.importing import import_runs
 from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.headers import BenchmarkHeader
@@ -61,9 +62,10 @@ def calibrate_budget(
     if not 0 <= headroom_ratio <= _MOST_HEADROOM:
         checks.refuse("--headroom-ratio", f"from 0 to {_MOST_HEADROOM}", headroom_ratio)
     words = map(Redactor.for_this_host().text, (machine_class.strip() or "unknown", rationale))
+    settings = Settings(current_budget, headroom_ratio, *words)
     with RunSources(workspace) as sources:
         found = [sources.find(name, BenchmarkHeader.kind) for name in names]
-        calibration = calibrate(found, Settings(current_budget, headroom_ratio, *words))
+        calibration = calibrate(list(map(compared_run, found)), settings)
     folder = output or sources.workspace.stamped_folder("benchmark-calibration")
     protected = [
         sources.workspace.root / "runs",

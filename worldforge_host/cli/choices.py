@@ -6,12 +6,12 @@ from functools import cache
 from typing import NamedTuple
 
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.evaluation.setup import ON_A_DATASET, SourceFlags
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.plugins.selection import Selection, assign_options
 from worldforge_host.providers.benchmark_inputs import SampleSource
 from worldforge_host.providers.operations import ACT, OPERATIONS, ROLLOUT
 from worldforge_host.providers.session import Session
+from worldforge_host.running.setup import ON_A_DATASET, SourceFlags
 
 
 class ProviderFlags(NamedTuple):
@@ -55,7 +55,7 @@ def select_with_samples(
 def sample_source(session: Session, suites: Sequence[Selection]) -> SampleSource | None:
     if not suites:
         return None
-    from worldforge_host.evaluation.suites import draw_samples
+    from worldforge_host.suites.suite import draw_samples
 
     by_name = {suite.name: suite for suite in suites}
     by_name |= {name: by_name[like] for name, like in ON_A_DATASET.items() if like in by_name}

@@ -7,14 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from worldforge_host.cli import console, options
+from worldforge_host.compare import regression_formats, side_by_side as comparison
+from worldforge_host.compare.findings import DEFAULT_TOLERANCE, Criteria
+from worldforge_host.compare.regression import Regression
+from worldforge_host.compare.side_by_side import Comparison
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import indented_json
-from worldforge_host.evidence import comparison, regression_formats
-from worldforge_host.evidence.comparison import Comparison, compared_run
-from worldforge_host.evidence.regression import Regression
+from worldforge_host.evidence.compared_runs import compared_run
 from worldforge_host.evidence.sources import RunSources
-from worldforge_host.reports.findings import DEFAULT_TOLERANCE, Criteria
 from worldforge_host.reports.outcome import ExitCode
 
 

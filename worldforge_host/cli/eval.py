@@ -11,13 +11,13 @@ from worldforge_host.cli import console, options
 from worldforge_host.cli.choices import ProviderFlags, refuse_check_if_measured
 from worldforge_host.cli.config import load_config, with_config
 from worldforge_host.cli.running import run_and_report
-from worldforge_host.evaluation.datasets import load_dataset_manifest
-from worldforge_host.evaluation.requirements import parse_requirement
-from worldforge_host.evaluation.setup import EvaluationSetup, SourceFlags, WorkerFlags, parse_seeds
-from worldforge_host.evaluation.videos import prepare_video
 from worldforge_host.log.labels import Labels
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.session import Session
+from worldforge_host.running.requirements import parse_requirement
+from worldforge_host.running.setup import EvaluationSetup, SourceFlags, WorkerFlags, parse_seeds
+from worldforge_host.suites.manifests import load_dataset_manifest
+from worldforge_host.suites.videos import prepare_video
 
 
 class Record(StrEnum):

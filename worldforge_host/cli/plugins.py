@@ -13,7 +13,6 @@ from worldforge_host.cli.choices import ProviderFlags, select_with_samples
 from worldforge_host.cli.commands import COMMANDS
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import indented_json
-from worldforge_host.evaluation.setup import SourceFlags
 from worldforge_host.installed import plugin_statuses
 from worldforge_host.log.journal import Invocation
 from worldforge_host.plugins.catalog import Catalog
@@ -22,6 +21,7 @@ from worldforge_host.providers.operations import OPERATIONS, operation_name
 from worldforge_host.providers.session import Session
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.text import markdown_table, visible
+from worldforge_host.running.setup import SourceFlags
 from worldforge_host.testing.conformance import run_checks
 
 _COLUMNS = ("kind", "name", "distribution", "version", "capabilities", "state")

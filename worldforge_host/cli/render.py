@@ -7,10 +7,10 @@ import typer
 
 from event_store import LogReader
 from worldforge_host.cli import console, options
-from worldforge_host.environments.replay import EpisodeChoice, render_episode
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import checked_run, locate_run, run_with_calls
 from worldforge_host.providers.session import Session
+from worldforge_host.running.render import EpisodeChoice, render_episode
 
 
 def render(

@@ -16,11 +16,6 @@ from worldforge_host.cli.running import run_and_report
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.drift.runner import Drift
-from worldforge_host.evaluation.requirements import parse_requirement
-from worldforge_host.evaluation.rescore import rescoring
-from worldforge_host.evaluation.resume import rest_of_evaluation, selections_of
-from worldforge_host.evaluation.setup import WorkerFlags
 from worldforge_host.log.headers import (
     JUDGING,
     BenchmarkHeader,
@@ -34,6 +29,11 @@ from worldforge_host.log.runs import checked_run, header_of, locate_run, run_wit
 from worldforge_host.plugins.selection import Selection, assign_options
 from worldforge_host.providers.recorded_setup import provider_selections, resumable, with_options
 from worldforge_host.providers.session import Session
+from worldforge_host.running.drift import Drift
+from worldforge_host.running.requirements import parse_requirement
+from worldforge_host.running.rescore import rescoring
+from worldforge_host.running.resume import rest_of_evaluation, selections_of
+from worldforge_host.running.setup import WorkerFlags
 
 
 def rescore(

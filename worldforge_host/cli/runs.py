@@ -13,13 +13,13 @@ from worldforge_host.cli import console, options
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.evaluation.summary import headline_caveat
 from worldforge_host.kinds import index_entries, manifest_of, replay_run
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import locate_run, opened_run
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.phrases import figure, pairs
 from worldforge_host.reports.text import markdown_table, visible_json
+from worldforge_host.results.summary import headline_caveat
 
 _LISTED = ("run_id", "kind", "status", "provider", "operation", "event_count")
 _IF_ANY = ("name", "tags", "headline", "resumed_from", "rescored_from")

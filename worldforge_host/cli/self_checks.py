@@ -10,10 +10,10 @@ import typer
 from worldforge_host.cli import console, options
 from worldforge_host.core.json_values import indented_json
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.demo.runner import WORKFLOW, run_demo
-from worldforge_host.evidence.core_performance import BUDGETS_MS, measure_core, read_budgets
 from worldforge_host.log.journal import Invocation
 from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.testing.core_performance import BUDGETS_MS, measure_core, read_budgets
+from worldforge_host.testing.demo import WORKFLOW, run_demo
 
 
 class Demo(StrEnum):

@@ -13,18 +13,18 @@ from worldforge_host.cli.table import print_table
 from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.evaluation.checkpoint_patterns import Match, find_checkpoints
-from worldforge_host.evaluation.setup import EvaluationSetup
-from worldforge_host.evaluation.summary import outcomes_of, summarise_evaluation
-from worldforge_host.evidence.table_formats import FORMATS
-from worldforge_host.evidence.tables import TableSettings
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.headers import EvaluationHeader, RunHeader
 from worldforge_host.log.labels import Labels
-from worldforge_host.log.runs import check_run, header_of, runs_named
+from worldforge_host.log.runs import check_run, header_of, outcomes_of, runs_named
 from worldforge_host.providers.session import Session
 from worldforge_host.reports.manifests import Summary
 from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.results.summary import summarise_evaluation
+from worldforge_host.results.table_formats import FORMATS
+from worldforge_host.results.tables import TableSettings
+from worldforge_host.running.checkpoint_patterns import Match, find_checkpoints
+from worldforge_host.running.setup import EvaluationSetup
 
 # What a header says of one attempt, and not of the work that it does.
 _OF_THE_ATTEMPT = ("worldforge_version", "command", "host", "parent", "resumes")

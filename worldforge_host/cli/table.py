@@ -9,11 +9,11 @@ import typer
 
 from worldforge_host.cli import console, options
 from worldforge_host.evidence.sources import RunSources
-from worldforge_host.evidence.table_formats import FORMATS
-from worldforge_host.evidence.tables import TableSettings, table_of
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import Location
 from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.results.table_formats import FORMATS
+from worldforge_host.results.tables import TableSettings, table_of
 
 
 class TableFormat(StrEnum):

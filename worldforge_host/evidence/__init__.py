@@ -1,1 +1,1 @@
-"""Working with stored runs: finding, importing, comparing, calibrating and bundling them."""
+"""Runs outside their log: finding, importing, bundling, signing and verifying them."""

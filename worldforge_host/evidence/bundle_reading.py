@@ -14,13 +14,13 @@ from event_store import BrokenChainError, LogReader, Row, verify_run
 from worldforge_host.core.converter import OpenRecord, structure
 from worldforge_host.core.errors import MismatchError, WorldForgeError
 from worldforge_host.core.files import digest_file, file_inside
+from worldforge_host.core.ids import RUN_ID
 from worldforge_host.core.json_files import blaming
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.evidence.bundle_contents import blobs_path, events_path
 from worldforge_host.evidence.importing import PortableRun, add_runs
 from worldforge_host.evidence.saved_runs import read_object
 from worldforge_host.log.runs import check_run
-from worldforge_host.scene.objects import RUN_ID
 
 
 @attrs.frozen

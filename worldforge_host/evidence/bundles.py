@@ -9,10 +9,10 @@ from worldforge_host.benchmark.preset_plans import budget_file_of, build_preset,
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import is_safe_path, shown_path
 from worldforge_host.core.json_values import JSONDict, digest_bytes, indented_json
+from worldforge_host.core.outputs import output_folder
 from worldforge_host.core.version import __version__
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.evidence.bundle_contents import BundleContents
-from worldforge_host.evidence.outputs import output_folder
 from worldforge_host.evidence.saved_runs import read_object
 from worldforge_host.evidence.sources import Source
 from worldforge_host.plugins.catalog import Catalog

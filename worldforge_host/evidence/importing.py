@@ -20,6 +20,7 @@ from event_store import (
 from worldforge_host.core.converter import structure
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import shown_path
+from worldforge_host.core.ids import RUN_ID
 from worldforge_host.core.json_files import blaming
 from worldforge_host.core.json_values import digest_json
 from worldforge_host.core.workspace import Workspace
@@ -33,7 +34,6 @@ from worldforge_host.log.journal import Invocation, Journal
 from worldforge_host.log.runs import header_of
 from worldforge_host.log.views import VIEWS
 from worldforge_host.providers.operations import OPERATIONS
-from worldforge_host.scene.objects import RUN_ID
 
 REPORT_DIGEST = "$.imported.report_digest"
 

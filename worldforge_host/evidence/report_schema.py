@@ -11,8 +11,8 @@ from worldforge_host.core.checks import checked
 from worldforge_host.core.converter import OpenRecord
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.evaluation.metrics import Metric, checked_metrics
 from worldforge_host.log.origins import FileDigest
+from worldforge_host.suites.metrics import Metric, checked_metrics
 
 
 @attrs.frozen

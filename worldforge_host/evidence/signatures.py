@@ -13,6 +13,7 @@ from event_store import (
     verify_run,
 )
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.ids import RUN_ID
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.evidence import openssh
 from worldforge_host.log.events import RunCopied, RunSigned
@@ -20,7 +21,6 @@ from worldforge_host.log.headers import ImportHeader, Parent, SignatureHeader
 from worldforge_host.log.journal import Invocation, Journal
 from worldforge_host.log.runs import attempts_of, checked_run, citing, header_of, signatures_of
 from worldforge_host.providers.operations import OPERATIONS
-from worldforge_host.scene.objects import RUN_ID
 
 _KINDS_WITHOUT_RESULTS = (RUN_STARTED, RUN_FINISHED, RunSigned.kind, RunCopied.kind)
 

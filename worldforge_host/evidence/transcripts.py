@@ -16,7 +16,6 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import file_inside
 from worldforge_host.core.json_files import read_json_file
 from worldforge_host.core.json_values import JSONDict, digest_bytes, digest_json
-from worldforge_host.evaluation.datasets import load_dataset_manifest
 from worldforge_host.evidence import report_schema as schema
 from worldforge_host.evidence.saved_runs import SavedRun
 from worldforge_host.log.events import (
@@ -40,6 +39,7 @@ from worldforge_host.log.origins import (
     ScenarioRecord,
     SuiteRecord,
 )
+from worldforge_host.suites.manifests import load_dataset_manifest
 
 _COMMON_KEYS = ("worldforge_version", "command", "host")
 

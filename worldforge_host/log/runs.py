@@ -8,10 +8,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from event_store import BrokenChainError, DamagedLogError, LogReader, StoredRun, UnknownRunError
+from event_store import (
+    BrokenChainError,
+    DamagedLogError,
+    LogReader,
+    Row,
+    StoredRun,
+    UnknownRunError,
+)
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.converter import from_event
+from worldforge_host.log.events import ScenarioOutcome
 from worldforge_host.log.headers import (
     HEADERS,
     INCIDENTAL,
@@ -265,3 +273,10 @@ def run_with_calls(log: LogReader, run: StoredRun) -> StoredRun:
     if header.imported:
         raise WorldForgeError(f"run {run.run_id} was imported from a report, so it has no calls")
     return checked_run(log, header.rescored_from) if header.rescored_from else run
+
+
+def outcomes_of(run: StoredRun) -> Iterator[tuple[ScenarioOutcome, Row]]:
+    """Yield the outcomes of all attempts, each with the row that it was read from."""
+    for attempt in attempts_of(run):
+        for row in attempt.events_of(ScenarioOutcome.kind):
+            yield ScenarioOutcome.from_row(row), row

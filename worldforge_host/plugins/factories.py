@@ -6,9 +6,10 @@ from inspect import Parameter
 from typing import Any, Unpack, get_origin
 
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.log.identity import file_change
 from worldforge_host.log.origins import named_digests
 from worldforge_host.plugins.entries import NotConfiguredError, PluginError, plugin_code
-from worldforge_host.plugins.identity import Options, file_change
+from worldforge_host.plugins.identity import Options
 from worldforge_host.plugins.local_modules import building, is_users_own
 
 _HANDLER = "event_handler"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 import attrs
 
 from worldforge_host.core import checks
+from worldforge_host.core.actions import Action
 from worldforge_host.core.errors import ProviderError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.observers import EventHandler, ProviderEvent
@@ -25,7 +26,6 @@ from worldforge_host.providers.results import (
     EmbeddingResult,
     PredictionPayload,
 )
-from worldforge_host.scene.actions import Action
 
 if TYPE_CHECKING:
     from worldforge_host.providers.benchmark_inputs import BenchmarkInputs

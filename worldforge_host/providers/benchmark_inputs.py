@@ -7,11 +7,11 @@ from typing import Annotated, Any, NamedTuple
 import attrs
 
 from worldforge_host.core import checks
+from worldforge_host.core.actions import Action, action_copy
 from worldforge_host.core.checks import checked
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, digest_bytes, plain
 from worldforge_host.log.origins import SuiteRecord
-from worldforge_host.scene.actions import Action, action_copy
 
 _DEFAULTS: JSONDict = {
     "prediction_action": Action.move_to(0.25, 0.5, 0.0).to_dict(),

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from worldforge_host.providers.seeds import episode_seed
+from worldforge_host.log.seeds import episode_seed
 
 # Weights that are drawn as a plugin is built are then the same in every process.
 BUILDING_SEED = 0

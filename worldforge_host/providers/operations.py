@@ -7,8 +7,12 @@ from typing import Any, TypeVar
 
 import attrs
 
+from worldforge_host.boxes.objects import SceneObject
+from worldforge_host.boxes.state import SCHEMA_VERSION, check_state, checked_state
 from worldforge_host.core import checks
+from worldforge_host.core.actions import Action
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.geometry import BBox, Position
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.log.events import CallPayload
 from worldforge_host.providers.model_values import data_copy
@@ -20,10 +24,6 @@ from worldforge_host.providers.results import (
     PredictionPayload,
 )
 from worldforge_host.providers.rollouts import Encode, Rollout
-from worldforge_host.scene.actions import Action
-from worldforge_host.scene.geometry import BBox, Position
-from worldforge_host.scene.objects import SceneObject
-from worldforge_host.scene.state import SCHEMA_VERSION, check_state, checked_state
 
 T = TypeVar("T", PredictionPayload, EmbeddingResult, ActionScoreResult, ActionPolicyResult)
 

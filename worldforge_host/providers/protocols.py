@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol, runtime_checkable
 
+from worldforge_host.core.actions import Action
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.providers.results import (
     ActionPolicyResult,
@@ -9,7 +10,6 @@ from worldforge_host.providers.results import (
     EmbeddingResult,
     PredictionPayload,
 )
-from worldforge_host.scene.actions import Action
 
 
 class _Named(Protocol):

@@ -11,6 +11,7 @@ import attrs
 from event_store import HOST_PATH, LogReader, StoredRun, claimed
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import JUDGING, RunHeader
+from worldforge_host.log.identity import file_change, first_change, provider_identity
 from worldforge_host.log.origins import Origin
 from worldforge_host.log.runs import (
     Location,
@@ -21,7 +22,6 @@ from worldforge_host.log.runs import (
     info_of,
     locate_run,
 )
-from worldforge_host.plugins.identity import file_change, first_change, provider_identity
 from worldforge_host.plugins.selection import Selection, assign_options
 
 T = TypeVar("T", bound=Origin)

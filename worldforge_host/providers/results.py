@@ -5,9 +5,9 @@ from typing import Annotated
 import attrs
 
 from worldforge_host.core import checks
+from worldforge_host.core.actions import Action, action_copy
 from worldforge_host.core.checks import checked, list_of, optional
 from worldforge_host.core.json_values import JSONDict, plain_object
-from worldforge_host.scene.actions import Action, action_copy
 
 _actions = list_of(action_copy, may_be_empty=False)
 

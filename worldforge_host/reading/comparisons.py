@@ -4,19 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from worldforge_host.evaluation.answer import Answer
-from worldforge_host.evaluation.comparison import ComparedEvaluation
-from worldforge_host.evaluation.metric_values import SCORE, metric_named
-from worldforge_host.evaluation.pairing import counted_value, paired_cells
-from worldforge_host.evaluation.projection import Evaluation
-from worldforge_host.evaluation.scenario_results import error_values_in
-from worldforge_host.evidence import regression_formats
-from worldforge_host.evidence.regression import Regression
+from worldforge_host.compare import findings, regression_formats
+from worldforge_host.compare.compared import AnyComparedRun
+from worldforge_host.compare.regression import Regression
 from worldforge_host.log.origins import MetricRecord
 from worldforge_host.reading.episodes import Episode, episode_of
-from worldforge_host.reports import findings
-from worldforge_host.reports.compared import AnyComparedRun
 from worldforge_host.reports.outcome import STATE_OF_CHANGE, Verdict
+from worldforge_host.results.answer import Answer
+from worldforge_host.results.comparison import ComparedEvaluation
+from worldforge_host.results.metric_values import SCORE, metric_named
+from worldforge_host.results.pairing import counted_value, paired_cells
+from worldforge_host.results.projection import Evaluation
+from worldforge_host.results.scenario_results import error_values_in
 
 
 @attrs.frozen

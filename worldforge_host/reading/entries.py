@@ -7,12 +7,12 @@ from datetime import datetime
 import attrs
 
 from event_store import BrokenChainError, LogReader, StoredRun
-from worldforge_host.evaluation.summary import headline_caveat
 from worldforge_host.kinds import kind_of
 from worldforge_host.log.headers import EvaluationHeader, RunHeader
 from worldforge_host.log.runs import header_of
 from worldforge_host.reports.manifests import Summary
 from worldforge_host.reports.outcome import Verdict
+from worldforge_host.results.summary import headline_caveat
 
 
 @attrs.frozen(kw_only=True)

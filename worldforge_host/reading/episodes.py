@@ -3,8 +3,8 @@
 import attrs
 
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.evaluation.projection import Evaluation
-from worldforge_host.evaluation.scenario_results import EpisodeResult
+from worldforge_host.results.projection import Evaluation
+from worldforge_host.results.scenario_results import EpisodeResult
 
 
 @attrs.frozen(kw_only=True)

@@ -8,11 +8,11 @@ from pathlib import Path
 import attrs
 
 from event_store import BrokenChainError, LogReader, StoredRun, log_exists
+from worldforge_host.compare.findings import Criteria
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.evidence.comparison import compared_run
+from worldforge_host.evidence.compared_runs import compared_run
 from worldforge_host.evidence.sources import Source
-from worldforge_host.evidence.tables import TableSettings, table_of
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import Location, check_starts, checked_run, find_run, runs_named
 from worldforge_host.reading.changes import Memo, running_in, stamp_of
@@ -20,7 +20,7 @@ from worldforge_host.reading.comparisons import Comparison, comparison_of
 from worldforge_host.reading.entries import RunEntry, broken_entry, stated_entry
 from worldforge_host.reading.runs import Run
 from worldforge_host.reading.tables import Table, public_table
-from worldforge_host.reports.findings import Criteria
+from worldforge_host.results.tables import TableSettings, table_of
 
 _RUNS_KEPT = 4
 

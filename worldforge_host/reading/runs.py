@@ -9,8 +9,6 @@ import attrs
 
 from event_store import BrokenChainError, LogReader, StoredRun, verify_run
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.evaluation.answer import Answer
-from worldforge_host.evaluation.report import EvaluationReplay
 from worldforge_host.evidence import openssh
 from worldforge_host.kinds import kind_of
 from worldforge_host.log.events import RunSigned
@@ -22,6 +20,8 @@ from worldforge_host.reading.episodes import Episode, episode_of
 from worldforge_host.reading.recordings import Recording, spans_of
 from worldforge_host.reports import phrases
 from worldforge_host.reports.outcome import Verdict
+from worldforge_host.results.answer import Answer
+from worldforge_host.results.report import EvaluationReplay
 
 _FORMATS = ("html", "markdown", "json", "csv", "junit")
 

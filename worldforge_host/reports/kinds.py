@@ -12,7 +12,7 @@ from worldforge_host.reports.manifests import Summary
 from worldforge_host.reports.replay import Replay
 
 if TYPE_CHECKING:
-    from worldforge_host.reports.compared import AnyComparedRun
+    from worldforge_host.compare.compared import AnyComparedRun
 
 
 class RunKind(NamedTuple):

@@ -3,7 +3,10 @@
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from worldforge_host.reports.findings import IMPROVED, INCONCLUSIVE, REGRESSED, UNCHANGED
+REGRESSED = "regressed"
+IMPROVED = "improved"
+INCONCLUSIVE = "inconclusive"
+UNCHANGED = "unchanged"
 
 
 class ExitCode(IntEnum):

@@ -22,7 +22,7 @@ from support.tiny_lerobot import (
     saved_policy,
 )
 from worldforge_host import ProviderBenchmarkHarness
-from worldforge_host.providers.seeds import provider_seed
+from worldforge_host.log.seeds import provider_seed
 from worldforge_provider_lerobot import LeRobotProvider
 
 JSON = ("--format", "json")

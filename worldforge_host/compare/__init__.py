@@ -1,0 +1,1 @@
+"""Statistics, verdicts and tables: which of several providers or runs is better."""

@@ -1,0 +1,156 @@
+"""The verdict on a candidate run: its findings, and what else changed from the baseline."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from worldforge_host.compare.compared import AnyComparedRun
+from worldforge_host.compare.findings import Finding, overall
+from worldforge_host.compare.side_by_side import Comparison
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.reports.manifests import WHOLE_STATUSES
+from worldforge_host.reports.outcome import IMPROVED, INCONCLUSIVE, REGRESSED, UNCHANGED
+
+_BUDGET_STATUS = {True: "passed", False: "failed", None: "not-recorded"}
+_PROVENANCE = ("provider", "operation", "command", "fixture_digest", "suite_version", "budget_ref")
+
+
+@attrs.frozen(slots=False)
+class Regression:
+    baseline: AnyComparedRun
+    candidate: AnyComparedRun
+    tolerance: float
+    is_strict: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        if unpaired := Comparison([self.baseline, self.candidate]).unpaired:
+            raise WorldForgeError(unpaired[0])
+
+    def fails(self, finding: Finding) -> bool:
+        return finding.status == REGRESSED or (self.is_strict and finding.is_open)
+
+    @property
+    def passed(self) -> bool:
+        """Under `is_strict`, what improved makes up for nothing that is still open."""
+        return self.status != REGRESSED and not any(map(self.fails, self.findings))
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        found = list(self.candidate.findings(self.baseline, self.tolerance))
+        used = {item.baseline_provider for item in found} | set(
+            self.candidate.description["providers"]
+        )
+        dropped = [name for name in self.baseline.description["providers"] if name not in used]
+        reason = "it is in the baseline alone"
+        return found + [Finding({"provider": name}, name, INCONCLUSIVE, reason) for name in dropped]
+
+    @cached_property
+    def totals(self) -> list[Finding]:
+        return list(self.candidate.totals(self.baseline, self.findings))
+
+    @cached_property
+    def status(self) -> str:
+        changes = (self.budget_changes["status"], self.failure_changes["status"])
+        if changes[0] == "budget-violation" or changes[1] == "new-failures":
+            return REGRESSED
+        return overall([*(finding.status for finding in self.findings), *changes])
+
+    @cached_property
+    def budget_changes(self) -> JSONDict:
+        old, new = self.baseline.budget_passed, self.candidate.budget_passed
+        stand_in = {
+            finding.about.get("provider"): finding.baseline_provider for finding in self.findings
+        }
+        before, after = _violations(self.baseline, {}), _violations(self.candidate, stand_in)
+        if new is False and (old is not False or (before and after - before)):
+            status = "budget-violation"
+        elif old is False and new:
+            status = IMPROVED
+        else:
+            status = UNCHANGED if old == new else "changed"
+        return {
+            "status": status,
+            "baseline_status": _BUDGET_STATUS[old],
+            "candidate_status": _BUDGET_STATUS[new],
+            "baseline_budget_ref": self.baseline.budget_ref,
+            "candidate_budget_ref": self.candidate.budget_ref,
+        }
+
+    @cached_property
+    def failure_changes(self) -> JSONDict:
+        before, after = self.baseline.run_failures, self.candidate.run_failures
+        # A candidate that did not finish shows nothing, even if the baseline did not either.
+        is_whole = self.candidate.manifest["status"] in WHOLE_STATUSES
+        new = after - before if is_whole else after
+        new |= {name for finding in self.findings for name in finding.new_failures}
+        gone = before - after
+        gone |= {name for finding in self.findings for name in finding.removed_failures}
+        return {
+            "status": "new-failures" if new else IMPROVED if gone else UNCHANGED,
+            "new_failures": sorted(new),
+            "removed_failures": sorted(gone),
+            "baseline_failure_count": len(before) + self.baseline.failure_count,
+            "candidate_failure_count": len(after) + self.candidate.failure_count,
+        }
+
+    @cached_property
+    def artifact_changes(self) -> JSONDict:
+        old, new = self.baseline.artifacts, self.candidate.artifacts
+        # Every file holds its run's id and times, so files count as changed when outcomes do.
+        shared = [label for label in old.keys() & new.keys() if new[label]["exists"]]
+        drift = {
+            "added": sorted(new.keys() - old.keys()),
+            "removed": sorted(old.keys() - new.keys()),
+            "changed": sorted(
+                shared if self.baseline.results_key() != self.candidate.results_key() else []
+            ),
+        }
+        return {
+            "status": "changed" if any(drift.values()) else UNCHANGED,
+            **drift,
+            "baseline_safe_count": len(old),
+            "candidate_safe_count": len(new),
+            "excluded_unsafe_count": self.baseline.unsafe_reference_count
+            + self.candidate.unsafe_reference_count,
+        }
+
+    @cached_property
+    def provenance_changes(self) -> JSONDict:
+        old, new = self.baseline, self.candidate
+        differences = [key for key in _PROVENANCE if old.description[key] != new.description[key]]
+        differences += [
+            key for key, was in old.settings.items() if new.settings.get(key, was) != was
+        ]
+        differences += ["host"] if old.run.header.host != new.run.header.host else []
+        return {"status": "changed" if differences else UNCHANGED, "differences": differences}
+
+    @property
+    def summary(self) -> JSONDict:
+        statuses = [d.status for finding in (*self.totals, *self.findings) for d in finding.deltas]
+        drift = self.artifact_changes
+        return {
+            "status": self.status,
+            "metric_delta_count": len(statuses),
+            "regressed_metric_count": statuses.count(REGRESSED),
+            "improved_metric_count": statuses.count(IMPROVED),
+            "inconclusive_metric_count": statuses.count(INCONCLUSIVE),
+            "new_failure_count": len(self.failure_changes["new_failures"]),
+            "removed_failure_count": len(self.failure_changes["removed_failures"]),
+            "artifact_drift_count": sum(len(drift[key]) for key in ("added", "removed", "changed")),
+            "provenance_difference_count": len(self.provenance_changes["differences"]),
+            "unsafe_artifact_exclusion_count": drift["excluded_unsafe_count"],
+        }
+
+
+def _violations(
+    compared: AnyComparedRun, stand_in: Mapping[Any, str | None]
+) -> set[tuple[str, ...]]:
+    """Name each under the provider that it is compared with."""
+
+    return {
+        (c.budget_selector, stand_in.get(c.provider) or c.provider, c.operation, c.metric)
+        for c in compared.violations
+    }

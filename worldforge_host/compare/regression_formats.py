@@ -1,0 +1,165 @@
+"""A regression verdict in each format."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from worldforge_host.compare.findings import Finding, MetricDelta
+from worldforge_host.compare.regression import Regression
+from worldforge_host.compare.side_by_side import Comparison, shared_keys
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.headers import BenchmarkHeader
+from worldforge_host.reports.manifests import WHOLE_STATUSES
+from worldforge_host.reports.outcome import (
+    INCONCLUSIVE,
+    REGRESSED,
+    STATE_OF_CHANGE,
+    Verdict,
+    verdict_of_change,
+)
+from worldforge_host.reports.phrases import figure
+from worldforge_host.reports.templating import render
+from worldforge_host.reports.text import csv_lines
+
+_COLUMNS = ("category", "name", "status", "baseline", "candidate", "delta", "detail")
+
+
+def verdict_of(regression: Regression) -> Verdict:
+    counts = Counter(finding.status for finding in regression.findings)
+    tally = ", ".join(f"{counts[status]} {status}" for status in STATE_OF_CHANGE if counts[status])
+    sentences = [f"{tally or 'Nothing was measured'}."]
+    if len(regression.findings) == 1 and (only := regression.findings[0]).figures:
+        sentences = [f"{only.about['provider']} against {only.baseline_provider}: {only.reason}."]
+    if regression.budget_changes["status"] == "budget-violation":
+        sentences.append("The candidate newly violates its budget.")
+    if (status := regression.candidate.manifest["status"]) not in WHOLE_STATUSES:
+        sentences.append(f"The candidate's status is {status}.")
+    return verdict_of_change(regression.status, " ".join(sentences))
+
+
+def as_dict(regression: Regression) -> JSONDict:
+    return {
+        "schema_version": 1,
+        "mode": "regression",
+        **shared_keys(Comparison([regression.baseline, regression.candidate])),
+        "candidate_run_id": regression.candidate.run.run_id,
+        "tolerance": regression.tolerance,
+        "strict": regression.is_strict,
+        "passed": regression.passed,
+        "advice": _advice(regression),
+        "regression_summary": regression.summary,
+        "verdicts": [
+            {
+                **_subject(finding),
+                "status": finding.status,
+                "reason": finding.reason,
+                "interval": finding.interval,
+                **({"figures": finding.figures} if finding.figures else {}),
+            }
+            for finding in regression.findings
+        ],
+        "metric_deltas": [
+            {**_subject(finding), **delta._asdict(), "delta": delta.delta}
+            for finding, delta in _deltas(regression)
+        ],
+        "budget_status_changes": regression.budget_changes,
+        "failure_changes": regression.failure_changes,
+        "artifact_changes": regression.artifact_changes,
+        "provenance_changes": regression.provenance_changes,
+        "rows": [dict(zip(_COLUMNS, row, strict=True)) for row in _rows(regression)],
+    }
+
+
+def as_csv(regression: Regression) -> str:
+    return "\r\n".join(csv_lines(_COLUMNS, _rows(regression)))
+
+
+def as_markdown(regression: Regression) -> str:
+    return _render("regression.md", regression)
+
+
+def as_html(regression: Regression) -> str:
+    plot = regression.baseline.plot(regression.findings, regression.tolerance)
+    caption = regression.candidate.caption(regression.baseline)
+    return _render("regression.html", regression, plot=plot, caption=caption)
+
+
+def as_junit(regression: Regression) -> str:
+    """A case for each finding, and one for each run as a whole if something is wrong with it."""
+    cases = [
+        (finding.label, _junit_element(regression, finding), finding.status, finding.reason)
+        for finding in regression.findings
+    ]
+    if not regression.passed and not any(map(regression.fails, regression.findings)):
+        cases.append(("the candidate", "failure", REGRESSED, verdict_of(regression).detail))
+    gaps = [*regression.baseline.gaps, *regression.candidate.gaps]
+    cases += [("whole evidence", "error", "incomplete", "; ".join(gaps))] if gaps else []
+    return _render("regression.xml", regression, cases=cases)
+
+
+def _junit_element(regression: Regression, finding: Finding) -> str | None:
+    if regression.fails(finding):
+        return "failure"
+    return "skipped" if finding.status == INCONCLUSIVE else None
+
+
+def _render(template: str, regression: Regression, **values: object) -> str:
+    return render(
+        template,
+        report=as_dict(regression),
+        verdict=verdict_of(regression),
+        findings=sorted(regression.findings, key=lambda finding: finding.status != REGRESSED),
+        deltas=list(_deltas(regression)),
+        artifact_drift=_artifact_drift(regression),
+        rule=_rule(regression),
+        **values,
+    )
+
+
+def _rule(regression: Regression) -> str:
+    """Say whether the candidate passed, and how much worse it was allowed to be."""
+    flag = "--strict" if regression.is_strict else "--check"
+    figures = (finding.figures or {} for finding in regression.findings)
+    margins = dict.fromkeys(figure(one["margin"]) for one in figures if "margin" in one)
+    allowance = f", with a margin of {' and '.join(margins)}" if margins else ""
+    if regression.baseline.run.kind == BenchmarkHeader.kind:
+        allowance = f", with a tolerance of {regression.tolerance:g} times"
+    return f"The candidate {'passes' if regression.passed else 'fails'} {flag}{allowance}."
+
+
+def _artifact_drift(regression: Regression) -> str:
+    files, ways = regression.artifact_changes, ("added", "removed", "changed")
+    return "; ".join(f"{way}: {', '.join(files[way])}" for way in ways if files[way])
+
+
+def _advice(regression: Regression) -> str | None:
+    is_open = any(finding.status == INCONCLUSIVE for finding in regression.findings)
+    return regression.baseline.advice if is_open else None
+
+
+def _subject(finding: Finding) -> JSONDict:
+    return {**finding.about, "baseline_provider": finding.baseline_provider}
+
+
+def _deltas(regression: Regression) -> Iterator[tuple[Finding, MetricDelta]]:
+    findings = (*regression.totals, *regression.findings)
+    return ((finding, delta) for finding in findings for delta in finding.deltas)
+
+
+def _rows(regression: Regression) -> Iterator[tuple[object, ...]]:
+    for finding, d in _deltas(regression):
+        detail = f"{finding.label}: {'higher' if d.higher_is_better else 'lower'} is better"
+        yield "metric", d.metric, d.status, d.baseline, d.candidate, d.delta, detail
+    budget = regression.budget_changes
+    sides = budget["baseline_status"], budget["candidate_status"]
+    cited = budget["candidate_budget_ref"] or budget["baseline_budget_ref"] or ""
+    yield "budget", "budget_status", budget["status"], *sides, "", cited
+    failures = regression.failure_changes
+    sides = failures["baseline_failure_count"], failures["candidate_failure_count"]
+    new = "; ".join(failures["new_failures"])
+    yield "failure", "new_failures", failures["status"], *sides, sides[1] - sides[0], new
+    files = regression.artifact_changes
+    sides = files["baseline_safe_count"], files["candidate_safe_count"]
+    drift = _artifact_drift(regression)
+    yield "artifact", "artifact_drift", files["status"], *sides, sides[1] - sides[0], drift
+    status, keys = (regression.provenance_changes[key] for key in ("status", "differences"))
+    yield "provenance", "provenance_differences", status, "", "", len(keys), ", ".join(keys)

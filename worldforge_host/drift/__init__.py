@@ -1,1 +1,0 @@
-"""Checking whether a provider still answers recorded requests as it did."""

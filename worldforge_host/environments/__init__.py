@@ -1,1 +1,0 @@
-"""Running a policy in an environment that has Gymnasium's interface, and replaying that later."""

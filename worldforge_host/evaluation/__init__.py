@@ -1,1 +1,0 @@
-"""Running a suite on providers, and the report of such a run."""

@@ -1,1 +1,0 @@
-"""`WorldForge`, its worlds, and planning in them."""

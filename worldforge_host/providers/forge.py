@@ -1,0 +1,297 @@
+"""`WorldForge`: a set of providers, and the log that every call to them goes to."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+from worldforge_host.boxes.objects import ScenePhysics
+from worldforge_host.boxes.state import SCHEMA_VERSION, world_id
+from worldforge_host.boxes.world import World
+from worldforge_host.core import checks
+from worldforge_host.core.actions import Action
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.files import write_atomically
+from worldforge_host.core.ids import new_id
+from worldforge_host.core.json_files import blaming, read_json_file
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.observers import EventHandler
+from worldforge_host.providers.adoption import adopt, require_method
+from worldforge_host.providers.base import BaseProvider
+from worldforge_host.providers.health import health_of
+from worldforge_host.providers.operations import ACT, EMBED, ENCODE, POLICY, PREDICT, ROLLOUT, SCORE
+from worldforge_host.providers.profiles import ProviderHealth, ProviderProfile
+from worldforge_host.providers.protocols import Cost, Embedder, Policy, Predictor
+from worldforge_host.providers.registry import EntryPointDiscovery, discover_providers
+from worldforge_host.providers.results import (
+    ActionPolicyResult,
+    ActionScoreResult,
+    EmbeddingResult,
+    PredictionPayload,
+)
+from worldforge_host.providers.rollouts import RolloutResult, RolloutSpec
+from worldforge_host.providers.session import Session
+
+_MAX_WORLD_MEGABYTES = 200
+
+
+class WorldForge:
+    """Calls made outside an evaluation form one `adhoc` run, which `close` or the exit finishes.
+
+    `timeout` bounds each provider call, and `load_timeout` each provider's building and warm-up,
+    in seconds.
+    """
+
+    def __init__(
+        self,
+        *,
+        state_dir: str | os.PathLike[str] | None = None,
+        event_handler: EventHandler | None = None,
+        discover_entry_points: bool | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        timeout: float | None = None,
+        load_timeout: float | None = None,
+    ) -> None:
+        self._open(
+            Session(
+                workspace,
+                state_dir=state_dir,
+                timeout=timeout,
+                load_timeout=load_timeout,
+                event_handler=event_handler,
+                third_party=discover_entry_points,
+            )
+        )
+
+    def _open(self, session: Session) -> None:
+        # For the host's own runners. It is no part of the public API.
+        self.session = session
+        self.workspace, self.state_dir = session.workspace.root, session.state_dir
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Finish the run of the calls made outside an evaluation. A later call starts another."""
+        self.session.journal.close()
+        self.session.providers.release_unregistered()
+
+    def register_provider(self, provider: BaseProvider) -> None:
+        """Add a provider, replacing any of the same name."""
+        self.session.providers.replace(adopt(provider))
+
+    def register(self, provider: object) -> None:
+        """Add a provider, an object (for each method of ours), or a function `act` or `rollout`."""
+        adopted = adopt(provider)
+        if isinstance(provider, BaseProvider):
+            self.session.providers.replace(adopted)
+            return
+        parts = {operation: instance.target for operation, instance in adopted.instances.items()}
+        self.session.providers.extend(adopted, list(parts))
+
+    def register_predictor(self, predictor: Predictor) -> None:
+        """Add an object's `predict` under its name, beside what that name already offers."""
+        self._register_for("predict", predictor)
+
+    def register_embedder(self, embedder: Embedder) -> None:
+        """Add an object's `embed` under its name, beside what that name already offers."""
+        self._register_for("embed", embedder)
+
+    def register_cost(self, cost: Cost) -> None:
+        """Add an object's `score_actions` under its name, beside what that already offers."""
+        self._register_for("score", cost)
+
+    def register_policy(self, policy: Policy) -> None:
+        """Add an object's `select_actions` under its name, beside what that already offers."""
+        self._register_for("policy", policy)
+
+    def providers(self) -> list[str]:
+        """Return the sorted names of the providers that are ready to be called."""
+        return self.session.providers.names()
+
+    def provider_profile(self, name: str) -> ProviderProfile:
+        """Return what a provider says about itself. This loads it, if it is a plugin."""
+        return self.session.providers.get(name).profile()
+
+    def list_providers(self) -> list[ProviderProfile]:
+        """Return the profile of each provider that is ready to be called."""
+        return list(map(self.provider_profile, self.providers()))
+
+    def provider_health(self, name: str) -> ProviderHealth:
+        """Say whether a provider is ready and, if not, what it lacks."""
+        return health_of(self.session, name)
+
+    def provider_healths(self, capability: str | None = None) -> list[ProviderHealth]:
+        """Return the health of each of `providers()`, or of those with a capability."""
+        return [
+            self.provider_health(profile.name)
+            for profile in self.list_providers()
+            if capability is None or profile.capabilities.supports(capability)
+        ]
+
+    def provider_operations(self, name: str) -> list[str]:
+        """Return the calls that a provider answers. A policy has `act`, `policy`, or both."""
+        return self.session.providers.get(name).operations
+
+    def provider_queues_actions(self, name: str) -> bool:
+        """Tell whether a provider's `act` keeps a queue, and so must see every step."""
+        return self.session.providers.get(name).queues_actions
+
+    def entry_point_discovery(self) -> EntryPointDiscovery:
+        """Tell which third-party providers load, and why the others do not."""
+        return discover_providers(self.session.catalog)
+
+    def create_world(
+        self,
+        name: str,
+        provider: str = "mock",
+        *,
+        description: str = "",
+        physics: ScenePhysics | None = None,
+    ) -> World:
+        """Return an empty world, which `provider` moves forward by default."""
+        physics = checks.instance(ScenePhysics)(physics or ScenePhysics(), "physics")
+        state = {
+            "schema_version": SCHEMA_VERSION,
+            "id": new_id("world"),
+            "name": name,
+            "provider": self.session.providers.get(provider).name,
+            "description": description,
+            "step": 0,
+            "scene": {"objects": {}, **physics.to_dict()},
+            "metadata": {"name": name},
+        }
+        return World.from_state(self, state)
+
+    def save_world(self, world: World) -> str:
+        """Write a world into `state_dir`, and return the id to load it by."""
+        write_atomically(self._world_file(world.id), f"{world.to_json()}\n")
+        return world.id
+
+    def load_world(self, world_id: str) -> World:
+        """Read a world that `save_world` wrote."""
+        file = self._world_file(world_id)
+        state = read_json_file(file, max_megabytes=_MAX_WORLD_MEGABYTES).value
+        with blaming(file):
+            return World.from_state(self, state)
+
+    def predict(
+        self,
+        world_state: JSONDict,
+        action: Action,
+        steps: int = 1,
+        provider: str | Predictor | None = None,
+    ) -> PredictionPayload:
+        """Ask a provider for the state `steps` after an action, and log the call."""
+        if provider is None:
+            raise WorldForgeError("predict() needs a provider")
+        logged = checks.instance(Action)(action, "action").to_dict()
+        request = PREDICT.request(world_state=world_state, action=logged, steps=steps)
+        return self.session.call(provider, request)
+
+    def embed(
+        self,
+        provider: str | Embedder,
+        *,
+        text: str,
+    ) -> EmbeddingResult:
+        """Ask a provider for a text's vector, and log the call."""
+        return self.session.call(provider, EMBED.request(text=text))
+
+    def score_actions(
+        self,
+        provider: str | Cost,
+        *,
+        info: JSONDict,
+        action_candidates: object,
+    ) -> ActionScoreResult:
+        """Ask a provider to score candidate action sequences, and log the call."""
+        request = SCORE.request(info=info, action_candidates=action_candidates)
+        return self.session.call(provider, request)
+
+    def select_actions(
+        self,
+        provider: str | Policy,
+        *,
+        info: JSONDict,
+    ) -> ActionPolicyResult:
+        """Ask a policy for its next actions, and log the call."""
+        return self.session.call(provider, POLICY.request(info=info))
+
+    def act(
+        self,
+        provider: object,
+        observation: object,
+        *,
+        instruction: str | None = None,
+        seed: int | None = None,
+        action_space: JSONDict | None = None,
+        chunk_steps: int | None = None,
+    ) -> Any:
+        """Ask a policy's `act` for an action, or a chunk of them, and log the call.
+
+        `provider` is a name, an object with `act`, or a function. It gets a copy of the
+        observation, and of the keywords that it names. Tensors come back as NumPy arrays.
+        """
+        arguments = {
+            "observation": observation,
+            "instruction": instruction,
+            "seed": seed,
+            "action_space": action_space,
+            "chunk_steps": chunk_steps,
+        }
+        return self.session.call_standalone(provider, ACT, arguments)
+
+    def rollout(
+        self,
+        provider: object,
+        observations: object,
+        actions: object,
+        *,
+        past_actions: object = None,
+        instruction: str | None = None,
+        seed: int | None = None,
+    ) -> RolloutResult:
+        """Ask a world model what follows from each of K action sequences, and log the call.
+
+        `observations` holds the last `context` ones, and `actions` is (K, H * stride, ...): see
+        `rollout_spec`. The model gets copies, and the keywords that it names. Tensors come back as
+        NumPy arrays. A wrong shape is the provider's error, and a NaN is not.
+        """
+        arguments = {
+            "observations": observations,
+            "actions": actions,
+            "past_actions": past_actions,
+            "instruction": instruction,
+            "seed": seed,
+        }
+        return self.session.call_standalone(provider, ROLLOUT, arguments)
+
+    def rollout_spec(self, provider: object) -> RolloutSpec:
+        """Return a world model's `context` and `stride`. In a rescore, the log knows them."""
+        found = self.session.providers.resolve(provider, ROLLOUT.name)
+        return RolloutSpec(**found.settings_for(ROLLOUT))
+
+    def encode(self, provider: object, observations: object) -> Any:
+        """Ask a world model for the latents of stacked observations, and log the call."""
+        found = self.session.providers.resolve(provider, ROLLOUT.name)
+        return self.session.recorder.call(found, ENCODE.request(observations=observations))
+
+    def _register_for(self, operation: str, target: object) -> None:
+        require_method(target, operation)
+        adopted = adopt(target)
+        if operation not in adopted.instances:
+            raise WorldForgeError(f"provider {adopted.name!r} does not declare {operation}")
+        self.session.providers.extend(adopted, [operation])
+
+    def _world_file(self, identifier: str) -> Path:
+        return self.state_dir / f"{world_id(identifier, 'a world id')}.json"
+
+
+class SessionForge(WorldForge):
+    """The forge that a suite is given when the command line made the session."""
+
+    def __init__(self, session: Session) -> None:
+        self._open(session)

@@ -1,0 +1,1 @@
+"""What a stored evaluation, drift check or demo says, in each format."""

@@ -1,0 +1,67 @@
+"""Plots over the horizon, for metrics that are named NAME@H: errors, and `action_match`."""
+
+import math
+from collections.abc import Iterator
+
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.reports.plots import Axis
+from worldforge_host.results.plots import SeriesPlot, series_plot
+from worldforge_host.results.projection import Evaluation
+
+_MOST_PLOTS = 6
+_MOST_TICKS = 6
+
+Curve = list[tuple[int, float]]
+
+
+class _Decades(Axis):
+    """An axis whose values are logarithms, and whose labels are not."""
+
+    def ticks(self, most: int = _MOST_TICKS) -> list[tuple[float, str]]:
+        powers = range(math.ceil(self.low), math.floor(self.high) + 1)
+        every = math.ceil(len(powers) / most) or 1
+        return [(self.at(power), f"{10.0**power:g}") for power in powers[::every]]
+
+
+def horizon_plots(evaluation: Evaluation) -> Iterator[tuple[JSONDict, SeriesPlot]]:
+    """Yield each figure, with a line for each provider. An error has its copy baseline too."""
+    curves = _curves(evaluation)
+    errors = [name for name in curves if name.endswith("mse") and not name.endswith("copy_mse")]
+    for name in [name for name in curves if name in ("action_match", *errors)][:_MOST_PLOTS]:
+        lines = dict(curves[name])
+        copies = curves.get(f"{name.removesuffix('mse')}copy_mse", {}) if name in errors else {}
+        # Providers may differ in it: by their latents, their strides or where they diverged.
+        if len(set(map(tuple, copies.values()))) == 1:
+            lines["the last observation, repeated"] = next(iter(copies.values()))
+        else:
+            lines |= {f"{provider}: repeated": curve for provider, curve in copies.items()}
+        yield _plot(name, lines)
+
+
+def _curves(evaluation: Evaluation) -> dict[str, dict[str, Curve]]:
+    """The means at two horizons or more, by metric and provider."""
+    curves: dict[str, dict[str, Curve]] = {}
+    # In the run's order, which gives a provider the colour that it has in the other plots.
+    order = list(evaluation.rows_of)
+    summaries = sorted(evaluation.summaries, key=lambda summary: order.index(summary.provider))
+    for metric in evaluation.suite.metrics:
+        name, at, horizon = metric.name.rpartition("@")
+        for summary in summaries if at and horizon.isdecimal() else ():
+            if figures := summary.metrics.get(metric.name):
+                curve = curves.setdefault(name, {}).setdefault(summary.provider, [])
+                curve.append((int(horizon), figures["mean"]))
+    return {name: lines for name, lines in curves.items() if max(map(len, lines.values())) > 1}
+
+
+def _plot(name: str, lines: dict[str, Curve]) -> tuple[JSONDict, SeriesPlot]:
+    values = [value for curve in lines.values() for _, value in curve]
+    is_logarithmic = name.endswith("mse") and 0 < 100 * min(values) < max(values) < 1e100
+    scale = math.log10 if is_logarithmic else float
+    series = [
+        {"label": label, "points": [(horizon, scale(value)) for horizon, value in sorted(curve)]}
+        for label, curve in lines.items()
+    ]
+    title = f"Mean {name}{', on a log scale' if is_logarithmic else ''}"
+    figure = {"title": title, "style": "lines", "x": "predicted steps", "y": "", "series": series}
+    plot = series_plot(figure)
+    return figure, plot._replace(up=_Decades(*plot.up)) if is_logarithmic else plot

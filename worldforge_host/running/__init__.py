@@ -1,0 +1,1 @@
+"""Running an evaluation: the episode loop, workers, resume, rescore and drift."""

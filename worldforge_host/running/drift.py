@@ -1,0 +1,198 @@
+"""Sending a run's recorded requests to a provider, and logging where its answers differ."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from event_store import NotRestorableError, OmittedBlobError, Row, StoredRun
+from worldforge_host.core.errors import ProviderError, WorldForgeError
+from worldforge_host.log.events import (
+    Difference,
+    DriftCompared,
+    DriftFinding,
+    ScenarioStarted,
+    call_payload,
+)
+from worldforge_host.log.failures import describe_safely
+from worldforge_host.log.headers import DriftHeader, EvaluationHeader, Tolerance
+from worldforge_host.log.journal import Invocation, Scope
+from worldforge_host.log.origins import ProviderRecord
+from worldforge_host.log.runs import attempts_of, citing, header_of, header_type_of, info_of
+from worldforge_host.log.seeds import provider_seed, seed_of
+from worldforge_host.providers.differences import compare_responses
+from worldforge_host.providers.generators import generators_borrowed
+from worldforge_host.providers.instances import Provider
+from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.session import Session
+
+_PAGE = 500
+
+
+class _NotComparableError(Exception):
+    """The log cannot give a request or a response back as it was."""
+
+
+class Drift:
+    def __init__(
+        self,
+        run: StoredRun,
+        session: Session,
+        provider: str,
+        recorded: str | None,
+        tolerance: Tolerance,
+    ) -> None:
+        """`recorded` says whose calls to send, which only a run of several providers needs."""
+        self._run, self._tolerance = run, tolerance
+        # The finding for each further call of an episode that has left its recorded course.
+        self._rest_of_episode: DriftFinding | None = None
+        self._recorder, self._provider = session.recorder, session.providers.get(provider)
+        counts = Counter[tuple[str, str]]()
+        for attempt in attempts_of(run):
+            counts.update(attempt.select("provider, operation", "kind = 'provider.call'"))
+        names = sorted({name for name, _ in counts})
+        self._recorded = _whose_calls(names, recorded, self._provider)
+        self._is_stateful = any(
+            instance.has_reset for instance in self._provider.instances.values()
+        )
+        operations = {op: count for (name, op), count in counts.items() if name == self._recorded}
+        if lacking := operations.keys() - set(self._provider.operations):
+            raise WorldForgeError(f"provider {provider!r} does not support {min(lacking)}")
+        info = info_of(run, header_type_of(run))
+        if isinstance(info.header, EvaluationHeader):
+            self._provider.check_resets()
+        self._remedy = info.header.how_to_keep_arrays
+        then = (record for record in info.header.providers if record.name == self._recorded)
+        self._header = DriftHeader(
+            parent=citing(run),
+            providers=[session.providers.describe(self._provider)],
+            recorded_provider=next(then, ProviderRecord(name=self._recorded)),
+            recorded_complete=info.is_complete,
+            operations=sorted(operations),
+            call_count=sum(operations.values()),
+            tolerance=tolerance,
+            record="full" if info.header.keeps_arrays else "digests",
+            timeout_seconds=self._recorder.timeout,
+        )
+        for operation in operations:
+            self._require_recorded_keywords(operation)
+            self._require_recorded_settings(operation)
+
+    def _require_recorded_keywords(self, operation: str) -> None:
+        recorded = self._header.recorded_provider.keywords.get(operation, {})
+        if missing := self._provider.keywords.get(operation, {}).keys() - recorded.keys():
+            raise WorldForgeError(
+                f"provider {self._provider.name!r} takes {min(missing)}, which was not logged, "
+                f"as {self._recorded!r} does not take it"
+            )
+
+    def _require_recorded_settings(self, operation: str) -> None:
+        now = self._provider.settings_for(OPERATIONS[operation])
+        for name, then in self._header.recorded_provider.settings.get(operation, {}).items():
+            if now[name] != then:
+                raise WorldForgeError(
+                    f"provider {self._provider.name!r} has a {name} of {now[name]}, and the "
+                    f"requests were made for the {then} of {self._recorded!r}"
+                )
+
+    def run(self, invocation: Invocation) -> str:
+        done = 0
+        with generators_borrowed(), self._recorder.journal.run(self._header, invocation) as writer:
+            for event in self._events():
+                scope = Scope(writer, event.scenario, event.episode)
+                if event.kind == ScenarioStarted.kind:
+                    self._reset(scope, ScenarioStarted.from_row(event))
+                    continue
+                found = self._rest_of_episode or self._compare(scope, event)
+                DriftCompared(
+                    provider=self._provider.name,
+                    operation=event.operation,
+                    scenario=event.scenario,
+                    episode=event.episode,
+                    phase=_phase_of(found),
+                    run_id=event.run_id,
+                    seq=event.seq,
+                    **found,
+                ).append_to(writer)
+                if invocation.on_progress:
+                    invocation.on_progress(
+                        self._provider.name, done := done + 1, self._header.call_count
+                    )
+        return writer.run_id
+
+    def _events(self) -> Iterator[Row]:
+        """Read a page at a time, as an open cursor would block the writer of a log without WAL."""
+        wanted = (
+            "kind IN ('provider.call', 'scenario.started') AND provider = ? AND seq BETWEEN ? AND ?"
+        )
+        for attempt in attempts_of(self._run):
+            for first in range(1, attempt.head.seq + 1, _PAGE):
+                yield from list(attempt.events(wanted, self._recorded, first, first + _PAGE - 1))
+
+    @cached_property
+    def _evaluation(self) -> EvaluationHeader:
+        return header_of(self._run, EvaluationHeader)
+
+    def _reset(self, scope: Scope, started: ScenarioStarted) -> None:
+        seed = seed_of(self._evaluation, started.scenario, started.episode)
+        self._rest_of_episode = None
+        try:
+            self._recorder.reset(scope, self._provider, provider_seed(seed))
+        except ProviderError as error:
+            now = describe_safely(error, scope.writer.redactor).removeprefix("ProviderError: ")
+            first: Difference = {"field": "(reset)", "recorded": "success", "answered": now}
+            self._rest_of_episode = {"first": first}
+
+    def _unsent(self, reason: str) -> DriftFinding:
+        if self._is_stateful:
+            self._rest_of_episode = {"reason": "the provider missed an earlier call of the episode"}
+        return {"reason": reason}
+
+    def _compare(self, scope: Scope, event: Row) -> DriftFinding:
+        payload, operation = call_payload(event), OPERATIONS[event.operation or ""]
+        try:
+            arguments = self._recorded_value(event, "request")
+        except _NotComparableError as error:
+            return self._unsent(str(error))
+        call = self._recorder.record(
+            scope, self._provider, self._provider.request(operation, arguments)
+        )
+        try:
+            recorded = self._recorded_value(event, "response")
+        except _NotComparableError as error:
+            return {"reason": str(error)}
+        if payload.get("error_type") == "KeyboardInterrupt":
+            return {"reason": "the call was interrupted"}
+        if recorded is not None and call.result is not None:
+            return compare_responses(recorded, operation.encode(call.result), self._tolerance)
+        if payload.get("error_type") == type(call.error).__name__:
+            return {"both_failed": True}
+        then = "success" if recorded else f"{payload['error_type']}: {payload['message']}"
+        now = describe_safely(call.error, scope.writer.redactor) if call.error else "success"
+        return {"first": {"field": "(outcome)", "recorded": then, "answered": now}}
+
+    def _recorded_value(self, event: Row, name: str) -> Any:
+        if event.is_redacted(name):
+            raise _NotComparableError(f"the {name} was redacted")
+        try:
+            return self._run.document(event, name, exactly=True)
+        except NotRestorableError as error:
+            raise _NotComparableError(f"the {name} {error}{self._remedy}") from None
+        except OmittedBlobError:
+            raise _NotComparableError("a bundle left the call's blobs out") from None
+
+
+def _phase_of(found: DriftFinding) -> str:
+    if "reason" in found:
+        return "not_comparable"
+    return "differs" if "first" in found else "same"
+
+
+def _whose_calls(names: list[str], asked: str | None, provider: Provider) -> str:
+    if not names:
+        raise WorldForgeError("the run made no calls")
+    guesses = names if len(names) == 1 else [provider.name, provider.entry.name]
+    for name in [asked] if asked else guesses:
+        if name in names:
+            return name
+    raise WorldForgeError(f"say whose calls to send, with --from: {', '.join(names)}")

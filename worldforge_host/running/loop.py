@@ -1,0 +1,249 @@
+"""The episode loop: one policy in one environment, from its reset to its end."""
+
+import math
+import random
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import attrs
+import numpy as np
+
+from worldforge_host.core import checks
+from worldforge_host.core.errors import (
+    EnvironmentFailedError,
+    ProviderError,
+    WorldForgeError,
+    describe,
+)
+from worldforge_host.core.json_values import JSONDict, type_name
+from worldforge_host.providers.generators import generators_borrowed
+from worldforge_host.running.policies import Ask, asking_function, asking_provider
+from worldforge_host.running.spaces import BadActionError, NotFiniteError, read_space
+from worldforge_host.suites.scenarios import EvaluationContext
+from worldforge_host.suites.videos import Camera
+
+_MOST_WRAPPERS = 100
+# A trace waits in memory until its episode ends. This many steps hold Atari's longest, of 27,000.
+_MOST_TRACED_STEPS = 30_000
+
+
+@attrs.frozen(kw_only=True)
+class EpisodeResult:
+    """How an episode went. `observation` and `info` are those of its last step.
+
+    `success` is None if no step reported any, and `actions_out_of_bounds` if no action could be.
+    """
+
+    total_reward: float
+    steps: int
+    terminated: bool
+    truncated: bool
+    success: bool | None
+    policy_calls: int
+    actions_out_of_bounds: int | None
+    observation: Any
+    info: Mapping[str, Any]
+
+    @property
+    def metrics(self) -> JSONDict:
+        """The metrics of the `control` suite, for `context.outcome`."""
+        metrics = {
+            "success": None if self.success is None else float(self.success),
+            "return": self.total_reward,
+            "steps": self.steps,
+            "terminated": float(self.terminated),
+            "actions_out_of_bounds": self.actions_out_of_bounds,
+        }
+        return {name: value for name, value in metrics.items() if value is not None}
+
+
+class _Trace(NamedTuple):
+    """What no call tells: each step's reward, and the steps at which the policy was asked."""
+
+    rewards: list[float]
+    asked_at: list[int]
+
+    def add_call(self, step: int) -> None:
+        if step < _MOST_TRACED_STEPS:
+            self.asked_at.append(step)
+
+    def add_reward(self, reward: float) -> None:
+        if len(self.rewards) < _MOST_TRACED_STEPS:
+            self.rewards.append(reward)
+
+    def to_dict(self) -> JSONDict:
+        has_asked_at_each = self.asked_at == list(range(len(self.rewards)))
+        return {"rewards": self.rewards} if has_asked_at_each else self._asdict()
+
+
+def run_episode(
+    context: EvaluationContext,
+    environment: Any,
+    *,
+    max_steps: int | None = None,
+    chunk_steps: int | None = None,
+    success: Literal["last", "any"] = "last",
+    instruction: str | None = None,
+    reset_options: Mapping[str, Any] | None = None,
+    observe: Callable[[Any], Any] | None = None,
+    policy: Callable[[Any], Any] | None = None,
+) -> EpisodeResult:
+    """Reset `environment` with the episode's seed, and let the provider act until it ends.
+
+    `environment` has Gymnasium's `reset` and `step`, and `render` if videos are wanted. It is
+    truncated at its own time limit or at `max_steps`, whichever is first. Of a chunk, the first
+    `chunk_steps` actions are taken. `success` says which steps' `is_success` or `success` count.
+    `observe` makes the policy's observation of the environment's, only when the policy is asked.
+    `policy` is asked in place of the provider: it gets an observation, and returns as `act` does.
+
+    A bad action raises `ProviderError`, and a fault of the environment `EnvironmentFailedError`.
+    """
+    limit = step_limit(environment, max_steps)
+    most = checks.optional(checks.positive_count)(chunk_steps, "chunk_steps")
+    if success not in ("last", "any"):
+        checks.refuse("success", "last or any", success)
+    observation = _reset(environment, context.seed, reset_options)
+    space = read_space(getattr(environment, "action_space", None))
+    if policy is None:
+        ask = asking_provider(context, space, instruction, most)
+    else:
+        ask = asking_function(policy, space, most)
+    if observe is not None:
+        ask = _observing(ask, observe)
+    trace = _Trace([], [])
+    try:
+        result = _play(
+            environment, observation, ask, limit, success == "any", context.camera, trace
+        )
+    finally:  # The steps before a failure may explain it.
+        context.attach_data("episode_loop", trace.to_dict() | {"action_space": space.describe()})
+    return result if space.has_continuous_part else attrs.evolve(result, actions_out_of_bounds=None)
+
+
+def _play(
+    environment: Any,
+    observation: Any,
+    ask: Ask,
+    limit: int,
+    keeps_success: bool,
+    camera: Camera | None,
+    trace: _Trace,
+) -> EpisodeResult:
+    if camera is not None:
+        camera.film(environment)
+    total_reward, steps, calls, out_of_bounds = 0.0, 0, 0, 0
+    succeeded: bool | None = None
+    is_over = False
+    while not is_over:
+        calls += 1
+        trace.add_call(steps)
+        try:
+            chunk = ask(observation, steps)
+        except BadActionError as error:
+            raise _blame(error, observation, steps) from None
+        for action, is_outside in chunk:
+            steps += 1
+            out_of_bounds += is_outside
+            try:
+                observation, reward, terminated, truncated, info = environment.step(action)
+                total_reward += float(reward)
+                if not math.isfinite(total_reward):
+                    raise ValueError(f"the reward must be finite, not {reward}")
+                trace.add_reward(float(reward))
+                if (info or succeeded) and not (succeeded and keeps_success):
+                    succeeded = _success_in(info, succeeded)
+                is_over = bool(terminated or truncated) or steps >= limit
+            except Exception as error:
+                raise _failed(f"in step {steps}", error) from error
+            if camera is not None:
+                camera.film(environment, is_last=is_over)
+            if is_over:
+                break
+    return EpisodeResult(
+        total_reward=total_reward,
+        steps=steps,
+        terminated=bool(terminated),
+        truncated=bool(truncated) or not terminated,
+        success=succeeded,
+        policy_calls=calls,
+        actions_out_of_bounds=out_of_bounds,
+        observation=observation,
+        info=info,
+    )
+
+
+def step_limit(environment: Any, max_steps: int | None = None) -> int:
+    """Return the most steps of an episode: by `max_steps`, the spec and any `TimeLimit` wrapper.
+
+    Raises `WorldForgeError` if none of them sets a limit, as the episode might never end.
+    """
+    limits = [checks.optional(checks.positive_count)(max_steps, "max_steps")]
+    layer = environment
+    for _ in range(_MOST_WRAPPERS):
+        if not hasattr(layer, "step"):
+            break
+        limits.append(getattr(layer, "_max_episode_steps", None))
+        layer = getattr(layer, "env", None)
+    limits.append(getattr(getattr(environment, "spec", None), "max_episode_steps", None))
+    if not any(limits):
+        raise WorldForgeError("the environment has no time limit, so it needs the option max_steps")
+    return int(min(filter(None, limits)))
+
+
+def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> Any:
+    try:
+        keywords = {} if options is None else {"options": dict(options)}
+        # Some simulators, such as OGBench's mazes, draw their start from the global generators.
+        # The policy goes on with its own draws, as it will when its calls are made again.
+        with generators_borrowed():
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            returned = environment.reset(seed=seed, **keywords)
+        match returned:
+            case (observation, Mapping()):
+                return observation
+        raise TypeError(f"reset() must return (observation, info), not {type_name(returned)}")
+    except Exception as error:
+        raise _failed("in reset()", error) from error
+
+
+def _observing(ask: Ask, observe: Callable[[Any], Any]) -> Ask:
+    def observe_and_ask(observation: Any, steps: int) -> Any:
+        try:
+            observed = observe(observation)
+        except Exception as error:
+            raise _failed(f"to give an observation after {steps} steps", error) from error
+        return ask(observed, steps)
+
+    return observe_and_ask
+
+
+def _success_in(info: Mapping[str, Any], before: bool | None) -> bool | None:
+    """Once any step has reported, a step that says nothing has not succeeded."""
+    flag = info.get("is_success", info.get("success"))
+    if flag is None:
+        return None if before is None else False
+    if flag not in (0, 1):
+        raise ValueError(f"success must be true or false, not {flag!r}")
+    return bool(flag)
+
+
+def _failed(when: str, error: Exception) -> EnvironmentFailedError:
+    return EnvironmentFailedError(f"the environment failed {when}: {describe(error)}")
+
+
+def _blame(error: BadActionError, observation: Any, steps: int) -> Exception:
+    if isinstance(error, NotFiniteError) and _holds_nan(observation):
+        return EnvironmentFailedError(
+            f"the observation after {steps} steps holds a NaN, and so does the action for it"
+        )
+    return ProviderError(f"step {steps + 1}: {error}")
+
+
+def _holds_nan(observation: Any) -> bool:
+    if isinstance(observation, Mapping):
+        return any(map(_holds_nan, observation.values()))
+    if isinstance(observation, list | tuple):
+        return any(map(_holds_nan, observation))
+    array = np.asarray(observation)
+    return array.dtype.kind == "f" and bool(np.isnan(array).any())

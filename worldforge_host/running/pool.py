@@ -1,0 +1,250 @@
+"""Handing episodes to an executor, and logging each exactly once, whatever happens to workers."""
+
+import itertools
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    wait,
+)
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, cast
+
+from event_store import LogError, RunWriter
+from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError, describe
+from worldforge_host.log.events import WorkerLost
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.origins import ProviderRecord
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.plugins.entries import PluginError
+from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.session import Session
+from worldforge_host.running.episodes import Episode, EpisodeStart, record_lost_episode
+from worldforge_host.running.shipping import Destination, Shipment
+from worldforge_host.running.worker import (
+    Assignment,
+    Job,
+    describe_providers,
+    run_episode,
+    software_of,
+)
+
+LOCAL = "local"
+
+_TRIES = 3
+# The method, which an executor may have, that calls a function where a future's result was made.
+_RUN_BESIDE = "run_beside"
+_STOPPED = "the scheduler stopped, cannot be reached, or cancelled the work"
+_IN_FLIGHT_ON_A_CLUSTER = 256
+# No other worker would do better with these, so they end the run.
+_BAD_SETUP = (WorldForgeError, ProviderUnavailableError)
+
+_log = logging.getLogger("worldforge")
+
+
+class WorkerLostError(RuntimeError):
+    """The outcome of an episode that no worker lived through."""
+
+
+class WorkerPool(ExitStack):
+    """Runs episodes on workers. This process builds no provider: it may lack the GPU to."""
+
+    def __init__(
+        self,
+        session: Session,
+        selections: Sequence[Selection],
+        *,
+        executor: str,
+        workers: int | None,
+        scheduler: str | None,
+    ) -> None:
+        """`selections` are the suite and then the providers."""
+        super().__init__()
+        suite, *providers = selections
+        key, is_parallel = os.urandom(8).hex(), workers != 1 or scheduler is not None
+        self._job = Job(key, os.fspath(Path.cwd()), suite, providers, session.limits, is_parallel)
+        self._open = partial(
+            _executor_named(executor, session.catalog), workers=workers, scheduler=scheduler
+        )
+        # Enough that no worker waits, and few enough that memory does not grow with the run.
+        self._in_flight = 2 * workers if workers else _IN_FLIGHT_ON_A_CLUSTER
+        self._executor: Executor | None = None
+        self._workspace = session.workspace.root
+        # The workers end before their folder is removed.
+        self._files = self.enter_context(ExitStack())
+        self._executor_stack = self.enter_context(ExitStack())
+
+    def describe_providers(self) -> list[ProviderRecord]:
+        try:
+            described: list[ProviderRecord] = self._submit(describe_providers, self._job).result()
+        except _BAD_SETUP:
+            raise
+        except CancelledError as cancelled:
+            raise WorldForgeError(f"{_STOPPED} before the run began") from cancelled
+        except Exception as error:
+            raise WorldForgeError(
+                f"no worker could build the providers: {describe(error)}"
+            ) from error
+        return described
+
+    def run(
+        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[Episode]
+    ) -> Iterator[Episode]:
+        software = software_of(start.header.suite, start.header.providers)
+        # Beside the log, as the system's temporary folder is often memory.
+        folder = TemporaryDirectory(
+            prefix=f".{writer.run_id}.spill-", dir=self._workspace, ignore_cleanup_errors=True
+        )
+        can_fetch = hasattr(self._executor, _RUN_BESIDE)
+        destination = Destination(writer.run_id, self._files.enter_context(folder), can_fetch)
+        submit = partial(
+            self._submit, run_episode, self._job, Assignment(destination, start, software)
+        )
+        waiting, running = iter(episodes), dict[Future[Shipment], Episode]()
+        lost: dict[Episode, BaseException] = {}
+        while True:
+            # After a loss, the others end first. They may be lost too.
+            for episode in itertools.islice(waiting, 0 if lost else self._in_flight - len(running)):
+                running[submit(episode)] = episode
+            if not (running or lost):
+                return
+            # Cancelled ones end the run, so what has finished is logged before them.
+            done = wait(running, return_when=FIRST_COMPLETED).done
+            for future in sorted(done, key=Future.cancelled):
+                episode = running.pop(future)
+                if error := self._collect(writer, future, episode):
+                    lost[episode] = error
+                else:
+                    yield episode
+            if lost and not running:
+                self._discard_executor_if_broken(*lost.values())
+                for episode in sorted(lost):
+                    self._retry_alone(writer, start.header, submit, episode)
+                    yield episode
+                lost.clear()
+
+    def _retry_alone(
+        self,
+        writer: RunWriter,
+        header: EvaluationHeader,
+        submit: Callable[[Episode], Future[Shipment]],
+        episode: Episode,
+    ) -> None:
+        """With nothing else running, an episode that kills its worker takes no other with it."""
+        for _ in range(_TRIES - 1):
+            _log.warning(
+                "episode %d of %s with %s did not come back from the workers, and runs again",
+                episode.number,
+                episode.scenario,
+                episode.provider,
+            )
+            if (error := self._collect(writer, submit(episode), episode)) is None:
+                return
+            self._discard_executor_if_broken(error)
+        # The text is part of `result_digest`, and an executor's own names tasks and ports.
+        record_lost_episode(
+            writer, header, episode, WorkerLostError(f"the episode was lost in all {_TRIES} tries")
+        )
+
+    def _collect(
+        self, writer: RunWriter, future: Future[Shipment], episode: Episode
+    ) -> BaseException | None:
+        """Wait for an episode and log it. Or else log, and return, what kept it from coming."""
+        try:
+            error = future.exception() or self._fetch(future)
+        except CancelledError as cancelled:
+            raise ConnectionError(
+                f"{_STOPPED}. The finished episodes are in the log: "
+                f"run the rest with `wf resume {writer.run_id}`"
+            ) from cancelled
+        if isinstance(error, (*_BAD_SETUP, LogError)):
+            raise error
+        if error is None:
+            future.result().unpack_into(writer)
+        else:
+            WorkerLost(**episode.labels, message=describe(error)).append_to(writer)
+            writer.flush()
+        return error
+
+    def _fetch(self, future: Future[Shipment]) -> WorkerLostError | None:
+        try:
+            future.result().fetch(partial(self._run_beside, future))
+        except WorkerLostError as error:
+            return error
+        return None
+
+    def _run_beside(self, future: Future[Shipment], *call: object) -> object:
+        try:
+            return getattr(self._executor, _RUN_BESIDE)(future, *call)
+        except Exception as error:
+            raise WorkerLostError(f"its events could not be fetched: {describe(error)}") from error
+
+    def _submit(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
+        if self._executor is None:
+            # Workers inherit it. A share of the cores would make sums round by the worker count.
+            os.environ["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS") or "1"
+            self._executor = self._executor_stack.enter_context(self._open())
+        try:
+            return self._executor.submit(function, *arguments)
+        except BrokenExecutor as error:
+            failed: Future[Any] = Future()
+            failed.set_exception(error)
+            return failed
+
+    def _discard_executor_if_broken(self, *errors: BaseException) -> None:
+        if any(isinstance(error, BrokenExecutor) for error in errors):
+            self._executor_stack.close()
+            self._executor = None
+
+
+def _executor_named(name: str, catalog: Catalog) -> Callable[..., AbstractContextManager[Executor]]:
+    if name == LOCAL:
+        return local_executor
+    if (entry := catalog.find("executor", name)) is None:
+        known = ", ".join([LOCAL, *catalog.names("executor")])
+        raise WorldForgeError(
+            f"unknown executor {name!r}. Installed: {known}. Dask is in the host's contrib/dask"
+        )
+    try:
+        return cast("Callable[..., AbstractContextManager[Executor]]", entry.load())
+    except PluginError as error:
+        raise WorldForgeError(error.naming("executor", name, entry.distribution)) from error
+
+
+@contextmanager
+def local_executor(*, workers: int | None, scheduler: str | None) -> Iterator[Executor]:
+    if scheduler:
+        raise WorldForgeError("--scheduler goes with --executor dask")
+    others = set(multiprocessing.active_children())
+    # A fork would copy the coordinator's locks and open log.
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+    try:
+        yield pool
+    finally:
+        # All results are in, or no more are wanted, and a call that hangs would never let go.
+        for process in set(multiprocessing.active_children()) - others:
+            process.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle.
+    threading.Thread(target=_leave_with_the_coordinator, daemon=True).start()
+
+
+def _leave_with_the_coordinator() -> None:
+    if coordinator := multiprocessing.parent_process():
+        coordinator.join()
+        os._exit(1)

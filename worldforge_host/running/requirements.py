@@ -1,0 +1,97 @@
+"""Requirements such as `return >= -200`: reading them, and judging a run by them."""
+
+import math
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from event_store import StoredRun
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.log.events import RequirementVerdict, ScenarioOutcome
+from worldforge_host.log.headers import EvaluationHeader, Requirement
+from worldforge_host.log.origins import MetricRecord
+from worldforge_host.log.runs import attempts_of, header_of
+from worldforge_host.results.metric_values import metric_named, number_of
+
+_OPERATORS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+# As a paper or a word processor writes them.
+_TYPESET = str.maketrans({"\u2265": ">=", "\u2264": "<=", "\u2212": "-"})
+
+
+def parse_requirement(text: str) -> Requirement:
+    found = re.fullmatch(rf"([^<>=]+)({'|'.join(_OPERATORS)})(.+)", text.translate(_TYPESET))
+    with suppress(ValueError):
+        if found and found[1].strip() and math.isfinite(threshold := float(found[3])):
+            return Requirement(found[1].strip(), found[2], threshold)
+    raise WorldForgeError(
+        f'the requirement {text!r} must be METRIC OP NUMBER, in quotes, such as "return >= -200". '
+        f"OP is one of {' '.join(_OPERATORS)}"
+    )
+
+
+def check_requirements(header: EvaluationHeader) -> None:
+    """Refuse, before anything runs, a metric that the suite has said it does not have."""
+    declared = [metric.name for metric in header.suite.metrics]
+    for requirement in header.requirements if declared else ():
+        if metric_named(header.suite, requirement.metric) is None:
+            raise WorldForgeError(
+                f"the suite {header.suite.id!r} has no metric {requirement.metric!r}. "
+                f"Its metrics are: {', '.join(declared)}"
+            )
+
+
+def judge_requirements(run: StoredRun, played: int) -> Iterator[RequirementVerdict]:
+    """Judge every provider by the outcomes in the log, of this attempt and the earlier ones.
+
+    `played` is the number of episodes of each scenario, which in a race is less than planned.
+    """
+    header = header_of(run, EvaluationHeader)
+    names = [requirement.metric for requirement in header.requirements]
+    metrics = {name: metric_named(header.suite, name) or MetricRecord(name) for name in names}
+    values = defaultdict[tuple[str, str], list[float]](list)
+    for attempt in attempts_of(run):
+        for outcome in ScenarioOutcome.all_in(attempt):
+            for name, metric in metrics.items() if outcome.phase != "error" else ():
+                value = number_of(metric, outcome.metrics, outcome.score, outcome.passed)
+                values[outcome.provider, name] += [] if value is None else [value]
+    episodes = len(header.suite.scenarios) * played
+    for requirement in header.requirements:
+        metric = metrics[requirement.metric]
+        for provider in header.provider_names:
+            yield _judge(requirement, metric, provider, values[provider, metric.name], episodes)
+
+
+def _judge(
+    requirement: Requirement,
+    metric: MetricRecord,
+    provider: str,
+    values: list[float],
+    episodes: int,
+) -> RequirementVerdict:
+    """An episode with no value counts as the worst that it could have been, so it never helps."""
+    lacking = episodes - len(values)
+    worst = {">": metric.low, "<": metric.high}.get(requirement.operator[0])
+    observed = None
+    if values and (worst is not None or not lacking):
+        observed = math.fsum([*values, lacking * (worst or 0)]) / episodes
+    holds = observed is not None and _OPERATORS[requirement.operator](
+        observed, requirement.threshold
+    )
+    return RequirementVerdict(
+        provider=provider,
+        phase="passed" if holds else "failed",
+        metric=metric.name,
+        operator=requirement.operator,
+        threshold=requirement.threshold,
+        observed=observed,
+        episodes=episodes,
+        lacking=lacking,
+    )

@@ -1,0 +1,213 @@
+"""Scoring a run again. A suite's calls get the recorded answers, or none."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
+
+import attrs
+
+from event_store import (
+    BlobPacker,
+    LogReader,
+    NotRestorableError,
+    OmittedBlobError,
+    Row,
+    StoredRun,
+    TooLargeError,
+    digest_of,
+)
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.events import (
+    ProviderReplayed,
+    RaceVerdict,
+    ScenarioOutcome,
+    ScenarioStarted,
+    call_payload,
+)
+from worldforge_host.log.failures import error_like
+from worldforge_host.log.headers import EvaluationHeader, Requirement, RunHeader
+from worldforge_host.log.journal import Journal, Scope
+from worldforge_host.log.origins import ProviderRecord, SuiteRecord
+from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
+from worldforge_host.log.upcast import as_lossy_request, has_lossy_requests
+from worldforge_host.plugins.entries import Entry
+from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.generators import seed_generators
+from worldforge_host.providers.instances import Instance, Provider
+from worldforge_host.providers.notes import NoteCollector
+from worldforge_host.providers.profiles import ProviderProfileSpec
+from worldforge_host.providers.recorded_setup import reference_of, with_options
+from worldforge_host.providers.recorder import Call, Recorder
+from worldforge_host.providers.requests import R, Request
+from worldforge_host.providers.session import Session
+from worldforge_host.running.resume import plan_like
+from worldforge_host.running.runner import EvaluationPlan, PreparedEvaluation
+
+
+class NotRecordedError(WorldForgeError):
+    """The log has no answer to a call."""
+
+
+class Playback(Recorder):
+    def __init__(self, journal: Journal, run: StoredRun) -> None:
+        super().__init__(journal, None, None)
+        self._run = run
+        self._spans = dict(_episode_spans(run))
+        self._calls: deque[Row] = deque()
+        self._number = 0
+        self._header = header = header_of(run, EvaluationHeader)
+        self._packer = BlobPacker(journal.redactor, keeps_arrays=header.keeps_arrays)
+        self._lossy_runs = {
+            attempt.run_id
+            for attempt in attempts_of(run)
+            if has_lossy_requests(header_of(attempt, RunHeader))
+        }
+
+    def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
+        """Turn to the calls of the episode that begins."""
+        seed_generators(seed)
+        key = (provider.name, self.journal.redactor.text(scope.scenario or ""), scope.episode)
+        self._calls, self._number = deque(), 0
+        if key in self._spans:
+            attempt, first, last = self._spans[key]
+            within = "kind = 'provider.call' AND seq BETWEEN ? AND ?"
+            self._calls.extend(attempt.events(within, first, last))
+
+    def record(
+        self, scope: Scope, provider: Provider, request: Request[R], before: object = None
+    ) -> Call[R]:
+        self._number += 1
+        try:
+            return self._replayed(scope, provider.name, request)
+        except (NotRecordedError, OmittedBlobError, TooLargeError) as error:
+            scope.fault = scope.fault or NotRecordedError(
+                f"call {self._number} ({request.operation.name} of {provider.name!r}) cannot be "
+                f"answered from run {self._run.run_id}: {error}"
+            )
+            raise scope.fault from None
+
+    def _replayed(self, scope: Scope, provider: str, request: Request[R]) -> Call[R]:
+        if not self._calls:
+            raise NotRecordedError("no such call was recorded")
+        event, operation = self._calls.popleft(), request.operation
+        self._match(event, provider, request)
+        payload = call_payload(event)
+        if event.is_redacted("response"):
+            raise NotRecordedError("the response was redacted")
+        call: Call[R] = Call()
+        if event.phase == "success":
+            call.result = operation.decode(self._response(event), payload)
+        else:
+            call.error, call.passes_through = error_like(payload), "raised_as" in payload
+        ProviderReplayed(
+            provider=provider,
+            operation=operation.name,
+            scenario=scope.scenario,
+            episode=scope.episode,
+            phase=event.phase,
+            run_id=event.run_id,
+            seq=event.seq,
+        ).append_to(scope.writer)
+        return call
+
+    def _match(self, event: Row, provider: str, request: Request[R]) -> None:
+        """Raise unless the recorded call is certain to have asked the same."""
+        arguments, operation = request.arguments(), request.operation
+        is_lossy = event.run_id in self._lossy_runs
+        if is_lossy:
+            arguments = as_lossy_request(arguments)
+        asked = self._packer.pack(arguments, digest_of, operation.is_logged_inline)
+        if asked.redacted or event.is_redacted("request"):
+            raise NotRecordedError("the request was redacted, so it cannot be matched")
+        if not asked.is_exact:
+            raise NotRecordedError("the request was not recorded whole, so it cannot be matched")
+        recorded = (event.provider, event.operation, event.digests()["request"])
+        if recorded != (provider, operation.name, asked.digest):
+            doubt = ", or that release did not record it whole" if is_lossy else ""
+            raise NotRecordedError(f"its request differs from that of event {event.seq}{doubt}")
+
+    def _response(self, event: Row) -> JSONDict:
+        try:
+            response: JSONDict = self._run.document(event, "response", exactly=True)
+        except NotRestorableError as error:
+            raise NotRecordedError(
+                f"the response {error}{self._header.how_to_keep_arrays}"
+            ) from None
+        return response
+
+
+def _episode_spans(
+    run: StoredRun,
+) -> Iterator[tuple[tuple[object, ...], tuple[StoredRun, int, int]]]:
+    """An episode's events lie together. Those of one that was cut short are passed over."""
+    columns = "provider, scenario, episode, seq"
+    for attempt in attempts_of(run):
+        starts = {row[:3]: row[3] for row in attempt.select_of(ScenarioStarted.kind, columns)}
+        for *key, seq in attempt.select_of(ScenarioOutcome.kind, columns):
+            if tuple(key) in starts:
+                yield tuple(key), (attempt, starts[tuple(key)], seq)
+
+
+def rescoring(
+    log: LogReader,
+    run: StoredRun,
+    session: Session,
+    suite: str | None,
+    options: Sequence[str],
+    requirements: Sequence[Requirement],
+) -> PreparedEvaluation:
+    """Prepare the new run, and turn `session` into one that calls no provider."""
+    source, recorded = run_with_calls(log, run), header_of(run, EvaluationHeader).suite
+    info = info_of(source, EvaluationHeader)
+    if why := info.why_incomplete:
+        raise WorldForgeError(
+            f"run {source.run_id} is incomplete: {why}. Finish it first, with `wf resume`"
+        )
+    plan = played_back(source, session, recorded, suite, options)
+    plan = attrs.evolve(
+        plan, requirements=requirements or header_of(run, EvaluationHeader).requirements
+    )
+    if race := next(RaceVerdict.all_in(source), None):  # No later episode has responses.
+        played = info.header.cut_to(race.episodes)
+        plan = attrs.evolve(plan, episodes=played.episodes, seeds=played.seeds)
+    prepared = PreparedEvaluation(session, plan)
+    prepared.build_on(source, providers=info.header.providers, rescored_from=source.run_id)
+    return prepared
+
+
+def played_back(
+    run: StoredRun,
+    session: Session,
+    recorded: SuiteRecord,
+    suite: str | None,
+    options: Sequence[str],
+) -> EvaluationPlan:
+    """Let the log answer the session's calls. Plan the recorded suite, or the one given."""
+    reference = reference_of(recorded, recorded.id, "--suite", suite)
+    is_same = reference in (recorded.plugin, recorded.target)
+    (selection,) = with_options([Selection(reference)], [recorded if is_same else None], options)
+    session.recorder = Playback(session.journal, run)
+    for provider in _stand_ins(run):
+        session.providers.replace(provider)
+    return plan_like(run, session, selection, header_of(run, RunHeader).provider_names)
+
+
+def _stand_ins(run: StoredRun) -> Iterator[Provider]:
+    """Yield a name with nothing behind it for each provider that the run had or called."""
+    records = {provider.name: provider for provider in header_of(run, RunHeader).providers}
+    operations = defaultdict[str, set[str]](set)
+    for name, record in records.items():
+        operations[name].update(record.operations or record.capabilities)
+    for attempt in attempts_of(run):
+        for name, operation in attempt.select(
+            "DISTINCT provider, operation", "kind = 'provider.call'"
+        ):
+            operations[name].add(operation)
+    for name, offered in operations.items():
+        record = records.get(name) or ProviderRecord(name=name)
+        target = SimpleNamespace(queues_actions=record.queues_actions)
+        instances = dict.fromkeys(offered, Instance(target, NoteCollector()))
+        spec = ProviderProfileSpec(**record.profile)
+        entry, settings = Entry(name, "recorded"), dict(record.settings)
+        yield Provider(name, spec, instances, entry, keywords=record.keywords, settings=settings)

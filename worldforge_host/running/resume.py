@@ -1,0 +1,97 @@
+"""Continuing an evaluation that was cut short, as a new run that cites it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+
+from event_store import StoredRun
+from worldforge_host.boxes.world import World
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.identity import suite_identity
+from worldforge_host.log.runs import header_of, outcomes_of
+from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.forge import SessionForge
+from worldforge_host.providers.recorded_setup import (
+    provider_selections,
+    reference_of,
+    require_same,
+    require_same_files,
+    require_same_providers,
+    with_files_of,
+    with_options,
+)
+from worldforge_host.providers.session import Session
+from worldforge_host.running.runner import EpisodeExecutor, EvaluationPlan, PreparedEvaluation
+from worldforge_host.suites.manifests import load_dataset_manifest
+from worldforge_host.suites.suite import definition_of, load_suite
+
+
+def selections_of(
+    header: EvaluationHeader, suite: str | None, providers: Sequence[str], options: Sequence[str]
+) -> list[Selection]:
+    """Return the run's suite and then its providers, each with its options."""
+    chosen = provider_selections(header, providers)
+    chosen.insert(0, Selection(reference_of(header.suite, header.suite.id, "--suite", suite)))
+    return with_options(chosen, [header.suite, *header.providers], options)
+
+
+def plan_like(
+    run: StoredRun, session: Session, suite: Selection, providers: list[str]
+) -> EvaluationPlan:
+    """Return a plan with the seeds, episodes and starting world of an earlier run."""
+    header = header_of(run, EvaluationHeader)
+    if run.start.is_redacted("world"):
+        raise WorldForgeError(f"the starting world of run {run.run_id} was redacted")
+    state = run.document(run.start, "world")
+    return EvaluationPlan(
+        suite=definition_of(load_suite(session.catalog, suite)),
+        providers=providers,
+        world=None if state is None else World.from_state(SessionForge(session), state),
+        seed=header.seed,
+        episodes=header.episodes,
+        record=header.record,
+        seeds=header.seeds,
+        requirements=header.requirements,
+        baseline=header.baseline,
+        metric=header.compared_metric,
+        until_decided=header.until_decided,
+    )
+
+
+def rest_of_evaluation(
+    run: StoredRun,
+    session: Session,
+    selections: Sequence[Selection],
+    workers: EpisodeExecutor | None,
+) -> PreparedEvaluation:
+    old, (suite, *providers) = header_of(run, EvaluationHeader), selections
+    # The suite comes first, as in the first attempt and on workers. They may share a file.
+    plan = attrs.evolve(plan_like(run, session, suite, old.provider_names), video=old.video)
+    if not workers:
+        session.providers.select(providers)
+    prepared = PreparedEvaluation(session, plan, workers)
+    new = session.as_stored(prepared.header)
+    require_same_files("the suite", old.suite, new.suite)
+    require_same("the suite", _suite_identity(old), _suite_identity(new))
+    require_same_providers(old, new)
+    for cited in old.cited_files():
+        if cited.path and Path(cited.path).is_file():
+            now = load_dataset_manifest(cited.path).to_reference()
+            require_same(cited.path, {"digest": cited.sha256}, {"digest": now["sha256"]})
+    prepared.build_on(
+        run,
+        resumes=True,
+        name=old.name,
+        tags=old.tags,
+        suite=with_files_of(old.suite, prepared.header.suite),
+        providers=list(map(with_files_of, old.providers, prepared.header.providers)),
+    )
+    prepared.finished = {(done.provider, done.index, done.episode) for done, _ in outcomes_of(run)}
+    return prepared
+
+
+def _suite_identity(header: EvaluationHeader) -> JSONDict:
+    return suite_identity(header.suite) | {"digest of paths": header.hidden_paths}

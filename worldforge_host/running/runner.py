@@ -1,0 +1,251 @@
+"""The evaluation runner: a plan is checked and described, and then its episodes are run."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Annotated, Any, NamedTuple, Protocol
+
+import attrs
+
+from event_store import LogReader, RunWriter, StoredRun
+from worldforge_host.boxes.state import checked_state
+from worldforge_host.boxes.world import World
+from worldforge_host.core import checks
+from worldforge_host.core.checks import checked
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.log.headers import EvaluationHeader, Requirement
+from worldforge_host.log.journal import Invocation, Journal
+from worldforge_host.log.origins import MetricRecord, ProviderRecord, ScenarioRecord, SuiteRecord
+from worldforge_host.log.runs import checked_run, citing, header_of
+from worldforge_host.plugins.catalog import package_versions
+from worldforge_host.plugins.identity import describe_origin, options_as_json
+from worldforge_host.providers.forge import WorldForge
+from worldforge_host.providers.generators import generators_borrowed
+from worldforge_host.providers.session import Session
+from worldforge_host.running.episodes import Episode, EpisodeRunner, EpisodeStart
+from worldforge_host.running.race import Race, Turn, check_comparison
+from worldforge_host.running.requirements import check_requirements, judge_requirements
+from worldforge_host.suites.manifests import DatasetManifest
+from worldforge_host.suites.scenarios import SuiteDefinition
+from worldforge_host.suites.videos import prepare_video
+
+
+def _record(value: Any, name: str) -> str:
+    return (
+        str(value)
+        if value in ("full", "digests")
+        else checks.refuse("record", "full or digests", value)
+    )
+
+
+def _video(value: Any, name: str) -> str:
+    if value not in ("failures", "all"):
+        checks.refuse("video", "failures or all", value)
+    prepare_video()
+    return str(value)
+
+
+def _seeds(value: Any, name: str) -> list[int]:
+
+    seeds = checks.list_of(checks.count, may_be_empty=False)(value, "seeds")
+    checks.unique(list(map(str, seeds)), "the seed")
+    return seeds
+
+
+@attrs.frozen(kw_only=True, field_transformer=checked)
+class EvaluationPlan:
+    """Without `episodes` or `record`, the suite's own applies."""
+
+    suite: SuiteDefinition
+    providers: Annotated[list[str], checks.list_of(checks.text, may_be_empty=False)]
+    world: Annotated[World | None, checks.optional(checks.instance(World))] = None
+    seed: Annotated[int, checks.count] = 0
+    episodes: Annotated[int | None, checks.optional(checks.positive_count)] = None
+    seeds: Annotated[list[int] | None, checks.optional(_seeds)] = None
+    requirements: Sequence[Requirement] = ()
+    baseline: Annotated[str | None, checks.optional(checks.text)] = None
+    metric: Annotated[str | None, checks.optional(checks.text)] = None
+    until_decided: Annotated[bool, checks.flag] = False
+    record: Annotated[str | None, checks.optional(_record)] = None
+    video: Annotated[str | None, checks.optional(_video)] = None
+    datasets: Sequence[DatasetManifest] = ()
+    # The forge that evaluators are given, if the caller has one.
+    forge: WorldForge | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.seeds and (self.seed or self.episodes not in (None, len(self.seeds))):
+            raise WorldForgeError(
+                "seeds gives one episode for each, so leave out seed and episodes"
+            )
+
+
+class EpisodeExecutor(Protocol):
+    """Runs episodes, in this process or on workers."""
+
+    def describe_providers(self) -> list[ProviderRecord]: ...
+
+    def run(
+        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[Episode]
+    ) -> Iterator[Episode]:
+        """Log each episode, and yield it once it is committed."""
+
+
+class InProcess(NamedTuple):
+    session: Session
+    plan: EvaluationPlan
+
+    def describe_providers(self) -> list[ProviderRecord]:
+        return self.session.providers.ready_for_episodes(self.plan.providers)
+
+    def run(
+        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[Episode]
+    ) -> Iterator[Episode]:
+        runner = EpisodeRunner(self.session, self.plan.suite, start, self.plan.forge)
+        for episode in episodes:
+            runner.run(writer, episode)
+            yield episode
+
+
+class PreparedEvaluation:
+    """A checked plan, and what its run will record. Resume and rescore change those records."""
+
+    def __init__(
+        self, session: Session, plan: EvaluationPlan, workers: EpisodeExecutor | None = None
+    ) -> None:
+        self._plan, self._executor = plan, workers or InProcess(session, plan)
+        self._journal = journal = session.journal
+        world = checked_state(plan.world.to_dict(), "world") if plan.world else None
+        episodes = len(plan.seeds or ()) or plan.episodes or plan.suite.episodes
+        if episodes > (most := plan.suite.most_episodes or episodes):
+            raise WorldForgeError(
+                f"the suite {plan.suite.suite_id!r} has only {most} to run, each once, so it "
+                f"cannot run {episodes} episodes"
+            )
+        seed, seeds = plan.seed, plan.seeds
+        if plan.suite.counts_seeds and not seeds:
+            first = seed * plan.suite.episodes
+            seed, seeds = 0, list(range(first, first + episodes))
+        if plan.suite.counts_seeds and plan.suite.most_episodes:
+            cases = [str(given % plan.suite.most_episodes) for given in seeds or ()]
+            checks.unique(cases, f"seeds count round {plan.suite.most_episodes} cases, so the case")
+        self.header = EvaluationHeader(
+            suite=describe_suite(plan.suite, journal),
+            providers=self._executor.describe_providers(),
+            seed=seed,
+            episodes=episodes,
+            seeds=seeds,
+            video=plan.video,
+            requirements=list(plan.requirements),
+            baseline=plan.baseline,
+            compared_metric=plan.metric,
+            until_decided=plan.until_decided,
+            record=plan.record or _record(plan.suite.record, "record"),
+            world_name=f"{plan.suite.suite_id}-evaluation",
+            timeout_seconds=session.recorder.timeout,
+            dataset_manifests=[manifest.to_reference() for manifest in plan.datasets],
+            hidden_paths=journal.redactor.hidden_paths_digest(options_as_json(plan.suite.options)),
+        )
+        self.blobs = {
+            f"dataset_manifest_{n}": manifest.to_dict() for n, manifest in enumerate(plan.datasets)
+        }
+        if world is not None:
+            self.blobs["world"] = world
+        # Each as its provider, its scenario's position and its number.
+        self.finished: Collection[tuple[str, int, int]] = ()
+        self._check()
+
+    def build_on(self, run: StoredRun, **changes: Any) -> None:
+        """Cite an earlier run, take over its datasets, and name worlds as it did."""
+        earlier = header_of(run, EvaluationHeader)
+        self.header = attrs.evolve(
+            self.header,
+            dataset_manifests=earlier.dataset_manifests,
+            world_name=earlier.world_name,
+            parent=citing(run),
+            **changes,
+        )
+        self.blobs |= {name: run.document(run.start, name) for name in run.start.blobs()}
+
+    def run(self, invocation: Invocation) -> str:
+        """Run all episodes but the finished ones, and return the run's id."""
+        header = self.header
+        with (
+            generators_borrowed(),
+            closing(self._plan.suite),
+            self._journal.run(header, invocation, self.blobs) as writer,
+        ):
+            play = partial(self._play, writer, invocation, itertools.count(len(self.finished) + 1))
+            if header.until_decided:
+                race = Race(header, self._journal.workspace.log, writer.run_id)
+                ending = race.run(play, self._stored_names)
+                ending.append_to(writer)
+                header = header.cut_to(ending.episodes)
+            else:
+                sizes = len(header.providers), len(header.suite.scenarios), header.episodes
+                places, positions, numbers = map(range, sizes)
+                play(itertools.product(places, positions, numbers))
+            if header.requirements:
+                with LogReader(self._journal.workspace.log) as log:
+                    verdicts = list(
+                        judge_requirements(checked_run(log, writer.run_id), header.episodes)
+                    )
+                for verdict in verdicts:
+                    verdict.append_to(writer)
+        return writer.run_id
+
+    @property
+    def _stored_names(self) -> list[str]:
+        return list(map(self._journal.redactor.text, self.header.provider_names))
+
+    def _play(
+        self,
+        writer: RunWriter,
+        invocation: Invocation,
+        counter: Iterator[int],
+        turns: Iterable[Turn],
+    ) -> None:
+        header, scenarios = self.header, self._plan.suite.scenarios
+        names, stored = header.provider_names, self._stored_names
+        episodes = (
+            Episode(names[place], position, scenarios[position].name, number)
+            for place, position, number in turns
+            if (stored[place], position, number) not in self.finished
+        )
+        start = EpisodeStart(header, self.blobs.get("world"))
+        for episode in self._executor.run(writer, start, episodes):
+            if invocation.on_progress:
+                label = f"{episode.provider} {episode.scenario}"
+                invocation.on_progress(label, next(counter), header.planned_episodes)
+
+    def _check(self) -> None:
+        suite = self.header.suite
+        check_requirements(self.header)
+        check_comparison(self.header)
+        self._journal.check_names(self.header.provider_names, "the provider")
+        self._journal.check_names([scenario.name for scenario in suite.scenarios], "the scenario")
+        checks.unique([manifest.id for manifest in self._plan.datasets], "the dataset")
+        for provider in self.header.providers:
+            if missing := sorted(set(suite.required_capabilities) - set(provider.capabilities)):
+                raise WorldForgeError(
+                    f"provider {provider.name!r} cannot run the suite {suite.id!r}: "
+                    f"it lacks the capability {', '.join(missing)}"
+                )
+
+
+def describe_suite(suite: SuiteDefinition, journal: Journal) -> SuiteRecord:
+    origin = describe_origin(suite.entry, suite.options, journal.redactor)
+    return SuiteRecord(
+        **attrs.asdict(origin, recurse=False),
+        id=suite.suite_id,
+        name=suite.name,
+        suite_version=suite.suite_version,
+        claim_boundary=suite.claim_boundary,
+        metric_semantics=suite.metric_semantics,
+        metrics=[MetricRecord(**attrs.asdict(metric)) for metric in suite.metrics],
+        packages=package_versions(suite.packages),
+        scenarios=[
+            ScenarioRecord(scenario.name, scenario.description, [*scenario.required_capabilities])
+            for scenario in suite.scenarios
+        ],
+    )

@@ -1,0 +1,135 @@
+"""What runs in a worker. It is sent settings, builds from them once, and sends events back."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.core.process import print_as_to_stderr
+from worldforge_host.core.version import __version__
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.identity import (
+    file_change,
+    first_change,
+    provider_identity,
+    suite_identity,
+)
+from worldforge_host.log.origins import ProviderRecord, SuiteRecord
+from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.generators import generators_borrowed
+from worldforge_host.providers.instances import Provider
+from worldforge_host.providers.registry import unavailable
+from worldforge_host.providers.session import Session
+from worldforge_host.providers.time_limits import TimeLimits
+from worldforge_host.running.episodes import Episode, EpisodeRunner, EpisodeStart
+from worldforge_host.running.runner import describe_suite
+from worldforge_host.running.shipping import Destination, Shipment
+from worldforge_host.suites.suite import definition_of, load_suite
+
+# Each of a worker's threads has its own providers, as runtimes tie their state to a thread.
+_local = threading.local()
+# The threads take turns, as the global generators and the working directory are the process's.
+_turn = threading.Lock()
+
+
+class Job(NamedTuple):
+    """`key` tells one job from the next on workers that outlive them."""
+
+    key: str
+    directory: str
+    suite: Selection
+    providers: Sequence[Selection]
+    limits: TimeLimits
+    is_parallel: bool
+
+
+class Assignment(NamedTuple):
+    """`expected` is the run's software, so that a worker with other software can refuse it."""
+
+    destination: Destination
+    start: EpisodeStart
+    expected: JSONDict
+
+
+class _Setup:
+    """The suite and providers of one job, as this worker built them."""
+
+    def __init__(self, job: Job) -> None:
+        with suppress(OSError):  # Relative paths then work wherever the folder is shared.
+            os.chdir(job.directory)
+        print_as_to_stderr()
+        # That this process was spawned must not choose how a provider starts its own.
+        multiprocessing.set_start_method(None, force=True)
+        self.key = job.key
+        self.session = session = Session(timeout=job.limits.call, load_timeout=job.limits.load)
+        self.suite = definition_of(load_suite(session.catalog, job.suite))
+        registry = session.providers
+        self.providers = registry.ready_for_episodes(registry.select(job.providers))
+        for record in self.providers if job.is_parallel else ():
+            with unavailable(record.name):
+                _refuse_shared_state(registry.get(record.name))
+        self.described_suite = describe_suite(self.suite, session.journal)
+        self.software = software_of(self.described_suite, self.providers)
+        self.named_places: set[str] = set()
+
+    def changed_file(self, header: EvaluationHeader) -> str | None:
+        """Name a file of the run that this worker sees otherwise."""
+        names = ["the suite", *(f"the provider {name!r}" for name in header.provider_names)]
+        here = [self.described_suite, *self.providers]
+        for name, theirs, ours in zip(names, [header.suite, *header.providers], here, strict=True):
+            if change := file_change(theirs.digests, ours.digests):
+                return f"for {name}, {change}"
+        return None
+
+
+def _refuse_shared_state(provider: Provider) -> None:
+    if provider.shares_state:
+        raise WorldForgeError(
+            f"the server of {provider.name!r} may keep one state for all connections, so workers "
+            "would mix their episodes. Leave out --workers or, if its policy remembers nothing "
+            f"between calls, add --option {provider.name}.stateless=true"
+        )
+
+
+def software_of(suite: SuiteRecord, providers: Sequence[ProviderRecord]) -> JSONDict:
+    """Flatten what must be the same on every worker. Options are sent, so they are."""
+    identities = {provider.name: provider_identity(provider) for provider in providers}
+    return {
+        "host version": __version__,
+        **{
+            f"{name} {key}": value
+            for name, identity in {"suite": suite_identity(suite), **identities}.items()
+            for key, value in identity.items()
+            if key != "options"
+        },
+    }
+
+
+def describe_providers(job: Job) -> list[ProviderRecord]:
+    with _turn:
+        return _setup_for(job).providers
+
+
+def run_episode(job: Job, assignment: Assignment, episode: Episode) -> Shipment:
+    with _turn:
+        setup, start = _setup_for(job), assignment.start
+        change = setup.changed_file(start.header)
+        if change := change or first_change(assignment.expected, setup.software):
+            raise WorldForgeError(f"a worker differs from the rest of the run: {change}")
+        shipment, redactor = Shipment(assignment.destination), setup.session.journal.redactor
+        packing = shipment.packing(redactor, keeps_arrays=start.header.keeps_arrays)
+        with packing as events, generators_borrowed():
+            runner = EpisodeRunner(setup.session, setup.suite, start, None, setup.named_places)
+            runner.run(events, episode)
+        return shipment
+
+
+def _setup_for(job: Job) -> _Setup:
+    setup: _Setup | None = getattr(_local, "setup", None)
+    if setup is None or setup.key != job.key:
+        setup = _local.setup = _Setup(job)
+    return setup

@@ -1,1 +1,0 @@
-"""The values of a world of boxes: geometry, objects, actions, goals and states."""

@@ -1,0 +1,185 @@
+"""A scenario, and the context that its evaluator works in."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import attrs
+
+from worldforge_host.boxes.world import World
+from worldforge_host.core import checks
+from worldforge_host.core.checks import checked, instance, optional
+from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
+from worldforge_host.core.geometry import Position
+from worldforge_host.core.json_values import JSONDict, plain, type_name
+from worldforge_host.plugins.entries import Entry
+from worldforge_host.providers.forge import WorldForge
+from worldforge_host.providers.profiles import capability_name
+from worldforge_host.suites.figures import MOST_FIGURES, image_figure, plot_figure
+from worldforge_host.suites.metrics import Metric, checked_metrics
+from worldforge_host.suites.outcomes import EvaluationResult, EvaluationScenarioOutcome
+from worldforge_host.suites.videos import Camera
+
+Evaluator = Callable[
+    ["EvaluationContext"], EvaluationScenarioOutcome | EvaluationResult | Mapping[str, Any]
+]
+
+
+def _capabilities(value: Any, name: str) -> tuple[str, ...]:
+    return tuple(checks.list_of(capability_name)(value, name))
+
+
+def _function(value: Any, name: str) -> Any:
+    return value if callable(value) else checks.refuse(name, "callable", value)
+
+
+@attrs.frozen(field_transformer=checked)
+class EvaluationScenario:
+    """`description` says what must hold. The failure gallery shows it as the expected contract."""
+
+    name: Annotated[str, checks.text]
+    description: Annotated[str, checks.any_text]
+    required_capabilities: Annotated[Sequence[str], _capabilities] = ()
+    # Required. It has a default only because `required_capabilities` comes first and has one.
+    evaluator: Annotated[Evaluator, _function] = attrs.field(default=None)
+
+    @classmethod
+    def from_callable(
+        cls,
+        *,
+        name: str,
+        description: str,
+        evaluator: Evaluator,
+        required_capabilities: Sequence[str] = (),
+    ) -> Self:
+        """Build a scenario from a function of an `EvaluationContext`."""
+        return cls(name, description, required_capabilities, evaluator)
+
+
+@attrs.frozen(kw_only=True)
+class EvaluationContext:
+    """`world` is the episode's own copy. `seed` is the same for every provider."""
+
+    suite_id: str
+    suite: str
+    scenario: EvaluationScenario
+    provider: str
+    world: World
+    forge: WorldForge
+    index: int
+    seed: int = 0
+    episode: int = 0
+    # Set if a video of the episode is wanted. `run_episode` films with it.
+    camera: Camera | None = None
+    _positions: list[JSONDict] = attrs.field(factory=list, repr=False)
+    _figures: list[JSONDict] = attrs.field(factory=list, repr=False)
+    _data: JSONDict = attrs.field(factory=dict, repr=False)
+
+    def outcome(
+        self,
+        *,
+        score: float | None = None,
+        passed: bool | None = None,
+        metrics: JSONDict | None = None,
+    ) -> EvaluationScenarioOutcome:
+        """Build what an evaluator returns: a score from 0 to 1, a verdict, and JSON metrics.
+
+        A suite that declares its metrics may leave out `score` and `passed`.
+        """
+        return EvaluationScenarioOutcome(score, passed, {} if metrics is None else metrics)
+
+    def mark_positions(
+        self,
+        label: str,
+        *,
+        start: Position | None = None,
+        goal: Position | None = None,
+        predicted: Position | None = None,
+    ) -> None:
+        """Log where an object began, should be and ended. HTML reports plot it for a failure."""
+        marks: JSONDict = {"label": checks.text(label, "label")}
+        for name, given in (("start", start), ("goal", goal), ("predicted", predicted)):
+            position = optional(instance(Position))(given, name)
+            marks[name] = position and [position.x, position.y, position.z]
+        self._positions.append(marks)
+
+    def attach_plot(
+        self,
+        title: str,
+        series: Mapping[str, object],
+        *,
+        x: str = "",
+        y: str = "",
+        style: Literal["lines", "points", "map"] = "lines",
+    ) -> None:
+        """Log lists of (x, y) by label, for the HTML report. A map has one scale for both axes."""
+        self._attach(plot_figure(title, series, x, y, style))
+
+    def attach_images(self, title: str, frames: Mapping[str, object]) -> None:
+        """Log images by label, each uint8 (height, width, 3), for the HTML report."""
+        self._attach(image_figure(title, frames))
+
+    def attach_data(self, name: str, value: object) -> None:
+        """Log a JSON value with the episode's outcome, for auditors. No report shows it."""
+        self._data[checks.text(name, "name")] = plain(value, name)
+
+    def _attach(self, figure: JSONDict) -> None:
+        if len(self._figures) >= MOST_FIGURES:
+            raise WorldForgeError(f"an episode can have {MOST_FIGURES} figures at most")
+        self._figures.append(figure)
+
+
+def as_outcome(
+    returned: object, context: EvaluationContext, declared: Sequence[Metric]
+) -> EvaluationScenarioOutcome:
+    """Check what an evaluator returned against what its suite declares."""
+    outcome = _in_one_form(returned, context)
+    if declared:
+        return attrs.evolve(outcome, metrics=checked_metrics(outcome.metrics, declared))
+    if outcome.score is None or outcome.passed is None:
+        raise InvalidOutcomeError(f"{'score' if outcome.score is None else 'passed'} is missing")
+    return outcome
+
+
+def _in_one_form(returned: object, context: EvaluationContext) -> EvaluationScenarioOutcome:
+
+    if isinstance(returned, EvaluationResult):
+        expected = {
+            "suite_id": context.suite_id,
+            "suite": context.suite,
+            "scenario": context.scenario.name,
+            "provider": context.provider,
+        }
+        for name, value in expected.items():
+            if (found := getattr(returned, name)) != value:
+                raise InvalidOutcomeError(f"{name} must be {value!r}, not {found!r}")
+    if isinstance(returned, EvaluationResult | EvaluationScenarioOutcome):
+        return EvaluationScenarioOutcome(returned.score, returned.passed, returned.metrics)
+    if not isinstance(returned, Mapping):
+        raise InvalidOutcomeError(
+            "the evaluator must return context.outcome(...), a dict with score and passed, "
+            f"or an EvaluationResult, not {type_name(returned)}"
+        )
+
+    if unknown := [name for name in returned if name not in ("score", "passed", "metrics")]:
+        raise InvalidOutcomeError(f"{unknown[0]!r} is not one of score, passed and metrics")
+    return context.outcome(**returned)
+
+
+class SuiteDefinition(NamedTuple):
+    """A suite as a runner needs it: every scenario has an evaluator."""
+
+    suite_id: str
+    name: str
+    suite_version: str
+    claim_boundary: str
+    metric_semantics: str
+    scenarios: Sequence[EvaluationScenario]
+    entry: Entry
+    options: Mapping[str, object]
+    episodes: int
+    metrics: Sequence[Metric]
+    packages: Sequence[str]
+    record: str
+    counts_seeds: bool
+    most_episodes: int | None
+    close: Callable[[], object]

@@ -1,0 +1,267 @@
+"""`EvaluationSuite`: defining, finding and running suites."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from typing import Any, ClassVar, Literal, cast
+
+from worldforge_host.boxes.world import World
+from worldforge_host.core import checks
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import type_name
+from worldforge_host.log.journal import Invocation
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.plugins.entries import Entry, PluginError
+from worldforge_host.plugins.factories import Factory, refuse_unknown_options
+from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.benchmark_inputs import Samples
+from worldforge_host.providers.forge import WorldForge
+from worldforge_host.providers.generators import go_on_from_import, seeded_for_building
+from worldforge_host.providers.session import Session
+from worldforge_host.results.report import EvaluationReport, report_of
+from worldforge_host.running.requirements import parse_requirement
+from worldforge_host.running.runner import EvaluationPlan, PreparedEvaluation, describe_suite
+from worldforge_host.suites.manifests import (
+    DatasetManifest,
+    load_dataset_manifest,
+    parse_dataset_manifest,
+)
+from worldforge_host.suites.metrics import Metric
+from worldforge_host.suites.scenarios import (
+    EvaluationScenario,
+    SuiteDefinition,
+)
+
+_DEFAULT_CLAIM_BOUNDARY = (
+    "This suite checks providers against its own scenarios. It says nothing of physical fidelity, "
+    "media quality, safety or performance on a real robot."
+)
+_DEFAULT_METRIC_SEMANTICS = (
+    "Each scenario's evaluator gives a score from 0 to 1 and decides whether it passed. A scenario "
+    "that ends in an error scores 0 and counts as failed."
+)
+_SEMANTICS_OF_DECLARED_METRICS = "Each scenario's evaluator measures the suite's own metrics."
+
+DatasetSource = DatasetManifest | Mapping[str, Any] | str | os.PathLike[str]
+
+STANDARD_SUITES = ("control", "prediction", "mpc", "imitation")
+_SAMPLE_COUNT = 64
+
+
+class EvaluationSuite:
+    """Named scenarios. Raise `suite_version` whenever a score would come out differently.
+
+    `episodes` is how often each scenario runs, unless a run says otherwise. A suite that
+    declares `metrics` is measured, not passed or failed. `packages` names the distributions, such
+    as a simulator, whose versions a run records. `record` is what a run keeps of large arrays,
+    unless it says otherwise. With `counts_seeds`, episodes get the seeds 0, 1, 2 and so on, for a
+    benchmark whose starts are numbered. A run of more than `most_episodes` is refused.
+    """
+
+    _registered: ClassVar[dict[str, Callable[[], "EvaluationSuite"]]] = {}
+    # Where the suite came from, if from a plugin. Runs record it.
+    _entry: Entry | None = None
+    _options: Mapping[str, object] | None = None
+
+    def __init__(
+        self,
+        name: str,
+        scenarios: Sequence[EvaluationScenario],
+        *,
+        suite_id: str | None = None,
+        suite_version: str = "custom:1",
+        claim_boundary: str = _DEFAULT_CLAIM_BOUNDARY,
+        metric_semantics: str = _DEFAULT_METRIC_SEMANTICS,
+        episodes: int = 1,
+        metrics: Sequence[Metric] = (),
+        packages: Sequence[str] = (),
+        record: Literal["full", "digests"] = "full",
+        counts_seeds: bool = False,
+        most_episodes: int | None = None,
+    ) -> None:
+        self.name = checks.text(name, "name")
+        default_id = self.name.lower().replace(" ", "-")
+        self.suite_id = checks.text(default_id if suite_id is None else suite_id, "suite_id")
+        self.suite_version = checks.text(suite_version, "suite_version")
+        self.claim_boundary = checks.text(claim_boundary, "claim_boundary")
+        self.metric_semantics = checks.text(metric_semantics, "metric_semantics")
+        self.episodes = checks.positive_count(episodes, "episodes")
+        check_scenarios = checks.list_of(checks.instance(EvaluationScenario), may_be_empty=False)
+        self.scenarios = check_scenarios(scenarios, "scenarios")
+        checks.unique([scenario.name for scenario in self.scenarios], "the scenario")
+        self._metrics = checks.list_of(checks.instance(Metric))(metrics, "metrics")
+        checks.unique([metric.name for metric in self._metrics], "the metric")
+        if self._metrics and metric_semantics == _DEFAULT_METRIC_SEMANTICS:
+            self.metric_semantics = _SEMANTICS_OF_DECLARED_METRICS
+        self._packages = checks.list_of(checks.text)(packages, "packages")
+        self._record = record
+        self._counts_seeds = checks.flag(counts_seeds, "counts_seeds")
+        self._most_episodes = checks.optional(checks.positive_count)(most_episodes, "most_episodes")
+
+    @classmethod
+    def custom(
+        cls,
+        *,
+        suite_id: str,
+        name: str,
+        scenarios: Sequence[EvaluationScenario],
+        suite_version: str,
+        claim_boundary: str,
+        metric_semantics: str = _DEFAULT_METRIC_SEMANTICS,
+        episodes: int = 1,
+    ) -> "EvaluationSuite":
+        """Build a suite that must state its id, version and claim boundary."""
+        return EvaluationSuite(
+            name,
+            scenarios,
+            suite_id=suite_id,
+            suite_version=suite_version,
+            claim_boundary=claim_boundary,
+            metric_semantics=metric_semantics,
+            episodes=episodes,
+        )
+
+    @classmethod
+    def from_builtin(cls, name: str) -> "EvaluationSuite":
+        """Return one of the suites that ship with the host."""
+        catalog = Catalog(third_party=False)
+        if name not in catalog.names("suite"):
+            raise WorldForgeError(f"unknown built-in suite {name!r}. {catalog.hint('suite')}")
+        return load_suite(catalog, Selection(name))
+
+    @classmethod
+    def register(
+        cls, name: str, factory: Callable[[], "EvaluationSuite"], *, replace: bool = False
+    ) -> None:
+        """Make a suite known to `from_registered`, for this process."""
+        name = checks.text(name, "name")
+        if not callable(factory):
+            checks.refuse("factory", "callable", factory)
+        if name in Catalog(third_party=False).names("suite"):
+            raise WorldForgeError(f"{name!r} is a built-in suite, and cannot be replaced")
+        if name in cls._registered and not replace:
+            raise WorldForgeError(f"the suite {name!r} is already registered; pass replace=True")
+        cls._registered[name] = factory
+
+    @classmethod
+    def from_registered(cls, name: str) -> "EvaluationSuite":
+        """Return a suite of `register`, or else a built-in or installed one."""
+        if name not in cls._registered:
+            return load_suite(Catalog(), Selection(checks.text(name, "name")))
+        suite = cls._registered[name]()
+        return checks.instance(EvaluationSuite)(suite, f"what the factory of {name!r} returns")
+
+    def run_report(
+        self,
+        providers: str | Sequence[str],
+        *,
+        world: World | None = None,
+        forge: WorldForge | None = None,
+        dataset_manifests: Sequence[DatasetSource] | None = None,
+        seed: int = 0,
+        episodes: int | None = None,
+        record: Literal["full", "digests"] | None = None,
+        seeds: Iterable[int] | None = None,
+        require: str | Sequence[str] = (),
+        video: Literal["failures", "all"] | None = None,
+    ) -> EvaluationReport:
+        """Run every scenario for every provider, each on its own copy of `world`.
+
+        `seeds` gives each episode exactly its seed. `require` holds requirements such as
+        `"return >= -200"`, whose verdicts are the report's `requirements`. `video` says which
+        episodes get a clip in the log and in the HTML report.
+
+        An exception in a scenario becomes a failed result. An evaluator that returns something
+        invalid raises `WorldForgeError`, but only once the whole run is in the log.
+        """
+        if forge is None:
+            given = checks.optional(checks.instance(World))(world, "world")
+            forge = cast("WorldForge", given.forge) if given else WorldForge()
+        plan = EvaluationPlan(
+            suite=definition_of(self),
+            forge=forge,
+            providers=checks.names(providers, "providers"),
+            world=world,
+            seed=seed,
+            episodes=episodes,
+            record=record,
+            video=video,
+            seeds=None if seeds is None else list(seeds),
+            requirements=list(map(parse_requirement, checks.names(require, "require"))),
+            datasets=checks.list_of(_dataset)(dataset_manifests or [], "dataset_manifests"),
+        )
+
+        return report_of(PreparedEvaluation(forge.session, plan).run(Invocation()), forge.workspace)
+
+    def close(self) -> None:
+        """Release a simulator or the like. The host calls it at the end of each run."""
+
+
+def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
+    return SuiteDefinition(
+        suite_id=suite.suite_id,
+        name=suite.name,
+        suite_version=suite.suite_version,
+        claim_boundary=suite.claim_boundary,
+        metric_semantics=suite.metric_semantics,
+        scenarios=suite.scenarios,
+        entry=suite._entry or Entry(suite.suite_id, "defined in Python"),
+        options={} if suite._options is None else suite._options,
+        episodes=suite.episodes,
+        metrics=suite._metrics,
+        packages=suite._packages,
+        record=suite._record,
+        counts_seeds=suite._counts_seeds,
+        most_episodes=suite._most_episodes,
+        close=suite.close,
+    )
+
+
+def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
+    """Import and build a plugin's suite. Raise `PluginError` if that fails."""
+    suite, module = entry.load_with_module()
+    if entry.typed_source:
+        go_on_from_import(module)
+    converted: Mapping[str, object] = {}
+    if callable(suite):
+        factory = Factory(entry.name, suite, options)
+        suite, converted = factory(), factory.options
+    else:
+        refuse_unknown_options(entry.name, options, [])
+    if not isinstance(suite, EvaluationSuite):
+        raise PluginError(f"it gives {type_name(suite)}, not an EvaluationSuite")
+    suite._entry, suite._options = entry, converted
+    return suite
+
+
+def load_suite(catalog: Catalog, selection: Selection) -> EvaluationSuite:
+    entry = selection.entry(catalog, "suite")
+    if entry is None and selection.name in STANDARD_SUITES:
+        raise WorldForgeError(
+            f"the suite {selection.name!r} comes with worldforge-suite-standard. Install it from a "
+            "clone of the host, with `pip install ./plugins/suite-standard`"
+        )
+    if entry is None:
+        hint = catalog.hint("suite", selection.name)
+        raise WorldForgeError(f"unknown suite {selection.name!r}. {hint}")
+    try:
+        # Its file, or its environment's, may also be the one that draws a provider's weights.
+        with seeded_for_building():
+            return build_suite(entry, selection.options)
+    except PluginError as error:
+        raise WorldForgeError(error.naming("suite", selection.name, entry.distribution)) from error
+
+
+def draw_samples(session: Session, selection: Selection) -> Samples:
+    """Have a suite step its environment, for inputs as a real run would send them."""
+    with closing(load_suite(session.catalog, selection)) as suite:
+        requests = cast("Any", suite).sample_requests(_SAMPLE_COUNT)
+        return Samples(describe_suite(definition_of(suite), session.journal), requests)
+
+
+def _dataset(source: Any, name: str) -> DatasetManifest:
+    if isinstance(source, Mapping):
+        return parse_dataset_manifest(source, source=name)
+    if isinstance(source, str | os.PathLike):
+        return load_dataset_manifest(source)
+    return checks.instance(DatasetManifest)(source, name)
