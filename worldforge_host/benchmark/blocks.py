@@ -17,7 +17,7 @@ from worldforge_host.log.events import BenchmarkFinished, BenchmarkStarted, Even
 from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.journal import Scope
 from worldforge_host.log.observers import ProviderEvent
-from worldforge_host.providers.instances import Provider
+from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.recorder import Call, Recorder, append_note
 
 _log = logging.getLogger("worldforge")
@@ -78,9 +78,9 @@ class BlockRunner:
     def _load(self, workload: Workload) -> None:
         """Let the provider load. If it cannot, its calls will fail and be counted."""
         name = workload.provider.name
-        instance = workload.provider.instances[workload.operation]
+        instance = workload.provider.instance
         try:
-            workload.provider.warm_up(workload.operation)
+            workload.provider.warm_up()
         except KeyboardInterrupt:
             raise
         except BaseException as error:

@@ -14,8 +14,8 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import digest_json
 from worldforge_host.log.headers import BenchmarkHeader, Pairing
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
-from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.session import Session
 
 # Timings are not those of 0.5's `benchmark:1`, which had a floor and included building the world.

@@ -8,8 +8,8 @@ from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, digest_json
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, Samples, described, is_given
-from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.registry import unavailable
 from worldforge_host.providers.requests import Request
 
@@ -43,7 +43,7 @@ def workloads_of(
     plan: BenchmarkPlan, provider: Provider, inputs: BenchmarkInputs
 ) -> list[Workload]:
     @cache
-    def suggestions() -> list[BenchmarkInputs]:
+    def suggested() -> BenchmarkInputs | None:
         with unavailable(provider.name):
             return provider.benchmark_inputs()
 
@@ -64,8 +64,7 @@ def workloads_of(
         own = {
             name: getattr(suggestion, name)
             for name in open_fields
-            for suggestion in suggestions()
-            if is_given(suggestion, name)
+            if (suggestion := suggested()) and is_given(suggestion, name)
         }
         if operation.is_standalone and len(own) < max(len(open_fields), not values):
             lacking.append(operation.name)

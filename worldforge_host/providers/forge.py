@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
+import attrs
+
 from worldforge_host.boxes.objects import ScenePhysics
 from worldforge_host.boxes.state import SCHEMA_VERSION, world_id
 from worldforge_host.boxes.world import World
@@ -15,7 +17,7 @@ from worldforge_host.core.ids import new_id
 from worldforge_host.core.json_files import blaming, read_json_file
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.observers import EventHandler
-from worldforge_host.providers.adoption import adopt, require_method
+from worldforge_host.providers.adapters import adapt, require_method
 from worldforge_host.providers.base import BaseProvider
 from worldforge_host.providers.health import health_of
 from worldforge_host.providers.operations import ACT, EMBED, ENCODE, POLICY, PREDICT, ROLLOUT, SCORE
@@ -80,16 +82,13 @@ class WorldForge:
 
     def register_provider(self, provider: BaseProvider) -> None:
         """Add a provider, replacing any of the same name."""
-        self.session.providers.replace(adopt(provider))
+        self.session.providers.replace(adapt(provider))
 
     def register(self, provider: object) -> None:
         """Add a provider, an object (for each method of ours), or a function `act` or `rollout`."""
-        adopted = adopt(provider)
-        if isinstance(provider, BaseProvider):
-            self.session.providers.replace(adopted)
-            return
-        parts = {operation: instance.target for operation, instance in adopted.instances.items()}
-        self.session.providers.extend(adopted, list(parts))
+        registry = self.session.providers
+        add = registry.replace if isinstance(provider, BaseProvider) else registry.extend
+        add(adapt(provider))
 
     def register_predictor(self, predictor: Predictor) -> None:
         """Add an object's `predict` under its name, beside what that name already offers."""
@@ -281,10 +280,10 @@ class WorldForge:
 
     def _register_for(self, operation: str, target: object) -> None:
         require_method(target, operation)
-        adopted = adopt(target)
-        if operation not in adopted.instances:
-            raise WorldForgeError(f"provider {adopted.name!r} does not declare {operation}")
-        self.session.providers.extend(adopted, [operation])
+        adapted = adapt(target)
+        if operation not in adapted.operations:
+            raise WorldForgeError(f"provider {adapted.name!r} does not declare {operation}")
+        self.session.providers.extend(attrs.evolve(adapted, operations=[operation]))
 
     def _world_file(self, identifier: str) -> Path:
         return self.state_dir / f"{world_id(identifier, 'a world id')}.json"

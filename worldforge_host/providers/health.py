@@ -12,20 +12,16 @@ from worldforge_host.providers.session import Session
 def health_of(session: Session, name: str) -> ProviderHealth:
     """Ask a provider's `health()`. An installed one that cannot be built is unhealthy."""
     started, redactor = time.perf_counter(), session.journal.redactor
+    is_healthy, details = True, "configured"
     try:
-        targets = session.providers.get(name).targets
+        if isinstance(target := session.providers.get(name).target, BaseProvider):
+            reported = target.health()
+            is_healthy, details = reported.healthy, reported.details
     except ProviderUnavailableError as error:
         if name not in session.catalog.names("provider"):
             raise
-        targets, is_healthy, details = [], False, str(error)
-    else:
-        is_healthy, details = True, "configured"
-    for target in targets:
-        if isinstance(target, BaseProvider):
-            try:
-                said = target.health()
-                is_healthy, details = said.healthy, said.details
-            except Exception as error:
-                is_healthy, details = False, describe_safely(error, redactor)
+        is_healthy, details = False, str(error)
+    except Exception as error:
+        is_healthy, details = False, describe_safely(error, redactor)
     milliseconds = (time.perf_counter() - started) * 1000
     return ProviderHealth(name, is_healthy, milliseconds, redactor.text(details))

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from time import perf_counter_ns
 from typing import Generic
@@ -15,10 +14,9 @@ from worldforge_host.log.events import PROVIDER_CALL, PROVIDER_NOTE, CallPayload
 from worldforge_host.log.failures import common_types_of, log_failure
 from worldforge_host.log.journal import Journal, Scope
 from worldforge_host.log.observers import EventHandler, ProviderEvent
-from worldforge_host.providers.base import BaseProvider
 from worldforge_host.providers.generators import seed_generators
-from worldforge_host.providers.instances import Instance, Provider
 from worldforge_host.providers.notes import MappingNote, Note, notes_of_call
+from worldforge_host.providers.provider import Instance, Provider
 from worldforge_host.providers.requests import Operation, R, Request
 from worldforge_host.providers.time_limits import TimeLimits
 
@@ -61,7 +59,7 @@ class Recorder:
 
     def call(self, provider: Provider, request: Request[R]) -> R:
         """Make a call in the current run, and return its result or raise its error."""
-        if (operation := request.operation.name) not in provider.instances:
+        if (operation := request.operation.name) not in provider.operations:
             raise ProviderError(f"provider {provider.name!r} does not support {operation}")
         scope = self.journal.current_scope()
         try:
@@ -99,7 +97,9 @@ class Recorder:
                     before()
                 self._make(call, provider, request)
             except BaseException as error:
-                call.error, call.passes_through = error, _passes_through(error, call.instance)
+                is_own = call.instance and request.operation.name in provider.raises_own_errors
+                call.error = error
+                call.passes_through = isinstance(error, Exception if is_own else ProviderError)
         self._append(scope, provider.name, request.operation, call, blobs)
         if isinstance(call.error, KeyboardInterrupt):
             raise call.error
@@ -111,23 +111,22 @@ class Recorder:
         self.reset_provider(scope, provider, seed)
 
     def reset_provider(self, scope: Scope, provider: Provider, seed: int) -> None:
-        with suppress(ProviderError):  # Without a successor, the episode's first call will say so.
-            for operation in provider.operations:
-                provider.instance_for(operation)
-        live = provider.instances.values()
-        for instance in dict.fromkeys(held for held in live if not held.retired):
-            try:
-                if reset := instance.reset:
-                    instance.run(partial(reset, seed), provider.limits)
-            except KeyboardInterrupt:
-                raise
-            except BaseException as error:
-                failure = ProviderError(f"reset() of {provider.name!r} failed: {describe(error)}")
-                scope.last_provider_error = failure
-                raise failure from error
+        try:
+            instance = provider.live_instance()
+        except ProviderError:  # The episode's first call will fail with the same error.
+            return
+        try:
+            if reset := instance.reset:
+                instance.run(partial(reset, seed), provider.limits)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            failure = ProviderError(f"reset() of {provider.name!r} failed: {describe(error)}")
+            scope.last_provider_error = failure
+            raise failure from error
 
     def _make(self, call: Call[R], provider: Provider, request: Request[R]) -> None:
-        instance = call.instance = provider.instance_for(request.operation.name)
+        instance = call.instance = provider.live_instance()
         invoke = request.bind(instance.target)
         if any(provider.limits):
             returned = _bounded(invoke, call, instance, provider.limits)
@@ -241,12 +240,6 @@ def _bounded(
         waited_ms = (perf_counter_ns() - started) / 1e6
         call.duration_ms = waited_ms if remote.duration_ms is None else remote.duration_ms
         call.notes = list(remote.notes)
-
-
-def _passes_through(error: BaseException, instance: Instance | None) -> bool:
-    """As in 0.5, a `BaseProvider`'s exceptions pass through and any other's become ours."""
-    from_base = instance is not None and isinstance(instance.target, BaseProvider)
-    return isinstance(error, Exception if from_base else ProviderError)
 
 
 def _as_raised(call: Call[R], provider: str) -> BaseException:

@@ -21,7 +21,13 @@ from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, pl
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.identity import describe_origin
 from worldforge_host.plugins.selection import Selection
-from worldforge_host.providers.adoption import adopt, function_operation, has_any_method
+from worldforge_host.providers.adapters import (
+    adapt,
+    combine,
+    function_operation,
+    has_any_method,
+    require_configured,
+)
 from worldforge_host.providers.generators import (
     BUILDING_SEED,
     go_on_from_import,
@@ -29,9 +35,9 @@ from worldforge_host.providers.generators import (
     seeded_for_building,
     watching_imports,
 )
-from worldforge_host.providers.instances import Provider, require_configured
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.placement import LoadTimeoutError, Placement
+from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.time_limits import TimeLimits
 
 T = TypeVar("T")
@@ -68,10 +74,10 @@ class ProviderRegistry:
         with self._lock:
             # Remembering the object keeps an instance that was retired from being called again.
             for known in self._providers.values():
-                if any(target is provider for target in known.targets):
+                if known.target is provider:
                     return known
             if id(provider) not in self._unregistered:
-                self._unregistered[id(provider)] = self._limited(adopt(provider, wanted=wanted))
+                self._unregistered[id(provider)] = self._limited(adapt(provider, wanted=wanted))
             return self._unregistered[id(provider)]
 
     def release_unregistered(self) -> None:
@@ -80,7 +86,7 @@ class ProviderRegistry:
             self._unregistered = {
                 key: provider
                 for key, provider in self._unregistered.items()
-                if any(instance.retired for instance in provider.instances.values())
+                if provider.instance.retired
             }
 
     def select(self, selections: Sequence[Selection]) -> list[str]:
@@ -101,21 +107,14 @@ class ProviderRegistry:
     def replace(self, provider: Provider) -> None:
         self._providers[provider.name] = self._limited(provider)
 
-    def extend(self, provider: Provider, operations: Sequence[str]) -> None:
-        """Add operations under the provider's name, beside those that the name already has."""
+    def extend(self, provider: Provider) -> None:
+        """Add a provider's operations to those that its name already has."""
         with self._lock:
             if provider.name in self._catalog.names("provider"):
                 with suppress(ProviderUnavailableError):
                     self.get(provider.name)
-            added = {operation: provider.instances[operation] for operation in operations}
-            if (known := self._providers.get(provider.name)) is None:
-                provider.instances = added
-                self.replace(provider)
-            elif taken := sorted(added.keys() & known.instances.keys()):
-                raise WorldForgeError(f"{provider.name!r} is already registered for {taken[0]}")
-            else:
-                known.instances |= added
-                known.keywords |= provider.keywords
+            known = self._providers.get(provider.name)
+            self.replace(combine(known, provider) if known else provider)
 
     def describe(self, provider: Provider) -> ProviderRecord:
         """Return what a run records about a provider."""
@@ -142,7 +141,7 @@ class ProviderRegistry:
         """Build, check and describe the providers of an evaluation."""
         providers = [_seeded(self.get, name) for name in names]
         for provider in providers:
-            provider.check_resets()
+            provider.check_reset()
         return list(map(self.describe, providers))
 
     def _load(self, selection: Selection) -> Provider:
@@ -172,8 +171,7 @@ class ProviderRegistry:
             provider = placement.load(build, self._limits, "building it")
         except LoadTimeoutError as error:
             raise PluginError(str(error)) from error
-        for instance in provider.instances.values():
-            instance.placement = placement
+        provider.instance.placement = placement
         return self._limited(provider)
 
     def _limited(self, provider: Provider) -> Provider:
@@ -219,7 +217,7 @@ def build_provider(
         made = factory(notes)
         with plugin_code():
             try:
-                provider = adopt(made, notes, given_as, named_in if made is target else None)
+                provider = adapt(made, notes, given_as, named_in if made is target else None)
             except WorldForgeError as error:
                 raise PluginError(str(error)) from error
         provider.entry, provider.options = entry, factory.options
@@ -245,8 +243,7 @@ def _loaded(entry: Entry) -> tuple[object, ModuleType | None, str | None]:
 
 def check_configured(provider: Provider) -> None:
     with plugin_code():
-        for target in provider.targets:
-            require_configured(target)
+        require_configured(provider.target)
 
 
 @attrs.frozen

@@ -22,8 +22,8 @@ from worldforge_host.log.runs import attempts_of, citing, header_of, header_type
 from worldforge_host.log.seeds import provider_seed, seed_of
 from worldforge_host.providers.differences import compare_responses
 from worldforge_host.providers.generators import generators_borrowed
-from worldforge_host.providers.instances import Provider
 from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.session import Session
 
 _PAGE = 500
@@ -52,15 +52,13 @@ class Drift:
             counts.update(attempt.select("provider, operation", "kind = 'provider.call'"))
         names = sorted({name for name, _ in counts})
         self._recorded = _whose_calls(names, recorded, self._provider)
-        self._is_stateful = any(
-            instance.has_reset for instance in self._provider.instances.values()
-        )
+        self._is_stateful = self._provider.instance.has_reset
         operations = {op: count for (name, op), count in counts.items() if name == self._recorded}
         if lacking := operations.keys() - set(self._provider.operations):
             raise WorldForgeError(f"provider {provider!r} does not support {min(lacking)}")
         info = info_of(run, header_type_of(run))
         if isinstance(info.header, EvaluationHeader):
-            self._provider.check_resets()
+            self._provider.check_reset()
         self._remedy = info.header.how_to_keep_arrays
         then = (record for record in info.header.providers if record.name == self._recorded)
         self._header = DriftHeader(

@@ -34,9 +34,10 @@ from worldforge_host.log.upcast import as_lossy_request, has_lossy_requests
 from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.generators import seed_generators
-from worldforge_host.providers.instances import Instance, Provider
 from worldforge_host.providers.notes import NoteCollector
+from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.profiles import ProviderProfileSpec
+from worldforge_host.providers.provider import Instance, Provider
 from worldforge_host.providers.recorded_setup import reference_of, with_options
 from worldforge_host.providers.recorder import Call, Recorder
 from worldforge_host.providers.requests import R, Request
@@ -207,7 +208,10 @@ def _stand_ins(run: StoredRun) -> Iterator[Provider]:
     for name, offered in operations.items():
         record = records.get(name) or ProviderRecord(name=name)
         target = SimpleNamespace(queues_actions=record.queues_actions)
-        instances = dict.fromkeys(offered, Instance(target, NoteCollector()))
+        instance = Instance(target, NoteCollector())
+        served = [operation for operation in OPERATIONS if operation in offered]
         spec = ProviderProfileSpec(**record.profile)
         entry, settings = Entry(name, "recorded"), dict(record.settings)
-        yield Provider(name, spec, instances, entry, keywords=record.keywords, settings=settings)
+        yield Provider(
+            name, spec, instance, served, entry, keywords=record.keywords, settings=settings
+        )

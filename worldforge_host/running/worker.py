@@ -21,7 +21,7 @@ from worldforge_host.log.identity import (
 from worldforge_host.log.origins import ProviderRecord, SuiteRecord
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.generators import generators_borrowed
-from worldforge_host.providers.instances import Provider
+from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.registry import unavailable
 from worldforge_host.providers.session import Session
 from worldforge_host.providers.time_limits import TimeLimits

@@ -13,7 +13,7 @@ from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
 from worldforge_host.providers.generators import generators_borrowed, seed_generators
-from worldforge_host.providers.instances import Provider
+from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.session import Session
 from worldforge_host.testing.probes import CHECKS, FailedError, Probe, SkippedError
 

@@ -12,7 +12,7 @@ from worldforge_host.log.headers import Tolerance
 from worldforge_host.log.journal import Scope
 from worldforge_host.providers.benchmark_inputs import described
 from worldforge_host.providers.differences import compare_responses
-from worldforge_host.providers.instances import Provider
+from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.recorder import INVALID_RESULT, Call, Recorder
 from worldforge_host.providers.requests import Request
 

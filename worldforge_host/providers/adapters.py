@@ -1,19 +1,26 @@
-"""Finding out what an object or a function offers, and making a `Provider` of it."""
+"""Making a `Provider` of what a user gives.
+
+Inside the host, a provider is one object with a method for each of its operations. The adapters
+here give that shape to a function, to a `BaseProvider`, and to several objects under one name.
+"""
 
 import inspect
 from functools import partial
 from types import ModuleType
 from typing import Any
 
+import attrs
+
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import type_name
-from worldforge_host.plugins.entries import Entry
-from worldforge_host.providers.base import BaseProvider
-from worldforge_host.providers.instances import Instance, Provider
+from worldforge_host.plugins.entries import Entry, NotConfiguredError, PluginError
+from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
+from worldforge_host.providers.lifecycle import finish
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.profiles import ProviderProfileSpec
+from worldforge_host.providers.provider import Instance, Provider
 from worldforge_host.providers.requests import Operation
 
 
@@ -38,6 +45,29 @@ class _Function:
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._function, name)
+
+
+class _Combined:
+    """Gives the objects of two providers the shape of one."""
+
+    def __init__(self, *providers: Provider) -> None:
+        self._parts = list({id(one.target): one.instance for one in providers}.values())
+        for provider in providers:
+            for operation in provider.operations:
+                method = OPERATIONS[operation].method
+                setattr(self, method, getattr(provider.target, method))
+
+    def __getattr__(self, name: str) -> object:
+        owners = [part.target for part in self._parts if hasattr(part.target, name)]
+        return getattr(owners[0] if owners else self._parts[0].target, name)
+
+    def reset(self, seed: int) -> None:
+        for reset in filter(None, (part.reset for part in self._parts)):
+            reset(seed)
+
+    def warmup(self) -> None:
+        for part in self._parts:
+            finish(getattr(part.target, "warmup", lambda: None)())
 
 
 def _homes(function: Any, named_in: ModuleType | None) -> list[object]:
@@ -81,29 +111,71 @@ def _leading() -> list[Operation[Any]]:
     return [operation for operation in OPERATIONS.values() if not operation.companion_of]
 
 
-def adopt(
+def adapt(
     target: object,
     notes: NoteCollector | None = None,
     wanted: str | None = None,
     named_in: ModuleType | None = None,
 ) -> Provider:
-    """Take in a `BaseProvider`, an object with a method of ours, or a function.
+    """Return the provider for an object or a function.
 
-    With a `wanted` operation, the object's methods for other capabilities are its own affair.
+    With a `wanted` operation, the object's methods for other capabilities are ignored.
     """
     if isinstance(target, type):
         raise WorldForgeError(f"{target.__name__} is a class; pass an instance of it")
     notes = notes or NoteCollector()
     if isinstance(target, BaseProvider):
-        instances = dict.fromkeys(
-            _declared(target), Instance(target, _collect_notes(target, notes))
+        return _from_base_provider(target, notes)
+    served = target
+    if operation := function_operation(target, wanted):
+        served, wanted = _Function(target, OPERATIONS[operation], named_in), operation
+    capability = OPERATIONS[wanted].capability if wanted else None
+    if not (operations := _offered(served, capability)):
+        methods = [op.method for op in _leading() if capability in (None, op.capability)]
+        raise WorldForgeError(
+            f"{type_name(target)} is no provider: it has none of {', '.join(methods)}"
         )
-        return Provider(target.name, target.profile(), instances, Entry(target.name, target))
-    parts = _parts(target, wanted, named_in)
-    by_identity = {id(part): Instance(part, notes) for part in parts.values()}
-    instances = {operation: by_identity[id(part)] for operation, part in parts.items()}
-    name, spec = _identity(target, is_standalone=any(OPERATIONS[op].is_standalone for op in parts))
-    return Provider(name, spec, instances, Entry(name, target))
+    is_standalone = any(OPERATIONS[name].is_standalone for name in operations)
+    name, spec = _identity(target, is_standalone=is_standalone)
+    return Provider(name, spec, Instance(served, notes), operations, Entry(name, target))
+
+
+def combine(known: Provider, added: Provider) -> Provider:
+    """Return one provider with the operations of both, which have the same name."""
+    if taken := [name for name in added.operations if name in known.operations]:
+        raise WorldForgeError(f"{known.name!r} is already registered for {taken[0]}")
+    return attrs.evolve(
+        known,
+        instance=attrs.evolve(known.instance, target=_Combined(known, added), is_warmed=False),
+        operations=[name for name in OPERATIONS if name in (*known.operations, *added.operations)],
+        rebuild=None,
+        keywords=known.keywords | added.keywords,
+        raises_own_errors=[*known.raises_own_errors, *added.raises_own_errors],
+    )
+
+
+def _from_base_provider(provider: BaseProvider, notes: NoteCollector) -> Provider:
+    declared = _declared(provider)
+    return Provider(
+        provider.name,
+        provider.profile(),
+        Instance(provider, _collect_notes(provider, notes)),
+        [name for name in OPERATIONS if name in declared],
+        Entry(provider.name, provider),
+        raises_own_errors=declared,
+    )
+
+
+def require_configured(target: object) -> None:
+    if not isinstance(target, BaseProvider):
+        return
+    installation = installation_needed(target)
+    if not target.configured():
+        raise NotConfiguredError(
+            "; ".join(filter(None, (configuration_needed(target), installation)))
+        )
+    if installation:
+        raise PluginError(installation)
 
 
 def _declared(provider: BaseProvider) -> list[str]:
@@ -119,20 +191,6 @@ def _declared(provider: BaseProvider) -> list[str]:
         ]
         names += written or offered
     return names
-
-
-def _parts(target: object, wanted: str | None, named_in: ModuleType | None) -> dict[str, object]:
-    """Return the object that serves each operation."""
-    if operation := function_operation(target, wanted):
-        target, wanted = _Function(target, OPERATIONS[operation], named_in), operation
-    capability = OPERATIONS[wanted].capability if wanted else None
-    parts: dict[str, object] = dict.fromkeys(_offered(target, capability), target)
-    if not parts:
-        methods = [op.method for op in _leading() if capability in (None, op.capability)]
-        raise WorldForgeError(
-            f"{type_name(target)} is no provider: it has none of {', '.join(methods)}"
-        )
-    return parts
 
 
 def _identity(target: object, *, is_standalone: bool) -> tuple[str, ProviderProfileSpec]:

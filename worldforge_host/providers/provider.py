@@ -1,9 +1,9 @@
-"""A provider as the host holds it: a name, and the live object behind each operation."""
+"""A provider as the host holds it: a name, and one live object with a method for each operation."""
 
 import inspect
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +13,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderError, ProviderTimeoutError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict, plain_object
 from worldforge_host.core.watchdog import OverdueError
-from worldforge_host.plugins.entries import Entry, NotConfiguredError, PluginError, plugin_code
-from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
+from worldforge_host.plugins.entries import Entry, PluginError, plugin_code
 from worldforge_host.providers.lifecycle import Reset, finish
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import OPERATIONS
@@ -67,11 +66,13 @@ class Instance:
 
 @attrs.define(eq=False)
 class Provider:
-    """`rebuild` makes a successor for a retired instance. Only a plugin's factory can."""
+    """`rebuild` replaces an instance that timed out. Only a provider with a factory has it."""
 
     name: str
     spec: ProviderProfileSpec
-    instances: dict[str, Instance]
+    instance: Instance
+    # The names of the operations that it serves, in the order of `OPERATIONS`.
+    operations: list[str]
     entry: Entry
     options: Mapping[str, object] = attrs.Factory(dict)
     rebuild: Callable[[], "Provider"] | None = None
@@ -82,29 +83,23 @@ class Provider:
     keywords: dict[str, dict[str, bool]] = attrs.field(kw_only=True)
     # By operation, those of its `settings` that have been read, or that a run recorded.
     settings: dict[str, dict[str, int]] = attrs.field(factory=dict, kw_only=True)
+    # The operations whose exceptions reach the caller unchanged, and not as `ProviderError`.
+    raises_own_errors: Collection[str] = attrs.field(default=(), kw_only=True)
     reloading_ms: float = attrs.field(default=0.0, init=False)
     _lock: threading.Lock = attrs.field(factory=threading.Lock, init=False)
 
     @keywords.default
     def _named_keywords(self) -> dict[str, dict[str, bool]]:
-        named = {
-            name: _keywords(OPERATIONS[name], held.target) for name, held in self.instances.items()
-        }
+        named = {name: _keywords(OPERATIONS[name], self.target) for name in self.operations}
         return {name: keywords for name, keywords in named.items() if keywords}
 
     @property
-    def operations(self) -> list[str]:
-        return [operation for operation in OPERATIONS if operation in self.instances]
+    def target(self) -> object:
+        return self.instance.target
 
     @property
     def capabilities(self) -> list[str]:
         return list(dict.fromkeys(OPERATIONS[name].capability for name in self.operations))
-
-    @property
-    def targets(self) -> list[object]:
-        return list(
-            {id(instance.target): instance.target for instance in self.instances.values()}.values()
-        )
 
     def profile(self) -> ProviderProfile:
         fields = {name: getattr(self.spec, name) for name in attrs.fields_dict(ProviderProfileSpec)}
@@ -133,10 +128,9 @@ class Provider:
         if not operation.settings:
             return {}
         if operation.name not in self.settings:
-            if operation.name not in self.instances:
+            if operation.name not in self.operations:
                 raise ProviderError(f"provider {self.name!r} does not support {operation.name}")
-            target = self.instances[operation.name].target
-            self.settings[operation.name] = _settings(operation.settings, target, self.name)
+            self.settings[operation.name] = _settings(operation.settings, self.target, self.name)
         return self.settings[operation.name]
 
     def recorded_settings(self) -> dict[str, dict[str, int]]:
@@ -151,18 +145,17 @@ class Provider:
 
     def queues_answers_to(self, operation: str) -> bool:
         """Tell whether only the first call after a reset is sure to run the model."""
-        target = self.instances[operation].target
-        return OPERATIONS[operation].may_be_queued and _says(target, "queues_actions")
+        return OPERATIONS[operation].may_be_queued and self.queues_actions
 
     @property
     def queues_actions(self) -> bool:
         """Whether it must be asked at every step, as it answers from a queue of its own."""
-        return any(_says(target, "queues_actions") for target in self.targets)
+        return _says(self.target, "queues_actions")
 
     @property
     def shares_state(self) -> bool:
         """Whether instances in other processes would share this one's state, as in a server."""
-        return any(_says(target, "shares_state") for target in self.targets)
+        return _says(self.target, "shares_state")
 
     def spec_as_json(self) -> JSONDict:
         """Return the fields of the profile that do not have their default."""
@@ -171,79 +164,56 @@ class Provider:
         return {key: values[key] for key in defaults if getattr(profile, key) != defaults[key]}
 
     def runtime_manifest(self) -> JSONDict:
-        manifest: JSONDict = {}
         with plugin_code():
-            for part in self._answers_to("runtime_manifest"):
-                manifest |= plain_object(part, "runtime_manifest()")
-        return manifest
+            return plain_object(self._call_if_present("runtime_manifest", {}), "runtime_manifest()")
 
-    def benchmark_inputs(self) -> list["BenchmarkInputs"]:
-        """Return the default inputs that the provider's objects offer."""
+    def benchmark_inputs(self) -> "BenchmarkInputs | None":
+        """Return the default inputs that the provider offers, if it does."""
         from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 
+        check = checks.optional(checks.instance(BenchmarkInputs))
         with plugin_code():
-            offered = [one for one in self._answers_to("benchmark_inputs") if one is not None]
-            return [checks.instance(BenchmarkInputs)(one, "benchmark_inputs()") for one in offered]
+            return check(self._call_if_present("benchmark_inputs", None), "benchmark_inputs()")
 
-    def _answers_to(self, method: str) -> list[object]:
-        distinct = {id(instance.target): instance for instance in self.instances.values()}
-        return [
-            instance.placement.load(ask, self.limits, f"{method}()")
-            for instance in distinct.values()
-            if (ask := getattr(instance.target, method, None))
-        ]
+    def _call_if_present(self, method: str, default: object) -> object:
+        call = getattr(self.target, method, None)
+        return self.instance.placement.load(call, self.limits, f"{method}()") if call else default
 
-    def check_resets(self) -> None:
+    def check_reset(self) -> None:
         """Refuse, before a run of episodes, a `reset` that could not be called."""
-        for instance in self.instances.values():
-            _ = instance.reset
+        _ = self.instance.reset
 
-    def warm_up(self, operation: str) -> None:
-        """After a warm-up that hangs, calls fail at once: a successor would only hang again."""
-        instance = self.instances[operation]
+    def warm_up(self) -> None:
+        """After a warm-up that hangs, calls fail at once: a new instance would only hang again."""
         try:
-            instance.warm_up(self.limits)
+            self.instance.warm_up(self.limits)
         except LoadTimeoutError:
-            instance.retired, self.rebuild = True, None
+            self.instance.retired, self.rebuild = True, None
             raise
 
-    def instance_for(self, operation: str) -> Instance:
-        if self.instances[operation].retired:
+    def live_instance(self) -> Instance:
+        """Return the instance, or a new one if a call to it has timed out."""
+        if self.instance.retired:
             with self._lock:
                 started = time.perf_counter()
                 try:
-                    self._replace(operation)
+                    self._replace_instance()
                 finally:
                     self.reloading_ms += (time.perf_counter() - started) * 1000
-        return self.instances[operation]
+        return self.instance
 
-    def _replace(self, operation: str) -> None:
-        retired = self.instances[operation]
-        if not retired.retired:
+    def _replace_instance(self) -> None:
+        if not self.instance.retired:  # Another thread has replaced it meanwhile.
             return
         try:
-            successor = self.rebuild().instances.get(operation) if self.rebuild else None
+            successor = self.rebuild().instance if self.rebuild else self.instance
         except PluginError as error:
             raise ProviderError(f"a call timed out, and a new instance failed: {error}") from error
-        if successor is None or successor.target is retired.target:
+        if successor.target is self.target:
             raise ProviderError("an earlier call timed out, and the instance is retired")
-        if retired.is_warmed:
+        if self.instance.is_warmed:
             successor.warm_up(self.limits)
-        for served, instance in self.instances.items():
-            if instance is retired:
-                self.instances[served] = successor
-
-
-def require_configured(target: object) -> None:
-    if not isinstance(target, BaseProvider):
-        return
-    installation = installation_needed(target)
-    if not target.configured():
-        raise NotConfiguredError(
-            "; ".join(filter(None, (configuration_needed(target), installation)))
-        )
-    if installation:
-        raise PluginError(installation)
+        self.instance = successor
 
 
 def _says(target: object, attribute: str) -> bool:
