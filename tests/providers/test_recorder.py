@@ -266,7 +266,7 @@ def test_objects_add_capabilities_to_a_name_and_a_base_provider_replaces_it(forg
     forge.register_policy(Chooser())
     with pytest.raises(WorldForgeError, match="already registered for score"):
         forge.register_cost(Chooser())
-    with pytest.raises(WorldForgeError, match="no method embed"):
+    with pytest.raises(WorldForgeError, match="has none of embed"):
         forge.register_embedder(Chooser())
     forge.register(Exact())
     assert {"chooser", "exact", "mock"} <= set(forge.providers())

@@ -1,13 +1,15 @@
 import html
 import random
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from support import measuring
 from support.commands import FAKES, wf
-from worldforge_host import WorldForgeError, evaluate, replay, run_benchmark
+from worldforge_host import EvaluationSuite, WorldForgeError, evaluate, replay, run_benchmark
 
 
 def test_one_call_gives_what_the_command_does():
@@ -63,3 +65,21 @@ def test_reports_are_at_home_in_a_notebook():
     assert run_benchmark("mock", operations=["embed"]).to_dataframe()["success_count"].tolist() == [
         5
     ]
+
+
+def test_a_suite_object_gives_the_same_run_by_every_route():
+    suite, settings = EvaluationSuite.from_builtin("planning"), {"seed": 3, "episodes": 2}
+    printed = wf("eval", "--suite", "planning", "--seed", 3, "--episodes", 2, "--format", "json")
+    reports = suite.run_report("mock", **settings), evaluate(suite=suite, **settings)
+    for report in reports:
+        for key in ("plugins", "input_digest", "result_digest"):
+            assert report.to_dict()["provenance"][key] == printed.json["provenance"][key]
+
+
+def test_a_run_in_an_environment_imports_nothing_of_the_world_of_boxes():
+    script = (
+        "import sys, worldforge_host\n"
+        "worldforge_host.evaluate(env='Pendulum-v1', episodes=1).to_markdown()\n"
+        "print([name for name in sys.modules if name.startswith('worldforge_host.boxes')])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -193,6 +193,6 @@ def test_another_logs_error_costs_only_its_scenario(forge):
     assert [(each.passed, each.metrics) for each in results] == [(False, {}), (True, {"x": 2.0})]
 
 
-def test_a_provider_object_in_place_of_a_name_is_explained():
-    with pytest.raises(WorldForgeError, match="register an object with the forge first"):
-        suite_of(a=passing).run_report(Exact())
+def test_run_report_takes_what_evaluate_takes():
+    report = suite_of(a=passing).run_report({"mine": Exact()}, name="nightly", baseline="mine")
+    assert (report.provenance.providers, report.provenance.name) == (["mine"], "nightly")

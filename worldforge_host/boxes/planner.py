@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from worldforge_host.boxes.plans import Plan, PlanRequest
 from worldforge_host.boxes.state import objects_of
@@ -10,12 +10,14 @@ from worldforge_host.boxes.tasks import Task, goal_of_text, task_for
 from worldforge_host.core.actions import Action
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.providers.profiles import ProviderProfile
-from worldforge_host.providers.results import (
-    ActionPolicyResult,
-    ActionScoreResult,
-    PredictionPayload,
-)
+
+if TYPE_CHECKING:
+    from worldforge_host.providers.profiles import ProviderProfile
+    from worldforge_host.providers.results import (
+        ActionPolicyResult,
+        ActionScoreResult,
+        PredictionPayload,
+    )
 
 _POLICY_PROBABILITY = 0.5
 _PROBABILITY_RANGE = (0.65, 0.98)

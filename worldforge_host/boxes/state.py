@@ -9,7 +9,7 @@ import orjson
 from worldforge_host.boxes.objects import SceneObject, ScenePhysics
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError, WorldStateError
-from worldforge_host.core.geometry import fields_of
+from worldforge_host.core.geometry import BBox, Position, fields_of
 from worldforge_host.core.json_values import JSONDict, plain_object
 
 SCHEMA_VERSION = 1
@@ -77,3 +77,28 @@ def _check(state: JSONDict, name: str) -> None:
 def _check_object(entry: bytes) -> None:
     """Most of a scene is the same after a step as before it, and need not be parsed again."""
     SceneObject.from_dict(orjson.loads(entry))
+
+
+def empty_state(identifier: str, name: str, provider: str) -> JSONDict:
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "id": identifier,
+        "name": name,
+        "provider": provider,
+        "description": "",
+        "step": 0,
+        "scene": {"objects": {}},
+        "metadata": {"name": name},
+    }
+
+
+def example_state(provider: str) -> JSONDict:
+    """Return the world that benchmarks and conformance checks send."""
+    places = {"cube": Position(0.0, 0.5, 0.0), "mug": Position(0.25, 0.8, 0.0)}
+    objects = {
+        name: SceneObject(name, place, BBox.around(place), name, is_graspable=True).to_dict()
+        for name, place in places.items()
+    }
+    return empty_state("benchmark-world", "benchmark-world", provider) | {
+        "scene": {"objects": objects}
+    }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import attrs
@@ -12,11 +13,15 @@ from worldforge_host.boxes.goals import StructuredGoal
 from worldforge_host.boxes.objects import SceneObject, ScenePhysics
 from worldforge_host.boxes.planner import Forge, make_plan
 from worldforge_host.boxes.plans import Plan, PlanRequest
-from worldforge_host.boxes.state import checked_state, objects_of
+from worldforge_host.boxes.state import checked_state, objects_of, world_id
 from worldforge_host.core import checks
 from worldforge_host.core.actions import Action, action_copy
 from worldforge_host.core.errors import WorldForgeError, WorldStateError
+from worldforge_host.core.files import write_atomically
+from worldforge_host.core.json_files import blaming, read_json_file
 from worldforge_host.core.json_values import JSONDict, plain, plain_object
+
+_MAX_MEGABYTES = 200
 
 
 class World:
@@ -34,6 +39,18 @@ class World:
         if not world._history:
             world._advance(world._state, "world created", None)
         return world
+
+    @classmethod
+    def load(cls, forge: Forge, folder: Path, identifier: str) -> Self:
+        """Read a world that `save` wrote."""
+        file = _world_file(folder, identifier)
+        state = read_json_file(file, max_megabytes=_MAX_MEGABYTES).value
+        with blaming(file):
+            return cls.from_state(forge, state)
+
+    def save(self, folder: Path) -> None:
+        """Write the world into a folder, as a JSON file that is named after its id."""
+        write_atomically(_world_file(folder, self.id), f"{self.to_json()}\n")
 
     @property
     def forge(self) -> Forge:
@@ -199,6 +216,10 @@ class PlanExecution:
     def final_world(self) -> World:
         """Return the copy of the world that the actions were applied to."""
         return self._world
+
+
+def _world_file(folder: Path, identifier: str) -> Path:
+    return folder / f"{world_id(identifier, 'a world id')}.json"
 
 
 def _with_own_metadata(state: JSONDict) -> JSONDict:

@@ -55,7 +55,7 @@ def select_with_samples(
 def sample_source(session: Session, suites: Sequence[Selection]) -> SampleSource | None:
     if not suites:
         return None
-    from worldforge_host.suites.suite import draw_samples
+    from worldforge_host.running.samples import draw_samples
 
     by_name = {suite.name: suite for suite in suites}
     by_name |= {name: by_name[like] for name, like in ON_A_DATASET.items() if like in by_name}

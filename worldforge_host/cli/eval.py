@@ -14,10 +14,8 @@ from worldforge_host.cli.running import run_and_report
 from worldforge_host.log.labels import Labels
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.session import Session
-from worldforge_host.running.requirements import parse_requirement
-from worldforge_host.running.setup import EvaluationSetup, SourceFlags, WorkerFlags, parse_seeds
-from worldforge_host.suites.manifests import load_dataset_manifest
-from worldforge_host.suites.videos import prepare_video
+from worldforge_host.running.settings import EvaluationSettings
+from worldforge_host.running.setup import EvaluationSetup, SourceFlags, WorkerFlags
 
 
 class Record(StrEnum):
@@ -120,8 +118,18 @@ def evaluate(
     console.reserve_stdout()
     settings = with_config(context, "settings", settings)
     labels = Labels.from_flags(name, with_config(context, "tags", tags))
-    if video:
-        prepare_video()  # Before a suite imports its simulator.
+    run_settings = EvaluationSettings(
+        seed=seed,
+        episodes=episodes,
+        seeds=seeds,
+        require=requirements,
+        baseline=baseline,
+        metric=metric,
+        until_decided=until_decided,
+        record=record,
+        video=video,
+        dataset_manifests=dataset_manifest,
+    )
     new_session = partial(
         Session, workspace, state_dir=state_dir, timeout=timeout, load_timeout=load_timeout
     )
@@ -132,18 +140,7 @@ def evaluate(
         providers=ProviderFlags(providers, policies, models).selections(session),
         options=settings,
         workers=WorkerFlags(workers, executor, scheduler),
-        plan={
-            "seed": seed,
-            "episodes": episodes,
-            "record": record.value if record else None,
-            "video": video.value if video else None,
-            "seeds": None if seeds is None else parse_seeds(seeds),
-            "requirements": list(map(parse_requirement, requirements or [])),
-            "baseline": baseline,
-            "metric": metric,
-            "until_decided": until_decided,
-            "datasets": [load_dataset_manifest(path) for path in dataset_manifest or []],
-        },
+        settings=run_settings,
     )
     if checkpoints is not None:
         from worldforge_host.cli.sweep import Sweep

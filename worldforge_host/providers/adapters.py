@@ -217,11 +217,6 @@ def _offered(target: object, capability: str | None) -> list[str]:
     return [name for name in names if OPERATIONS[name].companion_of in (None, *names)]
 
 
-def require_method(target: object, operation: str) -> None:
-    if operation not in _offered(target, None):
-        raise WorldForgeError(f"{type_name(target)} has no method {OPERATIONS[operation].method}()")
-
-
 def _collect_notes(provider: BaseProvider, notes: NoteCollector) -> NoteCollector:
     """Put a collector in front of the provider's handler, unless one is there already."""
     if isinstance(provider.event_handler, NoteCollector):

@@ -1,26 +1,31 @@
 """`WorldForge`: a set of providers, and the log that every call to them goes to."""
 
+from __future__ import annotations
+
 import os
-from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 
-from worldforge_host.boxes.objects import ScenePhysics
-from worldforge_host.boxes.state import SCHEMA_VERSION, world_id
-from worldforge_host.boxes.world import World
 from worldforge_host.core import checks
 from worldforge_host.core.actions import Action
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.files import write_atomically
 from worldforge_host.core.ids import new_id
-from worldforge_host.core.json_files import blaming, read_json_file
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.observers import EventHandler
-from worldforge_host.providers.adapters import adapt, require_method
+from worldforge_host.providers.adapters import adapt
 from worldforge_host.providers.base import BaseProvider
 from worldforge_host.providers.health import health_of
-from worldforge_host.providers.operations import ACT, EMBED, ENCODE, POLICY, PREDICT, ROLLOUT, SCORE
+from worldforge_host.providers.operations import (
+    ACT,
+    EMBED,
+    ENCODE,
+    OPERATIONS,
+    POLICY,
+    PREDICT,
+    ROLLOUT,
+    SCORE,
+)
 from worldforge_host.providers.profiles import ProviderHealth, ProviderProfile
 from worldforge_host.providers.protocols import Cost, Embedder, Policy, Predictor
 from worldforge_host.providers.registry import EntryPointDiscovery, discover_providers
@@ -33,7 +38,9 @@ from worldforge_host.providers.results import (
 from worldforge_host.providers.rollouts import RolloutResult, RolloutSpec
 from worldforge_host.providers.session import Session
 
-_MAX_WORLD_MEGABYTES = 200
+if TYPE_CHECKING:  # Most runs have no world of boxes, so the methods import it on first use.
+    from worldforge_host.boxes.objects import ScenePhysics
+    from worldforge_host.boxes.world import World
 
 
 class WorldForge:
@@ -103,7 +110,7 @@ class WorldForge:
         self._register_for("score", cost)
 
     def register_policy(self, policy: Policy) -> None:
-        """Add an object's `select_actions` under its name, beside what that already offers."""
+        """Add an object's `act` and `select_actions`, beside what its name already offers."""
         self._register_for("policy", policy)
 
     def providers(self) -> list[str]:
@@ -151,30 +158,25 @@ class WorldForge:
         physics: ScenePhysics | None = None,
     ) -> World:
         """Return an empty world, which `provider` moves forward by default."""
+        from worldforge_host.boxes.objects import ScenePhysics
+        from worldforge_host.boxes.state import empty_state
+        from worldforge_host.boxes.world import World
+
         physics = checks.instance(ScenePhysics)(physics or ScenePhysics(), "physics")
-        state = {
-            "schema_version": SCHEMA_VERSION,
-            "id": new_id("world"),
-            "name": name,
-            "provider": self.session.providers.get(provider).name,
-            "description": description,
-            "step": 0,
-            "scene": {"objects": {}, **physics.to_dict()},
-            "metadata": {"name": name},
-        }
-        return World.from_state(self, state)
+        state = empty_state(new_id("world"), name, self.session.providers.get(provider).name)
+        state["scene"] |= physics.to_dict()
+        return World.from_state(self, state | {"description": description})
 
     def save_world(self, world: World) -> str:
         """Write a world into `state_dir`, and return the id to load it by."""
-        write_atomically(self._world_file(world.id), f"{world.to_json()}\n")
+        world.save(self.state_dir)
         return world.id
 
     def load_world(self, world_id: str) -> World:
         """Read a world that `save_world` wrote."""
-        file = self._world_file(world_id)
-        state = read_json_file(file, max_megabytes=_MAX_WORLD_MEGABYTES).value
-        with blaming(file):
-            return World.from_state(self, state)
+        from worldforge_host.boxes.world import World
+
+        return World.load(self, self.state_dir, world_id)
 
     def predict(
         self,
@@ -278,15 +280,12 @@ class WorldForge:
         found = self.session.providers.resolve(provider, ROLLOUT.name)
         return self.session.recorder.call(found, ENCODE.request(observations=observations))
 
-    def _register_for(self, operation: str, target: object) -> None:
-        require_method(target, operation)
-        adapted = adapt(target)
-        if operation not in adapted.operations:
-            raise WorldForgeError(f"provider {adapted.name!r} does not declare {operation}")
-        self.session.providers.extend(attrs.evolve(adapted, operations=[operation]))
-
-    def _world_file(self, identifier: str) -> Path:
-        return self.state_dir / f"{world_id(identifier, 'a world id')}.json"
+    def _register_for(self, capability: str, target: object) -> None:
+        provider = adapt(target, wanted=capability)
+        served = [name for name in provider.operations if OPERATIONS[name].capability == capability]
+        if not served:
+            raise WorldForgeError(f"provider {provider.name!r} does not declare {capability}")
+        self.session.providers.extend(attrs.evolve(provider, operations=served))
 
 
 class SessionForge(WorldForge):
@@ -294,3 +293,22 @@ class SessionForge(WorldForge):
 
     def __init__(self, session: Session) -> None:
         self._open(session)
+
+
+def episode_world(
+    forge: WorldForge, start: JSONDict | None, identifier: str, name: str, provider: str
+) -> World:
+    """Return an episode's own copy of the run's starting world, or else an empty world."""
+    from worldforge_host.boxes.state import empty_state
+    from worldforge_host.boxes.world import World
+
+    state = start or empty_state(identifier, name, provider)
+    return World.from_state(forge, state | {"provider": provider})
+
+
+def starting_state(world: World) -> JSONDict:
+    """Return a user's world as a run records it: checked, and without its history."""
+    from worldforge_host.boxes.state import checked_state
+    from worldforge_host.boxes.world import World
+
+    return checked_state(checks.instance(World)(world, "world").to_dict(), "world")

@@ -7,12 +7,9 @@ from typing import Any, TypeVar
 
 import attrs
 
-from worldforge_host.boxes.objects import SceneObject
-from worldforge_host.boxes.state import SCHEMA_VERSION, check_state, checked_state
 from worldforge_host.core import checks
 from worldforge_host.core.actions import Action
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.geometry import BBox, Position
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.log.events import CallPayload
 from worldforge_host.providers.model_values import data_copy
@@ -26,8 +23,6 @@ from worldforge_host.providers.results import (
 from worldforge_host.providers.rollouts import Encode, Rollout
 
 T = TypeVar("T", PredictionPayload, EmbeddingResult, ActionScoreResult, ActionPolicyResult)
-
-_EXAMPLE_SCENE = {"cube": Position(0.0, 0.5, 0.0), "mug": Position(0.25, 0.8, 0.0)}
 
 
 class _ReturnsResult(Operation[T]):
@@ -45,12 +40,14 @@ class _ReturnsResult(Operation[T]):
 
 
 class Predict(_ReturnsResult[PredictionPayload]):
-    """The next state of a world of boxes, after an action."""
+    """The next state of a world of boxes, after an action. `boxes` is imported on first use."""
 
     name = method = capability = "predict"
     input_fields = ("prediction_action", "prediction_steps")
 
     def checked(self, world_state: object, action: JSONDict, steps: object) -> JSONDict:
+        from worldforge_host.boxes.state import checked_state
+
         return {
             "world_state": checked_state(world_state, "world_state"),
             "action": action,
@@ -62,6 +59,8 @@ class Predict(_ReturnsResult[PredictionPayload]):
         return partial(method, arguments["world_state"], action, arguments["steps"])
 
     def accept(self, returned: object) -> PredictionPayload:
+        from worldforge_host.boxes.state import check_state
+
         result = super().accept(returned)
         result.state.pop("history", None)
         check_state(result.state, "state")
@@ -83,20 +82,9 @@ class Predict(_ReturnsResult[PredictionPayload]):
         return PredictionPayload(**response, latency_ms=payload["reported_ms"])
 
     def example(self, provider: str, inputs: JSONDict) -> JSONDict:
-        objects = {
-            name: SceneObject(name, place, BBox.around(place), name, is_graspable=True).to_dict()
-            for name, place in _EXAMPLE_SCENE.items()
-        }
-        state = {
-            "schema_version": SCHEMA_VERSION,
-            "id": "benchmark-world",
-            "name": "benchmark-world",
-            "provider": provider,
-            "description": "",
-            "step": 0,
-            "scene": {"objects": objects},
-            "metadata": {"name": "benchmark-world"},
-        }
+        from worldforge_host.boxes.state import example_state
+
+        state = example_state(provider)
         action, steps = inputs["prediction_action"], inputs["prediction_steps"]
         return {"world_state": state, "action": action.to_dict(), "steps": steps}
 

@@ -90,12 +90,17 @@ class ProviderRegistry:
             }
 
     def select(self, selections: Sequence[Selection]) -> list[str]:
-        """Build the command line's providers, and return the names that they run under."""
+        """Build a run's providers, and return the names that they run under.
+
+        A bare name of a provider that this registry already holds means that provider.
+        """
         providers = []
         with watching_imports():  # A benchmark goes on from what a constructor has seeded.
             for selection in selections:
                 seed_generators(BUILDING_SEED)
-                providers.append(self._load(selection))
+                is_bare = not (selection.alias or selection.options) and selection.target is None
+                known = self._providers.get(selection.name) if is_bare else None
+                providers.append(known or self._load(selection))
         names = [provider.name for provider in providers]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise WorldForgeError(

@@ -2,19 +2,20 @@
 
 import logging
 import time
-from typing import NamedTuple, TypedDict
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypedDict
 
 import attrs
 
 from event_store import BlobRef, EventBuffer
-from worldforge_host.boxes.world import World
 from worldforge_host.core.errors import (
     EnvironmentFailedError,
     InvalidOutcomeError,
     ProviderError,
     causes_of,
 )
-from worldforge_host.core.ids import ids_derived_from
+from worldforge_host.core.ids import ids_derived_from, new_id
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.process import forks_ending_here
 from worldforge_host.log.events import PHASE_OF_PASSED, Event, ScenarioOutcome, ScenarioStarted
@@ -23,9 +24,10 @@ from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Scope
 from worldforge_host.log.seeds import provider_seed, seed_of
 from worldforge_host.plugins.error_places import place_of_error
-from worldforge_host.providers.forge import SessionForge, WorldForge
+from worldforge_host.providers.forge import SessionForge, WorldForge, episode_world
 from worldforge_host.providers.session import Session
-from worldforge_host.suites.scenarios import EvaluationContext, SuiteDefinition, as_outcome
+from worldforge_host.suites.scenarios import EvaluationContext, as_outcome
+from worldforge_host.suites.suite import SuiteDefinition
 from worldforge_host.suites.videos import Camera, ClipCamera, is_failure
 
 _log = logging.getLogger("worldforge")
@@ -137,7 +139,7 @@ class EpisodeRunner:
                 suite=self._suite.name,
                 scenario=scenario,
                 provider=episode.provider,
-                world=self._world_for(episode.provider),
+                make_world=self._world_maker(episode.provider),
                 forge=self._forge,
                 index=episode.position,
                 seed=seed,
@@ -160,10 +162,11 @@ class EpisodeRunner:
             metrics=outcome.metrics,
         )
 
-    def _world_for(self, provider: str) -> World:
-        if self._start.world is None:
-            return self._forge.create_world(self._start.header.world_name, provider)
-        return World.from_state(self._forge, {**self._start.world, "provider": provider})
+    def _world_maker(self, provider: str) -> Callable[[], Any]:
+        # The id is drawn now, so that the ids of objects do not depend on when the world is made.
+        header, world = self._start
+        identifier = "" if world else new_id("world")
+        return partial(episode_world, self._forge, world, identifier, header.world_name, provider)
 
 
 def record_lost_episode(

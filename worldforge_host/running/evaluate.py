@@ -1,21 +1,26 @@
 """`evaluate`: in one call from Python, what `wf eval` does."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, cast
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from worldforge_host.core import checks
+from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.journal import Invocation
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import Location
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.forge import WorldForge, starting_state
 from worldforge_host.providers.generators import generators_borrowed
 from worldforge_host.providers.operations import ACT, ROLLOUT
 from worldforge_host.providers.session import Session
 from worldforge_host.results.report import EvaluationReport, report_of
-from worldforge_host.running.requirements import parse_requirement
-from worldforge_host.running.setup import EvaluationSetup, SourceFlags, WorkerFlags, parse_seeds
+from worldforge_host.running.settings import EvaluationSettings
+from worldforge_host.running.setup import EvaluationSetup, SourceFlags, WorkerFlags
 from worldforge_host.suites.suite import EvaluationSuite
+
+if TYPE_CHECKING:
+    from worldforge_host.boxes.world import World
 
 
 def evaluate(
@@ -35,11 +40,18 @@ def evaluate(
     metric: str | None = None,
     until_decided: bool = False,
     record: Literal["full", "digests"] | None = None,
+    video: Literal["failures", "all"] | None = None,
+    dataset_manifests: Sequence[Any] | None = None,
     name: str | None = None,
     tags: Mapping[str, object] | None = None,
     workers: int | None = None,
+    executor: str | None = None,
+    scheduler: str | None = None,
     timeout: float | None = None,
+    load_timeout: float | None = None,
     workspace: Location | None = None,
+    forge: WorldForge | None = None,
+    world: "World | None" = None,
 ) -> EvaluationReport:
     """Evaluate policies or world models, log every call, and return the report.
 
@@ -47,10 +59,21 @@ def evaluate(
     a class, an object or a reference; a list of them; or a dict of them by name. `env` is a
     Gymnasium id, an environment, or a function that makes one. `options` are by `NAME.KEY`.
 
+    A `forge` supplies the workspace, the timeouts and its registered providers. Each episode
+    starts from its own copy of `world`, if one is given.
+
     The caller's random number generators are left as they were. An episode that fails and a
-    requirement that is not met are in the report, and raise nothing.
+    requirement that is not met are in the report, and raise nothing. An evaluator that returns
+    something invalid raises `WorldForgeError`, once the whole run is in the log.
     """
-    labels, session = Labels.checked(name, tags), Session(workspace, timeout=timeout)
+    start = None if world is None else starting_state(world)
+    forge = forge or (None if world is None else cast("WorldForge", world.forge))
+    if forge and (workspace or timeout or load_timeout):
+        raise WorldForgeError("with a forge, give workspace and timeouts to WorldForge()")
+    session = (
+        forge.session if forge else Session(workspace, timeout=timeout, load_timeout=load_timeout)
+    )
+
     by_operation = {None: provider, ACT.name: policy, ROLLOUT.name: model}
     setup = EvaluationSetup(
         suite=None if suite is None else _selection(suite, None, None),
@@ -59,34 +82,43 @@ def evaluate(
             one for given_as, given in by_operation.items() for one in _selections(given, given_as)
         ],
         options=list(checks.mapping(options or {}, "options").items()),
-        workers=WorkerFlags(checks.optional(checks.positive_count)(workers, "workers"), None, None),
-        plan={
-            "episodes": episodes,
-            "seed": seed,
-            "seeds": parse_seeds(seeds)
-            if isinstance(seeds, str)
-            else None
-            if seeds is None
-            else list(seeds),
-            "requirements": list(map(parse_requirement, checks.names(require, "require"))),
-            "record": record,
-            "baseline": baseline,
-            "metric": metric,
-            "until_decided": until_decided,
-        },
+        workers=WorkerFlags(
+            checks.optional(checks.positive_count)(workers, "workers"), executor, scheduler
+        ),
+        settings=EvaluationSettings(
+            seed=seed,
+            episodes=episodes,
+            seeds=seeds,
+            require=require,
+            baseline=baseline,
+            metric=metric,
+            until_decided=until_decided,
+            record=record,
+            video=video,
+            dataset_manifests=dataset_manifests,
+        ),
+        world=start,
+        forge=forge,
     )
+    invocation = Invocation(labels=Labels.checked(name, tags))
     with generators_borrowed(), setup.prepared(session) as prepared:
-        run_id = prepared.run(Invocation(labels=labels))
+        run_id = prepared.run(invocation)
     return report_of(run_id, session.workspace.root)
 
 
 def _selections(given: object, given_as: str | None) -> list[Selection]:
+    if given is None:
+        return []
+    named: list[tuple[str | None, object]]
     if isinstance(given, dict):
-        return [
-            _selection(one, checks.text(alias, "a name"), given_as) for alias, one in given.items()
-        ]
-    several = given if type(given) in (list, tuple) else [] if given is None else [given]
-    return [_selection(one, None, given_as) for one in cast("Sequence[object]", several)]
+        named = [(checks.text(alias, "a name"), one) for alias, one in given.items()]
+    elif isinstance(given, list | tuple | Set | Iterator):
+        named = [(None, one) for one in given]
+    else:
+        named = [(None, given)]
+    if not named:
+        raise WorldForgeError("a list of providers must not be empty")
+    return [_selection(one, alias, given_as) for alias, one in named]
 
 
 def _selection(given: object, alias: str | None, given_as: str | None) -> Selection:

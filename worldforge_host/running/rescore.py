@@ -166,13 +166,13 @@ def rescoring(
             f"run {source.run_id} is incomplete: {why}. Finish it first, with `wf resume`"
         )
     plan = played_back(source, session, recorded, suite, options)
-    plan = attrs.evolve(
-        plan, requirements=requirements or header_of(run, EvaluationHeader).requirements
-    )
+    require = requirements or header_of(run, EvaluationHeader).requirements
+    settings = attrs.evolve(plan.settings, require=require)
     if race := next(RaceVerdict.all_in(source), None):  # No later episode has responses.
         played = info.header.cut_to(race.episodes)
-        plan = attrs.evolve(plan, episodes=played.episodes, seeds=played.seeds)
-    prepared = PreparedEvaluation(session, plan)
+        settings = attrs.evolve(settings, episodes=played.episodes, seeds=played.seeds)
+
+    prepared = PreparedEvaluation(session, plan._replace(settings=settings))
     prepared.build_on(source, providers=info.header.providers, rescored_from=source.run_id)
     return prepared
 

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 
 from event_store import StoredRun
-from worldforge_host.boxes.world import World
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.identity import suite_identity
 from worldforge_host.log.runs import header_of, outcomes_of
 from worldforge_host.plugins.selection import Selection
-from worldforge_host.providers.forge import SessionForge
 from worldforge_host.providers.recorded_setup import (
     provider_selections,
     reference_of,
@@ -25,6 +24,7 @@ from worldforge_host.providers.recorded_setup import (
 )
 from worldforge_host.providers.session import Session
 from worldforge_host.running.runner import EpisodeExecutor, EvaluationPlan, PreparedEvaluation
+from worldforge_host.running.settings import EvaluationSettings
 from worldforge_host.suites.manifests import load_dataset_manifest
 from worldforge_host.suites.suite import definition_of, load_suite
 
@@ -39,26 +39,25 @@ def selections_of(
 
 
 def plan_like(
-    run: StoredRun, session: Session, suite: Selection, providers: list[str]
+    run: StoredRun, session: Session, suite: Selection, providers: list[str], **changes: Any
 ) -> EvaluationPlan:
     """Return a plan with the seeds, episodes and starting world of an earlier run."""
     header = header_of(run, EvaluationHeader)
     if run.start.is_redacted("world"):
         raise WorldForgeError(f"the starting world of run {run.run_id} was redacted")
-    state = run.document(run.start, "world")
-    return EvaluationPlan(
-        suite=definition_of(load_suite(session.catalog, suite)),
-        providers=providers,
-        world=None if state is None else World.from_state(SessionForge(session), state),
+    settings = EvaluationSettings(
         seed=header.seed,
         episodes=header.episodes,
-        record=header.record,
         seeds=header.seeds,
-        requirements=header.requirements,
+        require=header.requirements,
         baseline=header.baseline,
         metric=header.compared_metric,
         until_decided=header.until_decided,
+        record=header.record,
     )
+    definition = definition_of(load_suite(session.catalog, suite))
+    world = run.document(run.start, "world")
+    return EvaluationPlan(definition, providers, attrs.evolve(settings, **changes), world)
 
 
 def rest_of_evaluation(
@@ -69,7 +68,7 @@ def rest_of_evaluation(
 ) -> PreparedEvaluation:
     old, (suite, *providers) = header_of(run, EvaluationHeader), selections
     # The suite comes first, as in the first attempt and on workers. They may share a file.
-    plan = attrs.evolve(plan_like(run, session, suite, old.provider_names), video=old.video)
+    plan = plan_like(run, session, suite, old.provider_names, video=old.video)
     if not workers:
         session.providers.select(providers)
     prepared = PreparedEvaluation(session, plan, workers)

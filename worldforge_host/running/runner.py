@@ -4,17 +4,15 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Annotated, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import attrs
 
 from event_store import LogReader, RunWriter, StoredRun
-from worldforge_host.boxes.state import checked_state
-from worldforge_host.boxes.world import World
 from worldforge_host.core import checks
-from worldforge_host.core.checks import checked
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.log.headers import EvaluationHeader, Requirement
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Invocation, Journal
 from worldforge_host.log.origins import MetricRecord, ProviderRecord, ScenarioRecord, SuiteRecord
 from worldforge_host.log.runs import checked_run, citing, header_of
@@ -26,58 +24,18 @@ from worldforge_host.providers.session import Session
 from worldforge_host.running.episodes import Episode, EpisodeRunner, EpisodeStart
 from worldforge_host.running.race import Race, Turn, check_comparison
 from worldforge_host.running.requirements import check_requirements, judge_requirements
-from worldforge_host.suites.manifests import DatasetManifest
-from worldforge_host.suites.scenarios import SuiteDefinition
-from worldforge_host.suites.videos import prepare_video
+from worldforge_host.running.settings import EvaluationSettings, checked_record
+from worldforge_host.suites.suite import SuiteDefinition
 
 
-def _record(value: Any, name: str) -> str:
-    return (
-        str(value)
-        if value in ("full", "digests")
-        else checks.refuse("record", "full or digests", value)
-    )
-
-
-def _video(value: Any, name: str) -> str:
-    if value not in ("failures", "all"):
-        checks.refuse("video", "failures or all", value)
-    prepare_video()
-    return str(value)
-
-
-def _seeds(value: Any, name: str) -> list[int]:
-
-    seeds = checks.list_of(checks.count, may_be_empty=False)(value, "seeds")
-    checks.unique(list(map(str, seeds)), "the seed")
-    return seeds
-
-
-@attrs.frozen(kw_only=True, field_transformer=checked)
-class EvaluationPlan:
-    """Without `episodes` or `record`, the suite's own applies."""
+class EvaluationPlan(NamedTuple):
+    """`world` is the state that episodes start from, and `forge` the one that evaluators get."""
 
     suite: SuiteDefinition
-    providers: Annotated[list[str], checks.list_of(checks.text, may_be_empty=False)]
-    world: Annotated[World | None, checks.optional(checks.instance(World))] = None
-    seed: Annotated[int, checks.count] = 0
-    episodes: Annotated[int | None, checks.optional(checks.positive_count)] = None
-    seeds: Annotated[list[int] | None, checks.optional(_seeds)] = None
-    requirements: Sequence[Requirement] = ()
-    baseline: Annotated[str | None, checks.optional(checks.text)] = None
-    metric: Annotated[str | None, checks.optional(checks.text)] = None
-    until_decided: Annotated[bool, checks.flag] = False
-    record: Annotated[str | None, checks.optional(_record)] = None
-    video: Annotated[str | None, checks.optional(_video)] = None
-    datasets: Sequence[DatasetManifest] = ()
-    # The forge that evaluators are given, if the caller has one.
+    providers: Sequence[str]
+    settings: EvaluationSettings
+    world: JSONDict | None = None
     forge: WorldForge | None = None
-
-    def __attrs_post_init__(self) -> None:
-        if self.seeds and (self.seed or self.episodes not in (None, len(self.seeds))):
-            raise WorldForgeError(
-                "seeds gives one episode for each, so leave out seed and episodes"
-            )
 
 
 class EpisodeExecutor(Protocol):
@@ -115,14 +73,14 @@ class PreparedEvaluation:
     ) -> None:
         self._plan, self._executor = plan, workers or InProcess(session, plan)
         self._journal = journal = session.journal
-        world = checked_state(plan.world.to_dict(), "world") if plan.world else None
-        episodes = len(plan.seeds or ()) or plan.episodes or plan.suite.episodes
+        settings = plan.settings
+        episodes = len(settings.seeds or ()) or settings.episodes or plan.suite.episodes
         if episodes > (most := plan.suite.most_episodes or episodes):
             raise WorldForgeError(
                 f"the suite {plan.suite.suite_id!r} has only {most} to run, each once, so it "
                 f"cannot run {episodes} episodes"
             )
-        seed, seeds = plan.seed, plan.seeds
+        seed, seeds = settings.seed, settings.seeds
         if plan.suite.counts_seeds and not seeds:
             first = seed * plan.suite.episodes
             seed, seeds = 0, list(range(first, first + episodes))
@@ -135,22 +93,23 @@ class PreparedEvaluation:
             seed=seed,
             episodes=episodes,
             seeds=seeds,
-            video=plan.video,
-            requirements=list(plan.requirements),
-            baseline=plan.baseline,
-            compared_metric=plan.metric,
-            until_decided=plan.until_decided,
-            record=plan.record or _record(plan.suite.record, "record"),
+            video=settings.video,
+            requirements=settings.require,
+            baseline=settings.baseline,
+            compared_metric=settings.metric,
+            until_decided=settings.until_decided,
+            record=settings.record or checked_record(plan.suite.record),
             world_name=f"{plan.suite.suite_id}-evaluation",
             timeout_seconds=session.recorder.timeout,
-            dataset_manifests=[manifest.to_reference() for manifest in plan.datasets],
+            dataset_manifests=[manifest.to_reference() for manifest in settings.dataset_manifests],
             hidden_paths=journal.redactor.hidden_paths_digest(options_as_json(plan.suite.options)),
         )
         self.blobs = {
-            f"dataset_manifest_{n}": manifest.to_dict() for n, manifest in enumerate(plan.datasets)
+            f"dataset_manifest_{n}": manifest.to_dict()
+            for n, manifest in enumerate(settings.dataset_manifests)
         }
-        if world is not None:
-            self.blobs["world"] = world
+        if plan.world is not None:
+            self.blobs["world"] = plan.world
         # Each as its provider, its scenario's position and its number.
         self.finished: Collection[tuple[str, int, int]] = ()
         self._check()
@@ -224,7 +183,9 @@ class PreparedEvaluation:
         check_comparison(self.header)
         self._journal.check_names(self.header.provider_names, "the provider")
         self._journal.check_names([scenario.name for scenario in suite.scenarios], "the scenario")
-        checks.unique([manifest.id for manifest in self._plan.datasets], "the dataset")
+        checks.unique(
+            [manifest.id for manifest in self._plan.settings.dataset_manifests], "the dataset"
+        )
         for provider in self.header.providers:
             if missing := sorted(set(suite.required_capabilities) - set(provider.capabilities)):
                 raise WorldForgeError(

@@ -1,23 +1,23 @@
 """From what a user asks for, by flags or in Python, to an evaluation that is ready to run."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 
-from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
 from worldforge_host.plugins.selection import Option, Selection, assign_options
+from worldforge_host.providers.forge import WorldForge
 from worldforge_host.providers.operations import ACT, ROLLOUT
 from worldforge_host.providers.session import Session
 from worldforge_host.running.runner import EpisodeExecutor, EvaluationPlan, PreparedEvaluation
+from worldforge_host.running.settings import EvaluationSettings
 from worldforge_host.suites.suite import definition_of, load_suite
 
 # The suite that does on recorded episodes what another does in an environment.
 ON_A_DATASET = {"control": "imitation"}
-_MOST_SEEDS = 1_000_000
 
 
 class SourceFlags(NamedTuple):
@@ -66,14 +66,16 @@ class WorkerFlags(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class EvaluationSetup:
-    """Without a `suite`, the providers and the source imply one. `plan` holds the plan's fields."""
+    """Without a `suite`, the providers and the source imply one."""
 
     suite: Selection | None
     source: SourceFlags
     providers: Sequence[Selection]
     options: Sequence[Option]
     workers: WorkerFlags
-    plan: Mapping[str, Any]
+    settings: EvaluationSettings
+    world: JSONDict | None = None
+    forge: WorldForge | None = None
 
     @contextmanager
     def prepared(self, session: Session) -> Iterator[PreparedEvaluation]:
@@ -94,7 +96,7 @@ class EvaluationSetup:
                 names = [selection.alias or selection.name for selection in chosen]
             else:
                 names = built or session.providers.select(chosen)
-            plan = EvaluationPlan(suite=definition, providers=names, **self.plan)
+            plan = EvaluationPlan(definition, names, self.settings, self.world, self.forge)
             yield PreparedEvaluation(session, plan, pool)
 
     def _implied_suites(self) -> list[str]:
@@ -123,17 +125,3 @@ def _suite_for(session: Session, suites: list[Selection], built: list[str] | Non
     are_policies = all("policy" in capabilities for capabilities in offered)
     are_models = all("rollout" in capabilities for capabilities in offered)
     return suites[-1] if are_models and not are_policies else suites[0]
-
-
-def parse_seeds(text: str) -> list[int]:
-    """Read ranges and lists, such as `0-49,1000`. A range includes both of its ends."""
-    seeds: list[int] = []
-    for part in text.split(","):
-        found = re.fullmatch(r"\s*([0-9]{1,18})\s*(?:[-\u2013]\s*([0-9]{1,18})\s*)?", part)
-        if not found or int(found[2] or found[1]) < int(found[1]):
-            checks.refuse("--seeds", "numbers and rising ranges, such as 0-49,1000", text)
-        span = range(int(found[1]), int(found[2] or found[1]) + 1)
-        if len(seeds) + len(span) > _MOST_SEEDS:
-            raise WorldForgeError(f"--seeds gives more than the limit of {_MOST_SEEDS:,} seeds")
-        seeds += span
-    return seeds

@@ -1,23 +1,25 @@
 """A scenario, and the context that its evaluator works in."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import attrs
 
-from worldforge_host.boxes.world import World
 from worldforge_host.core import checks
 from worldforge_host.core.checks import checked, instance, optional
 from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
 from worldforge_host.core.geometry import Position
 from worldforge_host.core.json_values import JSONDict, plain, type_name
-from worldforge_host.plugins.entries import Entry
 from worldforge_host.providers.forge import WorldForge
 from worldforge_host.providers.profiles import capability_name
 from worldforge_host.suites.figures import MOST_FIGURES, image_figure, plot_figure
 from worldforge_host.suites.metrics import Metric, checked_metrics
 from worldforge_host.suites.outcomes import EvaluationResult, EvaluationScenarioOutcome
 from worldforge_host.suites.videos import Camera
+
+if TYPE_CHECKING:
+    from worldforge_host.boxes.world import World
 
 Evaluator = Callable[
     ["EvaluationContext"], EvaluationScenarioOutcome | EvaluationResult | Mapping[str, Any]
@@ -57,13 +59,13 @@ class EvaluationScenario:
 
 @attrs.frozen(kw_only=True)
 class EvaluationContext:
-    """`world` is the episode's own copy. `seed` is the same for every provider."""
+    """What a scenario's function gets for one episode. `seed` is the same for every provider."""
 
     suite_id: str
     suite: str
     scenario: EvaluationScenario
     provider: str
-    world: World
+    _make_world: Callable[[], "World"] = attrs.field(repr=False)
     forge: WorldForge
     index: int
     seed: int = 0
@@ -73,6 +75,11 @@ class EvaluationContext:
     _positions: list[JSONDict] = attrs.field(factory=list, repr=False)
     _figures: list[JSONDict] = attrs.field(factory=list, repr=False)
     _data: JSONDict = attrs.field(factory=dict, repr=False)
+
+    @cached_property
+    def world(self) -> "World":
+        """The episode's own world of boxes. It is empty, unless the run was given one."""
+        return self._make_world()
 
     def outcome(
         self,
@@ -163,23 +170,3 @@ def _in_one_form(returned: object, context: EvaluationContext) -> EvaluationScen
     if unknown := [name for name in returned if name not in ("score", "passed", "metrics")]:
         raise InvalidOutcomeError(f"{unknown[0]!r} is not one of score, passed and metrics")
     return context.outcome(**returned)
-
-
-class SuiteDefinition(NamedTuple):
-    """A suite as a runner needs it: every scenario has an evaluator."""
-
-    suite_id: str
-    name: str
-    suite_version: str
-    claim_boundary: str
-    metric_semantics: str
-    scenarios: Sequence[EvaluationScenario]
-    entry: Entry
-    options: Mapping[str, object]
-    episodes: int
-    metrics: Sequence[Metric]
-    packages: Sequence[str]
-    record: str
-    counts_seeds: bool
-    most_episodes: int | None
-    close: Callable[[], object]

@@ -1,36 +1,24 @@
 """`EvaluationSuite`: defining, finding and running suites."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
-from typing import Any, ClassVar, Literal, cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
-from worldforge_host.boxes.world import World
+import worldforge_host
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import type_name
-from worldforge_host.log.journal import Invocation
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import Entry, PluginError
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.selection import Selection
-from worldforge_host.providers.benchmark_inputs import Samples
-from worldforge_host.providers.forge import WorldForge
 from worldforge_host.providers.generators import go_on_from_import, seeded_for_building
-from worldforge_host.providers.session import Session
-from worldforge_host.results.report import EvaluationReport, report_of
-from worldforge_host.running.requirements import parse_requirement
-from worldforge_host.running.runner import EvaluationPlan, PreparedEvaluation, describe_suite
-from worldforge_host.suites.manifests import (
-    DatasetManifest,
-    load_dataset_manifest,
-    parse_dataset_manifest,
-)
 from worldforge_host.suites.metrics import Metric
 from worldforge_host.suites.scenarios import (
     EvaluationScenario,
-    SuiteDefinition,
 )
+
+if TYPE_CHECKING:
+    from worldforge_host.results.report import EvaluationReport
 
 _DEFAULT_CLAIM_BOUNDARY = (
     "This suite checks providers against its own scenarios. It says nothing of physical fidelity, "
@@ -42,10 +30,8 @@ _DEFAULT_METRIC_SEMANTICS = (
 )
 _SEMANTICS_OF_DECLARED_METRICS = "Each scenario's evaluator measures the suite's own metrics."
 
-DatasetSource = DatasetManifest | Mapping[str, Any] | str | os.PathLike[str]
 
 STANDARD_SUITES = ("control", "prediction", "mpc", "imitation")
-_SAMPLE_COUNT = 64
 
 
 class EvaluationSuite:
@@ -61,7 +47,7 @@ class EvaluationSuite:
     _registered: ClassVar[dict[str, Callable[[], "EvaluationSuite"]]] = {}
     # Where the suite came from, if from a plugin. Runs record it.
     _entry: Entry | None = None
-    _options: Mapping[str, object] | None = None
+    _options: Mapping[str, object] = {}
 
     def __init__(
         self,
@@ -151,50 +137,32 @@ class EvaluationSuite:
         suite = cls._registered[name]()
         return checks.instance(EvaluationSuite)(suite, f"what the factory of {name!r} returns")
 
-    def run_report(
-        self,
-        providers: str | Sequence[str],
-        *,
-        world: World | None = None,
-        forge: WorldForge | None = None,
-        dataset_manifests: Sequence[DatasetSource] | None = None,
-        seed: int = 0,
-        episodes: int | None = None,
-        record: Literal["full", "digests"] | None = None,
-        seeds: Iterable[int] | None = None,
-        require: str | Sequence[str] = (),
-        video: Literal["failures", "all"] | None = None,
-    ) -> EvaluationReport:
-        """Run every scenario for every provider, each on its own copy of `world`.
-
-        `seeds` gives each episode exactly its seed. `require` holds requirements such as
-        `"return >= -200"`, whose verdicts are the report's `requirements`. `video` says which
-        episodes get a clip in the log and in the HTML report.
-
-        An exception in a scenario becomes a failed result. An evaluator that returns something
-        invalid raises `WorldForgeError`, but only once the whole run is in the log.
-        """
-        if forge is None:
-            given = checks.optional(checks.instance(World))(world, "world")
-            forge = cast("WorldForge", given.forge) if given else WorldForge()
-        plan = EvaluationPlan(
-            suite=definition_of(self),
-            forge=forge,
-            providers=checks.names(providers, "providers"),
-            world=world,
-            seed=seed,
-            episodes=episodes,
-            record=record,
-            video=video,
-            seeds=None if seeds is None else list(seeds),
-            requirements=list(map(parse_requirement, checks.names(require, "require"))),
-            datasets=checks.list_of(_dataset)(dataset_manifests or [], "dataset_manifests"),
-        )
-
-        return report_of(PreparedEvaluation(forge.session, plan).run(Invocation()), forge.workspace)
+    def run_report(self, providers: object, **settings: Any) -> "EvaluationReport":
+        """Short for `evaluate(suite=self, provider=providers, **settings)`."""
+        return worldforge_host.evaluate(suite=self, provider=providers, **settings)
 
     def close(self) -> None:
         """Release a simulator or the like. The host calls it at the end of each run."""
+
+
+class SuiteDefinition(NamedTuple):
+    """A suite as a run uses it. A subclass of `EvaluationSuite` may give these names other uses."""
+
+    suite_id: str
+    name: str
+    suite_version: str
+    claim_boundary: str
+    metric_semantics: str
+    scenarios: Sequence[EvaluationScenario]
+    episodes: int
+    entry: Entry
+    options: Mapping[str, object]
+    metrics: Sequence[Metric]
+    packages: Sequence[str]
+    record: str
+    counts_seeds: bool
+    most_episodes: int | None
+    close: Callable[[], object]
 
 
 def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
@@ -205,9 +173,9 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
         claim_boundary=suite.claim_boundary,
         metric_semantics=suite.metric_semantics,
         scenarios=suite.scenarios,
-        entry=suite._entry or Entry(suite.suite_id, "defined in Python"),
-        options={} if suite._options is None else suite._options,
         episodes=suite.episodes,
+        entry=suite._entry or Entry(suite.suite_id, "defined in Python"),
+        options=suite._options,
         metrics=suite._metrics,
         packages=suite._packages,
         record=suite._record,
@@ -235,6 +203,10 @@ def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
 
 
 def load_suite(catalog: Catalog, selection: Selection) -> EvaluationSuite:
+    if isinstance(selection.target, EvaluationSuite):  # It keeps the origin that it was built with.
+        refuse_unknown_options(selection.name, selection.options, [])
+        return selection.target
+
     entry = selection.entry(catalog, "suite")
     if entry is None and selection.name in STANDARD_SUITES:
         raise WorldForgeError(
@@ -250,18 +222,3 @@ def load_suite(catalog: Catalog, selection: Selection) -> EvaluationSuite:
             return build_suite(entry, selection.options)
     except PluginError as error:
         raise WorldForgeError(error.naming("suite", selection.name, entry.distribution)) from error
-
-
-def draw_samples(session: Session, selection: Selection) -> Samples:
-    """Have a suite step its environment, for inputs as a real run would send them."""
-    with closing(load_suite(session.catalog, selection)) as suite:
-        requests = cast("Any", suite).sample_requests(_SAMPLE_COUNT)
-        return Samples(describe_suite(definition_of(suite), session.journal), requests)
-
-
-def _dataset(source: Any, name: str) -> DatasetManifest:
-    if isinstance(source, Mapping):
-        return parse_dataset_manifest(source, source=name)
-    if isinstance(source, str | os.PathLike):
-        return load_dataset_manifest(source)
-    return checks.instance(DatasetManifest)(source, name)
