@@ -60,7 +60,7 @@ def test_two_folders_run_their_own_models(way):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("way", ["late", "package"])
-def test_so_they_do_on_workers(way):
+def test_workers_seed_global_generators(way):
     two_folders(**WAYS[way])
     assert scores(*evaluation(*BOTH), "--workers", 2) == [1.0, 1.0, 0.25, 0.25]
 

@@ -97,7 +97,7 @@ def test_a_report(sources, name):
 def test_a_comparison(sources, name):
     runs = [comparison.compared_run(sources.find(RUNS[name])).judged_by(Criteria())] * 2
     subjects = {
-        comparison: comparison.Comparison(runs),
+        comparison: comparison.SideBySide(runs),
         regression_formats: Regression(*runs, 2, False),
     }
     for formats, subject in subjects.items():

@@ -10,7 +10,7 @@ from worldforge_host.cli import console, options
 from worldforge_host.compare import regression_formats, side_by_side as comparison
 from worldforge_host.compare.findings import DEFAULT_TOLERANCE, Criteria
 from worldforge_host.compare.regression import Regression
-from worldforge_host.compare.side_by_side import Comparison
+from worldforge_host.compare.side_by_side import SideBySide
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import indented_json
@@ -105,14 +105,14 @@ def compare(
     with RunSources(workspace) as sources:
         found = [sources.find(name) for name in runs]
         compared = [compared_run(source).judged_by(criteria) for source in found]
-    is_default = mode is None and len(compared) == 2 and compared[0].is_judged_unasked
+    is_default = mode is None and len(compared) == 2 and compared[0].defaults_to_regression_mode
     is_judged = needs_verdict or is_default or mode == Mode.REGRESSION
     if is_judged and len(compared) != 2:
         raise WorldForgeError(f"a regression check takes two runs, not {len(compared)}")
     subject: Any = (
         Regression(compared[0], compared[1], tolerance, strict)
         if is_judged
-        else Comparison(compared)
+        else SideBySide(compared)
     )
     rendering = regression_formats if is_judged else comparison
     if output_format == Format.JSON:

@@ -58,7 +58,7 @@ class ComparedRun(ABC, Generic[P]):
         return attrs.evolve(self, criteria=criteria)
 
     @property
-    def is_judged_unasked(self) -> bool:
+    def defaults_to_regression_mode(self) -> bool:
         """Whether two such runs get a verdict by default, and not a table."""
         return False
 

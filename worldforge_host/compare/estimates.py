@@ -66,7 +66,7 @@ def stratified_estimate(
     # Dividing by a power of two is exact, and keeps squares from overflowing or vanishing.
     scale = math.ldexp(1, math.frexp(max(-values[0], values[-1]))[1] - 1)
     scaled = [[value / scale for value in group] for group in strata]
-    below, above = _reach_of_mean(scaled) if statistic == "mean" else _reach_of_iqm(scaled)
+    below, above = _mean_half_widths(scaled) if statistic == "mean" else _iqm_half_widths(scaled)
     least = -sys.float_info.max if low is None else float(low)
     most = sys.float_info.max if high is None else float(high)
     interval = [max(least, middle - below * scale), min(most, middle + above * scale)]
@@ -80,7 +80,7 @@ def interquartile_mean(values: Iterable[float]) -> float:
     return mean(ordered[cut : len(ordered) - cut])
 
 
-def _reach_of_mean(groups: Groups) -> tuple[float, float]:
+def _mean_half_widths(groups: Groups) -> tuple[float, float]:
     """Student's interval, widened on the side to which a studentised bootstrap finds it skewed."""
     centred = list(map(_centred, groups))
     size, (spread, freedom) = sum(map(len, groups)), _spread_of_total(centred)
@@ -104,7 +104,7 @@ def _reach_of_mean(groups: Groups) -> tuple[float, float]:
     return below * spread / size, above * spread / size
 
 
-def _reach_of_iqm(groups: Groups) -> tuple[float, float]:
+def _iqm_half_widths(groups: Groups) -> tuple[float, float]:
     """Tukey and McLaughlin's interval, widened to hold a percentile bootstrap's."""
     values = sorted(value for group in groups for value in group)
     size, cut = len(values), len(values) // 4

@@ -8,7 +8,7 @@ import attrs
 
 from worldforge_host.compare.compared import AnyComparedRun
 from worldforge_host.compare.findings import Finding, overall
-from worldforge_host.compare.side_by_side import Comparison
+from worldforge_host.compare.side_by_side import SideBySide
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.reports.manifests import WHOLE_STATUSES
@@ -26,7 +26,7 @@ class Regression:
     is_strict: bool = False
 
     def __attrs_post_init__(self) -> None:
-        if unpaired := Comparison([self.baseline, self.candidate]).unpaired:
+        if unpaired := SideBySide([self.baseline, self.candidate]).unpaired:
             raise WorldForgeError(unpaired[0])
 
     def fails(self, finding: Finding) -> bool:

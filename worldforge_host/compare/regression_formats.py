@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from worldforge_host.compare.findings import Finding, MetricDelta
 from worldforge_host.compare.regression import Regression
-from worldforge_host.compare.side_by_side import Comparison, shared_keys
+from worldforge_host.compare.side_by_side import SideBySide, shared_keys
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.reports.manifests import WHOLE_STATUSES
@@ -40,7 +40,7 @@ def as_dict(regression: Regression) -> JSONDict:
     return {
         "schema_version": 1,
         "mode": "regression",
-        **shared_keys(Comparison([regression.baseline, regression.candidate])),
+        **shared_keys(SideBySide([regression.baseline, regression.candidate])),
         "candidate_run_id": regression.candidate.run.run_id,
         "tolerance": regression.tolerance,
         "strict": regression.is_strict,

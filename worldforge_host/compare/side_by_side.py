@@ -23,7 +23,7 @@ METRIC_SEMANTICS = (
 
 
 @attrs.frozen
-class Comparison:
+class SideBySide:
     runs: Sequence[AnyComparedRun]
 
     def __attrs_post_init__(self) -> None:
@@ -69,7 +69,7 @@ class Comparison:
         return ({"run_id": compared.run.run_id, **row} for row in compared.rows(self.runs[0]))
 
 
-def shared_keys(comparison: Comparison) -> JSONDict:
+def shared_keys(comparison: SideBySide) -> JSONDict:
     """Return the keys that both modes have."""
     return {
         "kind": comparison.kind,
@@ -82,12 +82,12 @@ def shared_keys(comparison: Comparison) -> JSONDict:
     }
 
 
-def as_dict(comparison: Comparison) -> JSONDict:
+def as_dict(comparison: SideBySide) -> JSONDict:
     rows = [row for run in comparison.runs for row in comparison.rows_of(run)]
     return {"schema_version": 2, **shared_keys(comparison), "rows": rows}
 
 
-def as_csv(comparison: Comparison) -> str:
+def as_csv(comparison: SideBySide) -> str:
     header = (
         *("run_id", "created_at", "command", "provider"),
         *comparison.runs[0].csv_columns,
@@ -99,7 +99,7 @@ def as_csv(comparison: Comparison) -> str:
     return "\r\n".join(csv_lines(header, rows))
 
 
-def _whole_rows(comparison: Comparison) -> Iterator[JSONDict]:
+def _whole_rows(comparison: SideBySide) -> Iterator[JSONDict]:
     for number, compared in enumerate(comparison.runs, 1):
         run = compared.description
         refs = {f"{k}_json": canonical_json(run[k]) for k in ("artifact_refs", "provenance_refs")}
@@ -107,11 +107,11 @@ def _whole_rows(comparison: Comparison) -> Iterator[JSONDict]:
             yield {"number": number, **run, **refs, **row}
 
 
-def as_markdown(comparison: Comparison) -> str:
+def as_markdown(comparison: SideBySide) -> str:
     return _render("comparison.md", comparison)
 
 
-def as_html(comparison: Comparison) -> str:
+def as_html(comparison: SideBySide) -> str:
     baseline, *others = comparison.runs
     findings = [
         finding._replace(about={"run": f"{number}:", **finding.about}, status="")
@@ -130,7 +130,7 @@ def as_html(comparison: Comparison) -> str:
     )
 
 
-def _render(template: str, comparison: Comparison, **values: object) -> str:
+def _render(template: str, comparison: SideBySide, **values: object) -> str:
     return render(
         template,
         report=shared_keys(comparison),

@@ -14,14 +14,14 @@ from worldforge_host.core.version import __version__
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.evidence.bundle_contents import BundleContents
 from worldforge_host.evidence.saved_runs import read_object
-from worldforge_host.evidence.sources import Source
+from worldforge_host.evidence.sources import FoundRun
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.templating import render
 
 
 def write_bundle(
-    sources: Sequence[Source],
+    sources: Sequence[FoundRun],
     workspace: Workspace,
     directory: Path,
     *,

@@ -4,11 +4,11 @@ from worldforge_host.compare.compared import AnyComparedRun
 from worldforge_host.core.files import shown_path
 from worldforge_host.core.json_values import digest_bytes
 from worldforge_host.evidence.saved_runs import Artifacts, artifact_entry
-from worldforge_host.evidence.sources import Source
+from worldforge_host.evidence.sources import FoundRun
 from worldforge_host.kinds import kind_of
 
 
-def compared_run(source: Source) -> AnyComparedRun:
+def compared_run(source: FoundRun) -> AnyComparedRun:
     kind, saved = kind_of(source.run), source.saved
     compared_class, replay = kind.comparison_class(source.run), kind.replay_of(source.run)
     paths = replay.manifest["artifact_paths"]

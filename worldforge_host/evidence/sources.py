@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from worldforge_host.evidence.saved_runs import SavedRun
 
 
-class Source(NamedTuple):
+class FoundRun(NamedTuple):
     """A run whose chain holds. It has a `workspace` unless its log is a temporary one."""
 
     run: StoredRun
@@ -65,7 +65,7 @@ class RunSources(ExitStack):
         self._shared_scratch: list[Workspace] = []
         self._times_transcribed: Counter[str] = Counter()
 
-    def find(self, name: Location, kind: str | None = None) -> Source:
+    def find(self, name: Location, kind: str | None = None) -> FoundRun:
         """With a `kind`, a run of another is refused, and `latest` is the latest of those."""
         found = self.find_all(name, kind)
         if len(found) != 1:
@@ -75,7 +75,7 @@ class RunSources(ExitStack):
         check_kind(found[0].run, kind)
         return found[0]
 
-    def find_all(self, name: Location, kind: str | None = None) -> list[Source]:
+    def find_all(self, name: Location, kind: str | None = None) -> list[FoundRun]:
         """Like `find`, where a bundle or a folder of run directories stands for all its runs."""
         path = Path(name)
         # A run is often named like the folder of its checkpoints.
@@ -86,13 +86,13 @@ class RunSources(ExitStack):
             raise WorldForgeError(f"there is no file {name}")
         try:
             log = self.log_of(place)
-            return [Source(checked_run(log, run_name, kind), log, place)]
+            return [FoundRun(checked_run(log, run_name, kind), log, place)]
         except (UnknownRunError, UnreadableLogError):
             if not run_name or not place.run_directory(run_name).is_dir():
                 raise
         return self._at(place.run_directory(run_name))
 
-    def find_each(self, name: str, kind: str) -> list[Source]:
+    def find_each(self, name: str, kind: str) -> list[FoundRun]:
         """Like `find_all`, where a name stands for all runs of that kind which have it."""
         named = [self.find(run_id) for run_id in self._named(name)]
         if named:
@@ -108,7 +108,7 @@ class RunSources(ExitStack):
             return []
         return runs_named(self.log_of(self.workspace), name)
 
-    def everything(self) -> list[Source]:
+    def everything(self) -> list[FoundRun]:
         """Return the workspace's runs: those in its log, and any that 0.5 left in `runs/`."""
         log = self.log_of(self.workspace) if log_exists(self.workspace.log) else None
         if log:
@@ -127,7 +127,7 @@ class RunSources(ExitStack):
     def scratch(self) -> Workspace:
         return Workspace(Path(self.enter_context(TemporaryDirectory(prefix="worldforge-"))))
 
-    def _at(self, path: Path) -> list[Source]:
+    def _at(self, path: Path) -> list[FoundRun]:
         here = path.resolve()
         for folder in (here, *here.parents[:4]):
             if (folder / BUNDLE_MANIFEST).exists() and (folder / "events").is_dir():
@@ -142,18 +142,18 @@ class RunSources(ExitStack):
             return [self._saved(folder) for folder in folders]
         return [self._saved(path)]
 
-    def _in_bundle(self, folder: Path, run_id: str | None) -> list[Source]:
+    def _in_bundle(self, folder: Path, run_id: str | None) -> list[FoundRun]:
         from worldforge_host.evidence.bundle_reading import load_bundle
 
         scratch = self.scratch()
         entries = load_bundle(folder, scratch).runs
         log = self.log_of(scratch)
         wanted = [run_id] if run_id else [entry.run_id for entry in entries if not entry.is_parent]
-        found = [Source(checked_run(log, name), log, None) for name in wanted]
+        found = [FoundRun(checked_run(log, name), log, None) for name in wanted]
         # Signatures come along with what they sign, and do not make a bundle one of several runs.
         return [item for item in found if item.run.start.operation != SignatureHeader.kind] or found
 
-    def _saved(self, path: Path) -> Source:
+    def _saved(self, path: Path) -> FoundRun:
         # Reading files takes imports that naming a run by its id does without.
         from worldforge_host.evidence.report_checks import check_against_import, check_against_log
         from worldforge_host.evidence.saved_runs import read_saved_run
@@ -164,17 +164,17 @@ class RunSources(ExitStack):
             if saved.logged_as and log.has_run(saved.logged_as):
                 run = checked_run(log, saved.logged_as)
                 check_against_log(saved, run)
-                return Source(run, log, place, saved)
+                return FoundRun(run, log, place, saved)
             if log.has_run(run_id := str(saved.manifest.get("run_id"))):
                 run = checked_run(log, run_id)
                 check_against_import(saved, run)
-                return Source(run, log, place, saved)
+                return FoundRun(run, log, place, saved)
         from worldforge_host.evidence.importing import transcribe
 
         scratch, run_id = transcribe(saved, self._scratch_without)
         log = self.log_of(scratch)
         log.release()  # Its snapshot may be older than this run.
-        return Source(log.run(run_id), log, None, saved)
+        return FoundRun(log.run(run_id), log, None, saved)
 
     def _scratch_without(self, run_id: str) -> Workspace:
         """Reports share a temporary log, unless two give one id: each log keeps files open."""

@@ -99,7 +99,7 @@ def _entered(folder: Folder) -> Iterator[None]:
         _loading.reset(token)
         added = [entry for entry in sys.path if entry not in before | appended]
         earlier, folder.added = folder.added, folder.added + added
-    _refuse_namesakes(earlier, added)
+    _check_module_collisions(earlier, added)
     _contest_names_in(added, folder)
 
 
@@ -110,7 +110,7 @@ def _contest_names_in(entries: list[str], folder: Folder) -> None:
             _name_for(name, folder)
 
 
-def _refuse_namesakes(earlier: list[str], added: list[str]) -> None:
+def _check_module_collisions(earlier: list[str], added: list[str]) -> None:
     """The providers of one folder share their modules, so they cannot each bring a checkout."""
     for module in pkgutil.iter_modules(added) if earlier else ():
         held = getattr(sys.modules.get(module.name), "__spec__", None)

@@ -77,7 +77,7 @@ def watching_imports() -> Iterator[None]:
 
 
 @contextmanager
-def generators_borrowed() -> Iterator[None]:
+def preserving_rng_state() -> Iterator[None]:
     """Watch imports, and afterwards give the caller's generators back as they were."""
     states = _saved()
     try:
@@ -92,12 +92,12 @@ def generators_borrowed() -> Iterator[None]:
 
 @contextmanager
 def seeded_for_building() -> Iterator[None]:
-    with generators_borrowed():
+    with preserving_rng_state():
         seed_generators(BUILDING_SEED)
         yield
 
 
-def go_on_from_import(module: ModuleType | None) -> None:
+def restore_rng_state(module: ModuleType | None) -> None:
     """While building, put the generators where a file's top level left them.
 
     That runs once and may seed or draw, yet every instance must get the weights of the first.

@@ -8,7 +8,7 @@ from typing import TypeVar
 from worldforge_host.core.errors import ProviderTimeoutError
 from worldforge_host.core.process import OwnDirectory
 from worldforge_host.core.watchdog import OverdueError, Watchdog
-from worldforge_host.providers.time_limits import TimeLimits, told_of_limit
+from worldforge_host.providers.time_limits import TimeLimits, call_with_deadline
 
 T = TypeVar("T")
 
@@ -22,12 +22,12 @@ class Placement:
 
     def run(self, call: Callable[[], T], limits: TimeLimits) -> T:
         """Make a call or a reset. Raise `OverdueError` if it outlasts its limit."""
-        return self._run(partial(told_of_limit, call, limits.call), limits, limits.call)
+        return self._run(partial(call_with_deadline, call, limits.call), limits, limits.call)
 
     def load(self, step: Callable[[], T], limits: TimeLimits, what: str) -> T:
         """Take a step of getting ready, which `what` names."""
         try:
-            told = partial(told_of_limit, step, limits.load, limits.call)
+            told = partial(call_with_deadline, step, limits.load, limits.call)
             return self._run(told, limits, limits.load)
         except OverdueError:
             raise LoadTimeoutError(f"{what} did not end within {limits.load:g} s") from None

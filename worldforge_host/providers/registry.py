@@ -30,7 +30,7 @@ from worldforge_host.providers.adapters import (
 )
 from worldforge_host.providers.generators import (
     BUILDING_SEED,
-    go_on_from_import,
+    restore_rng_state,
     seed_generators,
     seeded_for_building,
     watching_imports,
@@ -218,7 +218,7 @@ def build_provider(
             with plugin_code():
                 os.chdir(directory)
         if entry.typed_source:
-            go_on_from_import(named_in)
+            restore_rng_state(named_in)
         made = factory(notes)
         with plugin_code():
             try:

@@ -31,7 +31,9 @@ def seconds_left() -> float | None:
     return None if ask is None else ask()
 
 
-def told_of_limit(call: Callable[[], T], in_all: float | None, each_wait: float | None = None) -> T:
+def call_with_deadline(
+    call: Callable[[], T], in_all: float | None, each_wait: float | None = None
+) -> T:
     """Make a call in which `seconds_left()` counts down from `in_all`, or else is `each_wait`."""
     if in_all is not None:
         deadline = time.monotonic() + in_all + _GRACE_SECONDS

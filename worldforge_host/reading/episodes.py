@@ -4,7 +4,7 @@ import attrs
 
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.results.projection import Evaluation
-from worldforge_host.results.scenario_results import EpisodeResult
+from worldforge_host.results.scenario_results import EpisodeRow
 
 
 @attrs.frozen(kw_only=True)
@@ -33,7 +33,7 @@ class Episode:
         return self.state in ("failed", "error")
 
 
-def episode_of(evaluation: Evaluation, cell: EpisodeResult) -> Episode:
+def episode_of(evaluation: Evaluation, cell: EpisodeRow) -> Episode:
     result, number = cell.result, cell.episode or 0
     provider = evaluation.run.header.provider_names.index(cell.provider)
     scenario = [one.name for one in evaluation.suite.scenarios].index(cell.scenario)

@@ -12,7 +12,7 @@ from worldforge_host.compare.findings import Criteria
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.evidence.compared_runs import compared_run
-from worldforge_host.evidence.sources import Source
+from worldforge_host.evidence.sources import FoundRun
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import Location, check_starts, checked_run, find_run, runs_named
 from worldforge_host.reading.changes import Memo, running_in, stamp_of
@@ -96,7 +96,7 @@ class Log:
 
         def read() -> Comparison:
             with LogReader(self.path) as log:
-                sources = [Source(checked_run(log, one), log, self._workspace) for one in run_ids]
+                sources = [FoundRun(checked_run(log, one), log, self._workspace) for one in run_ids]
                 old, new = (compared_run(source).judged_by(criteria) for source in sources)
             return comparison_of(old, new)
 

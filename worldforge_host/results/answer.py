@@ -18,7 +18,7 @@ from worldforge_host.reports.plots import DifferencePlot, Mark, delta_plot
 from worldforge_host.results.pairing import PairedComparison
 from worldforge_host.results.projection import Evaluation
 from worldforge_host.results.scenario_results import (
-    EpisodeResult,
+    EpisodeRow,
     ScenarioResults,
     estimate_over,
 )
@@ -155,12 +155,12 @@ class Answer:
         means = [(row.scenario, estimate.value) for row, estimate in found if estimate]
         return sorted(means, key=lambda mean: mean[1], reverse=not metric.higher_is_better)[:most]
 
-    def worst_episodes(self, each: int) -> list[EpisodeResult]:
+    def worst_episodes(self, each: int) -> list[EpisodeRow]:
         """Return so many of each provider, by the metric. Those with an error come first."""
         if (metric := self.metric) is None:
             return []
 
-        def merit(cell: EpisodeResult) -> tuple[bool, float]:
+        def merit(cell: EpisodeRow) -> tuple[bool, float]:
             value = cell.value(metric) or 0.0
             return cell.state != "error", value if metric.higher_is_better else -value
 
@@ -170,7 +170,7 @@ class Answer:
             for cell in islice(sorted(_with_values(rows, metric), key=merit), each)
         ]
 
-    def rerun(self, cell: EpisodeResult) -> str | None:
+    def rerun(self, cell: EpisodeRow) -> str | None:
         """Return the command that runs a provider from an episode's start, if one can."""
         header = self.evaluation.run.header
         if header.imported or cell.seed is None or self.evaluation.world_digest:
@@ -188,7 +188,7 @@ class Answer:
         return shlex.join([*words, "--seeds", str(cell.seed)])
 
 
-def _with_values(rows: Sequence[ScenarioResults], metric: MetricRecord) -> Iterator[EpisodeResult]:
+def _with_values(rows: Sequence[ScenarioResults], metric: MetricRecord) -> Iterator[EpisodeRow]:
     cells = (cell for row in rows for cell in row.cells)
     return (cell for cell in cells if cell.value(metric, if_error=0.0) is not None)
 

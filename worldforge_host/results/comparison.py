@@ -202,7 +202,7 @@ class ComparedOnMetric(ComparedEvaluation):
     }
 
     @property
-    def is_judged_unasked(self) -> bool:
+    def defaults_to_regression_mode(self) -> bool:
         return True
 
     def caption(self, baseline: Self) -> str:

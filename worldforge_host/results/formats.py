@@ -22,7 +22,7 @@ from worldforge_host.results.gallery import (
 from worldforge_host.results.horizons import horizon_plots
 from worldforge_host.results.plots import position_views, series_plot
 from worldforge_host.results.projection import Evaluation
-from worldforge_host.results.scenario_results import EpisodeResult
+from worldforge_host.results.scenario_results import EpisodeRow
 from worldforge_host.results.summary import explained
 from worldforge_host.suites.outcomes import EvaluationResult
 
@@ -73,7 +73,7 @@ def requirement_dicts(evaluation: Evaluation) -> list[JSONDict]:
     ]
 
 
-def _named(cell: EpisodeResult) -> JSONDict:
+def _named(cell: EpisodeRow) -> JSONDict:
     episode = {} if cell.episode is None else {"episode": cell.episode}
     return {"provider": cell.provider, "scenario": cell.scenario, **episode}
 
@@ -161,7 +161,7 @@ def as_markdown(evaluation: Evaluation) -> str:
 
 def as_html(evaluation: Evaluation) -> str:
     # Of many episodes, one for each scenario says more than a dozen of the worst scenario.
-    cells: dict[tuple[str, str], EpisodeResult] = {}
+    cells: dict[tuple[str, str], EpisodeRow] = {}
     for cell in worst_failures(evaluation, None):
         cells.setdefault((cell.provider, cell.scenario), cell)
     shown = [

@@ -8,7 +8,7 @@ import attrs
 
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.results.projection import Evaluation
-from worldforge_host.results.scenario_results import EpisodeResult
+from worldforge_host.results.scenario_results import EpisodeRow
 from worldforge_host.suites.outcomes import EvaluationResult
 
 EMBEDDED_CASES_PER_PROVIDER = 3
@@ -87,7 +87,7 @@ class Gallery:
         return {**attrs.asdict(self), "case_count": self.case_count}
 
 
-def worst_failures(evaluation: Evaluation, per_provider: int | None) -> list[EpisodeResult]:
+def worst_failures(evaluation: Evaluation, per_provider: int | None) -> list[EpisodeRow]:
     """Return the failed cells by provider, score and scenario, at most so many of each provider."""
     failures = evaluation.in_state("failed", "error")
     failures.sort(key=lambda cell: (cell.provider, evaluation.merit(cell), cell.scenario))
@@ -113,7 +113,7 @@ def fixture_id(result: EvaluationResult) -> str:
     return f"evaluation:{result.suite_id}:{result.scenario}"
 
 
-def failure_case(cell: EpisodeResult) -> EvaluationFailureCase:
+def failure_case(cell: EpisodeRow) -> EvaluationFailureCase:
     result = cell.result
     assert result is not None
     detail = f"metric keys: {', '.join(sorted(result.metrics)) or 'none'}"

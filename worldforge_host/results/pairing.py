@@ -11,7 +11,7 @@ from worldforge_host.reports.outcome import IMPROVED, INCONCLUSIVE, REGRESSED, U
 from worldforge_host.reports.phrases import figure, span
 from worldforge_host.results.metric_values import worst_bound
 from worldforge_host.results.scenario_results import (
-    EpisodeResult,
+    EpisodeRow,
     ScenarioResults,
     error_values_in,
 )
@@ -138,8 +138,8 @@ def check_candidate(
 
 
 def _judged(
-    cells: Sequence[tuple[EpisodeResult, EpisodeResult]],
-    stand_ins: dict[str, float],
+    cells: Sequence[tuple[EpisodeRow, EpisodeRow]],
+    imputed_values: dict[str, float],
     metric: MetricRecord,
     margin: float | None,
 ) -> PairedComparison | None:
@@ -148,7 +148,7 @@ def _judged(
         return None
     gaps = baseline_gaps = 0
     for old, new in cells:
-        before, after = (counted_value(cell, metric, stand_ins) for cell in (old, new))
+        before, after = (counted_value(cell, metric, imputed_values) for cell in (old, new))
         if before is not None and after is not None:
             pairs.setdefault(new.scenario, []).append((before, after))
         gaps += after is None and before is not None and old.state != "error"
@@ -166,14 +166,14 @@ def _judged(
 
 
 def counted_value(
-    cell: EpisodeResult, metric: MetricRecord, stand_ins: dict[str, float]
+    cell: EpisodeRow, metric: MetricRecord, imputed_values: dict[str, float]
 ) -> float | None:
     """One of two runs may never have reported the metric, as when it never succeeded."""
-    value = cell.value(metric, stand_ins.get(cell.scenario))
+    value = cell.value(metric, imputed_values.get(cell.scenario))
     return metric.if_missing if value is None else value
 
 
-def paired_cells(old: Rows, new: Rows) -> list[tuple[EpisodeResult, EpisodeResult]]:
+def paired_cells(old: Rows, new: Rows) -> list[tuple[EpisodeRow, EpisodeRow]]:
     known = {row.scenario: row.cells for row in old}
     return [
         (before, after)
@@ -184,8 +184,8 @@ def paired_cells(old: Rows, new: Rows) -> list[tuple[EpisodeResult, EpisodeResul
 
 
 def _by_start(
-    old: Sequence[EpisodeResult], new: Sequence[EpisodeResult]
-) -> Iterator[tuple[EpisodeResult, EpisodeResult]]:
+    old: Sequence[EpisodeRow], new: Sequence[EpisodeRow]
+) -> Iterator[tuple[EpisodeRow, EpisodeRow]]:
     """Pair equal seeds, and the rest in their order, which is as valid but gains nothing."""
     waiting = dict(enumerate(old))
     places = {cell.seed: place for place, cell in waiting.items() if cell.seed is not None}
@@ -198,7 +198,7 @@ def _by_start(
     yield from zip(waiting.values(), unmatched, strict=False)
 
 
-def _are_alike(old: EpisodeResult, new: EpisodeResult) -> bool:
+def _are_alike(old: EpisodeRow, new: EpisodeRow) -> bool:
     before, after = (
         result and (result.score, result.passed, result.metrics, result.error)
         for result in (old.result, new.result)

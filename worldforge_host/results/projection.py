@@ -24,14 +24,14 @@ from worldforge_host.results.metric_values import SCORE, metric_named
 from worldforge_host.results.pairing import PairedComparison, compare_providers
 from worldforge_host.results.scenario_results import (
     Contrast,
-    EpisodeResult,
+    EpisodeRow,
     ProviderSummary,
     ScenarioResults,
     contrast,
     error_values_in,
     summarise,
 )
-from worldforge_host.results.summary import as_played, headline_of, requirements_of, stand_ins
+from worldforge_host.results.summary import as_played, headline_of, imputed_values, requirements_of
 from worldforge_host.suites.outcomes import EvaluationResult
 
 _MOST_PICTURED = 40
@@ -48,13 +48,13 @@ class Evaluation:
 
     run: RunInfo[EvaluationHeader]
     verdict: Verdict
-    cells: list[EpisodeResult]
+    cells: list[EpisodeRow]
     input_digest: str | None
     requirements: list[RequirementVerdict]
     race: RaceVerdict | None = None
     world_digest: str | None = None
-    pictures: list[tuple[EpisodeResult, list[JSONDict]]] = attrs.Factory(list)
-    videos: list[tuple[EpisodeResult, JSONDict]] = attrs.Factory(list)
+    pictures: list[tuple[EpisodeRow, list[JSONDict]]] = attrs.Factory(list)
+    videos: list[tuple[EpisodeRow, JSONDict]] = attrs.Factory(list)
     input_mappings: list[JSONDict] = attrs.Factory(list)
 
     @property
@@ -66,10 +66,10 @@ class Evaluation:
         starts = range(0, len(self.cells), self.episodes)
         groups = (self.cells[start : start + self.episodes] for start in starts)
         rows = [ScenarioResults(cells[0].provider, cells[0].scenario, cells) for cells in groups]
-        stand_ins = [(metric, error_values_in(rows, metric)) for metric in self.suite.metrics]
+        imputed_values = [(metric, error_values_in(rows, metric)) for metric in self.suite.metrics]
         return [
             row._replace(
-                if_error=[(metric, values.get(row.scenario)) for metric, values in stand_ins],
+                if_error=[(metric, values.get(row.scenario)) for metric, values in imputed_values],
             )
             for row in rows
         ]
@@ -174,7 +174,7 @@ class Evaluation:
         """By scenario. All providers get the same, and an imported report may state none."""
         return {row.scenario: [cell.seed for cell in row.cells] for row in self.by_provider()[0]}
 
-    def merit(self, cell: EpisodeResult) -> float:
+    def merit(self, cell: EpisodeRow) -> float:
         """Return a key that sorts episodes from worst to best, by the headline or the score."""
         if cell.result is None or self.headline is None:
             return (cell.result and cell.result.score) or 0.0
@@ -183,7 +183,7 @@ class Evaluation:
             return -math.inf
         return value if self.headline.higher_is_better else -value
 
-    def in_state(self, *states: str) -> list[EpisodeResult]:
+    def in_state(self, *states: str) -> list[EpisodeRow]:
         return [cell for cell in self.cells if cell.state in states]
 
     def by_provider(self) -> list[list[ScenarioResults]]:
@@ -198,7 +198,7 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
     info, race = as_played(run)
     suite, episodes = info.header.suite, info.header.episodes
     cells = {
-        (provider.name, position, number): EpisodeResult(
+        (provider.name, position, number): EpisodeRow(
             provider.name,
             scenario.name,
             scenario.description,
@@ -210,7 +210,7 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
         for number in range(episodes)
     }
     outcomes = list(outcomes_of(run))
-    missing = stand_ins(suite, [outcome.metrics for outcome, _ in outcomes])
+    missing = imputed_values(suite, [outcome.metrics for outcome, _ in outcomes])
     for outcome, row in outcomes:
         if missing and outcome.phase != "error":
             outcome = attrs.evolve(outcome, metrics=missing | outcome.metrics)
@@ -234,7 +234,7 @@ def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
     return evaluation
 
 
-def _worst_of_each_first(evaluation: Evaluation, cells: list[EpisodeResult]) -> list[EpisodeResult]:
+def _worst_of_each_first(evaluation: Evaluation, cells: list[EpisodeRow]) -> list[EpisodeRow]:
     """Take the worst episode of each provider and scenario, then the second worst, and so on."""
     ranks: dict[tuple[str, str], Iterator[int]] = defaultdict(itertools.count)
     worst_first = sorted(cells, key=evaluation.merit)
@@ -253,7 +253,7 @@ def _as_raced(judged: PairedComparison, race: RaceVerdict) -> PairedComparison:
     return judged._replace(found=found).overruled(status or INCONCLUSIVE, remark)
 
 
-def pictured(evaluation: Evaluation) -> list[EpisodeResult]:
+def pictured(evaluation: Evaluation) -> list[EpisodeRow]:
     """Choose by scenario and then provider: the worst episode of each, or two if they are few."""
     having = [
         sorted(
@@ -275,8 +275,8 @@ def event_at(run: StoredRun, origin: tuple[str, int] | None) -> Row:
 
 
 def _finished(
-    cell: EpisodeResult, suite: SuiteRecord, outcome: ScenarioOutcome, row: Row
-) -> EpisodeResult:
+    cell: EpisodeRow, suite: SuiteRecord, outcome: ScenarioOutcome, row: Row
+) -> EpisodeRow:
     error = None
     if outcome.phase == "error":
         error = ": ".join(filter(None, (outcome.error_type, outcome.message)))

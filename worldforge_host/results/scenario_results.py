@@ -15,7 +15,7 @@ from worldforge_host.results.metric_values import error_values, number_of
 from worldforge_host.suites.outcomes import EvaluationResult
 
 
-class EpisodeResult(NamedTuple):
+class EpisodeRow(NamedTuple):
     """One episode. Without a result, the run stopped before it had one.
 
     `episode` is `None` in a run with only one. `origin` is the run and `seq` of an outcome that has
@@ -59,7 +59,7 @@ class ScenarioResults(NamedTuple):
 
     provider: str
     scenario: str
-    cells: list[EpisodeResult]
+    cells: list[EpisodeRow]
     if_error: Sequence[tuple[MetricRecord, float | None]] = ()
 
     @property
@@ -177,7 +177,7 @@ def contrast(baseline: ScenarioResults, other: ScenarioResults) -> Contrast | No
     )
 
 
-def _judged(cell: EpisodeResult) -> tuple[float, bool] | None:
+def _judged(cell: EpisodeRow) -> tuple[float, bool] | None:
     result = cell.result
     if result is None or result.score is None or result.passed is None:
         return None

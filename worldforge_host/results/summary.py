@@ -161,7 +161,7 @@ def headline_of(suite: SuiteRecord, reported: Sequence[JSONDict]) -> MetricRecor
     )
 
 
-def stand_ins(suite: SuiteRecord, reported: Sequence[JSONDict]) -> JSONDict:
+def imputed_values(suite: SuiteRecord, reported: Sequence[JSONDict]) -> JSONDict:
     """Return what counts for an episode that lacks a metric which others report."""
     return {
         metric.name: metric.if_missing

@@ -20,7 +20,7 @@ from worldforge_host.log.runs import attempts_of
 from worldforge_host.results.metric_values import metric_named
 from worldforge_host.results.projection import Evaluation
 from worldforge_host.results.report import EvaluationReplay
-from worldforge_host.results.scenario_results import EpisodeResult, error_values_in
+from worldforge_host.results.scenario_results import EpisodeRow, error_values_in
 from worldforge_host.suites.outcomes import EvaluationResult
 
 # Keys that every run has, unless a tag takes their name.
@@ -136,9 +136,7 @@ def _entries(
         )
 
 
-def _value(
-    cell: EpisodeResult, metric: MetricRecord, if_error: Mapping[str, float]
-) -> float | None:
+def _value(cell: EpisodeRow, metric: MetricRecord, if_error: Mapping[str, float]) -> float | None:
     """A run that never reported `success` has failed, if the others report it."""
     value = cell.value(metric, if_error.get(cell.scenario))
     return metric.if_missing if value is None and cell.result else value

@@ -21,7 +21,7 @@ from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.log.runs import attempts_of, citing, header_of, header_type_of, info_of
 from worldforge_host.log.seeds import provider_seed, seed_of
 from worldforge_host.providers.differences import compare_responses
-from worldforge_host.providers.generators import generators_borrowed
+from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.session import Session
@@ -95,7 +95,7 @@ class Drift:
 
     def run(self, invocation: Invocation) -> str:
         done = 0
-        with generators_borrowed(), self._recorder.journal.run(self._header, invocation) as writer:
+        with preserving_rng_state(), self._recorder.journal.run(self._header, invocation) as writer:
             for event in self._events():
                 scope = Scope(writer, event.scenario, event.episode)
                 if event.kind == ScenarioStarted.kind:

@@ -33,7 +33,7 @@ from worldforge_host.suites.videos import Camera, ClipCamera, is_failure
 _log = logging.getLogger("worldforge")
 
 
-class Episode(NamedTuple):
+class PlannedEpisode(NamedTuple):
     """`position` is the scenario's place in the suite."""
 
     provider: str
@@ -75,7 +75,7 @@ class EpisodeRunner:
         self._named_places = set() if named_places is None else named_places
 
     def run(
-        self, events: EventBuffer, episode: Episode, camera: Camera | None = None
+        self, events: EventBuffer, episode: PlannedEpisode, camera: Camera | None = None
     ) -> ScenarioOutcome:
         """Run an episode into `events`. Its own error costs only itself.
 
@@ -113,7 +113,7 @@ class EpisodeRunner:
         )
         return outcome
 
-    def _point_at(self, error: BaseException, episode: Episode) -> None:
+    def _point_at(self, error: BaseException, episode: PlannedEpisode) -> None:
         """Name the user's line once. The log cannot: it keeps no paths of this machine."""
         _log.debug("%s failed", episode, exc_info=error)
         if (place := place_of_error(error)) and place not in self._named_places:
@@ -122,7 +122,7 @@ class EpisodeRunner:
 
     def _measure(
         self,
-        episode: Episode,
+        episode: PlannedEpisode,
         scope: Scope,
         positions: list[JSONDict],
         figures: list[JSONDict],
@@ -170,7 +170,7 @@ class EpisodeRunner:
 
 
 def record_lost_episode(
-    events: EventBuffer, header: EvaluationHeader, episode: Episode, error: BaseException
+    events: EventBuffer, header: EvaluationHeader, episode: PlannedEpisode, error: BaseException
 ) -> None:
     """Record an error for an episode whose worker died on every try."""
     _commit(events, *_failure(events, header, episode, error, "worker"))
@@ -179,7 +179,7 @@ def record_lost_episode(
 def _failure(
     events: EventBuffer,
     header: EvaluationHeader,
-    episode: Episode,
+    episode: PlannedEpisode,
     error: BaseException,
     source: str,
 ) -> tuple[ScenarioOutcome, dict[str, BlobRef]]:

@@ -11,7 +11,7 @@ from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import Location
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.forge import WorldForge, starting_state
-from worldforge_host.providers.generators import generators_borrowed
+from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.providers.operations import ACT, ROLLOUT
 from worldforge_host.providers.session import Session
 from worldforge_host.results.report import EvaluationReport, report_of
@@ -101,7 +101,7 @@ def evaluate(
         forge=forge,
     )
     invocation = Invocation(labels=Labels.checked(name, tags))
-    with generators_borrowed(), setup.prepared(session) as prepared:
+    with preserving_rng_state(), setup.prepared(session) as prepared:
         run_id = prepared.run(invocation)
     return report_of(run_id, session.workspace.root)
 

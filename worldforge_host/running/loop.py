@@ -16,7 +16,7 @@ from worldforge_host.core.errors import (
     describe,
 )
 from worldforge_host.core.json_values import JSONDict, type_name
-from worldforge_host.providers.generators import generators_borrowed
+from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.running.policies import Ask, asking_function, asking_provider
 from worldforge_host.running.spaces import BadActionError, NotFiniteError, read_space
 from worldforge_host.suites.scenarios import EvaluationContext
@@ -195,7 +195,7 @@ def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> An
         keywords = {} if options is None else {"options": dict(options)}
         # Some simulators, such as OGBench's mazes, draw their start from the global generators.
         # The policy goes on with its own draws, as it will when its calls are made again.
-        with generators_borrowed():
+        with preserving_rng_state():
             random.seed(seed)
             np.random.seed(seed % 2**32)
             returned = environment.reset(seed=seed, **keywords)

@@ -31,7 +31,7 @@ from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import PluginError
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.session import Session
-from worldforge_host.running.episodes import Episode, EpisodeStart, record_lost_episode
+from worldforge_host.running.episodes import EpisodeStart, PlannedEpisode, record_lost_episode
 from worldforge_host.running.shipping import Destination, Shipment
 from worldforge_host.running.worker import (
     Assignment,
@@ -100,8 +100,8 @@ class WorkerPool(ExitStack):
         return described
 
     def run(
-        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[Episode]
-    ) -> Iterator[Episode]:
+        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[PlannedEpisode]
+    ) -> Iterator[PlannedEpisode]:
         software = software_of(start.header.suite, start.header.providers)
         # Beside the log, as the system's temporary folder is often memory.
         folder = TemporaryDirectory(
@@ -112,8 +112,8 @@ class WorkerPool(ExitStack):
         submit = partial(
             self._submit, run_episode, self._job, Assignment(destination, start, software)
         )
-        waiting, running = iter(episodes), dict[Future[Shipment], Episode]()
-        lost: dict[Episode, BaseException] = {}
+        waiting, running = iter(episodes), dict[Future[Shipment], PlannedEpisode]()
+        lost: dict[PlannedEpisode, BaseException] = {}
         while True:
             # After a loss, the others end first. They may be lost too.
             for episode in itertools.islice(waiting, 0 if lost else self._in_flight - len(running)):
@@ -139,8 +139,8 @@ class WorkerPool(ExitStack):
         self,
         writer: RunWriter,
         header: EvaluationHeader,
-        submit: Callable[[Episode], Future[Shipment]],
-        episode: Episode,
+        submit: Callable[[PlannedEpisode], Future[Shipment]],
+        episode: PlannedEpisode,
     ) -> None:
         """With nothing else running, an episode that kills its worker takes no other with it."""
         for _ in range(_TRIES - 1):
@@ -159,7 +159,7 @@ class WorkerPool(ExitStack):
         )
 
     def _collect(
-        self, writer: RunWriter, future: Future[Shipment], episode: Episode
+        self, writer: RunWriter, future: Future[Shipment], episode: PlannedEpisode
     ) -> BaseException | None:
         """Wait for an episode and log it. Or else log, and return, what kept it from coming."""
         try:

@@ -15,8 +15,8 @@ from worldforge_host.log.events import ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import header_of, outcomes_of
 from worldforge_host.providers.session import Session
-from worldforge_host.results.summary import stand_ins
-from worldforge_host.running.episodes import Episode, EpisodeRunner, EpisodeStart
+from worldforge_host.results.summary import imputed_values
+from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
 from worldforge_host.running.rescore import played_back
 from worldforge_host.suites.videos import (
     NOTHING_TO_FILM,
@@ -44,7 +44,7 @@ class EpisodeChoice(NamedTuple):
         # Workers finish in any order.
         header = header_of(run, EvaluationHeader)
         providers = header.provider_names
-        implied = stand_ins(header.suite, [one.metrics for one in fitting])
+        implied = imputed_values(header.suite, [one.metrics for one in fitting])
         fitting.sort(key=lambda one: (providers.index(one.provider), one.index, one.episode))
         for label, wanted in self._asdict().items():
             known = list(dict.fromkeys(getattr(outcome, label) for outcome in fitting))
@@ -86,7 +86,7 @@ def render_episode(
         )
         unlogged = EventBuffer(run.run_id, session.journal.redactor)
         with closing(FileCamera(file, video_format)) as camera:
-            episode = Episode(logged.provider, position, name, logged.episode)
+            episode = PlannedEpisode(logged.provider, position, name, logged.episode)
             replayed = runner.run(unlogged, episode, camera)
         if (advice := header.how_to_keep_arrays) and advice in (replayed.message or ""):
             raise WorldForgeError(f"the episode cannot be replayed{advice}")

@@ -189,12 +189,12 @@ def played_back(
     is_same = reference in (recorded.plugin, recorded.target)
     (selection,) = with_options([Selection(reference)], [recorded if is_same else None], options)
     session.recorder = Playback(session.journal, run)
-    for provider in _stand_ins(run):
+    for provider in _recorded_providers(run):
         session.providers.replace(provider)
     return plan_like(run, session, selection, header_of(run, RunHeader).provider_names)
 
 
-def _stand_ins(run: StoredRun) -> Iterator[Provider]:
+def _recorded_providers(run: StoredRun) -> Iterator[Provider]:
     """Yield a name with nothing behind it for each provider that the run had or called."""
     records = {provider.name: provider for provider in header_of(run, RunHeader).providers}
     operations = defaultdict[str, set[str]](set)

@@ -19,9 +19,9 @@ from worldforge_host.log.runs import checked_run, citing, header_of
 from worldforge_host.plugins.catalog import package_versions
 from worldforge_host.plugins.identity import describe_origin, options_as_json
 from worldforge_host.providers.forge import WorldForge
-from worldforge_host.providers.generators import generators_borrowed
+from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.providers.session import Session
-from worldforge_host.running.episodes import Episode, EpisodeRunner, EpisodeStart
+from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
 from worldforge_host.running.race import Race, Turn, check_comparison
 from worldforge_host.running.requirements import check_requirements, judge_requirements
 from worldforge_host.running.settings import EvaluationSettings, checked_record
@@ -44,8 +44,8 @@ class EpisodeExecutor(Protocol):
     def describe_providers(self) -> list[ProviderRecord]: ...
 
     def run(
-        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[Episode]
-    ) -> Iterator[Episode]:
+        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[PlannedEpisode]
+    ) -> Iterator[PlannedEpisode]:
         """Log each episode, and yield it once it is committed."""
 
 
@@ -57,8 +57,8 @@ class InProcess(NamedTuple):
         return self.session.providers.ready_for_episodes(self.plan.providers)
 
     def run(
-        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[Episode]
-    ) -> Iterator[Episode]:
+        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[PlannedEpisode]
+    ) -> Iterator[PlannedEpisode]:
         runner = EpisodeRunner(self.session, self.plan.suite, start, self.plan.forge)
         for episode in episodes:
             runner.run(writer, episode)
@@ -130,7 +130,7 @@ class PreparedEvaluation:
         """Run all episodes but the finished ones, and return the run's id."""
         header = self.header
         with (
-            generators_borrowed(),
+            preserving_rng_state(),
             closing(self._plan.suite),
             self._journal.run(header, invocation, self.blobs) as writer,
         ):
@@ -167,7 +167,7 @@ class PreparedEvaluation:
         header, scenarios = self.header, self._plan.suite.scenarios
         names, stored = header.provider_names, self._stored_names
         episodes = (
-            Episode(names[place], position, scenarios[position].name, number)
+            PlannedEpisode(names[place], position, scenarios[position].name, number)
             for place, position, number in turns
             if (stored[place], position, number) not in self.finished
         )

@@ -20,12 +20,12 @@ from worldforge_host.log.identity import (
 )
 from worldforge_host.log.origins import ProviderRecord, SuiteRecord
 from worldforge_host.plugins.selection import Selection
-from worldforge_host.providers.generators import generators_borrowed
+from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.registry import unavailable
 from worldforge_host.providers.session import Session
 from worldforge_host.providers.time_limits import TimeLimits
-from worldforge_host.running.episodes import Episode, EpisodeRunner, EpisodeStart
+from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
 from worldforge_host.running.runner import describe_suite
 from worldforge_host.running.shipping import Destination, Shipment
 from worldforge_host.suites.suite import definition_of, load_suite
@@ -114,7 +114,7 @@ def describe_providers(job: Job) -> list[ProviderRecord]:
         return _setup_for(job).providers
 
 
-def run_episode(job: Job, assignment: Assignment, episode: Episode) -> Shipment:
+def run_episode(job: Job, assignment: Assignment, episode: PlannedEpisode) -> Shipment:
     with _turn:
         setup, start = _setup_for(job), assignment.start
         change = setup.changed_file(start.header)
@@ -122,7 +122,7 @@ def run_episode(job: Job, assignment: Assignment, episode: Episode) -> Shipment:
             raise WorldForgeError(f"a worker differs from the rest of the run: {change}")
         shipment, redactor = Shipment(assignment.destination), setup.session.journal.redactor
         packing = shipment.packing(redactor, keeps_arrays=start.header.keeps_arrays)
-        with packing as events, generators_borrowed():
+        with packing as events, preserving_rng_state():
             runner = EpisodeRunner(setup.session, setup.suite, start, None, setup.named_places)
             runner.run(events, episode)
         return shipment

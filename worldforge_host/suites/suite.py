@@ -11,7 +11,7 @@ from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import Entry, PluginError
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.selection import Selection
-from worldforge_host.providers.generators import go_on_from_import, seeded_for_building
+from worldforge_host.providers.generators import restore_rng_state, seeded_for_building
 from worldforge_host.suites.metrics import Metric
 from worldforge_host.suites.scenarios import (
     EvaluationScenario,
@@ -189,7 +189,7 @@ def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
     """Import and build a plugin's suite. Raise `PluginError` if that fails."""
     suite, module = entry.load_with_module()
     if entry.typed_source:
-        go_on_from_import(module)
+        restore_rng_state(module)
     converted: Mapping[str, object] = {}
     if callable(suite):
         factory = Factory(entry.name, suite, options)

@@ -12,7 +12,7 @@ from worldforge_host.log.headers import CheckHeader
 from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
-from worldforge_host.providers.generators import generators_borrowed, seed_generators
+from worldforge_host.providers.generators import preserving_rng_state, seed_generators
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.session import Session
 from worldforge_host.testing.probes import CHECKS, FailedError, Probe, SkippedError
@@ -82,7 +82,7 @@ def run_checks(
         inputs or BenchmarkInputs(),
     )
     header, recorder = CheckHeader(providers=[ProviderRecord(name=provider.name)]), session.recorder
-    with generators_borrowed(), session.journal.run(header, invocation) as writer:
+    with preserving_rng_state(), session.journal.run(header, invocation) as writer:
         seed_generators(0)
         probes = [
             Probe(recorder, Scope(writer), provider, workload.requests[0]) for workload in workloads

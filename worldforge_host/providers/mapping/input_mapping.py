@@ -11,7 +11,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.providers.mapping.examples import example_observation
 from worldforge_host.providers.mapping.frames import STEPS, FrameChange
 from worldforge_host.providers.mapping.matching import ModelInput, described, guess_keys, takes
-from worldforge_host.providers.mapping.observations import INSTRUCTION, Form, Source, flattened
+from worldforge_host.providers.mapping.observations import INSTRUCTION, Form, FoundRun, flattened
 from worldforge_host.providers.mapping.options import MappingOptions
 from worldforge_host.providers.notes import MappingNote, notes_of_call
 
@@ -25,7 +25,7 @@ class _Route(NamedTuple):
     """How one input is made."""
 
     wanted: ModelInput
-    sources: list[Source]
+    sources: list[FoundRun]
     frame_change: FrameChange | None
 
     def value_in(self, values: Mapping[str, Any]) -> Any:
@@ -123,13 +123,13 @@ class InputMapping:
         values: Mapping[str, Any],
         forms: Mapping[str, Form],
         wanted: Sequence[ModelInput] | None,
-    ) -> list[tuple[ModelInput, list[Source]]]:
+    ) -> list[tuple[ModelInput, list[FoundRun]]]:
         given = {
-            name: [Source.found_in(forms, text) for text in texts]
+            name: [FoundRun.found_in(forms, text) for text in texts]
             for name, texts in self.inputs.items()
         }
         if wanted is None:
-            given = given or {key: [Source(key, key)] for key in forms}
+            given = given or {key: [FoundRun(key, key)] for key in forms}
             wanted = [
                 ModelInput(name, forms[sources[0].key].kind if sources else "state", required=False)
                 for name, sources in given.items()
@@ -146,11 +146,11 @@ class InputMapping:
             [one for one in wanted if one.name not in given],
             {key: form for key, form in forms.items() if key not in taken},
         )
-        given |= {name: [Source(key, key)] for name, key in guessed.items()}
+        given |= {name: [FoundRun(key, key)] for name, key in guessed.items()}
         return [(one, given[one.name]) for one in wanted if given.get(one.name)]
 
     def _change(
-        self, wanted: ModelInput, sources: list[Source], forms: Mapping[str, Form]
+        self, wanted: ModelInput, sources: list[FoundRun], forms: Mapping[str, Form]
     ) -> FrameChange | None:
         if wanted.kind != "image":
             return None
@@ -176,8 +176,8 @@ class InputMapping:
 
 
 def _instructed(
-    wanted: Sequence[ModelInput], given: Mapping[str, list[Source]]
-) -> dict[str, list[Source]]:
+    wanted: Sequence[ModelInput], given: Mapping[str, list[FoundRun]]
+) -> dict[str, list[FoundRun]]:
     """Give the user's instruction its input, before a text in the observation can take that."""
     if any(source.key == INSTRUCTION for sources in given.values() for source in sources):
         return {}
@@ -185,17 +185,20 @@ def _instructed(
     if len(texts) != 1:
         which = f"could go to {' or '.join(texts)}" if texts else "goes to no input of the model"
         raise WorldForgeError(f'the option instruction, whose key is "{INSTRUCTION}", {which}')
-    return {texts[0]: [Source(INSTRUCTION, INSTRUCTION)]}
+    return {texts[0]: [FoundRun(INSTRUCTION, INSTRUCTION)]}
 
 
-def _joined(sources: list[Source], values: Mapping[str, Any]) -> Any:
+def _joined(sources: list[FoundRun], values: Mapping[str, Any]) -> Any:
     if len(sources) == 1:
         return sources[0].value_in(values)
     return np.concatenate([source.value_in(values).ravel() for source in sources])
 
 
 def _check_given(
-    wanted: ModelInput, sources: list[Source], values: Mapping[str, Any], forms: Mapping[str, Form]
+    wanted: ModelInput,
+    sources: list[FoundRun],
+    values: Mapping[str, Any],
+    forms: Mapping[str, Form],
 ) -> None:
     if not sources:
         if wanted.required:

@@ -66,7 +66,7 @@ def _numbers(value: object, key: str) -> Any:
     return array
 
 
-class Source(NamedTuple):
+class FoundRun(NamedTuple):
     """A key of the observation, or a stretch of its values, as the user wrote it."""
 
     text: str
