@@ -1,4 +1,4 @@
-"""The four capabilities. Any object with a `name`, a `profile` and one such method provides it."""
+"""Protocols for type checkers and `isinstance`. A provider does not need to subclass them."""
 
 from typing import Any, Protocol, runtime_checkable
 
@@ -13,7 +13,7 @@ from worldforge_host.providers.results import (
 
 
 class _Named(Protocol):
-    """What all four protocols share."""
+    """The attributes that a provider needs unless it has `act` or `rollout`."""
 
     @property
     def name(self) -> str:
@@ -49,8 +49,20 @@ class Cost(_Named, Protocol):
 
 
 @runtime_checkable
-class Policy(_Named, Protocol):
-    """A model that chooses actions."""
+class Actor(Protocol):
+    """A policy that takes an environment's own observations. It needs only this method."""
+
+    def act(self, observation: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Return an action or a chunk of actions. The method may name keywords, such as `seed`."""
+
+
+@runtime_checkable
+class ActionSelector(_Named, Protocol):
+    """A policy that returns `Action` objects."""
 
     def select_actions(self, *, info: JSONDict) -> ActionPolicyResult:
         """Choose the next actions for the observation in `info`."""
+
+
+# A model that chooses actions, with either method.
+Policy = Actor | ActionSelector
