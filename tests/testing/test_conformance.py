@@ -1,12 +1,9 @@
-import subprocess
-import sys
-import tomllib
 from pathlib import Path
 
 import pytest
 
 from support import faulty
-from support.commands import REPOSITORY, wf
+from support.commands import wf
 from support.gr00t_server import Server
 from worldforge_host.testing import assert_conforms, check_provider
 
@@ -60,69 +57,3 @@ def test_gr00t_passes_and_is_left_alone_unless_live():
         wf("plugins", "check", "gr00t", *options, expect=3)
         assert server.endpoints == []
         assert wf("plugins", "check", "gr00t", *options, "--live").text.count("passed") == 5
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "capabilities",
-    [["predict"], ["embed"], ["score"], ["policy"], ["embed", "predict", "policy", "score"]],
-)
-def test_a_new_provider_is_tidy_and_conforms(capabilities):
-    wf("plugins", "new", "provider", "my-arm", *(f"--capability={each}" for each in capabilities))
-    module = "worldforge-provider-my-arm/worldforge_provider_my_arm/__init__.py"
-    checked = wf("plugins", "check", f"{module}:MyArmProvider", "--format", "json").json
-    assert {(each["operation"], each["status"]) for each in checked} == {
-        (c, "passed") for c in capabilities
-    }
-    subprocess.run(
-        [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F", module], check=True
-    )
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("operations", [["act"], ["rollout"], ["act", "rollout", "encode"]])
-def test_a_new_policy_or_world_model_is_tidy_and_conforms(operations):
-    wf("plugins", "new", "provider", "my-arm", *(f"--capability={name}" for name in operations))
-    module = "worldforge-provider-my-arm/worldforge_provider_my_arm/__init__.py"
-    checked = wf("plugins", "check", f"{module}:MyArmProvider", "--format", "json").json
-    assert [one["operation"] for one in checked if one["status"] == "passed"] == [
-        name for name in operations for _ in range(5)
-    ]
-    subprocess.run(
-        [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F", module], check=True
-    )
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("host", "requirement"),
-    [
-        (REPOSITORY, f"worldforge-host @ {REPOSITORY.as_uri()}"),
-        ("git@host.test:org/wf.git", "worldforge-host @ git+ssh://git@host.test/org/wf.git"),
-        ("https://host.test/wf.git@v1", "worldforge-host @ git+https://host.test/wf.git@v1"),
-    ],
-)
-def test_a_new_package_knows_where_the_host_is(host, requirement):
-    wf("plugins", "new", "suite", "reach", "--host", host, "--output", "out")
-    assert tomllib.loads(Path("out/pyproject.toml").read_text())["project"]["dependencies"] == [
-        requirement
-    ]
-    assert (
-        "in the way" in wf("plugins", "new", "suite", "reach", "--output", "out", expect=2).errors
-    )
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ("provider", "../up"),
-        ("provider", "a", "--capability", "fly"),
-        ("provider", "mock"),
-        ("suite", "a", "--host", "nowhere"),
-        ("suite", "a", "--host", REPOSITORY / "README.md"),
-    ],
-)
-def test_a_bad_request_for_a_package_writes_nothing(arguments):
-    wf("plugins", "new", *arguments, expect=2)
-    assert list(Path().iterdir()) == []

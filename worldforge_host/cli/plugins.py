@@ -17,7 +17,6 @@ from worldforge_host.installed import plugin_statuses
 from worldforge_host.log.journal import Invocation
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.scaffolding import write_package
-from worldforge_host.providers.operations import OPERATIONS, operation_name
 from worldforge_host.providers.session import Session
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.text import markdown_table, visible
@@ -64,14 +63,15 @@ def new(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="For a provider: act, rollout, predict (the default), embed, score or policy. "
+            help="For a provider: policy (the default), rollout, encode, predict, embed or score. "
             "Repeatable.",
         ),
     ] = None,
     host: Annotated[
         str | None,
         typer.Option(
-            metavar="PATH|URL", help="Where pip finds the host: a clone, wheel or git URL."
+            metavar="PATH|URL",
+            help="A clone, wheel or git URL of the host, for the README's install command.",
         ),
     ] = None,
     output: Annotated[
@@ -79,10 +79,7 @@ def new(
     ] = None,
 ) -> None:
     """Write a small, working plugin package with tests and a README."""
-    wanted = {operation_name(given, "--capability") for given in capability or []}
-    wanted |= {OPERATIONS[one].companion_of or one for one in wanted}
-    operations = {one: OPERATIONS[one].capability for one in OPERATIONS if one in wanted}
-    folder = write_package(kind.value, name, operations, host, output)
+    folder = write_package(kind.value, name, capability or [], host, output)
     console.result(str(folder))
     console.say(f"Next: follow {folder / 'README.md'}")
 

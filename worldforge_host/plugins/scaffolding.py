@@ -1,12 +1,13 @@
 """Filling in the templates of a provider's or a suite's package."""
 
-import json
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 
+from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import write_atomically
 from worldforge_host.core.version import __version__
@@ -17,12 +18,22 @@ _URL = re.compile(r"[a-z+]+://\S+")
 _SCP_LIKE = re.compile(r"(\w+@[\w.-]+):(\S+)")
 _ARCHIVES = (".whl", ".zip", ".tar.gz")
 _LONGEST_NAME = 32
+# The operations that each value of --capability adds to a provider.
+_OPERATIONS = {
+    "policy": ["act"],
+    "act": ["act"],
+    "rollout": ["rollout"],
+    "encode": ["rollout", "encode"],
+    "predict": ["predict"],
+    "embed": ["embed"],
+    "score": ["score"],
+}
 
 
 def write_package(
-    kind: str, name: str, operations: Mapping[str, str], host: str | None, folder: Path | None
+    kind: str, name: str, capabilities: Sequence[str], host: str | None, folder: Path | None
 ) -> Path:
-    """`operations` are those of a provider, each with the capability that declares it."""
+    """Write a plugin package, and return its folder. A provider is a policy by default."""
     name = name.removeprefix(f"worldforge-{kind}-")
     if not _NAME.fullmatch(name) or len(name) > _LONGEST_NAME:
         raise WorldForgeError(
@@ -32,23 +43,30 @@ def write_package(
     taken = Catalog().find(kind, name)
     if taken and taken.distribution != f"worldforge-{kind}-{name}":
         raise WorldForgeError(f"the {kind} name {name!r} is taken by {taken.distribution}")
-    if operations and kind == "suite":
+    if capabilities and kind == "suite":
         raise WorldForgeError("--capability is for providers")
+    operations: set[str] = set()
+    for capability in capabilities or (["policy"] if kind == "provider" else []):
+        if capability not in _OPERATIONS:
+            checks.refuse("--capability", f"one of {', '.join(_OPERATIONS)}", capability)
+        operations.update(_OPERATIONS[capability])
 
     distribution = f"worldforge-{kind}-{name}"
     package, folder = distribution.replace("-", "_"), folder or Path(distribution)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise WorldForgeError(f"{folder} is in the way; choose another with --output")
+    class_name = f"{name.title().replace('-', '')}Provider"
+    next_major = int(__version__.partition(".")[0]) + 1
     values = {
         "kind": kind,
         "name": name,
         "distribution": distribution,
         "package": package,
-        "target": _class_name(name) if kind == "provider" else "make_suite",
-        "operations": list(operations) or ["predict"],
-        "capabilities": list(dict.fromkeys(operations.values())) or ["predict"],
-        "has_host": host is not None,
-        "requirement": json.dumps(_requirement(host)),
+        "target": class_name if kind == "provider" else "make_suite",
+        "operations": operations,
+        "uses_numpy": bool(operations & {"act", "rollout"}),
+        "host_versions": f">={__version__},<{next_major}",
+        "host_url": host and shlex.quote(_host_url(host)),
     }
     files = {
         "pyproject.toml": "pyproject.toml",
@@ -68,20 +86,14 @@ def write_package(
     return folder
 
 
-def _class_name(name: str) -> str:
-    # The module imports BaseProvider, so its own class must have another name.
-    return "OwnProvider" if name == "base" else f"{name.title().replace('-', '')}Provider"
-
-
-def _requirement(host: str | None) -> str:
-    if host is None:
-        return f"worldforge-host>={__version__},<1"
+def _host_url(host: str) -> str:
+    """Turn the value of `--host` into a URL that pip can install."""
     if scp_like := _SCP_LIKE.fullmatch(host):
         host = scp_like.expand(r"ssh://\1/\2")
     if _URL.fullmatch(host):
         is_direct = host.startswith(("git+", "file:")) or host.endswith(_ARCHIVES)
-        return f"worldforge-host @ {host if is_direct else f'git+{host}'}"
+        return host if is_direct else f"git+{host}"
     path = Path(host).expanduser().resolve()
     if not (path if host.endswith(_ARCHIVES) else path / "pyproject.toml").is_file():
-        raise WorldForgeError(f"--host {host} is no clone of the host, wheel or URL")
-    return f"worldforge-host @ {path.as_uri()}"
+        raise WorldForgeError(f"--host {host} is not a clone of the host, a wheel or a URL")
+    return path.as_uri()
