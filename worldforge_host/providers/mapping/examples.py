@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from worldforge_host.providers.mapping.matching import ModelInput
-from worldforge_host.providers.mapping.observations import INSTRUCTION, FoundRun
+from worldforge_host.providers.mapping.observations import INSTRUCTION, InputSource
 
 _SIZE = (224, 224)
 _TEXT = "pick up the cube"
@@ -27,9 +27,9 @@ def example_observation(
     chance = np.random.default_rng(0)
     observation: dict[str, Any] = {}
     for one in wanted:
-        sources = [FoundRun.parse(text) for text in inputs.get(one.name, ())]
+        sources = [InputSource.parse(text) for text in inputs.get(one.name, ())]
         if one.name not in inputs:
-            sources = [FoundRun(one.name, one.name)]
+            sources = [InputSource(one.name, one.name)]
         if one.kind == "state":
             _add_states(observation, one.shape, sources)
         elif sources and one.kind == "image":
@@ -49,7 +49,7 @@ def _presumed(name: str, keys: list[str]) -> ModelInput:
 
 
 def _add_states(
-    observation: dict[str, Any], shape: tuple[int, ...] | None, sources: list[FoundRun]
+    observation: dict[str, Any], shape: tuple[int, ...] | None, sources: list[InputSource]
 ) -> None:
     """Give each key the fewest values that it needs, and the last whatever the shape lacks."""
     for source in sources:

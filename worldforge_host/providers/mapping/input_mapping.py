@@ -11,7 +11,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.providers.mapping.examples import example_observation
 from worldforge_host.providers.mapping.frames import STEPS, FrameChange
 from worldforge_host.providers.mapping.matching import ModelInput, described, guess_keys, takes
-from worldforge_host.providers.mapping.observations import INSTRUCTION, Form, FoundRun, flattened
+from worldforge_host.providers.mapping.observations import INSTRUCTION, Form, InputSource, flattened
 from worldforge_host.providers.mapping.options import MappingOptions
 from worldforge_host.providers.notes import MappingNote, notes_of_call
 
@@ -25,7 +25,7 @@ class _Route(NamedTuple):
     """How one input is made."""
 
     wanted: ModelInput
-    sources: list[FoundRun]
+    sources: list[InputSource]
     frame_change: FrameChange | None
 
     def value_in(self, values: Mapping[str, Any]) -> Any:
@@ -123,13 +123,13 @@ class InputMapping:
         values: Mapping[str, Any],
         forms: Mapping[str, Form],
         wanted: Sequence[ModelInput] | None,
-    ) -> list[tuple[ModelInput, list[FoundRun]]]:
+    ) -> list[tuple[ModelInput, list[InputSource]]]:
         given = {
-            name: [FoundRun.found_in(forms, text) for text in texts]
+            name: [InputSource.found_in(forms, text) for text in texts]
             for name, texts in self.inputs.items()
         }
         if wanted is None:
-            given = given or {key: [FoundRun(key, key)] for key in forms}
+            given = given or {key: [InputSource(key, key)] for key in forms}
             wanted = [
                 ModelInput(name, forms[sources[0].key].kind if sources else "state", required=False)
                 for name, sources in given.items()
@@ -146,11 +146,11 @@ class InputMapping:
             [one for one in wanted if one.name not in given],
             {key: form for key, form in forms.items() if key not in taken},
         )
-        given |= {name: [FoundRun(key, key)] for name, key in guessed.items()}
+        given |= {name: [InputSource(key, key)] for name, key in guessed.items()}
         return [(one, given[one.name]) for one in wanted if given.get(one.name)]
 
     def _change(
-        self, wanted: ModelInput, sources: list[FoundRun], forms: Mapping[str, Form]
+        self, wanted: ModelInput, sources: list[InputSource], forms: Mapping[str, Form]
     ) -> FrameChange | None:
         if wanted.kind != "image":
             return None
@@ -176,8 +176,8 @@ class InputMapping:
 
 
 def _instructed(
-    wanted: Sequence[ModelInput], given: Mapping[str, list[FoundRun]]
-) -> dict[str, list[FoundRun]]:
+    wanted: Sequence[ModelInput], given: Mapping[str, list[InputSource]]
+) -> dict[str, list[InputSource]]:
     """Give the user's instruction its input, before a text in the observation can take that."""
     if any(source.key == INSTRUCTION for sources in given.values() for source in sources):
         return {}
@@ -185,10 +185,10 @@ def _instructed(
     if len(texts) != 1:
         which = f"could go to {' or '.join(texts)}" if texts else "goes to no input of the model"
         raise WorldForgeError(f'the option instruction, whose key is "{INSTRUCTION}", {which}')
-    return {texts[0]: [FoundRun(INSTRUCTION, INSTRUCTION)]}
+    return {texts[0]: [InputSource(INSTRUCTION, INSTRUCTION)]}
 
 
-def _joined(sources: list[FoundRun], values: Mapping[str, Any]) -> Any:
+def _joined(sources: list[InputSource], values: Mapping[str, Any]) -> Any:
     if len(sources) == 1:
         return sources[0].value_in(values)
     return np.concatenate([source.value_in(values).ravel() for source in sources])
@@ -196,7 +196,7 @@ def _joined(sources: list[FoundRun], values: Mapping[str, Any]) -> Any:
 
 def _check_given(
     wanted: ModelInput,
-    sources: list[FoundRun],
+    sources: list[InputSource],
     values: Mapping[str, Any],
     forms: Mapping[str, Form],
 ) -> None:

@@ -66,7 +66,7 @@ def _numbers(value: object, key: str) -> Any:
     return array
 
 
-class FoundRun(NamedTuple):
+class InputSource(NamedTuple):
     """A key of the observation, or a stretch of its values, as the user wrote it."""
 
     text: str
