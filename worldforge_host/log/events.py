@@ -70,7 +70,10 @@ class ScenarioStarted(Event):
 
 @record(kw_only=True)
 class ScenarioOutcome(Event):
-    """An episode has passed, failed, been measured, or ended in an error of `error_source`."""
+    """An episode has passed, failed, been measured, or ended in an error of `error_source`.
+
+    `start`, `unit` and `conditions` are what the suite gave to `EvaluationContext.mark_start`.
+    """
 
     kind = "scenario.outcome"
 
@@ -88,6 +91,9 @@ class ScenarioOutcome(Event):
     error_source: str | None = sparse()
     positions: list[JSONDict] | None = sparse()
     seed: int | None = sparse()
+    start: str | None = sparse()
+    unit: str | None = sparse()
+    conditions: JSONDict = sparse({})
 
 
 @record(kw_only=True)

@@ -26,7 +26,7 @@ from worldforge_host.log.seeds import provider_seed, seed_of
 from worldforge_host.plugins.error_places import place_of_error
 from worldforge_host.providers.forge import SessionForge, WorldForge, episode_world
 from worldforge_host.providers.session import Session
-from worldforge_host.suites.scenarios import EvaluationContext, as_outcome
+from worldforge_host.suites.scenarios import Attachments, EvaluationContext, as_outcome
 from worldforge_host.suites.suite import SuiteDefinition
 from worldforge_host.suites.videos import Camera, ClipCamera, is_failure
 
@@ -85,14 +85,12 @@ class EpisodeRunner:
         clip = ClipCamera() if wanted and camera is None else None
         _commit(events, ScenarioStarted(**episode.labels, index=episode.position))
         scope = Scope(events, episode.scenario, episode.number)
-        positions: list[JSONDict] = []
-        figures: list[JSONDict] = []
-        data: JSONDict = {}
+        attached = Attachments()
         blobs: dict[str, BlobRef] = {}
         started = time.perf_counter()
         try:
             with forks_ending_here():
-                outcome = self._measure(episode, scope, positions, figures, data, camera or clip)
+                outcome = self._measure(episode, scope, attached, camera or clip)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt):
                 raise
@@ -102,13 +100,18 @@ class EpisodeRunner:
                 events, self._start.header, episode, error, _source_of(error, scope)
             )
         duration_ms = (time.perf_counter() - started) * 1000
-        blobs |= {"figures": events.put(figures)} if figures else {}
-        blobs |= {"data": events.put(data)} if data else {}
+        blobs |= {"figures": events.put(attached.figures)} if attached.figures else {}
+        blobs |= {"data": events.put(attached.data)} if attached.data else {}
         if clip is not None and (wanted == "all" or is_failure(outcome)):
             blobs["video"] = events.put(clip.to_dict())
         _commit(
             events,
-            attrs.evolve(outcome, duration_ms=duration_ms, positions=positions or None),
+            attrs.evolve(
+                outcome,
+                duration_ms=duration_ms,
+                positions=attached.positions or None,
+                **attached.start,
+            ),
             blobs,
         )
         return outcome
@@ -124,9 +127,7 @@ class EpisodeRunner:
         self,
         episode: PlannedEpisode,
         scope: Scope,
-        positions: list[JSONDict],
-        figures: list[JSONDict],
-        data: JSONDict,
+        attached: Attachments,
         camera: Camera | None,
     ) -> ScenarioOutcome:
         scenario = self._suite.scenarios[episode.position]
@@ -145,9 +146,7 @@ class EpisodeRunner:
                 seed=seed,
                 episode=episode.number,
                 camera=camera,
-                positions=positions,
-                figures=figures,
-                data=data,
+                attached=attached,
             )
             outcome = as_outcome(scenario.evaluator(context), context, self._suite.metrics)
         if scope.fault:

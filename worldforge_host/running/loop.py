@@ -32,6 +32,7 @@ class EpisodeResult:
     """How an episode went. `observation` and `info` are those of its last step.
 
     `success` is None if no step reported any, and `actions_out_of_bounds` if no action could be.
+    Where only the last step counts for `success`, `success_once` says whether any step had it.
     """
 
     total_reward: float
@@ -39,6 +40,7 @@ class EpisodeResult:
     terminated: bool
     truncated: bool
     success: bool | None
+    success_once: bool | None = None
     policy_calls: int
     actions_out_of_bounds: int | None
     observation: Any
@@ -49,6 +51,7 @@ class EpisodeResult:
         """The metrics of the `control` suite, for `context.outcome`."""
         metrics = {
             "success": None if self.success is None else float(self.success),
+            "success_once": None if self.success_once is None else float(self.success_once),
             "return": self.total_reward,
             "steps": self.steps,
             "terminated": float(self.terminated),
@@ -103,6 +106,7 @@ def run_episode(
     if success not in ("last", "any"):
         checks.refuse("success", "last or any", success)
     observation = _reset(environment, context.seed, reset_options)
+    context.mark_start(observation)
     space = read_space(getattr(environment, "action_space", None))
     if policy is None:
         ask = asking_provider(context, space, instruction, most)
@@ -133,7 +137,7 @@ def _play(
         camera.film(environment)
     total_reward, steps, calls, out_of_bounds = 0.0, 0, 0, 0
     succeeded: bool | None = None
-    is_over = False
+    is_over = succeeded_once = False
     while not is_over:
         calls += 1
         trace.add_call(steps)
@@ -152,6 +156,7 @@ def _play(
                 trace.add_reward(float(reward))
                 if (info or succeeded) and not (succeeded and keeps_success):
                     succeeded = _success_in(info, succeeded)
+                    succeeded_once = succeeded_once or bool(succeeded)
                 is_over = bool(terminated or truncated) or steps >= limit
             except Exception as error:
                 raise _failed(f"in step {steps}", error) from error
@@ -165,6 +170,7 @@ def _play(
         terminated=bool(terminated),
         truncated=bool(truncated) or not terminated,
         success=succeeded,
+        success_once=None if keeps_success or succeeded is None else succeeded_once,
         policy_calls=calls,
         actions_out_of_bounds=out_of_bounds,
         observation=observation,

@@ -10,7 +10,8 @@ from worldforge_host.core import checks
 from worldforge_host.core.checks import checked, instance, optional
 from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
 from worldforge_host.core.geometry import Position
-from worldforge_host.core.json_values import JSONDict, plain, type_name
+from worldforge_host.core.json_values import JSONDict, digest_json, plain, plain_object, type_name
+from worldforge_host.providers.benchmark_inputs import described
 from worldforge_host.providers.forge import WorldForge
 from worldforge_host.providers.profiles import capability_name
 from worldforge_host.suites.figures import MOST_FIGURES, image_figure, plot_figure
@@ -57,6 +58,16 @@ class EvaluationScenario:
         return cls(name, description, required_capabilities, evaluator)
 
 
+@attrs.define
+class Attachments:
+    """What an evaluator logs beside its outcome. It is kept even if the episode then fails."""
+
+    start: JSONDict = attrs.Factory(dict)
+    positions: list[JSONDict] = attrs.Factory(list)
+    figures: list[JSONDict] = attrs.Factory(list)
+    data: JSONDict = attrs.Factory(dict)
+
+
 @attrs.frozen(kw_only=True)
 class EvaluationContext:
     """What a scenario's function gets for one episode. `seed` is the same for every provider."""
@@ -72,9 +83,7 @@ class EvaluationContext:
     episode: int = 0
     # Set if a video of the episode is wanted. `run_episode` films with it.
     camera: Camera | None = None
-    _positions: list[JSONDict] = attrs.field(factory=list, repr=False)
-    _figures: list[JSONDict] = attrs.field(factory=list, repr=False)
-    _data: JSONDict = attrs.field(factory=dict, repr=False)
+    _attached: Attachments = attrs.field(factory=Attachments, repr=False)
 
     @cached_property
     def world(self) -> "World":
@@ -94,6 +103,21 @@ class EvaluationContext:
         """
         return EvaluationScenarioOutcome(score, passed, {} if metrics is None else metrics)
 
+    def mark_start(
+        self, start: object, *, unit: str | int | None = None, conditions: JSONDict | None = None
+    ) -> None:
+        """Log a digest of what the episode begins from, such as its first observation.
+
+        Two providers are compared in pairs only if their starts and `conditions` are equal.
+        Episodes with one `unit`, such as windows of one recording, count as one sample. The first
+        call of an episode counts, so make yours before `run_episode`, which makes one too.
+        """
+        self._attached.start = self._attached.start or {
+            "start": digest_json(described(start)).removeprefix("sha256:")[:16],
+            "unit": None if unit is None else str(unit),
+            "conditions": plain_object(conditions or {}, "conditions"),
+        }
+
     def mark_positions(
         self,
         label: str,
@@ -107,7 +131,7 @@ class EvaluationContext:
         for name, given in (("start", start), ("goal", goal), ("predicted", predicted)):
             position = optional(instance(Position))(given, name)
             marks[name] = position and [position.x, position.y, position.z]
-        self._positions.append(marks)
+        self._attached.positions.append(marks)
 
     def attach_plot(
         self,
@@ -127,12 +151,12 @@ class EvaluationContext:
 
     def attach_data(self, name: str, value: object) -> None:
         """Log a JSON value with the episode's outcome, for auditors. No report shows it."""
-        self._data[checks.text(name, "name")] = plain(value, name)
+        self._attached.data[checks.text(name, "name")] = plain(value, name)
 
     def _attach(self, figure: JSONDict) -> None:
-        if len(self._figures) >= MOST_FIGURES:
+        if len(self._attached.figures) >= MOST_FIGURES:
             raise WorldForgeError(f"an episode can have {MOST_FIGURES} figures at most")
-        self._figures.append(figure)
+        self._attached.figures.append(figure)
 
 
 def as_outcome(
