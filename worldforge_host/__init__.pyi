@@ -77,7 +77,7 @@ from .results.report import (
     EvaluationFailureGallery as EvaluationFailureGallery,
     EvaluationReport as EvaluationReport,
 )
-from .results.scenario_results import ProviderSummary as ProviderSummary
+from .results.summaries import ProviderSummary as ProviderSummary
 from .running.evaluate import evaluate as evaluate
 from .running.loop import (
     EpisodeResult as EpisodeResult,

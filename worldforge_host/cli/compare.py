@@ -16,7 +16,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import indented_json
 from worldforge_host.evidence.compared_runs import compared_run
 from worldforge_host.evidence.sources import RunSources
-from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.reports.outcome import NOT_COMPARABLE, ExitCode
 
 
 class Mode(StrEnum):
@@ -75,10 +75,14 @@ def compare(
         list[str] | None,
         typer.Option(metavar="NEW=OLD", help="Which of the baseline's providers to compare with."),
     ] = None,
+    unpaired: options.Unpaired = False,
     tolerance: Annotated[
         float, typer.Option(metavar="FACTOR", help="The least change of speed that counts.")
     ] = DEFAULT_TOLERANCE,
-    check: Annotated[bool, typer.Option("--check", help="Exit 1 on a regression.")] = False,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Exit 1 on a regression, and 3 while one is not ruled out."),
+    ] = False,
     strict: Annotated[
         bool, typer.Option("--strict", help="As --check, and exit 1 if inconclusive too.")
     ] = False,
@@ -99,7 +103,7 @@ def compare(
         raise WorldForgeError("--check, --strict and JUnit go with --mode regression")
     if margin is not None:
         checks.non_negative(margin, "--margin")
-    criteria = Criteria(metric, margin, vary or (), dict(map(_pair, pair or ())))
+    criteria = Criteria(metric, margin, vary or (), dict(map(_pair, pair or ())), unpaired)
     if checks.number(tolerance, "--tolerance") < 1:
         checks.refuse("--tolerance", "a factor of 1 or more, such as 1.5", tolerance)
     with RunSources(workspace) as sources:
@@ -125,6 +129,14 @@ def compare(
     gaps = [gap for run in compared for gap in run.gaps]
     for remark in (*gaps, *(() if is_judged else subject.unpaired)):
         console.say(remark)
-    if check and not subject.passed:
-        raise typer.Exit(ExitCode.GATE_REFUSED)
-    raise typer.Exit(ExitCode.EVIDENCE_NOT_WHOLE if gaps else ExitCode.FINISHED)
+    code = ExitCode.EVIDENCE_NOT_WHOLE if gaps else ExitCode.FINISHED
+    raise typer.Exit(_conclude(subject, check=check) if is_judged else code)
+
+
+def _conclude(regression: Regression, *, check: bool) -> ExitCode:
+    """Say why there is no verdict, as the report may have gone to a file."""
+    for finding in regression.findings:
+        is_undecided = check and finding.is_undecided and not regression.fails(finding)
+        if is_undecided or finding.status == NOT_COMPARABLE:
+            console.say(f"no verdict on {finding.label}: {finding.reason}")
+    return regression.exit_code(check=check)

@@ -76,6 +76,7 @@ def evaluate(
             "--until-decided", help="Stop once one of two providers is better, or at --episodes."
         ),
     ] = False,
+    unpaired: options.Unpaired = False,
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
     scheduler: options.Scheduler = None,
@@ -126,6 +127,7 @@ def evaluate(
         baseline=baseline,
         metric=metric,
         until_decided=until_decided,
+        unpaired=unpaired,
         record=record,
         video=video,
         dataset_manifests=dataset_manifest,

@@ -136,3 +136,9 @@ Name = Annotated[
 Tags = Annotated[
     list[str] | None, typer.Option("--tag", metavar="KEY=VALUE", help="A run's tag. Repeatable.")
 ]
+
+
+Unpaired = Annotated[
+    bool,
+    typer.Option("--unpaired", help="The starts are independent draws: compare two samples."),
+]

@@ -10,6 +10,8 @@ from worldforge_host.cli import console
 from worldforge_host.cli.choices import refuse_check_if_measured
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.cli.table import print_table
+from worldforge_host.compare.table_formats import FORMATS
+from worldforge_host.compare.tables import TableSettings
 from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict
@@ -21,8 +23,6 @@ from worldforge_host.providers.session import Session
 from worldforge_host.reports.manifests import Summary
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.results.summary import summarise_evaluation
-from worldforge_host.results.table_formats import FORMATS
-from worldforge_host.results.tables import TableSettings
 from worldforge_host.running.checkpoint_patterns import Match, find_checkpoints
 from worldforge_host.running.setup import EvaluationSetup
 

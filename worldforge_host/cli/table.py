@@ -8,12 +8,13 @@ from typing import Annotated, Any
 import typer
 
 from worldforge_host.cli import console, options
+from worldforge_host.compare.table_formats import FORMATS
+from worldforge_host.compare.tables import TableSettings, table_of
 from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import Location
 from worldforge_host.reports.outcome import ExitCode
-from worldforge_host.results.table_formats import FORMATS
-from worldforge_host.results.tables import TableSettings, table_of
+from worldforge_host.results.summary import rows_of_runs
 
 
 class TableFormat(StrEnum):
@@ -42,6 +43,7 @@ def table(
     ] = None,
     vary: Annotated[list[str] | None, _keys("A suite's option that may differ.")] = None,
     iqm: Annotated[bool, typer.Option("--iqm", help="Give the interquartile mean.")] = False,
+    unpaired: options.Unpaired = False,
     output_format: Annotated[
         TableFormat, typer.Option("--format", help="The format.")
     ] = TableFormat.MARKDOWN,
@@ -57,6 +59,7 @@ def table(
         over=over or (),
         vary=vary or (),
         statistic="iqm" if iqm else "mean",
+        unpaired=unpaired,
     )
     raise typer.Exit(print_table(runs, workspace, settings, output_format, output))
 
@@ -73,7 +76,7 @@ def print_table(
             source for name in runs for source in sources.find_each(name, EvaluationHeader.kind)
         ]
         found.sort(key=lambda source: source.run.start.created_at)
-        result = table_of([source.run for source in found], settings)
+        result = table_of(rows_of_runs([source.run for source in found]), settings)
     inputs = [file for source in found if source.saved for file in source.saved.files]
     console.result_to(output, FORMATS[output_format](result), inputs)
     for line in (*result.notes, *result.gaps):

@@ -51,9 +51,15 @@ class ComparedRun(ABC, Generic[P]):
 
     def judged_by(self, criteria: Criteria) -> "AnyComparedRun":
         """Return the run as a comparison with these criteria sees it."""
-        if criteria.metric is not None or criteria.margin is not None or criteria.varied:
+        if (
+            criteria.metric is not None
+            or criteria.margin is not None
+            or criteria.varied
+            or criteria.unpaired
+        ):
             raise WorldForgeError(
-                f"--metric, --margin and --vary are for evaluations, and {self.path} is not one"
+                f"--metric, --margin, --vary and --unpaired are for evaluations, "
+                f"and {self.path} is not one"
             )
         return attrs.evolve(self, criteria=criteria)
 

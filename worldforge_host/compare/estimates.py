@@ -19,25 +19,18 @@ _LEAST_FREEDOM_RESAMPLED = 7
 _MOST_RESAMPLED = 500
 # One outlier makes a studentised bootstrap as wide as it likes. This is in Student's widths.
 _MOST_WIDENING = 3
+# Values that differ by less than this share of their size are equal but for rounding.
+_ROUNDING = 1e-12
+_METHODS = {"mean": "Student's t with a bootstrap for skew", "iqm": "Tukey-McLaughlin"}
 
 
 class Estimate(NamedTuple):
-    """A figure from `size` values. One value gives no interval, unless it is a rate's."""
+    """A figure from `size` values. `method` names how its interval was made, if it has one."""
 
     value: float
     interval: list[float] | None
     size: int
-
-
-def estimate(
-    values: Sequence[float],
-    statistic: Statistic = "mean",
-    *,
-    low: float | None = None,
-    high: float | None = None,
-) -> Estimate:
-    """Estimate from independent values, one at least, of a metric that lies from low to high."""
-    return stratified_estimate([values], statistic, low=low, high=high)
+    method: str | None = None
 
 
 def stratified_estimate(
@@ -58,7 +51,9 @@ def stratified_estimate(
     middle = mean(values) if statistic == "mean" else interquartile_mean(values)
     if statistic == "mean" and low is not None and high is not None and {*values} <= {low, high}:
         shares = wilson_interval(values.count(high), size)
-        return Estimate(middle, [low * (1 - share) + high * share for share in shares], size)
+        return Estimate(
+            middle, [low * (1 - share) + high * share for share in shares], size, "Wilson"
+        )
     if size < 2:
         return Estimate(middle, None, size)
     if min(map(len, strata)) < 2:
@@ -67,10 +62,26 @@ def stratified_estimate(
     scale = math.ldexp(1, math.frexp(max(-values[0], values[-1]))[1] - 1)
     scaled = [[value / scale for value in group] for group in strata]
     below, above = _mean_half_widths(scaled) if statistic == "mean" else _iqm_half_widths(scaled)
+    if below + above <= _ROUNDING:
+        if statistic == "mean" and low is not None and high is not None:
+            return Estimate(
+                middle, equal_values_interval(middle, size, low, high), size, "binomial"
+            )
+        return Estimate(middle, None, size)
+
     least = -sys.float_info.max if low is None else float(low)
     most = sys.float_info.max if high is None else float(high)
     interval = [max(least, middle - below * scale), min(most, middle + above * scale)]
-    return Estimate(middle, interval, size)
+    return Estimate(middle, interval, size, _METHODS[statistic])
+
+
+def equal_values_interval(value: float, size: int, low: float, high: float) -> list[float]:
+    """Allow for the share of other values that so many draws miss 2.5 % of the time.
+
+    They could lie at either bound, so this holds for any distribution.
+    """
+    share = round(1 - 0.025 ** (1 / size), 12)  # `**` may differ in the last bit between machines.
+    return [value * (1 - share) + bound * share for bound in (low, high)]
 
 
 def interquartile_mean(values: Iterable[float]) -> float:

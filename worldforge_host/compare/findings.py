@@ -3,8 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from worldforge_host.compare.verdicts import Judgement
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.reports.outcome import IMPROVED, INCONCLUSIVE, REGRESSED, UNCHANGED
+from worldforge_host.reports.outcome import (
+    IMPROVED,
+    INCONCLUSIVE,
+    REGRESSED,
+    UNCHANGED,
+)
 
 # The least factor by which timings of separate runs must differ to count.
 DEFAULT_TOLERANCE = 2.0
@@ -17,6 +23,7 @@ class Criteria(NamedTuple):
     margin: float | None = None
     varied: Sequence[str] = ()
     pairs: Mapping[str, str] = {}
+    unpaired: bool = False
 
 
 class MetricDelta(NamedTuple):
@@ -42,7 +49,10 @@ class Finding(NamedTuple):
     new_failures: Sequence[str] = ()
     removed_failures: Sequence[str] = ()
     interval: Sequence[float] | None = None
-    figures: JSONDict | None = None
+    # The judgement behind it, for an evaluation.
+    judged: Judgement | None = None
+    # Whether it lacks the evidence that a gate needs.
+    is_undecided: bool = False
 
     @property
     def label(self) -> str:

@@ -12,7 +12,14 @@ from worldforge_host.compare.side_by_side import SideBySide
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.reports.manifests import WHOLE_STATUSES
-from worldforge_host.reports.outcome import IMPROVED, INCONCLUSIVE, REGRESSED, UNCHANGED
+from worldforge_host.reports.outcome import (
+    IMPROVED,
+    INCONCLUSIVE,
+    NOT_COMPARABLE,
+    REGRESSED,
+    UNCHANGED,
+    ExitCode,
+)
 
 _BUDGET_STATUS = {True: "passed", False: "failed", None: "not-recorded"}
 _PROVENANCE = ("provider", "operation", "command", "fixture_digest", "suite_version", "budget_ref")
@@ -34,11 +41,40 @@ class Regression:
 
     @property
     def passed(self) -> bool:
-        """Under `is_strict`, what improved makes up for nothing that is still open."""
-        return self.status != REGRESSED and not any(map(self.fails, self.findings))
+        return self.exit_code(check=True) == ExitCode.FINISHED
+
+    def exit_code(self, *, check: bool) -> ExitCode:
+        """A gate passes only on evidence. Under `is_strict`, nothing may stay inconclusive."""
+        is_complete = self.baseline.run.is_complete and self.candidate.run.is_complete
+        if self.status == NOT_COMPARABLE:
+            return ExitCode.BAD_INPUT if is_complete else ExitCode.EVIDENCE_NOT_WHOLE
+        if check and (self.status == REGRESSED or any(map(self.fails, self.findings))):
+            return ExitCode.GATE_REFUSED
+        is_undecided = check and any(finding.is_undecided for finding in self.findings)
+        return ExitCode.EVIDENCE_NOT_WHOLE if is_undecided or self.gaps else ExitCode.FINISHED
+
+    @property
+    def gaps(self) -> list[str]:
+        return [*self.baseline.gaps, *self.candidate.gaps]
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the two runs get no verdict at all, if they get none."""
+        old, new = self.baseline.run, self.candidate.run
+        if not (old.is_complete and new.is_complete):
+            return (self.candidate if old.is_complete else self.baseline).gaps[0]
+        renamed = self.candidate.counterparts(self.baseline)
+        if (old.run_id, old.head) == (new.run_id, new.head) and all(
+            a == b for a, b in renamed.items()
+        ):
+            return f"the baseline and the candidate are the same run, {old.run_id}"
+        return None
 
     @cached_property
     def findings(self) -> list[Finding]:
+        if obstacle := self.obstacle:
+            return [Finding({"run": self.candidate.run.run_id}, None, NOT_COMPARABLE, obstacle)]
+
         found = list(self.candidate.findings(self.baseline, self.tolerance))
         used = {item.baseline_provider for item in found} | set(
             self.candidate.description["providers"]
@@ -53,6 +89,8 @@ class Regression:
 
     @cached_property
     def status(self) -> str:
+        if any(finding.status == NOT_COMPARABLE for finding in self.findings):
+            return NOT_COMPARABLE
         changes = (self.budget_changes["status"], self.failure_changes["status"])
         if changes[0] == "budget-violation" or changes[1] == "new-failures":
             return REGRESSED
@@ -82,7 +120,7 @@ class Regression:
     @cached_property
     def failure_changes(self) -> JSONDict:
         before, after = self.baseline.run_failures, self.candidate.run_failures
-        # A candidate that did not finish shows nothing, even if the baseline did not either.
+        # A candidate that was skipped shows nothing, even if the baseline was skipped too.
         is_whole = self.candidate.manifest["status"] in WHOLE_STATUSES
         new = after - before if is_whole else after
         new |= {name for finding in self.findings for name in finding.new_failures}

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from worldforge_host.compare import wording
 from worldforge_host.compare.findings import Finding, MetricDelta
 from worldforge_host.compare.regression import Regression
 from worldforge_host.compare.side_by_side import SideBySide, shared_keys
@@ -11,8 +12,10 @@ from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.reports.manifests import WHOLE_STATUSES
 from worldforge_host.reports.outcome import (
     INCONCLUSIVE,
+    NOT_COMPARABLE,
     REGRESSED,
     STATE_OF_CHANGE,
+    ExitCode,
     Verdict,
     verdict_of_change,
 )
@@ -27,7 +30,9 @@ def verdict_of(regression: Regression) -> Verdict:
     counts = Counter(finding.status for finding in regression.findings)
     tally = ", ".join(f"{counts[status]} {status}" for status in STATE_OF_CHANGE if counts[status])
     sentences = [f"{tally or 'Nothing was measured'}."]
-    if len(regression.findings) == 1 and (only := regression.findings[0]).figures:
+    if obstacles := [one.reason for one in regression.findings if one.status == NOT_COMPARABLE]:
+        return verdict_of_change(NOT_COMPARABLE, f"There is no verdict, as {obstacles[0]}.")
+    if len(regression.findings) == 1 and (only := regression.findings[0]).judged:
         sentences = [f"{only.about['provider']} against {only.baseline_provider}: {only.reason}."]
     if regression.budget_changes["status"] == "budget-violation":
         sentences.append("The candidate newly violates its budget.")
@@ -53,7 +58,7 @@ def as_dict(regression: Regression) -> JSONDict:
                 "status": finding.status,
                 "reason": finding.reason,
                 "interval": finding.interval,
-                **({"figures": finding.figures} if finding.figures else {}),
+                **_figures(finding),
             }
             for finding in regression.findings
         ],
@@ -89,9 +94,9 @@ def as_junit(regression: Regression) -> str:
         (finding.label, _junit_element(regression, finding), finding.status, finding.reason)
         for finding in regression.findings
     ]
-    if not regression.passed and not any(map(regression.fails, regression.findings)):
+    if regression.status == REGRESSED and not any(map(regression.fails, regression.findings)):
         cases.append(("the candidate", "failure", REGRESSED, verdict_of(regression).detail))
-    gaps = [*regression.baseline.gaps, *regression.candidate.gaps]
+    gaps = regression.gaps if regression.status != NOT_COMPARABLE else []
     cases += [("whole evidence", "error", "incomplete", "; ".join(gaps))] if gaps else []
     return _render("regression.xml", regression, cases=cases)
 
@@ -99,6 +104,8 @@ def as_junit(regression: Regression) -> str:
 def _junit_element(regression: Regression, finding: Finding) -> str | None:
     if regression.fails(finding):
         return "failure"
+    if finding.is_undecided or finding.status == NOT_COMPARABLE:
+        return "error"
     return "skipped" if finding.status == INCONCLUSIVE else None
 
 
@@ -118,12 +125,15 @@ def _render(template: str, regression: Regression, **values: object) -> str:
 def _rule(regression: Regression) -> str:
     """Say whether the candidate passed, and how much worse it was allowed to be."""
     flag = "--strict" if regression.is_strict else "--check"
-    figures = (finding.figures or {} for finding in regression.findings)
-    margins = dict.fromkeys(figure(one["margin"]) for one in figures if "margin" in one)
+    judged = [finding.judged for finding in regression.findings if finding.judged]
+    margins = dict.fromkeys(figure(one.margin) for one in judged if one.difference is not None)
     allowance = f", with a margin of {' and '.join(margins)}" if margins else ""
     if regression.baseline.run.kind == BenchmarkHeader.kind:
         allowance = f", with a tolerance of {regression.tolerance:g} times"
-    return f"The candidate {'passes' if regression.passed else 'fails'} {flag}{allowance}."
+    results = {ExitCode.FINISHED: "passes", ExitCode.GATE_REFUSED: "fails"}
+    result = results.get(regression.exit_code(check=True), "lacks the evidence to pass")
+    methods = " or ".join(sorted({one.method for one in judged if one.method}))
+    return f"The candidate {result} {flag}{allowance}.{f' Intervals: {methods}.' * bool(methods)}"
 
 
 def _artifact_drift(regression: Regression) -> str:
@@ -134,6 +144,13 @@ def _artifact_drift(regression: Regression) -> str:
 def _advice(regression: Regression) -> str | None:
     is_open = any(finding.status == INCONCLUSIVE for finding in regression.findings)
     return regression.baseline.advice if is_open else None
+
+
+def _figures(finding: Finding) -> JSONDict:
+    if finding.judged is None:
+        return {}
+    names = finding.about["provider"], str(finding.baseline_provider)
+    return {"figures": wording.to_dict(*names, finding.judged)}
 
 
 def _subject(finding: Finding) -> JSONDict:

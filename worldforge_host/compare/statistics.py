@@ -1,13 +1,12 @@
-"""95 % intervals for rates and means, and the sign test."""
+"""Wilson's interval, Student's distribution and the sign test."""
 
+import itertools
 import math
-import sys
 from collections.abc import Sequence
 
 NORMAL_QUANTILE = _Z = 1.959963984540054
 _T_FOR_FEW = {1: 12.706204736, 2: 4.302652730, 3: 3.182446305, 4: 2.776445105}
 _MOST_COUNTED_EXACTLY = 2000
-_LARGEST = sys.float_info.max
 
 
 def wilson_interval(successes: int, trials: int) -> list[float]:
@@ -19,20 +18,6 @@ def wilson_interval(successes: int, trials: int) -> list[float]:
 def mean(values: Sequence[float]) -> float:
     scale = _scale(values)
     return math.fsum(value / scale for value in values) / len(values) * scale
-
-
-def mean_interval(
-    values: Sequence[float], least: float = -_LARGEST, most: float = _LARGEST
-) -> list[float] | None:
-    """Return Student's interval, within the values' possible range. One value gives none."""
-    if len(values) < 2:
-        return None
-    middle, freedom = mean(values), len(values) - 1
-    scale = _scale(values)
-    squares = ((value / scale - middle / scale) ** 2 for value in values)
-    spread = math.sqrt(math.fsum(squares) / freedom) * scale
-    reach = student_t(freedom) * spread / math.sqrt(len(values))
-    return [float(max(least, middle - reach)), float(min(most, middle + reach))]
 
 
 def _scale(values: Sequence[float]) -> float:
@@ -50,6 +35,35 @@ def student_t(freedom: int) -> float:
         (79 * _Z**9 + 776 * _Z**7 + 1482 * _Z**5 - 1920 * _Z**3 - 945 * _Z) / 92160,
     )
     return _T_FOR_FEW.get(freedom) or math.fsum(t / freedom**n for n, t in enumerate(terms))
+
+
+def student_p_value(t: float, freedom: int) -> float:
+    """Return the two-sided p-value, by the finite series for whole degrees of freedom."""
+    freedom = min(freedom, 500)  # More would change the third digit at most.
+    angle = math.atan(abs(t) / math.sqrt(freedom))
+    is_odd, cosine = freedom % 2, math.cos(angle)
+    total, term = 0.0, cosine if is_odd else 1.0
+    for power in range(is_odd, freedom - 1, 2):
+        total += term
+        term *= cosine * cosine * (power + 1) / (power + 2)
+    inside = math.sin(angle) * total
+    return max(0.0, 1 - ((angle + inside) * 2 / math.pi if is_odd else inside))
+
+
+def sign_p_value(wins: int, losses: int) -> float:
+    """Return the two-sided p-value of the sign test."""
+    tosses, fewer = wins + losses, min(wins, losses)
+    if tosses > _MOST_COUNTED_EXACTLY:
+        return min(1.0, math.erfc((tosses - 2 * fewer - 1) / math.sqrt(2 * tosses)))
+    return min(1.0, sum(math.comb(tosses, heads) for heads in range(fewer + 1)) / (1 << tosses) * 2)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjust p-values by Holm's method, so that all their tests together keep the error rate."""
+    ordered = sorted(p_values)
+    steps = [(len(ordered) - rank) * p for rank, p in enumerate(ordered)]
+    adjusted = dict(zip(ordered, itertools.accumulate(steps, max), strict=True))
+    return [min(1.0, adjusted[p]) for p in p_values]
 
 
 def rare_count(tosses: int, chance: float) -> int:

@@ -49,7 +49,9 @@ def differences(saved: Any, rebuilt: Any, *, is_older: bool) -> tuple[list[str],
 
 def _differing(saved: Any, rebuilt: Any, place: str, *, may_lack_keys: bool) -> Iterator[str]:
     """Later versions add keys, which an earlier one's file lacks."""
-    if isinstance(saved, dict) and isinstance(rebuilt, dict):
+    if may_lack_keys and isinstance(rebuilt, dict) and {"mean", "missing"} <= rebuilt.keys():
+        yield f"{place}.missing"  # Episodes without a value were once counted otherwise.
+    elif isinstance(saved, dict) and isinstance(rebuilt, dict):
         for key in sorted(saved.keys() if may_lack_keys else saved.keys() | rebuilt.keys()):
             if key in saved and key in rebuilt:
                 inner = saved[key], rebuilt[key], f"{place}.{key}"

@@ -116,7 +116,8 @@ class EvaluationHeader(RunHeader):
     """A suite run on providers. `hidden_paths` is a digest of the paths that were redacted.
 
     `seeds`, if the user gave them, are the episodes' own. Otherwise those derive from `seed`.
-    With `until_decided`, `episodes` is the most that may run.
+    With `until_decided`, `episodes` is the most that may run. With `unpaired`, the starts are
+    independent draws that no seed repeats.
     """
 
     kind = "evaluation"
@@ -136,6 +137,7 @@ class EvaluationHeader(RunHeader):
     baseline: str | None = sparse()
     compared_metric: str | None = sparse()
     until_decided: bool = sparse(False)
+    unpaired: bool = sparse(False)
 
     @property
     def keeps_arrays(self) -> bool:

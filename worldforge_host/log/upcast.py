@@ -7,7 +7,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from worldforge_host.log.headers import RunHeader
+import attrs
+
+from worldforge_host.log.events import ScenarioOutcome
+from worldforge_host.log.headers import EvaluationHeader, RunHeader
 
 # What each earlier format's views were, by `event_store.schema.definition_digest`.
 RELEASED_VIEWS = {
@@ -20,12 +23,25 @@ RELEASED_VIEWS = {
 }
 # The places of a report or manifest that were dropped since, or that are computed by rules which
 # have been corrected since. Recorded values are never among them.
-_SUPERSEDED = re.compile(r"\.workflow_trace\b|[._]interval(\[\d\])?$|^\$(\.runs\[\d+\])?\.status$")
+_SUPERSEDED = re.compile(
+    r"\.(workflow_trace|comparisons|paired_comparisons)\b"
+    r"|\.headline\.|\.missing$|[._]interval(\[\d\])?$|^\$(\.runs\[\d+\])?\.status$"
+)
 
 
 def is_superseded(place: str) -> bool:
     """Tell whether a file of an earlier release may differ from a replay at this JSON path."""
     return bool(_SUPERSEDED.search(place))
+
+
+def with_start(outcome: ScenarioOutcome, header: EvaluationHeader) -> ScenarioOutcome:
+    """Give an outcome of `prediction:1` the unit and conditions that its run implies."""
+    if header.suite.suite_version != "prediction:1" or outcome.start or header.imported:
+        return outcome
+    provider = next(one for one in header.providers if one.name == outcome.provider)
+    recorded = outcome.metrics.get("start", {}).get("dataset_episode")
+    unit = None if recorded is None else str(recorded)
+    return attrs.evolve(outcome, unit=unit, conditions=provider.settings.get("rollout", {}))
 
 
 def has_lossy_requests(header: RunHeader) -> bool:

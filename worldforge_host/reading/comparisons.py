@@ -6,16 +6,14 @@ import attrs
 
 from worldforge_host.compare import findings, regression_formats
 from worldforge_host.compare.compared import AnyComparedRun
+from worldforge_host.compare.episodes import SCORE
 from worldforge_host.compare.regression import Regression
-from worldforge_host.log.origins import MetricRecord
+from worldforge_host.compare.verdicts import Judgement
 from worldforge_host.reading.episodes import Episode, episode_of
 from worldforge_host.reports.outcome import STATE_OF_CHANGE, Verdict
 from worldforge_host.results.answer import Answer
 from worldforge_host.results.comparison import ComparedEvaluation
-from worldforge_host.results.metric_values import SCORE, metric_named
-from worldforge_host.results.pairing import counted_value, paired_cells
 from worldforge_host.results.projection import Evaluation
-from worldforge_host.results.scenario_results import error_values_in
 
 
 @attrs.frozen
@@ -62,10 +60,9 @@ class Comparison:
 
 def findings_within(evaluation: Evaluation) -> Iterator[Finding]:
     """Judge each other provider of a run against its baseline."""
-    for judged in evaluation.comparisons:
-        verdict = Verdict(STATE_OF_CHANGE[judged.status], Answer.conclusion(judged), judged.reason)
-        sides = (evaluation, judged.baseline), (evaluation, judged.provider)
-        yield _with_pairs(verdict, judged.metric, *sides)
+    for conclusion, reason, judged in Answer(evaluation).findings:
+        verdict = Verdict(STATE_OF_CHANGE[judged.status], conclusion, reason)
+        yield _with_pairs(verdict, judged, evaluation, evaluation)
 
 
 def comparison_of(baseline: AnyComparedRun, candidate: AnyComparedRun) -> Comparison:
@@ -73,38 +70,31 @@ def comparison_of(baseline: AnyComparedRun, candidate: AnyComparedRun) -> Compar
     return Comparison(
         regression_formats.verdict_of(regression),
         [_between(baseline, candidate, found) for found in regression.findings],
-        [*baseline.gaps, *candidate.gaps],
+        regression.gaps,
         regression,
     )
 
 
 def _between(old: AnyComparedRun, new: AnyComparedRun, found: findings.Finding) -> Finding:
     verdict = Verdict(STATE_OF_CHANGE[found.status], f"{found.label}: {found.status}", found.reason)
-    provider, other = found.about.get("provider"), found.baseline_provider
+    provider = found.about.get("provider")
     if not (isinstance(old, ComparedEvaluation) and isinstance(new, ComparedEvaluation)):
         return Finding(verdict)
-    if provider not in new.evaluation.rows_of or other is None:
+    if provider not in new.evaluation.providers:
         return Finding(verdict)
-    name = found.about.get("metric", SCORE.name)
-    metric = metric_named(old.evaluation.suite, name) or MetricRecord(name, None)
-    if metric.higher_is_better is None and found.deltas:
-        metric = attrs.evolve(metric, higher_is_better=found.deltas[0].higher_is_better)
-    sides = (old.evaluation, other), (new.evaluation, str(provider))
-    return _with_pairs(verdict, metric, *sides, found.about.get("scenario"))
+
+    judged = found.judged or new.finding(old, str(provider), SCORE).judged
+    scenario = found.about.get("scenario")
+    if judged is None:
+        return Finding(verdict)
+    pairs = [pair for pair in judged.pairs if scenario in (None, pair[1].row.scenario)]
+    return _with_pairs(verdict, judged._replace(pairs=pairs), old.evaluation, new.evaluation)
 
 
-def _with_pairs(
-    verdict: Verdict,
-    metric: MetricRecord,
-    baseline: tuple[Evaluation, str],
-    candidate: tuple[Evaluation, str],
-    scenario: str | None = None,
-) -> Finding:
-    old, new = (evaluation.rows_of[provider] for evaluation, provider in (baseline, candidate))
-    if_error, pairs = error_values_in([*old, *new], metric), []
-    for cells in paired_cells(old, [row for row in new if scenario in (None, row.scenario)]):
-        before, after = (counted_value(cell, metric, if_error) for cell in cells)
-        if before is not None and after is not None:
-            episodes = episode_of(baseline[0], cells[0]), episode_of(candidate[0], cells[1])
-            pairs.append(Pair(*episodes, before, after))
-    return Finding(verdict, metric.name, bool(metric.higher_is_better), pairs)
+def _with_pairs(verdict: Verdict, judged: Judgement, old: Evaluation, new: Evaluation) -> Finding:
+    pairs = [
+        Pair(episode_of(old, before.row), episode_of(new, after.row), before.number, after.number)
+        for before, after in judged.pairs
+        if before.number is not None and after.number is not None
+    ]
+    return Finding(verdict, judged.metric.name, bool(judged.metric.higher_is_better), pairs)

@@ -2,9 +2,9 @@
 
 import attrs
 
+from worldforge_host.compare.episodes import EpisodeRow
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.results.projection import Evaluation
-from worldforge_host.results.scenario_results import EpisodeRow
 
 
 @attrs.frozen(kw_only=True)
@@ -33,19 +33,19 @@ class Episode:
         return self.state in ("failed", "error")
 
 
-def episode_of(evaluation: Evaluation, cell: EpisodeRow) -> Episode:
-    result, number = cell.result, cell.episode or 0
-    provider = evaluation.run.header.provider_names.index(cell.provider)
-    scenario = [one.name for one in evaluation.suite.scenarios].index(cell.scenario)
-    score = {"score": result.score} if result and result.score is not None else {}
+def episode_of(evaluation: Evaluation, row: EpisodeRow) -> Episode:
+    # A comparison may have given the only scenario the name that the other run has for it.
+    scenarios = list(evaluation.scenarios)
+    position = scenarios.index(row.scenario) if scenarios[1:] else 0
+    score = {} if row.score is None else {"score": row.score}
     return Episode(
         run_id=evaluation.run.run_id,
-        key=f"{provider}.{scenario}.{number}",
-        provider=cell.provider,
-        scenario=cell.scenario,
-        number=number,
-        seed=cell.seed,
-        state=cell.state,
-        metrics=score | result.metrics | score if result else {},
-        error=result.error if result else None,
+        key=f"{evaluation.providers.index(row.provider)}.{position}.{row.number}",
+        provider=row.provider,
+        scenario=scenarios[position],
+        number=row.number,
+        seed=row.seed,
+        state=row.state,
+        metrics=score | row.metrics | score,
+        error=row.error,
     )

@@ -83,14 +83,16 @@ class Run:
     @property
     def metrics(self) -> dict[str, str]:
         """The metrics that have a mean, the headline first, each with how it is to be read."""
-        reported = self._evaluation.reported_metrics if self._evaluation else {}
-        return {name: phrases.declared(one) if one else "" for name, one in reported.items()}
+        if not (self._evaluation and (declared := self._evaluation.suite.metrics)):
+            return {}
+        reported = self._evaluation.reported_metrics
+        return {name: phrases.declared(one) * (one in declared) for name, one in reported.items()}
 
     @cached_property
     def episodes(self) -> list[Episode]:
         """An evaluation's planned episodes: by provider, then scenario, then number."""
         evaluation = self._evaluation
-        return [episode_of(evaluation, cell) for cell in evaluation.cells] if evaluation else []
+        return [episode_of(evaluation, cell) for cell in evaluation.rows] if evaluation else []
 
     @cached_property
     def findings(self) -> list[Finding]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
+from worldforge_host.compare import tables
+from worldforge_host.compare.table_formats import caption, verdict_of
 from worldforge_host.reports.outcome import Verdict
-from worldforge_host.results import tables
-from worldforge_host.results.table_formats import caption, verdict_of
 
 
 @attrs.frozen(kw_only=True)
@@ -38,9 +38,9 @@ def public_table(table: tables.Table) -> Table:
     rows = [
         TableRow(
             keys=row.keys,
-            mean=row.estimate.value if row.estimate else None,
-            interval=row.estimate.interval if row.estimate else None,
-            count=row.estimate.size if row.estimate else 0,
+            mean=row.mean.value,
+            interval=row.mean.interval,
+            count=row.mean.episodes,
             lacking=row.lacking,
             run_ids=row.run_ids,
         )

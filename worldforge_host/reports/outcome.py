@@ -7,6 +7,7 @@ REGRESSED = "regressed"
 IMPROVED = "improved"
 INCONCLUSIVE = "inconclusive"
 UNCHANGED = "unchanged"
+NOT_COMPARABLE = "not_comparable"
 
 
 class ExitCode(IntEnum):
@@ -49,8 +50,9 @@ STATE_OF_CHANGE: dict[str, Literal["failed", "passed", "neutral", "unfinished"]]
     IMPROVED: "passed",
     UNCHANGED: "neutral",
     INCONCLUSIVE: "unfinished",
+    NOT_COMPARABLE: "unfinished",
 }
 
 
 def verdict_of_change(status: str, detail: str) -> Verdict:
-    return Verdict(STATE_OF_CHANGE[status], status.capitalize(), detail)
+    return Verdict(STATE_OF_CHANGE[status], status.replace("_", " ").capitalize(), detail)

@@ -66,7 +66,7 @@ def markdown_code(value: object) -> str:
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Format a table with its columns lined up, so that it reads well in a terminal too."""
-    lines = [list(header), *([markdown_text("" if c is None else c) for c in row] for row in rows)]
+    lines = [[markdown_text("" if c is None else c) for c in row] for row in (header, *rows)]
     widths = [
         min(_WIDEST_PADDING, max(3, *map(len, column))) for column in zip(*lines, strict=True)
     ]

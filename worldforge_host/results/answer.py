@@ -1,46 +1,47 @@
 """What an evaluation's report leads with: who is better, the spread, and the worst episodes."""
 
-import json
-import shlex
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 import attrs
 
-from event_store import HOST_PATH
-from worldforge_host.compare.estimates import Estimate
-from worldforge_host.log.origins import MetricRecord, Origin
-from worldforge_host.reports.outcome import IMPROVED, REGRESSED, UNCHANGED, Verdict
+from worldforge_host.compare import wording
+from worldforge_host.compare.episodes import EpisodeRow, Value, grouped
+from worldforge_host.compare.means import Mean
+from worldforge_host.compare.pairing import starts_differ
+from worldforge_host.compare.verdicts import Judgement, corrected
+from worldforge_host.log.origins import MetricRecord
+from worldforge_host.reports.commands import eval_command, fresh_seeds_command
+from worldforge_host.reports.outcome import (
+    IMPROVED,
+    INCONCLUSIVE,
+    NOT_COMPARABLE,
+    REGRESSED,
+    UNCHANGED,
+    Verdict,
+)
 from worldforge_host.reports.phrases import declared, figure, span
 from worldforge_host.reports.plots import DifferencePlot, Mark, delta_plot
-from worldforge_host.results.pairing import PairedComparison
 from worldforge_host.results.projection import Evaluation
-from worldforge_host.results.scenario_results import (
-    EpisodeRow,
-    ScenarioResults,
-    estimate_over,
-)
 
 _BINS = 16
 _BARS = "▁▂▃▄▅▆▇█"
-_FLAGS = {"act": "--policy", "rollout": "--model"}
+_MOST_REPEATED_NAMED = 5
 
 
 class Spread(NamedTuple):
     """One provider's values of a metric. `bins` count them over the range of all providers."""
 
     provider: str
-    mean: Estimate
-    iqm: Estimate
+    mean: Mean
+    iqm: Mean
     bins: list[int]
-    errors: int
 
     @property
     def bars(self) -> str:
         """The bins as one line of text."""
-        top = max(self.bins)
+        top = max(self.bins) or 1
         return "".join(
             _BARS[(count * len(_BARS) - 1) // top] if count else "·" for count in self.bins
         )
@@ -62,147 +63,205 @@ class Answer:
     def metric(self) -> MetricRecord | None:
         return self.evaluation.compared_metric
 
-    @property
+    @cached_property
     def verdict(self) -> Verdict:
         """Lead with who is better, unless errors, requirements or an early end come first."""
-        verdict, comparisons = self.evaluation.verdict, self.evaluation.comparisons
-        if verdict.state != "neutral" or not comparisons:
-            return verdict
-        if len(comparisons) == 1:
-            return verdict._replace(headline=self.conclusion(comparisons[0]))
-        statuses = [one.status for one in comparisons]
-        headline = (
-            f"Of {len(statuses)} against {self.evaluation.baseline}: "
-            f"{statuses.count(IMPROVED)} better, {statuses.count(REGRESSED)} worse"
-        )
-        return verdict._replace(headline=headline)
+        state, headline, detail = self.evaluation.verdict
+        statuses = [one.status for one in self.evaluation.comparisons.values()]
+        if state == "neutral" and statuses[1:]:
+            unjudged = statuses.count(NOT_COMPARABLE)
+            headline = (
+                f"Of {len(statuses)} against {self.evaluation.baseline}: "
+                f"{statuses.count(IMPROVED)} better, {statuses.count(REGRESSED)} worse"
+            ) + (f", {unjudged} not comparable" if unjudged else "")
+        elif state == "neutral" and statuses:
+            headline = self.findings[0][0]
+        return Verdict(state, headline, " ".join([detail, *self.caveats]))
 
-    @staticmethod
-    def conclusion(judged: PairedComparison) -> str:
-        if judged.found.worse_scenarios:
-            count = len(judged.found.worse_scenarios)
-            where = f"in {count} of {judged.scenario_count} scenarios"
-            if count < judged.scenario_count and judged.status == REGRESSED:
-                return f"{judged.provider} is worse than {judged.baseline} {where} at least"
-        relation = {IMPROVED: "better than", REGRESSED: "worse than", UNCHANGED: "level with"}
-        words = relation.get(judged.status, "not surely better or worse than")
-        return f"{judged.provider} is {words} {judged.baseline}"
+    @property
+    def caveats(self) -> list[str]:
+        """What would change the reading of the answer."""
+        return [*wording.caveats(self.evaluation.rows), *self._ties_broken()]
+
+    @cached_property
+    def findings(self) -> list[tuple[str, str, Judgement]]:
+        """The conclusion and its reason, for each provider against the baseline."""
+        return [
+            (wording.conclusion(name, self.evaluation.baseline, one), wording.reason(one), one)
+            for name, one in self.evaluation.comparisons.items()
+        ]
+
+    @property
+    def lead(self) -> tuple[str, str | None] | None:
+        """Who has the best mean of three or more, and the command that tests it on fresh seeds."""
+        if not self.evaluation.leader:
+            return None
+        leader, against = self.evaluation.leader
+        close = [name for name, judged in against.items() if judged.status == INCONCLUSIVE]
+        rival = min(close, key=lambda name: against[name].gain, default=None)
+        header = self.evaluation.run.header
+        has_command = rival and not header.imported and not self.evaluation.world_digest
+        command = fresh_seeds_command(header, [leader, str(rival)]) if has_command else None
+        return wording.lead(leader, against)[1], command
+
+    def _ties_broken(self) -> Iterator[str]:
+        """`action_match` is soon at its ceiling, while the errors may still differ widely."""
+        family, _, horizon = self.metric.name.partition("@") if self.metric else ("", "", "")
+        error = self.evaluation.reported_metrics.get(f"mse@{horizon}")
+        if family != "action_match" or error is None or self.evaluation.race:
+            return
+        comparisons = self.evaluation.comparisons
+        tied = [
+            name for name in comparisons if comparisons[name].status in (INCONCLUSIVE, UNCHANGED)
+        ]
+        judged = corrected([self.evaluation.judge(error, name) for name in tied])
+        if found := [
+            wording.conclusion(name, self.evaluation.baseline, one)
+            for name, one in zip(tied, judged, strict=True)
+            if one.status in (IMPROVED, REGRESSED)
+        ]:
+            yield f"By {error.name}, however, {' and '.join(found)}: see --metric {error.name}."
 
     @property
     def plot(self) -> DifferencePlot | None:
         return delta_plot(
             [
-                Mark(one.provider, one.found.difference, one.status, *one.found.interval or ())
-                for one in self.evaluation.comparisons
+                Mark(name, one.difference, one.status, *one.interval or ())
+                for name, one in self.evaluation.comparisons.items()
+                if one.difference is not None
             ]
         )
 
     @cached_property
     def range(self) -> tuple[float, float] | None:
         """The least and the greatest value of the metric that any provider got."""
-        rows = self.evaluation.by_scenario
-        values = [value for row in rows for value in row.values(self.metric)] if self.metric else []
-        return (min(values), max(values)) if values else None
+        numbers = [number for name in self.evaluation.providers for number in self._numbers(name)]
+        return (min(numbers), max(numbers)) if numbers else None
 
     @cached_property
     def spreads(self) -> list[Spread]:
         if (metric := self.metric) is None or self.range is None:
             return []
+
         # Halved, so that the widest range of floats has a width too.
         least, most = (end / 2 for end in self.range)
         spreads = []
-        for provider, rows in self.evaluation.rows_of.items():
+        for provider in self.evaluation.providers:
             bins = [0] * _BINS
-            for value in (value for row in rows for value in row.values(metric)):
-                share = (value / 2 - least) / (most - least) if most > least else 0.5
+            for number in self._numbers(provider):
+                share = (number / 2 - least) / (most - least) if most > least else 0.5
                 bins[min(int(share * _BINS), _BINS - 1)] += 1
-            errors = sum(cell.state == "error" for row in rows for cell in row.cells)
-            mean, iqm = estimate_over(rows, metric), estimate_over(rows, metric, "iqm")
-            spreads += [Spread(provider, mean, iqm, bins, errors)] if mean and iqm else []
+            mean = self.evaluation.mean(metric, provider)
+            iqm = self.evaluation.mean(metric, provider, statistic="iqm")
+            spreads += [Spread(provider, mean, iqm, bins)] if mean.episodes or mean.failed else []
         return spreads
+
+    @property
+    def methods(self) -> str:
+        """A sentence on how the intervals of the means and of their differences were made."""
+        means = [spread.mean for spread in self.spreads]
+        differences = [one.method for one in self.evaluation.comparisons.values()]
+        return wording.methods(means, differences)
 
     @property
     def other_metrics(self) -> list[MetricRow]:
         """Names that differ only after an @, such as `mse@10` and `mse@1`, share a row."""
-        reported, families = self.evaluation.reported_metrics, dict[str, list[str]]()
-        for name in reported:
-            if self.metric is None or name != self.metric.name:
-                families.setdefault(name.rpartition("@")[0] or name, []).append(name)
+        reported = self.evaluation.reported_metrics
+        others = (name for name in reported if self.metric is None or name != self.metric.name)
         figures = {summary.provider: summary.metrics for summary in self.evaluation.summaries}
 
         def cell(provider: str, names: Sequence[str]) -> str:
             found = [figures.get(provider, {}).get(name, {}) for name in names]
             means = ", ".join(figure(one.get("mean")) for one in found)
+            if failed := max(one.get("missing", {}).get("failed", 0) for one in found):
+                return f"{means} ({failed:,} failed)"
             ends = found[0].get("interval")
-            return (
-                f"{means} ({span(ends)})" if ends and ends[0] < ends[1] and not names[1:] else means
-            )
+            return f"{means} ({span(ends)})" if ends and not names[1:] else means
 
         return [
             MetricRow(
                 ", ".join([names[0], *(name.rpartition("@")[2] for name in names[1:])]),
-                [cell(provider, names) for provider in self.evaluation.rows_of],
-                declared(metric) if (metric := reported[names[0]]) else "",
+                [cell(provider, names) for provider in self.evaluation.providers],
+                declared(metric)
+                if (metric := reported[names[0]]) in self.evaluation.suite.metrics
+                else "",
             )
-            for names in families.values()
+            for names in grouped(others, lambda name: name.rpartition("@")[0] or name).values()
         ]
 
     def weakest_scenarios(self, provider: str, most: int) -> list[tuple[str, float]]:
         """Return the scenarios with a provider's worst means, the worst first."""
         if (metric := self.metric) is None:
             return []
-        found = ((row, estimate_over([row], metric)) for row in self.evaluation.rows_of[provider])
-        means = [(row.scenario, estimate.value) for row, estimate in found if estimate]
+        found = {
+            n: self.evaluation.mean(metric, provider, n).value for n in self.evaluation.scenarios
+        }
+        means = [(name, mean) for name, mean in found.items() if mean is not None]
         return sorted(means, key=lambda mean: mean[1], reverse=not metric.higher_is_better)[:most]
 
     def worst_episodes(self, each: int) -> list[EpisodeRow]:
-        """Return so many of each provider, by the metric. Those with an error come first."""
+        """Return so many of each provider, failures first. A success is never among them."""
         if (metric := self.metric) is None:
-            return []
+            return self.evaluation.in_state("error")[:each]
+        best = metric.high if metric.higher_is_better else metric.low
 
-        def merit(cell: EpisodeRow) -> tuple[bool, float]:
-            value = cell.value(metric) or 0.0
-            return cell.state != "error", value if metric.higher_is_better else -value
+        def rank(value: Value) -> tuple[bool, float]:
+            number = value.number or 0.0
+            is_sound = not (value.is_failed or value.row.error)
+            return is_sound, number if metric.higher_is_better else -number
+
+        def falls_short(value: Value) -> bool:
+            is_success = value.row.passed or value.row.metrics.get("success") == 1
+            return not rank(value)[0] or not (is_success or value.number in (None, best))
 
         return [
-            cell
-            for rows in self.evaluation.rows_of.values()
-            for cell in islice(sorted(_with_values(rows, metric), key=merit), each)
+            value.row
+            for provider in self.evaluation.providers
+            for value in sorted(filter(falls_short, self._values(provider)), key=rank)[:each]
         ]
 
-    def rerun(self, cell: EpisodeRow) -> str | None:
-        """Return the command that runs a provider from an episode's start, if one can."""
+    def rerun(self, row: EpisodeRow) -> str | None:
+        """Return the command that runs a provider from an episode's start, if a seed repeats it."""
         header = self.evaluation.run.header
-        if header.imported or cell.seed is None or self.evaluation.world_digest:
+        if header.imported or self.evaluation.world_digest or not self._starts_repeat:
             return None
-        provider = next(one for one in header.providers if one.name == cell.provider)
-        words = ["wf", "eval", "--suite", _reference(header.suite)]
-        words += _options(_reference(header.suite).rpartition(":")[2], header.suite)
-        is_named = provider.name == provider.plugin
-        words += [
-            _FLAGS.get(provider.given_as or "", "--provider"),
-            _reference(provider) if is_named else f"{provider.name}={_reference(provider)}",
+        # An option that the suite worked out from the run's providers must now be given.
+        suite = header.suite.plugin or ""
+        options = [
+            word
+            for name, value in row.conditions.items()
+            if name.startswith(f"{suite}.") and name.partition(".")[2] not in header.suite.options
+            for word in ("--option", f"{name}={value}")
         ]
-        words += _options(provider.name, provider)
-        words += ["--timeout", f"{header.timeout_seconds:g}"] if header.timeout_seconds else []
-        return shlex.join([*words, "--seeds", str(cell.seed)])
+        return eval_command(header, [row.provider], *options, "--seeds", str(row.seed))
 
-
-def _with_values(rows: Sequence[ScenarioResults], metric: MetricRecord) -> Iterator[EpisodeRow]:
-    cells = (cell for row in rows for cell in row.cells)
-    return (cell for cell in cells if cell.value(metric, if_error=0.0) is not None)
-
-
-def _reference(origin: Origin) -> str:
-    """The log holds no paths of the machine, so those are left for the reader to fill in."""
-    is_known = origin.target and origin.source_digest and HOST_PATH not in origin.target
-    return origin.plugin or (origin.target if origin.target and is_known else "FILE.py:NAME")
-
-
-def _options(owner: str, origin: Origin) -> Iterator[str]:
-    for key, value in origin.options.items():
-        text = value if isinstance(value, str) else json.dumps(value)
-        yield from (
-            "--option",
-            f"{owner}.{key}={'VALUE' if key in origin.redacted_options else text}",
+    @property
+    def caution(self) -> str | None:
+        """Equal results in every episode suggest that a scenario ignores its seed."""
+        varying = {
+            scenario
+            for (_, scenario), (first, *rest) in self.evaluation.groups.items()
+            if not (rest and first.metrics)
+            or any((row.score, row.metrics) != (first.score, first.metrics) for row in rest)
+            or starts_differ(first.start, *(row.start for row in rest))
+        }
+        if not (repeated := [name for name in self.evaluation.scenarios if name not in varying]):
+            return None
+        is_many = len(repeated) > _MOST_REPEATED_NAMED
+        where = f"{len(repeated)} scenarios" if is_many else ", ".join(repeated)
+        return (
+            f"Every episode came out the same in {where}. If a scenario does not vary "
+            "its start with the seed, its intervals say nothing of other starts."
         )
+
+    @cached_property
+    def _starts_repeat(self) -> bool:
+        trials = grouped(self.evaluation.rows, lambda row: row.trial).values()
+        differ = any(starts_differ(*(row.start for row in rows)) for rows in trials)
+        return not (differ or self.evaluation.run.header.unpaired)
+
+    def _values(self, provider: str) -> list[Value]:
+        return self.evaluation.values(self.metric, provider) if self.metric else []
+
+    def _numbers(self, provider: str) -> list[float]:
+        return [value.number for value in self._values(provider) if value.number is not None]

@@ -5,7 +5,16 @@ from typing import ClassVar, Self
 
 import attrs
 
+from worldforge_host.compare import wording
 from worldforge_host.compare.compared import AnyComparedRun, ComparedRun
+from worldforge_host.compare.episodes import (
+    PASSED,
+    SCORE,
+    Value,
+    chosen_metric,
+    grouped,
+    values_of,
+)
 from worldforge_host.compare.findings import (
     Criteria,
     Finding,
@@ -14,25 +23,24 @@ from worldforge_host.compare.findings import (
     difference,
     overall,
 )
+from worldforge_host.compare.means import mean_of
+from worldforge_host.compare.pairing import Pair, pairs_of
+from worldforge_host.compare.statistics import mean
+from worldforge_host.compare.verdicts import judge
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.origins import MetricRecord, named_digests
-from worldforge_host.reports.outcome import IMPROVED, INCONCLUSIVE, REGRESSED
+from worldforge_host.reports.outcome import (
+    IMPROVED,
+    INCONCLUSIVE,
+    NOT_COMPARABLE,
+    REGRESSED,
+)
 from worldforge_host.reports.phrases import declared, seed_list
 from worldforge_host.reports.provenance import Provenance
-from worldforge_host.results.metric_values import SCORE, metric_named
-from worldforge_host.results.pairing import (
-    PairedComparison,
-    Rows,
-    check_candidate,
-    compare_providers,
-)
 from worldforge_host.results.projection import Evaluation
 from worldforge_host.results.report import EvaluationReplay
-from worldforge_host.results.scenario_results import ProviderSummary, error_values_in, estimate_over
-from worldforge_host.results.scenario_verdicts import judge_scenarios
-from worldforge_host.results.summary import headline_of
-from worldforge_host.suites.outcomes import EvaluationResult
+from worldforge_host.results.summaries import ProviderSummary
 
 _TOTALS = ("average_score", "pass_rate", "passed_scenario_count", "failed_scenario_count")
 
@@ -144,17 +152,73 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
             }
 
     def findings(self, baseline: Self, tolerance: float) -> Iterator[Finding]:
-        for old, new in self._paired_rows(baseline):
-            yield from judge_scenarios(old, new)
+        """Judge each scenario as a test, and then what varies between episodes as a metric."""
+        for provider in self.evaluation.providers:
+            score, passed = (self.finding(baseline, provider, metric) for metric in (SCORE, PASSED))
+            passed = passed._replace(about=passed.about | {"scenario": None})
+            score = score._replace(about=score.about | {"scenario": None})
+            if not (score.judged and passed.judged) or score.status == NOT_COMPARABLE:
+                yield score
+                continue
+
+            old, new = self._values(baseline, score.baseline_provider, provider, PASSED)
+            paired = (
+                pairs_of(old, new) if passed.judged.pairs or self.evaluation.episodes == 1 else []
+            )
+            pairs = grouped(paired, lambda pair: pair[1].row.scenario)
+            for scenario, own in pairs.items():
+                yield _scenario_finding(own, scenario in passed.judged.worse_scenarios)
             # Scores can all fall, or a few more episodes fail everywhere, with no scenario sure.
-            judged = compare_providers(old, new, SCORE) if self.evaluation.episodes > 1 else None
-            if judged and judged.status in (REGRESSED, IMPROVED):
-                yield _finding(judged, {"provider": judged.provider, "scenario": None})
+            if self.evaluation.episodes > 1 or not pairs:
+                yield from [score] * (score.status in (REGRESSED, IMPROVED))
+                outcomes = [{old.number for old, _ in own} for own in pairs.values()]
+                yield from [passed] * (not pairs or any(len(one) > 1 for one in outcomes))
+
+    def finding(self, baseline: Self, provider: str, metric: MetricRecord) -> Finding:
+        """Judge one provider against its counterpart, as a gate does."""
+        about, other = (
+            {"provider": provider, "metric": metric.name},
+            self.counterparts(baseline)[provider],
+        )
+        if other is None:
+            return Finding(about, None, INCONCLUSIVE, "the baseline has no such provider")
+
+        old, new = self._values(baseline, other, provider, metric)
+        headers = baseline.evaluation.run.header, self.evaluation.run.header
+        unpaired = self.criteria.unpaired or any(header.unpaired for header in headers)
+        judged = judge(
+            old, new, metric, unpaired=unpaired, is_gate=True, margin=self.criteria.margin
+        )
+        means = judged.baseline.value, judged.candidate.value
+        caveats = [text.removesuffix(".") for text in wording.caveats([value.row for value in new])]
+        return Finding(
+            about,
+            other,
+            judged.status,
+            ". ".join([wording.reason(judged), *caveats]),
+            [MetricDelta(metric.name, *means, bool(metric.higher_is_better), judged.status)],
+            interval=judged.interval,
+            judged=judged,
+            is_undecided=not judged.rules_out_drop,
+        )
+
+    def _values(
+        self, baseline: Self, other: str | None, provider: str, metric: MetricRecord
+    ) -> tuple[list[Value], list[Value]]:
+        old = [row for row in baseline.evaluation.rows if row.provider == other]
+        new = [row for row in self.evaluation.rows if row.provider == provider]
+        if (
+            self.criteria.varied
+            and len(baseline.evaluation.scenarios) == len(self.evaluation.scenarios) == 1
+        ):
+            old = [row._replace(scenario=new[0].scenario) for row in old]  # An option may name it.
+        values = values_of([*old, *new], metric)
+        return values[: len(old)], values[len(old) :]
 
     def totals(self, baseline: Self, findings: Sequence[Finding]) -> Iterator[Finding]:
         for old, new in self._paired_summaries(baseline):
             supported = {
-                found.status for found in findings if found.about["provider"] == new.provider
+                found.status for found in findings if found.about.get("provider") == new.provider
             }
             deltas = [
                 delta_of(
@@ -176,10 +240,6 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
         counterparts = self.counterparts(baseline)
         for summary in self.evaluation.summaries:
             yield known.get(counterparts[summary.provider] or ""), summary
-
-    def _paired_rows(self, baseline: Self) -> Iterator[tuple[Rows, Rows]]:
-        for name, other in self.counterparts(baseline).items():
-            yield baseline.evaluation.rows_of.get(other or "", []), self.evaluation.rows_of[name]
 
 
 @attrs.frozen(slots=False)
@@ -212,85 +272,87 @@ class ComparedOnMetric(ComparedEvaluation):
 
     def rows(self, baseline: Self) -> Iterator[JSONDict]:
         metric = self._metric(baseline)
-        for old, new in self._paired_rows(baseline):
-            if_error = error_values_in(new, metric)
-            filled = [row._replace(if_error=[(metric, if_error.get(row.scenario))]) for row in new]
-            found, judged = estimate_over(filled, metric), compare_providers(old, new, metric)
-            low, high = (found and found.interval) or (None, None)
+        for provider, other in self.counterparts(baseline).items():
+            values = self._values(baseline, other, provider, metric)[1]
+            found, judged = mean_of(values, metric), self.finding(baseline, provider, metric).judged
+            low, high = found.interval or (None, None)
             yield {
                 **self.shared_columns(),
-                "provider": new[0].provider,
+                "provider": provider,
                 "suite_id": self.manifest["operation"],
                 "metric": metric.name,
-                "mean": found.value if found else None,
+                "mean": found.value,
                 "interval_low": low,
                 "interval_high": high,
-                "delta_mean": judged.found.difference if judged else None,
-                "episode_count": found.size if found else 0,
-                "error_count": sum(cell.state == "error" for row in new for cell in row.cells),
+                "delta_mean": judged and judged.difference,
+                "episode_count": found.episodes,
+                "error_count": sum(value.row.error is not None for value in values),
                 "event_count": self.manifest["event_count"],
             }
 
     def findings(self, baseline: Self, tolerance: float) -> Iterator[Finding]:
         metric = self._metric(baseline)
-        for old, new in self._paired_rows(baseline):
-            if judged := check_candidate(old, new, metric, self.criteria.margin):
-                yield _finding(judged, {"provider": judged.provider})
-                continue
-            # A candidate that no longer reports the metric must not pass for want of a figure.
-            had_it = any(cell.value(metric) is not None for row in old for cell in row.cells)
-            yield Finding(
-                {"provider": new[0].provider, "metric": metric.name},
-                old[0].provider if old else None,
-                REGRESSED if had_it else INCONCLUSIVE,
-                f"no episode has {metric.name} in both runs",
-            )
+        return (self.finding(baseline, provider, metric) for provider in self.evaluation.providers)
 
     def totals(self, baseline: Self, findings: Sequence[Finding]) -> Iterator[Finding]:
         return iter(())
 
     def _metric(self, baseline: Self) -> MetricRecord:
-        runs, suite = (baseline.evaluation, self.evaluation), baseline.evaluation.suite
-        results = [result for run in runs for result in run.results]
-        if (wanted := self.criteria.metric or runs[0].run.header.compared_metric) is None:
-            headline = headline_of(suite, [result.metrics for result in results])
-            wanted = (headline or (*suite.metrics, SCORE)[0]).name
-        name, _, direction = wanted.rpartition(":")
+        old = baseline.evaluation
+        wanted = self.criteria.metric or old.run.header.compared_metric
+        name, _, direction = (wanted or "").rpartition(":")
         if direction not in ("higher", "lower"):
-            name, direction = wanted, ""
-        reported = {key for result in results for key in _numbers(result)}
-        if self.criteria.metric and name not in reported:
-            raise WorldForgeError(
-                f"no episode of these runs reports {name!r}. "
-                f"They report: {', '.join(sorted(reported)) or 'nothing'}"
-            )
-        metric = metric_named(suite, name) or MetricRecord(name, None)
+            name, direction = wanted or "", ""
+
+        metric = chosen_metric(old.suite, [*old.rows, *self.evaluation.rows], name or None)
         if metric.higher_is_better is None and direction:
             return attrs.evolve(metric, higher_is_better=direction == "higher")
         if metric.higher_is_better is None:
             raise WorldForgeError(
-                f"the suite does not say which way {name!r} is better, so give "
-                f"--metric {name}:higher or --metric {name}:lower"
+                f"the suite does not say which way {metric.name!r} is better, so give "
+                f"--metric {metric.name}:higher or --metric {metric.name}:lower"
             )
         if direction and (direction == "higher") != metric.higher_is_better:
             raise WorldForgeError(f"the suite declares {name!r} otherwise: {declared(metric)}")
         return metric
 
 
-def _numbers(result: EvaluationResult) -> list[str]:
-    values = {"score": result.score, "passed": result.passed, **result.metrics}
-    return [name for name, value in values.items() if isinstance(value, int | float)]
+def _scenario_finding(pairs: Sequence[Pair], has_collapsed: bool) -> Finding:
+    """A scenario that always passed is a test, and one failure breaks it."""
+    old, new = ([value.row for value in side] for side in zip(*pairs, strict=True))
+    gained = sum(
+        not before.passed and bool(after.passed) for before, after in zip(old, new, strict=True)
+    )
+    lost = sum(
+        bool(before.passed) and not after.passed for before, after in zip(old, new, strict=True)
+    )
+    errors = [sum(row.error is not None for row in side) for side in (new, old)]
 
+    status = INCONCLUSIVE if gained or lost or errors[0] != errors[1] else None
+    has_broken = has_collapsed or (lost and all(row.passed for row in old))
+    if has_broken or errors[0] > errors[1]:
+        status = REGRESSED
+    elif gained == len(pairs):
+        status = IMPROVED
 
-def _finding(judged: PairedComparison, about: JSONDict) -> Finding:
-    metric, found = judged.metric, judged.found
-    means = found.baseline_mean, found.candidate_mean
+    scores = (mean([row.score or 0.0 for row in side]) for side in (old, new))
+    score = delta_of("score", *scores, higher_is_better=True, supported=[status or ""])
+    reason = f"of {len(pairs)} paired episodes, {lost} newly failed and {gained} newly passed"
+    reason += "; {} errors against {}".format(*errors) if any(errors) else ""
+    if len(pairs) == 1:
+        now, then = (side[0].state.replace("error", "ended in an error") for side in (new, old))
+        reason = f"{now} in both runs" if now == then else f"{now}, where the baseline {then}"
+
+    word = "failed" if has_broken or status == IMPROVED else "error"
+    appeared, vanished = (
+        f"eval:{side[0].provider}:{side[0].scenario}:{word}" for side in (new, old)
+    )
     return Finding(
-        about | {"metric": metric.name},
-        judged.baseline,
-        judged.status,
-        judged.reason,
-        [MetricDelta(metric.name, *means, bool(metric.higher_is_better), judged.status)],
-        interval=found.interval,
-        figures=judged.to_dict(),
+        {"provider": new[0].provider, "scenario": new[0].scenario},
+        old[0].provider,
+        status or score.status,
+        reason,
+        [score],
+        [appeared] * (status == REGRESSED),
+        [vanished] * (status == IMPROVED or errors[0] < errors[1]),
     )

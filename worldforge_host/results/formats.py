@@ -5,8 +5,11 @@ from itertools import groupby, islice
 
 import attrs
 
+from worldforge_host.compare import wording
+from worldforge_host.compare.episodes import EpisodeRow
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.log.converter import to_stored
+from worldforge_host.reports.outcome import IMPROVED
 from worldforge_host.reports.plots import Mark, delta_plot
 from worldforge_host.reports.templating import render
 from worldforge_host.reports.text import csv_lines, csv_table, exact
@@ -15,20 +18,18 @@ from worldforge_host.results.gallery import (
     CLAIM_BOUNDARY,
     EMBEDDED_CASES_PER_PROVIDER,
     failure_case,
-    fixture_id,
     project_gallery,
     worst_failures,
 )
 from worldforge_host.results.horizons import horizon_plots
 from worldforge_host.results.plots import position_views, series_plot
 from worldforge_host.results.projection import Evaluation
-from worldforge_host.results.scenario_results import EpisodeRow
 from worldforge_host.results.summary import explained
 from worldforge_host.suites.outcomes import EvaluationResult
 
 _CSV_HEADER = ("suite_id", "suite", "provider", "scenario", "score", "passed", "metrics_json")
+_UNFINISHED: JSONDict = {"metrics": {"incomplete": True}}
 _HTML_CASES_PER_PROVIDER = 12
-_MOST_REPEATED_NAMED = 5
 
 
 def as_dict(evaluation: Evaluation) -> JSONDict:
@@ -47,20 +48,29 @@ def as_dict(evaluation: Evaluation) -> JSONDict:
         report["metrics"] = list(map(to_stored, evaluation.suite.metrics))
         report["headline"] = evaluation.headline.name if evaluation.headline else None
     if evaluation.comparisons:
-        report["comparisons"] = [judged.to_dict() for judged in evaluation.comparisons]
+        report["comparisons"] = [
+            wording.to_dict(name, evaluation.baseline, judged)
+            for name, judged in evaluation.comparisons.items()
+        ]
+    if evaluation.leader:
+        leader, against = evaluation.leader
+        close = [name for name, judged in against.items() if judged.status != IMPROVED]
+        report["leader"] = {"provider": leader, "not_surely_better_than": close}
+    if caveats := Answer(evaluation).caveats:
+        report["caveats"] = caveats
     if race := evaluation.race:
         report["race"] = {"winner": race.provider, "metric": race.metric, "episodes": race.episodes}
     if evaluation.requirements:
         report["requirements"] = requirement_dicts(evaluation)
     if evaluation.episodes > 1:
         report["episodes"] = evaluation.episodes
-        report["scenario_summaries"] = _summaries(evaluation)
-        report["paired_comparisons"] = [contrast._asdict() for contrast in evaluation.contrasts]
+        report["scenario_summaries"] = list(evaluation.scenario_summaries.values())
+        report["paired_comparisons"] = evaluation.contrasts
     if not evaluation.run.is_complete:
         unfinished = evaluation.in_state("unfinished")
         report["incomplete"] = {
             "reason": evaluation.run.why_incomplete,
-            "unfinished": [_named(cell) for cell in unfinished],
+            "unfinished": [_named(evaluation, cell) for cell in unfinished],
         }
     gallery = project_gallery(evaluation, EMBEDDED_CASES_PER_PROVIDER)
     return report | {"failure_gallery": gallery.to_dict()} if gallery.cases else report
@@ -73,23 +83,9 @@ def requirement_dicts(evaluation: Evaluation) -> list[JSONDict]:
     ]
 
 
-def _named(cell: EpisodeRow) -> JSONDict:
-    episode = {} if cell.episode is None else {"episode": cell.episode}
+def _named(evaluation: Evaluation, cell: EpisodeRow) -> JSONDict:
+    episode = {"episode": cell.number} if evaluation.episodes > 1 else {}
     return {"provider": cell.provider, "scenario": cell.scenario, **episode}
-
-
-def _summaries(evaluation: Evaluation) -> list[JSONDict]:
-    return [summary for trials in evaluation.by_scenario if (summary := trials.summary())]
-
-
-def _caution(evaluation: Evaluation) -> str | None:
-    if not (repeated := evaluation.repeated_scenarios):
-        return None
-    where = f"{len(repeated)} scenarios" if repeated[_MOST_REPEATED_NAMED:] else ", ".join(repeated)
-    return (
-        f"Every episode came out the same in {where}. If a scenario does not vary "
-        "its start with the seed, its intervals say nothing of other starts."
-    )
 
 
 def as_csv(evaluation: Evaluation) -> str:
@@ -130,16 +126,16 @@ def _rounds_to_an_end(result: EvaluationResult) -> bool:
 def _csv_rows(evaluation: Evaluation) -> Iterator[JSONDict]:
     shared: JSONDict = {"suite_id": evaluation.suite.id, "suite": evaluation.suite.name}
     shared |= evaluation.run.lineage | {"run_seed": evaluation.provenance.seed}
-    for cell in evaluation.cells:
+    for cell in evaluation.rows:
         # A CSV cannot else say that it is incomplete, and a missing row would go unnoticed.
-        values = cell.result.to_dict() if cell.result else {"metrics": {"incomplete": True}}
+        values = evaluation.result_of(cell).to_dict() if cell.is_finished else _UNFINISHED
         yield (
             shared
-            | _named(cell)
+            | _named(evaluation, cell)
             | {"seed": cell.seed}
             | values
             | {"metrics_json": canonical_json(values["metrics"])}
-            | {"score_exact": exact(cell.result.score if cell.result else None)}
+            | {"score_exact": exact(cell.score)}
         )
 
 
@@ -153,9 +149,7 @@ def as_markdown(evaluation: Evaluation) -> str:
         evaluation=evaluation,
         verdict=answer.verdict,
         gallery=gallery,
-        fixture_id=fixture_id,
-        caution=_caution(evaluation),
-        trials=_summaries(evaluation) if evaluation.episodes > 1 and not is_measured else [],
+        shown=wording.shown,
     )
 
 
@@ -172,10 +166,10 @@ def as_html(evaluation: Evaluation) -> str:
     contrasts = evaluation.contrasts if evaluation.episodes > 1 else []
     marks = [
         Mark(
-            f"{c.provider} {c.scenario}",
-            c.score_difference,
+            f"{c['provider']} {c['scenario']}",
+            c["score_difference"],
             None,
-            *c.score_difference_interval or (),
+            *c["score_difference_interval"] or (),
         )
         for c in contrasts
     ]
@@ -186,15 +180,16 @@ def as_html(evaluation: Evaluation) -> str:
         answer=answer,
         evaluation=evaluation,
         verdict=answer.verdict,
-        rows=list(zip(*evaluation.by_provider(), strict=True)),
+        shown=wording.shown,
         summaries={summary.provider: summary for summary in evaluation.summaries},
-        failures=[(cell, failure_case(cell), position_views(cell.positions)) for cell in shown],
+        failures=[
+            (cell, failure_case(evaluation, cell), position_views(cell.positions)) for cell in shown
+        ],
         gallery_claim=CLAIM_BOUNDARY,
         anchors={(cell.provider, cell.scenario): n for n, cell in enumerate(shown, 1)},
         contrasts=delta_plot(marks),
         series_plot=series_plot,
         horizon_plots=list(horizon_plots(evaluation)),
-        caution=_caution(evaluation),
     )
 
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import attrs
 
+from worldforge_host.compare.episodes import EpisodeRow
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.results.projection import Evaluation
-from worldforge_host.results.scenario_results import EpisodeRow
-from worldforge_host.suites.outcomes import EvaluationResult
 
 EMBEDDED_CASES_PER_PROVIDER = 3
 
@@ -88,11 +87,11 @@ class Gallery:
 
 
 def worst_failures(evaluation: Evaluation, per_provider: int | None) -> list[EpisodeRow]:
-    """Return the failed cells by provider, score and scenario, at most so many of each provider."""
+    """Return the failed rows by provider, score and scenario, at most so many of each provider."""
     failures = evaluation.in_state("failed", "error")
-    failures.sort(key=lambda cell: (cell.provider, evaluation.merit(cell), cell.scenario))
-    groups = itertools.groupby(failures, key=lambda cell: cell.provider)
-    return [cell for _, cells in groups for cell in itertools.islice(cells, per_provider)]
+    failures.sort(key=lambda row: (row.provider, evaluation.merit(row), row.scenario))
+    groups = itertools.groupby(failures, key=lambda row: row.provider)
+    return [row for _, rows in groups for row in itertools.islice(rows, per_provider)]
 
 
 def project_gallery(evaluation: Evaluation, per_provider: int | None) -> Gallery:
@@ -105,36 +104,31 @@ def project_gallery(evaluation: Evaluation, per_provider: int | None) -> Gallery
         source_input_digest=evaluation.input_digest,
         source_result_digest=evaluation.provenance.result_digest,
         rescored_from=evaluation.provenance.rescored_from,
-        cases=[failure_case(cell) for cell in worst_failures(evaluation, per_provider)],
+        cases=[failure_case(evaluation, row) for row in worst_failures(evaluation, per_provider)],
     )
 
 
-def fixture_id(result: EvaluationResult) -> str:
-    return f"evaluation:{result.suite_id}:{result.scenario}"
-
-
-def failure_case(cell: EpisodeRow) -> EvaluationFailureCase:
-    result = cell.result
-    assert result is not None
+def failure_case(evaluation: Evaluation, row: EpisodeRow) -> EvaluationFailureCase:
+    result = evaluation.result_of(row)
     detail = f"metric keys: {', '.join(sorted(result.metrics)) or 'none'}"
     if result.error is not None:
         detail = f"error: {_preview(result.error)}"
     return EvaluationFailureCase(
-        fixture_id=fixture_id(result),
+        fixture_id=f"evaluation:{result.suite_id}:{result.scenario}",
         suite_id=result.suite_id,
         suite=result.suite,
         scenario=result.scenario,
         provider=result.provider,
         score=result.score,
         episode=result.episode,
-        seed=cell.seed,
-        expected_contract_notes=cell.description,
+        seed=row.seed,
+        expected_contract_notes=evaluation.scenarios[row.scenario],
         observed_result=detail
         if result.score is None
         else f"score={result.score:.4f}; passed=false; {detail}",
         metrics_preview=_preview(result.metrics),
         triage_steps=[
-            _FIRST_STEPS.get(cell.error_source, _FIRST_STEPS[None]),
+            _FIRST_STEPS.get(row.error_source, _FIRST_STEPS[None]),
             "Read this scenario's provider.call events in the log for each request and response.",
             "Run the suite with a provider known to be right, to tell its faults from the suite's.",
         ],

@@ -42,12 +42,12 @@ def _curves(evaluation: Evaluation) -> dict[str, dict[str, Curve]]:
     """The means at two horizons or more, by metric and provider."""
     curves: dict[str, dict[str, Curve]] = {}
     # In the run's order, which gives a provider the colour that it has in the other plots.
-    order = list(evaluation.rows_of)
+    order = evaluation.providers
     summaries = sorted(evaluation.summaries, key=lambda summary: order.index(summary.provider))
     for metric in evaluation.suite.metrics:
         name, at, horizon = metric.name.rpartition("@")
         for summary in summaries if at and horizon.isdecimal() else ():
-            if figures := summary.metrics.get(metric.name):
+            if (figures := summary.metrics.get(metric.name)) and figures["mean"] is not None:
                 curve = curves.setdefault(name, {}).setdefault(summary.provider, [])
                 curve.append((int(horizon), figures["mean"]))
     return {name: lines for name, lines in curves.items() if max(map(len, lines.values())) > 1}

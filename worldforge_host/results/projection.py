@@ -1,37 +1,44 @@
-"""An evaluation run as values: results, summaries, digests and provenance."""
+"""An evaluation run as values: its table of episodes, and the means and verdicts over that."""
 
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import attrs
 
 from event_store import Row, StoredRun
-from worldforge_host.core.ids import GENERATED_ID
-from worldforge_host.core.json_values import JSONDict, canonical_json, digest_bytes, digest_json
-from worldforge_host.log.converter import to_stored
-from worldforge_host.log.events import RaceVerdict, RequirementVerdict, ScenarioOutcome
+from worldforge_host.compare.episodes import (
+    PASSED,
+    SCORE,
+    EpisodeRow,
+    Value,
+    by_provider,
+    grouped,
+    headline_of,
+    values_of,
+)
+from worldforge_host.compare.estimates import Statistic
+from worldforge_host.compare.means import Mean, mean_of
+from worldforge_host.compare.verdicts import Judgement, corrected, judge, leader_of
+from worldforge_host.core.json_values import JSONDict, digest_json
+from worldforge_host.log.events import RaceVerdict, RequirementVerdict
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.origins import MetricRecord, SuiteRecord
-from worldforge_host.log.runs import RunInfo, outcomes_of
-from worldforge_host.log.seeds import seed_of
-from worldforge_host.reports.outcome import IMPROVED, INCONCLUSIVE, REGRESSED, Verdict
-from worldforge_host.reports.provenance import Provenance, input_mappings_of, plugin_record
-from worldforge_host.results.metric_values import SCORE, metric_named
-from worldforge_host.results.pairing import PairedComparison, compare_providers
-from worldforge_host.results.scenario_results import (
-    Contrast,
-    EpisodeRow,
-    ProviderSummary,
-    ScenarioResults,
-    contrast,
-    error_values_in,
-    summarise,
+from worldforge_host.log.runs import RunInfo
+from worldforge_host.reports.outcome import (
+    IMPROVED,
+    INCONCLUSIVE,
+    NOT_COMPARABLE,
+    REGRESSED,
+    Verdict,
 )
-from worldforge_host.results.summary import as_played, headline_of, imputed_values, requirements_of
+from worldforge_host.reports.provenance import Provenance, input_mappings_of, plugin_record
+from worldforge_host.results.digests import input_digest, world_digest
+from worldforge_host.results.episodes import planned_rows
+from worldforge_host.results.summaries import ProviderSummary, scenario_summary, summarise
+from worldforge_host.results.summary import PlayedRun, compared_metric
 from worldforge_host.suites.outcomes import EvaluationResult
 
 _MOST_PICTURED = 40
@@ -41,91 +48,189 @@ _MOST_VIDEOS = 100
 
 @attrs.frozen(slots=False)
 class Evaluation:
-    """`cells` holds every provider, scenario and episode that was planned, in that order.
+    """`rows` holds every provider, scenario and episode that was planned, in that order.
 
-    `pictures` holds the figures of each scenario's worst episodes, and `videos` the clips.
+    `pictures` holds the figures of each scenario's lowest-ranked episodes, and `videos` the clips.
     """
 
     run: RunInfo[EvaluationHeader]
     verdict: Verdict
-    cells: list[EpisodeRow]
-    input_digest: str | None
-    requirements: list[RequirementVerdict]
+    rows: list[EpisodeRow]
+    input_digest: str | None = None
+    requirements: list[RequirementVerdict] = attrs.Factory(list)
     race: RaceVerdict | None = None
     world_digest: str | None = None
     pictures: list[tuple[EpisodeRow, list[JSONDict]]] = attrs.Factory(list)
     videos: list[tuple[EpisodeRow, JSONDict]] = attrs.Factory(list)
     input_mappings: list[JSONDict] = attrs.Factory(list)
-
-    @property
-    def episodes(self) -> int:
-        return self.run.header.episodes
-
-    @cached_property
-    def by_scenario(self) -> list[ScenarioResults]:
-        starts = range(0, len(self.cells), self.episodes)
-        groups = (self.cells[start : start + self.episodes] for start in starts)
-        rows = [ScenarioResults(cells[0].provider, cells[0].scenario, cells) for cells in groups]
-        imputed_values = [(metric, error_values_in(rows, metric)) for metric in self.suite.metrics]
-        return [
-            row._replace(
-                if_error=[(metric, values.get(row.scenario)) for metric, values in imputed_values],
-            )
-            for row in rows
-        ]
-
-    @property
-    def baseline(self) -> str:
-        """The provider that the others are compared with."""
-        return self.run.header.baseline or self.run.header.provider_names[0]
-
-    @cached_property
-    def rows_of(self) -> dict[str, list[ScenarioResults]]:
-        """Each provider's scenarios, by its name."""
-        return {rows[0].provider: rows for rows in self.by_provider()}
-
-    @cached_property
-    def contrasts(self) -> list[Contrast]:
-        """Each other provider's scores against the baseline's, by scenario."""
-        found = (
-            contrast(*pair)
-            for name, rows in self.rows_of.items()
-            if name != self.baseline
-            for pair in zip(self.rows_of[self.baseline], rows, strict=True)
-        )
-        return [item for item in found if item]
-
-    @property
-    def compared_metric(self) -> MetricRecord | None:
-        """The metric that the run was told to compare by, or else its headline or score."""
-        if name := (self.race and self.race.metric) or self.run.header.compared_metric:
-            return metric_named(self.suite, name)
-        return self.headline if self.suite.metrics else SCORE
-
-    @cached_property
-    def comparisons(self) -> list[PairedComparison]:
-        """Each other provider against the baseline. A run that was cut short decides nothing."""
-        metric, old = self.compared_metric, self.rows_of[self.baseline]
-        if metric is None or metric.higher_is_better is None:
-            return []
-        if not (self.run.is_complete and (self.suite.metrics or self.episodes > 1)):
-            return []
-        others = (rows for name, rows in self.rows_of.items() if name != self.baseline)
-        found = filter(None, (compare_providers(old, rows, metric, margin=0) for rows in others))
-        return [_as_raced(one, self.race) if self.race else one for one in found]
+    _values: dict[str, dict[tuple[str, str], list[Value]]] = attrs.field(factory=dict, init=False)
 
     @property
     def suite(self) -> SuiteRecord:
         return self.run.header.suite
 
+    @property
+    def episodes(self) -> int:
+        return self.run.header.episodes
+
+    @property
+    def providers(self) -> list[str]:
+        return self.run.header.provider_names
+
+    @cached_property
+    def scenarios(self) -> dict[str, str]:
+        """Each scenario's description, by its name."""
+        return {scenario.name: scenario.description for scenario in self.suite.scenarios}
+
+    @property
+    def baseline(self) -> str:
+        """The provider that the others are compared with."""
+        return self.run.header.baseline or self.providers[0]
+
+    @cached_property
+    def groups(self) -> dict[tuple[str, str], list[EpisodeRow]]:
+        """The rows by provider and scenario."""
+        return grouped(self.rows, lambda row: (row.provider, row.scenario))
+
+    @cached_property
+    def headline(self) -> MetricRecord | None:
+        """The first of the declared metrics that any episode reports."""
+        return headline_of(self.suite, self.rows) if self.suite.metrics else None
+
+    @cached_property
+    def compared_metric(self) -> MetricRecord | None:
+        return compared_metric(self.run.header, self.race, self.rows)
+
+    @cached_property
+    def reported_metrics(self) -> dict[str, MetricRecord]:
+        """Each number that episodes report, with its declaration. The declared ones come first."""
+        numbers = grouped(
+            (
+                item
+                for row in self.rows
+                for item in row.metrics.items()
+                if type(item[1]) in (int, float)
+            ),
+            lambda item: item[0],
+        )
+        declared = {metric.name: metric for metric in self.suite.metrics if metric.name in numbers}
+        others = (name for name in numbers if name not in declared)
+        return declared | {
+            name: _undeclared(name, [n for _, n in numbers[name]]) for name in others
+        }
+
+    def values(
+        self, metric: MetricRecord, provider: str, scenario: str | None = None
+    ) -> list[Value]:
+        """Return what a provider's episodes count as, in one scenario or in all."""
+        if (key := repr(metric)) not in self._values:
+            values = values_of(self.rows, metric)
+            self._values[key] = grouped(values, lambda one: (one.row.provider, one.row.scenario))
+        scenarios = self.scenarios if scenario is None else [scenario]
+        return [value for name in scenarios for value in self._values[key][provider, name]]
+
+    def mean(
+        self,
+        metric: MetricRecord,
+        provider: str,
+        scenario: str | None = None,
+        statistic: Statistic = "mean",
+    ) -> Mean:
+        return mean_of(self.values(metric, provider, scenario), metric, statistic)
+
+    def means(self, provider: str, scenario: str | None = None) -> dict[str, Mean]:
+        """Return the mean of each metric that a provider reports, or has failed to."""
+        found = {n: self.mean(one, provider, scenario) for n, one in self.reported_metrics.items()}
+        return {name: mean for name, mean in found.items() if mean.episodes or mean.failed}
+
+    @cached_property
+    def comparisons(self) -> dict[str, Judgement]:
+        """Each other provider against the baseline. A run that was cut short decides nothing."""
+        if not (metric := self._decisive_metric):
+            return {}
+        others = [name for name in self.providers if name != self.baseline]
+        judged = corrected([self.judge(metric, name) for name in others])
+        if self.race:
+            judged = [_as_raced(judged[0], self.race.provider, self.baseline)]
+        return dict(zip(others, judged, strict=True))
+
+    @cached_property
+    def leader(self) -> tuple[str, dict[str, Judgement]] | None:
+        """Of three providers or more, the one with the best mean, against each of the others."""
+        if not (metric := self._decisive_metric) or len(self.providers) < 3:
+            return None
+        sides = by_provider(values_of(self.rows, metric))
+        return leader_of(sides, metric, unpaired=self.run.header.unpaired)
+
+    def judge(self, metric: MetricRecord, provider: str, scenario: str | None = None) -> Judgement:
+        """Judge a provider against the baseline, with no correction for other comparisons."""
+        old, new = (self.values(metric, name, scenario) for name in (self.baseline, provider))
+        return judge(old, new, metric, unpaired=self.run.header.unpaired)
+
+    @property
+    def _decisive_metric(self) -> MetricRecord | None:
+        metric, is_test = self.compared_metric, not self.suite.metrics and self.episodes == 1
+        can_decide = self.run.is_complete and not is_test
+        return metric if can_decide and metric and metric.higher_is_better is not None else None
+
+    @cached_property
+    def contrasts(self) -> list[JSONDict]:
+        """Each other provider's scores against the baseline's, by scenario."""
+        has_scores = any(row.score is not None and row.passed is not None for row in self.rows)
+        judged = {
+            (provider, name): [self.judge(metric, provider, name) for metric in (SCORE, PASSED)]
+            for provider, name in self.groups
+            if has_scores and provider != self.baseline
+        }
+        return [
+            {
+                "provider": provider,
+                "baseline": self.baseline,
+                "scenario": scenario,
+                "episode_count": len(score.pairs),
+                "score_difference": score.difference,
+                "score_difference_interval": score.interval,
+                "newly_passed": passed.better,
+                "newly_failed": passed.worse,
+            }
+            for (provider, scenario), (score, passed) in judged.items()
+            if score.difference is not None
+        ]
+
     @cached_property
     def results(self) -> list[EvaluationResult]:
-        return [cell.result for cell in self.cells if cell.result is not None]
+        return [self.result_of(row) for row in self.rows if row.is_finished]
+
+    def result_of(self, row: EpisodeRow) -> EvaluationResult:
+        return EvaluationResult(
+            self.suite.id,
+            self.suite.name,
+            row.scenario,
+            row.provider,
+            row.score,
+            row.passed,
+            row.metrics,
+            error=row.error,
+            episode=row.number if self.episodes > 1 else None,
+            seed=row.seed if self.suite.metrics else None,
+        )
 
     @cached_property
     def summaries(self) -> list[ProviderSummary]:
-        ordered = (self.rows_of[provider] for provider in sorted(self.rows_of))
-        return [summarise(rows) for rows in ordered if any(row.results for row in rows)]
+        finished = grouped((row for row in self.rows if row.is_finished), lambda row: row.provider)
+        return [
+            summarise(finished[name], self.means(name) if self.suite.metrics else {})
+            for name in sorted(finished)
+        ]
+
+    @cached_property
+    def scenario_summaries(self) -> dict[tuple[str, str], JSONDict]:
+        """By provider and scenario, for those that have a finished episode."""
+        return {
+            key: scenario_summary(finished, self.means(*key))
+            for key, rows in self.groups.items()
+            if (finished := [row for row in rows if row.is_finished])
+        }
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -146,193 +251,87 @@ class Evaluation:
         )
 
     @property
-    def repeated_scenarios(self) -> list[str]:
-        """Those in which, for every provider, all episodes came out the same."""
-        rows = zip(*self.by_provider(), strict=True)
-        return [row[0].scenario for row in rows if all(trials.repeats_itself for trials in row)]
-
-    @property
-    def unpictured_count(self) -> int:
-        """How many pairs of provider and scenario have figures, and no place among `pictures`."""
-        having = {(cell.provider, cell.scenario) for cell in self.cells if cell.origin}
-        return len(having - {(cell.provider, cell.scenario) for cell, _ in self.pictures})
-
-    @cached_property
-    def headline(self) -> MetricRecord | None:
-        """The first of the declared metrics that any episode reports."""
-        return headline_of(self.suite, [result.metrics for result in self.results])
-
-    @property
-    def reported_metrics(self) -> dict[str, MetricRecord | None]:
-        """Each metric that has a mean, with its declaration if it has one. Those come first."""
-        reported = dict.fromkeys(name for summary in self.summaries for name in summary.metrics)
-        declared = {metric.name: metric for metric in self.suite.metrics if metric.name in reported}
-        return {**declared, **{name: None for name in reported if name not in declared}}
-
-    @property
     def episode_seeds(self) -> dict[str, list[int | None]]:
         """By scenario. All providers get the same, and an imported report may state none."""
-        return {row.scenario: [cell.seed for cell in row.cells] for row in self.by_provider()[0]}
+        return {
+            name: [row.seed for row in self.groups[self.baseline, name]] for name in self.scenarios
+        }
 
-    def merit(self, cell: EpisodeRow) -> float:
+    def label(self, row: EpisodeRow) -> str:
+        return row.scenario if self.episodes == 1 else f"{row.scenario} #{row.number}"
+
+    def merit(self, row: EpisodeRow) -> float:
         """Return a key that sorts episodes from worst to best, by the headline or the score."""
-        if cell.result is None or self.headline is None:
-            return (cell.result and cell.result.score) or 0.0
-        value: float | None = cell.result.metrics.get(self.headline.name)
-        if value is None:
-            return -math.inf
-        return value if self.headline.higher_is_better else -value
+        metric = self.headline or SCORE
+        if (value := row.reported(metric)) is None:
+            return -math.inf if self.headline else 0.0
+        return value if metric.higher_is_better else -value
 
     def in_state(self, *states: str) -> list[EpisodeRow]:
-        return [cell for cell in self.cells if cell.state in states]
+        return [row for row in self.rows if row.state in states]
 
-    def by_provider(self) -> list[list[ScenarioResults]]:
-        width = len(self.suite.scenarios)
-        return [
-            self.by_scenario[start : start + width]
-            for start in range(0, len(self.by_scenario), width)
-        ]
+    def with_blob(self, name: str) -> list[EpisodeRow]:
+        """Return the episodes that have `figures`, or a `video`, from worst to best."""
+        return sorted((row for row in self.rows if name in row.blobs), key=self.merit)
 
 
-def project_evaluation(run: StoredRun, verdict: Verdict) -> Evaluation:
-    info, race = as_played(run)
-    suite, episodes = info.header.suite, info.header.episodes
-    cells = {
-        (provider.name, position, number): EpisodeRow(
-            provider.name,
-            scenario.name,
-            scenario.description,
-            number if episodes > 1 else None,
-            seed=None if info.imported else seed_of(info.header, scenario.name, number),
-        )
-        for provider in info.header.providers
-        for position, scenario in enumerate(suite.scenarios)
-        for number in range(episodes)
-    }
-    outcomes = list(outcomes_of(run))
-    missing = imputed_values(suite, [outcome.metrics for outcome, _ in outcomes])
-    for outcome, row in outcomes:
-        if missing and outcome.phase != "error":
-            outcome = attrs.evolve(outcome, metrics=missing | outcome.metrics)
-        key = outcome.provider, outcome.index, outcome.episode
-        cells[key] = _finished(cells[key], suite, outcome, row)
-    if info.imported:
-        digest = info.imported.provenance["input_digest"]
-        start = None
-    else:
-        world = run.document(run.start, "world")
-        start = world_digest(world) if world else None
-        digest = _input_digest(info.header, world)
-    requirements = requirements_of(run, info.header)
-    evaluation = Evaluation(info, verdict, list(cells.values()), digest, requirements, race, start)
-    evaluation.input_mappings.extend(input_mappings_of(run))
-    for cell in pictured(evaluation):
-        evaluation.pictures.append((cell, run.document(event_at(run, cell.origin), "figures")))
-    filmed = [cell for cell in evaluation.cells if cell.video_origin]
-    for cell in _worst_of_each_first(evaluation, filmed)[:_MOST_VIDEOS]:
-        evaluation.videos.append((cell, run.document(event_at(run, cell.video_origin), "video")))
+def project_evaluation(played: PlayedRun, verdict: Verdict) -> Evaluation:
+    run, info = played.stored, played.info
+    world = None if info.imported else run.document(run.start, "world")
+    stated = info.imported and info.imported.provenance
+    evaluation = Evaluation(
+        info,
+        verdict,
+        planned_rows(info.header, played.rows),
+        stated["input_digest"] if stated else input_digest(info.header, world),
+        played.requirements,
+        played.race,
+        world and world_digest(world),
+        input_mappings=input_mappings_of(run),
+    )
+    for row in _pictured(evaluation):
+        evaluation.pictures.append((row, run.document(event_of(run, row), "figures")))
+    for row in _worst_of_each_first(evaluation.with_blob("video"))[:_MOST_VIDEOS]:
+        evaluation.videos.append((row, run.document(event_of(run, row), "video")))
     return evaluation
 
 
-def _worst_of_each_first(evaluation: Evaluation, cells: list[EpisodeRow]) -> list[EpisodeRow]:
+def event_of(run: StoredRun, row: EpisodeRow) -> Row:
+    run_id, seq = row.event
+    return next(run.sibling(run_id).events("seq = ?", seq))
+
+
+def _undeclared(name: str, numbers: list[float]) -> MetricRecord:
+    """Take varying values of one sign to keep it, and those from 0 to 1 to be shares."""
+    least, most = min(numbers), max(numbers)
+    if least == most:
+        return MetricRecord(name, None)
+    high = 0.0 if most <= 0 else 1.0 if least >= 0 and most <= 1 else None
+    return MetricRecord(name, None, low=0.0 if least >= 0 else None, high=high)
+
+
+def _as_raced(judged: Judgement, winner: str | None, baseline: str) -> Judgement:
+    """A run that stops when it is ahead voids an ordinary interval, so its own test decides."""
+    if judged.status == NOT_COMPARABLE:
+        return judged
+    judged = judged._replace(interval=None, method=None)
+    if winner is None:
+        return judged.overruled(INCONCLUSIVE, "neither was surely better by the last episode")
+    remark = "a sequential test stopped the run at 95 %, which tends to overstate the difference"
+    return judged.overruled(REGRESSED if winner == baseline else IMPROVED, remark)
+
+
+def _worst_of_each_first(worst_first: list[EpisodeRow]) -> list[EpisodeRow]:
     """Take the worst episode of each provider and scenario, then the second worst, and so on."""
     ranks: dict[tuple[str, str], Iterator[int]] = defaultdict(itertools.count)
-    worst_first = sorted(cells, key=evaluation.merit)
-    return sorted(worst_first, key=lambda cell: next(ranks[cell.provider, cell.scenario]))
+    return sorted(worst_first, key=lambda row: next(ranks[row.provider, row.scenario]))
 
 
-def _as_raced(judged: PairedComparison, race: RaceVerdict) -> PairedComparison:
-    """A run that stops when it is ahead voids an ordinary interval, so its own test decides."""
-    status = {judged.provider: IMPROVED, judged.baseline: REGRESSED}.get(race.provider or "")
-    remark = (
-        "the run stopped as soon as that was sure at 95 %, which tends to overstate the difference"
-        if status
-        else "neither was surely better by the last episode"
-    )
-    found = judged.found._replace(interval=None, worse_scenarios=[])
-    return judged._replace(found=found).overruled(status or INCONCLUSIVE, remark)
-
-
-def pictured(evaluation: Evaluation) -> list[EpisodeRow]:
+def _pictured(evaluation: Evaluation) -> list[EpisodeRow]:
     """Choose by scenario and then provider: the worst episode of each, or two if they are few."""
-    having = [
-        sorted(
-            (cell for cell in trials.cells if cell.origin),
-            key=evaluation.merit,
-        )
-        for row in zip(*evaluation.by_provider(), strict=True)
-        for trials in row
-    ]
-    per_scenario = _PICTURED_EPISODES if sum(map(bool, having)) <= 4 else 1
-    chosen = [cell for cells in having for cell in cells[:per_scenario]]
+    having = grouped(evaluation.with_blob("figures"), lambda row: (row.scenario, row.provider))
+    each = _PICTURED_EPISODES if len(having) <= 4 else 1
+    keys = itertools.product(evaluation.scenarios, evaluation.providers)
+    chosen = [row for key in keys for row in having.get(key, [])[:each]]
     failures_first = sorted(range(len(chosen)), key=lambda place: chosen[place].state == "passed")
     return [chosen[place] for place in sorted(failures_first[:_MOST_PICTURED])]
-
-
-def event_at(run: StoredRun, origin: tuple[str, int] | None) -> Row:
-    assert origin is not None
-    return next(run.sibling(origin[0]).events("seq = ?", origin[1]))
-
-
-def _finished(
-    cell: EpisodeRow, suite: SuiteRecord, outcome: ScenarioOutcome, row: Row
-) -> EpisodeRow:
-    error = None
-    if outcome.phase == "error":
-        error = ": ".join(filter(None, (outcome.error_type, outcome.message)))
-    result = EvaluationResult(
-        suite.id,
-        suite.name,
-        cell.scenario,
-        cell.provider,
-        outcome.score,
-        outcome.passed,
-        outcome.metrics,
-        error=error,
-        episode=cell.episode,
-        seed=outcome.seed if suite.metrics else None,
-    )
-    return cell._replace(
-        result=result,
-        seed=cell.seed if outcome.seed is None else outcome.seed,
-        error_source=outcome.error_source,
-        positions=outcome.positions or (),
-        duration_ms=outcome.duration_ms,
-        origin=(row.run_id, row.seq) if "figures" in row.blobs() else None,
-        video_origin=(row.run_id, row.seq) if "video" in row.blobs() else None,
-    )
-
-
-def _input_digest(header: EvaluationHeader, world: JSONDict | None) -> str:
-    """Digest the work that was asked for, and not who was asked to do it."""
-    suite = header.suite
-    inputs: JSONDict = {
-        "suite_id": suite.id,
-        "suite": suite.name,
-        "scenarios": list(map(to_stored, suite.scenarios)),
-        "options": suite.options,
-        "world": world and world_digest(world),
-        "seed": header.seed,
-        "episodes": header.episodes,
-        "dataset_manifests": sorted(cited["sha256"] for cited in header.dataset_manifests),
-    }
-    if header.seeds:
-        inputs["seeds"] = header.seeds
-    if header.hidden_paths:
-        inputs["hidden_paths"] = header.hidden_paths
-    if suite.files:
-        inputs["files"] = [[file.get("option"), file["digest"]] for file in suite.files]
-    return digest_json(inputs)
-
-
-def world_digest(world: JSONDict) -> str:
-    """Two scripts that build the same world get other random ids, and must get the same digest."""
-    scene: dict[str, Any] = world["scene"]
-    ordered = {
-        **world,
-        "provider": None,
-        "scene": {**scene, "objects": list(scene["objects"].items())},
-    }
-    numbers: dict[str, int] = defaultdict(itertools.count().__next__)
-    text = GENERATED_ID.sub(lambda found: f"#{numbers[found[0]]}", canonical_json(ordered))
-    return digest_bytes(text.encode())

@@ -17,9 +17,9 @@ from worldforge_host.reports.replay import Replay
 from worldforge_host.reports.templating import render
 from worldforge_host.results import formats
 from worldforge_host.results.gallery import EMBEDDED_CASES_PER_PROVIDER, Gallery, project_gallery
-from worldforge_host.results.projection import Evaluation, event_at, project_evaluation
-from worldforge_host.results.scenario_results import ProviderSummary
-from worldforge_host.results.summary import explained, summarise_evaluation
+from worldforge_host.results.projection import Evaluation, event_of, project_evaluation
+from worldforge_host.results.summaries import ProviderSummary
+from worldforge_host.results.summary import explained, played_run, summary_of
 from worldforge_host.suites.outcomes import EvaluationResult
 
 _MOST_ERRORS_SHOWN = 5
@@ -142,26 +142,20 @@ class EvaluationReport(NotebookReport):
 
         A metric that is named like one of the other columns gets `metric:` in front.
         """
-        rows = []
-        for cell in self._evaluation.cells:
-            if result := cell.result:
-                row: JSONDict = {
-                    "provider": cell.provider,
-                    "scenario": cell.scenario,
-                    "episode": cell.episode or 0,
-                    "seed": cell.seed,
-                    "score": result.score,
-                    "passed": result.passed,
-                    "error_message": result.error,
-                }
-                rows.append(
-                    row
-                    | {
-                        f"metric:{name}" if name in row else name: value
-                        for name, value in result.metrics.items()
-                    }
-                )
-        return data_frame(rows)
+        records = []
+        for row in filter(lambda row: row.is_finished, self._evaluation.rows):
+            own: JSONDict = {
+                "provider": row.provider,
+                "scenario": row.scenario,
+                "episode": row.number,
+                "seed": row.seed,
+                "score": row.score,
+                "passed": row.passed,
+                "error_message": row.error,
+            }
+            metrics = {f"metric:{k}" if k in own else k: v for k, v in row.metrics.items()}
+            records.append(own | metrics)
+        return data_frame(records)
 
     def artifacts(self) -> dict[str, str]:
         """Return the text of each file in a run directory's `reports/`."""
@@ -180,14 +174,14 @@ class EvaluationReplay(Replay):
     report: EvaluationReport
 
     def __init__(self, stored: StoredRun) -> None:
-        super().__init__(summarise_evaluation(stored))
-        self.evaluation = project_evaluation(stored, self.outcome.verdict)
+        super().__init__(summary_of(played := played_run(stored)))
+        self.evaluation = project_evaluation(played, self.outcome.verdict)
         self.report = EvaluationReport(self.evaluation)
 
     def remarks(self) -> Iterator[str]:
-        for cell in self.evaluation.in_state("error")[:_MOST_ERRORS_SHOWN]:
-            assert cell.result is not None
-            yield f"error in scenario {cell.label!r} of {cell.provider!r}: {cell.result.error}"
+        for row in self.evaluation.in_state("error")[:_MOST_ERRORS_SHOWN]:
+            label = self.evaluation.label(row)
+            yield f"error in scenario {label!r} of {row.provider!r}: {row.error}"
         yield from self._unmet()
         videos = [video for _, video in self.evaluation.videos]
         for problem in [video["problem"] for video in videos if "problem" in video][:1]:
@@ -197,17 +191,17 @@ class EvaluationReplay(Replay):
 
     def failures(self) -> Iterator[str]:
         yield from self._unmet()
-        for cell in self.evaluation.in_state("failed", "error"):
-            why = cell.result and (cell.result.error or f"score {cell.result.score or 0:.2f}")
-            yield f"{cell.provider} failed {cell.label} ({why})"
+        for row in self.evaluation.in_state("failed", "error"):
+            why = row.error or f"score {row.score or 0:.2f}"
+            yield f"{row.provider} failed {self.evaluation.label(row)} ({why})"
 
     def needed_blobs(self, stored: StoredRun) -> Iterator[str]:
         """No report can be rebuilt without its starting world and the pictures that it shows."""
         yield stored.start.blobs().get("world", "")
-        shown = [("figures", cell.origin) for cell, _ in self.evaluation.pictures]
-        shown += [("video", cell.video_origin) for cell, _ in self.evaluation.videos]
-        for name, origin in shown:
-            event = event_at(stored, origin)
+        shown = [("figures", row) for row, _ in self.evaluation.pictures]
+        shown += [("video", row) for row, _ in self.evaluation.videos]
+        for name, row in shown:
+            event = event_of(stored, row)
             yield (digest := event.blobs()[name])
             yield from (part for part, _ in parts_of(stored.blob(event, digest)))
 
@@ -221,10 +215,10 @@ def report_of(run_id: str, workspace: Path) -> EvaluationReport:
     """Return a Python caller's report, or raise if an evaluator returned something invalid."""
     with opened_run(run_id, workspace) as stored:
         replayed = EvaluationReplay(stored)
-    for cell in replayed.evaluation.in_state("error"):
-        if cell.error_source == "outcome" and cell.result and cell.result.error:
+    for row in replayed.evaluation.in_state("error"):
+        if row.error_source == "outcome" and row.error:
             raise InvalidOutcomeError(
-                f"scenario {cell.scenario!r}: {cell.result.error.partition(': ')[2]} "
-                f"(provider {cell.provider!r}; all results are in run {run_id})"
+                f"scenario {row.scenario!r}: {row.error.partition(': ')[2]} "
+                f"(provider {row.provider!r}; all results are in run {run_id})"
             )
     return replayed.report

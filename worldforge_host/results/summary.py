@@ -1,41 +1,84 @@
 """An evaluation in short, and whether it passed."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-
-import orjson
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from event_store import StoredRun
-from worldforge_host.compare.statistics import mean
+from worldforge_host.compare.episodes import (
+    EpisodeRow,
+    by_provider,
+    headline_of,
+    metric_named,
+    values_of,
+)
+from worldforge_host.compare.means import Mean, mean_of
+from worldforge_host.compare.wording import shown
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.log.events import RaceVerdict, RequirementVerdict, ScenarioOutcome
-from worldforge_host.log.headers import EvaluationHeader, Requirement, RunHeader
-from worldforge_host.log.origins import MetricRecord, SuiteRecord
-from worldforge_host.log.runs import RunInfo, attempts_of, header_of, info_of
+from worldforge_host.log.events import RaceVerdict, RequirementVerdict
+from worldforge_host.log.headers import EvaluationHeader, Requirement
+from worldforge_host.log.origins import MetricRecord
+from worldforge_host.log.runs import RunInfo, attempts_of, info_of
 from worldforge_host.reports.manifests import REPORT_PATHS, Summary
 from worldforge_host.reports.outcome import ExitCode, Outcome, Verdict
-from worldforge_host.reports.phrases import figure
-from worldforge_host.results.metric_values import error_values
+from worldforge_host.results.episodes import finished_rows, planned_rows
 
 _PATHS = REPORT_PATHS | {
     name: f"reports/report.{name}" for name in ("failure_gallery.json", "failure_gallery.md")
 }
 
 
+class PlayedRun(NamedTuple):
+    """An evaluation's events. A race that has ended is a run of the episodes that it took."""
+
+    stored: StoredRun
+    info: RunInfo[EvaluationHeader]
+    race: RaceVerdict | None
+    requirements: list[RequirementVerdict]
+    rows: list[EpisodeRow]
+
+
+def played_run(run: StoredRun) -> PlayedRun:
+    info = info_of(run, EvaluationHeader)
+    race = next(RaceVerdict.all_in(run), None) if info.header.until_decided else None
+    if race:
+        info = info._replace(header=info.header.cut_to(race.episodes))
+    requirements = list(RequirementVerdict.all_in(run)) if info.header.requirements else []
+    return PlayedRun(run, info, race, requirements, finished_rows(run, info.header))
+
+
+def compared_metric(
+    header: EvaluationHeader, race: RaceVerdict | None, rows: Sequence[EpisodeRow]
+) -> MetricRecord | None:
+    """Return the metric that a run was told to compare by, or else its headline or score."""
+    name = (race and race.metric) or header.compared_metric
+    return metric_named(header.suite, name) if name else headline_of(header.suite, rows)
+
+
 def summarise_evaluation(run: StoredRun) -> Summary:
-    info, _ = as_played(run)
-    header, suite = info.header, info.header.suite
-    phases = Counter(
-        phase
-        for attempt in attempts_of(run)
-        for (phase,) in attempt.select_of(ScenarioOutcome.kind, "phase")
-    )
+    return summary_of(played_run(run))
+
+
+def summary_of(played: PlayedRun) -> Summary:
+    info, header, suite = played.info, played.info.header, played.info.header.suite
+    phases = Counter(row.state for row in played.rows)
+    metric = compared_metric(header, played.race, played.rows) if suite.metrics else None
+    sides = by_provider(values_of(played.rows, metric)) if metric else {}
+    means = {
+        name: mean_of(sides[name], metric, with_interval=False)
+        for name in header.provider_names
+        if metric and name in sides
+    }
+    headline = _headline(metric.name, means) if metric and means else None
+    listed = ", ".join(f"{name} {shown(mean)}" for name, mean in means.items())
+    figures = f"Mean {metric.name}: {listed}. " if metric and means else ""
+    if left_out := sum(mean.left_out for mean in means.values()):
+        figures += f"It does not apply to {left_out:,} episodes, which are left out. "
     datasets = [reference["id"] for reference in header.dataset_manifests]
-    headline = _headline_means(run, suite)
     has_source = header.rescored_from or header.imported
     return Summary(
         info,
-        _outcome(run, info, phases, headline),
+        _outcome(played, _verdict(info, phases, figures), phases),
         operation=suite.id,
         inputs={
             "suite_id": suite.id,
@@ -54,24 +97,21 @@ def summarise_evaluation(run: StoredRun) -> Summary:
     )
 
 
-def as_played(run: StoredRun) -> tuple[RunInfo[EvaluationHeader], RaceVerdict | None]:
-    """Describe a race that has ended as a run of the episodes that it took."""
-    info = info_of(run, EvaluationHeader)
-    races = RaceVerdict.all_in(run) if info.header.until_decided else ()
-    if (race := next(iter(races), None)) is None:
-        return info, None
-    return info._replace(header=info.header.cut_to(race.episodes)), race
+def _headline(metric: str, means: Mapping[str, Mean]) -> JSONDict:
+    counts = {
+        "left_out": {name: mean.left_out for name, mean in means.items() if mean.left_out},
+        "errors": {name: mean.failed for name, mean in means.items() if mean.failed},
+    }
+    known = {name: mean.value for name, mean in means.items() if mean.value is not None}
+    return {"metric": metric, "means": known} | {key: one for key, one in counts.items() if one}
 
 
-def _outcome(
-    run: StoredRun, info: RunInfo[EvaluationHeader], phases: Counter[str], headline: JSONDict | None
-) -> Outcome:
-    is_measured = bool(info.header.suite.metrics)
-    verdict = _verdict(info, phases, headline)
+def _outcome(played: PlayedRun, verdict: Verdict, phases: Counter[str]) -> Outcome:
+    info, is_measured = played.info, bool(played.info.header.suite.metrics)
     has_failures = phases["error"] or (phases["failed"] and not is_measured)
     is_whole = info.is_complete and not phases["error"]
     code = ExitCode.FINISHED if is_whole else ExitCode.EVIDENCE_NOT_WHOLE
-    if requirements := requirements_of(run, info.header):
+    if requirements := played.requirements:
         unmet = [one for one in requirements if not one.passed]
         if unmet:
             more = f" {len(unmet)} of {len(requirements)} checks failed." if unmet[1:] else ""
@@ -87,9 +127,7 @@ def _outcome(
     return Outcome(status, verdict, code, ExitCode.GATE_REFUSED if has_failures else None)
 
 
-def _verdict(
-    run: RunInfo[EvaluationHeader], phases: Counter[str], headline: JSONDict | None
-) -> Verdict:
+def _verdict(run: RunInfo[EvaluationHeader], phases: Counter[str], figures: str) -> Verdict:
     total, passed, errors = run.header.planned_episodes, phases["passed"], phases["error"]
     crashes = f", and {errors} ended in an error" if errors else ""
     runs = "episodes" if run.header.episodes > 1 else "scenario runs"
@@ -98,7 +136,7 @@ def _verdict(
         f" Rescored from the responses of run {source}: no provider was called." if source else ""
     )
     if run.header.suite.metrics:
-        return _measured_verdict(run, phases, headline, rescored)
+        return _measured_verdict(run, phases, figures, rescored)
     if not run.is_complete:
         detail = (
             f"This run is incomplete: {run.why_incomplete}. {phases.total()} of {total} "
@@ -112,15 +150,11 @@ def _verdict(
 
 
 def _measured_verdict(
-    run: RunInfo[EvaluationHeader], phases: Counter[str], headline: JSONDict | None, rescored: str
+    run: RunInfo[EvaluationHeader], phases: Counter[str], figures: str, rescored: str
 ) -> Verdict:
     errors, total = phases["error"], run.header.planned_episodes
-    detail = f"{phases.total() - errors:,} of {total:,} episodes were measured"
+    detail = f"{figures}{phases.total() - errors:,} of {total:,} episodes were measured"
     detail += f", and {errors:,} ended in an error." if errors else "."
-    detail += " An error counts as the worst value." if errors and headline else ""
-    if headline:
-        means = ", ".join(f"{name} {figure(value)}" for name, value in headline["means"].items())
-        detail = f"Mean {headline['metric']}: {means}. {_left_out(headline)}{detail}"
     if not run.is_complete:
         why = f"This run is incomplete: {run.why_incomplete}."
         return Verdict("unfinished", "Incomplete", f"{why} {detail}{rescored}")
@@ -133,86 +167,15 @@ def _measured_verdict(
     return Verdict("neutral", "Measured", detail + rescored)
 
 
-def _left_out(headline: JSONDict) -> str:
-    """A model that diverges has no error there, so its mean alone would flatter it."""
-    counts = [f"{count:,} of {name}" for name, count in headline.get("left_out", {}).items()]
-    return f"Episodes without that value are left out: {', '.join(counts)}. " if counts else ""
-
-
 def headline_caveat(headline: JSONDict) -> str:
     """Say in a few words, for a list of runs, which means are not of all their episodes' values."""
-    words = {"left_out": "left out", "errors": "failed, counted as the worst"}
-    return "; ".join(
-        f"{name}: {count:,} {words[key]}"
-        for key in words
-        for name, count in headline.get(key, {}).items()
-    )
-
-
-def headline_of(suite: SuiteRecord, reported: Sequence[JSONDict]) -> MetricRecord | None:
-    """Return the first of the declared metrics that any episode reports."""
-    return next(
-        (
-            metric
-            for metric in suite.metrics
-            if any(values.get(metric.name) is not None for values in reported)
-        ),
-        None,
-    )
-
-
-def imputed_values(suite: SuiteRecord, reported: Sequence[JSONDict]) -> JSONDict:
-    """Return what counts for an episode that lacks a metric which others report."""
-    return {
-        metric.name: metric.if_missing
-        for metric in suite.metrics
-        if metric.if_missing is not None and any(metric.name in values for values in reported)
-    }
-
-
-def _headline_means(run: StoredRun, suite: SuiteRecord) -> JSONDict | None:
-    if not suite.metrics:
-        return None
-    outcomes = [
-        (provider, scenario, None if phase == "error" else orjson.loads(payload)["metrics"])
-        for attempt in attempts_of(run)
-        for provider, scenario, phase, payload in attempt.select_of(
-            ScenarioOutcome.kind, "provider, scenario, phase, payload"
-        )
+    caveats = [
+        f"{name}: {count:,} left out" for name, count in headline.get("left_out", {}).items()
     ]
-    sound = [(scenario, metrics) for _, scenario, metrics in outcomes if metrics is not None]
-    if (headline := headline_of(suite, [metrics for _, metrics in sound])) is None:
-        return None
-
-    def value_in(metrics: JSONDict) -> float | None:
-        value: float | None = metrics.get(headline.name, headline.if_missing)
-        return value
-
-    if_error = {}
-    if len(sound) < len(outcomes):
-        measured = ((scenario, value_in(metrics)) for scenario, metrics in sound)
-        if_error = error_values(headline, (scenario for _, scenario, _ in outcomes), measured)
-    values, lacking, errors = defaultdict(list), Counter[str](), Counter[str]()
-    for provider, scenario, metrics in outcomes:
-        value = if_error.get(scenario) if metrics is None else value_in(metrics)
-        errors[provider] += metrics is None
-        if value is not None:
-            values[provider].append(value)
-        elif metrics is not None:
-            lacking[provider] += 1
-    names = header_of(run, RunHeader).provider_names
-    return {
-        "metric": headline.name,
-        "means": {name: mean(values[name]) for name in names if values[name]},
-    } | {
-        key: {name: counts[name] for name in names if counts[name]}
-        for key, counts in (("left_out", lacking), ("errors", errors))
-        if counts.total()
-    }
-
-
-def requirements_of(run: StoredRun, header: EvaluationHeader) -> list[RequirementVerdict]:
-    return list(RequirementVerdict.all_in(run)) if header.requirements else []
+    for name, count in headline.get("errors", {}).items():
+        effect = "counted as the worst" if name in headline["means"] else "so it has no mean"
+        caveats.append(f"{name}: {count:,} failed, {effect}")
+    return "; ".join(caveats)
 
 
 def explained(verdict: RequirementVerdict) -> str:
@@ -223,3 +186,14 @@ def explained(verdict: RequirementVerdict) -> str:
         return f"{required} cannot be shown, as {lacking}"
     found = f"{required}, and the mean is {verdict.observed:.6g}"
     return f"{found} ({lacking}, and count as the worst value)" if verdict.lacking else found
+
+
+def rows_of_runs(
+    runs: Sequence[StoredRun],
+) -> list[tuple[RunInfo[EvaluationHeader], list[EpisodeRow]]]:
+    """Return each evaluation with its planned rows. A resume includes earlier attempts."""
+    resumed = {earlier.run_id for run in runs for earlier in attempts_of(run)[:-1]}
+    played = map(
+        played_run, {run.run_id: run for run in runs if run.run_id not in resumed}.values()
+    )
+    return [(one.info, planned_rows(one.info.header, one.rows)) for one in played]

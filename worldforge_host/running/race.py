@@ -10,12 +10,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from event_store import LogReader
+from worldforge_host.compare.episodes import (
+    SCORE,
+    EpisodeRow,
+    headline_of,
+    metric_named,
+    values_of,
+)
+from worldforge_host.compare.pairing import starts_differ
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.events import RaceVerdict, ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.origins import MetricRecord
 from worldforge_host.log.runs import attempts_of
-from worldforge_host.results.metric_values import SCORE, metric_named, number_of, worst_bound
+from worldforge_host.results.episodes import row_of
 
 # The best stake depends on the size of the lead, so wealth is spread over these.
 _STAKES = [(2 * step + 1) / 20 for step in range(10)]
@@ -84,7 +92,8 @@ class Race:
     def __init__(self, header: EvaluationHeader, log: Path, run_id: str) -> None:
         self._header, self._log, self._run_id = header, log, run_id
         self._metric: MetricRecord | None = None
-        self._outcomes: dict[Turn, ScenarioOutcome] = {}
+        self._rows: dict[Turn, EpisodeRow] = {}
+        self._units: set[tuple[str, str]] = set()
         self._last_seq = 0
 
     def run(
@@ -99,10 +108,12 @@ class Race:
                 play(batch)
                 for outcome in self._new_outcomes():
                     place = stored_names.index(outcome.provider)
-                    self._outcomes[place, outcome.index, outcome.episode] = outcome
-                self._choose_metric(self._outcomes[turn] for turn in batch)
+                    self._rows[place, outcome.index, outcome.episode] = row_of(
+                        self._header, outcome
+                    )
+                self._choose_metric(self._rows[turn] for turn in batch)
             for position in positions:
-                test.add(self._lead(*(self._outcomes.pop((n, position, number)) for n in (0, 1))))
+                test.add(self._lead(*(self._rows.pop((n, position, number)) for n in (0, 1))))
             if test.leader is not None:
                 break
         return RaceVerdict(
@@ -123,14 +134,13 @@ class Race:
             yield from map(ScenarioOutcome.from_row, rows)
             self._last_seq = run.head.seq
 
-    def _choose_metric(self, outcomes: Iterable[ScenarioOutcome]) -> None:
+    def _choose_metric(self, rows: Iterable[EpisodeRow]) -> None:
         """Take the one that was asked for, or else the headline of the first sound episode."""
-        sound = next((outcome for outcome in outcomes if outcome.phase != "error"), None)
+        sound = next((row for row in rows if row.error is None), None)
         if self._metric or sound is None:
             return
         suite, wanted = self._header.suite, self._header.compared_metric
-        reported = [one for one in suite.metrics if sound.metrics.get(one.name) is not None]
-        metric = metric_named(suite, wanted) if wanted else next(iter(reported), SCORE)
+        metric = metric_named(suite, wanted) if wanted else headline_of(suite, [sound])
         assert metric is not None
         if _value(metric, sound) is None:
             raise WorldForgeError(f"the first episode reports no {metric.name!r} to race on")
@@ -145,23 +155,24 @@ class Race:
             )
         self._metric = metric
 
-    def _lead(self, *outcomes: ScenarioOutcome) -> float:
-        if (metric := self._metric) is None:
+    def _lead(self, *rows: EpisodeRow) -> float:
+        """A pair counts if its starts are equal, and no earlier pair had its unit."""
+        unit = rows[0].scenario, rows[0].unit or rows[1].unit or f"#{rows[0].number}"
+        is_repeated = unit in self._units
+        self._units.add(unit)
+        is_unfair = starts_differ(*(row.start for row in rows)) and not self._header.unpaired
+        if (metric := self._metric) is None or is_repeated or is_unfair:
             return 0.0
-        assert metric.low is not None
-        assert metric.high is not None
-        first, second = (
-            worst_bound(metric) if outcome.phase == "error" else _value(metric, outcome)
-            for outcome in outcomes
-        )
-        if first is None or second is None:
+
+        first, second = (value.number for value in values_of(rows, metric))
+        if first is None or second is None or metric.low is None or metric.high is None:
             return 0.0
         lead = (second - first) / (metric.high - metric.low)
         return lead if metric.higher_is_better else -lead
 
 
-def _value(metric: MetricRecord, outcome: ScenarioOutcome) -> float | None:
-    value = number_of(metric, outcome.metrics, outcome.score, outcome.passed)
+def _value(metric: MetricRecord, row: EpisodeRow) -> float | None:
+    value = row.reported(metric)
     return metric.if_missing if value is None else value
 
 

@@ -15,7 +15,7 @@ from worldforge_host.log.events import ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import header_of, outcomes_of
 from worldforge_host.providers.session import Session
-from worldforge_host.results.summary import imputed_values
+from worldforge_host.results.episodes import implied_metrics
 from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
 from worldforge_host.running.rescore import played_back
 from worldforge_host.suites.videos import (
@@ -44,7 +44,7 @@ class EpisodeChoice(NamedTuple):
         # Workers finish in any order.
         header = header_of(run, EvaluationHeader)
         providers = header.provider_names
-        implied = imputed_values(header.suite, [one.metrics for one in fitting])
+        implied = implied_metrics(header, [one.metrics for one in fitting])
         fitting.sort(key=lambda one: (providers.index(one.provider), one.index, one.episode))
         for label, wanted in self._asdict().items():
             known = list(dict.fromkeys(getattr(outcome, label) for outcome in fitting))

@@ -3,17 +3,20 @@
 import math
 import operator
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
 from event_store import StoredRun
+from worldforge_host.compare.episodes import (
+    grouped,
+    metric_named,
+)
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.log.events import RequirementVerdict, ScenarioOutcome
+from worldforge_host.log.events import RequirementVerdict
 from worldforge_host.log.headers import EvaluationHeader, Requirement
 from worldforge_host.log.origins import MetricRecord
-from worldforge_host.log.runs import attempts_of, header_of
-from worldforge_host.results.metric_values import metric_named, number_of
+from worldforge_host.log.runs import header_of
+from worldforge_host.results.episodes import finished_rows
 
 _OPERATORS = {
     ">=": operator.ge,
@@ -48,25 +51,16 @@ def check_requirements(header: EvaluationHeader) -> None:
             )
 
 
-def judge_requirements(run: StoredRun, played: int) -> Iterator[RequirementVerdict]:
-    """Judge every provider by the outcomes in the log, of this attempt and the earlier ones.
-
-    `played` is the number of episodes of each scenario, which in a race is less than planned.
-    """
+def judge_requirements(run: StoredRun) -> Iterator[RequirementVerdict]:
+    """Judge every provider by its episodes, except those that the environment cut short."""
     header = header_of(run, EvaluationHeader)
-    names = [requirement.metric for requirement in header.requirements]
-    metrics = {name: metric_named(header.suite, name) or MetricRecord(name) for name in names}
-    values = defaultdict[tuple[str, str], list[float]](list)
-    for attempt in attempts_of(run):
-        for outcome in ScenarioOutcome.all_in(attempt):
-            for name, metric in metrics.items() if outcome.phase != "error" else ():
-                value = number_of(metric, outcome.metrics, outcome.score, outcome.passed)
-                values[outcome.provider, name] += [] if value is None else [value]
-    episodes = len(header.suite.scenarios) * played
+    rows = grouped(finished_rows(run, header), lambda row: row.provider)
     for requirement in header.requirements:
-        metric = metrics[requirement.metric]
+        metric = metric_named(header.suite, requirement.metric) or MetricRecord(requirement.metric)
         for provider in header.provider_names:
-            yield _judge(requirement, metric, provider, values[provider, metric.name], episodes)
+            numbers = [row.reported(metric) for row in rows[provider] if not row.is_excused]
+            values = [number for number in numbers if number is not None]
+            yield _judge(requirement, metric, provider, values, len(numbers))
 
 
 def _judge(

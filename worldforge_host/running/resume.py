@@ -53,6 +53,7 @@ def plan_like(
         baseline=header.baseline,
         metric=header.compared_metric,
         until_decided=header.until_decided,
+        unpaired=header.unpaired,
         record=header.record,
     )
     definition = definition_of(load_suite(session.catalog, suite))

@@ -98,6 +98,7 @@ class PreparedEvaluation:
             baseline=settings.baseline,
             compared_metric=settings.metric,
             until_decided=settings.until_decided,
+            unpaired=settings.unpaired,
             record=settings.record or checked_record(plan.suite.record),
             world_name=f"{plan.suite.suite_id}-evaluation",
             timeout_seconds=session.recorder.timeout,
@@ -139,16 +140,13 @@ class PreparedEvaluation:
                 race = Race(header, self._journal.workspace.log, writer.run_id)
                 ending = race.run(play, self._stored_names)
                 ending.append_to(writer)
-                header = header.cut_to(ending.episodes)
             else:
                 sizes = len(header.providers), len(header.suite.scenarios), header.episodes
                 places, positions, numbers = map(range, sizes)
                 play(itertools.product(places, positions, numbers))
             if header.requirements:
                 with LogReader(self._journal.workspace.log) as log:
-                    verdicts = list(
-                        judge_requirements(checked_run(log, writer.run_id), header.episodes)
-                    )
+                    verdicts = list(judge_requirements(checked_run(log, writer.run_id)))
                 for verdict in verdicts:
                     verdict.append_to(writer)
         return writer.run_id

@@ -72,6 +72,7 @@ class EvaluationSettings:
     baseline: Annotated[str | None, optional(checks.text)] = None
     metric: Annotated[str | None, optional(checks.text)] = None
     until_decided: Annotated[bool, checks.flag] = False
+    unpaired: Annotated[bool, checks.flag] = False
     record: Annotated[str | None, optional(checked_record)] = None
     video: Annotated[str | None, optional(_video)] = None
     dataset_manifests: Annotated[Any, _manifests] = ()

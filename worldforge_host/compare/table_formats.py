@@ -3,15 +3,23 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from worldforge_host.compare import wording
+from worldforge_host.compare.tables import Table, TableRow
 from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.ordering import as_number, natural_key
 from worldforge_host.log.converter import to_stored
-from worldforge_host.reports.outcome import Verdict
+from worldforge_host.reports.commands import fresh_seeds_command
+from worldforge_host.reports.outcome import INCONCLUSIVE, Verdict
 from worldforge_host.reports.phrases import declared, figure, pairs, span
 from worldforge_host.reports.plots import Axis, axis_around
 from worldforge_host.reports.templating import render
-from worldforge_host.reports.text import csv_lines, markdown_table, markdown_text, visible
-from worldforge_host.results.tables import Table, TableRow
+from worldforge_host.reports.text import (
+    csv_lines,
+    markdown_code,
+    markdown_table,
+    markdown_text,
+    visible,
+)
 
 _LATEX = str.maketrans(
     {
@@ -56,6 +64,7 @@ def as_json(table: Table) -> str:
                 {"keys": row.keys, **_figures(table, row), "run_ids": row.run_ids}
                 for row in table.rows
             ],
+            "answer": verdict_of(table).detail,
             "notes": table.notes,
             "gaps": table.gaps,
         }
@@ -71,7 +80,9 @@ def as_csv(table: Table) -> str:
 
 
 def as_markdown(table: Table) -> str:
+    _, answer, command = _answer(table)
     lines = [markdown_text(line) for line in (caption(table), *table.gaps, *table.notes)]
+    lines.append(markdown_text(answer) + (f" {markdown_code(command)}" if command else ""))
     return "\n\n".join([markdown_table(*_shown(table)), *lines])
 
 
@@ -111,26 +122,31 @@ FORMATS = {
 def caption(table: Table) -> str:
     over = table.settings.over
     counted = f"runs, one for each {' and '.join(over)}" if over else "episodes"
-    return (
-        f"{table.metric.name}: {declared(table.metric)}. Intervals are at 95 %, over n {counted}."
-    )
+    methods = wording.methods([row.mean for row in table.rows])
+    return f"{table.metric.name}: {declared(table.metric)}. n counts {counted}. {methods}".strip()
 
 
 def curve_plot(table: Table) -> CurvePlot | None:
     """Plot along the last column of numbers, or else the last, with a curve for the others."""
-    if not (rows := [(row.keys, row.estimate) for row in table.rows if row.estimate]):
+    if not (
+        rows := [
+            (row.keys, row.mean.value, row.mean.interval)
+            for row in table.rows
+            if row.mean.value is not None
+        ]
+    ):
         return None
     numeric = [
-        key for key in table.columns if all(as_number(keys[key]) is not None for keys, _ in rows)
+        key for key in table.columns if all(as_number(keys[key]) is not None for keys, *_ in rows)
     ]
     key = (numeric or table.columns)[-1]
-    names = sorted({keys[key] for keys, _ in rows}, key=natural_key)
+    names = sorted({keys[key] for keys, *_ in rows}, key=natural_key)
     places = {name: float(name) if numeric else place for place, name in enumerate(names)}
-    ends = [end for _, found in rows for end in (found.value, *(found.interval or ()))]
+    ends = [end for _, value, interval in rows for end in (value, *(interval or ()))]
     across, up = axis_around(list(places.values()), _LEFT, _RIGHT), axis_around(ends, _BOTTOM, _TOP)
     curves = defaultdict(list)
-    for keys, found in rows:
-        heights = [up.at(end) for end in (found.value, *(found.interval or [found.value] * 2))]
+    for keys, value, interval in rows:
+        heights = [up.at(end) for end in (value, *(interval or [value] * 2))]
         label = pairs({other: keys[other] for other in keys if other != key})
         curves[label].append((across.at(places[keys[key]]), heights[0], heights[1], heights[2]))
     named = [
@@ -141,34 +157,57 @@ def curve_plot(table: Table) -> CurvePlot | None:
 
 
 def verdict_of(table: Table) -> Verdict:
-    metric = table.metric
-    measured = [(row.keys, row.estimate.value) for row in table.rows if row.estimate]
-    if metric.higher_is_better is None:
-        title = f"{metric.name} by {', '.join(table.columns)}"
-        detail = "No row is called best, as the suite does not say which way is better."
-    else:
-        pick = max if metric.higher_is_better else min
-        keys, best = pick(measured, key=lambda row: row[1], default=({}, None))
-        title = f"Best at {pairs(keys)}"
-        detail = (
-            f"{metric.name} is {figure(best)} there. The best of many rows is partly lucky: "
-            "confirm it on other seeds."
-        )
+    title, answer, command = _answer(table)
+    detail = f"{answer} {command or ''}".strip()
     if table.gaps:
         return Verdict("unfinished", f"{title}, with gaps", detail)
     return Verdict("neutral", title, detail)
 
 
+def _answer(table: Table) -> tuple[str, str, str | None]:
+    """Return a title, who leads and how surely, and a command that tests that on fresh seeds."""
+    title = f"{table.metric.name} by {', '.join(table.columns)}"
+    found = table.leader()
+    if not (found and found[1]):
+        return (
+            title,
+            "No row is called best: that takes two means of a metric with a direction.",
+            None,
+        )
+
+    leader, against = found
+    is_best, answer = wording.lead(f"The row {pairs(leader.keys)}", against)
+    if is_best:
+        return f"Best at {pairs(leader.keys)}", answer, None
+    if table.metric.name.startswith("action_match@") and any(
+        one.gain == 0 for one in against.values()
+    ):
+        answer += (
+            f" Their errors may differ: see --metric mse@{table.metric.name.partition('@')[2]}."
+        )
+
+    entry = leader.entries[-1]
+    if (
+        table.settings.over
+        or entry.run.imported
+        or all(one.status != INCONCLUSIVE for one in against.values())
+    ):
+        return title, answer, None
+    command = fresh_seeds_command(entry.run.header, [entry.values[0].row.provider])
+    return title, f"{answer} Its lead is partly luck, so measure it again on fresh seeds:", command
+
+
 def _figures(table: Table, row: TableRow) -> JSONDict:
-    found = row.estimate
-    low, high = (found and found.interval) or (None, None)
+    low, high = row.mean.interval or (None, None)
     return {
-        table.settings.statistic: found.value if found else None,
+        table.settings.statistic: row.mean.value,
         "interval_low": low,
         "interval_high": high,
-        "count": found.size if found else 0,
+        "count": row.mean.episodes,
         "episodes": row.episodes,
         "episodes_without_value": row.lacking,
+        "interval_method": row.mean.method,
+        "mean_of_the_rest": row.mean.of_the_rest,
     }
 
 
@@ -185,9 +224,9 @@ def _shown(table: Table) -> tuple[list[str], list[list[str]]]:
     rows = [
         [
             *row.keys.values(),
-            figure(row.estimate.value if row.estimate else None),
-            span(row.estimate.interval if row.estimate else None),
-            str(row.estimate.size if row.estimate else 0),
+            figure(row.mean.value) if row.mean.value is not None else wording.shown(row.mean),
+            span(row.mean.interval),
+            str(row.mean.episodes),
             *([str(row.lacking)] if has_gaps else []),
         ]
         for row in table.rows

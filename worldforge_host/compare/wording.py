@@ -1,0 +1,181 @@
+"""A judgement in words and in JSON, and what else a reader should know beside it."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from worldforge_host.compare.episodes import EpisodeRow, grouped
+from worldforge_host.compare.means import Mean
+from worldforge_host.compare.statistics import mean
+from worldforge_host.compare.verdicts import Judgement
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.reports.outcome import (
+    IMPROVED,
+    INCONCLUSIVE,
+    NOT_COMPARABLE,
+    REGRESSED,
+    UNCHANGED,
+)
+from worldforge_host.reports.phrases import figure, span
+
+_RELATIONS = {
+    IMPROVED: "is better than",
+    REGRESSED: "is worse than",
+    UNCHANGED: "is level with",
+    INCONCLUSIVE: "is not surely better or worse than",
+    NOT_COMPARABLE: "cannot be compared with",
+}
+_MOST_NAMED = 3
+_LEAST_DIFFERING = 5
+# Twice the episodes at which the interval would just decide give a verdict four times in five.
+_FOR_POWER = 2
+_MOST_ADVISED = 100_000
+
+
+def conclusion(provider: str, baseline: str, judged: Judgement) -> str:
+    return f"{provider} {_RELATIONS[judged.status]} {baseline}"
+
+
+def reason(judged: Judgement) -> str:
+    """Return the evidence for a verdict, as a phrase."""
+    if judged.status == NOT_COMPARABLE or not (judged.pairs or judged.units):
+        return judged.remark
+
+    means = f"{judged.metric.name} {shown(judged.candidate)} against {shown(judged.baseline)}"
+    if judged.difference is not None:
+        means += f", a difference of {figure(judged.difference)}"
+    parts = [f"{means} (95 % interval {span(judged.interval)})" if judged.interval else means]
+    if judged.pairs:
+        counted = "pairs" if judged.units == len(judged.pairs) else "independent units"
+        tally = f"better in {judged.better:,} and worse in {judged.worse:,}"
+        parts.append(f"{tally} of {judged.units:,} {counted}")
+    if judged.worse_scenarios:
+        parts.append(f"worse by a sign test in {_some(judged.worse_scenarios)}")
+    return "; ".join(filter(None, [*parts, judged.remark or _outlook(judged)]))
+
+
+def shown(found: Mean) -> str:
+    """Format a mean. Where failures leave none, give their count and the mean of the rest."""
+    if not found.failed:
+        return figure(found.value)
+    if found.value is not None:
+        return f"{figure(found.value)} ({found.failed:,} failed, counted as the worst value)"
+    rest = f"; {figure(found.of_the_rest)} over the other {found.episodes:,}"
+    return f"n/a ({found.failed:,} failed{rest if found.episodes else ''})"
+
+
+def to_dict(provider: str, baseline: str, judged: Judgement) -> JSONDict:
+    own = ("status", "difference", "interval", "margin", "better", "worse")
+    return {
+        "provider": provider,
+        "baseline": baseline,
+        "metric": judged.metric.name,
+        **{name: getattr(judged, name) for name in own},
+        "reason": reason(judged),
+        "baseline_mean": judged.baseline.value,
+        "candidate_mean": judged.candidate.value,
+        "interval_method": judged.method,
+        "p_value": float(f"{judged.p_value:.3g}"),
+        "pairs": len(judged.pairs),
+        "unit_count": judged.units,
+        "worse_scenarios": list(judged.worse_scenarios),
+        "error_count": judged.candidate.failed,
+        "baseline_error_count": judged.baseline.failed,
+        "more_episodes": _more_units(judged) if judged.units == _episodes(judged) else None,
+    }
+
+
+def lead(name: str, against: Mapping[Any, Judgement]) -> tuple[bool, str]:
+    """Say whether the side with the best mean is surely the best, and how far it is from that."""
+    if obstacles := [one.remark for one in against.values() if one.status == NOT_COMPARABLE]:
+        return False, f"None is called best, as {obstacles[0]}."
+    if close := sum(one.status != IMPROVED for one in against.values()):
+        others = f"{close:,} of the {len(against):,} others" if len(against) > 1 else "the other"
+        return False, f"{name} leads, but is not surely better than {others}."
+    return True, f"{name} is surely better than every other."
+
+
+def methods(means: Sequence[Mean], differences: Sequence[str | None] = ()) -> str:
+    """Name how intervals were made, and over what."""
+    of_means = " or ".join(sorted({found.method for found in means if found.method}))
+    of_differences = " or ".join(sorted(set(filter(None, differences))))
+    sentences = [f"Intervals of means: {of_means}."] * bool(of_means)
+    sentences += [f"Of differences: {of_differences}."] * bool(of_differences)
+    if len(differences) > 1:
+        sentences.append(f"Verdicts have Holm's correction for {len(differences)} comparisons.")
+    if units := [found.units for found in means if found.units < found.episodes]:
+        sentences.append(
+            f"They are over {max(units):,} independent units, such as recorded episodes."
+        )
+    if any(found.value is not None and not found.interval for found in means):
+        sentences.append("Values that show no spread give no interval.")
+    return " ".join(sentences)
+
+
+def caveats(rows: Sequence[EpisodeRow]) -> Iterator[str]:
+    """Yield what the episode loop has measured that could change the reading of a result."""
+    lost, outside = [], []
+    for provider, own in grouped(rows, lambda row: row.provider).items():
+        once, last = (
+            [row.metrics.get(name) or 0 for row in own] for name in ("success_once", "success")
+        )
+        if any(reached > kept for reached, kept in zip(once, last, strict=True) if reached):
+            lost.append(f"{provider} {figure(mean(once))} against {figure(mean(last))}")
+        if count := sum(bool(row.metrics.get("actions_out_of_bounds")) for row in own):
+            outside.append(f"{provider} in {count:,} of {len(own):,} episodes")
+
+    if lost:
+        yield f"Some successes were lost again, so success_once exceeds success: {_some(lost)}."
+    if outside:
+        yield f"Actions were out of bounds: {_some(outside)}."
+
+
+def _outlook(judged: Judgement) -> str:
+    margin = f"the margin of {figure(judged.margin)}"
+    if judged.status == UNCHANGED:
+        return f"within {margin}"
+    if judged.status != INCONCLUSIVE:
+        return ""
+    if judged.rules_out_drop:
+        return f"a drop past {margin} is ruled out"
+
+    parts = [f"a drop past {margin} is not ruled out"] if judged.margin else []
+    if judged.pairs and judged.better + judged.worse < _LEAST_DIFFERING and judged.difference:
+        parts.append(f"a verdict needs {_LEAST_DIFFERING} that differ")
+    if (more := _more_units(judged)) is None:
+        advice = "the means are too close to say how many more episodes would decide"
+    elif judged.units < _episodes(judged):
+        advice = f"about {more:,} more units, such as recorded episodes, would decide"
+    else:
+        each = " of each scenario" if _scenario_count(judged) > 1 else ""
+        advice = f"about {more:,} more episode{'s' * (more > 1)}{each} would decide"
+    return "; ".join([*parts, advice])
+
+
+def _more_units(judged: Judgement) -> int | None:
+    """Count for each scenario, if the difference is what it seems and intervals go as 1/sqrt(n)."""
+    if judged.status != INCONCLUSIVE or judged.difference is None:
+        return None
+
+    needed = judged.units + max(1.0, _LEAST_DIFFERING - judged.better - judged.worse)
+    if judged.interval:
+        reach = judged.interval[1] / 2 - judged.interval[0] / 2
+        room = max(abs(judged.gain), judged.margin + judged.gain)
+        ratio = reach / room if room else math.inf
+        needed = max(needed, _FOR_POWER * judged.units * ratio * ratio)
+    if needed > _MOST_ADVISED:
+        return None
+    return math.ceil((needed - judged.units) / _scenario_count(judged))
+
+
+def _episodes(judged: Judgement) -> int:
+    return len(judged.pairs) or min(judged.baseline.episodes, judged.candidate.episodes)
+
+
+def _scenario_count(judged: Judgement) -> int:
+    return len({new.row.scenario for _, new in judged.pairs}) or 1
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
