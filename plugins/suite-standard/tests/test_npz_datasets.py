@@ -1,4 +1,5 @@
 import hashlib
+import math
 import subprocess
 import sys
 import tracemalloc
@@ -158,10 +159,19 @@ RAGGED = np.array([np.zeros((3, 2)), np.zeros((4, 2))], object)
         ({"actions": None}, {}, "no key 'actions'. It has observations"),
         ({}, {"observation_keys": "pixels"}, "no key 'pixels'. It has actions, observations"),
         ({}, {"observation_keys": "a=actions,a=observations"}, "'a' is chosen twice"),
-        ({"observations": np.zeros((7, 3)), "actions": np.zeros((6, 1))}, {}, "even for one"),
-        ({"actions": np.zeros((5, 7, 2))}, {}, r"must have \(5, 8, ...\), not \(5, 7, 3\)"),
-        ({"actions": np.zeros((4, 6, 2))}, {}, r"must have \(4, 7, ...\)"),
-        ({"actions": np.zeros(30)}, {}, r"actions in data.npz must have the shape \(episodes, "),
+        ({"actions": np.zeros((5, 7, 2))}, {}, "Set the option action_alignment"),
+        ({"actions": np.zeros((4, 6, 2))}, {}, r"do not fit: actions has the shape \(4, 6, 2\)"),
+        ({"actions": np.zeros(30)}, {}, r"do not fit: actions has the shape \(30,\)"),
+        (
+            {"lengths": [6, 6, 9, 6, 6]},
+            {},
+            "lengths in data.npz must hold whole numbers from 0 to 7",
+        ),
+        ({"dones": np.zeros((5, 5))}, {}, "dones in data.npz .* one value for each action"),
+        ({"mask": np.zeros((5, 6))}, {}, "mask in data.npz .* may be inverted"),
+        ({}, {"action_alignment": "late"}, "must be same_row or next_row"),
+        ({}, {"action_alignment": "next_row"}, "cannot be next_row"),
+        ({}, {"episode_length": 0}, "must be 1 or more"),
         ({"actions": np.zeros((0, 6))}, {}, "has no episodes"),
         ({"observations": RAGGED}, {}, "observations in data.npz is a pickled array"),
         ({"actions": np.full((5, 6), "left")}, {}, "actions in data.npz must hold numbers"),
@@ -225,3 +235,37 @@ open_dataset("data.h5")
     assert done.stdout == "(6, 2)\n"
     assert "reading data.h5 needs h5py" in done.stderr
     assert "suite-standard[datasets]" in done.stderr
+
+
+def test_text_reaches_a_policy_as_a_string():
+    parts = {"observations/state": recording()["observations"]}
+    parts["observations/mission"] = np.full((5, 7), "open the door")
+    mission = open_dataset(saved(observations=None, **parts))[0].observation(2)["mission"]
+    assert (type(mission), mission) == (str, "open the door")
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions", "message"),
+    [
+        ((1, 12, 6000, 6000, 3), (1, 11, 1), "has 108 MB, and the limit is 64 MB"),
+        ((10**9 + 1, 3), (10**9, 1), "has 1,000,000,000 steps, and the limit is 50,000,000"),
+        ((10**6, 2, 10**6), (10**6, 1, 1), "has 2,000,000 MB, and the limit is 200,000 MB"),
+    ],
+)
+def test_sizes_above_the_limits_are_refused_from_the_headers(observations, actions, message):
+    with zipfile.ZipFile("huge.npz", "w") as archive:
+        for key, shape in {"observations": observations, "actions": actions}.items():
+            with archive.open(f"{key}.npy", "w") as member:
+                header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(member, header)
+            archive.getinfo(f"{key}.npy").file_size += math.prod(shape)
+    with pytest.raises(DatasetError, match=message):
+        open_dataset("huge.npz")
+
+
+def test_a_window_above_the_limit_is_refused_before_it_is_read(monkeypatch):
+    monkeypatch.setattr("worldforge_suite_standard.datasets.dataset.MAX_READ_BYTES", 2 * 10**6)
+    dataset = open_dataset(saved(**recording(episodes=1, shape=(100_000,))))
+    assert len(dataset.window(4, 0).observations) == 5
+    with pytest.raises(DatasetError, match=r"7 steps, .* has 3 MB, and the limit is 2 MB"):
+        dataset.window(6, 0)

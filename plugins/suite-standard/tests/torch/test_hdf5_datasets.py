@@ -93,3 +93,30 @@ def test_a_cut_file_is_named(written):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(DatasetError, match=r"data\.h5 cannot be read. It may be cut"):
         open_dataset(path)
+
+
+def test_d4rl_episodes_end_at_terminals_and_timeouts():
+    observations, actions = np.random.default_rng(0).normal(size=(2, 12, 2))
+    with h5py.File("d4rl.hdf5", "w") as file:
+        file.update(observations=observations, actions=actions, rewards=np.ones(12))
+        file.update(terminals=np.arange(12) == 2, timeouts=np.arange(12) == 7)
+        file["metadata/algorithm"] = "SAC"
+    with closing(open_dataset("d4rl.hdf5")) as dataset:
+        found = [(episode.observations(), episode.actions()) for episode in dataset]
+    expected = zip(np.split(observations, [3, 8]), np.split(actions, [3, 8]), strict=True)
+    np.testing.assert_equal(found, list(expected))
+
+
+def test_plain_arrays_may_have_an_axis_of_episodes():
+    observations, actions = np.random.default_rng(0).normal(size=(2, 3, 6, 2))
+    with h5py.File("data.h5", "w") as file:
+        file.update(obs=observations, actions=actions[:, 1:], mask=np.ones((3, 5, 1), bool))
+    with closing(open_dataset("data.h5")) as dataset:
+        assert np.array_equal([episode.observations() for episode in dataset], observations)
+
+
+def test_a_frame_above_the_limit_is_refused(written):
+    with h5py.File("data.h5", "a") as file:
+        file.create_dataset("huge", (17, 9000, 9000, 3), "u1", chunks=True)
+    with pytest.raises(DatasetError, match="has 243 MB, and the limit is 64 MB"):
+        open_dataset("data.h5", observation_keys="huge")

@@ -9,10 +9,15 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import av
 import huggingface_hub
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from huggingface_hub.errors import LocalEntryNotFoundError
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from lerobot.datasets.video_utils import decode_video_frames
 
 import torch
 from support import lerobot_recording
@@ -190,3 +195,120 @@ def test_a_lerobot_policy_has_the_error_that_lerobot_gives(recording):
     metrics = report.json["results"][0]["metrics"]
     assert [metrics["pan/action_l1"], metrics["lift/action_l1"]] == pytest.approx(errors, rel=1e-5)
     assert metrics["policy_calls"] == len(actions)
+
+
+@pytest.mark.parametrize(
+    ("refs", "expected"),
+    [({"main", "v2.1", "v3.0"}, "v3.0"), ({"main", "v2.0", "v2.1"}, "v2.1"), ({"main"}, "main")],
+)
+@ONLY_V3
+def test_a_hub_id_reads_the_tag_of_the_newest_format(recording, monkeypatch, refs, expected):
+    def download(hub_id, *, revision, **options):
+        if revision not in refs:
+            raise LocalEntryNotFoundError(revision)
+        return shutil.copytree("pick", f"commit-of-{revision}")
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    with closing(open_dataset("lab/pick")) as dataset:
+        assert dataset.revision == f"commit-of-{expected}"
+
+
+@ONLY_V3
+def test_an_id_is_looked_up_in_lerobots_folder(recording, monkeypatch):
+    shutil.copytree("pick", "home/lab/pick")
+    monkeypatch.setenv("HF_LEROBOT_HOME", "home")
+    assert_same(read_all("lab/pick"), recording)
+
+
+@ONLY_V3
+@pytest.mark.parametrize("file_index", [0, 7])
+def test_an_episode_is_found_in_another_file_than_the_index_names(recording, file_index):
+    digest = open_dataset("pick", episodes="3", observation_keys=STATE).digest
+    for path in Path("pick/meta/episodes").glob("*/*"):
+        columns = pq.read_table(path).to_pydict()
+        columns["data/file_index"] = [file_index] * len(columns["length"])
+        pq.write_table(pa.table(columns), path)
+    assert_same(read_all(), recording)
+    assert open_dataset("pick", episodes="3", observation_keys=STATE).digest != digest
+
+
+@pytest.mark.parametrize(
+    ("storage", "dtype", "is_flagged"),
+    [("image", "u2", False), ("image", "u2", True), ("image", "f4", True), ("video", "u2", True)],
+)
+def test_depth_and_text_are_lerobots(storage, dtype, is_flagged):
+    depth = {"dtype": storage, "shape": (64, 64, 1), "names": ["height", "width", "channels"]}
+    features = {
+        "observation.depth": depth | ({"info": {"is_depth_map": True}} if is_flagged else {}),
+        "observation.note": {"dtype": "string", "shape": (1,), "names": None},
+        "action": {"dtype": "float32", "shape": (2,), "names": None},
+    }
+    writer = LeRobotDataset.create("test/depth", 10, features=features, root="depth")
+    for step in range(4):
+        millimetres = np.random.default_rng(step).uniform(300, 6000, (64, 64, 1))
+        frame = {"observation.depth": (millimetres / (1000 if dtype == "f4" else 1)).astype(dtype)}
+        frame |= {"observation.note": f"step {step}", "action": np.ones(2, "f4"), "task": "look"}
+        writer.add_frame(frame)
+    writer.save_episode()
+    writer.finalize()
+    theirs = LeRobotDataset("test/depth", root="depth", video_backend="pyav")
+    assert list(read_all("depth")[0]) == ["observation.depth", "action"]
+    keys = "observation.depth,observation.note"
+    with closing(open_dataset("depth", observation_keys=keys)) as dataset:
+        for step in range(4):
+            ours, expected = dataset[0].observation(step), theirs[step]
+            assert ours["observation.note"] == expected["observation.note"]
+            np.testing.assert_allclose(
+                ours["observation.depth"],
+                expected["observation.depth"].permute(1, 2, 0).numpy(),
+                atol=storage == "video",  # NumPy and torch may round to different millimetres.
+                strict=True,
+            )
+
+
+def film(path, count, rate):
+    """Write a video whose frames are told apart by their brightness."""
+    with av.open(str(path), "w") as video:
+        stream = video.add_stream("libx264", rate, {"g": "12"})
+        stream.width = stream.height = 32
+        for number in range(count):
+            pixels = np.full((32, 32, 3), 3 * number, np.uint8)
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        video.mux(stream.encode())
+
+
+ONLY_V2 = pytest.mark.parametrize("recording", ["v2.1"], indirect=True)
+
+
+@ONLY_V2
+@pytest.mark.parametrize("rate", [60, 90, 100])
+def test_a_faster_video_gives_the_frames_that_lerobot_takes(recording, rate):
+    film(path := first_file("videos/*/*/*"), 80, rate)
+    frames = decode_video_frames(path, list(np.arange(21) / 30), 0.01, "pyav", return_uint8=True)
+    with closing(open_dataset("pick", observation_keys=IMAGE)) as dataset:
+        assert np.array_equal(dataset[0].observations(), frames.permute(0, 2, 3, 1))
+        for step in np.random.default_rng(0).integers(0, 21, 30):
+            assert np.array_equal(dataset[0].observation(step), frames[step].permute(1, 2, 0))
+
+
+@ONLY_V2
+def test_gr00ts_variant_is_read_as_its_loader_reads_it(recording):
+    annotation = "human.action.task_description"
+    modalities = {"video": {"top": {"original_key": IMAGE}}, "annotation": {annotation: {}}}
+    Path("pick/meta/modality.json").write_text(json.dumps(modalities))
+    info = json.loads(Path("pick/meta/info.json").read_text()) | {"total_episodes": 100}
+    info["features"]["observation.images.unused"] = info["features"][IMAGE]
+    info["features"]["action"]["shape"] = [44]
+    Path("pick/meta/info.json").write_text(json.dumps(info))
+    for path in Path("pick/data").glob("*/*"):
+        columns = pq.read_table(path).drop_columns(["frame_index", "episode_index"]).to_pydict()
+        columns["timestamp"] = [1.7e9 + time for time in columns["timestamp"]]
+        columns[f"annotation.{annotation}"] = [1] * len(columns["index"])
+        pq.write_table(pa.table(columns), path)
+    lines = Path("pick/meta/episodes.jsonl")
+    lines.write_text(lines.read_text().replace('"length": 21', '"length": 22'))
+    with closing(open_dataset("pick")) as dataset:
+        assert {episode.instruction() for episode in dataset} == {"put it down"}
+        for episode, expected in zip(dataset, recording, strict=True):
+            assert np.array_equal(episode.observations()[IMAGE], expected[IMAGE])
+            assert np.array_equal(episode.actions(), expected["action"])

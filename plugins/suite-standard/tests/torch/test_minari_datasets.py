@@ -1,5 +1,6 @@
 """Data sets that Minari wrote."""
 
+import json
 import warnings
 from contextlib import closing
 from pathlib import Path
@@ -22,6 +23,7 @@ NESTED = spaces.Dict(
     grid=spaces.Box(0, 255, (7, 7, 3), np.uint8),
     arm=spaces.Tuple([STATE, spaces.Discrete(4), spaces.MultiBinary(2)]),
 )
+MISSION = spaces.Dict(direction=spaces.Discrete(4), mission=spaces.Text(20))
 EVERY_STORAGE = pytest.mark.parametrize("storage", ["hdf5", "arrow", "parquet"])
 
 
@@ -32,6 +34,8 @@ def own_store(monkeypatch, tmp_path):
 
 def written(observation_space=STATE, action_space=TORQUE, **options):
     def drawn(space, count):
+        if space is MISSION:
+            return {"direction": np.arange(count) % 4, "mission": ["öffne die Tür"] * count}
         batched = batch_space(space, count)
         batched.seed(count)
         return batched.sample()
@@ -111,3 +115,39 @@ def test_ragged_lengths_and_a_lost_episode_are_named():
         open_dataset(FOLDER)
     with pytest.raises(DatasetError, match=r"actions of episode 3 .* is missing"):
         open_dataset(FOLDER, episodes="3")
+
+
+@EVERY_STORAGE
+def test_text_is_minaris(storage):
+    theirs = written(MISSION, data_format=storage)[2].observations
+    with closing(open_dataset(FOLDER)) as dataset:
+        assert dataset[2].observations()["mission"].tolist() == theirs["mission"]
+        assert dataset[2].observation(3) == {"direction": 3, "mission": theirs["mission"][3]}
+
+
+def test_an_id_is_looked_up_in_minaris_folder():
+    theirs = written()
+    with closing(open_dataset(theirs.id)) as dataset:
+        assert_same(dataset[0].actions(), theirs[0].actions)
+        assert dataset.digest == open_dataset(FOLDER).digest
+    with pytest.raises(DatasetError, match="run `minari download mujoco/hopper/absent-v0` first"):
+        open_dataset("mujoco/hopper/absent-v0")
+
+
+def change_metadata(change):
+    path = FOLDER / "data/metadata.json"
+    path.write_text(json.dumps(change(json.loads(path.read_text()))))
+
+
+def test_hdf5_needs_no_spaces_in_its_metadata():
+    theirs = written(NESTED)[0]
+    change_metadata(lambda notes: {key: notes[key] for key in notes if not key.endswith("space")})
+    with closing(open_dataset(FOLDER)) as dataset:
+        assert_same(dataset[0].observations(), theirs.observations)
+
+
+def test_too_many_episodes_are_refused():
+    written()
+    change_metadata(lambda notes: notes | {"total_episodes": 10**12})
+    with pytest.raises(DatasetError, match="episodes, and the limit is 5,000,000"):
+        open_dataset(FOLDER, episodes="0-999999999999")

@@ -1,4 +1,4 @@
-"""Recorded episodes, read lazily and without torch: `.npz`, LeRobot, Minari and HDF5."""
+"""Recorded episodes, read lazily and without torch: plain arrays, LeRobot and Minari."""
 
 from worldforge_suite_standard.datasets.dataset import Dataset, Episode, Window
 from worldforge_suite_standard.datasets.formats import open_dataset

@@ -9,7 +9,13 @@ import numpy as np
 
 from worldforge_host import Checkpoint
 from worldforge_suite_standard.datasets.choices import Layout, filled, keys_in
-from worldforge_suite_standard.datasets.reader import Array, DatasetError, Reader
+from worldforge_suite_standard.datasets.limits import (
+    MAX_READ_BYTES,
+    MAX_ROWS,
+    check_count,
+    check_size,
+)
+from worldforge_suite_standard.datasets.reader import Array, DatasetError, Reader, require_numbers
 
 
 class Window(NamedTuple):
@@ -20,6 +26,16 @@ class Window(NamedTuple):
     observations: Any
     actions: Array
     instruction: str | None
+
+
+class _Source(NamedTuple):
+    """What a data set's episodes share. `row_bytes` is filled as keys are first read."""
+
+    name: str
+    reader: Reader
+    layout: Layout
+    action_key: str
+    row_bytes: dict[str, int]
 
 
 class Dataset:
@@ -36,17 +52,29 @@ class Dataset:
         numbers: Sequence[int],
         layout: Layout,
         action_key: str,
+        *,
+        are_chosen: bool,
     ) -> None:
         self._reader, self._layout, self._action_key = reader, layout, action_key
-        self.name, self.revision, self.numbers = origin.name, origin.revision, numbers
+        self.name, self.revision = origin.name, origin.revision
         self.packages = list(reader.packages)
         keys = keys_in(layout)
         self._steps = reader.steps(numbers, keys, action_key)
-        if (is_empty := self._steps + reader.acts_last < 1).any():
-            raise DatasetError(
-                f"episode {numbers[int(is_empty.argmax())]} of {self.name} has no actions. "
-                "Leave it out with the option dataset_episodes"
+        self._action_counts = reader.action_counts(numbers, self._steps)
+        check_count(int(self._steps.max()), MAX_ROWS, "steps", f"an episode of {self.name}")
+        if (is_empty := self._action_counts < 1).any():
+            if are_chosen or is_empty.all() or not reader.may_hold_empty_episodes:
+                raise DatasetError(
+                    f"episode {numbers[int(is_empty.argmax())]} of {self.name} has no actions. "
+                    "Leave it out with the option dataset_episodes"
+                )
+            numbers = np.asarray(numbers)[~is_empty].tolist()
+            self._steps, self._action_counts = (
+                self._steps[~is_empty],
+                self._action_counts[~is_empty],
             )
+        self.numbers = numbers
+        self._row_bytes: dict[str, int] = {}
         digests = origin.manifest(*reader.files(numbers, [*keys, action_key]))["files"]
         self.digest = _digest_of(digests)
         revision = f" at revision {self.revision}" if self.revision else ""
@@ -65,7 +93,8 @@ class Dataset:
     def __getitem__(self, position: int) -> "Episode":
         """Return the chosen episode at this position. Nothing is read yet."""
         number, steps = self.numbers[position], int(self._steps[position])
-        return Episode(self.name, number, steps, self._reader, self._layout, self._action_key)
+        source = _Source(self.name, self._reader, self._layout, self._action_key, self._row_bytes)
+        return Episode(source, number, steps, int(self._action_counts[position]))
 
     @property
     def action_names(self) -> list[str] | None:
@@ -106,24 +135,31 @@ class Episode:
     `action_count` is `steps`, or one more where the last observation has an action too.
     """
 
-    def __init__(
-        self, name: str, number: int, steps: int, reader: Reader, layout: Layout, action_key: str
-    ) -> None:
-        self.number, self.steps, self.action_count = number, steps, steps + reader.acts_last
+    def __init__(self, source: _Source, number: int, steps: int, action_count: int) -> None:
+        self.number, self.steps, self.action_count = number, steps, action_count
+        name, self._reader, self._layout, self._action_key, self._row_bytes = source
         self._name = f"episode {number} of {name}"
-        self._reader, self._layout, self._action_key = reader, layout, action_key
 
     def observation(self, step: int) -> Any:
-        """Read one observation: an array, or a dict or tuple of arrays."""
-        return filled(self._layout, lambda key: self._rows(key, step, step + 1, self.steps + 1)[0])
+        """Read one finite observation: an array or a text, or a dict or tuple of those."""
+
+        def value_of(key: str) -> Any:
+            (value,) = self._finite(self._rows(key, step, step + 1), key, step)
+            return str(value) if isinstance(value, str) else value
+
+        return filled(self._layout, value_of)
 
     def observations(self, start: int = 0, stop: int | None = None) -> Any:
         """Read observations from `start` to before `stop`, stacked on a first axis."""
-        return filled(self._layout, lambda key: self._rows(key, start, stop, self.steps + 1))
+        return filled(self._layout, lambda key: self._rows(key, start, stop))
 
     def actions(self, start: int = 0, stop: int | None = None) -> Array:
         """Read actions from `start` to before `stop`. One that is not finite is refused."""
-        return self._finite_rows(self._action_key, start, stop, self.action_count)
+        key, stop = self._action_key, self.action_count if stop is None else stop
+        self._check_size([key], stop - start, f"the actions of {self._name}")
+        rows = self._rows(key, start, stop, is_action=True)
+        require_numbers(rows.dtype, f"{key} in {self._name}")
+        return self._finite(rows, key, start)
 
     def instruction(self, step: int = 0) -> str | None:
         """Return the task at a step in words, if the data set records one."""
@@ -132,26 +168,35 @@ class Episode:
     def window(self, start: int, steps: int) -> Window:
         """Read `steps` actions and the observations around them. All must be finite."""
         stop = start + steps
+        self._check_size(keys_in(self._layout), steps + 1, f"a window of {self._name}")
         observations = filled(
-            self._layout, lambda key: self._finite_rows(key, start, stop + 1, self.steps + 1)
+            self._layout, lambda key: self._finite(self._rows(key, start, stop + 1), key, start)
         )
         actions = self.actions(start, stop)
         return Window(self.number, start, observations, actions, self.instruction(start))
 
-    def _rows(self, key: str, start: int, stop: int | None, count: int) -> Array:
+    def _check_size(self, keys: list[str], count: int, what: str) -> None:
+        for key in keys:
+            if key not in self._row_bytes:
+                self._row_bytes[key] = self._rows(key, 0, 1, key == self._action_key).nbytes
+        size = count * sum(map(self._row_bytes.__getitem__, keys))
+        check_size(size, MAX_READ_BYTES, f"a read of {count:,} steps, for {what},")
+
+    def _rows(self, key: str, start: int, stop: int | None, is_action: bool = False) -> Array:
+        count = self.action_count if is_action else self.steps + 1
         stop = count if stop is None else stop
         if not 0 <= start < stop <= count:
             raise DatasetError(
                 f"{self._name} has {count} rows of {key}, so none from {start} to before {stop}"
             )
-        rows = self._reader.read(self.number, key, start, stop)
+        read = self._reader.read_actions if is_action else self._reader.read
+        rows = read(self.number, key, start, stop)
         if len(rows) != stop - start:
             raise DatasetError(f"{self._name} is cut: {key} ends before row {stop - 1}")
         # torch takes only arrays in the machine's own byte order.
         return rows.astype(rows.dtype.newbyteorder("="), copy=False)
 
-    def _finite_rows(self, key: str, start: int, stop: int | None, count: int) -> Array:
-        rows = self._rows(key, start, stop, count)
+    def _finite(self, rows: Array, key: str, start: int) -> Array:
         if rows.dtype.kind == "f" and not (is_finite := np.isfinite(rows)).all():
             step = start + int(np.argwhere(~is_finite)[0, 0])
             raise DatasetError(f"{self._name} has a NaN or an infinity in {key}, at step {step}")

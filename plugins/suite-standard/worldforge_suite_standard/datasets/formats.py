@@ -1,11 +1,15 @@
 """From what `--dataset` names to the reader of its format."""
 
 import os
-from contextlib import ExitStack
+import re
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from worldforge_host import Checkpoint
 from worldforge_suite_standard.datasets import hub
+from worldforge_suite_standard.datasets.array_files import ArrayFile
+from worldforge_suite_standard.datasets.arrays import ArrayReader
 from worldforge_suite_standard.datasets.choices import (
     choose_episodes,
     choose_observations,
@@ -13,8 +17,9 @@ from worldforge_suite_standard.datasets.choices import (
     require_key,
 )
 from worldforge_suite_standard.datasets.dataset import Dataset
-from worldforge_suite_standard.datasets.npz import NpzReader
+from worldforge_suite_standard.datasets.npz import NpzFile
 from worldforge_suite_standard.datasets.reader import DatasetError, Reader
+from worldforge_suite_standard.datasets.sources import find_source
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
 
@@ -26,16 +31,21 @@ def open_dataset(
     observation_keys: str | None = None,
     action_key: str | None = None,
     revision: str | None = None,
+    action_alignment: str | None = None,
+    episode_length: int | None = None,
 ) -> Dataset:
-    """Open a file, a folder, or the Hugging Face id of a LeRobot data set at a `revision`.
+    """Open a file, a folder, a Minari id, or the id of a LeRobot data set at a `revision`.
 
     `episodes` is such as `40-49,60` or `last:10`. `observation_keys` is one key, for an array, or
-    several with commas, for a dict. `NAME=KEY` renames one. Raises `DatasetError`.
+    several with commas, for a dict. `NAME=KEY` renames one. `action_alignment` (`same_row` or
+    `next_row`) and `episode_length` say what plain arrays leave open. Raises `DatasetError`.
     """
     with ExitStack() as unless_opened:
         try:
-            path, origin = _find(os.fspath(source), revision)
-            reader = _reader_of(path, action_key)
+            path, origin = find_source(os.fspath(source), revision)
+            reader = _library_reader(path, origin)
+            if reader is None:
+                reader = ArrayReader(path, _array_files(path), action_alignment, episode_length)
         except ModuleNotFoundError as error:
             raise DatasetError(
                 f"reading {source} needs {error.name}. From a clone of the host, run "
@@ -43,50 +53,66 @@ def open_dataset(
             ) from error
         unless_opened.callback(reader.close)
         name, keys = origin.name, reader.keys
+        if (
+            not isinstance(reader, ArrayReader)
+            and (action_alignment, episode_length) != (None,) * 2
+        ):
+            raise DatasetError(
+                f"{name} is {reader.format}, which defines its own episodes. Leave out the options "
+                "action_alignment and episode_length"
+            )
         action_key = require_key(action_key or reader.default_action_key, keys, name)
         choice = observation_keys or reader.default_observation_keys
         layout = choose_observations(choice, keys, name)
-        numbers = choose_episodes(episodes, reader.numbers, name)
+        numbers = reader.episode_numbers(keys_in(layout), action_key)
+        numbers = choose_episodes(episodes, numbers, name)
         if origin.revision:
             hub.download_files(origin, reader.files(numbers, [*keys_in(layout), action_key]))
-        dataset = Dataset(reader, origin, numbers, layout, action_key)
+        dataset = Dataset(reader, origin, numbers, layout, action_key, are_chosen=bool(episodes))
         unless_opened.pop_all()
     return dataset
 
 
-def _find(source: str, revision: str | None) -> tuple[Path, Checkpoint]:
-    """Return the data set's path, and the folder from which its files are named."""
-    path = Path(source).expanduser()
-    if not source or not os.path.exists(path):  # noqa: PTH110 (Path's raises for a long name)
-        if not hub.is_hub_id(source):
-            raise DatasetError(f"the data set {source!r} is no file, folder or Hugging Face id")
-        origin = hub.download_index(source, revision)
-        return origin.folder, origin
-    if revision:
-        raise DatasetError(f"{source} is a file or folder, so it has no revision {revision!r}")
-    if path.is_dir():
-        return path, Checkpoint(path.resolve().name, path)
-    return path, Checkpoint(path.name, path.parent)
-
-
-def _reader_of(path: Path, action_key: str | None) -> Reader:
+def _library_reader(path: Path, origin: Checkpoint) -> Reader | None:
     """Each format's libraries are imported only for it, as `.npz` must need none."""
-    if path.is_file() and path.suffix.lower() == ".npz":
-        return NpzReader(path, action_key)
-    if path.is_file() and path.suffix.lower() in _HDF5_SUFFIXES:
-        from worldforge_suite_standard.datasets.hdf5 import StableWorldModelReader
+    if _is_hdf5(path):
+        from worldforge_suite_standard.datasets.hdf5 import Hdf5File, StableWorldModelReader
 
-        return StableWorldModelReader(path)
+        with closing(Hdf5File(path)) as file:
+            has_index = "ep_len" in file.root or "ep_offset" in file.root
+        return StableWorldModelReader(path) if has_index else None
     if (path / "meta/info.json").is_file():
         from worldforge_suite_standard.datasets.lerobot import LeRobotReader
 
-        return LeRobotReader(path)
+        return LeRobotReader(path, partial(hub.download_data, origin))
     for folder in (path / "data", path):
-        if (folder / "metadata.json").is_file():
+        if (folder / "metadata.json").is_file() and not any(folder.glob("*.npz")):
             from worldforge_suite_standard.datasets.minari import open_minari
 
             return open_minari(folder)
+    return None
+
+
+def _array_files(path: Path) -> list[ArrayFile]:
+    if _is_hdf5(path):
+        from worldforge_suite_standard.datasets.hdf5 import Hdf5Arrays
+
+        return [Hdf5Arrays(path)]
+    if path.is_file() and path.suffix.lower() == ".npz":
+        return [NpzFile(path)]
+    # macOS leaves a hidden `._NAME.npz` beside each file that it copies.
+    if path.is_dir() and (files := sorted(path.glob("[!.]*.npz"), key=_natural_order)):
+        return list(map(NpzFile, files))
     raise DatasetError(
-        f"{path} is no data set of a known format. Give an .npz file, stable-worldmodel's .h5 "
-        "file, a LeRobot folder with meta/info.json, or a Minari folder with data/metadata.json"
+        f"{path} is no data set of a known format. Give an .npz or HDF5 file, a folder of .npz "
+        "files, a LeRobot folder with meta/info.json, or a Minari folder with data/metadata.json"
     )
+
+
+def _is_hdf5(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() in _HDF5_SUFFIXES
+
+
+def _natural_order(path: Path) -> tuple[str, str]:
+    """Put `episode_9` before `episode_10`."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path.name), path.name

@@ -1,6 +1,6 @@
-"""HDF5 files, and stable-worldmodel's layout in them: one flat array for each column."""
+"""HDF5 files: plain arrays as D4RL saves them, and stable-worldmodel's index of episodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ import h5py
 import hdf5plugin  # noqa: F401 (It registers filters such as Blosc, which large data sets use.)
 import numpy as np
 
+from worldforge_suite_standard.datasets.limits import MAX_EPISODES, check_count, check_row_size
 from worldforge_suite_standard.datasets.reader import (
     Array,
     DatasetError,
@@ -47,6 +48,41 @@ class Hdf5File:
         self._file = None
 
 
+class Hdf5Arrays(Hdf5File):
+    """An `ArrayFile`."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        with reading(path):
+            self.keys: Collection[str] = list(keys_in_group(self.root))
+        self.close()
+
+    def header(self, key: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        """Return an array's shape and type."""
+        with reading(f"{key} in {self.path}"):
+            return (array := self.root[key]).shape or (), array.dtype
+
+    def read(self, key: str, axes: int, start: int, stop: int) -> Array:
+        """Return rows of an array, whose first `axes` axes count as one."""
+        with reading(f"{key} in {self.path}"):
+            return _merged_rows(self.root[key], axes, start, stop)
+
+    def release(self) -> None:
+        """Close the file, which frees its caches."""
+        self.close()
+
+
+def _merged_rows(array: Any, axes: int, start: int, stop: int) -> Array:
+    if axes == 1:
+        return np.asarray(array[start:stop])
+    width = array.shape[1]  # Any further merged axis has the length 1.
+    parts = [
+        array[row, max(start - row * width, 0) : stop - row * width]
+        for row in range(start // width, (stop - 1) // width + 1)
+    ]
+    return np.concatenate(parts).reshape(-1, *array.shape[axes:])
+
+
 def keys_in_group(group: Any) -> Iterator[str]:
     for name, member in group.items():
         if isinstance(member, h5py.Group):
@@ -84,6 +120,7 @@ class StableWorldModelReader(Reader):
         for key in (*observation_keys, action_key):
             with reading(what := f"{key} in {path}"):
                 require_numbers((column := self._file.root[key]).dtype, what)
+                check_row_size(column.shape[1:], column.dtype, what)
                 if len(column) < ends.max():
                     raise DatasetError(
                         f"{what} is cut: it has {len(column)} rows, and episode "
@@ -107,9 +144,9 @@ class StableWorldModelReader(Reader):
         for key in ("ep_len", "ep_offset"):
             if key not in root:
                 raise DatasetError(
-                    f"{path} has no key {key!r}, so it is not stable-worldmodel's HDF5. "
-                    "For Minari, give the data set's folder"
+                    f"{path} has no key {key!r}, so it is not stable-worldmodel's HDF5"
                 )
+            check_count(root[key].size, MAX_EPISODES, "episodes", path)
         self.keys = [key for key in keys_in_group(root) if key not in ("ep_len", "ep_offset")]
         self._lengths = lengths = root["ep_len"][:].astype(np.int64)
         self._offsets = offsets = root["ep_offset"][:].astype(np.int64)

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from worldforge_suite_standard.datasets.decoding import arrow_rows, decode_images, read_json
 from worldforge_suite_standard.datasets.hdf5 import Hdf5File, keys_in_group
+from worldforge_suite_standard.datasets.limits import MAX_EPISODES, check_count, check_row_size
 from worldforge_suite_standard.datasets.reader import (
     Array,
     DatasetError,
@@ -17,6 +19,8 @@ from worldforge_suite_standard.datasets.reader import (
     reading,
     require_numbers,
 )
+
+_JPEG_START = b"\xff\xd8\xff"
 
 
 def open_minari(folder: Path) -> Reader:
@@ -26,6 +30,8 @@ def open_minari(folder: Path) -> Reader:
         storage = metadata.get("data_format", "hdf5")
         if storage not in ("hdf5", "arrow", "parquet"):
             raise DatasetError(f"{path} has the unknown data_format {storage!r}")
+        if storage != "hdf5" and not {"observation_space", "action_space"} <= set(metadata):
+            raise DatasetError(f"{path} must have observation_space and action_space")
         return (_Hdf5Reader if storage == "hdf5" else _ArrowReader)(folder, metadata, storage)
 
 
@@ -35,15 +41,21 @@ class _MinariReader(Reader):
     def __init__(self, folder: Path, metadata: dict[str, Any], storage: str) -> None:
         self._folder, self._storage = folder, storage
         self.format, self.numbers = f"Minari, {storage}", range(metadata["total_episodes"])
+        check_count(metadata["total_episodes"], MAX_EPISODES, "episodes", folder)
         self.keys = self._spaces = {
             key: space
             for group in ("observation", "action")
+            if f"{group}_space" in metadata  # Otherwise Minari builds the environment to ask it.
             for key, space in _leaves(f"{group}s", json.loads(metadata[f"{group}_space"]))
         }
 
     def steps(
         self, numbers: Sequence[int], observation_keys: Sequence[str], action_key: str
     ) -> Array:
+        for key in {*observation_keys, action_key} & set(self._spaces):
+            space, what = self._spaces[key], f"{key} in {self._folder}"
+            with reading(what):
+                check_row_size(space.get("shape", ()), np.dtype(space.get("dtype", "u1")), what)
         counts = (self._steps_of(number, observation_keys, action_key) for number in numbers)
         return np.fromiter(counts, np.int64)
 
@@ -63,10 +75,12 @@ class _Hdf5Reader(_MinariReader):
         return [self._folder / "metadata.json", self._file.path]
 
     def read(self, number: int, key: str, start: int, stop: int) -> Array:
-        with reading(self._name_of(number, key)):
+        with reading(what := self._name_of(number, key)):
             column = self._file.root[f"episode_{number}/{key}"]
+            if h5py.check_string_dtype(column.dtype):
+                return np.array(column.asstr("utf-8")[start:stop], str)
             rows = column[start:stop]
-            return decode_images(map(bytes, rows)) if self._is_jpeg(key, column) else rows
+            return decode_images(map(bytes, rows), what) if self._is_jpeg(key, column) else rows
 
     def close(self) -> None:
         self._file.close()
@@ -85,13 +99,18 @@ class _Hdf5Reader(_MinariReader):
         with reading(what := self._name_of(number, key)):
             if (column := self._file.root.get(f"episode_{number}/{key}")) is None:
                 raise DatasetError(f"{what} is missing")
-            if not self._is_jpeg(key, column):
+            check_row_size(column.shape[1:], column.dtype, what)
+            if not (h5py.check_string_dtype(column.dtype) or self._is_jpeg(key, column)):
                 require_numbers(column.dtype, what)
             return len(column)
 
     def _is_jpeg(self, key: str, column: Any) -> bool:
         """Older data sets hold raw pixels, and do not say so. An encoded frame has one axis."""
-        return len(self._spaces.get(key, {}).get("shape", ())) >= 2 and column.ndim <= 2
+        if column.ndim > 2 or np.uint8 not in (column.dtype, h5py.check_vlen_dtype(column.dtype)):
+            return False
+        if key in self._spaces:
+            return len(self._spaces[key].get("shape", ())) >= 2
+        return len(column) > 0 and column[0].tobytes().startswith(_JPEG_START)
 
     def _name_of(self, number: int, key: str) -> str:
         return f"{key} of episode {number} in {self._file.path}"
@@ -114,7 +133,7 @@ class _ArrowReader(_MinariReader):
             for part in parts:
                 column = column.field(part.removeprefix("_index_"))
             if pa.types.is_binary(column.type):
-                return decode_images(column.to_pylist())
+                return decode_images(column.to_pylist(), what)
             return arrow_rows(pa.chunked_array([column]), _shape_of(self._spaces[key]), what)
 
     def close(self) -> None:

@@ -8,13 +8,16 @@ from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
-from worldforge_host import WorldForgeError
+from worldforge_host import EnvironmentFailedError, WorldForgeError
 
 Array = NDArray[Any]
 
 
-class DatasetError(WorldForgeError):
-    """A data set cannot be read as asked. The text names the file, key or episode."""
+class DatasetError(WorldForgeError, EnvironmentFailedError):
+    """A data set cannot be read as asked. The text names the file, key or episode.
+
+    Within an episode the host records it as the environment's fault, and not the provider's.
+    """
 
 
 class Reader(ABC):
@@ -30,6 +33,8 @@ class Reader(ABC):
     default_action_key = "actions"
     # Whether the last observation has an action too, whose result was not recorded.
     acts_last: ClassVar[bool] = False
+    # Whether an episode without actions is mere padding, and not a fault.
+    may_hold_empty_episodes: ClassVar[bool] = False
     # The distributions whose versions can change a value that is read.
     packages: ClassVar[Sequence[str]] = ()
 
@@ -50,6 +55,18 @@ class Reader(ABC):
     @abstractmethod
     def close(self) -> None:
         """Close the files. A later read opens them again."""
+
+    def episode_numbers(self, observation_keys: Sequence[str], action_key: str) -> Sequence[int]:
+        """Return the numbers of all episodes. This is called once, before `steps`."""
+        return self.numbers
+
+    def action_counts(self, numbers: Sequence[int], steps: Array) -> Array:
+        """Count the actions of these episodes, which have these `steps`."""
+        return steps + self.acts_last
+
+    def read_actions(self, number: int, key: str, start: int, stop: int) -> Array:
+        """Like `read`, for a format in which actions may lie in other rows than observations."""
+        return self.read(number, key, start, stop)
 
     def instruction(self, number: int, step: int) -> str | None:
         """Return the task in words, if the format records one."""

@@ -1,0 +1,34 @@
+"""The names that loggers and libraries usually give to their arrays."""
+
+
+def _with_plurals(names: str) -> list[str]:
+    return [name + ending for name in names.split() for ending in ("s", "")]
+
+
+OBSERVATIONS = _with_plurals("observation ob state image pixel vector")
+ACTIONS = _with_plurals("action act")
+REWARDS = _with_plurals("reward rew discount")
+
+# A value for each step.
+START_FLAGS = _with_plurals("is_first first episode_start is_init")
+END_FLAGS = _with_plurals(
+    "done terminal termination terminated timeout time_out truncation truncated "
+    "is_last is_terminal is_done dones_float episode_end"
+)
+VALID_MASKS = _with_plurals("mask valid is_valid valid_mask attention_mask filled")
+PADDING_MASKS = _with_plurals("is_pad is_padding padding padded pad_mask padding_mask")
+EPISODE_IDS = _with_plurals(
+    "episode episode_id episode_idx episode_index ep_id ep_idx traj_id traj_idx trajectory_id"
+)
+STEP_COUNTERS = _with_plurals("timestep time_step step step_idx step_index frame_index")
+
+# A value for each episode.
+LENGTHS = _with_plurals(
+    "length len episode_length episode_len ep_length ep_len seq_length seq_len sequence_length "
+    "traj_length traj_len trajectory_length path_length"
+)
+START_ROWS = _with_plurals("episode_start episode_offset ep_offset")
+END_ROWS = ["episode_ends"]
+
+# Dreamer and RLDS share these keys, but store actions in different rows.
+DREAMER_KEYS = ["is_first", "is_last", "is_terminal", "discount"]
