@@ -140,6 +140,16 @@ def test_a_bad_episode_costs_only_itself(forge):
     assert "episode 1 of data.npz has a NaN or an infinity in actions" in results[1].error
 
 
+@pytest.mark.parametrize("key", ["observations", "actions"])
+def test_a_fault_of_the_data_is_not_the_policys(key):
+    arrays = {"observations": STATES.copy(), "actions": ACTIONS.copy()}
+    arrays[key][1, 4, 0] = np.inf
+    np.savez("data.npz", **arrays)
+    wf(*COMMAND, "--policy", "my.py:idle", expect=3)
+    query = "select payload ->> 'error_source' as source from events where source is not null"
+    assert wf("query", query, "--format", "json").json == [{"source": "environment"}]
+
+
 @pytest.mark.parametrize("flag", [("--episodes", 5), ("--seeds", "0-4")])
 def test_more_episodes_than_were_recorded_are_refused_before_any_run(flag):
     errors = wf(*COMMAND, "--policy", "my.py:expert", *flag, expect=2).errors

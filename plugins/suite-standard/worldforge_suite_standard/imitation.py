@@ -39,6 +39,9 @@ class ImitationSuite(EvaluationSuite):
         revision: str | None = None,
         chunk_steps: int | None = None,
         instruction: str | None = None,
+        *,
+        action_alignment: str | None = None,
+        episode_length: int | None = None,
     ) -> None:
         if chunk_steps is not None and chunk_steps < 1:
             raise WorldForgeError("chunk_steps must be 1 or more")
@@ -49,6 +52,8 @@ class ImitationSuite(EvaluationSuite):
             observation_keys=observation_keys,
             action_key=action_key,
             revision=revision,
+            action_alignment=action_alignment,
+            episode_length=episode_length,
         )
         with closing(data):
             action = data[0].actions(0, 1)[0]
@@ -102,14 +107,14 @@ class ImitationSuite(EvaluationSuite):
     def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
         # By the seed, so that `--seeds` can run one of them again.
         episode = self._dataset[context.seed % len(self._dataset)]
-        playback = _Playback(episode)
+        playback, instruction = _Playback(episode), self._instruction or _instruction_of(episode)
         try:
             result = run_episode(
                 context,
                 playback,
                 max_steps=episode.action_count,
                 chunk_steps=self._chunk_steps,
-                instruction=self._instruction or _instruction_of(episode),
+                instruction=instruction,
                 observe=playback.observe,
             )
         except EnvironmentFailedError as error:

@@ -68,12 +68,15 @@ class PredictionSuite(EvaluationSuite):
         observation_keys: str | None = None,
         action_key: str | None = None,
         revision: str | None = None,
+        action_alignment: str | None = None,
+        episode_length: int | None = None,
     ) -> None:
         self._horizons, self._instruction = _horizons(horizons), instruction
         self._has_warned = False
         self._starts: EnvironmentStarts | RecordedStarts
-        choices = {"observation_keys": observation_keys, "action_key": action_key}
-        choices["revision"] = revision
+        choices: dict[str, Any] = {"observation_keys": observation_keys, "action_key": action_key}
+        choices |= {"revision": revision, "action_alignment": action_alignment}
+        choices["episode_length"] = episode_length
         if env is not None and dataset is None:
             _refuse_given("--dataset", dataset_episodes=dataset_episodes, **choices)
             if not 2 <= branches <= _MOST_BRANCHES or max_start < 0:
