@@ -19,12 +19,12 @@ _PART = re.compile(
 
 BlobRow = tuple[str, int, str, bytes]
 Content = bytes | memoryview
-# Takes the content of a blob, which may change once it returns, and gives the digest.
+# Stores a blob and returns its digest. The caller may reuse the buffer afterwards.
 BlobSink = Callable[[Content], str]
 
 
 class TooLargeError(ValueError):
-    """A value does not fit in a row. The log itself is sound, and takes further events."""
+    """A value is too large for a row. The log is undamaged and accepts further events."""
 
     def __init__(self, size: int) -> None:
         super().__init__(size)

@@ -1,4 +1,4 @@
-"""Events on their way to the log: redacted and encoded, but not yet numbered or chained."""
+"""Buffers events before they are committed: redacted and encoded, but not yet chained."""
 
 import math
 import os
@@ -30,7 +30,7 @@ class Labels:
 
 
 class Batch:
-    """What has been appended and not yet committed."""
+    """The events and blobs that have been appended but not yet committed."""
 
     def __init__(self, first_seq: int) -> None:
         self.first_seq = first_seq
@@ -39,7 +39,10 @@ class Batch:
         self.labels: dict[tuple[Any, ...], Labels] = {}
 
     def add_blob(self, content: Content) -> str:
-        """Return the digest. Compressing at once finds a frame in the cache, and frees memory."""
+        """Add a blob and return its digest.
+
+        Compressing right away reads a frame while it is in the CPU cache, and frees memory.
+        """
         digest = digest_of(content)
         if digest not in self.blobs:
             self.blobs[digest] = blob_row(digest, content)
@@ -47,9 +50,9 @@ class Batch:
 
 
 class EventBuffer:
-    """Gathers events of a run. Another process's can be sent to the run's `RunWriter`.
+    """Collects a run's events. A worker process sends its buffer to the run's `RunWriter`.
 
-    Without `keeps_arrays`, only the digests of large arrays are kept.
+    If `keeps_arrays` is false, only the digests of large arrays are kept.
     """
 
     def __init__(self, run_id: str, redactor: Redactor, *, keeps_arrays: bool = True) -> None:
@@ -67,16 +70,16 @@ class EventBuffer:
         return self._process_id == os.getpid()
 
     def put(self, value: object, inline: bool = False) -> BlobRef:
-        """Store `value` as a document for the next events, or raise `TooLargeError`.
+        """Store `value` as a document for later events to refer to, or raise `TooLargeError`.
 
-        With `inline`, a small document lies in the event that refers to it. That suits values
-        which seldom repeat, such as an episode's observations.
+        With `inline`, a small document is embedded in the event. Use that for values that seldom
+        repeat, such as an episode's observations.
         """
         with self._lock:
             return self._packer.pack(value, self.batch.add_blob, inline)
 
     def put_inputs(self, inputs: Mapping[str, object]) -> dict[str, BlobRef]:
-        """Store a run's inputs by name. Bytes are a JSON file's, and are searched for secrets."""
+        """Store a run's inputs by name. A bytes value is treated as a JSON file and redacted."""
         with self._lock:
             return {
                 name: self._packer.pack_json_file(value, self.batch.add_blob)
@@ -112,7 +115,7 @@ class EventBuffer:
                 self.flush()
 
     def flush(self) -> None:
-        """A buffer has nowhere to commit to."""
+        """Do nothing. Subclasses commit or spill the batch here."""
 
     def _encode(
         self, payload: Mapping[str, Any] | None, blobs: Mapping[str, BlobRef] | None, **own: object

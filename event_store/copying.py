@@ -1,4 +1,4 @@
-"""Adding a run that was made elsewhere, with its hashes as they are."""
+"""Copies a run from another log, keeping its hashes."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -11,7 +11,7 @@ from event_store.writer import INSERT_BLOB, INSERT_EVENT
 
 
 def copy_run(path: Path, run_id: str, rows: Iterable[Row], blobs: Iterable[bytes]) -> None:
-    """Add all of a run or, if its chain is broken, nothing. A run that is there stays as it is."""
+    """Copy a whole run, or nothing if its chain is broken. An existing run is left alone."""
     connection = open_for_append(path)
     with closing(connection), failing_as("write", path):
         connection.execute("PRAGMA synchronous = FULL")

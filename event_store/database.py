@@ -1,4 +1,4 @@
-"""Opening the SQLite file: to append, beside other writers, or to read, on any storage."""
+"""Opens the SQLite file, for concurrent appending or for reading on any kind of storage."""
 
 import os
 import sqlite3
@@ -37,23 +37,23 @@ def failing_as(action: str, path: Path) -> Iterator[None]:
 
 
 def is_damage(error: BaseException) -> bool:
-    """Tell an error that the file's content caused from one of the storage or the statement."""
-    # Python's own complaint about stored text has no code.
+    """Tell whether an error comes from corrupt content rather than the storage or the query."""
+    # Python's error for undecodable stored text has no SQLite error code.
     is_bad_text = isinstance(error, sqlite3.Error) and str(error).startswith("Could not decode")
-    # A writer only appends, so a key or trigger refuses it only if the file misleads them.
+    # A writer only appends, so a constraint or trigger fails only if the file is corrupt.
     return is_bad_text or _code_of(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CONSTRAINT)
 
 
 @contextmanager
 def write_transaction(connection: sqlite3.Connection) -> Iterator[None]:
-    """Take the write lock first: under WAL, a reader that turns writer fails without waiting."""
+    """Begin a transaction with the write lock. Under WAL, a lock upgrade would fail, not wait."""
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         yield
 
 
 def open_for_append(path: Path, views: Mapping[str, str] | None = None) -> sqlite3.Connection:
-    """Open the log for writing. One that must be created or migrated gets `views`, by name."""
+    """Open the log for writing. Creating or migrating it also installs `views`."""
     journal_mode = os.environ.get(JOURNAL_MODE_VARIABLE, "").strip().lower()
     if journal_mode not in ("", "wal", "delete"):
         raise UnreadableLogError(
@@ -77,7 +77,7 @@ def open_for_append(path: Path, views: Mapping[str, str] | None = None) -> sqlit
 
 
 class Snapshot(NamedTuple):
-    """An open read transaction. Where no lock protects it, `stamp` is the file's size and time."""
+    """An open read transaction. If it holds no lock, `stamp` is the file's size and mtime."""
 
     path: Path
     connection: sqlite3.Connection
@@ -106,7 +106,7 @@ def open_for_reading(path: Path) -> Snapshot:
 
 
 def log_exists(path: Path) -> bool:
-    """A file whose creator has not made its tables yet, or was killed before that, is no log."""
+    """Tell whether `path` is a log. A file whose tables have not been created yet is not."""
     with failing_as("read", path):
         if not path.is_file():
             return False
@@ -163,7 +163,7 @@ def _begin(
 
 
 def _stored_format(connection: sqlite3.Connection, path: Path) -> int:
-    """Return the file's format, or 0 if it has no tables yet. Refuse tables that are not ours."""
+    """Return the file's format version, or 0 if it has no tables. Raise for foreign tables."""
     # One statement, as another process may be creating the log.
     query = """
         SELECT user_version, EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'events')

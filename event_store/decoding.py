@@ -1,4 +1,4 @@
-"""From a document back to a value. No code that a document names is ever imported or run."""
+"""Decodes a document into a value. It never imports or runs code that a document names."""
 
 from binascii import a2b_base64
 from collections.abc import Callable
@@ -10,14 +10,14 @@ from event_store.errors import LogError
 
 
 class NotRestorableError(LogError):
-    """A document does not hold enough to build the value that it was made from."""
+    """A document holds too little information to rebuild its original value."""
 
 
 def decode(document: bytes, read_part: Callable[[str], bytes], *, exactly: bool = False) -> Any:
-    """Return the value of a document, whose arrays and bytes `read_part` gives by their digests.
+    """Decode a document. `read_part` returns an array's or byte string's content by digest.
 
-    To be looked at, a tensor becomes an array, and what has no plain form keeps its marker. To be
-    used again, `exactly`, everything gets its own type back or `NotRestorableError` is raised.
+    By default, a tensor becomes an array, and a value with no plain form keeps its marker. With
+    `exactly`, every value gets its original type back, or `NotRestorableError` is raised.
     """
     value = orjson.loads(document)
     return _Decoder(read_part, exactly).value(value) if b'"$' in document else value

@@ -1,4 +1,4 @@
-"""From a value to a document: JSON in which what JSON lacks is a marker, such as `$tuple`.
+"""Encodes a value as a document: JSON with markers, such as `$tuple`, for non-JSON types.
 
 Values that differ get documents that differ, or else the document is reported as inexact or as
 redacted. docs/reference/log-format.md lists the markers, and `decoding` undoes them.
@@ -22,7 +22,7 @@ from event_store.secret_names import is_secret_key
 
 _SMALLEST_LARGE_ARRAY = 1024
 _MOST_LABELS = 4096
-# The `repr` of their types says all that there is to say about a value.
+# The types of these modules are fully described by their `repr`.
 _SELF_DESCRIBING_MODULES = frozenset({"datetime", "decimal", "fractions", "pathlib", "uuid"})
 _AS_BASE_TYPE: dict[type, Callable[[Any], object]] = {
     str: str.__str__,
@@ -35,9 +35,9 @@ _AS_BASE_TYPE: dict[type, Callable[[Any], object]] = {
 
 
 class Encoder:
-    """Encodes and redacts one value at a time. Its public attributes describe the last one.
+    """Encodes and redacts one value at a time. The public attributes describe the last value.
 
-    Without `keeps_arrays`, only the digests of large arrays are kept.
+    If `keeps_arrays` is false, only the digests of large arrays are kept.
     """
 
     def __init__(self, redactor: Redactor, *, keeps_arrays: bool) -> None:
@@ -59,9 +59,10 @@ class Encoder:
         self.redacted, self.is_exact, self.has_parts = False, True, False
         try:
             json = _method_for(type(value))(self, value)
-        except RecursionError:  # It contains itself.
+        except RecursionError:  # The value contains itself.
             return self._opaque(value)
-        if self._revision != self._redactor.revision:  # It gave away a secret, maybe too late.
+        # The redactor learned a secret midway, so start again.
+        if self._revision != self._redactor.revision:
             return self.document(value, into, inlines_arrays)
         return json
 
@@ -113,7 +114,7 @@ class Encoder:
         return f"{{{','.join(entries)}}}"
 
     def _admits(self, key: str) -> bool:
-        """Give a key its label, unless it is a secret or gives one away."""
+        """Cache a key's JSON label. Return false if the key is a secret or names one."""
         if is_secret_key(key) or key not in self._redactor.data_entries({key: None}):
             return False
         self._labels[key] = _label(key)
@@ -171,13 +172,13 @@ class Encoder:
             if values.is_floating_point() and values.element_size() <= 2:
                 values = values.float()  # NumPy lacks bfloat16 and float8, and this loses nothing.
             array = values.numpy(force=True)
-        except (TypeError, RuntimeError):  # It is sparse or quantised, or has no data.
+        except (TypeError, RuntimeError):  # The tensor is sparse or quantised, or has no data.
             return self._opaque(tensor)
         dtype = str(tensor.dtype).removeprefix("torch.")
         return self._object("torch.Tensor", {"dtype": dtype, "array": array})
 
     def _array_like(self, value: Any) -> str:
-        """The arrays of JAX and its like are only numbers. A table or an image holds more."""
+        """Encode an object with `__array__`: exactly for JAX, inexactly for a table or image."""
         import numpy as np
 
         try:
@@ -198,7 +199,7 @@ class Encoder:
     def _record(self, record: Any) -> str:
         kind = type(record)
         fields = attrs.fields(kind) if attrs.has(kind) else dataclasses.fields(kind)
-        # What its author keeps out of its `repr` may be a secret.
+        # A field that is excluded from `repr` may be a secret.
         shown = {
             field.name: getattr(record, field.name)
             for field in fields
@@ -209,7 +210,7 @@ class Encoder:
         return self._object(kind.__qualname__, shown)
 
     def _derived(self, value: Any) -> str:
-        """A named tuple, or another subclass of a plain type."""
+        """Encode a named tuple, or another subclass of a plain type."""
         base = next(base for base in _AS_BASE_TYPE if isinstance(value, base))
         content = value._asdict() if hasattr(value, "_asdict") else _AS_BASE_TYPE[base](value)
         if getattr(value, "__dict__", None):
@@ -252,7 +253,7 @@ _METHODS: dict[type, _Method] = {
 
 
 def _choose_method(kind: type) -> _Method:
-    # A library that is not loaded has made no value, and loading one is slow.
+    # A value cannot come from a library that is not imported, and importing is slow.
     numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
     choices: list[tuple[object, _Method]] = [
         (issubclass(kind, Enum), Encoder._member),
@@ -277,7 +278,7 @@ def _start_of_inline_array(dtype: Any, shape: tuple[int, ...]) -> str:
 
 
 def _raw(array: Any) -> memoryview:
-    """Return an array's bytes in C order, without a copy if they lie that way."""
+    """Return an array's bytes in C order, without copying if it is contiguous."""
     return memoryview(array.ravel().view("u1"))
 
 
@@ -286,7 +287,7 @@ def _object_marker(name: str, json: str, marker: str = "$object") -> str:
 
 
 def _label(key: str) -> str:
-    """A key of the caller's that looks like a marker gets one more `$`."""
+    """Return a key as JSON. A user's key that starts with `$` is escaped with another `$`."""
     return _dumps(f"${key}" if key.startswith("$") else key) + ":"
 
 

@@ -1,4 +1,4 @@
-"""What can go wrong with a log. None of it is ever a provider's fault."""
+"""The errors of the event log. A provider never causes them."""
 
 
 class LogError(Exception):
@@ -10,7 +10,7 @@ class UnreadableLogError(LogError):
 
 
 class UnknownRunError(LogError):
-    """No run, or more than one, answers to a name."""
+    """A name matches no run, or more than one."""
 
 
 class LogChangedError(LogError):
@@ -18,11 +18,11 @@ class LogChangedError(LogError):
 
 
 class DamagedLogError(LogError):
-    """The file is not what writers left: it was edited, or its storage failed."""
+    """The log file is corrupt: it was edited, or its storage failed."""
 
 
 class BrokenChainError(DamagedLogError):
-    """A stored event or blob is not what was appended."""
+    """A stored event or blob differs from the one that was appended."""
 
     def __init__(self, run_id: str, seq: int, reason: str) -> None:
         super().__init__(run_id, seq, reason)

@@ -17,7 +17,7 @@ _OF_THE_LOG = ("scenario", "episode", "seq", "created_at", "hash")
 
 @attrs.define
 class ProviderEvent:
-    """Something that happened to a provider. Secrets and URL queries are dropped when it is built.
+    """A provider's event, such as a retry. The constructor removes secrets and URL queries.
 
     The store fills `run_id`, `scenario`, `episode`, `seq`, `created_at` and `hash`. On an event
     from the log, a label that does not apply (the provider of `run.started`, say) is empty.
@@ -87,7 +87,7 @@ class ProviderEvent:
         return event
 
     def details(self) -> dict[str, Any]:
-        """Return what has no column of its own and is not at its default: a row's payload."""
+        """Return a row's payload: the non-default fields that have no column of their own."""
         values = {name: getattr(self, name) for name in (*_DETAILS, *_CORRELATION_IDS)}
         if self.max_attempts == 1:
             del values["attempt"], values["max_attempts"]

@@ -1,4 +1,4 @@
-"""Removing the paths of the machine that a run happened on."""
+"""Redacts the local machine's file paths from text."""
 
 import os
 import re
@@ -44,7 +44,7 @@ class HostPaths:
         ]
         known = [f"{re.escape(str(home))}(?!{_CHARACTER}){_TAIL}*+"] if len(home.parts) > 2 else []
         self._path = re.compile("|".join([*known, f"(?:{'|'.join(starts)}){_TAIL}++"]))
-        # From "/" or "/home", a relative path would still spell out somebody's home.
+        # Relative to "/" or "/home", a path would still reveal a user's home directory.
         shallow = working_directory in home.parents or working_directory in Path("/home/_").parents
         here = re.escape(str(working_directory))
         self._inside = None if shallow else re.compile(

@@ -1,4 +1,4 @@
-"""Finding the secrets whose values are known, however a message has escaped them."""
+"""Redacts secrets whose values are known, in any escaping."""
 
 import re
 
@@ -20,7 +20,7 @@ class KnownSecrets:
         self._pattern: re.Pattern[str] | None = None
 
     def add(self, secret: str) -> bool:
-        """Add a secret, and tell whether it is new."""
+        """Add a secret, and return whether it is new."""
         if secret in self._secrets or len(self._secrets) >= _MOST_SECRETS:
             return False
         # Longest first, so that one secret inside another leaves nothing behind.
@@ -41,7 +41,7 @@ class KnownSecrets:
 
 
 def _pattern(secret: str) -> str:
-    """A short secret turns up by chance inside words and numbers, so it must stand alone."""
+    """Return a regex for a secret. A short one matches only as a whole word."""
     escaped = "".join(map(_in_any_escaping, secret))
     if len(secret) >= SHORTEST_UNMISTAKABLE:
         return escaped

@@ -1,4 +1,4 @@
-"""Telling a run that is still going from one that was killed. The log alone cannot."""
+"""A lock for each run, which distinguishes a live run from a killed one. The log cannot."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from event_store.errors import RunIsAliveError
 
 @contextmanager
 def claimed(log: Path, run_id: str) -> Iterator[None]:
-    """Hold a run's lock, which the system takes back from a process however that ends."""
+    """Hold a run's lock. The operating system releases it however the process ends."""
     path = log.with_name(f".{run_id}.lock")
     with failing_as("write", log):
         # SQLite's locks work wherever the log itself does.

@@ -33,5 +33,5 @@ def format_1(db: Database) -> None:
 
 @migrations()
 def format_2(db: Database) -> None:
-    """The tables stay. Payloads may now hold documents, which a reader of format 1 would miss."""
+    """Only raise the version: format 1 readers would miss the inline documents in payloads."""
     db.execute("PRAGMA user_version = 2")

@@ -1,4 +1,4 @@
-"""Deciding where a value's document lies: in a blob, or inside the event that refers to it."""
+"""Stores a value's document either as a blob or inline in the event that refers to it."""
 
 import marshal
 from typing import Any
@@ -19,9 +19,9 @@ _LONGEST_REMEMBERED = 1024
 
 @attrs.define(on_setattr=attrs.setters.NO_OP)
 class BlobRef:
-    """What an event holds of a document: its digest or, if it `is_inline`, its JSON.
+    """A reference to a document: `text` is its digest or, if `is_inline`, its JSON.
 
-    Other values have the same digest only if it is `redacted`, or not `is_exact`.
+    Different values share a digest only if `redacted` is true or `is_exact` is false.
     """
 
     text: str
@@ -31,12 +31,12 @@ class BlobRef:
 
     @property
     def digest(self) -> str:
-        """The digest of the document, wherever it lies."""
+        """The document's digest, whether it is inline or a blob."""
         return digest_of(self.text.encode()) if self.is_inline else self.text
 
 
 class BlobPacker:
-    """Turns values into redacted documents, and a repeated plain value only once."""
+    """Turns values into redacted documents. A repeated plain value is encoded only once."""
 
     def __init__(self, redactor: Redactor, *, keeps_arrays: bool = True) -> None:
         self._redactor = redactor
@@ -46,9 +46,9 @@ class BlobPacker:
         self._revision = redactor.revision
 
     def pack(self, value: object, into: BlobSink, inline: bool = False) -> BlobRef:
-        """Hand the blobs that `value` needs to `into`, or raise `TooLargeError`.
+        """Pass the blobs of `value` to `into` and return a reference, or raise `TooLargeError`.
 
-        With `inline`, small arrays lie in the document, and a small document gets no blob.
+        With `inline`, small arrays are embedded in the document, and a small document gets no blob.
         """
         if not inline:
             return self._as_blob(value, into)
@@ -70,8 +70,8 @@ class BlobPacker:
     def _as_blob(self, value: Any, into: BlobSink) -> BlobRef:
         if self._revision != self._redactor.revision or len(self._packed) >= _MOST_REMEMBERED:
             self._packed, self._harmless, self._revision = {}, set(), self._redactor.revision
-        # marshal takes only Python's plain types and tells all their values apart, as orjson does
-        # not. But it takes an array for bytes, which orjson refuses.
+        # marshal gives a cache key: unlike orjson, it distinguishes all plain Python values. But it
+        # treats an array as bytes, so orjson must check that there is no array.
         try:
             marshalled = marshal.dumps(value, 2)
             is_short = len(marshalled) <= _LONGEST_REMEMBERED
@@ -80,7 +80,7 @@ class BlobPacker:
             outline = orjson.dumps(value, _bytes_as_null, orjson.OPT_PASSTHROUGH_SUBCLASS)
         except (TypeError, ValueError):
             return self._encoded(value, into)
-        # Only a value without bytes may be found before that test: no array looks like it.
+        # The lookup above precedes that check, so it may only find values without bytes.
         key = marshalled if is_short and b"null" not in outline else digest_of(marshalled)
         if key not in self._packed:
             is_plain = self._is_harmless(outline) and orjson.loads(outline) == value
@@ -94,7 +94,7 @@ class BlobPacker:
         return BlobRef(_add(document, into), encoder.redacted, encoder.is_exact)
 
     def _is_harmless(self, json: bytes) -> bool:
-        """Tell from the strings of small JSON, without a walk, that none needs a closer look."""
+        """Tell whether no string in a small JSON text needs redaction or escaping."""
         # Only without escapes does each quote start or end a string.
         if len(json) > _LARGEST_PARSED_BACK or b"\\" in json:
             return False

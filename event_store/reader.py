@@ -19,7 +19,7 @@ _MOST_FAULTS_NAMED = 10
 
 
 class Answer(NamedTuple):
-    """The rows of a query, and the file's own tables and views that it reads."""
+    """The rows of a query, and the names of the file's tables and views that it reads."""
 
     rows: sqlite3.Cursor
     sources: set[str]
@@ -63,19 +63,19 @@ class LogReader:
         self._run_list, self._copy_notes = RunList(self.connection), None
 
     def run_ids(self) -> list[str]:
-        """Return every run's id as the primary key has it, in the order in which they started."""
+        """Return the run ids from the primary key index, in the order in which runs started."""
         with failing_as("read", self.path):
             return list(self._run_list.start_rows)
 
     def check_run_ids(self, since: str | None = None) -> None:
-        """Raise if the table has a run, or one later than `since`, that `run_ids` misplaces."""
+        """Raise if the index omits or misplaces a run. `since` limits this to later runs."""
         if not self.is_known_sound and (run_id := self._run_list.hidden_run(since)):
             raise DamagedLogError(
                 f"the event log {self.path} is damaged: its primary key lacks run {run_id}"
             )
 
     def has_run(self, run_id: str) -> bool:
-        """Tell whether the log holds a run. Only the table itself can say that it does not."""
+        """Tell whether the log holds a run. A miss in the index is checked against the table."""
         query = f"SELECT 1 FROM events {BY_KEY} WHERE run_id = ? LIMIT 1"
         if self.connection.execute(query, (run_id,)).fetchone():
             return True
@@ -89,7 +89,7 @@ class LogReader:
         return self._runs[run_id]
 
     def unchecked_run(self, run_id: str) -> UncheckedRun:
-        """Return a run for a listing. No report may be made from it."""
+        """Return a run without checking its chain. Use it for listings, never for reports."""
         return UncheckedRun(self, self._known(run_id))
 
     def runs_with(self, json_path: str, value: str) -> list[str]:
@@ -100,7 +100,7 @@ class LogReader:
     def copy_note(self, run_id: str, head: str) -> dict[str, Any] | None:
         """Return the payload of the `run.copied` event that brought a run here, if there is one."""
         if self._copy_notes is None:
-            # The index only says where to look. A note that it hides excuses nothing.
+            # The index only locates the notes. If it hides one, the run is checked more strictly.
             query = f"SELECT DISTINCT run_id FROM events WHERE {IS_NO_CALL} AND kind = ?"
             importers = self.connection.execute(query, (RUN_COPIED,)).fetchall()
             self._copy_notes = {}
@@ -112,7 +112,7 @@ class LogReader:
         return self._copy_notes.get(f"{run_id} {head}")
 
     def storage_faults(self) -> list[str]:
-        """Read every page, and return where the file is malformed or an index is untrue."""
+        """Run SQLite's integrity check, and return the malformed pages and wrong indexes."""
         self._let_ctrl_c_through()
         try:
             found = self.connection.execute(f"PRAGMA main.integrity_check({_MOST_FAULTS_NAMED})")
@@ -125,9 +125,9 @@ class LogReader:
         return [line for line in lines if line != "ok" and not line.startswith("***")]
 
     def query(self, sql: str, views: Mapping[str, str] | None = None) -> Answer:
-        """Run somebody's own statement, which can write neither to the log nor to any file.
+        """Run a user's SQL statement, which cannot write to the log or to any other file.
 
-        `views` take the place of the file's own, which may be missing, older or edited.
+        `views` override the file's own views, which may be missing, older or edited.
         """
         self.connection.execute("PRAGMA query_only = OFF")
         for name, query in (views or {}).items():
@@ -172,5 +172,5 @@ class LogReader:
         return run_id
 
     def _let_ctrl_c_through(self) -> None:
-        # Python sees Ctrl-C only while Python runs.
+        # Python handles Ctrl-C only while Python code runs, so make SQLite call back.
         self.connection.set_progress_handler(lambda: None, 100_000)

@@ -1,8 +1,8 @@
-"""Cleaning values before they are appended. The log is permanent, so afterwards is too late.
+"""Redacts values before they are appended to the log, which cannot be edited afterwards.
 
-There are two rules. *Data* (requests, responses, metrics) must come back as it was, so it loses
-only what is unmistakably a secret. *Messages and settings* lose whatever might be one, and the
-machine's paths too.
+There are two rules. *Data* (requests, responses, metrics) must stay reproducible, so only
+unmistakable secrets are removed. From *messages and settings*, anything that might be a secret is
+removed, and so are host paths.
 """
 
 import math
@@ -38,11 +38,11 @@ _SWITCHES = ("true", "false", "null", "none", "enabled", "disabled", "required",
 
 
 class Redactor:
-    """Removes secrets and, if asked to, host paths.
+    """Removes secrets and, optionally, host paths.
 
-    `text` and `value` are for messages and settings, `data_text` and `data` for data. A secret that
-    it has once met is also removed where it turns up bare, as it does when a provider quotes its
-    key in an exception. `revision` grows whenever it learns one.
+    `text` and `value` are for messages and settings, `data_text` and `data` for data. The redactor
+    remembers each secret and also removes it where it appears without its key, as when a provider
+    quotes it in an exception. `revision` increases with each new secret.
     """
 
     def __init__(
@@ -72,9 +72,9 @@ class Redactor:
     ) -> Self:
         """Return a redactor that knows this machine's paths and its environment's secrets.
 
-        `vocabulary` are the words that the log's readers rely on. They stay words even if
-        somebody's password is one of them. `data_fields` are the keys of a payload that hold data.
-        `name_lists` are keys, at any depth, whose lists hold names and never a name and its value.
+        `vocabulary` lists words that the log's readers rely on: they are kept even if they equal a
+        password. `data_fields` are the payload keys that hold data. `name_lists` are keys, at any
+        depth, whose lists hold only names and never a name-value pair.
         """
         return cls(HostPaths(), vocabulary, data_fields, name_lists)
 
@@ -92,7 +92,7 @@ class Redactor:
                         self._remember(secret, self._certain_secrets)
 
     def learn_environment(self) -> None:
-        """Remember the values of telling variables, if this is a redactor for this host."""
+        """Remember the secrets in environment variables. Only a `for_this_host` redactor does."""
         if self._host_paths is None:
             return
         self._variables_seen = len(os.environ)
@@ -103,7 +103,7 @@ class Redactor:
                     self._remember(secret, self._certain_secrets)
 
     def hidden_paths_digest(self, value: object) -> str | None:
-        """Tell apart settings that differ only in paths which redaction makes equal."""
+        """Digest the host paths in `value`, so that settings stay distinct after redaction."""
         hidden = self._host_paths and self._host_paths.hidden_in(orjson.dumps(value).decode())
         return f"sha256:{sha256(orjson.dumps(hidden)).hexdigest()}" if hidden else None
 
@@ -129,7 +129,8 @@ class Redactor:
         enough = length + _LONGEST_SECRET
         cleaned = self.text(text[:enough])
         if len(text) > enough:
-            # Half of a secret is not recognised, so keep only what a later cut agrees with.
+            # A truncated secret is not recognised, so keep only the prefix that a longer excerpt
+            # shares.
             later = self.text(text[: enough + _LONGEST_SECRET])
             pairs = zip(cleaned[:length], later, strict=False)
             cleaned = "".join(one for one, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
@@ -158,11 +159,11 @@ class Redactor:
     def data(self, value: Any) -> Any:
         """Return a cleaned copy of JSON data. Raise `TypeError` for what is not JSON."""
         revision, cleaned = self.revision, self._data(value)
-        # A secret that a key gave away may have stood bare before it.
+        # Redact again if a secret was learned: it may also appear earlier, without its key.
         return cleaned if revision == self.revision else self._data(value)
 
     def data_entries(self, mapping: Mapping[Any, Any]) -> dict[str, Any]:
-        """Clean the keys of data, and hide the values that they give away. Go no deeper."""
+        """Redact a mapping's keys, and the values under secret keys. This does not recurse."""
         entries: dict[str, Any] = {}
         for key, value in mapping.items():
             cleaned = _unused(_clean_key(key, self.data_text), entries)
@@ -244,7 +245,7 @@ class Redactor:
         return self._host_paths.remove(text) if self._host_paths else text
 
     def _notice(self, secret: str, *, is_certain: bool) -> None:
-        """Remember a secret met in passing, unless removing it everywhere would garble prose."""
+        """Remember a secret found while redacting, unless it is short or an ordinary word."""
         secret = secret.strip()
         is_word = secret.isalpha() and secret.islower()
         if SHORTEST_UNMISTAKABLE <= len(secret) <= _LONGEST_SECRET and not is_word:
@@ -260,7 +261,10 @@ class Redactor:
 
 
 def numbers_alone(items: list[Any]) -> bytes | None:
-    """Return the JSON of evenly nested lists of finite numbers, such as pixels, without a walk."""
+    """Return the JSON of evenly nested lists of finite numbers, or `None` for anything else.
+
+    This is a fast path for values such as pixels.
+    """
     level = items
     kinds = set(map(type, level))
     for _ in range(32):
@@ -279,7 +283,7 @@ def numbers_alone(items: list[Any]) -> bytes | None:
 
 
 def _secrets_in(name: str, value: str) -> list[str]:
-    """Strip the value: read from a file, it often ends in a line break that messages leave out."""
+    """Return the secrets in a setting, stripped: a value from a file often ends in a newline."""
     if not is_secret(name, value):
         within = filter(_LETTER_AND_DIGIT.match, named_secrets(value))
         return url_passwords(value) + [one for one in within if len(one) >= SHORTEST_UNMISTAKABLE]
@@ -300,7 +304,7 @@ def _number(value: Any) -> Any:
 
 
 def _cannot_be_secret(value: object) -> bool:
-    """A flag, a score or a small count is a fact about a secret, at most."""
+    """Tell whether a value is empty, redacted, a flag, a float or a small integer."""
     if isinstance(value, str | list | dict):
         return not value or value == REDACTED
     return value is None or isinstance(value, float) or (isinstance(value, int) and value < 1000)
@@ -330,7 +334,7 @@ def _is_ordinary_field(key: object) -> bool:
 
 
 def _unused(key: str, taken: Mapping[str, object]) -> str:
-    """Keep two keys apart that redaction has made equal."""
+    """Return `key`, numbered if redaction has made it equal to another key."""
     candidate, count = key, 1
     while candidate in taken:
         count += 1

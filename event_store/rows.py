@@ -38,16 +38,16 @@ class Row(NamedTuple):
         return payload
 
     def blobs(self) -> dict[str, str]:
-        """Return the digests of the event's documents that lie in table `blobs`, by name."""
+        """Return the digests of the event's documents that are stored as blobs, by name."""
         digests: dict[str, str] = self.data().get("blobs", {})
         return digests
 
     def inline_documents(self) -> dict[str, bytes]:
-        """Return the documents that lie in the payload itself, by name."""
+        """Return the documents that are embedded in the payload, by name."""
         return {name: orjson.dumps(value) for name, value in self.data().get("inline", {}).items()}
 
     def digests(self) -> dict[str, str]:
-        """Return the digests of all the event's documents, by name, wherever they lie."""
+        """Return the digests of all the event's documents, inline or not, by name."""
         inline = self.inline_documents().items()
         return self.blobs() | {name: digest_of(document) for name, document in inline}
 
@@ -116,11 +116,12 @@ def chained_hash(
 
 
 def checked_chain(run_id: str, rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
-    """Pass a run's rows on, and raise `BrokenChainError` at the first that does not belong."""
+    """Yield a run's rows, and raise `BrokenChainError` at the first that breaks the chain."""
     previous, encoded = None, b""
     labels: Sequence[Any] = ()
     for seq, columns in enumerate(rows, 1):
-        # Neighbours mostly share their labels. An episode of 1.0 equals one of 1, but is another.
+        # Consecutive rows mostly share their labels. Compare types too: 1.0 == 1, but they hash
+        # differently.
         if columns[:7] != labels or type(columns[5]) is not type(labels[5]):
             labels = columns[:7]
             encoded = encode_labels(*labels)

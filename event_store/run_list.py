@@ -1,4 +1,4 @@
-"""Which runs a log holds, found without reading their calls, and remembered for one snapshot."""
+"""Lists the runs in a log without reading their calls. The list is cached for one snapshot."""
 
 import sqlite3
 from collections import defaultdict
@@ -26,7 +26,7 @@ _VALUES = """
 
 
 class RunList:
-    """The runs as the primary key has them. Only `hidden_run` asks the table itself."""
+    """Lists runs from the primary key index. Only `hidden_run` scans the table."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -39,7 +39,7 @@ class RunList:
         return dict(self._connection.execute(f"{_WITH_STARTS} SELECT * FROM starts ORDER BY 2"))
 
     def hidden_run(self, since: str | None = None) -> str | None:
-        """Return a run that the key lacks or misplaces, among all or those after `since`."""
+        """Return a run that the index omits or misplaces. `since` limits this to later runs."""
         if self._is_whole:
             return None
         first_row = self.start_rows[since] if since else 0

@@ -62,14 +62,14 @@ TRIGGERS = {
         BEGIN SELECT RAISE(IGNORE); END""",
 }
 
-# The text is read as bytes, since damage need not leave it UTF-8.
+# Read as bytes, because damaged text may not be valid UTF-8.
 _STORED = """
     SELECT CAST(name AS BLOB), CAST(sql AS BLOB), lower(tbl_name) IN ('events', 'blobs')
     FROM main.sqlite_master WHERE lower(type) = ? AND sql IS NOT NULL"""
 
 
 class SchemaFault(NamedTuple):
-    """A table, index, trigger or view that is not as a writer defines it."""
+    """A table, index, trigger or view that differs from the log format's definition."""
 
     type: str
     name: str
@@ -80,13 +80,13 @@ class SchemaFault(NamedTuple):
 
 
 class StoredSchema:
-    """The definitions in one file. What its owner added for their own use is no fault."""
+    """Checks the definitions in one file. Objects that its owner added are allowed."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
     def table_faults(self) -> Iterator[SchemaFault]:
-        """Yield what makes the file unfit to read or write."""
+        """Yield the tables that are missing or redefined, which make the file unusable."""
         return self._compare("table", _digests_of(TABLES), required=TABLES)
 
     def index_faults(self) -> Iterator[SchemaFault]:
@@ -94,7 +94,7 @@ class StoredSchema:
         return self._compare("index", _digests_of(INDEXES), required=INDEXES)
 
     def trigger_faults(self, *, required: Collection[str] = TRIGGERS) -> Iterator[SchemaFault]:
-        """A trigger can drop or change what is appended, so an unknown one is a fault too."""
+        """Yield missing, redefined and unknown triggers. A trigger can alter what is appended."""
         yield from self._compare("trigger", _digests_of(TRIGGERS), required)
         for name, _, is_on_the_log in self._stored("trigger"):
             if is_on_the_log and name not in TRIGGERS:
@@ -103,7 +103,10 @@ class StoredSchema:
     def view_faults(
         self, views: Mapping[str, str], released: Mapping[str, str] | None = None
     ) -> Iterator[SchemaFault]:
-        """`views` are today's queries. `released` has the digests of an older format's views."""
+        """Yield the views that are missing or redefined.
+
+        `views` are the current queries. `released` has the digests of an older format's views.
+        """
         accepted = _digests_of({name: create_view(name, query) for name, query in views.items()})
         for name, digest in (released or {}).items():
             accepted.setdefault(name, set()).add(digest)
@@ -129,7 +132,7 @@ def create_view(name: str, query: str) -> str:
 
 
 def definition_digest(sql: bytes) -> str:
-    """Identify a CREATE statement, however it is indented."""
+    """Digest a CREATE statement, ignoring differences in whitespace."""
     return sha256(b" ".join(sql.split())).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""Telling from a name whether its value is a secret: strictly for data, widely for settings."""
+"""Decides from a name whether its value is a secret: narrowly for data, broadly for settings."""
 
 import re
 from functools import lru_cache
@@ -52,7 +52,7 @@ def is_secret_key(key: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def names_a_secret(name: str) -> bool:
-    """Tell whether whatever a setting of this name holds grants access to something."""
+    """Tell whether a setting with this name holds a secret, whatever its value."""
     words = _words(name)
     is_telling = name == "pwd" or _TELLING.search(words)  # `PWD` is the working directory.
     return bool(is_telling) and not _HARMLESS.search(words)
@@ -69,7 +69,7 @@ def is_secret(name: str, value: str) -> bool:
     """Judge a setting by its name and its value."""
     if names_a_secret(name):
         return not _VOCABULARY_TOKEN.fullmatch(value)
-    # A bare key most often just selects, so its value must be longer to count.
+    # A name ending in `key` is usually a lookup key, so its value must be longer to count.
     shortest = 16 if name.lower().endswith("key") else 8
     return may_name_a_secret(name) and looks_random(value.strip(), shortest)
 

@@ -94,7 +94,7 @@ def url_passwords(text: str) -> list[str]:
 
 
 def named_secrets(text: str) -> list[str]:
-    """Return the values of telling names within a setting, such as JSON or a connection string."""
+    """Return the values of secret names inside a setting, such as JSON or a connection string."""
     values = (value for name, _, value in _named_values(text) if names_a_secret(name))
     return [re.split(r"[,;&]", value.rpartition(" ")[2])[0] for value in values]
 
@@ -107,7 +107,7 @@ def without_query(address: str) -> str:
 
 
 def _credentials(address: str) -> re.Match[str] | None:
-    """A user's name alone, as in `ssh://git@host`, is no credential."""
+    """Match a URL's credentials. A user name alone, as in `ssh://git@host`, does not count."""
     user_info = _USER_INFO.match(address)
     return user_info if user_info and (user_info[2] is None or looks_random(user_info[2])) else None
 
@@ -150,7 +150,7 @@ def _without_named_values(text: str) -> str:
 
 
 def _named_values(text: str) -> Iterator[tuple[str, int, str]]:
-    """Yield each name that gives a secret away, where its value starts, and the value."""
+    """Yield each name that indicates a secret, the position of its value, and the value."""
     position = 0
     for label in _NAME_BEFORE_VALUE.finditer(text):
         name = label[1] or label[2] or label[3]
@@ -165,7 +165,7 @@ def _named_values(text: str) -> Iterator[tuple[str, int, str]]:
 
 def _value_after(name: str, text: str, start: int) -> tuple[int, str]:
     """Return where the value of `name` starts, and the value, which is empty if there is none."""
-    # A bare key is often no secret. Bounding the look keeps "key=key=key=..." linear.
+    # A plain `key` is often not a secret. The length limit keeps "key=key=key=..." linear.
     match = _VALUE.match(text, start, len(text) if names_a_secret(name) else start + 256)
     if not match or not match.lastindex:
         return start, ""

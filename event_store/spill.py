@@ -1,4 +1,4 @@
-"""Events that wait in a file for the process that writes the log, so that memory stays flat."""
+"""Spills a worker's events to a file until they can be logged, so that memory stays bounded."""
 
 import pickle
 import time
@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_WEIGHINGS = 0.01
 
 
 class SpillingBuffer(EventBuffer):
-    """Moves its batch to a file whenever that has grown large. A small one needs no file."""
+    """An event buffer that writes its batch to a file whenever the batch grows large."""
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class SpillingBuffer(EventBuffer):
         self._flush_due = 0.0
 
     def flush(self) -> None:
-        """After one failure, every later attempt fails the same way."""
+        """Spill the batch if it is large. After a failure, every call raises the same error."""
         with self._lock:
             if self._failure:
                 raise self._failure

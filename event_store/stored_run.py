@@ -1,7 +1,7 @@
-"""One run of a log. What is read from it is what its chain check covered.
+"""Reads one run of a log, returning only the rows that its chain check covered.
 
-The check walks the primary key and hashes the table's rows behind it. Every later read takes that
-same way, up to the same head, so no other index can add, hide or swap a row.
+The check walks the primary key and hashes the rows that it points to. Every later read uses the
+same index and stops at the same head, so no other index can add, hide or swap a row.
 """
 
 import sqlite3
@@ -24,9 +24,9 @@ BY_KEY = "INDEXED BY sqlite_autoindex_events_1"
 # SQLite uses a partial index only for a query that repeats the index's own condition.
 IS_NO_CALL = "kind <> 'provider.call'"
 
-# Without the join, SQLite would take run_id and seq from the key, and never from the table.
-# A scan also passes over an entry that is out of order, which would mislead a later search. So each
-# entry must equal its row, and IS keeps SQLite from putting the parameter in the entry's place.
+# Without the join, SQLite would read run_id and seq from the index and never from the table. A scan
+# also accepts an out-of-order index entry, which would mislead a later lookup. So each entry must
+# equal its row. IS stops SQLite from substituting the parameter for the entry.
 _CHAIN = f"""
     SELECT {", ".join(f"event.{column}" for column in Row._fields)}
     FROM events AS entry {BY_KEY} LEFT JOIN events AS event NOT INDEXED
@@ -37,12 +37,12 @@ _HIDDEN_SEQUEL = f"""
     WHERE rowid > (SELECT rowid FROM events {BY_KEY} WHERE run_id = :run_id AND seq = :seq)
         AND seq = :seq + 1 AND run_id = :run_id
         AND NOT EXISTS (SELECT 1 FROM events {BY_KEY} WHERE run_id = :run_id AND seq = :seq + 1)"""
-# The events of a kind are fetched by position if there are this few, and else by a scan of the run.
+# Up to this many events of a kind are fetched by position. More are found by scanning the run.
 _MOST_LISTED = 1000
 
 
 class OpenLog(Protocol):
-    """What a run knows of the `LogReader` that it came from."""
+    """The part of `LogReader` that a `StoredRun` uses."""
 
     absolute_path: Path
     connection: sqlite3.Connection
@@ -55,7 +55,7 @@ class OpenLog(Protocol):
 
 
 class StoredRun:
-    """One run's events. Reading any but `start` and `head` checks the chain first, once."""
+    """One run's events. The first read of anything but `start` and `head` checks the chain."""
 
     def __init__(self, log: OpenLog, run_id: str) -> None:
         self.log = log
@@ -87,7 +87,7 @@ class StoredRun:
     def select_of(
         self, kind: str, columns: str, condition: str = "1", *values: object
     ) -> sqlite3.Cursor:
-        """Like `select`, for a kind other than `provider.call`. A rare one is found at once."""
+        """Like `select`, for one kind other than `provider.call`. A rare kind needs no scan."""
         positions = self._checked_positions().get(kind, [])
         if len(positions) <= _MOST_LISTED:
             condition = f"seq IN ({', '.join(map(str, positions))}) AND ({condition})"
@@ -96,7 +96,7 @@ class StoredRun:
     def select(self, columns: str, condition: str = "1", *values: object) -> sqlite3.Cursor:
         """Read some columns of the matching events, in order, without building a `Row` for each."""
         self.check_chain()
-        # The plus keeps this bound from displacing a narrower one in the condition.
+        # The unary plus stops SQLite from preferring this bound to a narrower one in `condition`.
         query = f"""
             SELECT {columns} FROM events {BY_KEY}
             WHERE run_id = ? AND +seq <= ? AND ({condition}) ORDER BY seq"""
@@ -123,7 +123,7 @@ class StoredRun:
         self._checked_positions()
 
     def check_start(self) -> None:
-        """Check the first event alone, for those who only need to know what the run is."""
+        """Check only the first event. That is enough to trust the run's header."""
         start = self.start
         is_whole = event_hash(None, start) == start.hash and _is_object(start.payload)
         if not is_whole or start.seq != 1:
@@ -169,7 +169,7 @@ class StoredRun:
             raise BrokenChainError(self.run_id, 1, "the run does not begin once, with run.started")
         if (finishes := positions[RUN_FINISHED]) and finishes[0] != self.head.seq:
             raise BrokenChainError(self.run_id, finishes[0] + 1, "the event follows run.finished")
-        # The chain shows any gap but a missing tail, which would pass for a killed run.
+        # The chain reveals every gap except a missing tail, which looks like a killed run.
         if not finishes and not self.log.is_known_sound:
             head = {"run_id": self.run_id, "seq": self.head.seq}
             if self._connection.execute(_HIDDEN_SEQUEL, head).fetchone():
@@ -215,16 +215,16 @@ class StoredRun:
 
 
 class UncheckedRun(StoredRun):
-    """A run as the file states it, for a listing that cannot afford to read every call."""
+    """A run whose chain is not checked, for listings that cannot afford to read every call."""
 
     def select_of(
         self, kind: str, columns: str, condition: str = "1", *values: object
     ) -> sqlite3.Cursor:
-        """Read the events of a kind through the index of kinds, on trust."""
+        """Read the events of a kind through the `events_by_kind` index, unchecked."""
         return self.select(columns, f"{IS_NO_CALL} AND kind = ? AND ({condition})", kind, *values)
 
     def select(self, columns: str, condition: str = "1", *values: object) -> sqlite3.Cursor:
-        """Read some columns of the matching events, on trust."""
+        """Read some columns of the matching events, unchecked."""
         query = f"SELECT {columns} FROM events WHERE run_id = ? AND ({condition}) ORDER BY seq"
         return self._connection.execute(query, (self.run_id, *values))
 

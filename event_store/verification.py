@@ -1,4 +1,4 @@
-"""The full check of a run: its chain, every blob it refers to, and the run it says came before."""
+"""Verifies a run in full: its chain, every blob that it refers to, and its predecessor."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ _BITMAP_BITS = 1024
 
 
 class RunCheck(NamedTuple):
-    """What a run that passed the check holds."""
+    """The counts and the head hash of a verified run."""
 
     event_count: int
     blob_count: int
@@ -24,7 +24,7 @@ class RunCheck(NamedTuple):
 
 
 class Blob(NamedTuple):
-    """`content` is `None` if the run was copied here without it."""
+    """A blob of a run. `content` is `None` if the run was copied here without it."""
 
     digest: str
     content: bytes | None
@@ -73,7 +73,7 @@ def _blobs_of_events(run: StoredRun, events: Iterable[Row]) -> Iterator[Blob]:
 
 
 class _SeenBlobs:
-    """A long run has millions of blobs, so each is remembered as one bit, by its row."""
+    """A set of blobs that uses one bit for each rowid, since a long run has millions."""
 
     def __init__(self, run: StoredRun) -> None:
         self._connection = run.log.connection
@@ -87,7 +87,7 @@ class _SeenBlobs:
         if len(self._recent) >= _MOST_RECENT:
             self._recent.clear()
         self._recent.add(digest)
-        # An index that led two digests to one row would let the second pass unread.
+        # If a corrupt index mapped two digests to one row, the second would go unchecked.
         query = """
             SELECT blob.rowid FROM blobs AS entry CROSS JOIN blobs AS blob NOT INDEXED
             ON blob.rowid = entry.rowid AND +blob.digest = +entry.digest WHERE entry.digest = ?"""

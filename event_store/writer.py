@@ -1,4 +1,4 @@
-"""Appending one run: its events are numbered, chained and committed here."""
+"""Writes one run: numbers its events, chains their hashes and commits them."""
 
 import os
 import sqlite3
@@ -30,8 +30,8 @@ _LATEST_START = """
 class RunWriter(EventBuffer):
     """Appends the events of one new run. Threads may share it; processes may not.
 
-    Events are committed in batches by whoever appends, never by a background thread, which would
-    compete for the GIL with the calls being timed.
+    The appending thread commits events in batches. A background thread would compete for the GIL
+    with the calls being timed.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class RunWriter(EventBuffer):
         keeps_arrays: bool = True,
         as_of: tuple[str, datetime] | None = None,
     ) -> None:
-        """`as_of` gives the id and the time of a run that took place earlier, outside any log."""
+        """Open a new run. For an imported run, `as_of` gives its original id and time."""
         run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{os.urandom(4).hex()}"
         super().__init__(run_id, redactor, keeps_arrays=keeps_arrays)
         self._cites_predecessor = as_of is None
@@ -64,7 +64,7 @@ class RunWriter(EventBuffer):
     def start(
         self, operation: str, payload: Mapping[str, Any], blobs: Mapping[str, BlobRef] | None = None
     ) -> None:
-        """Commit `run.started`, citing the start of the run before it so that a removal shows."""
+        """Commit `run.started`. It cites the previous run, so that removing a run is detected."""
         with self._lock, failing_as("write", self._path), write_transaction(self._connection):
             before = self._cites_predecessor and self._connection.execute(_LATEST_START).fetchone()
             cited = {"run_id": before[0], "hash": before[1]} if before else None
@@ -75,7 +75,7 @@ class RunWriter(EventBuffer):
         self._committed(rows)
 
     def absorb(self, batch: Batch) -> None:
-        """Commit all that another process gathered for this run, or none of it."""
+        """Commit a batch from another process, atomically."""
         with self._lock:
             self.batch.blobs |= batch.blobs
             self.batch.events += batch.events
