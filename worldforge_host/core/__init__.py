@@ -1,1 +1,1 @@
-"""Errors, checks, JSON, arrays, files and the workspace. Knows no log and no plugin."""
+"""Errors, checks, JSON, arrays, files and the workspace. Independent of the log and plugins."""

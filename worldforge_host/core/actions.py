@@ -1,4 +1,4 @@
-"""Actions: what a world is asked to do."""
+"""`Action`: a command for a world or a robot."""
 
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
@@ -16,7 +16,7 @@ DEFAULT_SPAWN_POSITION = Position(0.0, 0.5, 0.0)
 
 @attrs.define(field_transformer=checked)
 class Action:
-    """Something for a world to do: a `kind`, and JSON `parameters` that the provider reads."""
+    """A command for a world: a `kind`, and JSON `parameters` that the provider interprets."""
 
     kind: Annotated[str, checks.text]
     parameters: Annotated[JSONDict, plain_object] = attrs.Factory(dict)
@@ -49,7 +49,7 @@ class Action:
 
     @classmethod
     def control(cls, values: Iterable[float]) -> Self:
-        """One step of a robot's own controls, as a policy gives it. An array will do too."""
+        """Build one step of a robot's control values, from a sequence or an array."""
         return cls("control", {"values": checks.numbers(values, "values")})
 
     def to_dict(self) -> JSONDict:
@@ -72,6 +72,6 @@ class Action:
 
 
 def action_copy(value: Any, name: str) -> Action:
-    """Check that `value` is an `Action`, and return one that shares nothing with it."""
+    """Check that `value` is an `Action`, and return a deep copy."""
     action = checks.instance(Action)(value, name)
     return Action(action.kind, action.parameters)

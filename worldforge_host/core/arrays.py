@@ -1,4 +1,4 @@
-"""Checking what is given to a model. Most runtimes take a wrong shape or type without a word."""
+"""Validates a model's inputs. Most runtimes silently accept a wrong shape or dtype."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ Shape = Sequence[int | str]
 
 
 def as_array(value: Any) -> NDArray[Any]:
-    """Like `np.asarray`, also for a tensor on any device, in a graph, or in bfloat16."""
+    """Like `np.asarray`, but also for a tensor on a GPU, with gradients, or in bfloat16."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         if str(getattr(value, "dtype", "")).startswith(("torch.bfloat", "torch.float8")):
@@ -27,11 +27,11 @@ def checked_array(
     dtype: str = "float32",
     within: tuple[float, float] | None = None,
 ) -> NDArray[Any]:
-    """Return nested lists, an array or a tensor as a new, finite array of one of the `shapes`.
+    """Convert nested lists, an array or a tensor to a new, finite array of one of the `shapes`.
 
-    A size that is given as text, such as `"steps"`, may be anything from 1. An array of floats is
-    converted to another float type, but is never taken for integers, nor the other way round.
-    Raises `WorldForgeError` with what was expected and what was found.
+    A named dimension, such as `"steps"`, may have any size from 1. Floats are converted to another
+    float type, but never to integers, nor integers to floats. Raises `WorldForgeError` with what
+    was expected and what was found.
     """
     wanted = f"{name} must be {dtype} with the shape {' or '.join(map(_shape_text, shapes))}"
     if value is None:

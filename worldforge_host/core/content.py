@@ -1,4 +1,4 @@
-"""The digest of a file's or folder's content, whatever its size, name and place."""
+"""Digests the content of a file or folder, independently of its name and location."""
 
 import hashlib
 import os
@@ -23,12 +23,12 @@ _LOG = Workspace(Path()).log.name
 _NOT_CONTENT = {_LOG, "pyvenv.cfg"}
 _OF_A_WORKSPACE = {"runs", "reports", "worlds", "evidence-bundles", "issue-bundles"}
 
-# The digests of large files, by all that a write would change of their status.
+# Cached digests of large files, keyed by the `stat` fields that a write would change.
 _known: dict[tuple[int, ...], str] = {}
 
 
 class Content(NamedTuple):
-    """`members` holds the digest of each file in a folder, by its path within the folder."""
+    """A file's or folder's digest. `members` maps each file in a folder to its digest."""
 
     digest: str
     members: dict[str, str]
@@ -53,7 +53,10 @@ def printable(name: str) -> str:
 
 
 def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Follow links, as a Hugging Face snapshot holds nothing else. Pass over what tools leave."""
+    """Yield a folder's files, skipping hidden files, caches, workspaces and environments.
+
+    Symbolic links are followed, because a Hugging Face snapshot consists of links.
+    """
     if (real := folder.resolve()) in above or not os.access(folder, os.R_OK | os.X_OK):
         return
     names = {path.name for path in folder.iterdir()}

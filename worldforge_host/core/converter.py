@@ -1,4 +1,4 @@
-"""The one cattrs converter, made strict. By default it turns "false" into True and 2.9 into 2."""
+"""Converts users' JSON to classes. Unlike plain cattrs, it rejects "false" as a bool."""
 
 import difflib
 import reprlib
@@ -19,7 +19,7 @@ _MOST_COMPLAINTS = 10
 
 
 class OpenRecord:
-    """A record that passes over keys it does not know, unless they look like misspellings."""
+    """Base class for records that ignore unknown keys, unless a key looks misspelt."""
 
 
 def structure(value: Any, kind: type[T], place: str = "$") -> T:

@@ -1,4 +1,4 @@
-"""Copying a call's arguments, so that neither side sees what the other does to them afterwards."""
+"""Copies a call's arguments, so that caller and provider cannot see each other's changes."""
 
 import copy
 import marshal
@@ -17,7 +17,7 @@ _LARGE = 100_000
 
 
 def copy_of(value: Any) -> Any:
-    """Like `copy.deepcopy`, but quicker, and a tensor inside a computation leaves its graph."""
+    """Like `copy.deepcopy`, but faster. A non-leaf tensor is detached from its graph."""
     kind = type(value)
     if kind is dict:
         copied = value.copy()
@@ -29,7 +29,7 @@ def copy_of(value: Any) -> Any:
         return value
     if kind is list or kind is tuple:
         return kind(value if _IMMUTABLE.issuperset(map(type, value)) else map(copy_of, value))
-    # A library that is not loaded has made no value, and loading one is slow.
+    # A value cannot come from a library that is not imported, and importing is slow.
     if (numpy := sys.modules.get("numpy")) and kind is numpy.ndarray and not value.dtype.hasobject:
         return value.copy("K")
     return _copy_of_other(value)
@@ -49,9 +49,9 @@ def _copy_of_other(value: Any) -> Any:
 
 
 def plain_copier(value: Any) -> Callable[[], Any] | None:
-    """Return a source of copies that takes no walk, if `value` is made of Python's plain types."""
+    """Return a fast function that copies `value`, or `None` unless it has only plain types."""
     try:
-        # marshal alone would take an array, or NumPy's text, for bytes.
+        # marshal alone would treat an array, or a NumPy string, as bytes.
         orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_SUBCLASS)
         packed = marshal.dumps(value, 2)
     except (TypeError, ValueError):

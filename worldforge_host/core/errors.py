@@ -1,4 +1,4 @@
-"""The host's errors, sorted by whose fault they are."""
+"""The host's exception classes, grouped by who is at fault."""
 
 from collections.abc import Iterator
 
@@ -16,15 +16,15 @@ class InvalidOutcomeError(WorldForgeError):
 
 
 class MismatchError(WorldForgeError):
-    """A report or a bundle is not what its digests, or the log, say that it is."""
+    """A report or a bundle does not match its digests or the log."""
 
 
 class EnvironmentFailedError(RuntimeError):
-    """An environment raised, or gave what its interface forbids. The policy is not to blame."""
+    """An environment raised an error or violated its interface. The policy is not at fault."""
 
 
 class ProviderError(RuntimeError):
-    """A provider failed, or is not there to be called."""
+    """A provider failed or is unavailable."""
 
 
 class ProviderBudgetExceededError(ProviderError):
@@ -32,11 +32,11 @@ class ProviderBudgetExceededError(ProviderError):
 
 
 class ProviderTimeoutError(ProviderError):
-    """A call outlasted the timeout, and the instance that was serving it is retired."""
+    """A call timed out. The provider instance that was serving it is not used again."""
 
 
 class ProviderUnavailableError(ProviderError):
-    """A provider is unknown, not configured or broken. Found before any call is made."""
+    """A provider is unknown, not configured or broken. This is raised before any call."""
 
 
 def message_of(error: BaseException) -> str:
@@ -57,6 +57,6 @@ def causes_of(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def describe(error: BaseException) -> str:
-    """Format an exception as Python's tracebacks end: its type, then its text if it has any."""
+    """Format an exception like the last line of a traceback: its type, then any message."""
     message = message_of(error)
     return f"{type(error).__name__}: {message}" if message else type(error).__name__

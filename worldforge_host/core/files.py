@@ -1,4 +1,4 @@
-"""Files: writing them whole, digesting them, and naming them without naming the machine."""
+"""Atomic writes, file digests, and paths that do not reveal the local machine."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a file to write, which takes the place of `path` if the block ends well."""
+    """Yield a temporary path, which replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
@@ -35,7 +35,7 @@ def digest_file(path: Path) -> str:
 
 
 def shown_path(path: Path) -> str:
-    """Name a path for a document that will leave this machine."""
+    """Format a path for a shared document: relative if possible, else only its last name."""
     here, there = Path.cwd().resolve(), path.resolve()
     is_inside = there.is_relative_to(here) and here not in Path("/home/_").parents
     return there.relative_to(here).as_posix() if is_inside else f"<host-local:{there.name}>"
@@ -47,7 +47,7 @@ def is_safe_path(reference: object) -> bool:
 
 
 def file_inside(folder: Path, reference: object) -> Path | None:
-    """Return the path that a reference means, unless it or a link leads out of the folder."""
+    """Return `folder / reference`, or `None` if the path or a link escapes the folder."""
     path = folder / str(reference)
     return (
         path

@@ -41,7 +41,7 @@ class Position:
 
 @attrs.frozen(field_transformer=checked)
 class Rotation:
-    """A quaternion. The default turns nothing."""
+    """A rotation as a quaternion. The default is the identity."""
 
     w: Annotated[float, number] = 1.0
     x: Annotated[float, number] = 0.0
@@ -54,14 +54,14 @@ class Rotation:
 
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any] | None) -> Self:
-        """Read a quaternion. What is left out is taken from the default, which turns nothing."""
+        """Read a quaternion. Missing components are those of the identity."""
         given = {} if payload is None else mapping(payload, "Rotation")
         return cls(given.get("w", 1.0), *(given.get(axis, 0.0) for axis in "xyz"))
 
 
 @attrs.frozen(field_transformer=checked)
 class Pose:
-    """Where an object is, and how it is turned."""
+    """An object's position and rotation."""
 
     position: Annotated[Position, instance(Position)]
     rotation: Annotated[Rotation, instance(Rotation)] = attrs.field(default=Rotation())
@@ -79,7 +79,7 @@ class Pose:
 
 @attrs.frozen(field_transformer=checked)
 class BBox:
-    """An axis-aligned box. An object's box moves with it, and is that of the unrotated object."""
+    """An axis-aligned bounding box. It moves with its object and ignores the rotation."""
 
     min: Annotated[Position, instance(Position)]
     max: Annotated[Position, instance(Position)]

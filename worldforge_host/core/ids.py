@@ -1,4 +1,4 @@
-"""Random ids. Inside an episode they derive from its seed, so that equal runs make equal calls."""
+"""Random ids. Inside an episode they derive from its seed, so that runs are reproducible."""
 
 import itertools
 import os

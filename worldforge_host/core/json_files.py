@@ -29,7 +29,7 @@ class _RepeatedKeyError(Exception):
 
 @contextmanager
 def blaming(source: object) -> Iterator[None]:
-    """Put the name of the file in front of any complaint about its content."""
+    """Prefix the message of any `WorldForgeError` from the block with `source`."""
     try:
         yield
     except WorldForgeError as error:
@@ -89,7 +89,7 @@ def parse_json(text: str) -> Any:
 
 
 def _cause_of(error: json.JSONDecodeError) -> str:
-    """Name the slips of people who type JSON, where the parser says only what it expected."""
+    """Explain a parse error, naming common mistakes such as trailing commas and comments."""
     before, found = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 2]
     if before.endswith(",") and found.startswith(("]", "}")):
         return "JSON allows no comma after the last item"
@@ -101,7 +101,7 @@ def _cause_of(error: json.JSONDecodeError) -> str:
 
 
 def _memory_to_copy(value: Any, characters: int) -> int:
-    """Estimate the address space that orjson will ask for. It crashes if it is denied any."""
+    """Estimate the address space that orjson will request. It crashes if an allocation fails."""
     level: list[Any] = [[value]]
     containers = longest = 0
     while level:
@@ -109,7 +109,7 @@ def _memory_to_copy(value: Any, characters: int) -> int:
         longest = max(longest, max(map(len, level)))
         items = chain.from_iterable(one.values() if type(one) is dict else one for one in level)
         level = [item for item in items if type(item) in (list, dict)]
-    # Measured: it reserves room for a whole list at once, and that for a text before parsing it.
+    # Measured: orjson preallocates for a whole list, and for a whole text before parsing it.
     return 512 * longest + 200 * containers + 25 * characters
 
 
@@ -121,7 +121,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> JSONDict:
 
 
 def _locate_repeat(text: str) -> json.JSONDecodeError:
-    """Find the repeated key's line, which the parser's hook is not told."""
+    """Locate the repeated key. The parser's hook gets no position."""
     open_objects: list[set[str]] = []
     for token in _STRING_OR_BRACE.finditer(text):
         if token[0] == "{":

@@ -49,7 +49,7 @@ def parsed(text: bytes) -> Any:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Parsing makes no cycles, yet searching millions of new lists for them triples its time."""
+    """Pause garbage collection. Parsing creates no cycles, and collecting triples its time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

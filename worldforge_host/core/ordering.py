@@ -1,4 +1,4 @@
-"""Sorting texts as people expect: 9 before 10, and 1e-4 before 0.01."""
+"""Natural sort order: 9 before 10, and 1e-4 before 0.01."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 
 def natural_key(text: str) -> tuple[object, ...]:
-    """Numbers come first, by value. In other text, each run of digits counts as a number."""
+    """Return a sort key. Numbers sort first, by value, and digits in other text as numbers."""
     if (number := as_number(text)) is not None:
         return 0, number, text
     parts = re.split(r"([0-9]{1,100})", text)

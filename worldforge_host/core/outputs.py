@@ -1,4 +1,4 @@
-"""Writing a folder of results without harming anything that the command did not write."""
+"""Writes an output folder without touching files that the command did not write."""
 
 import shutil
 from collections.abc import Collection, Iterable, Iterator
@@ -15,10 +15,10 @@ from worldforge_host.core.workspace import Workspace
 def output_folder(
     directory: Path, *, overwrite: bool, earlier: Collection[str], protected: Iterable[Path]
 ) -> Iterator[Path]:
-    """Yield a folder to write to, and move its files to `directory` if all goes well.
+    """Yield a staging folder, and move its files to `directory` if the block succeeds.
 
-    `earlier` names the files that the same command wrote there before. No other is ever touched,
-    and nothing is written to or under a `protected` path.
+    `earlier` names the files that the same command wrote there before. No other existing file is
+    touched, and nothing is written to or under a `protected` path.
     """
     if any(folder.exists() and not folder.is_dir() for folder in (directory, *directory.parents)):
         raise WorldForgeError(f"the output {directory} is a file, or lies under one")

@@ -1,4 +1,4 @@
-"""Keeping what a plugin's code does to the process from reaching the code around it."""
+"""Isolates the host from a plugin's effects on the process: forks, `chdir` and printing."""
 
 import io
 import os
@@ -12,9 +12,9 @@ T = TypeVar("T")
 
 
 def end_if_forked(process_id: int, error: BaseException | None) -> None:
-    """End a child that a plugin forked, when it leaves the plugin's code.
+    """Exit a child process that a plugin forked, once it returns from the plugin's code.
 
-    It would otherwise carry on with the run, beside its parent.
+    The child would otherwise continue the run alongside its parent.
     """
     if os.getpid() == process_id:
         return
@@ -39,14 +39,14 @@ def forks_ending_here() -> Iterator[None]:
 
 
 def print_as_to_stderr() -> None:
-    """Let `print` show each line at once, and never fail over a character, as on stderr."""
+    """Make stdout behave like stderr: line-buffered, and escaping unencodable characters."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         with suppress(OSError, ValueError):  # An earlier plugin has closed it.
             sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
 
 
 class _Visits:
-    """A process has one working directory, so calls that overlap change it once, together."""
+    """Counts the plugin calls in progress. Overlapping calls share one working directory."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -64,13 +64,13 @@ if sys.platform != "win32":
 
 
 class OwnDirectory:
-    """The working directory of one plugin. A change that it makes holds for its own code alone."""
+    """One plugin's working directory. A `chdir` by the plugin affects only its own code."""
 
     def __init__(self) -> None:
         self._path: str | None = None
 
     def run(self, call: Callable[..., T], *arguments: object) -> T:
-        """Make a call in this directory, and return to the caller's, in the caller's process."""
+        """Call in this directory, then restore the caller's. A forked child exits here."""
         process_id = _visits.process_id
         with _visits.lock:
             if not _visits.count:

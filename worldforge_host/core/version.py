@@ -1,3 +1,3 @@
-"""The host's version. Reports and bundles are the same, byte for byte, within one."""
+"""The host's version. Within one version, reports and bundles are byte-for-byte stable."""
 
 __version__ = "0.8.0"

@@ -1,6 +1,7 @@
-"""Bounding the time of a call. A thread cannot be killed, so one that hangs is left behind.
+"""Runs calls with a timeout. A thread cannot be killed, so a hung thread is abandoned.
 
-The call runs on another thread, which is made to look as much like the caller's as it can.
+Each call runs on a helper thread that mirrors the caller's context variables, torch's gradient mode
+and the ability to set signal handlers.
 """
 
 import contextvars
@@ -24,7 +25,7 @@ Setting = Callable[[], AbstractContextManager[object]]
 
 _left_behind: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
 _set_signal_handler = signal.signal
-# What a thread that serves calls knows of the present one.
+# On a helper thread, holds the message queue to the waiting thread.
 _serving = threading.local()
 
 
@@ -37,7 +38,7 @@ def leave_behind(thread: threading.Thread) -> None:
 
 
 def calls_are_hanging() -> bool:
-    """Tell whether a call that was given up on is still running, and could block the exit."""
+    """Tell whether an abandoned call is still running, and could block the exit."""
     return any(thread.is_alive() for thread in _left_behind)
 
 
@@ -48,7 +49,7 @@ class Watchdog:
     """
 
     def __init__(self, setting: Setting = nullcontext) -> None:
-        """Each thread serves within a `setting()` of its own."""
+        """Each helper thread runs inside its own `setting()` context manager."""
         self._setting = setting
         self._local = threading.local()
 
@@ -66,7 +67,7 @@ class Watchdog:
             leave_behind(worker.thread)
             self._local.worker = None
             raise
-        # What the call has set stays set, as it would on one thread: numpy.seterr, for one.
+        # Copy context variables back, so that a setting such as numpy.seterr outlives the call.
         for variable, value in context.items():
             variable.set(value)
         _track_gradients(answer.tracks_gradients)
@@ -86,7 +87,7 @@ class _Answer(NamedTuple):
 class _Worker:
     def __init__(self, setting: Setting) -> None:
         self.calls: SimpleQueue[Any] = SimpleQueue()
-        # Before its answer, a call may ask for things that only the waiting thread can do.
+        # Carries the call's result, and before that any functions for the waiting thread to run.
         self._messages: SimpleQueue[_Answer | Callable[[], None]] = SimpleQueue()
         self.thread = threading.Thread(
             target=_serve,
@@ -106,7 +107,7 @@ class _Worker:
                 raise OverdueError from None
             if not isinstance(message, _Answer):
                 message()
-            elif message.ended > deadline:  # Which thread wakes first must not decide a result.
+            elif message.ended > deadline:  # Thread scheduling must not decide the result.
                 raise OverdueError
             else:
                 return message
@@ -134,7 +135,7 @@ def _answer(
 
 
 def _tracks_gradients() -> bool | None:
-    """torch keeps this setting for each thread. Without torch, there is none."""
+    """Return torch's gradient mode for this thread, or `None` if torch is not imported."""
     ask = getattr(sys.modules.get("torch"), "is_grad_enabled", None)
     return ask() if ask else None
 
@@ -146,7 +147,7 @@ def _track_gradients(wanted: bool | None) -> None:
 
 @contextmanager
 def _signals_forwarded() -> Iterator[None]:
-    """Simulators set signal handlers as they start, which Python lets only the main thread do."""
+    """Forward `signal.signal` to the main thread. Simulators call it when they start."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

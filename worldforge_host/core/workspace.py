@@ -1,4 +1,4 @@
-"""Where a workspace is, and what lies where inside it."""
+"""The location and layout of a workspace."""
 
 import itertools
 import os
@@ -39,7 +39,7 @@ class Workspace(NamedTuple):
         return sorted(manifest.parent for manifest in self.root.glob("runs/*/run_manifest.json"))
 
     def stamped_folder(self, parent: str) -> Path:
-        """Return a folder named for this second. A second one in that second gets a number."""
+        """Return an unused folder path named for the current second, numbered if necessary."""
         stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
         names = itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2)))
         return next(path for name in names if not (path := self.root / parent / name).exists())
