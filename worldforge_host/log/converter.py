@@ -1,7 +1,7 @@
-"""The converter between the log's JSON and the classes that describe it.
+"""Converts between the log's JSON and the record classes.
 
-Reading is lenient, unlike that of users' files: the chain vouches for the values, and a key that
-a later version added is ignored.
+Reading is more lenient than for users' files: the hash chain protects the values, and keys that a
+later version added are ignored.
 """
 
 import copy
@@ -29,7 +29,7 @@ else:
 
 
 class Record:
-    """Something that the log stores as a JSON object, with a key for each field."""
+    """Base class for values that the log stores as a JSON object, with a key for each field."""
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -39,9 +39,9 @@ class Record:
 
 
 def sparse(default: Any = None) -> Any:
-    """Declare a field whose key is left out while it has its default.
+    """Declare a field whose key is omitted while it has its default value.
 
-    A field that is added to a released class must be one, so that old logs can still be read.
+    Every field added to a released class must be sparse, so that old logs can still be read.
     """
     return attrs.field(factory=partial(copy.copy, default), metadata={_LEFT_OUT_AS: default})
 
@@ -63,7 +63,7 @@ def from_stored(stored: JSONDict, kind: type[R]) -> R:
 
 
 def from_event(event: Row, stored: JSONDict, kind: type[R]) -> R:
-    """Like `from_stored`, and name the event if it was rechained with keys that do not fit."""
+    """Like `from_stored`, but raise `BrokenChainError` for the event if its keys do not fit."""
     try:
         return from_stored(stored, kind)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -77,7 +77,7 @@ def _is_plain_json(kind: Any) -> bool:
     return all(map(_is_plain_json, parts)) if parts else not attrs.has(kind)
 
 
-# The base converter generates no code, which would take a short command longer than it saves.
+# `BaseConverter` generates no code. In a short command, generation costs more than it saves.
 _converter = cattrs.BaseConverter(detailed_validation=False)
 _converter.register_unstructure_hook(Record, to_stored)
 _converter.register_unstructure_hook(dict, lambda value: value)

@@ -1,4 +1,4 @@
-"""Putting an exception into the log, and making one like it from there."""
+"""Logs exceptions, and rebuilds equivalent exceptions from the log."""
 
 import builtins
 import traceback
@@ -11,7 +11,8 @@ from worldforge_host.log.events import CallPayload
 
 _LONGEST_MESSAGE = 2000
 _MOST_FRAMES = 40
-# Those that a suite can catch without importing the provider. A group cannot be made from a text.
+# The exception classes that a suite can catch without importing the provider. `ExceptionGroup`
+# cannot be built from a message alone.
 _COMMON_ERRORS = {
     kind.__name__: kind
     for kind in (*vars(builtins).values(), *vars(errors).values())
@@ -26,7 +27,7 @@ class LoggedFailure(NamedTuple):
 
 
 def log_failure(writer: EventBuffer, error: BaseException) -> LoggedFailure:
-    """Store the traceback, and return what the event says of the error."""
+    """Store the traceback, and return the error's fields for its event."""
     message = writer.redactor.excerpt(message_of(error), _LONGEST_MESSAGE)
     blobs = {"traceback": writer.put(_frames(error.__cause__ or error))}
     return LoggedFailure(type(error).__name__, message, blobs)
@@ -38,13 +39,13 @@ def describe_safely(error: BaseException, redactor: Redactor) -> str:
 
 
 def common_types_of(error: BaseException) -> list[str]:
-    """Name the classes of Python and of the host that an error is an instance of."""
+    """Return the names of the error's base classes that belong to Python or to the host."""
     classes = type(error).__mro__
     return [kind.__name__ for kind in classes if _COMMON_ERRORS.get(kind.__name__) is kind]
 
 
 def error_like(payload: CallPayload) -> Exception:
-    """Return an error that reads as the logged one did, and is caught by the same common types."""
+    """Rebuild a logged error, with the same message and the same built-in and host bases."""
     names = payload.get("raised_as", ())
     bases = [_COMMON_ERRORS[name] for name in names if name in _COMMON_ERRORS] or [Exception]
     # Some of the bases take other arguments, or quote their message.
@@ -54,7 +55,7 @@ def error_like(payload: CallPayload) -> Exception:
 
 
 def _frames(error: BaseException) -> list[str]:
-    """Name frames by module. File names are host paths, and source lines can hold secrets."""
+    """Format a stack trace by module. File names are host paths, and source can hold secrets."""
     frames = [
         f"{frame.f_globals.get('__name__')}:{line} in {frame.f_code.co_qualname}"
         for frame, line in traceback.walk_tb(error.__traceback__)

@@ -1,4 +1,4 @@
-"""Whether two runs used the same suite or provider, from what their headers record."""
+"""Decides from their headers whether two runs used the same suite or provider."""
 
 import reprlib
 from collections.abc import Mapping
@@ -12,16 +12,16 @@ _OF_THE_MACHINE = ("device", "threads")
 
 
 def file_change(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
-    """Name the first of the `old` digests that no longer holds.
+    """Describe the first of the `old` digests that has changed, or return `None`.
 
-    What only `new` has is no change: the plugin may have written it, or an earlier release of the
-    host did not record it. A file that is added to a folder changes the folder's digest.
+    An entry that only `new` has is not a change: the plugin may have written the file, or an
+    earlier release did not record it. Adding a file to a folder changes the folder's digest.
     """
     name = next((name for name in old if old[name] != new.get(name)), None)
     if name is None:
         return None
     if name not in new:
-        # An edit that drops an import is the cause, and the module that is gone only its effect.
+        # If an edit dropped an import, report the edited module rather than the missing one.
         edited = (other for other in old if other.startswith("module ") and other in new)
         rest = {other: old[other] for other in edited if name.startswith("module ")}
         return file_change(rest, new) or f"its {name} is missing"
@@ -66,7 +66,7 @@ def _software(origin: Origin) -> JSONDict:
 
 
 def placement_of(provider: ProviderRecord) -> JSONDict:
-    """Return where a provider runs, which its timings depend on."""
+    """Return a provider's device and thread count, which its timings depend on."""
     return {key: (provider.runtime or {}).get(key) for key in _OF_THE_MACHINE}
 
 

@@ -26,18 +26,18 @@ from worldforge_host.log.observers import Observers, ProviderEvent
 from worldforge_host.log.views import VIEWS
 
 _VOCABULARY = (*PHASES, "provider", "suite", "outcome", "mock")
-# The keys of payloads that hold data, which loses only what is unmistakably a secret.
+# Payload keys that hold data, from which only unmistakable secrets are removed.
 _DATA_FIELDS = ("metrics", "positions", "first", "largest")
-# Two of these names, such as `api_key` and `checkpoint`, would pass for a header and its secret.
+# Lists of names. `["api_key", "checkpoint"]` would otherwise look like a header and its secret.
 _NAME_LISTS = ("redacted_options", "required_env_vars")
 
-# The innermost comes first.
+# The active scopes, innermost first.
 _entered: ContextVar[tuple["Scope", ...]] = ContextVar("entered_scopes", default=())
 
 
 @attrs.define(eq=False)
 class Scope:
-    """Where calls are being recorded: a run, and the labels that its calls get."""
+    """The run that calls are recorded in, and the labels that those calls get."""
 
     writer: EventBuffer
     scenario: str | None = None
@@ -47,12 +47,12 @@ class Scope:
     last_provider_error: BaseException | None = None
     # An error that ends the episode even if the evaluator catches it.
     fault: Exception | None = None
-    # Each provider's input mappings that have been logged here.
+    # The (provider, input mapping) pairs that this scope has already logged.
     mappings: set[object] = attrs.Factory(set)
 
 
 class Invocation(NamedTuple):
-    """How a run was started: its command line and labels, and who wants to hear how it goes.
+    """How a run was started: its command line, its labels and its progress callbacks.
 
     `on_progress` gets a label, the steps done and the steps planned.
     """
@@ -72,7 +72,7 @@ class Journal:
         operations: Iterable[str],
         observers: Callable[[], Iterable[tuple[str, Callable[[ProviderEvent], object]]]] = tuple,
     ) -> None:
-        """`operations` are words that redaction must leave alone. `observers` is asked per run."""
+        """Redaction keeps the names in `operations`. `observers` is called once for each run."""
         self.workspace = workspace
         self.redactor = Redactor.for_this_host(
             (*operations, *_VOCABULARY), _DATA_FIELDS, _NAME_LISTS
@@ -113,7 +113,7 @@ class Journal:
             _entered.reset(token)
 
     def check_names(self, names: Sequence[str], what: str) -> None:
-        """Refuse names that the log could not tell apart."""
+        """Raise if any names are duplicates, before or after redaction."""
         checks.unique(list(names), what)
         checks.unique([self.redactor.text(name) for name in names], f"once redacted, {what}")
 
@@ -122,13 +122,13 @@ class Journal:
             if scope in self._open_scopes and scope.writer.belongs_to_this_process:
                 return scope
         open_scopes = list(self._open_scopes)
-        # A thread that an evaluator starts inherits no context, yet works for its scenario.
+        # A thread that an evaluator starts inherits no context, but belongs to its scenario.
         if len(open_scopes) == 1 and open_scopes[0].writer.belongs_to_this_process:
             return open_scopes[0]
         return self._adhoc_scope()
 
     def close(self) -> None:
-        """Finish the run of the calls made outside any other. A later call starts a new one."""
+        """Finish the ad hoc run, which holds calls outside other runs. A later call reopens one."""
         with self._lock:
             self._adhoc = None
             self._finish_adhoc()

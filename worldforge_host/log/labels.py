@@ -16,7 +16,7 @@ class Labels(NamedTuple):
 
     @classmethod
     def checked(cls, name: object, tags: Mapping[str, object] | None) -> Self:
-        """Refuse a name that commands would take for something else. Tags' values become text."""
+        """Validate a name and tags. The name must not look like an id, path, flag or `latest`."""
         if name is not None:
             name = _short(name, "a run's name")
             if re.search(r"^latest$|^\d{8}(T|$)|^[-.]|[/\\]", name):
@@ -39,7 +39,7 @@ class Labels(NamedTuple):
         return cls.checked(name, {key: value for key, _, value in pairs})
 
     def matches(self, name: str | None, tags: Mapping[str, str]) -> bool:
-        """Tell whether a run has this name, if there is one, and all of these tags."""
+        """Tell whether a run has all of these tags and, if one is set, this name."""
         return self.name in (None, name) and self.tags.items() <= tags.items()
 
 

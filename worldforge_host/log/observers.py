@@ -11,7 +11,7 @@ from worldforge_host.core.watchdog import OverdueError, Watchdog
 
 
 class ProviderEvent(event_store.ProviderEvent):
-    """Something that happened to a provider. A bad field raises `WorldForgeError`."""
+    """A provider's event, such as a retry. An invalid field raises `WorldForgeError`."""
 
     __slots__ = ()
     invalid = WorldForgeError
@@ -26,7 +26,7 @@ _log = logging.getLogger("worldforge")
 
 
 class Observers:
-    """An observer that raises, or takes too long over one event, is dropped with a warning."""
+    """Passes committed events to observers. One that raises or hangs is dropped with a warning."""
 
     def __init__(self, observers: Iterable[tuple[str, Callable[[ProviderEvent], object]]]) -> None:
         self._observers = list(observers)

@@ -1,4 +1,4 @@
-"""What a run header says of its providers and its suite."""
+"""The records that describe providers and suites in a run header."""
 
 from typing import NotRequired, TypedDict
 
@@ -9,14 +9,14 @@ from worldforge_host.log.converter import Record, record, sparse, to_stored
 
 
 class MemberDigest(TypedDict):
-    """A file by its path within a folder."""
+    """The digest of a file, with its path relative to a folder."""
 
     path: str
     digest: str
 
 
 class FileDigest(TypedDict):
-    """A file or folder that ran or was read, and the option that named it."""
+    """The digest of a file or folder that a run used, and the option that named it."""
 
     option: NotRequired[str]
     path: str
@@ -43,17 +43,17 @@ class Origin(Record):
 
     @property
     def digest_keys(self) -> list[str]:
-        """Those of `files` and `modules` that hold something."""
+        """The names of the fields among `files` and `modules` that are not empty."""
         return [key for key in ("files", "modules") if getattr(self, key)]
 
     @property
     def digests(self) -> dict[str, str]:
-        """The digest of each file, folder and module, by a name for messages."""
+        """The digest of each file, folder and module, keyed by its name in messages."""
         return named_digests(self.files) | named_digests(self.modules, "module")
 
 
 def named_digests(files: list[FileDigest], kind: str = "file") -> dict[str, str]:
-    """A folder follows its files, so that the first difference is the most exact."""
+    """Key digests by name. Files precede their folder, so a change names the file first."""
     digests: dict[str, str] = {}
     for file in files:
         members = [
@@ -62,7 +62,7 @@ def named_digests(files: list[FileDigest], kind: str = "file") -> dict[str, str]
         ]
         for path, digest in [*members, (file["path"], file["digest"])]:
             name = f"{kind} {path}"
-            # Paths of two folders can look the same once the machine's part is left out.
+            # Two paths can become equal once their host-specific part is removed.
             while name in digests:
                 name += "'"
             digests[name] = digest
@@ -73,8 +73,8 @@ def named_digests(files: list[FileDigest], kind: str = "file") -> dict[str, str]
 class ProviderRecord(Origin):
     """A provider as a run used it. `runtime` is what its `runtime_manifest()` returned.
 
-    `operations` is set where they are not just its capabilities. `keywords`, `settings`,
-    `given_as` and `queues_actions` are those of `Provider`.
+    `operations` is set only if it differs from `capabilities`. See `Provider` for `keywords`,
+    `settings`, `given_as` and `queues_actions`.
     """
 
     name: str
@@ -112,9 +112,10 @@ class MetricRecord(Record):
 
 @record(kw_only=True)
 class SuiteRecord(Origin):
-    """A suite as a run used it. Only an imported one can have a `model`.
+    """A suite as a run used it. Only an imported suite can have a `model`.
 
-    One that declares `metrics` is measured, not passed or failed. `packages` are versions by name.
+    A suite that declares `metrics` reports measurements instead of pass or fail. `packages` maps
+    distribution names to versions.
     """
 
     id: str
@@ -129,10 +130,10 @@ class SuiteRecord(Origin):
 
     @property
     def required_capabilities(self) -> list[str]:
-        """What a provider needs to run all scenarios."""
+        """The capabilities that a provider needs to run all scenarios."""
         return sorted({need for one in self.scenarios for need in one.required_capabilities})
 
     @property
     def scenarios_digest(self) -> str:
-        """Differs when a scenario is added, renamed, moved or described otherwise."""
+        """A digest that changes when a scenario is added, renamed, moved or redescribed."""
         return digest_json(list(map(to_stored, self.scenarios)))

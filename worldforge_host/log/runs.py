@@ -1,4 +1,4 @@
-"""Finding a run in the log, and what every run says about itself."""
+"""Finds runs in the log, checks their citations, and reads their headers."""
 
 import itertools
 import os
@@ -34,7 +34,7 @@ LATEST = "latest"
 H = TypeVar("H", bound=RunHeader, covariant=True)
 Location = str | os.PathLike[str]
 
-# Looking a whole id up is quicker than listing the runs. To miss one, the table must be read.
+# Looking up a full id is faster than listing the runs, but a miss has to scan the table.
 _WHOLE_ID = re.compile(r"\w{16}-\w{8}")
 _ENDINGS = {
     "interrupted": "it was interrupted",
@@ -44,7 +44,7 @@ _ENDINGS = {
 
 
 class RunInfo(NamedTuple, Generic[H]):
-    """What a run says of itself. `ending` is the phase of `run.finished`, and `head` its hash."""
+    """A run's header and state. `ending` is the phase of `run.finished`, `head` the last hash."""
 
     run_id: str
     kind: str
@@ -65,7 +65,7 @@ class RunInfo(NamedTuple, Generic[H]):
 
     @property
     def lineage(self) -> dict[str, str | None]:
-        """The run that this one resumes, and the one whose responses it scored again."""
+        """The ids of the run that this run resumes and of the run that it rescores."""
         return {"resumed_from": self.resumed_from, "rescored_from": self.header.rescored_from}
 
     @property
@@ -103,7 +103,7 @@ def citing(run: StoredRun) -> Parent:
 
 
 def attempts_of(run: StoredRun) -> list[StoredRun]:
-    """Return a run after those that it resumes. Its report covers them all."""
+    """Return the runs that `run` resumes, oldest first, then `run`. Its report covers them all."""
     attempts = [run]
     while '"resumes":' in (start := attempts[0].start).payload:
         attempts[0].check_start()
@@ -122,7 +122,7 @@ def attempts_of(run: StoredRun) -> list[StoredRun]:
 def find_run(
     log: LogReader, name: str, kind: str | None = None, *, passing_over: Collection[str] = ()
 ) -> str:
-    """Return the id of the run meant: `latest`, an id, the newest of a name, or an id's prefix."""
+    """Resolve `latest`, an id, a run name (its newest run) or an id prefix to a run id."""
     if name == LATEST:
         return _latest(log, kind, passing_over)
     if _WHOLE_ID.fullmatch(name) and log.has_run(name):
@@ -147,13 +147,13 @@ def runs_named(log: LogReader, name: str) -> list[str]:
     if not (named := set(log.runs_with("$.name", name))):
         return []
     log.check_run_ids()
-    # By their own time: a run that was imported today may be last month's.
+    # Sort by creation time, not log order: a run imported today may be a month old.
     in_order = [run_id for run_id in log.run_ids() if run_id in named]
     return sorted(in_order, key=lambda run_id: log.run(run_id).start.created_at)
 
 
 def check_starts(log: LogReader, since: str | None = None) -> None:
-    """Damage to a run's first event could hide its name, and let another run stand in for it."""
+    """Check each run's first event. Damage could hide a name, so that an older run is chosen."""
     run_ids = log.run_ids()
     for run_id in run_ids[run_ids.index(since) if since else 0 :]:
         log.run(run_id).check_start()
@@ -182,7 +182,7 @@ def checked_run(
 
 
 def check_run(run: StoredRun) -> None:
-    """Check the chains of a run and of those it resumes, and each citation by or of them."""
+    """Check the chains of a run and its earlier attempts, and all citations to and from them."""
     attempts = attempts_of(run)
     for attempt in attempts:
         attempt.check_chain()
@@ -199,9 +199,9 @@ def check_run(run: StoredRun) -> None:
 
 
 def citers_of(run: StoredRun) -> list[tuple[StoredRun, str]]:
-    """Return the runs that cite one, each with the head that it cites.
+    """Return the runs that cite `run`, each with the head that it cites.
 
-    Damage to other runs is their own fault, and must not keep a sound run from being read.
+    Damaged runs are skipped, so that they cannot make an intact run unreadable.
     """
     citers = []
     with suppress(DamagedLogError):
@@ -215,7 +215,7 @@ def citers_of(run: StoredRun) -> list[tuple[StoredRun, str]]:
 
 
 def signatures_of(run: StoredRun) -> list[StoredRun]:
-    """Return the runs that say they sign one. Whether they do is for `ssh-keygen` to tell."""
+    """Return the signature runs that cite `run`. The signatures are not verified here."""
     return [citer for citer, _ in citers_of(run) if citer.start.operation == SignatureHeader.kind]
 
 
@@ -236,7 +236,7 @@ def _has_cited_head(run: StoredRun, citer: StoredRun, head: str) -> bool:
     # A run that was still going when it was cited has grown since.
     if run.head.hash == head or run.select("1", "hash = ?", head).fetchone():
         return True
-    # Each log that imports a report makes its own run of it, under one id.
+    # Each log that imports a report creates its own events for it, under the same run id.
     return header_of(run, RunHeader).imported is not None and citer.copy_note is not None
 
 
@@ -261,14 +261,14 @@ def locate_run(run: Location, workspace: Location | None) -> tuple[Workspace, st
 def opened_run(
     run: Location, workspace: Location | None, kind: str | None = None
 ) -> Iterator[StoredRun]:
-    """Yield a run whose chain has been checked. With a `kind`, `latest` is the latest of those."""
+    """Yield a run whose chain has been checked. `kind` restricts `latest` to that kind."""
     place, name = locate_run(run, workspace)
     with LogReader(place.log) as log:
         yield checked_run(log, name, kind)
 
 
 def run_with_calls(log: LogReader, run: StoredRun) -> StoredRun:
-    """Return a run itself or, if it was rescored, the run that made its calls."""
+    """Return the run that made the calls: `run` itself, or the run that it rescores."""
     header = header_of(run, RunHeader)
     if header.imported:
         raise WorldForgeError(f"run {run.run_id} was imported from a report, so it has no calls")

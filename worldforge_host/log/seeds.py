@@ -1,4 +1,4 @@
-"""The seeds of an episode, which follow from the run's seed alone."""
+"""Derives each episode's seeds from the run's seed."""
 
 from hashlib import sha256
 
@@ -11,10 +11,10 @@ def episode_seed(run_seed: int, scenario: str, episode: int) -> int:
 
 
 def seed_of(run: EvaluationHeader, scenario: str, episode: int) -> int:
-    """Return the seed that the user gave an episode, or else the one that it derives."""
+    """Return an episode's seed: the user's, or else one derived from the run's seed."""
     return run.seeds[episode] if run.seeds else episode_seed(run.seed, scenario, episode)
 
 
 def provider_seed(seed: int) -> int:
-    """With the suite's own seed, a provider would draw the numbers that made the hidden truth."""
+    """Derive the provider's seed. With the suite's seed, it could reproduce the hidden state."""
     return episode_seed(seed, "provider", 0)

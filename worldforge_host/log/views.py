@@ -1,4 +1,4 @@
-"""The views that auditors query. Their columns are a contract: add some, and never change one.
+"""The SQL views for auditors. Their columns are a contract: they may be added, never changed.
 
 `wf verify` compares a file's views with these, so after a release any change needs a new format.
 """
