@@ -1,1 +1,1 @@
-"""Finding what is installed, and building it with its options."""
+"""Discovers installed plugins and builds them with their options."""

@@ -1,4 +1,4 @@
-"""What is installed: the three entry-point groups, read without importing providers or suites."""
+"""The catalog of installed plugins, read without importing any provider or suite."""
 
 import json
 import os
@@ -40,10 +40,10 @@ class Observer(NamedTuple):
 
 
 class Catalog:
-    """Entries by kind: `provider`, `suite`, `preset`, `executor`, `command` and `hooks`.
+    """Plugin entries by kind: `provider`, `suite`, `preset`, `executor`, `command` and `hooks`.
 
-    Of two entries with one name the first wins: the host's own, then entry points in the order
-    of their distributions' names, then hooks. The other is kept, with that as its problem.
+    If two entries share a name, the first wins: the host's own, then entry points ordered by
+    distribution name, then hooks. The loser is kept, with the clash as its `problem`.
     """
 
     def __init__(self, *, third_party: bool | None = None) -> None:
@@ -63,7 +63,7 @@ class Catalog:
         return registered or (entry_for_reference(name) if ":" in name else None)
 
     def hint(self, kind: str, name: str = "") -> str:
-        """Say what could have been meant, for the error about an unknown name."""
+        """Return advice to append to the error about an unknown name."""
         if name.endswith(".py"):
             return f"Name the function, class or object in that file too, as in {name}:NAME."
         hint = f"Installed: {', '.join(self.names(kind)) or 'none'}."
@@ -116,10 +116,10 @@ class _Registry:
         entries.append(entry)
 
     def add_hooks(self, entry: Entry) -> None:
-        """Take all that a hooks module offers or, if any of it fails, nothing."""
+        """Register everything that a hooks module offers, or nothing if any hook fails."""
         try:
             with plugin_code():
-                # With a manager each, one plugin's failure cannot cut another's hooks short.
+                # Each plugin gets its own manager, so that its failure cannot affect other plugins.
                 manager = pluggy.PluginManager(_HOOKS_GROUP)
                 manager.add_hookspecs(hookspecs)
                 manager.register(entry.load(), name=entry.name)

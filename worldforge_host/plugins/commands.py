@@ -21,5 +21,5 @@ def command_app(entry: Entry, own_commands: Collection[str]) -> typer.Typer:
             app.command(entry.name)(target)
         else:
             raise PluginError(f"it gives {type_name(target)}, not a function or a typer.Typer")
-        typer.main.get_command(app)  # Fails here, and not later with all the others.
+        typer.main.get_command(app)  # Validate the command now, separately from the others.
     return app

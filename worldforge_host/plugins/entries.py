@@ -1,4 +1,4 @@
-"""A name that a plugin offers, the loading of what stands behind it, and its state."""
+"""`Entry`, a name that a plugin registers: loading its target and reporting its status."""
 
 import importlib
 import sys
@@ -21,13 +21,13 @@ from worldforge_host.plugins.error_places import place_of_error
 
 
 class PluginError(WorldForgeError):
-    """A plugin cannot be used. The text is the reason alone; the catcher knows the plugin."""
+    """A plugin cannot be used. The message is only the reason: `naming` adds the plugin."""
 
     state = "broken"
 
     def naming(self, kind: str, name: str, distribution: str | None) -> str:
         origin = f" of {distribution}" if distribution else ""
-        # A plugin that refuses a setting, or finds no server, works as it should.
+        # A plugin that rejects a setting, or finds no server, is not broken.
         if isinstance(self.__cause__, WorldForgeError | ProviderError):
             return f"{kind} {name!r}{origin} is not ready: {self}"
         return f"{kind} {name!r}{origin} is {self.state}: {self.with_place()}"
@@ -57,7 +57,7 @@ def plugin_code() -> Iterator[None]:
 
 @attrs.frozen
 class Entry:
-    """`target` is the object itself, or a reference to it: `module:attr` or `file.py:attr`."""
+    """A named plugin. `target` is the object, or a reference: `module:attr` or `file.py:attr`."""
 
     name: str
     target: object
@@ -80,7 +80,7 @@ class Entry:
         return self.reference.rpartition(":")[0] or None if is_typed else None
 
     def source_digest(self) -> str | None:
-        """Digest code that no version stands for: a typed reference's, or an editable install's."""
+        """Digest unversioned code: a reference that the user typed, or an editable install."""
         source = self.reference.rpartition(":")[0] or self.reference
         if self.distribution:
             return _digest_package(source) if self.is_editable else None
@@ -153,7 +153,7 @@ def _import(source: str, *, is_installed: bool) -> ModuleType:
 
 
 def _require_name(module: ModuleType, source: str, name: str) -> None:
-    """Python's own message would give the module's internal name, and no choices."""
+    """Raise if a module lacks `name`, listing what it defines and hiding its internal name."""
     if not hasattr(module, name):
         defined = [
             key
@@ -166,7 +166,10 @@ def _require_name(module: ModuleType, source: str, name: str) -> None:
 
 @attrs.define
 class PluginStatus:
-    """`value` is what the entry point names. A suite's `capabilities` are those that it needs."""
+    """A row of `wf plugins`. `value` is the entry point's target.
+
+    For a suite, `capabilities` are those that it needs.
+    """
 
     kind: str
     name: str

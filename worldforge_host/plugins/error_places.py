@@ -19,5 +19,5 @@ def place_of_error(error: BaseException) -> str | None:
     if not places:
         return None
     file, line = places[-1]
-    here = Path.cwd()  # CI keeps what is printed, so no path of the machine is.
+    here = Path.cwd()  # CI logs are kept, so never print an absolute path.
     return f"{file.relative_to(here) if file.is_relative_to(here) else file.name}:{line}"

@@ -52,7 +52,10 @@ class Factory:
             return self._make(**self.options, **handler)
 
     def _digest_files(self) -> None:
-        """Before the plugin reads or writes them. A later instance must find them unchanged."""
+        """Digest the files that options name, before the plugin can touch them.
+
+        Building another instance raises `PluginError` if they have changed.
+        """
         if not (values := {**self.options, **self.options.defaults}):
             return
         from worldforge_host.plugins.named_files import files_named_by
@@ -77,7 +80,7 @@ def _scope_of(make: Callable[..., object]) -> dict[str, Any]:
 
 
 def _parameters_of(make: Callable[..., object]) -> list[Parameter]:
-    """`**options: Unpack[SomeTypedDict]` stands for a keyword for each of that class's keys."""
+    """Return a callable's parameters, expanding `**options: Unpack[SomeTypedDict]`."""
     parameters = list(inspect.signature(make).parameters.values())
     if not (parameters and _is_unpacked(parameters[-1])):
         return parameters

@@ -1,4 +1,4 @@
-"""The folders that hold the user's own code, and which module each of them means by a name.
+"""The folders that hold the user's code, and how each folder resolves module names.
 
 A module is local if it is neither part of Python nor installed in a `site-packages` folder.
 """
@@ -14,7 +14,7 @@ OF_THE_HOST = ("worldforge", "event_store")
 _HOST_PACKAGES = (*OF_THE_HOST, "worldforge_host")
 
 folders: dict[Path, "Folder"] = {}
-# The entries of `sys.path` that are the host's doing.
+# The entries that the host has added to `sys.path`.
 appended: set[str] = set()
 
 
@@ -23,11 +23,11 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # What its files put on `sys.path` as they were loaded.
+        # The entries that this folder's files added to `sys.path` while loading.
         self.added: list[str] = []
 
     def find(self, name: str) -> ModuleSpec | None:
-        """Find the local top-level module that this folder's code means by a name."""
+        """Resolve a top-level name to a local module, as this folder's code sees it."""
         if name in sys.stdlib_module_names or name in _HOST_PACKAGES:
             return None
         if name.startswith(OF_THE_HOST):  # A plugin's package, unless it is `worldforge_mine.py`.
@@ -42,14 +42,14 @@ class Folder:
         return own if own and (own.origin or not found.origin) else found
 
     def has_rival_for(self, name: str) -> bool:
-        """Tell whether another folder's code means another local module by this name."""
+        """Tell whether another folder resolves this name to a different local module."""
         if (ours := self.find(name)) is None:
             return False
         theirs = (other.find(name) for other in list(folders.values()) if other is not self)
         return any(spec and place_of(spec) != place_of(ours) for spec in theirs)
 
     def holds(self, spec: ModuleSpec) -> bool:
-        """Tell whether a top-level module is this folder's own, and not one that all can share."""
+        """Tell whether a top-level module belongs to this folder, rather than being shared."""
         return self._is_own(str(root_of(spec)))
 
     def _is_own(self, entry: str) -> bool:
@@ -59,7 +59,7 @@ class Folder:
 
 
 def folder_at(path: Path) -> Folder:
-    """Return a folder whose modules can be imported. As it comes last, it shadows no library."""
+    """Return the `Folder` for a path, and add it late on `sys.path`, so it shadows no library."""
     if (folder := folders.get(path)) is None:
         folder = folders[path] = Folder(path)
     if str(path) not in sys.path:

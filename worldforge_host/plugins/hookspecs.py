@@ -49,4 +49,4 @@ def register_commands(register: Register) -> None:
 
 @hookspec
 def event_committed(event: Any) -> None:
-    """Observe a `ProviderEvent` that is already in the log. It is the observer's own copy."""
+    """Observe a `ProviderEvent` after it is committed. Each observer gets its own copy."""

@@ -14,9 +14,10 @@ from worldforge_host.plugins.entries import Entry
 
 
 class Options(dict[str, Any]):
-    """Converted options. `files` are the digests of what they named when they were first used.
+    """A plugin's converted options. `files` has the digests of the files that they name.
 
-    `defaults` holds the values of the options that were not given, for the user's own code.
+    The digests date from the first use. For the user's own code, `defaults` holds the values of the
+    options that were not given.
     """
 
     defaults: Mapping[str, Any] = {}
@@ -62,7 +63,7 @@ def options_as_json(options: Mapping[str, object]) -> JSONDict:
 
 
 def _as_json(value: Any) -> Any:
-    """Undo the conversion of an option from its text."""
+    """Convert an option's value back to JSON."""
     if isinstance(value, Enum):
         return _as_json(value.value)
     if isinstance(value, os.PathLike):

@@ -1,8 +1,8 @@
-"""Importing the user's own code, so that each folder gets its own modules.
+"""Imports the user's code so that each folder gets its own modules.
 
-Python has one module for each name, but `old/my.py` and `new/my.py` may each mean another
-`model.py`. A name stays plain until that happens. From then on, each folder's module has a name of
-its own, and the plain one leads to that of the folder whose code is asking.
+Python keeps one module for each name, but `old/my.py` and `new/my.py` may each import a different
+`model.py`. A module keeps its plain name until such a collision. After that, each folder's module
+gets a private name, and the plain name forwards to the calling folder's module.
 """
 
 import builtins
@@ -46,7 +46,7 @@ _python_import = builtins.__import__
 
 
 def import_file(path: Path) -> ModuleType:
-    """Run a file once, however often it is named. It never stands in for an installed module."""
+    """Import a file once, under a private name that cannot shadow an installed module."""
     name = _private_name(path.stem.replace(".", "_"), str(path))
     if name not in sys.modules:
         folder_at(Path.cwd())
@@ -66,7 +66,7 @@ def import_module(name: str) -> ModuleType:
 
 
 def building(definition: object) -> AbstractContextManager[None]:
-    """Run a class or factory as its file was run: it too may put folders on `sys.path`."""
+    """Return a context for calling a user's factory, which may add folders to `sys.path`."""
     folder = _folder_of_file.get(_file_of(definition))
     return _entered(folder) if folder else nullcontext()
 
@@ -81,7 +81,7 @@ def _file_of(definition: object) -> str:
 
 
 def is_contested(name: str) -> bool:
-    """Tell whether a top-level name stands for several modules."""
+    """Tell whether a top-level name refers to different modules in different folders."""
     return type(sys.modules.get(name)) is _Switch
 
 
@@ -104,14 +104,14 @@ def _entered(folder: Folder) -> Iterator[None]:
 
 
 def _contest_names_in(entries: list[str], folder: Folder) -> None:
-    """`import_module` and pickles take a module that is loaded without asking whose it is."""
+    """Resolve collisions now: `import_module` and pickle reuse a loaded module without a hook."""
     for name in {path.stem for entry in entries for path in Path(entry).glob("*")}:
         if name in sys.modules and not is_contested(name):
             _name_for(name, folder)
 
 
 def _check_module_collisions(earlier: list[str], added: list[str]) -> None:
-    """The providers of one folder share their modules, so they cannot each bring a checkout."""
+    """Raise if two `sys.path` additions from one folder have a module of the same name."""
     for module in pkgutil.iter_modules(added) if earlier else ():
         held = getattr(sys.modules.get(module.name), "__spec__", None)
         first, second = (PathFinder.find_spec(module.name, path) for path in (earlier, added))
@@ -137,7 +137,7 @@ def _private_name(name: str, place: str) -> str:
 
 
 def _name_for(name: str, folder: Folder) -> str:
-    """Return the name under which a folder's code gets the module that it means."""
+    """Return the name to import so that a folder's code gets its own module."""
     top, dot, rest = name.partition(".")
     if top not in sys.modules:
         if not folder.has_rival_for(top):
@@ -169,7 +169,7 @@ def _not_in(folder: Folder, name: str) -> ModuleNotFoundError:
 
 
 def _contest(top: str, spec: ModuleSpec) -> None:
-    """Move a module and its submodules to a private name, and leave switches in their place."""
+    """Move a module and its submodules to a private name, and leave proxies in their place."""
     private = _private_name(top, place_of(spec))
     for name in [name for name in list(sys.modules) if name.partition(".")[0] == top]:
         module, moved = sys.modules[name], private + name.removeprefix(top)
@@ -192,7 +192,7 @@ def _callers() -> Iterator[tuple[str, Folder]]:
 
 
 def _watch_import_statements() -> None:
-    """A module that is loaded already is handed out without asking any finder."""
+    """Hook `__import__`, because Python consults no finder for a module that is loaded."""
     global _python_import
     if not hasattr(_import, "is_installed"):
         _import.is_installed = True  # type: ignore[attr-defined]
@@ -213,7 +213,7 @@ def _import(
 
 
 def _statement_name(name: str, top: str, folder: Folder) -> str:
-    # An import inside a function runs on every call, so the answer is kept.
+    # An import inside a function runs on every call, so cache the result.
     held = sys.modules.get(top)
     if held is not None and (known := _answers.get((name, folder))) and known[0] is held:
         return known[1]
@@ -227,7 +227,7 @@ def _statement_name(name: str, top: str, folder: Folder) -> str:
 
 
 class _Switch(ModuleType):
-    """Stands under a contested name, for `importlib.import_module` and for pickles."""
+    """A proxy under a colliding module name, for `importlib.import_module` and pickle."""
 
     def __init__(self, name: str, first: str | None = None) -> None:
         super().__init__(name)
@@ -258,7 +258,7 @@ class _Loader(SourceFileLoader):
         return super().get_code(fullname)
 
     def get_data(self, path: str) -> bytes:
-        """Python would trust bytecode after an edit that keeps the size and the second."""
+        """Read a file, skipping stale bytecode. Python misses same-size edits within a second."""
         is_bytecode = path == importlib.util.cache_from_source(self.path)
         if is_bytecode and Path(path).stat().st_mtime_ns <= Path(self.path).stat().st_ctime_ns:
             raise FileNotFoundError(path)
@@ -273,7 +273,7 @@ class _SwitchLoader(SourceFileLoader):
 
 
 class _Finder:
-    """Finds what local code imports. All else is left to Python."""
+    """Finds the modules that local code imports, and leaves all others to Python."""
 
     private: dict[str, tuple[ModuleSpec, Folder]] = {}  # noqa: RUF012
 
@@ -303,7 +303,7 @@ class _Finder:
 
 
 def _local_spec(name: str, found: ModuleSpec, folder: Folder) -> ModuleSpec | None:
-    """Note whose a module is and who imports it, and have it loaded under `name`."""
+    """Record a module's folder and importer, and return a spec that loads it under `name`."""
     place = place_of(found)
     is_own = "." in name or folder.holds(found)
     _folder_of_file.setdefault(place, folder if is_own else folder_at(Path.cwd()))
@@ -315,7 +315,7 @@ def _local_spec(name: str, found: ModuleSpec, folder: Folder) -> ModuleSpec | No
             "the run has no digest of %s, as no import statement names it", Path(place).name
         )
     if found.origin is None:
-        # As a list, a namespace package does not grow by other folders as they join `sys.path`.
+        # A plain list stops a namespace package from growing as other folders join `sys.path`.
         namespace = ModuleSpec(name, None)
         namespace.submodule_search_locations = list(found.submodule_search_locations or ())
         return namespace

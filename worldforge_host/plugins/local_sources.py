@@ -20,12 +20,12 @@ from worldforge_host.plugins.folders import Folder, folder_at, place_of
 
 _IMPORTING_FUNCTIONS = ("import_module", "__import__")
 _BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
-# Ends the name of a package, any of whose modules may be imported.
+# A last name component that stands for every module of the package.
 _ANY = "*"
 
 
 class _Source(NamedTuple):
-    """`path` leads from the folder of the top-level module. `package` is for relative imports."""
+    """A source file. `path` is relative to the import root, `package` is for relative imports."""
 
     file: str
     path: str
@@ -62,7 +62,7 @@ def sources_of(source: str, is_file: bool) -> list[FileDigest]:
 
 
 def _refuse_a_shared_importer(module: _Source, name: str, folder: Folder) -> None:
-    """A module that several folders share runs once, so it cannot import each one's own."""
+    """Raise if a shared module imports a name that differs by folder. It runs only once."""
     top = name.partition(".")[0]
     if not local_modules.is_contested(top) or not (meant := folder.find(top)):
         return
@@ -95,7 +95,7 @@ def _sources_for(name: str, folder: Folder) -> Iterator[_Source]:
 
 
 def _submodule(name: str, places: list[str]) -> ModuleSpec | None:
-    """`PathFinder` would need the package to be imported."""
+    """Find a submodule without importing its package, which `PathFinder` would require."""
     finders = filter(None, map(pkgutil.get_importer, places))
     return next(filter(None, (finder.find_spec(name) for finder in finders)), None)
 
@@ -124,13 +124,13 @@ def _imports_of(module: _Source) -> set[str]:
 
 
 def _nodes_of(file: str) -> Iterator[ast.AST]:
-    """Yield the statements, and the far more numerous expressions only if one may import."""
+    """Yield a file's statements. Include its expressions only if it has a dynamic import."""
     try:
         source = Path(file).read_bytes() if file.endswith(".py") else b""
         with warnings.catch_warnings(action="ignore"):
             nodes: list[ast.AST] = [ast.parse(source if b"import" in source else "")]
     except (SyntaxError, ValueError, FileNotFoundError):
-        return  # Importing it will say so.
+        return  # The import itself will report the error.
     if any(function.encode() in source for function in _IMPORTING_FUNCTIONS):
         yield from ast.walk(nodes[0])
         return
@@ -140,7 +140,10 @@ def _nodes_of(file: str) -> Iterator[ast.AST]:
 
 
 def _name_in(argument: ast.expr, package: str) -> str:
-    """Read `"a.b"` as it is, `f"a.{b}"` as all of `a`, and the rest as all beside the caller."""
+    """Return the module name or wildcard that a dynamic import's argument may refer to.
+
+    `"a.b"` gives `a.b`, `f"a.{b}"` gives `a.*`, and anything else the caller's whole package.
+    """
     match argument:
         case ast.Constant(str(name)):
             return name

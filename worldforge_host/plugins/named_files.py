@@ -58,11 +58,11 @@ def files_named_by(options: Mapping[str, object]) -> list[FileDigest]:
                     record["members"] = [
                         {"path": member, "digest": members[member]} for member in members
                     ]
-                # An empty folder is no input. It is there to be written to.
+                # An empty folder is an output, not an input.
                 if members or not path.expanduser().is_dir():
                     found[option, os.fspath(path)] = record
             if paths and all(map(isfile, paths)) and "*" in os.fspath(text) and not isfile(text):
-                # Each file's digest would still hold if another came to match.
+                # Digest the pattern too, so that a newly matching file counts as a change.
                 digest = digest_json([found[option, os.fspath(path)]["digest"] for path in paths])
                 name = _recorded_path(Path(text))
                 found[option, os.fspath(text)] = FileDigest(option=option, path=name, digest=digest)
@@ -84,7 +84,7 @@ def code_named_by(options: Mapping[str, object]) -> list[FileDigest]:
 
 
 def _recorded_path(path: Path) -> str:
-    """Name a path as it was typed, unless that would name the machine's folders."""
+    """Return a path as the user typed it, unless that would reveal a host path."""
     full = path.expanduser()
     return printable(shown_path(full) if full.is_absolute() else path.as_posix())
 
@@ -105,7 +105,7 @@ def _texts_in(key: str, value: Any) -> Iterator[tuple[str, str | Path]]:
 
 
 def _warn_of_a_checkpoint(key: str, output: str) -> None:
-    """A model is often loaded from where training saved it, as in `log_dir` or `save_path`."""
+    """Warn if an output option, such as `log_dir` or `save_path`, holds a checkpoint."""
     if not output or "\0" in output:
         return
     place = expanduser(output)
@@ -127,7 +127,7 @@ def _parts_of(value: Any) -> list[tuple[str, Any]]:
                 return [("", json.loads(value))]
         return [("", part.strip()) for part in value.split(",")] if "," in value else []
     if isinstance(value, Mapping):
-        # A key can be a path, as in a mix of data sets, but a word there is a field's name.
+        # A key may be a path, as in a mix of data sets. A plain word is a field name.
         paths = [("", name) for name in value if re.search(r"[./]", str(name))]
         return paths + [(str(name), item) for name, item in value.items()]
     if isinstance(value, list | tuple | set | frozenset):

@@ -46,7 +46,7 @@ def _declared_type(name: str, parameter: Parameter, scope: dict[str, Any]) -> An
             parameter.default is not None and parameter.default is not Parameter.empty
         )
         return type(parameter.default) if has_telling_default else str
-    # One annotation at a time: another may name a type that is imported only for type checking.
+    # Resolve only this annotation: another may name a type imported only for type checking.
     holder = SimpleNamespace(__annotations__={"option": parameter.annotation})
     try:
         return get_type_hints(holder, scope)["option"]

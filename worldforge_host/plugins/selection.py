@@ -33,19 +33,19 @@ class Selection:
         return cls(name, alias) if alias.strip() and text not in registered else cls(text)
 
     def entry(self, catalog: Catalog, kind: str) -> Entry | None:
-        """Return what stands behind the selection, if anything does."""
+        """Return the selection's catalog entry, or `None` if it is unknown."""
         return (
             catalog.find(kind, self.name) if self.target is None else Entry(self.name, self.target)
         )
 
     @property
     def addresses(self) -> list[str]:
-        """What an option may call this selection, from the most general to the most specific."""
+        """The names that an option may use for this selection, most general first."""
         return [self.name.rpartition(":")[2], self.name, *filter(None, [self.alias])]
 
 
 def assign_options(selections: Sequence[Selection], options: Sequence[Option]) -> list[Selection]:
-    """Give each selection its options. An alias's own override those set for the name behind it."""
+    """Give each selection its options. Options for an alias override those for the name."""
     addresses = {address for selection in selections for address in selection.addresses}
     by_address: dict[str, dict[str, object]] = {address: {} for address in addresses}
     for option in options:
