@@ -61,7 +61,7 @@ class StructuredGoal:
         object_name: str | None = None,
         tolerance: float = DEFAULT_TOLERANCE,
     ) -> Self:
-        """The object at a position, within `tolerance` metres."""
+        """Build a goal: the object at a position, within `tolerance` metres."""
         return cls("object_at", object_id, object_name, position, tolerance=tolerance)
 
     @classmethod
@@ -75,7 +75,7 @@ class StructuredGoal:
         offset: Position | None = None,
         tolerance: float = DEFAULT_TOLERANCE,
     ) -> Self:
-        """The object at the reference object's position plus `offset`, by default (0.1, 0, 0)."""
+        """Build a goal: the object at `offset` from the reference, by default (0.1, 0, 0)."""
         reference = (reference_object_id, reference_object_name)
         return cls("object_near", object_id, object_name, None, *reference, offset, tolerance)
 
@@ -89,13 +89,13 @@ class StructuredGoal:
         reference_object_name: str | None = None,
         tolerance: float = DEFAULT_TOLERANCE,
     ) -> Self:
-        """Each of two objects where the other is now."""
+        """Build a goal: two objects exchange their positions."""
         reference = (reference_object_id, reference_object_name)
         return cls("swap_objects", object_id, object_name, None, *reference, None, tolerance)
 
     @classmethod
     def spawn_object(cls, object_name: str, *, position: Position | None = None) -> Self:
-        """A new object with this name, with all others left where they are."""
+        """Build a goal: a new object with this name, and no other object moved."""
         return cls("spawn_object", object_name=object_name, position=position)
 
     def summary(self) -> str:

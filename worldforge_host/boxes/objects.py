@@ -16,10 +16,10 @@ _optional_vector = optional(instance(Position))
 
 @attrs.define(field_transformer=checked)
 class SceneObject:
-    """A box in a scene. A physical property left at `None` is the provider's to choose.
+    """A box in a scene. The provider chooses any physical property that is `None`.
 
-    `velocity` is in m/s and `angular_velocity` in rad/s, both along the world's axes; `mass` is
-    in kg; `friction` is a Coulomb coefficient.
+    `velocity` is in m/s and `angular_velocity` in rad/s, both along the world's axes; `mass` is in
+    kg; `friction` is a Coulomb coefficient.
     """
 
     name: Annotated[str, checks.text]
@@ -95,9 +95,9 @@ class SceneObject:
 
 @attrs.frozen(kw_only=True, field_transformer=checked)
 class ScenePhysics:
-    """Gravity (m/s²), a level ground, and the seconds that one step lasts.
+    """A scene's gravity (m/s²), ground plane and step duration in seconds.
 
-    With the defaults a scene is weightless and bottomless, and the provider chooses its step.
+    By default there is no gravity and no ground, and the provider chooses the step duration.
     """
 
     gravity: Annotated[Position | None, _optional_vector] = None

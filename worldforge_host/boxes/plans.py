@@ -14,7 +14,7 @@ from worldforge_host.core.json_values import JSONDict, canonical_json, plain_obj
 
 @attrs.frozen(kw_only=True, field_transformer=checked)
 class Plan:
-    """`success_probability` comes from what providers say of themselves, and judges nothing."""
+    """The actions found for a goal. `success_probability` is self-reported and unverified."""
 
     goal: str
     planner: str

@@ -75,7 +75,7 @@ def _check(state: JSONDict, name: str) -> None:
 
 @lru_cache(maxsize=256)
 def _check_object(entry: bytes) -> None:
-    """Most of a scene is the same after a step as before it, and need not be parsed again."""
+    """Validate one object. This is cached, because a step leaves most of a scene unchanged."""
     SceneObject.from_dict(orjson.loads(entry))
 
 

@@ -20,7 +20,7 @@ _DEFAULT_TEXT_OFFSET = Position(0.3, 0.0, 0.0)
 
 
 class Task(NamedTuple):
-    """`candidates` are in the order of preference, shortest first."""
+    """A goal for one scene, with `candidates` in order of preference, shortest first."""
 
     goal: StructuredGoal
     start: Objects
@@ -28,7 +28,7 @@ class Task(NamedTuple):
     candidates: list[list[Action]]
 
     def miss(self, end: Objects) -> float:
-        """Return the worst error as a multiple of what is tolerated: the goal is met up to 1."""
+        """Return the worst error divided by its tolerance. The goal is met if this is <= 1."""
         if self.goal.kind != "spawn_object":
             return _worst_error(self.targets, end) / self.goal.tolerance
         name, position = self.goal.object_name, self.goal.position

@@ -25,7 +25,7 @@ _MAX_MEGABYTES = 200
 
 
 class World:
-    """Get one from `WorldForge.create_world` or `World.from_state`."""
+    """A scene and its history. Get one from `WorldForge.create_world` or `World.from_state`."""
 
     def __init__(self, forge: Forge, state: JSONDict, history: Sequence[JSONDict]) -> None:
         self._forge = forge
@@ -84,7 +84,7 @@ class World:
 
     @property
     def metadata(self) -> JSONDict:
-        """The world's own dict: what is put into it goes to providers with the state."""
+        """The world's mutable metadata, which is sent to providers with the state."""
         metadata: JSONDict = self._state["metadata"]
         return metadata
 
@@ -190,7 +190,7 @@ class World:
 
 @attrs.frozen
 class Prediction:
-    """What a provider predicted. The scores and the latency are its own word."""
+    """A provider's prediction. The scores and the latency are self-reported."""
 
     provider: str
     confidence: float
@@ -208,7 +208,7 @@ class Prediction:
 
 @attrs.frozen
 class PlanExecution:
-    """What came of `World.execute_plan`."""
+    """The result of `World.execute_plan`."""
 
     _world: World
     actions_applied: list[Action]
@@ -223,7 +223,7 @@ def _world_file(folder: Path, identifier: str) -> Path:
 
 
 def _with_own_metadata(state: JSONDict) -> JSONDict:
-    """All else in a state is replaced and never changed, so history and copies can share it."""
+    """Copy a state's metadata. The rest is never mutated, so history and copies can share it."""
     return {**state, "metadata": plain_object(state["metadata"], "metadata")}
 
 
