@@ -1,4 +1,4 @@
-"""What `wf verify` finds in a log, a bundle or a report: one line for each run and each fault."""
+"""The checks of `wf verify` for a log, a bundle or a report: a line for each run and fault."""
 
 import logging
 from collections.abc import Iterator
@@ -97,7 +97,7 @@ def check_report(
 
 
 class _Demand:
-    """The demand for signatures, if there are `signers`. Passing over every run cannot meet it."""
+    """Requires signatures if `signers` is given. At least one run must need a signature."""
 
     def __init__(self, signers: AllowedSigners | None) -> None:
         self._signers = signers
@@ -134,7 +134,7 @@ def _check_run(log: LogReader, run_id: str, demand: _Demand) -> Finding:
 
 
 def _signed_by(log: LogReader, run_id: str) -> str | None:
-    """To demand a signature of a signature is to demand one of the run that it signs."""
+    """Return the id of the run that a signature run signs, or `None` for other runs."""
     if (run := log.run(run_id)).start.operation != SignatureHeader.kind:
         return None
     return header_of(run, SignatureHeader).parent.run_id

@@ -106,7 +106,10 @@ class BundleContents:
             self._add_text(path, source, cited.kind, value)
 
     def _place_of(self, cited: CitedFile) -> tuple[str, str]:
-        """Keep the cited path, unless it is the machine's or another file has it already."""
+        """Return a cited file's source and bundle path.
+
+        A host path or a clash gets a digest name.
+        """
         digest, source = cited.sha256.removeprefix("sha256:"), cited.path or ""
         path = f"{_FOLDER_OF[cited.kind]}/{source.removesuffix('.json')}.json"
         if not is_safe_path(source):
@@ -172,7 +175,7 @@ def _encoded(content: bytes) -> dict[str, str]:
 
 
 def _short(digest: str) -> str:
-    """An imported report may cite any text as a digest, and this becomes a file's name."""
+    """Shorten a digest to a safe file name. An imported report may cite any text as a digest."""
     return "".join(filter(str.isalnum, digest))[:12]
 
 

@@ -1,4 +1,4 @@
-"""Reading a bundle back: its digests are checked, and its events go into a log of their own."""
+"""Reads a bundle: checks its digests and loads its events into a temporary log."""
 
 import base64
 from collections import defaultdict
@@ -56,7 +56,10 @@ class BundleIndex(OpenRecord):
 
 
 def load_bundle(folder: Path, scratch: Workspace) -> BundleIndex:
-    """Raise `MismatchError` for a file that was changed, and `BrokenChainError` for an event."""
+    """Load a bundle into the `scratch` workspace, and return its index.
+
+    Raises `MismatchError` for a changed file, and `BrokenChainError` for a changed event.
+    """
     manifest = read_object(folder / BUNDLE_MANIFEST)
     if "omitted_blobs" not in manifest and not (folder / "events").exists():
         raise WorldForgeError(
@@ -114,7 +117,7 @@ def _rows(folder: Path, run_id: str) -> Iterator[Row]:
 
 
 def _blobs(folder: Path, run_id: str) -> Iterator[bytes]:
-    """A blob is stored under the digest of its content, so one that was changed is missed later."""
+    """Yield a run's blobs. A changed blob gets another digest, so it is later found missing."""
     for line in _lines(folder / blobs_path(run_id)):
         with suppress(TypeError, KeyError, ValueError, AttributeError):
             yield base64.b64decode(line["base64"]) if "base64" in line else line["text"].encode()

@@ -63,7 +63,7 @@ def write_bundle(
 
 
 def fill(folder: Path, runs: Iterable[tuple[StoredRun, bool]]) -> JSONDict:
-    """Write the files of runs, each given with whether it is only a parent; describe them."""
+    """Write the runs' files and return their manifest entries. Each item is (run, is_parent)."""
     contents = BundleContents(folder)
     for run, is_parent in runs:
         contents.add(run, is_parent=is_parent)

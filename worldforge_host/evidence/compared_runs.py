@@ -1,4 +1,4 @@
-"""A run that was found in a log, a file or a bundle, as a comparison takes it."""
+"""Prepares a run from a log, a file or a bundle for comparison."""
 
 from worldforge_host.compare.compared import AnyComparedRun
 from worldforge_host.core.files import shown_path

@@ -1,4 +1,4 @@
-"""Bringing runs into a log: saved reports as runs without calls, and logged runs as they are."""
+"""Imports runs into a log. A saved report becomes a run without calls; a logged run is copied."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -61,9 +61,9 @@ class ImportedRun(NamedTuple):
 
 
 def transcribe(saved: SavedRun, place_for: Callable[[str], Workspace]) -> tuple[Workspace, str]:
-    """Log what a report says as a run of its own, dated as the report is. Return where, and its id.
+    """Log a saved report as a run with the report's date. Return its workspace and id.
 
-    `place_for` gives a workspace in which an id is free.
+    `place_for` returns a workspace in which a given id is unused.
     """
     saved.check_result_digest()
     with blaming(saved.directory and saved.directory / MANIFEST):
@@ -74,7 +74,7 @@ def transcribe(saved: SavedRun, place_for: Callable[[str], Workspace]) -> tuple[
         moment = _moment(manifest.created_at or envelope.created_at)
     original_id = saved.logged_as or manifest.run_id or None
     run_id = manifest.run_id
-    # A logged run's id stays free for the run itself, which may yet arrive in a bundle.
+    # Leave a logged run's id unused, because the run itself may arrive later in a bundle.
     if saved.logged_as or not RUN_ID.fullmatch(run_id):
         run_id = f"{moment:%Y%m%dT%H%M%SZ}-{digest_json([saved.report, original_id])[-8:]}"
     stated = {"result_summary": {}, **transcript.manifest}
@@ -125,7 +125,7 @@ def import_runs(
 
 
 def add_runs(runs: Iterable[PortableRun], workspace: Workspace, command: Sequence[str]) -> None:
-    """Copy runs, under an `import` run that says when they came and what they came without."""
+    """Copy runs, and log an `import` run that records the time and the omitted blobs."""
     with Journal(workspace, OPERATIONS).run(ImportHeader(), Invocation(command)) as writer:
         for run in runs:
             RunCopied(
@@ -136,7 +136,7 @@ def add_runs(runs: Iterable[PortableRun], workspace: Workspace, command: Sequenc
 
 
 def _names_of(run: StoredRun) -> list[str]:
-    """Two runs can be the same only if they share their id, or the digest of their report."""
+    """Return the keys that could identify a duplicate: the run id and any report digest."""
     imported = header_of(run, RunHeader).imported
     return [run.run_id, imported.report_digest] if imported else [run.run_id]
 
@@ -163,7 +163,7 @@ def _known_as(run: StoredRun, others: Sequence[StoredRun]) -> str | None:
 
 
 def _is_same_report(run: StoredRun, other: StoredRun) -> bool:
-    """Equal reports are one run, unless their directories say that they are two."""
+    """Tell whether two runs import the same report, and have no conflicting original ids."""
     ours, theirs = (header_of(side, RunHeader).imported for side in (run, other))
     if not ours or not theirs or ours.report_digest != theirs.report_digest:
         return False

@@ -1,4 +1,4 @@
-"""What is wrong with a log as a whole, for `wf verify` and for the answer to a query."""
+"""Checks of a whole log, for `wf verify` and `wf query`."""
 
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -10,14 +10,14 @@ from worldforge_host.log.views import VIEWS
 
 
 def definition_faults(log: LogReader) -> list[str]:
-    """Name each index, trigger and view that is not as the file's format has it."""
+    """Return the indexes, triggers and views that differ from the file's format."""
     schema = log.schema
     views = schema.view_faults(VIEWS, RELEASED_VIEWS.get(log.format))
     return list(map(str, (*schema.index_faults(), *schema.trigger_faults(), *views)))
 
 
 def event_faults(log: LogReader) -> Iterator[str]:
-    """Check all that a query of the events could rest on: pages, indexes, chains and citations."""
+    """Yield the faults that could affect a query: in pages, indexes, chains and citations."""
     yield from (_damaged(log, fault) for fault in log.storage_faults())
     for run_id in log.run_ids():
         try:
@@ -27,7 +27,7 @@ def event_faults(log: LogReader) -> Iterator[str]:
 
 
 def source_faults(log: LogReader, sources: Collection[str]) -> Iterator[str]:
-    """Check what else a query has read: blobs, or a view of the file's that it asked for."""
+    """Yield the faults in the blobs and stored views that a query has read."""
     for fault in log.schema.view_faults(VIEWS, RELEASED_VIEWS.get(log.format)):
         if fault.name in sources:
             yield _damaged(log, str(fault))

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_files import read_text_file
 
-# A signature made for another purpose, such as a git commit, does not pass for one of these.
+# The namespace stops a signature for another purpose, such as a git commit, from being accepted.
 NAMESPACE = "worldforge-run"
 
 
 class Verdict(NamedTuple):
-    """The `principal` who made a signature, or else the `reason` why it does not count."""
+    """The `principal` who made a valid signature, or else the `reason` why it was rejected."""
 
     principal: str | None
     reason: str = ""
@@ -31,7 +31,7 @@ def sign(message: bytes, key: Path) -> str:
 
 
 def fingerprint_of(message: bytes, signature: str) -> str | None:
-    """Return the fingerprint of the key that made a signature, if it is one of this message."""
+    """Return the fingerprint of the signing key, or `None` if the signature does not match."""
     with TemporaryDirectory(prefix="worldforge-") as folder:
         file = _written(Path(folder, "signature"), signature.encode())
         done = _ssh_keygen("check-novalidate", "-n", NAMESPACE, "-s", file, message=message)
@@ -46,7 +46,7 @@ class AllowedSigners:
         self._lines = read_text_file(path, max_megabytes=10).encode().splitlines()
 
     def judge(self, message: bytes, signature: str) -> Verdict:
-        """Say who of the listed signers signed a message."""
+        """Verify a signature against the allowed signers."""
         refusal = ""
         with TemporaryDirectory(prefix="worldforge-") as folder:
             signed = _written(Path(folder, "signature"), signature.encode())

@@ -16,7 +16,7 @@ from worldforge_host.log.upcast import is_superseded
 
 
 def check_against_log(saved: SavedRun, run: StoredRun) -> list[str]:
-    """Raise unless the report is the run's. Return the places that this version cannot check."""
+    """Raise unless the report matches the run. Return the places this version cannot check."""
     if (document := saved.document) is None:
         return []
     replay = replay_of(run)
@@ -41,16 +41,17 @@ def check_against_import(saved: SavedRun, run: StoredRun) -> None:
 
 
 def differences(saved: Any, rebuilt: Any, *, is_older: bool) -> tuple[list[str], list[str]]:
-    """Return the places that are wrong, and those that only a later release gives otherwise."""
+    """Return the JSON paths that are wrong, and those that differ only between releases."""
     places = list(_differing(saved, rebuilt, "$", may_lack_keys=is_older))
     superseded = [place for place in places if is_older and is_superseded(place)]
     return [place for place in places if place not in superseded], superseded
 
 
 def _differing(saved: Any, rebuilt: Any, place: str, *, may_lack_keys: bool) -> Iterator[str]:
-    """Later versions add keys, which an earlier one's file lacks."""
+    """Yield the JSON paths that differ. `may_lack_keys` allows keys that later versions added."""
     if may_lack_keys and isinstance(rebuilt, dict) and {"mean", "missing"} <= rebuilt.keys():
-        yield f"{place}.missing"  # Episodes without a value were once counted otherwise.
+        # Episodes without a value were once counted by other rules.
+        yield from [f"{place}.missing"] * (saved != rebuilt)
     elif isinstance(saved, dict) and isinstance(rebuilt, dict):
         for key in sorted(saved.keys() if may_lack_keys else saved.keys() | rebuilt.keys()):
             if key in saved and key in rebuilt:

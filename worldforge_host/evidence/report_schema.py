@@ -1,4 +1,4 @@
-"""What an import relies on in a report or a manifest. Other keys are passed over."""
+"""The keys that an import reads from a report or a manifest. Other keys are ignored."""
 
 from typing import Annotated
 

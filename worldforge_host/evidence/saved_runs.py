@@ -28,7 +28,7 @@ class Artifacts(NamedTuple):
 
 @attrs.frozen
 class SavedRun:
-    """`document` is what `file` holds, and `None` if a run directory has lost its report."""
+    """A report on disk. `document` is the JSON in `file`, or `None` if that file is missing."""
 
     file: Path
     document: JSONDict | None
@@ -37,7 +37,7 @@ class SavedRun:
 
     @property
     def report(self) -> JSONDict:
-        """The report, also out of a printed `{benchmark, gate}`. Without one, the manifest."""
+        """The report, unwrapped from any `{benchmark, gate}`. If it is missing, the manifest."""
         if self.document is None:
             return self.manifest
         with blaming(self.file):
@@ -49,7 +49,7 @@ class SavedRun:
 
     @property
     def logged_as(self) -> str | None:
-        """The id of the run in a log that this was made from. 0.5 had no log."""
+        """The id of the logged run that produced this report. Reports of 0.5 have none."""
         if "log_head" in self.manifest:
             return str(self.manifest.get("run_id"))
         provenance = self.report.get("provenance") if self.document else None
@@ -66,7 +66,7 @@ class SavedRun:
             )
 
     def artifacts(self) -> Artifacts:
-        """Describe the files that the manifest lists. Of unsafe ones, keep only their number."""
+        """Describe the files that the manifest lists. Unsafe references are only counted."""
         if self.directory is None:
             return Artifacts({"json": _described("json", self.file.name, self.file)}, 0)
         listed, safe = self.manifest.get("artifact_paths", {}), {}

@@ -1,4 +1,4 @@
-"""Signed runs. Whoever can edit a log can rechain it, but cannot sign the new head."""
+"""Signs runs. Anyone who can edit a log can recompute its hashes, but cannot sign the new head."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,7 +59,7 @@ def _verified_head(workspace: Workspace, name: str) -> Parent:
             verify_run(log, attempt.run_id)
     if run.finish:
         return citing(run)
-    # A killed run can be signed, and one that is still going cannot. It may have ended just now.
+    # A killed run can be signed, but a live run cannot. Read it again: it may just have ended.
     with claimed(workspace.log, run.run_id), LogReader(workspace.log) as log:
         verify_run(log, run.run_id)
         return citing(log.run(run.run_id))
@@ -83,7 +83,7 @@ def signer_of(run: StoredRun, signers: openssh.AllowedSigners) -> openssh.Verdic
 
 
 def needs_signature(run: StoredRun) -> bool:
-    """Signatures and notes of imports need none, unless results were smuggled into them."""
+    """Tell whether a run needs signing. Signature and import runs do only if they hold results."""
     if run.start.operation not in (SignatureHeader.kind, ImportHeader.kind):
         return True
     others = run.select("1", "kind NOT IN (?, ?, ?, ?)", *_KINDS_WITHOUT_RESULTS)

@@ -1,7 +1,7 @@
-"""Finding a run by whatever names it: an id, a run directory, a report or a bundle.
+"""Finds a run by its id, name, run directory, report or bundle.
 
-What no log holds is brought into a temporary one, so that everything is read from events, by the
-same code, and the workspace is only read.
+A run that is in no log is loaded into a temporary log. All runs are then read from events by the
+same code, and the workspace is never written.
 """
 
 from collections import Counter
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 class FoundRun(NamedTuple):
-    """A run whose chain holds. It has a `workspace` unless its log is a temporary one."""
+    """A run with a verified chain. `workspace` is `None` if its log is temporary."""
 
     run: StoredRun
     log: LogReader
@@ -49,13 +49,13 @@ class FoundRun(NamedTuple):
             yield (run := checked_run(self.log, parent.run_id))
 
     def signatures(self) -> Iterator[StoredRun]:
-        """Yield the signatures of this run and of its ancestors, which travel with them."""
+        """Yield the signatures of this run and its ancestors, which are copied with them."""
         for run in (self.run, *self.ancestors()):
             yield from (checked_run(self.log, signing.run_id) for signing in signatures_of(run))
 
 
 class RunSources(ExitStack):
-    """A context manager: the runs that it finds can be read until it ends."""
+    """Finds runs. As a context manager, it keeps their logs open until it exits."""
 
     def __init__(self, workspace: Location | None) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class RunSources(ExitStack):
         self._times_transcribed: Counter[str] = Counter()
 
     def find(self, name: Location, kind: str | None = None) -> FoundRun:
-        """With a `kind`, a run of another is refused, and `latest` is the latest of those."""
+        """Find exactly one run. `kind` restricts `latest`, and rejects a run of another kind."""
         found = self.find_all(name, kind)
         if len(found) != 1:
             raise WorldForgeError(
@@ -154,7 +154,7 @@ class RunSources(ExitStack):
         return [item for item in found if item.run.start.operation != SignatureHeader.kind] or found
 
     def _saved(self, path: Path) -> FoundRun:
-        # Reading files takes imports that naming a run by its id does without.
+        # Imported here, so that finding a run by its id does not pay for them.
         from worldforge_host.evidence.report_checks import check_against_import, check_against_log
         from worldforge_host.evidence.saved_runs import read_saved_run
 
@@ -177,7 +177,7 @@ class RunSources(ExitStack):
         return FoundRun(log.run(run_id), log, None, saved)
 
     def _scratch_without(self, run_id: str) -> Workspace:
-        """Reports share a temporary log, unless two give one id: each log keeps files open."""
+        """Return a temporary workspace without this id. They are shared to limit open files."""
         place = self._times_transcribed[run_id]
         self._times_transcribed[run_id] += 1
         if place == len(self._shared_scratch):
@@ -185,7 +185,7 @@ class RunSources(ExitStack):
         return self._shared_scratch[place]
 
     def workspaces_around(self, saved: "SavedRun") -> list[Workspace]:
-        """Return those that may hold a file's run: the one that is in use, and the file's own."""
+        """Return the workspaces that may hold a file's run: the current one and the file's own."""
         around = [Workspace(folder) for folder in saved.file.resolve().parents[1:4]]
         places = (self.workspace, *around)
         return [place for place in places if place.log in self._logs or log_exists(place.log)]

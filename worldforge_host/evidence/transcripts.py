@@ -1,4 +1,4 @@
-"""What a saved report says, as the header, blobs and events of a run without calls."""
+"""Converts a saved report into the header, blobs and events of a run without calls."""
 
 import itertools
 import shlex
@@ -68,7 +68,7 @@ class _ImportedError(ScenarioOutcome):
 
 
 class Transcript(NamedTuple):
-    """`provenance` and `manifest` are what the report states, and override the host's."""
+    """A converted report. Its `provenance` and `manifest` override the host's own values."""
 
     header: RunHeader
     blobs: dict[str, Any]
@@ -105,7 +105,7 @@ def transcript_of(
 
 
 def _unreported(manifest: schema.Manifest) -> Transcript:
-    """A run that was skipped or cancelled may have left nothing but its manifest."""
+    """Convert a manifest that has no report, as a skipped or cancelled run may leave."""
     stated: JSONDict = {
         name: getattr(manifest, name) or "" for name in ("kind", "status", "provider", "operation")
     }
@@ -246,7 +246,7 @@ def _words(command: str) -> list[str]:
 
 
 def _cited_files(saved: SavedRun, settings: schema.Settings) -> Iterator[tuple[str, bytes]]:
-    """0.5 kept no copy of a file that it cites. Keep one, if it can still be found unchanged."""
+    """Yield the cited files that still exist unchanged. Release 0.5 kept no copy of them."""
     cited = {"input_file": settings.input_file, "budget_file": settings.budget_file}
     for name, citation in cited.items():
         for _, file in _places_of(saved, citation.path if citation else None):
@@ -268,7 +268,7 @@ def _dataset_manifests(
 
 
 def _places_of(saved: SavedRun, reference: str | None) -> Iterator[tuple[Path, Path]]:
-    """A cited path is relative to where the run was started: here, or in or above its workspace."""
+    """Yield (root, file) for a cited path: in the working directory, workspace or its parent."""
     around = saved.directory.absolute().parents[1:3] if saved.directory else ()
     for root in (Path.cwd(), *around):
         if (file := file_inside(root, reference)) and file.is_file():

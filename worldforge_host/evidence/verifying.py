@@ -21,7 +21,7 @@ from worldforge_host.log.runs import checked_run, header_of
 
 
 class BundleCheck(NamedTuple):
-    """`unchecked` are the files that another version laid out, and those that nobody listed."""
+    """A verified bundle. `unchecked` lists unlisted files and those of another version."""
 
     runs: list[StoredRun]
     unchecked: list[str]
@@ -57,7 +57,10 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
 
 
 def _is_of_an_earlier_version(folder: Path, version: str, runs: list[StoredRun]) -> bool:
-    """That excuses files from the comparison, and no chain covers the manifest that says so."""
+    """Tell whether an earlier version wrote the bundle, and raise if the claim is implausible.
+
+    An earlier version exempts files from the comparison, and no chain protects the manifest.
+    """
     stated, manifest = natural_key(version), folder / BUNDLE_MANIFEST
     if stated > natural_key(__version__):
         raise MismatchError(
@@ -84,7 +87,10 @@ def _pages(manifest: JSONDict, folder: Path) -> dict[str, str]:
 
 
 def _unchecked_parts(name: str, folder: Path, again: Path, is_older: bool) -> list[str]:
-    """Across versions only the values of JSON must stay equal, so other files cannot be judged."""
+    """Compare a file with its rebuilt copy, and return the parts that cannot be checked.
+
+    Across versions, only JSON values must stay equal.
+    """
     file, rebuilt = folder / name, again / name
     if not file.is_file():
         raise MismatchError(f"the bundle lacks {file}")
@@ -100,7 +106,7 @@ def _unchecked_parts(name: str, folder: Path, again: Path, is_older: bool) -> li
 
 
 def verify_report(file: Path, sources: RunSources) -> tuple[StoredRun, list[str]]:
-    """Return the run that a JSON report is of, if they agree, and what could not be checked."""
+    """Check a JSON report against the log. Return its run, and what could not be checked."""
     saved = read_saved_run(file)
     if saved.document is None or not saved.file.samefile(file):
         raise WorldForgeError(
