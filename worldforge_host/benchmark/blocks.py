@@ -1,4 +1,4 @@
-"""A block: calls to one provider and operation, between `benchmark.started` and `.finished`."""
+"""Runs blocks. A block is the calls to one provider and operation, timed together."""
 
 import itertools
 import logging
@@ -52,7 +52,7 @@ class BlockRunner:
         threads, self._first = self._plan.concurrency, None
         self._reset = partial(self._empty_queue, workload.provider) if workload.is_queued else None
         share(warmup, threads, partial(self._call, self._warming, workload))
-        # What is slow and is not a call is got out of the way before the clock starts.
+        # Store the requests before the clock starts, because that is slow.
         for request in workload.requests[:iterations]:
             request.stored_in(self._writer)
         self._writer.flush()
@@ -71,12 +71,12 @@ class BlockRunner:
         )
 
     def _first_call_ms(self) -> float | None:
-        """Calls are logged as they end, and on threads a cold first call ends late."""
+        """Return the first call's latency. Log order cannot tell: a cold call may finish last."""
         first = self._first
         return first.duration_ms if first and first.error is None else None
 
     def _load(self, workload: Workload) -> None:
-        """Let the provider load. If it cannot, its calls will fail and be counted."""
+        """Warm up the provider. If that fails, its calls will fail and be counted."""
         name = workload.provider.name
         instance = workload.provider.instance
         try:
@@ -91,7 +91,7 @@ class BlockRunner:
             append_note(self._warming, name, note)
 
     def _empty_queue(self, provider: Provider) -> None:
-        """An action that is popped from a queue must not pass for inference."""
+        """Reset the provider, so that popping a queued action is not timed as inference."""
         started, reloaded_ms = perf_counter(), provider.reloading_ms
         try:
             self._recorder.reset_provider(self._warming, provider, 0)
@@ -134,9 +134,9 @@ class BlockRunner:
 
 
 def share(count: int, threads: int, work: Callable[[int], None]) -> float:
-    """Call `work(1)` to `work(count)`, and return the milliseconds that all of it took.
+    """Call `work(1)` to `work(count)` on `threads` threads, and return the elapsed milliseconds.
 
-    The first exception, or Ctrl-C, ends it at once: a call that hangs is not waited for.
+    The first exception or Ctrl-C is raised at once, without waiting for a call that hangs.
     """
     if min(count, threads) <= 1:
         started = perf_counter()

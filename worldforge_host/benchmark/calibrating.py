@@ -43,7 +43,7 @@ class Settings(NamedTuple):
 
 
 def calibrate(runs: Sequence[AnyComparedRun], settings: Settings) -> JSONDict:
-    """Return the calibration. A run that is named twice counts once, and order does not count."""
+    """Return the calibration. Duplicate runs count once, and their order does not matter."""
     current = _current_budget(settings.current_budget) if settings.current_budget else None
     by_name = sorted(map(_baseline, runs), key=lambda pair: (pair[0].run.run_id, pair[0].path))
     distinct = {digest_json(run.benchmark.result_dicts): (run, cited) for run, cited in by_name}

@@ -20,7 +20,7 @@ from worldforge_host.compare.compared import check_comparable
 from worldforge_host.core.errors import WorldForgeError
 
 ENOUGH_RUNS = 5
-# Timings spread on a log scale, with a long tail that a handful of runs has not shown yet.
+# Timings spread on a log scale, with a long tail that a few runs do not reveal.
 _DEVIATIONS = 4
 _COUNTS = ("min_success_rate", "max_error_count", "max_retry_count")
 _DECIMALS = 4
@@ -32,7 +32,7 @@ class Observation(NamedTuple):
 
 
 class Change(NamedTuple):
-    """`observed_baseline` is the worst of the baselines. `metric` is the threshold's name."""
+    """A change to the threshold named `metric`. `observed_baseline` is the worst baseline."""
 
     provider: str
     operation: str
@@ -128,7 +128,7 @@ class Calibration:
             is_floor = name.startswith("min_")
             worst = observed[0 if is_floor else -1] if observed else None
             candidate = self._limit(name, observed) if worst is not None else None
-            # Every matching entry applies, so passing any one of them is a loosening.
+            # Every matching budget entry applies, so exceeding any of them is a loosening.
             loosened = any(
                 candidate is None or (candidate < old if is_floor else candidate > old)
                 for old in limits
@@ -148,7 +148,7 @@ class Calibration:
                 limit = math.exp(direction * max(*logs, likely))
             limit *= (1 + self.headroom) ** direction
         rounded = round(limit, _DECIMALS)
-        # Rounding must not shut out a baseline itself.
+        # Rounding must not make a baseline fail its own budget.
         is_inside = direction * rounded < direction * worst
         return round(rounded + direction * 10**-_DECIMALS, _DECIMALS) if is_inside else rounded
 

@@ -29,7 +29,7 @@ _UNUSED_FIELDS = (
 
 @attrs.frozen
 class SourceFile(Generic[T]):
-    """A file as it was used: what it means, and the text that a run keeps of it."""
+    """A file that a run used: its parsed value, and the content that the run stores."""
 
     value: T
     path: str
@@ -111,7 +111,7 @@ def load_benchmark_inputs(payload: object) -> BenchmarkInputs:
     if "inputs" in fields:
         fields, place = structure(fields, _InputFile).inputs, "$.inputs"
     with blaming(place):
-        # Naming the wrapper's key lets a misspelling of it be recognised too.
+        # Listing "inputs" lets `check_keys` suggest it for a misspelling.
         check_keys(fields, (*INPUT_FIELDS, *_UNUSED_FIELDS, *(["inputs"] if place == "$" else [])))
         if not fields:
             raise WorldForgeError("there must be one input field at least")

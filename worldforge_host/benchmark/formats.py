@@ -50,7 +50,7 @@ def _paired_dict(verdict: PairedVerdict) -> JSONDict:
 
 
 def as_printed(benchmark: Benchmark, report_format: str) -> str | None:
-    """Return what the command prints, where that is more or less than the report."""
+    """Return the command's output if it differs from the plain report, or else `None`."""
     gate, preset = benchmark.gate, benchmark.preset_name
     if benchmark.is_skipped and report_format == "json":
         return canonical_json(

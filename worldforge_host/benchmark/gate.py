@@ -31,7 +31,7 @@ from worldforge_host.reports.text import csv_table, exact
 
 
 class Gate(NamedTuple):
-    """Beside its benchmark's report, a gate is shown like this, with no provenance of its own."""
+    """A run's budgets and their verdicts. `BenchmarkGateReport` adds the provenance."""
 
     budgets: list[BenchmarkBudget]
     checks: list[BudgetVerdict]
@@ -48,7 +48,7 @@ class Gate(NamedTuple):
 
     @property
     def checked_result_count(self) -> int:
-        """The number of pairs of an entry and a result that it matched."""
+        """The number of (budget, result) pairs that matched."""
         return len(
             {
                 (check.budget, check.provider, check.operation)
@@ -94,7 +94,10 @@ class Gate(NamedTuple):
 
 @attrs.frozen(repr=False)
 class BenchmarkGateReport(NotebookReport):
-    """Get one from `BenchmarkReport.evaluate_budgets` or `.gate`, or from `replay`."""
+    """The result of checking a benchmark against budgets.
+
+    Get one from `BenchmarkReport.evaluate_budgets` or `.gate`, or from `replay`.
+    """
 
     _gate: Gate
     provenance: Provenance
@@ -114,7 +117,7 @@ class BenchmarkGateReport(NotebookReport):
 
     @property
     def passed(self) -> bool:
-        """Whether every limit was met, by a run that is complete."""
+        """Whether the run is complete and met every limit."""
         return not self._gate.failures
 
     @property
@@ -124,7 +127,7 @@ class BenchmarkGateReport(NotebookReport):
 
     @property
     def violations(self) -> list[BenchmarkGateViolation]:
-        """The limits that were missed. A budget that matches no result is one too."""
+        """The limits that were missed, and any budget that matches no result."""
         return self._gate.violations
 
     @property
@@ -134,7 +137,7 @@ class BenchmarkGateReport(NotebookReport):
 
     @property
     def checked_result_count(self) -> int:
-        """The number of pairs of a budget and a result that it matched."""
+        """The number of (budget, result) pairs that matched."""
         return self._gate.checked_result_count
 
     def to_dict(self) -> JSONDict:

@@ -40,8 +40,8 @@ class ProviderBenchmarkHarness:
     ) -> BenchmarkReport:
         """Time `iterations` calls of each operation of each provider, on `concurrency` threads.
 
-        An exception in a call is a counted error. `on_sample` is told of each counted call, on
-        the thread that made it, one at a time.
+        An exception in a call counts as an error. `on_sample` is called after each counted call, on
+        the thread that made it, and never concurrently.
         """
         plan = BenchmarkPlan(
             providers=checks.names(providers, "providers"),
@@ -67,7 +67,7 @@ def run_benchmark(
 
 
 def run_and_judge(session: Session, plan: BenchmarkPlan) -> str:
-    """Run a plan and return the run's id. The verdicts rest on the figures that a replay gives."""
+    """Run a plan and return the run's id. Verdicts are computed from the log, as in a replay."""
 
     def conclude(writer: RunWriter) -> None:
         with LogReader(session.workspace.log) as log:

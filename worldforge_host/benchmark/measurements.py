@@ -1,4 +1,4 @@
-"""From the calls of one provider and operation to its result. Calls are read as columns."""
+"""Computes the result of one provider and operation from its logged calls."""
 
 import math
 import sys
@@ -23,14 +23,14 @@ _FAILURE_COLUMNS = (
 )
 
 Floats = NDArray[np.float64]
-# A percentile needs one sample beyond it, and no narrower interval than the whole range of six
-# samples reaches 95 %.
+# A percentile needs one sample beyond it. A 95 % confidence interval for the median needs six
+# samples.
 _SAMPLES_NEEDED = {"p50_interval": 6, "p95_latency_ms": 20, "p99_latency_ms": 100}
 _PERCENTILES = {"p50_latency_ms": 0.5, "p95_latency_ms": 0.95, "p99_latency_ms": 0.99}
 
 
 class Measurement(NamedTuple):
-    """`series` holds each counted call's latency in the log's order, and NaN for a failure."""
+    """A result and its `series`: each counted call's latency in log order, NaN for a failure."""
 
     result: BenchmarkResult
     series: Floats
@@ -125,7 +125,7 @@ def _first_call_ms(block: Block) -> float | None:
 def _wall_time_ms(block: Block) -> float:
     if block.finish:
         return block.finish.duration_ms
-    # The runner never stopped its clock, so the time is read off the first and last call.
+    # The block did not finish, so take the time from its first and last call.
     first = block.run.select("created_at, duration_ms", block.counted_calls).fetchone()
     if first is None:
         return 0.0
@@ -135,7 +135,7 @@ def _wall_time_ms(block: Block) -> float:
 
 
 def stated(result: JSONDict) -> Measurement:
-    """Take a result as an imported report states it. No calls stand behind it."""
+    """Return the measurement for an imported report's result, which has no calls."""
     known = {name: result[name] for name in attrs.fields_dict(BenchmarkResult) if name in result}
     known.setdefault("too_few_samples", unsupported_figures(result["success_count"]))
     return Measurement(BenchmarkResult(**known), np.empty(0))

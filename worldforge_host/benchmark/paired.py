@@ -1,7 +1,7 @@
-"""A candidate against a baseline, from blocks of calls that took turns within one run.
+"""Compares a candidate with a baseline, from interleaved blocks of calls within one run.
 
-The two blocks of a pair ran back to back, so whatever else the machine was doing slowed both
-alike. Each pair gives one ratio of medians, and a sign test judges those ratios.
+The two blocks of a pair ran back to back, so background load slowed both alike. Each pair gives one
+ratio of medians, and a sign test judges those ratios.
 """
 
 from collections import defaultdict
@@ -30,7 +30,7 @@ def judge_pairs(run: StoredRun) -> Iterator[PairedVerdict]:
     for block in blocks_of(run):
         series[block.workload].append(series_of(block))
     for operation in dict.fromkeys(operation for _, operation in series):
-        # A resumed run has the block that it stopped in as two, so they are cut again.
+        # A resume splits the interrupted block in two, so split the series into pairs again.
         old, new = (
             np.array_split(np.concatenate(series[name, operation]), header.pairing.pairs)
             for name in (baseline, candidate)

@@ -14,7 +14,7 @@ _MOST_POINTS = 120
 
 
 class Histogram(NamedTuple):
-    """A bar is x, y, width and height. `beyond` counts the slow calls that lie off the axis."""
+    """A latency histogram. A bar is (x, y, width, height). `beyond` counts off-axis calls."""
 
     across: Axis
     up: Axis
@@ -24,7 +24,7 @@ class Histogram(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """A point is x, then the y of the median, p5 and p95 of the `group_size` calls behind it."""
+    """Latency over time. A point is x, then the y of the median, p5 and p95 of a call group."""
 
     across: Axis
     up: Axis

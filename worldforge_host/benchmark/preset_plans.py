@@ -65,7 +65,7 @@ def budget_file_of(preset: BenchmarkPreset) -> SourceFile[list[BenchmarkBudget]]
 def plan_of(
     preset: BenchmarkPreset, registry: ProviderRegistry, chosen: Sequence[Selection]
 ) -> BenchmarkPlan:
-    """`chosen` are the preset's providers, with any options that the user gave them."""
+    """Return a preset's plan. `chosen` are its providers, with the user's options."""
     input_file, budget_file = inputs_file_of(preset), budget_file_of(preset)
     providers, skips = readiness(preset, registry, chosen)
     if not providers and preset.failure_tolerance != SKIP_WHEN_ENV_MISSING:
@@ -86,7 +86,7 @@ def plan_of(
 def readiness(
     preset: BenchmarkPreset, registry: ProviderRegistry, chosen: Sequence[Selection]
 ) -> Readiness:
-    """Build the providers that are configured. If a requirement is unmet, none is to run."""
+    """Build the configured providers. Return no provider if a requirement is unmet."""
     may_be_absent = set(preset.requires_provider_profiles + preset.requires_provider_choice)
     if preset.failure_tolerance == SKIP_WHEN_ENV_MISSING:
         may_be_absent.update(preset.providers)
@@ -102,7 +102,7 @@ def readiness(
             try:
                 (ready[name],) = registry.select([selection])
             except ProviderUnavailableError as error:
-                # A provider that is broken, or set up but not installed, is never passed over.
+                # A provider that is broken, or configured but not installed, is never skipped.
                 if name not in may_be_absent or not isinstance(error.__cause__, NotConfiguredError):
                     raise
                 skips[name] = BenchmarkSkipped(
@@ -117,7 +117,7 @@ def readiness(
 
 
 def _skip_by_profile(selection: Selection) -> BenchmarkSkipped | None:
-    """Options may stand in for the variables, so with any the provider itself is asked."""
+    """Return a skip if environment variables are missing, unless options may replace them."""
     if selection.options or selection.name not in RUNTIME_PROFILES:
         return None
     reason = provider_profile_skip_reason(selection.name)
@@ -131,7 +131,7 @@ def _data_file(
 ) -> SourceFile[T] | None:
     if name is None or preset.data_directory is None:
         return None
-    # Where a package is installed is a host path, so the file is cited by a fixed prefix.
+    # The package's location is a host path, so cite the file under a fixed prefix.
     return attrs.evolve(read(preset.data_directory / name), path=f"benchmark_presets/_data/{name}")
 
 

@@ -33,10 +33,10 @@ def _tolerance(value: Any, name: str) -> str:
 
 @attrs.frozen(kw_only=True, field_transformer=checked)
 class BenchmarkPreset:
-    """Each provider is asked for those of `operations` that it supports.
+    """A named benchmark. Each provider runs those of `operations` that it supports.
 
-    `inputs_file` and `budget_file` lie in `data_directory`. Of the runtime profiles, all of
-    `requires_provider_profiles` must be configured, and one at least of `requires_provider_choice`.
+    `inputs_file` and `budget_file` are relative to `data_directory`. All runtime profiles in
+    `requires_provider_profiles` must be configured, and at least one in `requires_provider_choice`.
     """
 
     name: Annotated[str, checks.text]
@@ -69,7 +69,7 @@ class BenchmarkPreset:
         return "; ".join(lacking[name] for name in dict.fromkeys(unmet)) or None
 
     def _lacking(self, environ: Mapping[str, str] | None) -> dict[str, str]:
-        """A plugin's provider has no runtime profile: only a run, which builds it, can tell."""
+        """Return the skip reason for each runtime profile. Plugins' providers have no profile."""
         named = {*self.requires_provider_profiles, *self.requires_provider_choice}
         return {
             name: reason

@@ -1,4 +1,4 @@
-"""A benchmark run as values: results, what was asked for, the gate and the provenance."""
+"""Reads a benchmark run from the log: its results, settings, gate and provenance."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -32,7 +32,7 @@ class Benchmark:
     warmup_failures: list[JSONDict]
     gate: Gate | None
     paired: list[PairedVerdict]
-    # An imported report's results stay as it had them, so that their digest does too.
+    # An imported report's results, kept verbatim so that their digest is unchanged.
     stated_results: list[JSONDict]
     input_mappings: list[JSONDict]
 

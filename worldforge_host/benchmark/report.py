@@ -30,11 +30,11 @@ from worldforge_host.reports.replay import Replay
 
 @attrs.frozen(repr=False)
 class BenchmarkReport(NotebookReport):
-    """Get one from `ProviderBenchmarkHarness.run` or `replay`."""
+    """A benchmark's results. Get one from `ProviderBenchmarkHarness.run` or `replay`."""
 
     _benchmark: Benchmark
     _workspace: Workspace
-    # Whether third parties' plugins observe a gate, as the forge that made the report had it.
+    # Whether third-party plugins observe gate runs. This is the original forge's setting.
     _third_party: bool | None = attrs.field(default=None, eq=False)
 
     def __repr__(self) -> str:

@@ -46,7 +46,7 @@ def rest_of_benchmark(
     def continued(planned: BenchmarkHeader) -> BenchmarkHeader:
         new = session.as_stored(attrs.evolve(planned, host=describe_host()))
         require_same_providers(old, new)
-        # Timings of two machines or devices, pooled, would describe neither.
+        # Pooling timings from two machines or devices would describe neither.
         require_same("the machine", old.host or {}, new.host or {})
         # Throughput includes the host's own work for each call, which differs between versions.
         require_same("the host", {"version": old.worldforge_version}, {"version": __version__})
@@ -88,7 +88,7 @@ def _file_as_used(
     read: Callable[[str], SourceFile[T]],
     load: Callable[[Any], T],
 ) -> SourceFile[T] | None:
-    """A file that is still there must be unchanged. For one that is gone, the log's copy serves."""
+    """Return a cited file, which must be unchanged. If it is gone, use the log's copy."""
     if cited is None:
         return None
     if Path(cited["path"]).is_file():

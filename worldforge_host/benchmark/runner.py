@@ -100,7 +100,7 @@ def run_benchmark_plan(
 
 
 def _all_operations(workloads: Sequence[Workload]) -> list[str]:
-    """Name those that the host has inputs for, and any other that is used."""
+    """Return the operations that have default inputs, and any other that a workload uses."""
     used = {workload.operation for workload in workloads}
     return [name for name, one in OPERATIONS.items() if name in used or not one.is_standalone]
 
@@ -142,7 +142,7 @@ def turns_of(plan: BenchmarkPlan, workloads: Sequence[Workload]) -> list[Turn]:
 def _remaining(
     turns: Sequence[Turn], made: Mapping[tuple[str, str], int], warmup: int
 ) -> Iterator[Turn]:
-    """Leave out the calls that were made. This process is cold, so it warms up again."""
+    """Drop the calls that were already made. The new process warms up again."""
     to_skip, warmed = dict(made), set()
     for workload, iterations, _ in turns:
         key = workload.key

@@ -1,4 +1,4 @@
-"""A benchmark or a gate in short, and whether it passed."""
+"""Summarises a benchmark or gate run, and decides whether it passed."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -39,7 +39,10 @@ INCOMPLETE_RUN = BudgetVerdict(
 
 
 class _Milestones(NamedTuple):
-    """`tallies` are by provider and operation. Without a gate there are no `checks`."""
+    """The facts that a summary needs. `tallies` are by provider and operation.
+
+    `checks` is `None` if the run has no gate.
+    """
 
     run: RunInfo[BenchmarkHeader]
     tallies: dict[tuple[str, str], Counter[str]]

@@ -1,4 +1,4 @@
-"""A benchmark's blocks, and the tallies that can be had without reading their calls."""
+"""Finds a benchmark's blocks, and counts their calls without reading each one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -10,14 +10,14 @@ from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.log.runs import attempts_of
 
 _IS_COUNTED = "json_extract(payload, '$.warmup') IS NULL"
-# Ctrl-C fails the call that it lands in, which is no fault of the provider's.
+# Ctrl-C fails the call that it interrupts, which is not the provider's fault.
 _IS_NOT_INTERRUPTED = (
     "(phase = 'success' OR json_extract(payload, '$.error_type') <> 'KeyboardInterrupt')"
 )
 
 
 class Block(NamedTuple):
-    """The events from `first_seq` to `last_seq`. With no `finish`, the run stopped in it."""
+    """The events from `first_seq` to `last_seq`. `finish` is `None` if the run stopped there."""
 
     run: StoredRun
     start: BenchmarkStarted
@@ -46,7 +46,7 @@ class Block(NamedTuple):
 
 
 def blocks_of(run: StoredRun) -> Iterator[Block]:
-    """Yield those of all attempts, in order."""
+    """Yield the blocks of all attempts, in order."""
     for attempt in attempts_of(run):
         finishes = attempt.events_of(BenchmarkFinished.kind)
         for start in attempt.events_of(BenchmarkStarted.kind):
@@ -67,9 +67,9 @@ def blocks_by_workload(
 
 
 def counted_notes(block: Block) -> Iterator[tuple[str, str, float | None]]:
-    """Yield operation, phase and duration of the notes that add to what the calls say."""
+    """Yield the operation, phase and duration of the provider's own events, except warm-up."""
     within = f"seq BETWEEN {block.first_seq} AND {block.last_seq} AND {_IS_COUNTED}"
-    # A provider's own word that the call ended is not a second call.
+    # A provider's own event for the end of a call must not count as a second call.
     is_no_echo = "NOT (operation = ? AND phase IN ('success', 'failure'))"
     return block.run.select_of(
         PROVIDER_NOTE,
@@ -80,7 +80,7 @@ def counted_notes(block: Block) -> Iterator[tuple[str, str, float | None]]:
 
 
 def tally(blocks: list[Block]) -> Counter[str]:
-    """Count the counted `calls`, and their `errors`, `retries` and provider `events`."""
+    """Count `calls`, `errors`, `retries` and provider `events`, leaving out the warm-up."""
     counts: Counter[str] = Counter()
     for block in blocks:
         if block.finish:

@@ -1,4 +1,4 @@
-"""From a plan to the requests that will be sent: which operations, with which inputs."""
+"""Turns a plan into requests: which operations to call, and with which inputs."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -59,7 +59,7 @@ def workloads_of(
             workloads.append(Workload(provider, requests, {}, samples))
             continue
         values = {name: getattr(inputs, name) for name in operation.input_fields}
-        # Asking may load a model, so a provider is asked only if its answer could be used.
+        # `benchmark_inputs()` may load a model, so call it only for fields that are not given.
         open_fields = [name for name in values if not is_given(inputs, name)]
         own = {
             name: getattr(suggestion, name)
@@ -110,7 +110,7 @@ def _operations_for(plan: BenchmarkPlan, provider: Provider) -> list[str]:
     if plan.resumption:
         planned = (operation for name, operation in plan.resumption.made if name == provider.name)
         return [operation for operation in planned if operation in supported]
-    # Of two ways to ask for one capability, the later takes an environment's values as they are.
+    # If two operations serve one capability, the later takes an environment's values directly.
     by_preference = supported if plan.samples else supported[::-1]
     ways = map(OPERATIONS.__getitem__, by_preference)
     usual = {(way.capability, way.companion_of): way.name for way in ways}.values()
