@@ -22,7 +22,7 @@ _REMOTE = "the provider is not marked is_local=True, so it is only called with -
 
 @attrs.frozen
 class CheckResult:
-    """`status` is passed, failed or skipped. Only a failure has a `fix`."""
+    """The result of one check. `status` is passed, failed or skipped. A failure has a `fix`."""
 
     check: str
     operation: str

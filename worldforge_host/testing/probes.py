@@ -1,4 +1,4 @@
-"""The checks themselves. Each raises `FailedError` with what it saw."""
+"""The conformance checks. Each raises `FailedError` with what it observed."""
 
 import sys
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from worldforge_host.providers.recorder import INVALID_RESULT, Call, Recorder
 from worldforge_host.providers.requests import Request
 
 _EXACT = Tolerance(0, 0)
-# Threads may split a sum in another way.
+# Threads may add up a sum in a different order.
 _NEARLY = Tolerance(1e-6, 1e-4)
 _THREADS, _ROUNDS = 4, 6
 
@@ -39,7 +39,7 @@ class Probe:
         self.provider, self.request, self.operation = provider, request, request.operation
         self.redacted = scope.writer.redactor.text
         self.call: Callable[[Request[Any]], Call[Any]] = partial(recorder.record, scope, provider)
-        # The global generators run on, so that a provider that draws from them shows it.
+        # The global generators are not reseeded, so a provider that draws from them is detected.
         self._reset = partial(recorder.reset_provider, scope, provider, 0)
 
     def call_after_reset(self, request: Request[Any]) -> Call[Any]:
@@ -101,7 +101,7 @@ def _concurrency(probe: Probe) -> None:
         probe.disagreement(*pair, _NEARLY) for pair in zip(alone, again, strict=True)
     )
     interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)  # Else a short call would never be overtaken.
+    sys.setswitchinterval(1e-6)  # Make threads interleave even within a short call.
     try:
         with ThreadPoolExecutor(_THREADS) as pool:
             together = list(pool.map(probe.call, requests * _ROUNDS))
@@ -155,7 +155,7 @@ CHECKS: dict[str, tuple[Callable[[Probe], None], str]] = {
 
 
 class _Watched(Request[Any]):
-    """Keeps hold of the very arguments that the provider is given."""
+    """A request that keeps the argument objects that it passes, to detect mutation."""
 
     def __init__(self, request: Request[Any]) -> None:
         vars(self).update(vars(request))
