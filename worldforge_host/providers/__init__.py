@@ -1,1 +1,1 @@
-"""Providers: what one must look like, and the recorder that every call to one passes through."""
+"""The provider interface, and the recorder that every call to a provider passes through."""

@@ -1,4 +1,4 @@
-"""Making a `Provider` of what a user gives.
+"""Adapts a user's object or function to a `Provider`.
 
 Inside the host, a provider is one object with a method for each of its operations. The adapters
 here give that shape to a function, to a `BaseProvider`, and to several objects under one name.
@@ -25,10 +25,10 @@ from worldforge_host.providers.requests import Operation
 
 
 class _Function:
-    """Gives a function the shape of an object that has it as a method.
+    """Wraps a function as an object that has the function as a method.
 
-    What an object would have as further methods and attributes may stand beside it: on the object
-    whose method it is, in the file `named_in` that a reference names, or in its own file.
+    Further methods and attributes, such as `reset`, are looked up on the object that the function
+    is bound to, in the module `named_in` that a reference names, or in the function's own module.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class _Function:
 
 
 class _Combined:
-    """Gives the objects of two providers the shape of one."""
+    """Combines the objects of two providers into one object."""
 
     def __init__(self, *providers: Provider) -> None:
         self._parts = list({id(one.target): one.instance for one in providers}.values())
@@ -71,7 +71,7 @@ class _Combined:
 
 
 def _homes(function: Any, named_in: ModuleType | None) -> list[object]:
-    """Look through `partial` and decorators, such as a cache or a compiler."""
+    """Return where to look for a function's companions, unwrapping `partial` and decorators."""
     while isinstance(function := inspect.unwrap(function, stop=inspect.ismethod), partial):
         function = function.func
     if inspect.ismethod(function):
@@ -84,15 +84,15 @@ def _has(home: object, name: str) -> bool:
         return hasattr(home, name)
     if name != "reset" or not callable(reset := vars(home).get(name)):
         return name in vars(home)
-    # An imported one is another's.
+    # Ignore a `reset` that the module imported from elsewhere.
     origin = inspect.getmodule(reset)
     return origin is home or getattr(origin, name, None) is not reset
 
 
 def function_operation(target: object, wanted: str | None) -> str | None:
-    """Return the operation that `target` serves by being called, if it is such a function.
+    """Return the operation that calling `target` serves, or `None`.
 
-    Unless a flag such as `--policy` says which is `wanted`, the function must be named for it.
+    Unless a flag such as `--policy` gives the `wanted` operation, the function must have its name.
     """
     if not callable(target) or inspect.isclass(target):
         return None
@@ -103,7 +103,7 @@ def function_operation(target: object, wanted: str | None) -> str | None:
 
 
 def has_any_method(target: object) -> bool:
-    """Tell a provider from a function that makes one."""
+    """Tell whether `target` has a provider's method, which a factory function does not."""
     return any(hasattr(target, operation.method) for operation in _leading())
 
 
@@ -179,7 +179,7 @@ def require_configured(target: object) -> None:
 
 
 def _declared(provider: BaseProvider) -> list[str]:
-    """Of two methods for one capability, a subclass offers those that it has written."""
+    """Return the declared operations. For each capability, prefer the overridden methods."""
     names = []
     for capability in provider.capabilities.enabled_names():
         offered = _offered(provider, capability)
@@ -195,7 +195,7 @@ def _declared(provider: BaseProvider) -> list[str]:
 
 def _identity(target: object, *, is_standalone: bool) -> tuple[str, ProviderProfileSpec]:
     name, spec = getattr(target, "name", None), getattr(target, "profile", None)
-    if is_standalone:  # It knows nothing of us, so these attributes may mean something else.
+    if is_standalone:  # A plain model may use these attribute names for something else.
         if not isinstance(name, str) or not name.strip():
             name = getattr(target, "__name__", type(target).__name__)
         if not isinstance(spec, ProviderProfileSpec):

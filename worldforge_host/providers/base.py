@@ -32,10 +32,10 @@ if TYPE_CHECKING:
 
 
 class BaseProvider:
-    """Override the methods of the capabilities that you declare.
+    """Base class for providers. Override the methods of the capabilities that you declare.
 
     Keep the constructor light: `wf plugins` calls it. Load models on first use or in `warmup`.
-    `required_packages` maps the modules that are imported then to their distributions.
+    `required_packages` maps the modules that you import at that point to their distributions.
     `configuration_hint` says what to set when an overridden `configured()` is false.
     """
 
@@ -93,12 +93,12 @@ class BaseProvider:
         return ProviderProfile(name=self.name, capabilities=self.capabilities, **fields)
 
     def runtime_manifest(self) -> JSONDict:
-        """Say what really runs: weights or revision, device, library versions. Runs record it."""
+        """Return the weights or revision, device and library versions, for runs to record."""
         versions = package_versions(self.required_packages.values())
         return {"versions": versions} if versions else {}
 
     def benchmark_inputs(self) -> "BenchmarkInputs | None":
-        """Return inputs that fit the model, for the fields that a benchmark is not given."""
+        """Return inputs that fit the model. A benchmark uses them for fields the user omits."""
         return None
 
     def configured(self) -> bool:

@@ -1,4 +1,4 @@
-"""What a benchmark sends to providers."""
+"""The inputs that a benchmark sends to providers."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -67,10 +67,10 @@ def _anything(value: Any, name: str) -> Any:
 
 @attrs.define(kw_only=True, field_transformer=checked)
 class BenchmarkInputs:
-    """A field that is left out gets the provider's own default if it has one, else the host's.
+    """A benchmark's inputs. An omitted field gets the provider's default, or else the host's.
 
-    The infos and the candidates may hold arrays. `rollout_info` holds the arguments of `rollout`,
-    for which the host has no default.
+    The `*_info` fields and the candidates may hold arrays. `rollout_info` holds the arguments of
+    `rollout`, for which the host has no default.
     """
 
     # An argument only so that `attrs.evolve` carries it over.
@@ -86,7 +86,7 @@ class BenchmarkInputs:
     rollout_info: Annotated[JSONDict | None, checks.optional(_info)] = None
 
     def to_dict(self) -> JSONDict:
-        """Return the fields as JSON. An array stands as its type, shape and digest."""
+        """Return the fields as JSON. An array is replaced by its type, shape and digest."""
         values = {name: getattr(self, name) for name in INPUT_FIELDS}
         return {name: described(value) for name, value in values.items() if value is not None}
 
@@ -140,5 +140,5 @@ class Samples(NamedTuple):
     requests: list[JSONDict]
 
 
-# Gives the samples of the suite with that name.
+# Returns the samples of the named suite.
 SampleSource = Callable[[str], Samples]

@@ -1,4 +1,4 @@
-"""Finding a model's files, and saying exactly which they were."""
+"""Locates a model's files, and records their digests."""
 
 import importlib
 import os
@@ -33,7 +33,7 @@ class Checkpoint:
         revision: str | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Take a folder, or download the `files` (patterns) of a hub id with `huggingface_hub`."""
+        """Use a local folder, or download the `files` (patterns) of a Hugging Face Hub id."""
         folder, name = Path(source).expanduser(), os.fspath(source)
         if folder.is_dir():
             if revision:

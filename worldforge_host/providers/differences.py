@@ -1,4 +1,4 @@
-"""Where two responses differ."""
+"""Compares two responses and reports where they differ."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from worldforge_host.core.json_values import JSONDict, digest_bytes
 from worldforge_host.log.events import Difference, DriftFinding
 from worldforge_host.log.headers import Tolerance
 
-# A provider's own name is in its answers, and is not what anybody wants to know about.
+# Responses contain the provider's and model's names, which are expected to differ.
 _NAMES = re.compile(r"(?:state\.)?(?:metadata\.)?(?:provider|model)")
 _LONGEST_SHOWN = 80
 _MOST_WALKED = 64
@@ -19,7 +19,7 @@ _ABSENT = "(absent)"
 
 
 def compare_responses(recorded: JSONDict, answered: JSONDict, tolerance: Tolerance) -> DriftFinding:
-    """Return the `first` difference that counts and the `largest` of numbers, if there are any."""
+    """Return the `first` difference beyond the tolerance, and the `largest` numeric one."""
     found: DriftFinding = {}
     largest = 0.0
     for field, old, new in _unequal(recorded, answered, "", tolerance):
@@ -44,7 +44,7 @@ def _unequal(
             inner = field + "".join(f"[{position}]" for position in index)
             yield from _unequal(old[index], new[index], inner, tolerance)
         return
-    # What counts is the values: a list may answer for an array, and a float64 for a float32.
+    # Compare values only: a list may equal an array, and a float64 a float32.
     old, new = (side.tolist() if hasattr(side, "tolist") else side for side in (old, new))
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
@@ -60,7 +60,7 @@ def _unequal(
 
 
 def _agree(old: Any, new: Any) -> bool:
-    """Compare two leaves. A flag is no number, and NaN is NaN."""
+    """Compare two leaves. A bool never equals a number, and NaN equals NaN."""
     if isinstance(old, list | tuple | dict) or isinstance(old, bool) != isinstance(new, bool):
         return False
     return bool(old == new or (old != old and new != new))
@@ -72,7 +72,7 @@ def _are_large_arrays_alike(old: Any, new: Any) -> bool:
 
 
 def _telling_indices(old: Any, new: Any, tolerance: Tolerance) -> list[tuple[int, ...]]:
-    """Find the few elements that could be reported, without a walk over millions."""
+    """Return the indices of the few elements that could be reported, using NumPy for speed."""
     import numpy as np
 
     unequal = (old != new) & ((old == old) | (new == new))

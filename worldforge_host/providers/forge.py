@@ -44,10 +44,11 @@ if TYPE_CHECKING:  # Most runs have no world of boxes, so the methods import it 
 
 
 class WorldForge:
-    """Calls made outside an evaluation form one `adhoc` run, which `close` or the exit finishes.
+    """Calls providers and logs every call.
 
-    `timeout` bounds each provider call, and `load_timeout` each provider's building and warm-up,
-    in seconds.
+    Calls outside an evaluation form one `adhoc` run, which ends at `close` or at exit. `timeout`
+    limits each provider call, and `load_timeout` each provider's construction and warm-up, in
+    seconds.
     """
 
     def __init__(
@@ -92,25 +93,25 @@ class WorldForge:
         self.session.providers.replace(adapt(provider))
 
     def register(self, provider: object) -> None:
-        """Add a provider, an object (for each method of ours), or a function `act` or `rollout`."""
+        """Add a provider, an object with provider methods, or a function `act` or `rollout`."""
         registry = self.session.providers
         add = registry.replace if isinstance(provider, BaseProvider) else registry.extend
         add(adapt(provider))
 
     def register_predictor(self, predictor: Predictor) -> None:
-        """Add an object's `predict` under its name, beside what that name already offers."""
+        """Register an object's `predict`, keeping the other operations under its name."""
         self._register_for("predict", predictor)
 
     def register_embedder(self, embedder: Embedder) -> None:
-        """Add an object's `embed` under its name, beside what that name already offers."""
+        """Register an object's `embed`, keeping the other operations under its name."""
         self._register_for("embed", embedder)
 
     def register_cost(self, cost: Cost) -> None:
-        """Add an object's `score_actions` under its name, beside what that already offers."""
+        """Register an object's `score_actions`, keeping the other operations under its name."""
         self._register_for("score", cost)
 
     def register_policy(self, policy: Policy) -> None:
-        """Add an object's `act` and `select_actions`, beside what its name already offers."""
+        """Register an object's `act` and `select_actions`, keeping its name's other operations."""
         self._register_for("policy", policy)
 
     def providers(self) -> list[str]:
@@ -138,7 +139,7 @@ class WorldForge:
         ]
 
     def provider_operations(self, name: str) -> list[str]:
-        """Return the calls that a provider answers. A policy has `act`, `policy`, or both."""
+        """Return the operations that a provider serves. A policy has `act`, `policy`, or both."""
         return self.session.providers.get(name).operations
 
     def provider_queues_actions(self, name: str) -> bool:
@@ -234,7 +235,8 @@ class WorldForge:
         """Ask a policy's `act` for an action, or a chunk of them, and log the call.
 
         `provider` is a name, an object with `act`, or a function. It gets a copy of the
-        observation, and of the keywords that it names. Tensors come back as NumPy arrays.
+        observation, and those keywords that its signature names. Tensors are returned as NumPy
+        arrays.
         """
         arguments = {
             "observation": observation,
@@ -255,11 +257,12 @@ class WorldForge:
         instruction: str | None = None,
         seed: int | None = None,
     ) -> RolloutResult:
-        """Ask a world model what follows from each of K action sequences, and log the call.
+        """Ask a world model to predict the outcome of K action sequences, and log the call.
 
-        `observations` holds the last `context` ones, and `actions` is (K, H * stride, ...): see
-        `rollout_spec`. The model gets copies, and the keywords that it names. Tensors come back as
-        NumPy arrays. A wrong shape is the provider's error, and a NaN is not.
+        `observations` holds the last `context` observations, and `actions` is (K, H * stride, ...):
+        see `rollout_spec`. The model gets copies, and those keywords that its signature names.
+        Tensors are returned as NumPy arrays. A result with a wrong shape is a provider error, but a
+        NaN is not.
         """
         arguments = {
             "observations": observations,
@@ -271,7 +274,7 @@ class WorldForge:
         return self.session.call_standalone(provider, ROLLOUT, arguments)
 
     def rollout_spec(self, provider: object) -> RolloutSpec:
-        """Return a world model's `context` and `stride`. In a rescore, the log knows them."""
+        """Return a world model's `context` and `stride`. A rescore reads them from the log."""
         found = self.session.providers.resolve(provider, ROLLOUT.name)
         return RolloutSpec(**found.settings_for(ROLLOUT))
 

@@ -1,6 +1,6 @@
-"""The global random generators of Python, NumPy and torch: seeded for an episode, then given back.
+"""Seeds the global random generators of Python, NumPy and torch, and restores their state.
 
-Nothing is imported for the sake of seeding it. A library that arrives later is seeded as it does.
+No library is imported just to seed it. A library that is imported later is seeded on import.
 """
 
 import importlib.util
@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 from worldforge_host.log.seeds import episode_seed
 
-# Weights that are drawn as a plugin is built are then the same in every process.
+# A fixed seed gives a plugin the same randomly initialised weights in every process.
 BUILDING_SEED = 0
 
 
 class _Generator(NamedTuple):
-    """Each function takes the library's module first."""
+    """Functions for one library's random state. Each takes the library's module first."""
 
     seed: Callable[[Any, int], object]
     save: Callable[[Any], object]
@@ -53,12 +53,12 @@ _GENERATORS = {
 }
 
 
-# By the name of a module that a plugin's reference names.
+# The random state after each plugin module was imported, by module name.
 _after_import: dict[str, dict[str, object]] = {}
 
 
 def seed_generators(seed: int) -> None:
-    """Seed the generators that are loaded and, within `watching_imports`, those to come."""
+    """Seed the imported libraries and, within `watching_imports`, those imported later."""
     _IMPORTS.seed = seed
     for name, module in _loaded().items():
         _seed(name, module, seed)
@@ -78,14 +78,14 @@ def watching_imports() -> Iterator[None]:
 
 @contextmanager
 def preserving_rng_state() -> Iterator[None]:
-    """Watch imports, and afterwards give the caller's generators back as they were."""
+    """Seed libraries as they are imported, and restore the caller's random state on exit."""
     states = _saved()
     try:
         with watching_imports():
             yield
     finally:
         for name, module in _loaded().items():
-            if name not in states:  # The caller would have found it unseeded, or in an episode.
+            if name not in states:  # Imported in the block, so there is no state to restore.
                 _seed(name, module, _IMPORTS.seed or int.from_bytes(os.urandom(4)))
         _restore(states)
 
@@ -98,9 +98,10 @@ def seeded_for_building() -> Iterator[None]:
 
 
 def restore_rng_state(module: ModuleType | None) -> None:
-    """While building, put the generators where a file's top level left them.
+    """While building a provider, restore the random state that importing its module left.
 
-    That runs once and may seed or draw, yet every instance must get the weights of the first.
+    A module's top level runs once and may seed or draw, but every instance must get the same
+    weights.
     """
     if module and _IMPORTS.seed == BUILDING_SEED:
         _restore(_after_import.setdefault(module.__name__, _saved()))
@@ -129,7 +130,7 @@ def _restore(states: dict[str, object]) -> None:
 
 
 class _SeedOnImport:
-    """An import hook, so that the episode that first imports a library draws as any other would."""
+    """An import hook that seeds a library, so that the episode importing it is reproducible."""
 
     def __init__(self) -> None:
         self.seed: int | None = None

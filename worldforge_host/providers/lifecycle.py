@@ -1,4 +1,4 @@
-"""Calling a provider's `reset` and `warmup` in whatever shape its author gave them."""
+"""Calls a provider's `reset` and `warmup`, whatever their signature, sync or async."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -8,7 +8,7 @@ from worldforge_host.core.errors import WorldForgeError
 
 
 class Reset:
-    """A provider's `reset`, as a function of the seed. One that cannot be called is refused."""
+    """Wraps a provider's `reset` as a function of the seed. Rejects an unusable signature."""
 
     def __init__(self, method: Callable[..., object], owner: str) -> None:
         self._method = method
@@ -16,7 +16,7 @@ class Reset:
             raise WorldForgeError(f"{owner}.reset is a generator, so calling it would do nothing")
         try:
             parameters = list(inspect.signature(method).parameters.values())
-        except ValueError:  # Native methods may not say.
+        except ValueError:  # A native method may have no signature.
             parameters = []
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self._seed = _seed_among(named)
@@ -46,7 +46,7 @@ class Reset:
 
 
 def _seed_among(parameters: list[Parameter]) -> Parameter | None:
-    """Find `seed`, or else a name such as `episode_seed`. A flag such as `use_seed` is none."""
+    """Find `seed`, or else a name such as `episode_seed`. Flags such as `use_seed` are skipped."""
     seeds = [
         parameter
         for parameter in parameters
@@ -60,7 +60,7 @@ def _cannot_be_left_out(parameter: Parameter) -> bool:
 
 
 def finish(returned: object) -> None:
-    """Run what an `async def` returned to its end."""
+    """Run `returned` to completion if it is awaitable."""
     if returned is not None and inspect.isawaitable(returned):
         import asyncio
 

@@ -1,4 +1,4 @@
-"""What a plain function returns: the values of NumPy, torch and Python, and none of ours."""
+"""Copies what a model function returns: NumPy, torch and plain Python values."""
 
 import sys
 from collections.abc import Mapping

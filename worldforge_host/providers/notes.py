@@ -24,10 +24,10 @@ notes_of_call: ContextVar[list[Note] | None] = ContextVar("notes_of_call", defau
 
 
 class NoteCollector:
-    """Stands in as a provider's `event_handler`.
+    """A provider's `event_handler`, which only buffers events.
 
-    It only puts events aside, so that logging them adds nothing to the call being timed, and so
-    that a call which was given up on can add nothing to the log.
+    Logging them later adds no time to the call being measured, and an abandoned call cannot write
+    to the log.
     """
 
     def __init__(self, downstream: EventHandler | None = None) -> None:
@@ -42,7 +42,7 @@ class NoteCollector:
             self.downstream(event)
 
     def take_unclaimed(self) -> list[ProviderEvent]:
-        """Hand over what came between calls, or from threads of the provider's own."""
+        """Remove and return the events emitted between calls or on the provider's own threads."""
         taken = []
         while self.unclaimed:
             try:

@@ -198,7 +198,7 @@ class SelectActions(_ReturnsResult[ActionPolicyResult]):
 
 
 class Act(Operation[Any]):
-    """An environment's own action for its own observation, or a chunk of such actions."""
+    """A policy's action, or chunk of actions, in the environment's own format."""
 
     name = method = "act"
     capability = "policy"

@@ -1,4 +1,4 @@
-"""Where a provider's code runs: in its own directory and, under a time limit, on its own thread."""
+"""Runs a provider's code in its own directory and, with a time limit, on its own thread."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -14,7 +14,10 @@ T = TypeVar("T")
 
 
 class Placement:
-    """One serves a provider from its import on, as runtimes tie their state to a thread."""
+    """Runs a provider on one dedicated thread, if there is a time limit.
+
+    The import runs on that thread too, because runtimes tie their state to a thread.
+    """
 
     def __init__(self) -> None:
         self.directory = OwnDirectory()
@@ -25,7 +28,7 @@ class Placement:
         return self._run(partial(call_with_deadline, call, limits.call), limits, limits.call)
 
     def load(self, step: Callable[[], T], limits: TimeLimits, what: str) -> T:
-        """Take a step of getting ready, which `what` names."""
+        """Run a loading step under the load timeout. `what` names the step in the error."""
         try:
             told = partial(call_with_deadline, step, limits.load, limits.call)
             return self._run(told, limits, limits.load)
@@ -40,7 +43,7 @@ class Placement:
 
 @contextmanager
 def _with_an_event_loop() -> Iterator[None]:
-    """`asyncio.get_event_loop()` makes one for the main thread, and fails on any other."""
+    """Give this thread an event loop. `asyncio.get_event_loop()` only creates the main one."""
     import asyncio
 
     with closing(asyncio.new_event_loop()) as loop:

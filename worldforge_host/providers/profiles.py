@@ -12,7 +12,11 @@ from worldforge_host.providers.operations import OPERATIONS
 
 @attrs.frozen(field_transformer=checked)
 class ProviderCapabilities:
-    """`generate`, `reason`, `plan` and `transfer` are accepted for 0.5's sake and never called."""
+    """The capabilities that a provider declares.
+
+    `generate`, `reason`, `plan` and `transfer` are accepted for compatibility with 0.5, and are
+    never called.
+    """
 
     predict: Annotated[bool, checks.flag] = False
     generate: Annotated[bool, checks.flag] = False
@@ -46,7 +50,7 @@ def capability_name(value: Any, name: str) -> str:
 
 @attrs.frozen(field_transformer=checked)
 class ProviderProfileSpec:
-    """What a provider says about itself. Conformance checks call only one that `is_local`."""
+    """A provider's self-description. Conformance checks call it only if `is_local` or `live`."""
 
     description: Annotated[str, checks.any_text] = ""
     package: Annotated[str, checks.any_text] = "worldforge"

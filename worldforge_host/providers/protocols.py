@@ -17,7 +17,7 @@ class _Named(Protocol):
 
     @property
     def name(self) -> str:
-        """The name that the provider is asked for by, and logged under."""
+        """The name under which the provider is registered and logged."""
 
     @property
     def profile(self) -> object:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 @attrs.define(eq=False)
 class Instance:
-    """One object that serves calls, until one of them hangs."""
+    """A live provider object. It is retired when a call to it times out."""
 
     target: object
     notes: NoteCollector
@@ -66,7 +66,10 @@ class Instance:
 
 @attrs.define(eq=False)
 class Provider:
-    """`rebuild` replaces an instance that timed out. Only a provider with a factory has it."""
+    """A named provider with its operations and its current instance.
+
+    `rebuild` replaces an instance that timed out. Only a provider with a factory has it.
+    """
 
     name: str
     spec: ProviderProfileSpec
@@ -77,11 +80,11 @@ class Provider:
     options: Mapping[str, object] = attrs.Factory(dict)
     rebuild: Callable[[], "Provider"] | None = None
     limits: TimeLimits = attrs.field(factory=TimeLimits, init=False)
-    # The operation that a flag such as `--policy` asked it for.
+    # The operation that a flag such as `--policy` selected.
     given_as: str | None = None
     # By operation, the optional arguments that its method names, and whether it requires each.
     keywords: dict[str, dict[str, bool]] = attrs.field(kw_only=True)
-    # By operation, those of its `settings` that have been read, or that a run recorded.
+    # By operation, the values of `Operation.settings`, once read or as a run recorded them.
     settings: dict[str, dict[str, int]] = attrs.field(factory=dict, kw_only=True)
     # The operations whose exceptions reach the caller unchanged, and not as `ProviderError`.
     raises_own_errors: Collection[str] = attrs.field(default=(), kw_only=True)
@@ -134,7 +137,10 @@ class Provider:
         return self.settings[operation.name]
 
     def recorded_settings(self) -> dict[str, dict[str, int]]:
-        """Beside another capability such an attribute may mean something else: only a use fails."""
+        """Return the settings to record. An invalid one raises only with a single capability.
+
+        With several capabilities, the attribute may mean something else, so only using it fails.
+        """
         for name in self.operations:
             try:
                 self.settings_for(OPERATIONS[name])
@@ -149,7 +155,7 @@ class Provider:
 
     @property
     def queues_actions(self) -> bool:
-        """Whether it must be asked at every step, as it answers from a queue of its own."""
+        """Whether the provider keeps its own action queue, and so must be called at every step."""
         return _says(self.target, "queues_actions")
 
     @property
@@ -180,11 +186,11 @@ class Provider:
         return self.instance.placement.load(call, self.limits, f"{method}()") if call else default
 
     def check_reset(self) -> None:
-        """Refuse, before a run of episodes, a `reset` that could not be called."""
+        """Raise if `reset` has an unusable signature. Call this before running episodes."""
         _ = self.instance.reset
 
     def warm_up(self) -> None:
-        """After a warm-up that hangs, calls fail at once: a new instance would only hang again."""
+        """Warm up the instance. After a timeout, calls fail at once: a rebuild would hang too."""
         try:
             self.instance.warm_up(self.limits)
         except LoadTimeoutError:

@@ -1,4 +1,4 @@
-"""Setting up again what an earlier run recorded, and making sure that it is still the same."""
+"""Rebuilds the setup that an earlier run recorded, and checks that it has not changed."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ T = TypeVar("T", bound=Origin)
 
 
 def reference_of(origin: Origin, name: str, flag: str, given: str | None) -> str:
-    """Return how to load a provider or suite: as it is given now, or else as it was then."""
+    """Return the reference for loading a provider or suite: `given`, or else the recorded one."""
     if reference := given or origin.plugin:
         return reference
     if origin.source_digest and origin.target and HOST_PATH not in origin.target:
@@ -40,7 +40,7 @@ def reference_of(origin: Origin, name: str, flag: str, given: str | None) -> str
 
 
 def provider_selections(header: RunHeader, given: Sequence[str]) -> list[Selection]:
-    """Return a run's providers under their names of then. `given` may say where they are now."""
+    """Return a run's providers under their recorded names. `given` overrides their references."""
     recorded = header.providers
     if given and len(given) != len(recorded):
         raise WorldForgeError(f"name all {len(recorded)} providers of the run in order, or none")
@@ -75,7 +75,7 @@ def with_options(
 
 @contextmanager
 def resumable(name: Location, workspace: Location | None) -> Iterator[StoredRun]:
-    """Yield a run that was cut short. Meanwhile, nobody else can resume it."""
+    """Yield an incomplete run, holding its lock so that no other process can resume it."""
     place, name = locate_run(name, workspace)
     with LogReader(place.log) as log:
         run_id = find_run(log, name, passing_over=JUDGING)
@@ -101,13 +101,13 @@ def require_same_providers(old: RunHeader, new: RunHeader) -> None:
 
 
 def require_same_files(what: str, old: Origin, new: Origin) -> None:
-    # With other options, they are the change to name.
+    # If the options differ, report that change instead.
     if old.options == new.options and (change := file_change(old.digests, new.digests)):
         raise WorldForgeError(f"{what} has changed, so the run cannot be resumed: {change}")
 
 
 def with_files_of(old: Origin, new: T) -> T:
-    """Keep the first attempt's digests: only those are known to hold for all attempts."""
+    """Return `new` with the first attempt's digests. Only those hold for all attempts."""
     return attrs.evolve(new, files=old.files, modules=old.modules)
 
 

@@ -27,13 +27,13 @@ _log = logging.getLogger("worldforge")
 
 
 class RequestTooLargeError(WorldForgeError):
-    """A request cannot be logged, and so was not sent. That is no fault of the provider's."""
+    """A request is too large to log, so it was not sent. The provider is not at fault."""
 
 
 class Call(Generic[R]):
-    """What came of one call: a result or an error. A call that never began has no duration.
+    """The result or error of one call. A call that never started has no duration.
 
-    The caller gets the error itself if it `passes_through`, and else a `ProviderError` about it.
+    If `passes_through`, the caller gets the error itself. Otherwise a `ProviderError` wraps it.
     """
 
     __slots__ = ("duration_ms", "error", "instance", "notes", "passes_through", "result")
@@ -65,7 +65,7 @@ class Recorder:
         try:
             call = self.record(scope, provider, request)
         finally:
-            if scope.is_adhoc:  # No runner is there to commit it, and no next call may come.
+            if scope.is_adhoc:  # No runner will commit it, and there may be no next call.
                 scope.writer.flush()
         if call.result is not None:
             return call.result
@@ -89,7 +89,7 @@ class Recorder:
         try:
             blobs = {"request": request.stored_in(scope.writer)}
         except TooLargeError as error:
-            blobs = {"request": scope.writer.put(request)}  # Its marker says that it is not there.
+            blobs = {"request": scope.writer.put(request)}  # Logs a marker in place of the request.
             call.error, call.passes_through = RequestTooLargeError(str(error)), True
         else:
             try:
@@ -106,7 +106,7 @@ class Recorder:
         return call
 
     def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
-        """Begin an episode: seed the global generators, and let the provider forget the last."""
+        """Begin an episode: seed the global generators, and reset the provider."""
         seed_generators(seed)
         self.reset_provider(scope, provider, seed)
 
@@ -231,7 +231,7 @@ def _timed(invoke: Callable[[], object], call: Call[R]) -> object:
 def _bounded(
     invoke: Callable[[], object], call: Call[R], instance: Instance, limits: TimeLimits
 ) -> object:
-    # The worker gets a record of its own, which nobody reads again once it is given up on.
+    # The helper thread gets its own record, so that an abandoned call cannot change `call`.
     remote: Call[R] = Call()
     started = perf_counter_ns()
     try:

@@ -1,4 +1,4 @@
-"""A session's providers by name. A plugin's is imported and built when first asked for."""
+"""A session's providers by name. A plugin's provider is imported and built on first use."""
 
 import inspect
 import os
@@ -81,7 +81,7 @@ class ProviderRegistry:
             return self._unregistered[id(provider)]
 
     def release_unregistered(self) -> None:
-        """Let go of the objects that calls were given, but for those that must stay retired."""
+        """Forget the unregistered objects that calls were given, except the retired ones."""
         with self._lock:
             self._unregistered = {
                 key: provider
@@ -95,7 +95,8 @@ class ProviderRegistry:
         A bare name of a provider that this registry already holds means that provider.
         """
         providers = []
-        with watching_imports():  # A benchmark goes on from what a constructor has seeded.
+        # A benchmark continues from the random state that a constructor leaves.
+        with watching_imports():
             for selection in selections:
                 seed_generators(BUILDING_SEED)
                 is_bare = not (selection.alias or selection.options) and selection.target is None
@@ -226,7 +227,7 @@ def build_provider(
             except WorldForgeError as error:
                 raise PluginError(str(error)) from error
         provider.entry, provider.options = entry, factory.options
-        # A function is a single object too: a call that hangs goes on changing its file's state.
+        # A function cannot be rebuilt either: a hung call keeps changing its module's state.
         provider.rebuild = None if made is target else build
         provider.given_as = given_as
         if not entry.distribution and provider.name != getattr(made, "name", None):
@@ -237,7 +238,10 @@ def build_provider(
 
 
 def _loaded(entry: Entry) -> tuple[object, ModuleType | None, str | None]:
-    """A module is imported once, yet the directory that it changed to is all its providers'."""
+    """Load an entry, and return the directory that importing its module changed to, if any.
+
+    A module is imported only once, so the directory is remembered for its other providers.
+    """
     before = working_directory()
     target, module = entry.load_with_module()
     source = entry.reference.rpartition(":")[0]

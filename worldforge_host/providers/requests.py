@@ -16,7 +16,7 @@ Settings = Mapping[str, int]
 
 
 class BadRequest(NamedTuple):
-    """Arguments that no provider can honestly answer, and how to name them in a finding."""
+    """Arguments that a provider should reject. `what` describes them in a check's result."""
 
     arguments: JSONDict
     what: str
@@ -36,18 +36,19 @@ class Operation(ABC, Generic[R]):
     capability: ClassVar[str]
     # The fields of `BenchmarkInputs` that `example` is given.
     input_fields: ClassVar[tuple[str, ...]] = ()
-    # Whether small requests and responses lie in their event, as suits those that seldom repeat.
+    # Whether small requests and responses are embedded in their event. Use it if they seldom
+    # repeat.
     is_logged_inline: ClassVar[bool] = False
     # Arguments that are sent, and logged, only if the provider's method names them.
     keywords: ClassVar[tuple[str, ...]] = ()
-    # Counts that the provider may have as attributes, with their defaults. Each request is checked
+    # Integer attributes that the provider may have, with their defaults. Each request is checked
     # against them and logged with them.
     settings: ClassVar[Settings] = {}
-    # The operation without which a method of this name means something else.
+    # The operation that a provider must also have for this method to be recognised.
     companion_of: ClassVar[str | None] = None
-    # A plain function can serve it. Its inputs are an environment's, so the host has no defaults.
+    # Whether a plain function can serve it. Its inputs come from an environment, with no defaults.
     is_standalone: ClassVar[bool] = False
-    # A provider that says `queues_actions` may answer it from a queue, without running its model.
+    # Whether a provider with `queues_actions` may answer from its queue, without running its model.
     may_be_queued: ClassVar[bool] = False
     # The suite whose `sample_requests` gives inputs under `--env`.
     input_suite: ClassVar[str | None] = None
@@ -69,7 +70,7 @@ class Operation(ABC, Generic[R]):
         """Return a checked copy of what a provider returned, or raise `WorldForgeError`."""
 
     def answer(self, returned: object, arguments: JSONDict) -> R:
-        """Like `accept`, for an operation that `is_logged_inline` and must fit its `arguments`."""
+        """Like `accept`, but also check the result against the `arguments`, if logged inline."""
         return self.accept(returned)
 
     @abstractmethod
@@ -93,7 +94,7 @@ class Operation(ABC, Generic[R]):
         return sample
 
     def varied(self, arguments: JSONDict, number: int) -> JSONDict:
-        """Return other good arguments: calls that mix up their state only show it then."""
+        """Return a variant of valid arguments, to detect concurrent calls that share state."""
         return dict(scaled(arguments, number))
 
     def bad_request(self, arguments: JSONDict) -> BadRequest | None:
@@ -108,7 +109,7 @@ class Operation(ABC, Generic[R]):
 class Request(Generic[R]):
     """A checked snapshot of a call's arguments. It can be sent any number of times.
 
-    One that `is_sent_at_once` saves a copy: its caller waits, so the arguments cannot change.
+    `is_sent_at_once` saves a copy: the caller is blocked, so the arguments cannot change.
     """
 
     def __init__(
@@ -116,7 +117,8 @@ class Request(Generic[R]):
     ) -> None:
         self.operation = operation
         self._stored: tuple[EventBuffer, BlobRef] | None = None
-        # An inline operation's arguments hold arrays, so the attempt would only cost time.
+        # An inline operation's arguments hold arrays, so trying `plain_copier` would only cost
+        # time.
         self._copy = None if operation.is_logged_inline else plain_copier(arguments)
         try:
             copied: JSONDict = {} if self._copy else copy_of(arguments)
@@ -131,7 +133,7 @@ class Request(Generic[R]):
         return arguments
 
     def stored_in(self, writer: EventBuffer) -> BlobRef:
-        """Put the request into a run, once."""
+        """Store the request in a run, once, and return its reference."""
         if self._stored is None or self._stored[0] is not writer:
             arguments = self._copy() if self._copy else self._snapshot
             self._stored = (writer, writer.put(arguments, self.operation.is_logged_inline))

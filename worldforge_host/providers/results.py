@@ -1,4 +1,4 @@
-"""What the four operations return. Building one checks and copies everything put into it."""
+"""The results of `predict`, `embed`, `score` and `policy`. Each checks and copies its fields."""
 
 from typing import Annotated
 
@@ -14,7 +14,7 @@ _actions = list_of(action_copy, may_be_empty=False)
 
 @attrs.define(field_transformer=checked)
 class PredictionPayload:
-    """The next state. The scores and the latency are the provider's own word, and judge nothing."""
+    """The next state, with self-reported scores and latency that no verdict uses."""
 
     state: Annotated[JSONDict, plain_object]
     confidence: Annotated[float, checks.fraction]

@@ -16,7 +16,7 @@ from worldforge_host.providers.requests import Operation, Settings
 
 
 class RolloutResult(NamedTuple):
-    """What a world model predicts for K action sequences over H steps. The rest is None.
+    """A world model's prediction for K action sequences over H steps. Unpredicted parts are None.
 
     `observation` and `latent` are arrays, or dicts of them, that begin with the axes (K, H).
     `reward` is (K, H).
@@ -28,9 +28,9 @@ class RolloutResult(NamedTuple):
 
 
 class RolloutSpec(NamedTuple):
-    """How many observations a model looks back on, and how many actions one predicted step takes.
+    """A world model's `context` (observations it reads) and `stride` (actions per predicted step).
 
-    The observations of the context lie `stride` steps apart, as the predicted ones do.
+    The context's observations are `stride` steps apart, like the predicted ones.
     """
 
     context: int = 1
@@ -38,7 +38,7 @@ class RolloutSpec(NamedTuple):
 
 
 class Rollout(Operation[RolloutResult]):
-    """What follows from the last observations, for each of several action sequences."""
+    """A world model's prediction from recent observations, for each of several action sequences."""
 
     name = method = capability = "rollout"
     input_fields = ("rollout_info",)
@@ -105,7 +105,7 @@ class Rollout(Operation[RolloutResult]):
         return texts | {key: _as_input(info[key], key) for key in arrays if key in info}
 
     def from_sample(self, sample: JSONDict, settings: Settings) -> JSONDict:
-        """A sample is for a context and a stride of 1. Repeating its values gives it the size."""
+        """Resize a sample, which has a context and a stride of 1, by repeating its values."""
         context, stride = RolloutSpec(**settings)
         actions = sample["actions"]
         return sample | {
@@ -250,5 +250,5 @@ def _given(inputs: JSONDict, *keys: str) -> JSONDict:
 
 
 def _as_input(value: Any, name: str) -> Any:
-    """A file gives lists. Arrays and tensors stay as they are."""
+    """Convert lists from an input file to arrays. Arrays and tensors stay as they are."""
     return _mapped(lambda leaf: leaf if hasattr(leaf, "shape") else _numbers(leaf, name), value)

@@ -1,4 +1,4 @@
-"""How long a provider may take, and how it can find that out."""
+"""A provider's time limits, and `seconds_left`, which tells a provider the time remaining."""
 
 import time
 from collections.abc import Callable
@@ -7,14 +7,14 @@ from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-# A client's own wait ends just after the host's, so that a timeout is always logged the same way.
+# A client times out just after the host does, so that a timeout is always logged the same way.
 _GRACE_SECONDS = 0.02
 
 _seconds_left: ContextVar[Callable[[], float] | None] = ContextVar("seconds_left", default=None)
 
 
 class TimeLimits(NamedTuple):
-    """In seconds: `call` for each call and reset, `load` for each step of getting ready."""
+    """Timeouts in seconds: `call` for each call and reset, `load` for each loading step."""
 
     call: float | None = None
     load: float | None = None

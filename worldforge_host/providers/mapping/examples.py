@@ -1,4 +1,4 @@
-"""Making up an observation that fits a model, for a benchmark that has no environment."""
+"""Builds a synthetic observation that fits a model, for a benchmark without an environment."""
 
 import math
 import re
@@ -41,7 +41,7 @@ def example_observation(
 
 
 def _presumed(name: str, keys: list[str]) -> ModelInput:
-    """Go by the names. A wrong presumption can only make a server refuse the example."""
+    """Guess an input's kind from its names. At worst, a server rejects the example."""
     if keys == [INSTRUCTION]:
         return ModelInput(name, "text")
     is_image = len(keys) == 1 and _NAMES_AN_IMAGE.search(f"{name} {keys[0]}")
@@ -51,7 +51,7 @@ def _presumed(name: str, keys: list[str]) -> ModelInput:
 def _add_states(
     observation: dict[str, Any], shape: tuple[int, ...] | None, sources: list[InputSource]
 ) -> None:
-    """Give each key the fewest values that it needs, and the last whatever the shape lacks."""
+    """Add zeros for each state key: as few as its slice needs, padded to the model's shape."""
     for source in sources:
         size = max(source.reach, np.size(observation.get(source.key, 0)))
         if source.stretch and (source.stretch.stop is None or source.stretch.stop < 0):

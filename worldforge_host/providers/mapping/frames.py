@@ -1,4 +1,4 @@
-"""Turning and resizing a camera's frame."""
+"""Flips, rotates and resizes camera frames."""
 
 from typing import Literal, NamedTuple
 
@@ -18,7 +18,7 @@ STEPS: dict[Orientation, tuple[int, int]] = {
 
 
 class FrameChange(NamedTuple):
-    """What is done to a frame, in this order. Without a `size`, it keeps its own."""
+    """The changes to a frame, applied in this order. Without a `size`, it is not resized."""
 
     orientation: Orientation
     size: tuple[int, ...] | None = None

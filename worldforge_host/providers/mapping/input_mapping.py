@@ -1,4 +1,4 @@
-"""`InputMapping`: an environment's observation in a model's terms, and a record of how."""
+"""`InputMapping`: converts an observation to a model's inputs, and logs the mapping."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ _MOST_PLANS = 64
 
 
 class _Route(NamedTuple):
-    """How one input is made."""
+    """The sources and the frame change that produce one input."""
 
     wanted: ModelInput
     sources: list[InputSource]
@@ -37,9 +37,9 @@ class _Route(NamedTuple):
 
 
 class InputMapping:
-    """Fits observations to a model's inputs, by the user's options and by what alone can be meant.
+    """Maps observations to a model's inputs: by the user's options, then by name and shape.
 
-    It keeps no state of an episode, so threads may share it.
+    It keeps no episode state, so threads may share it.
     """
 
     def __init__(self, **options: Unpack[MappingOptions]) -> None:
@@ -69,9 +69,9 @@ class InputMapping:
     ) -> dict[str, Any]:
         """Return each input by its name: a uint8 (height, width, channels) image, array or text.
 
-        With no `wanted`, the option `inputs` names them all, or else they are the observation's
-        own keys. Within a call of a provider, the mapping is logged once for each episode.
-        Raises `WorldForgeError` if no answer fits, or several do.
+        Without `wanted`, the inputs are those in the option `inputs`, or else the observation's own
+        keys. Inside a provider call, the mapping is logged once for each episode. Raises
+        `WorldForgeError` if no mapping fits, or several do.
         """
         values = flattened(observation)
         if (text := instruction if self._instruction is None else self._instruction) is not None:
@@ -94,10 +94,10 @@ class InputMapping:
         return chunk[: self.chunk_steps]  # type: ignore[index, no-any-return]
 
     def example(self, wanted: Sequence[ModelInput] | None = None) -> dict[str, Any]:
-        """Return an observation that `fit` takes, with its instruction, for timing and warm-up.
+        """Return an observation that `fit` accepts, with its instruction, for timing and warm-up.
 
-        Where nothing tells a size, an image is 224 x 224 and a state one number. Where nothing
-        tells the inputs, there is one `image` and one `state`.
+        If sizes are unknown, an image is 224 x 224 and a state is one number. If the inputs are
+        unknown, there is one `image` and one `state`.
         """
         return example_observation(wanted, self.inputs, self.image_size)
 
@@ -178,7 +178,7 @@ class InputMapping:
 def _instructed(
     wanted: Sequence[ModelInput], given: Mapping[str, list[InputSource]]
 ) -> dict[str, list[InputSource]]:
-    """Give the user's instruction its input, before a text in the observation can take that."""
+    """Assign the option `instruction` to a text input, ahead of any text in the observation."""
     if any(source.key == INSTRUCTION for sources in given.values() for source in sources):
         return {}
     texts = [one.name for one in wanted if one.kind == "text" and one.name not in given]

@@ -1,4 +1,4 @@
-"""Choosing the observation's key for each input of a model, where only one answer fits."""
+"""Matches each input of a model to a key of the observation, if the match is unambiguous."""
 
 import math
 import re
@@ -20,7 +20,7 @@ def _shape(value: Any) -> tuple[int, ...] | None:
 
 @attrs.frozen
 class ModelInput:
-    """One input of a model. An image's `shape` is (height, width). Without one, any will do."""
+    """One input of a model. An image's `shape` is (height, width). `None` accepts any shape."""
 
     name: str
     kind: Kind = attrs.field()
@@ -36,7 +36,7 @@ class ModelInput:
 
 
 def takes(wanted: ModelInput, form: Form) -> bool:
-    """An image can be resized, and a single number or row can get or lose axes of length 1."""
+    """Tell whether an input accepts a value. Images resize; vectors ignore axes of length 1."""
     if wanted.kind != form.kind or wanted.kind != "state" or wanted.shape is None:
         return wanted.kind == form.kind
     are_rows = all(math.prod(one) == max(one, default=1) for one in (wanted.shape, form.shape))
@@ -54,7 +54,7 @@ def _last_word(name: str) -> str:
     return re.split("[./]", name)[-1]
 
 
-# From the surest reason to pair an input with a key to the least sure.
+# The rules for matching an input with a key, from the most to the least reliable.
 _REASONS: Sequence[Callable[[ModelInput, str], bool]] = (
     lambda wanted, key: wanted.name == key,
     lambda wanted, key: _last_word(wanted.name) == _last_word(key),
@@ -65,9 +65,9 @@ _REASONS: Sequence[Callable[[ModelInput, str], bool]] = (
 
 
 def guess_keys(inputs: Sequence[ModelInput], forms: Mapping[str, Form]) -> dict[str, str]:
-    """Give each input a key of its own. Raises `WorldForgeError` where that would be a guess.
+    """Match each input with a distinct key. Raise `WorldForgeError` if that is ambiguous.
 
-    An optional input goes without only if no key is left that it could take.
+    An optional input stays unmatched only if no remaining key fits it.
     """
     chosen: dict[str, str] = {}
 

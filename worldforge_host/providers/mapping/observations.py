@@ -1,4 +1,4 @@
-"""An observation as flat keys, and the parts of it that an input is made of."""
+"""Flattens an observation to dotted keys, and selects the parts that make up an input."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _SLICE = re.compile(r"(.+)\[\s*(-?\d+)?\s*(?:(:)\s*(-?\d+)?\s*)?\]")
 
 
 class Form(NamedTuple):
-    """What a value is, as far as an input cares."""
+    """A value's kind and shape."""
 
     kind: Kind
     shape: tuple[int, ...]
@@ -67,7 +67,7 @@ def _numbers(value: object, key: str) -> Any:
 
 
 class InputSource(NamedTuple):
-    """A key of the observation, or a stretch of its values, as the user wrote it."""
+    """A key of the observation, or a slice of its values, as the user wrote it."""
 
     text: str
     key: str
@@ -90,14 +90,14 @@ class InputSource(NamedTuple):
         if (form := forms.get(source.key)) is None:
             raise WorldForgeError(f"the observation has no key {source.key!r}")
         size = form.shape[0] if form.kind == "state" and len(form.shape) == 1 else 0
-        # Python would cut a stretch that is too long short, without a word.
+        # Python would silently truncate a slice that is too long.
         if source.stretch and (source.reach > size or not range(size)[source.stretch]):
             raise WorldForgeError(f"{text} is no part of {source.key}, which is {form}")
         return source
 
     @property
     def reach(self) -> int:
-        """How many values the key must have for the stretch to lie inside it."""
+        """The minimum number of values that the key needs for the slice to fit."""
         ends = (self.stretch.start, self.stretch.stop) if self.stretch else ()
         return max((abs(end or 0) for end in ends), default=0)
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, TypedDict
 class MappingOptions(TypedDict, total=False):
     """The keywords of `InputMapping`. A provider takes them as `**mapping: Unpack[MappingOptions]`.
 
-    `inputs` gives a model's input the observation's key, several keys to join, or None for
-    nothing. `image_size` is one side of a square, or height and width.
+    `inputs` maps each model input to an observation key, a list of keys to concatenate, or None to
+    omit it. `image_size` is one side of a square, or height and width.
     """
 
     inputs: dict[str, Any] | None
