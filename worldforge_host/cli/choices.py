@@ -1,4 +1,4 @@
-"""From the flags that name providers, environments and seeds to what the library takes."""
+"""Converts the flags that name providers and environments to the library's arguments."""
 
 import sys
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class ProviderFlags(NamedTuple):
     models: Sequence[str] | None
 
     def selections(self, session: Session, default: str | None = None) -> list[Selection]:
-        """Return them in the order in which they were typed: the first is the baseline."""
+        """Return the providers in the order in which they were typed. The first is the baseline."""
         by_flag = {
             "--provider": (self.providers, None),
             "--policy": (self.policies, ACT.name),

@@ -13,8 +13,8 @@ from worldforge_host.core.errors import WorldForgeError
 if TYPE_CHECKING:
     from worldforge_host.plugins.entries import Entry
 
-# Each is `module:function`, as importing and building a command takes time. A group has its own
-# callback under the empty name.
+# Each value is `module:function`, so that only the command in use is imported and built. A group's
+# own callback has the empty name.
 COMMANDS: dict[str, str | dict[str, str]] = {
     "eval": "eval:evaluate",
     "benchmark": "benchmark:benchmark",

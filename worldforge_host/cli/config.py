@@ -22,7 +22,7 @@ _FROM_THE_FILE = "worldforge.config"
 
 
 def load_config(context: typer.Context, path: Path | None) -> Path | None:
-    """Make the file's settings the command's defaults. A callback, run before all others."""
+    """Make the file's settings the command's defaults. This callback runs before all others."""
     if path is None:
         return None
     flags = {
@@ -58,7 +58,7 @@ def with_config(context: typer.Context, name: str, given: Sequence[str] | None) 
 
 
 def _parameter(key: str, flags: Mapping[str, Any]) -> Any:
-    """A repeated flag reads better in the plural, so `tags` and `options` are understood too."""
+    """Return the parameter for a config key. A repeatable flag may be plural, as in `tags`."""
     flag = key.lower().replace("_", "-")
     singular = re.sub("ies$", "y", flag).removesuffix("s")
     if flag in flags:

@@ -1,4 +1,4 @@
-"""The two streams. Results go to stdout, and nothing else does: not even a plugin's prints."""
+"""The command's stdout and stderr. Only results go to stdout, never a plugin's prints."""
 
 import logging
 import os
@@ -29,7 +29,7 @@ class _WarningFormatter(logging.Formatter):
 
 
 def set_up(*, debug: bool) -> None:
-    """Take a stderr of the host's own, which no plugin can replace, close or encode otherwise."""
+    """Duplicate stderr for the host, so that no plugin can replace, close or reconfigure it."""
     global messages
     if sys.stderr:  # It is None after `2>&-`.
         messages = _own_copy(sys.stderr)
@@ -57,13 +57,13 @@ def _own_copy(stream: TextIO) -> TextIO:
 
 
 def _disconnect(descriptor: int) -> None:
-    """A plugin's child that lives on must not keep the reader of our output waiting."""
+    """Point a descriptor at the null device, so that a forked child cannot hold our pipe open."""
     with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), descriptor, inheritable=False)
 
 
 def drop_broken_streams() -> None:
-    """Flush what plugins printed. Python would exit with 120 over a stream that cannot be."""
+    """Flush stdout and stderr, and drop a broken one. Python would exit with 120 over it."""
     for name in ("stdout", "stderr"):
         try:
             getattr(sys, name).flush()

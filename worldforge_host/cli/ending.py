@@ -1,4 +1,4 @@
-"""How the process ends, whatever a plugin or a job scheduler does to it."""
+"""Controls how the process exits, whatever a plugin or a job scheduler does."""
 
 import atexit
 import os
@@ -24,7 +24,7 @@ _exit_at_once = os._exit
 
 
 class ProcessEnd:
-    """Makes SIGTERM act as Ctrl-C does, and has the last word on the exit code."""
+    """Makes SIGTERM act like Ctrl-C, and decides the final exit code."""
 
     def __init__(self) -> None:
         self._process_id = os.getpid()
@@ -37,7 +37,7 @@ class ProcessEnd:
                 os.register_at_fork(after_in_child=self._let_sigterm_kill)
 
     def forbid_early_success(self) -> None:
-        """Keep a plugin's `os._exit(0)` from passing for a run that went well."""
+        """Stop a plugin's `os._exit(0)` from looking like a successful run."""
         os._exit = self._exit_for_a_plugin
 
     def leave(self, code: int) -> NoReturn:
@@ -63,7 +63,7 @@ class ProcessEnd:
         raise KeyboardInterrupt("SIGTERM")
 
     def _let_sigterm_kill(self) -> None:
-        """That is how a provider's pool of processes expects to stop them."""
+        """Restore SIGTERM's default in a child. Process pools use it to stop their workers."""
         if signal.getsignal(signal.SIGTERM) == self._interrupt:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
@@ -76,7 +76,10 @@ class ProcessEnd:
         _exit_at_once(status or self._code)
 
     def _outwait_stragglers(self) -> None:
-        """Python's exit waits for them with no limit. Idle pools end by themselves meanwhile."""
+        """Stop waiting for leftover threads and processes after a grace period.
+
+        Python would wait for them without limit. Idle pools end by themselves during the period.
+        """
         time.sleep(_SECONDS_FOR_STRAGGLERS)
         if not (stragglers := _stragglers()):
             return

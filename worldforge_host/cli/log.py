@@ -59,7 +59,7 @@ def query(
 
 
 def _answer(log: LogReader, sql: str, output_format: Format) -> set[str]:
-    """Print a query's rows, and return the names of what it read in the file."""
+    """Print a query's rows, and return the names of the tables and views that it read."""
     try:
         rows, sources = log.query(sql, VIEWS)
         _print(rows, output_format)

@@ -20,7 +20,7 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
     from rich import progress
     from rich.console import Console
 
-    # It is drawn between calls. A thread of its own would take the GIL from those being timed.
+    # Redraw only between calls. A refresh thread would take the GIL from the calls being timed.
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),

@@ -1,4 +1,4 @@
-"""What the commands that start a run share: the run is announced, and reported however it ends."""
+"""Shared by the commands that start a run: announces it, and reports it however it ends."""
 
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn
@@ -17,13 +17,13 @@ from worldforge_host.reports.replay import Replay
 
 
 class Ending(NamedTuple):
-    """`error` is the exit code of whatever cut the run short, or kept its files from the disk."""
+    """A run that has ended. `error` is the exit code if it was cut short or could not be saved."""
 
     replay: Replay
     error: ExitCode | None
 
     def conclude(self, *, check: bool = False) -> ExitCode:
-        """Say what not every format has a place for, and return the exit code."""
+        """Print the remarks that some formats omit, and return the exit code."""
         for remark in self.replay.remarks():
             console.say(remark)
         return self.replay.outcome.exit_code(check=check, error=self.error)

@@ -1,4 +1,4 @@
-"""The host trying itself out: `wf demo` and `wf core-performance`."""
+"""The self-checks: `wf demo` and `wf core-performance`."""
 
 from enum import StrEnum
 from pathlib import Path

@@ -58,7 +58,7 @@ def verify(
 
 
 def _when_unchanged(check: Callable[[], Iterator[Finding]]) -> list[Finding]:
-    """A reader that can take no lock may meet a writer, and must not call that damage."""
+    """Run `check`, retrying if the log changed during a read without locks."""
     for _ in range(_MOST_TRIES - 1):
         with suppress(LogChangedError):
             return list(check())
