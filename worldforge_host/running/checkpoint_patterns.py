@@ -19,9 +19,9 @@ class Match(NamedTuple):
 
 
 def find_checkpoints(pattern: str) -> list[Match]:
-    """Return the matching files and folders, by their fields, with numbers in numeric order.
+    """Return the matching files and folders, sorted naturally by their fields.
 
-    A field or a `*` stands for part of one name. What the stars stand for is the tag `checkpoint`.
+    A field or a `*` matches part of one name. The text that `*` matches is the tag `checkpoint`.
     """
     parts = _PART.split(os.path.expanduser(pattern).rstrip("/"))  # noqa: PTH111 - keeps "./"
     texts, fields = parts[::2], parts[1::2]

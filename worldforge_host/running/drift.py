@@ -30,7 +30,7 @@ _PAGE = 500
 
 
 class _NotComparableError(Exception):
-    """The log cannot give a request or a response back as it was."""
+    """A request or a response cannot be restored exactly from the log."""
 
 
 class Drift:
@@ -42,9 +42,9 @@ class Drift:
         recorded: str | None,
         tolerance: Tolerance,
     ) -> None:
-        """`recorded` says whose calls to send, which only a run of several providers needs."""
+        """`recorded` names the provider whose calls to send, if the run had several."""
         self._run, self._tolerance = run, tolerance
-        # The finding for each further call of an episode that has left its recorded course.
+        # Once an episode has diverged from its recording, the finding for its remaining calls.
         self._rest_of_episode: DriftFinding | None = None
         self._recorder, self._provider = session.recorder, session.providers.get(provider)
         counts = Counter[tuple[str, str]]()

@@ -44,22 +44,22 @@ from worldforge_host.running.worker import (
 LOCAL = "local"
 
 _TRIES = 3
-# The method, which an executor may have, that calls a function where a future's result was made.
+# An executor's optional method that calls a function on the worker that made a future's result.
 _RUN_BESIDE = "run_beside"
 _STOPPED = "the scheduler stopped, cannot be reached, or cancelled the work"
 _IN_FLIGHT_ON_A_CLUSTER = 256
-# No other worker would do better with these, so they end the run.
+# These errors would occur on every worker, so they end the run.
 _BAD_SETUP = (WorldForgeError, ProviderUnavailableError)
 
 _log = logging.getLogger("worldforge")
 
 
 class WorkerLostError(RuntimeError):
-    """The outcome of an episode that no worker lived through."""
+    """The error of an episode whose worker was lost in every try."""
 
 
 class WorkerPool(ExitStack):
-    """Runs episodes on workers. This process builds no provider: it may lack the GPU to."""
+    """Runs episodes on workers. This process builds no provider, since it may have no GPU."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class WorkerPool(ExitStack):
         self._in_flight = 2 * workers if workers else _IN_FLIGHT_ON_A_CLUSTER
         self._executor: Executor | None = None
         self._workspace = session.workspace.root
-        # The workers end before their folder is removed.
+        # Entered first, so that the workers stop before their folder is removed.
         self._files = self.enter_context(ExitStack())
         self._executor_stack = self.enter_context(ExitStack())
 
@@ -103,7 +103,7 @@ class WorkerPool(ExitStack):
         self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[PlannedEpisode]
     ) -> Iterator[PlannedEpisode]:
         software = software_of(start.header.suite, start.header.providers)
-        # Beside the log, as the system's temporary folder is often memory.
+        # Spill next to the log, because the system's temporary folder is often in memory.
         folder = TemporaryDirectory(
             prefix=f".{writer.run_id}.spill-", dir=self._workspace, ignore_cleanup_errors=True
         )
@@ -115,12 +115,12 @@ class WorkerPool(ExitStack):
         waiting, running = iter(episodes), dict[Future[Shipment], PlannedEpisode]()
         lost: dict[PlannedEpisode, BaseException] = {}
         while True:
-            # After a loss, the others end first. They may be lost too.
+            # After a loss, submit nothing until the running episodes end. They may be lost too.
             for episode in itertools.islice(waiting, 0 if lost else self._in_flight - len(running)):
                 running[submit(episode)] = episode
             if not (running or lost):
                 return
-            # Cancelled ones end the run, so what has finished is logged before them.
+            # A cancelled future ends the run, so log the finished ones first.
             done = wait(running, return_when=FIRST_COMPLETED).done
             for future in sorted(done, key=Future.cancelled):
                 episode = running.pop(future)
@@ -142,7 +142,7 @@ class WorkerPool(ExitStack):
         submit: Callable[[PlannedEpisode], Future[Shipment]],
         episode: PlannedEpisode,
     ) -> None:
-        """With nothing else running, an episode that kills its worker takes no other with it."""
+        """Retry an episode with nothing else running, so that a crash loses no other episode."""
         for _ in range(_TRIES - 1):
             _log.warning(
                 "episode %d of %s with %s did not come back from the workers, and runs again",
@@ -153,7 +153,7 @@ class WorkerPool(ExitStack):
             if (error := self._collect(writer, submit(episode), episode)) is None:
                 return
             self._discard_executor_if_broken(error)
-        # The text is part of `result_digest`, and an executor's own names tasks and ports.
+        # The message enters `result_digest`, so omit the executor's, which names tasks and ports.
         record_lost_episode(
             writer, header, episode, WorkerLostError(f"the episode was lost in all {_TRIES} tries")
         )
@@ -161,7 +161,7 @@ class WorkerPool(ExitStack):
     def _collect(
         self, writer: RunWriter, future: Future[Shipment], episode: PlannedEpisode
     ) -> BaseException | None:
-        """Wait for an episode and log it. Or else log, and return, what kept it from coming."""
+        """Wait for an episode and log it. If it was lost, log and return the error instead."""
         try:
             error = future.exception() or self._fetch(future)
         except CancelledError as cancelled:
@@ -193,7 +193,8 @@ class WorkerPool(ExitStack):
 
     def _submit(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
         if self._executor is None:
-            # Workers inherit it. A share of the cores would make sums round by the worker count.
+            # Workers inherit this. Dividing up the cores would make rounding depend on the worker
+            # count.
             os.environ["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS") or "1"
             self._executor = self._executor_stack.enter_context(self._open())
         try:
@@ -233,7 +234,7 @@ def local_executor(*, workers: int | None, scheduler: str | None) -> Iterator[Ex
     try:
         yield pool
     finally:
-        # All results are in, or no more are wanted, and a call that hangs would never let go.
+        # No more results are needed, and a hung call would block the shutdown.
         for process in set(multiprocessing.active_children()) - others:
             process.kill()
         pool.shutdown(cancel_futures=True)

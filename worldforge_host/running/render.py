@@ -1,4 +1,4 @@
-"""Making a video of a logged episode: its suite runs again, and the log answers for the policy."""
+"""Renders a logged episode as a video, by running its suite again with the logged actions."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -30,7 +30,7 @@ _FORMATS: dict[str, VideoFormat] = {".mp4": "mp4", ".gif": "gif"}
 
 
 class EpisodeChoice(NamedTuple):
-    """What the user has said of the episode to show. None stands for any."""
+    """The user's filter for the episode to render. `None` matches any value."""
 
     provider: str | None = None
     scenario: str | None = None
@@ -66,9 +66,9 @@ def render_episode(
     suite: str | None,
     options: Sequence[str],
 ) -> int:
-    """Write the video, and return its number of steps. The log gets no event.
+    """Write the video, and return its number of steps. Nothing is logged.
 
-    Raise `MismatchError`, and write nothing, unless the episode comes out as it was logged.
+    Raise `MismatchError`, and write nothing, unless the replay matches the logged episode.
     """
     if (video_format := _FORMATS.get(output.suffix.lower())) is None:
         raise WorldForgeError(f"the output must end in {' or '.join(_FORMATS)}, not {output.name}")
@@ -97,7 +97,7 @@ def render_episode(
 
 
 def _require_same(logged: ScenarioOutcome, replayed: ScenarioOutcome) -> None:
-    """Playback has compared each observation that the policy got. The outcome covers the rest."""
+    """Raise if the outcomes differ. Playback has already compared the policy's observations."""
     before, now = _measurements(logged), _measurements(replayed)
     if replayed.error_source not in (None, logged.error_source):
         reason = replayed.message

@@ -1,4 +1,4 @@
-"""Scoring a run again. A suite's calls get the recorded answers, or none."""
+"""Rescores a run: the suite runs again, and its calls get the recorded responses."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -66,7 +66,7 @@ class Playback(Recorder):
         }
 
     def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
-        """Turn to the calls of the episode that begins."""
+        """Begin an episode: seed the generators, and load the episode's recorded calls."""
         seed_generators(seed)
         key = (provider.name, self.journal.redactor.text(scope.scenario or ""), scope.episode)
         self._calls, self._number = deque(), 0
@@ -113,7 +113,7 @@ class Playback(Recorder):
         return call
 
     def _match(self, event: Row, provider: str, request: Request[R]) -> None:
-        """Raise unless the recorded call is certain to have asked the same."""
+        """Raise unless the request is certain to equal the recorded one."""
         arguments, operation = request.arguments(), request.operation
         is_lossy = event.run_id in self._lossy_runs
         if is_lossy:
@@ -141,7 +141,7 @@ class Playback(Recorder):
 def _episode_spans(
     run: StoredRun,
 ) -> Iterator[tuple[tuple[object, ...], tuple[StoredRun, int, int]]]:
-    """An episode's events lie together. Those of one that was cut short are passed over."""
+    """Yield each finished episode's key, with its attempt and its range of events."""
     columns = "provider, scenario, episode, seq"
     for attempt in attempts_of(run):
         starts = {row[:3]: row[3] for row in attempt.select_of(ScenarioStarted.kind, columns)}
@@ -184,7 +184,7 @@ def played_back(
     suite: str | None,
     options: Sequence[str],
 ) -> EvaluationPlan:
-    """Let the log answer the session's calls. Plan the recorded suite, or the one given."""
+    """Make the session replay `run`. Return a plan for the recorded suite, or for `suite`."""
     reference = reference_of(recorded, recorded.id, "--suite", suite)
     is_same = reference in (recorded.plugin, recorded.target)
     (selection,) = with_options([Selection(reference)], [recorded if is_same else None], options)
@@ -195,7 +195,7 @@ def played_back(
 
 
 def _recorded_providers(run: StoredRun) -> Iterator[Provider]:
-    """Yield a name with nothing behind it for each provider that the run had or called."""
+    """Yield a stub for each provider that the run listed or called."""
     records = {provider.name: provider for provider in header_of(run, RunHeader).providers}
     operations = defaultdict[str, set[str]](set)
     for name, record in records.items():

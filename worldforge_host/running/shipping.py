@@ -1,7 +1,7 @@
-"""Bringing an episode's events from a worker to the log, in the same memory at any length.
+"""Transfers an episode's events from a worker to the log, in bounded memory.
 
-A long episode's go through a file: in the run's spill folder if the worker can see that, and else
-on the worker's own disk, from where the executor fetches them piece by piece.
+A long episode's events go through a file. The file is in the run's spill folder if the worker can
+write there. Otherwise it is on the worker's disk, and the executor fetches it in pieces.
 """
 
 import os
@@ -21,7 +21,10 @@ _unfetched: dict[str, IO[bytes]] = {}
 
 
 class Destination(NamedTuple):
-    """`folder` is the coordinator's. `can_fetch` says that it can also reach into a worker."""
+    """Where a worker sends events. `folder` is the coordinator's spill folder.
+
+    `can_fetch` is true if the executor can also read files from a worker.
+    """
 
     run_id: str
     folder: str
@@ -43,7 +46,7 @@ class Shipment:
 
     @contextmanager
     def packing(self, redactor: Redactor, *, keeps_arrays: bool) -> Iterator[EventBuffer]:
-        """On the worker: take in what is appended in this block."""
+        """On the worker: yield a buffer, and collect the events that the block appends to it."""
         events = (
             SpillingBuffer(self._run_id, redactor, self._open, keeps_arrays=keeps_arrays)
             if self._may_spill
@@ -65,7 +68,7 @@ class Shipment:
         return _unfetched.setdefault(self.name, file)
 
     def fetch(self, run_on_the_worker: Callable[..., Any]) -> None:
-        """Copy all of it first, so that a worker that dies now leaves nothing in the log."""
+        """Copy the whole file from the worker first, so that a crash leaves nothing in the log."""
         if self._is_shared or not self.size:
             return
         with self._path.open("wb") as file:

@@ -1,4 +1,4 @@
-"""What runs in a worker. It is sent settings, builds from them once, and sends events back."""
+"""The worker's side: builds the suite and providers once, runs episodes and returns events."""
 
 import multiprocessing
 import os
@@ -32,12 +32,12 @@ from worldforge_host.suites.suite import definition_of, load_suite
 
 # Each of a worker's threads has its own providers, as runtimes tie their state to a thread.
 _local = threading.local()
-# The threads take turns, as the global generators and the working directory are the process's.
+# One thread runs at a time, because the global generators and working directory are shared.
 _turn = threading.Lock()
 
 
 class Job(NamedTuple):
-    """`key` tells one job from the next on workers that outlive them."""
+    """What a worker needs to build its setup. `key` separates jobs on long-lived workers."""
 
     key: str
     directory: str
@@ -48,7 +48,7 @@ class Job(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """`expected` is the run's software, so that a worker with other software can refuse it."""
+    """The run that episodes belong to. A worker refuses it unless its software is `expected`."""
 
     destination: Destination
     start: EpisodeStart
@@ -62,7 +62,7 @@ class _Setup:
         with suppress(OSError):  # Relative paths then work wherever the folder is shared.
             os.chdir(job.directory)
         print_as_to_stderr()
-        # That this process was spawned must not choose how a provider starts its own.
+        # Reset the start method, so that a provider's own processes do not inherit "spawn".
         multiprocessing.set_start_method(None, force=True)
         self.key = job.key
         self.session = session = Session(timeout=job.limits.call, load_timeout=job.limits.load)
@@ -77,7 +77,7 @@ class _Setup:
         self.named_places: set[str] = set()
 
     def changed_file(self, header: EvaluationHeader) -> str | None:
-        """Name a file of the run that this worker sees otherwise."""
+        """Describe a file of the run that differs on this worker, or return `None`."""
         names = ["the suite", *(f"the provider {name!r}" for name in header.provider_names)]
         here = [self.described_suite, *self.providers]
         for name, theirs, ours in zip(names, [header.suite, *header.providers], here, strict=True):
@@ -96,7 +96,7 @@ def _refuse_shared_state(provider: Provider) -> None:
 
 
 def software_of(suite: SuiteRecord, providers: Sequence[ProviderRecord]) -> JSONDict:
-    """Flatten what must be the same on every worker. Options are sent, so they are."""
+    """Return what must be equal on every worker, as a flat dict. Options are sent, not checked."""
     identities = {provider.name: provider_identity(provider) for provider in providers}
     return {
         "host version": __version__,
