@@ -54,7 +54,7 @@ def _parts(parts: object, name: str) -> Mapping[str, object]:
 
 
 def _png(pixels: Any) -> bytes:
-    """Encoded now, so that no replay depends on a version of zlib."""
+    """Encode pixels as a PNG. The log stores it, so that no replay depends on zlib's version."""
     height, width, _ = pixels.shape
     chunks = (
         b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0),

@@ -20,7 +20,7 @@ _CITED_KEYS = {
 
 @attrs.frozen(kw_only=True)
 class DatasetManifest:
-    """Get one from `load_dataset_manifest` or `parse_dataset_manifest`."""
+    """A checked dataset manifest, from `load_dataset_manifest` or `parse_dataset_manifest`."""
 
     schema_version: int
     id: str

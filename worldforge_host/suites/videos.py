@@ -42,7 +42,7 @@ def prepare_rendering() -> None:
 
 
 def prepare_video() -> None:
-    """Get ready to make videos, or say what to install."""
+    """Prepare for rendering videos, or raise if PyAV is not installed."""
     if importlib.util.find_spec("av") is None:
         raise WorldForgeError("videos need PyAV: pip install av")
     prepare_rendering()
@@ -54,9 +54,9 @@ def is_failure(outcome: ScenarioOutcome) -> bool:
 
 
 class Camera:
-    """Takes an episode's frames. `run_episode` does the filming.
+    """Base class for capturing an episode's frames. `run_episode` calls `film`.
 
-    A failure to film changes no result. Filming stops, and `problem` says why.
+    A capture failure changes no result: capturing stops, and `problem` says why.
     """
 
     def __init__(self) -> None:
@@ -86,7 +86,7 @@ class Camera:
 
 
 class ClipCamera(Camera):
-    """Makes a small clip for the log. The longer the episode, the more steps lie between frames."""
+    """Makes a small clip for the log. It skips more steps as the episode gets longer."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -181,7 +181,7 @@ class _Encoder:
 
 
 def _palette_filter(first: Any, frame_time: Any) -> Any:
-    """Give each frame its own 256 colours. One palette for all would need all in memory."""
+    """Build a filter that gives each frame its own palette. A shared one needs all frames first."""
     from av.filter import Graph
 
     graph = Graph()
@@ -206,5 +206,5 @@ def _frame_of(environment: Any) -> Any:
 
 
 def _even(size: float) -> int:
-    """H.264 keeps one colour for two pixels by two."""
+    """Round a size to an even number, as H.264's 2 x 2 chroma subsampling requires."""
     return 2 * math.ceil(round(size) / 2) or 2
