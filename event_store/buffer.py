@@ -17,7 +17,7 @@ from event_store.redaction import Redactor
 from event_store.rows import encode_labels
 
 
-class Labels:
+class EventColumns:
     """An event's first seven columns, prepared once for all the events that share them."""
 
     __slots__ = ("bound", "encoded", "values")
@@ -34,9 +34,9 @@ class Batch:
 
     def __init__(self, first_seq: int) -> None:
         self.first_seq = first_seq
-        self.events: list[tuple[Labels, str, float | None, str]] = []
+        self.events: list[tuple[EventColumns, str, float | None, str]] = []
         self.blobs: dict[str, BlobRow] = {}
-        self.labels: dict[tuple[Any, ...], Labels] = {}
+        self.labels: dict[tuple[Any, ...], EventColumns] = {}
 
     def add_blob(self, content: Content) -> str:
         """Add a blob and return its digest.
@@ -109,7 +109,7 @@ class EventBuffer:
             batch = self.batch
             if (labels := batch.labels.get(given)) is None:
                 cleaned = self.redactor.value(list(given[1:]))
-                labels = batch.labels[given] = Labels(self.run_id, kind, *cleaned)
+                labels = batch.labels[given] = EventColumns(self.run_id, kind, *cleaned)
             batch.events.append((labels, self._now(), duration_ms, self._encode(payload, blobs)))
             if time.monotonic() >= self._flush_due:
                 self.flush()

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from event_store.blobs import blob_rows, digest_of
-from event_store.database import failing_as, open_for_append, write_transaction
+from event_store.database import open_for_append, translate_errors, write_transaction
 from event_store.rows import Row, checked_chain
 from event_store.writer import INSERT_BLOB, INSERT_EVENT
 
@@ -13,7 +13,7 @@ from event_store.writer import INSERT_BLOB, INSERT_EVENT
 def copy_run(path: Path, run_id: str, rows: Iterable[Row], blobs: Iterable[bytes]) -> None:
     """Copy a whole run, or nothing if its chain is broken. An existing run is left alone."""
     connection = open_for_append(path)
-    with closing(connection), failing_as("write", path):
+    with closing(connection), translate_errors("write", path):
         connection.execute("PRAGMA synchronous = FULL")
         with write_transaction(connection):
             if connection.execute("SELECT 1 FROM events WHERE run_id = ?", (run_id,)).fetchone():

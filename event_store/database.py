@@ -24,7 +24,7 @@ _STORAGE_REFUSALS = (
 
 
 @contextmanager
-def failing_as(action: str, path: Path) -> Iterator[None]:
+def translate_errors(action: str, path: Path) -> Iterator[None]:
     """Turn storage failures into a `LogError` that says what was being done, and to which file."""
     try:
         yield
@@ -59,7 +59,7 @@ def open_for_append(path: Path, views: Mapping[str, str] | None = None) -> sqlit
         raise UnreadableLogError(
             f"{JOURNAL_MODE_VARIABLE} must be 'wal' or 'delete', not {journal_mode!r}"
         )
-    with failing_as("write", path), ExitStack() as on_failure:
+    with translate_errors("write", path), ExitStack() as on_failure:
         path.parent.mkdir(parents=True, exist_ok=True)
         connection = _connect(path, "mode=rwc")
         on_failure.callback(connection.close)
@@ -95,7 +95,7 @@ class Snapshot(NamedTuple):
 
 def open_for_reading(path: Path) -> Snapshot:
     """Open the log without ever writing to it or migrating it."""
-    with failing_as("read", path):
+    with translate_errors("read", path):
         if not path.is_file():
             raise UnreadableLogError(f"there is no event log at {path}")
         snapshot = _snapshot_of(path)
@@ -107,7 +107,7 @@ def open_for_reading(path: Path) -> Snapshot:
 
 def log_exists(path: Path) -> bool:
     """Tell whether `path` is a log. A file whose tables have not been created yet is not."""
-    with failing_as("read", path):
+    with translate_errors("read", path):
         if not path.is_file():
             return False
         snapshot = _snapshot_of(path)

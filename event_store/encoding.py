@@ -17,7 +17,7 @@ import attrs
 import orjson
 
 from event_store.blobs import BlobSink, Content, check_size, digest_of
-from event_store.redaction import Redactor, numbers_alone
+from event_store.redaction import Redactor, numeric_list_json
 from event_store.secret_names import is_secret_key
 
 _SMALLEST_LARGE_ARRAY = 1024
@@ -90,7 +90,7 @@ class Encoder:
         return f'{{"$bytes":"{self._part(bytes(content))}"}}'
 
     def _list(self, items: list[object]) -> str:
-        numbers = numbers_alone(items)
+        numbers = numeric_list_json(items)
         return numbers.decode() if numbers else self._all(items)
 
     def _tuple(self, items: tuple[object, ...]) -> str:
@@ -106,14 +106,14 @@ class Encoder:
     def _mapping(self, mapping: Mapping[Any, object]) -> str:
         labels = self._labels
         for key in mapping:
-            if type(key) is not str or (key not in labels and not self._admits(key)):
+            if type(key) is not str or (key not in labels and not self._cache_label(key)):
                 return self._unusual_mapping(mapping)
         entries = []
         for key, item in mapping.items():
             entries.append(labels[key] + _method_for(type(item))(self, item))
         return f"{{{','.join(entries)}}}"
 
-    def _admits(self, key: str) -> bool:
+    def _cache_label(self, key: str) -> bool:
         """Cache a key's JSON label. Return false if the key is a secret or names one."""
         if is_secret_key(key) or key not in self._redactor.data_entries({key: None}):
             return False

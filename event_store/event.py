@@ -12,7 +12,7 @@ from event_store.secret_patterns import without_query
 
 _DETAILS = ("attempt", "max_attempts", "method", "target", "status_code", "message", "metadata")
 _CORRELATION_IDS = ("request_id", "trace_id", "span_id", "artifact_id", "input_digest")
-_OF_THE_LOG = ("scenario", "episode", "seq", "created_at", "hash")
+_LOG_COLUMNS = ("scenario", "episode", "seq", "created_at", "hash")
 
 
 @attrs.define
@@ -82,7 +82,7 @@ class ProviderEvent:
             **{name: payload[name] for name in details if name in payload},
         )
         event.payload = payload
-        for name in _OF_THE_LOG:
+        for name in _LOG_COLUMNS:
             setattr(event, name, getattr(row, name))
         return event
 
@@ -98,7 +98,7 @@ class ProviderEvent:
     def to_dict(self) -> dict[str, Any]:
         """Return the event as JSON values, without the ids and log columns that are not set."""
         always = ("provider", "operation", "phase", "duration_ms", *_DETAILS)
-        if_set = ("run_id", *_CORRELATION_IDS, *_OF_THE_LOG)
+        if_set = ("run_id", *_CORRELATION_IDS, *_LOG_COLUMNS)
         values = {name: getattr(self, name) for name in always}
         values |= {name: getattr(self, name) for name in if_set if getattr(self, name) is not None}
         if self.seq is not None or self.payload:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from event_store.database import failing_as
+from event_store.database import translate_errors
 from event_store.errors import RunIsAliveError
 
 
@@ -13,7 +13,7 @@ from event_store.errors import RunIsAliveError
 def claimed(log: Path, run_id: str) -> Iterator[None]:
     """Hold a run's lock. The operating system releases it however the process ends."""
     path = log.with_name(f".{run_id}.lock")
-    with failing_as("write", log):
+    with translate_errors("write", log):
         # SQLite's locks work wherever the log itself does.
         lock = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
     with closing(lock):
@@ -21,7 +21,7 @@ def claimed(log: Path, run_id: str) -> Iterator[None]:
             lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                with failing_as("write", log):
+                with translate_errors("write", log):
                     raise
             raise RunIsAliveError(f"run {run_id} is still running, or is being resumed") from None
         try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
-from event_store.database import failing_as, is_damage, open_for_reading
+from event_store.database import is_damage, open_for_reading, translate_errors
 from event_store.errors import BrokenChainError, DamagedLogError, LogError, UnknownRunError
 from event_store.rows import RUN_COPIED
 from event_store.run_list import RunList
@@ -18,7 +18,7 @@ from event_store.stored_run import BY_KEY, IS_NO_CALL, StoredRun, UncheckedRun
 _MOST_FAULTS_NAMED = 10
 
 
-class Answer(NamedTuple):
+class QueryResult(NamedTuple):
     """The rows of a query, and the names of the file's tables and views that it reads."""
 
     rows: sqlite3.Cursor
@@ -35,7 +35,7 @@ class LogReader:
         self.format = self._snapshot.format
         self.connection = self._snapshot.connection
         self.schema = StoredSchema(self.connection)
-        self.is_known_sound = False
+        self.passed_integrity_check = False
         self._runs: dict[str, StoredRun] = {}
         self._run_list = RunList(self.connection)
         self._copy_notes: dict[str, dict[str, Any]] | None = None
@@ -52,7 +52,7 @@ class LogReader:
         self.connection.close()
         if isinstance(error, sqlite3.Error) and error.args == ("interrupted",):
             raise KeyboardInterrupt from None
-        with failing_as("read", self.path):
+        with translate_errors("read", self.path):
             self._snapshot.check_unchanged()
             if isinstance(error, sqlite3.Error):
                 raise error
@@ -64,12 +64,12 @@ class LogReader:
 
     def run_ids(self) -> list[str]:
         """Return the run ids from the primary key index, in the order in which runs started."""
-        with failing_as("read", self.path):
+        with translate_errors("read", self.path):
             return list(self._run_list.start_rows)
 
     def check_run_ids(self, since: str | None = None) -> None:
         """Raise if the index omits or misplaces a run. `since` limits this to later runs."""
-        if not self.is_known_sound and (run_id := self._run_list.hidden_run(since)):
+        if not self.passed_integrity_check and (run_id := self._run_list.hidden_run(since)):
             raise DamagedLogError(
                 f"the event log {self.path} is damaged: its primary key lacks run {run_id}"
             )
@@ -94,7 +94,7 @@ class LogReader:
 
     def runs_with(self, json_path: str, value: str) -> list[str]:
         """Return the ids of the runs whose first payload has a value at a path such as `$.a.b`."""
-        with failing_as("read", self.path):
+        with translate_errors("read", self.path):
             return self._run_list.runs_with(json_path, value)
 
     def copy_note(self, run_id: str, head: str) -> dict[str, Any] | None:
@@ -113,7 +113,7 @@ class LogReader:
 
     def storage_faults(self) -> list[str]:
         """Run SQLite's integrity check, and return the malformed pages and wrong indexes."""
-        self._let_ctrl_c_through()
+        self._allow_interrupts()
         try:
             found = self.connection.execute(f"PRAGMA main.integrity_check({_MOST_FAULTS_NAMED})")
             lines = [line for (text,) in found for line in text.splitlines()]
@@ -121,10 +121,10 @@ class LogReader:
             if not is_damage(error):
                 raise
             lines = [str(error)]
-        self.is_known_sound = lines == ["ok"]
+        self.passed_integrity_check = lines == ["ok"]
         return [line for line in lines if line != "ok" and not line.startswith("***")]
 
-    def query(self, sql: str, views: Mapping[str, str] | None = None) -> Answer:
+    def query(self, sql: str, views: Mapping[str, str] | None = None) -> QueryResult:
         """Run a user's SQL statement, which cannot write to the log or to any other file.
 
         `views` override the file's own views, which may be missing, older or edited.
@@ -135,7 +135,7 @@ class LogReader:
         self.connection.execute("PRAGMA query_only = ON")
         # A read-only connection would still let ATTACH and VACUUM INTO create files.
         self.connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        self._let_ctrl_c_through()
+        self._allow_interrupts()
         sources: set[str] = set()
 
         def note_source(action: int, table: str | None, *about: str | None) -> int:
@@ -145,7 +145,7 @@ class LogReader:
 
         self.connection.set_authorizer(note_source)
         try:
-            return Answer(self.connection.execute(sql), sources)
+            return QueryResult(self.connection.execute(sql), sources)
         finally:
             self.connection.set_authorizer(None)
 
@@ -171,6 +171,6 @@ class LogReader:
             raise UnknownRunError(f"the log has no run {run_id}")
         return run_id
 
-    def _let_ctrl_c_through(self) -> None:
+    def _allow_interrupts(self) -> None:
         # Python handles Ctrl-C only while Python code runs, so make SQLite call back.
         self.connection.set_progress_handler(lambda: None, 100_000)

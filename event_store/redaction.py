@@ -175,7 +175,7 @@ class Redactor:
         if not is_secret_key(key) or _cannot_be_secret(value):
             return value
         if isinstance(value, str):
-            self._notice(value, is_certain=True)
+            self._learn_if_distinctive(value, is_certain=True)
         return REDACTED
 
     def _data(self, value: Any) -> Any:
@@ -184,21 +184,21 @@ class Redactor:
         if isinstance(value, str):
             return self.data_text(str.__str__(value))
         if isinstance(value, list):
-            numbers = numbers_alone(value)
+            numbers = numeric_list_json(value)
             return orjson.loads(numbers) if numbers else [self._data(item) for item in value]
         if isinstance(value, dict):
             return {key: self._data(item) for key, item in self.data_entries(value).items()}
         return _number(value)
 
     def _list(self, items: list[Any], secret: bool) -> list[Any]:
-        if numbers := numbers_alone(items):
+        if numbers := numeric_list_json(items):
             copy: list[Any] = orjson.loads(numbers)
             return copy
         cleaned, previous = [], ""
         for item in items:
             word = item if type(item) is str else ""
-            is_given_away = _gives_away(previous, word, is_pair=len(items) == 2)
-            cleaned.append(self.value(item, secret=secret or is_given_away))
+            follows_secret_name = _follows_secret_name(previous, word, is_pair=len(items) == 2)
+            cleaned.append(self.value(item, secret=secret or follows_secret_name))
             previous = word
         return cleaned
 
@@ -217,7 +217,7 @@ class Redactor:
     def _entry(self, key: str, value: Any, secret: bool) -> Any:
         if isinstance(value, str):
             if value and is_secret(key, value):
-                self._notice(value, is_certain=False)
+                self._learn_if_distinctive(value, is_certain=False)
                 return REDACTED
             return self.value(value, secret=secret)
         is_code = type(value) is int and names_a_secret(key)
@@ -229,7 +229,7 @@ class Redactor:
         if self._host_paths and self._variables_seen != len(os.environ):
             self.learn_environment()  # A plugin may have loaded a .env file.
         for password in url_passwords(text):
-            self._notice(password, is_certain=True)
+            self._learn_if_distinctive(password, is_certain=True)
         cleaned = rule(self._certain_secrets.remove_from(text))
         # Lone surrogates (from undecodable file names, say) cannot be stored as UTF-8.
         if not cleaned.isascii():
@@ -244,7 +244,7 @@ class Redactor:
         text = without_likely_secrets(self._likely_secrets.remove_from(text))
         return self._host_paths.remove(text) if self._host_paths else text
 
-    def _notice(self, secret: str, *, is_certain: bool) -> None:
+    def _learn_if_distinctive(self, secret: str, *, is_certain: bool) -> None:
         """Remember a secret found while redacting, unless it is short or an ordinary word."""
         secret = secret.strip()
         is_word = secret.isalpha() and secret.islower()
@@ -260,7 +260,7 @@ class Redactor:
             self.revision += 1
 
 
-def numbers_alone(items: list[Any]) -> bytes | None:
+def numeric_list_json(items: list[Any]) -> bytes | None:
     """Return the JSON of evenly nested lists of finite numbers, or `None` for anything else.
 
     This is a fast path for values such as pixels.
@@ -310,7 +310,7 @@ def _cannot_be_secret(value: object) -> bool:
     return value is None or isinstance(value, float) or (isinstance(value, int) and value < 1000)
 
 
-def _gives_away(previous: str, word: str, *, is_pair: bool) -> bool:
+def _follows_secret_name(previous: str, word: str, *, is_pair: bool) -> bool:
     """Tell whether a list's item is a secret flag's value, or a secret header's."""
     if previous in ("-u", "--user"):
         return ":" in word

@@ -98,7 +98,7 @@ class StoredSchema:
         yield from self._compare("trigger", _digests_of(TRIGGERS), required)
         for name, _, is_on_the_log in self._stored("trigger"):
             if is_on_the_log and name not in TRIGGERS:
-                yield SchemaFault("trigger", name, "is no part of the log's format")
+                yield SchemaFault("trigger", name, "is not part of the log's format")
 
     def view_faults(
         self, views: Mapping[str, str], released: Mapping[str, str] | None = None

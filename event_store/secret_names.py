@@ -14,7 +14,7 @@ _SECRET_KEYS = frozenset(
 )
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_TELLING = re.compile(
+_SECRET_NAME = re.compile(
     r"(?:^|_)(?:[a-z]*password|passwd|passphrase|credentials?|authorization"
     r"|(?:api|access|auth|bearer|hf|refresh)_?token|client_secret"
     r"|(?:api|access|account|app|client|encryption|licen[cs]e|private|secret|session|signing"
@@ -24,7 +24,7 @@ _TELLING = re.compile(
     r"|(?:db|user|admin|default|smtp|ssh|redis|mysql)_?pass$|_(?:pwd|pat|jwt)$"
     r"|(?:amz|goog)_signature$"
 )
-_SUGGESTIVE = re.compile(
+_POSSIBLE_SECRET_NAME = re.compile(
     r"(?:key|token|signature)$|(?:^|_)(?:secrets?|auth|bearer|cookies?|token|sig)(?:_|$)"
 )
 # `token_count` describes tokens, and `eos_token` is vocabulary. Neither grants access to anything.
@@ -54,7 +54,7 @@ def is_secret_key(key: str) -> bool:
 def names_a_secret(name: str) -> bool:
     """Tell whether a setting with this name holds a secret, whatever its value."""
     words = _words(name)
-    is_telling = name == "pwd" or _TELLING.search(words)  # `PWD` is the working directory.
+    is_telling = name == "pwd" or _SECRET_NAME.search(words)  # `PWD` is the working directory.
     return bool(is_telling) and not _HARMLESS.search(words)
 
 
@@ -62,7 +62,9 @@ def names_a_secret(name: str) -> bool:
 def may_name_a_secret(name: str) -> bool:
     """Like `names_a_secret`, but also for names such as `unnorm_key`, where the value decides."""
     words = _words(name)
-    return names_a_secret(name) or bool(_SUGGESTIVE.search(words) and not _HARMLESS.search(words))
+    return names_a_secret(name) or bool(
+        _POSSIBLE_SECRET_NAME.search(words) and not _HARMLESS.search(words)
+    )
 
 
 def is_secret(name: str, value: str) -> bool:

@@ -11,7 +11,7 @@ from event_store.redaction import Redactor
 
 _BYTES_IN_MEMORY = 1_000_000
 _BYTES_AROUND_A_PAYLOAD = 200
-_SECONDS_BETWEEN_WEIGHINGS = 0.01
+_SIZE_CHECK_INTERVAL_SECONDS = 0.01
 
 
 class SpillingBuffer(EventBuffer):
@@ -36,9 +36,9 @@ class SpillingBuffer(EventBuffer):
         with self._lock:
             if self._failure:
                 raise self._failure
-            if self.belongs_to_this_process and _weight(self.batch) >= _BYTES_IN_MEMORY:
+            if self.belongs_to_this_process and _batch_bytes(self.batch) >= _BYTES_IN_MEMORY:
                 self._spill()
-            self._flush_due = time.monotonic() + _SECONDS_BETWEEN_WEIGHINGS
+            self._flush_due = time.monotonic() + _SIZE_CHECK_INTERVAL_SECONDS
 
     def _spill(self) -> None:
         try:
@@ -57,6 +57,6 @@ def spilled_batches(file: IO[bytes], size: int) -> Iterator[Batch]:
         yield pickle.load(file)
 
 
-def _weight(batch: Batch) -> int:
+def _batch_bytes(batch: Batch) -> int:
     events = sum(len(event[-1]) + _BYTES_AROUND_A_PAYLOAD for event in batch.events)
     return events + sum(len(row[-1]) for row in batch.blobs.values())

@@ -32,7 +32,7 @@ _CHAIN = f"""
     FROM events AS entry {BY_KEY} LEFT JOIN events AS event NOT INDEXED
         ON event.rowid = entry.rowid AND event.seq = entry.seq AND event.run_id = entry.run_id
     WHERE entry.run_id IS ?"""
-_HIDDEN_SEQUEL = f"""
+_UNINDEXED_NEXT_EVENT = f"""
     SELECT 1 FROM events NOT INDEXED
     WHERE rowid > (SELECT rowid FROM events {BY_KEY} WHERE run_id = :run_id AND seq = :seq)
         AND seq = :seq + 1 AND run_id = :run_id
@@ -46,7 +46,7 @@ class OpenLog(Protocol):
 
     absolute_path: Path
     connection: sqlite3.Connection
-    is_known_sound: bool
+    passed_integrity_check: bool
 
     def has_run(self, run_id: str) -> bool: ...
     def run(self, run_id: str) -> "StoredRun": ...
@@ -129,7 +129,7 @@ class StoredRun:
         if not is_whole or start.seq != 1:
             self._check_every_event()
 
-    def sound_events(self) -> Iterator[Sequence[Any]]:
+    def verified_events(self) -> Iterator[Sequence[Any]]:
         """Check and yield each event's columns, up to the first that is broken."""
         seq, last_payload, last_hash = 0, None, None
         query = f"{_CHAIN} AND entry.seq <= ? ORDER BY entry.seq"
@@ -138,7 +138,7 @@ class StoredRun:
             for columns in checked_chain(self.run_id, rows):
                 seq += 1
                 if columns[10] != last_payload and not _is_object(columns[10]):
-                    reason = f"the payload of the {columns[1]} event is no JSON object"
+                    reason = f"the payload of the {columns[1]} event is not a JSON object"
                     raise BrokenChainError(self.run_id, seq, reason)
                 last_payload, last_hash = columns[10:]
                 yield columns
@@ -159,7 +159,7 @@ class StoredRun:
         positions: dict[str, list[int]] = defaultdict(list)
         first: Sequence[Any] = ()
         last: Sequence[Any] = ()
-        for last in self.sound_events():
+        for last in self.verified_events():
             first = first or last
             if last[1] != "provider.call" and len(positions[last[1]]) <= _MOST_LISTED:
                 positions[last[1]].append(last[7])
@@ -170,9 +170,9 @@ class StoredRun:
         if (finishes := positions[RUN_FINISHED]) and finishes[0] != self.head.seq:
             raise BrokenChainError(self.run_id, finishes[0] + 1, "the event follows run.finished")
         # The chain reveals every gap except a missing tail, which looks like a killed run.
-        if not finishes and not self.log.is_known_sound:
+        if not finishes and not self.log.passed_integrity_check:
             head = {"run_id": self.run_id, "seq": self.head.seq}
-            if self._connection.execute(_HIDDEN_SEQUEL, head).fetchone():
+            if self._connection.execute(_UNINDEXED_NEXT_EVENT, head).fetchone():
                 reason = "the event is missing from the primary key"
                 raise BrokenChainError(self.run_id, self.head.seq + 1, reason)
         return positions

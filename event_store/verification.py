@@ -38,7 +38,7 @@ def verify_run(log: LogReader, run_id: str) -> RunCheck:
         run.check_chain()
     except BrokenChainError:
         # A damaged blob of an earlier event is the first fault.
-        for _ in _blobs_of_events(run, map(Row._make, run.sound_events())):
+        for _ in _blobs_of_events(run, map(Row._make, run.verified_events())):
             pass
         raise
     _check_predecessor(log, run)
@@ -103,7 +103,9 @@ class _SeenBlobs:
 def _digests_in(event: Row) -> Iterable[str]:
     digests = event.blobs()
     if not isinstance(digests, dict) or not all(type(each) is str for each in digests.values()):
-        raise BrokenChainError(event.run_id, event.seq, "its blobs are no digests by name")
+        raise BrokenChainError(
+            event.run_id, event.seq, "its blobs are not a mapping of names to digests"
+        )
     return digests.values()
 
 

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from event_store.buffer import Batch, EventBuffer, Labels
-from event_store.database import failing_as, open_for_append, write_transaction
+from event_store.buffer import Batch, EventBuffer, EventColumns
+from event_store.database import open_for_append, translate_errors, write_transaction
 from event_store.errors import LogError
 from event_store.packing import BlobRef
 from event_store.redaction import Redactor
@@ -65,11 +65,11 @@ class RunWriter(EventBuffer):
         self, operation: str, payload: Mapping[str, Any], blobs: Mapping[str, BlobRef] | None = None
     ) -> None:
         """Commit `run.started`. It cites the previous run, so that removing a run is detected."""
-        with self._lock, failing_as("write", self._path), write_transaction(self._connection):
+        with self._lock, translate_errors("write", self._path), write_transaction(self._connection):
             before = self._cites_predecessor and self._connection.execute(_LATEST_START).fetchone()
             cited = {"run_id": before[0], "hash": before[1]} if before else None
             text = self._encode(payload, blobs, previous_run=cited)
-            labels = Labels(self.run_id, RUN_STARTED, None, operation, None, None, None)
+            labels = EventColumns(self.run_id, RUN_STARTED, None, operation, None, None, None)
             self.batch.events.append((labels, self._now(), None, text))
             rows = self._insert_batch()
         self._committed(rows)
@@ -93,7 +93,7 @@ class RunWriter(EventBuffer):
             if not self.batch.events:
                 return
             try:
-                with failing_as("write", self._path), write_transaction(self._connection):
+                with translate_errors("write", self._path), write_transaction(self._connection):
                     rows = self._insert_batch()
             except LogError as error:
                 self._failure, self._flush_due = error, 0.0
@@ -104,7 +104,7 @@ class RunWriter(EventBuffer):
         """Commit `run.finished`, sync the file to disk and close it."""
         with self._lock:
             try:
-                with failing_as("write", self._path):
+                with translate_errors("write", self._path):
                     self._connection.execute("PRAGMA synchronous = FULL")
                 self.append(RUN_FINISHED, payload, phase=phase)
                 self.flush()

@@ -39,7 +39,7 @@ def test_a_file_as_people_save_it_means_the_same(read, text):
         ('[{"min_success_rate": 95}]', "min_success_rate must be between 0 and 1"),
         ('[{"operation": "embedd", "max_error_count": 1}]', "operation must be one of predict"),
         ('[{"provider": "mock"}]', "$[0]: a budget needs at least one of"),
-        ("[]", "one budget at least"),
+        ("[]", "at least one budget"),
         ('"budgets"', "$: expected an object"),
         ('[{"max_error_count": 1},]', "line 1, column"),
         ('[{"max_error_count": 1,\n}]', "comma"),
@@ -63,7 +63,7 @@ def move(**parameters):
 @pytest.mark.parametrize(
     ("payload", "complaint"),
     [
-        ({}, "$: there must be one input field"),
+        ({}, "$: there must be at least one input field"),
         ({"input": {}}, "did you mean 'inputs'?"),
         ({"inputs": {"embeding_text": "a"}}, "$.inputs: unknown key 'embeding_text'; did you mean"),
         ({"inputs": {"embedding_text": " "}}, "$.inputs.embedding_text must be text that is not"),

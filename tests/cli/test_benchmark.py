@@ -84,7 +84,7 @@ def test_a_stored_run_can_be_gated_again_and_again():
 
 def test_only_a_benchmark_can_be_gated():
     run_id = wf("eval", "--format", "json").json["provenance"]["run_id"]
-    assert "is no benchmark" in wf("gate", run_id, *budget(STRICT), expect=2).errors
+    assert "is not of the kind 'benchmark'" in wf("gate", run_id, *budget(STRICT), expect=2).errors
 
 
 def stopped_by(signal_number, *flags):

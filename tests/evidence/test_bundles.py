@@ -113,7 +113,7 @@ def test_large_and_binary_blobs_are_listed_and_left_out(forge):
         ("events/{}.jsonl", lambda text: text.replace('"failed"', '"passed"'), "match its hash"),
         ("events/{}.jsonl", lambda text: "".join(text.splitlines(True)[:-1]), "stated head"),
         ("events/{}.jsonl", lambda text: "", "stated head"),
-        ("events/{}.jsonl", lambda text: f"[]\n{text}", "no event"),
+        ("events/{}.jsonl", lambda text: f"[]\n{text}", "not an event"),
         ("events/{}.jsonl", lambda text: text[:-9], "is not JSON"),
         ("events/{}.blobs.jsonl", lambda text: text.replace("cube", "ball"), "is missing"),
     ],
@@ -227,5 +227,7 @@ def test_a_run_that_left_only_its_manifest_is_bundled():
     (run,) = bundle(folder)["runs"]
     assert (run["kind"], run["status"], run["skip_reason"]) == ("benchmark", "skipped", "no GPU")
     verify()
-    assert "is no report" in wf("verify", "--report", folder / "run_manifest.json", expect=2).errors
+    assert (
+        "is not a report" in wf("verify", "--report", folder / "run_manifest.json", expect=2).errors
+    )
     assert wf("events", "bundle", "--seq", 1).json["run_id"] == folder.name

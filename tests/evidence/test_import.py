@@ -128,7 +128,7 @@ def test_a_logged_run_comes_with_its_calls_and_its_report_without():
     ("content", "complaint"),
     [
         ([], "expected an object"),
-        ({"budgets": []}, "no report of an evaluation or a benchmark"),
+        ({"budgets": []}, "not a report of an evaluation or a benchmark"),
         (benchmark_report(timing(success_count=3)), "do not add up"),
         (benchmark_report(timing(), timing()), "more than once"),
         (benchmark_report(timing(p95_latency_ms="1")), "$.results[0].p95_latency_ms"),

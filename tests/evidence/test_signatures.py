@@ -65,7 +65,7 @@ def test_a_forger_who_rechains_the_signature_too_is_caught(key):
     assert payloads("run.started")[1]["previous_run"]["hash"] == start
     forge_run(signature, f"payload = json_set(payload, '$.parent.log_head', '{head}')", "seq = 1")
     wf("verify")
-    assert "no signature of this head" in wf("verify", *SIGNERS, expect=1).text
+    assert "not a signature of this head" in wf("verify", *SIGNERS, expect=1).text
     new_key("forger")
     sign(run_id, "forger")
     assert "does not allow its key" in wf("verify", run_id, *SIGNERS, expect=1).text

@@ -230,7 +230,7 @@ def test_hooks_register_and_observe_and_one_that_fails_harms_nobody(site):
     errors = wf("eval", "--suite", "hooked-suite", "--provider", "hooked").errors
     seen = [tuple(line.split()[1:]) for line in errors.splitlines() if line.startswith("saw")]
     assert seen == query("SELECT CAST(seq AS TEXT), kind, hash FROM events")
-    assert "a-bad-observer observes no more" in errors
+    assert "a-bad-observer gets no more events" in errors
     assert "unknown hook 'register_provider'" in wf("plugins").text
     wf("verify")
 
@@ -241,7 +241,7 @@ def test_an_observer_that_hangs_is_left_behind(site, monkeypatch, caplog):
     site.install("slow", f"{source}def event_committed(event): time.sleep(600)", hooks=True)
     with WorldForge() as forge:
         forge.embed("mock", text="a")
-    assert "slow observes no more of this run: it hangs" in caplog.text
+    assert "slow gets no more events from this run: it hangs" in caplog.text
     assert query("SELECT count(*) FROM events") == [(3,)]
 
 

@@ -112,10 +112,10 @@ def test_a_run_that_the_key_lacks_is_not_taken_for_absent():
 @pytest.mark.parametrize(
     ("change", "seq", "reason"),
     [
-        ("payload = '{'", 3, "no JSON object"),
-        ("payload = '[]'", 1, "no JSON object"),
-        ("payload = '{\"a\": NaN}'", 10, "no JSON object"),
-        ("payload = '{\"blobs\": [1]}'", 2, "no digests"),
+        ("payload = '{'", 3, "not a JSON object"),
+        ("payload = '[]'", 1, "not a JSON object"),
+        ("payload = '{\"a\": NaN}'", 10, "not a JSON object"),
+        ("payload = '{\"blobs\": [1]}'", 2, "not a mapping"),
         ("payload = '{\"previous_run\": 1}'", 1, "cites no run"),
         ("kind = 'verdict'", 1, "run.started"),
     ],
@@ -162,7 +162,7 @@ def test_the_owners_own_indexes_views_and_tables_are_no_fault():
 def test_a_trigger_that_could_swallow_events_stops_writers():
     write_run()
     execute("CREATE TRIGGER quiet BEFORE INSERT ON Events BEGIN SELECT RAISE(IGNORE); END")
-    assert schema_faults() == ["the trigger quiet is no part of the log's format"]
+    assert schema_faults() == ["the trigger quiet is not part of the log's format"]
     with pytest.raises(DamagedLogError, match="trigger quiet"):
         started()
 

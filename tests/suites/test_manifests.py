@@ -73,7 +73,7 @@ def test_a_bad_file_is_refused_with_its_name_the_place_and_the_cause(content, me
     [
         ({"schema_version": 2}, r"\$.schema_version: expected 1"),
         ({"name": " "}, "name must be text that is not blank"),
-        ({"entries": []}, "one entry at least"),
+        ({"entries": []}, "at least one entry"),
         ({"host_acquisition_steps": "one"}, "expected a list"),
         ({"metdata": {}}, "did you mean 'metadata'"),
         ({"safety": {"reviewed": "false"}}, r"\$.safety.reviewed: expected true or false"),

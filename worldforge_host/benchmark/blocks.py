@@ -12,7 +12,7 @@ from typing import Any
 from event_store import RunWriter
 from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.workloads import Workload
-from worldforge_host.core.watchdog import leave_behind
+from worldforge_host.core.watchdog import abandon_thread
 from worldforge_host.log.events import BenchmarkFinished, BenchmarkStarted, Event
 from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.journal import Scope
@@ -51,13 +51,15 @@ class BlockRunner:
         self._load(workload)
         threads, self._first = self._plan.concurrency, None
         self._reset = partial(self._empty_queue, workload.provider) if workload.is_queued else None
-        share(warmup, threads, partial(self._call, self._warming, workload))
+        run_on_threads(warmup, threads, partial(self._call, self._warming, workload))
         # Store the requests before the clock starts, because that is slow.
         for request in workload.requests[:iterations]:
             request.stored_in(self._writer)
         self._writer.flush()
         self._errors, self._resetting_ms, reloaded_ms = 0, 0.0, workload.provider.reloading_ms
-        elapsed_ms = share(iterations, threads, partial(self._call, self._counted, workload))
+        elapsed_ms = run_on_threads(
+            iterations, threads, partial(self._call, self._counted, workload)
+        )
         elapsed_ms -= workload.provider.reloading_ms - reloaded_ms + self._resetting_ms
         self._commit(
             BenchmarkFinished(
@@ -107,9 +109,9 @@ class BlockRunner:
         if call.error is not None or self._plan.on_sample or self._on_progress:
             with self._lock:
                 self._errors += call.error is not None
-                self._tell(scope, workload, number, call)
+                self._notify(scope, workload, number, call)
 
-    def _tell(self, scope: Scope, workload: Workload, number: int, call: Call[Any]) -> None:
+    def _notify(self, scope: Scope, workload: Workload, number: int, call: Call[Any]) -> None:
         provider, operation = workload.key
         if self._on_progress:
             self._calls_made += 1
@@ -133,7 +135,7 @@ class BlockRunner:
         self._writer.flush()
 
 
-def share(count: int, threads: int, work: Callable[[int], None]) -> float:
+def run_on_threads(count: int, threads: int, work: Callable[[int], None]) -> float:
     """Call `work(1)` to `work(count)` on `threads` threads, and return the elapsed milliseconds.
 
     The first exception or Ctrl-C is raised at once, without waiting for a call that hangs.
@@ -168,7 +170,7 @@ class _Threads:
             self._count = 0
             self._go.set()
             for thread in threads:
-                leave_behind(thread)
+                abandon_thread(thread)
             raise
         return (perf_counter() - started) * 1000
 

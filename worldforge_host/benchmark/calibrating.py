@@ -14,7 +14,7 @@ from worldforge_host.benchmark.files import SourceFile, read_budget_file
 from worldforge_host.benchmark.preset_plans import budget_file_of, load_preset
 from worldforge_host.compare.compared import AnyComparedRun
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.files import digest_file, shown_path
+from worldforge_host.core.files import digest_file, shareable_path
 from worldforge_host.core.json_values import JSONDict, digest_bytes, digest_json, indented_json
 from worldforge_host.core.outputs import output_folder
 from worldforge_host.plugins.catalog import Catalog
@@ -35,14 +35,14 @@ _METRIC_SEMANTICS = (
 )
 
 
-class Settings(NamedTuple):
+class CalibrationSettings(NamedTuple):
     current_budget: str | None
     headroom: float
     machine_class: str
     rationale: str
 
 
-def calibrate(runs: Sequence[AnyComparedRun], settings: Settings) -> JSONDict:
+def calibrate(runs: Sequence[AnyComparedRun], settings: CalibrationSettings) -> JSONDict:
     """Return the calibration. Duplicate runs count once, and their order does not matter."""
     current = _current_budget(settings.current_budget) if settings.current_budget else None
     by_name = sorted(map(_baseline, runs), key=lambda pair: (pair[0].run.run_id, pair[0].path))
@@ -102,7 +102,7 @@ def write_calibration(
 
 def _current_budget(name: str) -> SourceFile[list[BenchmarkBudget]]:
     if Path(name).exists() or Path(name).suffix or Path(name).name != name:
-        return attrs.evolve(read_budget_file(name), path=shown_path(Path(name)))
+        return attrs.evolve(read_budget_file(name), path=shareable_path(Path(name)))
     budget = budget_file_of(load_preset(Catalog(), name))
     if budget is None:
         raise WorldForgeError(f"the preset {name!r} has no budget")
@@ -112,7 +112,9 @@ def _current_budget(name: str) -> SourceFile[list[BenchmarkBudget]]:
 def _baseline(run: AnyComparedRun) -> tuple[ComparedBenchmark, JSONDict]:
     assert isinstance(run, ComparedBenchmark)
     if run.manifest["status"] not in ("completed", "failed"):
-        raise WorldForgeError(f"{run.path} is no baseline: its status is {run.manifest['status']}")
+        raise WorldForgeError(
+            f"{run.path} is not a valid baseline: its status is {run.manifest['status']}"
+        )
     if run.report_file:
         digest = digest_file(run.report_file)
     else:
@@ -124,7 +126,9 @@ def _baseline(run: AnyComparedRun) -> tuple[ComparedBenchmark, JSONDict]:
     return run, cited | {key: getattr(provenance, key) for key in keys}
 
 
-def _context(run: ComparedBenchmark, cited: JSONDict, settings: Settings) -> list[JSONDict]:
+def _context(
+    run: ComparedBenchmark, cited: JSONDict, settings: CalibrationSettings
+) -> list[JSONDict]:
     host = cited["host"] or {"python": "unknown", "platform": "unknown"}
     shared = {
         "machine_class": settings.machine_class,

@@ -53,7 +53,7 @@ class Calibration:
         for baseline, result in self.observations:
             if not result.success_count:
                 raise WorldForgeError(
-                    f"{baseline.path} is no baseline: every {result.operation} call to "
+                    f"{baseline.path} is not a valid baseline: every {result.operation} call to "
                     f"{result.provider} failed"
                 )
         for pool in self.pools.values():

@@ -11,7 +11,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.actions import Action
 from worldforge_host.core.converter import OpenRecord, check_keys, structure
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_files import blaming, read_json_file
+from worldforge_host.core.json_files import prefix_errors, read_json_file
 from worldforge_host.core.json_values import JSONDict, digest_bytes
 from worldforge_host.log.headers import Citation
 from worldforge_host.providers.benchmark_inputs import INPUT_FIELDS, BenchmarkInputs
@@ -101,7 +101,7 @@ def load_benchmark_budgets(payload: object) -> list[BenchmarkBudget]:
     else:
         budgets = structure(payload, _BudgetFile).budgets
     if not budgets:
-        raise WorldForgeError("$: there must be one budget at least")
+        raise WorldForgeError("$: there must be at least one budget")
     return budgets
 
 
@@ -110,11 +110,11 @@ def load_benchmark_inputs(payload: object) -> BenchmarkInputs:
     fields, place = structure(payload, JSONDict), "$"
     if "inputs" in fields:
         fields, place = structure(fields, _InputFile).inputs, "$.inputs"
-    with blaming(place):
+    with prefix_errors(place):
         # Listing "inputs" lets `check_keys` suggest it for a misspelling.
         check_keys(fields, (*INPUT_FIELDS, *_UNUSED_FIELDS, *(["inputs"] if place == "$" else [])))
         if not fields:
-            raise WorldForgeError("there must be one input field at least")
+            raise WorldForgeError("there must be at least one input field")
     fields = {name: fields[name] for name in fields if name not in _UNUSED_FIELDS}
     if "prediction_action" in fields:
         fields["prediction_action"] = _action(
@@ -144,13 +144,13 @@ def _action(payload: Any, place: str) -> Action:
         place = f"{place}.parameters"
     if kind in _PARAMETERS_OF:
         structure(parameters, _PARAMETERS_OF[kind], place)
-    with blaming(place):
+    with prefix_errors(place):
         return Action(kind, parameters)
 
 
 def _read(path: str | PathLike[str], load: Callable[[Any], T], max_megabytes: int) -> SourceFile[T]:
     text, payload = read_json_file(path, max_megabytes=max_megabytes)
-    with blaming(path):
+    with prefix_errors(path):
         value = load(payload)
     metadata = payload.get("metadata", {}) if isinstance(payload, dict) else {}
     return SourceFile(value, str(path), text.encode(), metadata)

@@ -9,7 +9,7 @@ from worldforge_host.benchmark.summary import INCOMPLETE_RUN
 from worldforge_host.log.headers import GateHeader, Parent
 from worldforge_host.log.journal import Invocation, Journal
 
-_CITED_OF_THE_PARENT = (
+_PARENT_PROVENANCE_KEYS = (
     "suite_version",
     "capabilities",
     "input_digest",
@@ -33,7 +33,7 @@ def gate_benchmark(
     header = GateHeader(
         parent=Parent(judged.run_id, judged.head),
         providers=judged.header.providers,
-        subject={name: getattr(benchmark.provenance, name) for name in _CITED_OF_THE_PARENT},
+        subject={name: getattr(benchmark.provenance, name) for name in _PARENT_PROVENANCE_KEYS},
         budget_file=file.citation() if file else None,
         budgets=[budget.to_dict() for budget in entries],
         unmeasured=[[result.provider, result.operation] for result in benchmark.without_success],

@@ -134,7 +134,7 @@ def _wall_time_ms(block: Block) -> float:
     return max(0.0, between.total_seconds() * 1000) + float(first[1] or 0)
 
 
-def stated(result: JSONDict) -> Measurement:
+def imported_measurement(result: JSONDict) -> Measurement:
     """Return the measurement for an imported report's result, which has no calls."""
     known = {name: result[name] for name in attrs.fields_dict(BenchmarkResult) if name in result}
     known.setdefault("too_few_samples", unsupported_figures(result["success_count"]))

@@ -8,7 +8,7 @@ import attrs
 from event_store import OmittedBlobError, StoredRun
 from worldforge_host.benchmark.budgets import BenchmarkResult
 from worldforge_host.benchmark.gate import Gate
-from worldforge_host.benchmark.measurements import Measurement, measure, stated
+from worldforge_host.benchmark.measurements import Measurement, imported_measurement, measure
 from worldforge_host.benchmark.summary import warmup_failures
 from worldforge_host.benchmark.tallies import blocks_by_workload
 from worldforge_host.core.json_values import JSONDict, digest_json
@@ -128,7 +128,7 @@ def project_benchmark(run: StoredRun, verdict: Verdict) -> Benchmark:
     return Benchmark(
         info,
         verdict,
-        list(map(stated, results)) if info.imported else measurements_of(run),
+        list(map(imported_measurement, results)) if info.imported else measurements_of(run),
         _inputs(run),
         skips,
         warmup_failures(run),

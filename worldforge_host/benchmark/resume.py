@@ -29,7 +29,7 @@ from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.recorded_setup import (
     require_same,
     require_same_providers,
-    with_files_of,
+    with_original_digests,
 )
 from worldforge_host.providers.session import Session
 
@@ -53,7 +53,7 @@ def rest_of_benchmark(
         for before, now in zip(old.providers, new.providers, strict=True):
             require_same(f"the provider {now.name!r}", placement_of(before), placement_of(now))
         require_same("the benchmark", _work(old), _work(new))
-        described = list(map(with_files_of, old.providers, planned.providers))
+        described = list(map(with_original_digests, old.providers, planned.providers))
         return attrs.evolve(old, providers=described, resumes=True, parent=citing(run))
 
     return BenchmarkPlan(

@@ -156,13 +156,13 @@ def _remaining(
 def _interleaved(
     plan: BenchmarkPlan, pairing: Pairing, workloads: Sequence[Workload]
 ) -> Iterator[Turn]:
-    chance = random.Random(pairing.seed)
+    rng = random.Random(pairing.seed)
     size, longer = divmod(plan.iterations, pairing.pairs)
     for operation in dict.fromkeys(workload.operation for workload in workloads):
         both = [workload for workload in workloads if workload.operation == operation]
         # Going second can be an advantage, so each side gets it equally often.
         orders = [both[:: (-1) ** number] for number in range(pairing.pairs)]
-        chance.shuffle(orders)
+        rng.shuffle(orders)
         for number, order in enumerate(orders):
             for workload in order:
                 yield Turn(workload, size + (number < longer), 0 if number else plan.warmup)

@@ -38,7 +38,7 @@ INCOMPLETE_RUN = BudgetVerdict(
 )
 
 
-class _Milestones(NamedTuple):
+class _BenchmarkFacts(NamedTuple):
     """The facts that a summary needs. `tallies` are by provider and operation.
 
     `checks` is `None` if the run has no gate.
@@ -69,7 +69,7 @@ class _Milestones(NamedTuple):
 def summarise_benchmark(run: StoredRun) -> Summary:
     info = info_of(run, BenchmarkHeader)
     header = info.header
-    found = _Milestones(
+    found = _BenchmarkFacts(
         info,
         _tallies(run, header),
         checks_of(run, info) if header.has_gate else None,
@@ -153,7 +153,7 @@ def _tallies(run: StoredRun, header: BenchmarkHeader) -> dict[tuple[str, str], C
     return {workload: tally(blocks) for workload, blocks in blocks_by_workload(run, header).items()}
 
 
-def _outcome(found: _Milestones) -> Outcome:
+def _outcome(found: _BenchmarkFacts) -> Outcome:
     verdict, has_regressed = _verdict(found), any(v.status == REGRESSED for v in found.paired)
     if not found.run.is_complete:
         return Outcome("incomplete", verdict, ExitCode.EVIDENCE_NOT_WHOLE)
@@ -167,7 +167,7 @@ def _outcome(found: _Milestones) -> Outcome:
     return Outcome("completed", verdict, code)
 
 
-def _verdict(found: _Milestones) -> Verdict:
+def _verdict(found: _BenchmarkFacts) -> Verdict:
     run, detail = found.run, _calls_sentence(found)
     if not run.is_complete:
         planned = run.header.iterations * len(run.header.workloads)
@@ -194,7 +194,7 @@ def _verdict(found: _Milestones) -> Verdict:
     return Verdict("neutral", headline, f"{detail} No budget was given.")
 
 
-def _calls_sentence(found: _Milestones) -> str:
+def _calls_sentence(found: _BenchmarkFacts) -> str:
     totals = found.totals
     failures = (
         f" The warmup() of {failure['provider']} failed: {failure['message']}."

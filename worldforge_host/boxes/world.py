@@ -18,7 +18,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.actions import Action, action_copy
 from worldforge_host.core.errors import WorldForgeError, WorldStateError
 from worldforge_host.core.files import write_atomically
-from worldforge_host.core.json_files import blaming, read_json_file
+from worldforge_host.core.json_files import prefix_errors, read_json_file
 from worldforge_host.core.json_values import JSONDict, plain, plain_object
 
 _MAX_MEGABYTES = 200
@@ -45,7 +45,7 @@ class World:
         """Read a world that `save` wrote."""
         file = _world_file(folder, identifier)
         state = read_json_file(file, max_megabytes=_MAX_MEGABYTES).value
-        with blaming(file):
+        with prefix_errors(file):
             return cls.from_state(forge, state)
 
     def save(self, folder: Path) -> None:

@@ -57,26 +57,30 @@ def benchmark(
     concurrency: Annotated[
         int | None, _count("--concurrency", "Threads that share those calls. Default: 1.")
     ] = None,
-    warmup: Annotated[int, _count("--warmup", "Calls before them: logged, not counted.", 0)] = 0,
+    warmup: Annotated[int, _count("--warmup", "Warm-up calls: logged, but not counted.", 0)] = 0,
     input_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The inputs to send, as JSON.")
     ] = None,
     budget_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Exit 1 unless the results meet it.")
+        Path | None, typer.Option(metavar="FILE", help="Exit 1 if the results miss this budget.")
     ] = None,
     preset: Annotated[
         str | None, typer.Option(metavar="NAME", help="A named workload, with inputs and budget.")
     ] = None,
-    wants_list: Annotated[bool, typer.Option("--list-presets", help="List them.")] = False,
-    show_preset: Annotated[str | None, typer.Option(metavar="NAME", help="Describe one.")] = None,
+    wants_list: Annotated[bool, typer.Option("--list-presets", help="List the presets.")] = False,
+    show_preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Describe a preset.")
+    ] = None,
     paired: Annotated[
         bool,
         typer.Option("--paired", help="Compare the second provider with the first, taking turns."),
     ] = False,
     pairs: Annotated[
-        int | None, _count("--pairs", "The turns that each gets when paired. Default: 30.")
+        int | None, _count("--pairs", "Blocks of calls for each side when paired. Default: 30.")
     ] = None,
-    seed: Annotated[int | None, _count("--seed", "Sets the order of turns. Default: 0.", 0)] = None,
+    seed: Annotated[
+        int | None, _count("--seed", "Seeds the order of blocks. Default: 0.", 0)
+    ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Exit 1 if the paired candidate regressed.")
     ] = False,

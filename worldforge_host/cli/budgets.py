@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from event_store import Redactor
-from worldforge_host.benchmark.calibrating import Settings, calibrate, write_calibration
+from worldforge_host.benchmark.calibrating import CalibrationSettings, calibrate, write_calibration
 from worldforge_host.benchmark.files import read_budget_file
 from worldforge_host.benchmark.gating import gate_benchmark
 from worldforge_host.benchmark.report import BenchmarkReplay
@@ -43,11 +43,14 @@ def calibrate_budget(
         typer.Option(metavar="DIR", help="Default: <workspace>/benchmark-calibration/<stamp>."),
     ] = None,
     headroom_ratio: Annotated[
-        float, typer.Option(metavar="RATIO", help="Room on top of the spread, from 0 to 10.")
+        float,
+        typer.Option(metavar="RATIO", help="Margin added to each timing limit, from 0 to 10."),
     ] = 0.25,
     machine_class: Annotated[
         str,
-        typer.Option(metavar="NAME", envvar="WORLDFORGE_MACHINE_CLASS", help="Where the runs ran."),
+        typer.Option(
+            metavar="NAME", envvar="WORLDFORGE_MACHINE_CLASS", help="The baselines' machine type."
+        ),
     ] = "unknown",
     rationale: Annotated[
         str, typer.Option(metavar="TEXT", help="Why the budget should change.")
@@ -62,7 +65,7 @@ def calibrate_budget(
     if not 0 <= headroom_ratio <= _MOST_HEADROOM:
         checks.refuse("--headroom-ratio", f"from 0 to {_MOST_HEADROOM}", headroom_ratio)
     words = map(Redactor.for_this_host().text, (machine_class.strip() or "unknown", rationale))
-    settings = Settings(current_budget, headroom_ratio, *words)
+    settings = CalibrationSettings(current_budget, headroom_ratio, *words)
     with RunSources(workspace) as sources:
         found = [sources.find(name, BenchmarkHeader.kind) for name in names]
         calibration = calibrate(list(map(compared_run, found)), settings)

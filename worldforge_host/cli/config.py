@@ -12,7 +12,7 @@ import typer
 
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_files import blaming, read_text_file
+from worldforge_host.core.json_files import prefix_errors, read_text_file
 from worldforge_host.core.json_values import plain
 
 _MOST_MEGABYTES = 1
@@ -33,7 +33,7 @@ def load_config(context: typer.Context, path: Path | None) -> Path | None:
     }
     text = read_text_file(path, max_megabytes=_MOST_MEGABYTES)
     defaults: dict[str, Any] = {}
-    with blaming(path):
+    with prefix_errors(path):
         try:
             table = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import write_atomically
-from worldforge_host.core.process import print_as_to_stderr
+from worldforge_host.core.process import line_buffer_stdout
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.reports.text import visible_message
 
@@ -44,7 +44,7 @@ def set_up(*, debug: bool) -> None:
 def reserve_stdout() -> None:
     """From here on, send what plugins print, from Python or from native code, to stderr."""
     global _results
-    print_as_to_stderr()
+    line_buffer_stdout()
     _results = _own_copy(sys.stdout)
     os.dup2(2, 1)
 

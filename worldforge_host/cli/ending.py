@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from worldforge_host.cli import console
-from worldforge_host.core.watchdog import calls_are_hanging
+from worldforge_host.core.watchdog import has_hung_calls
 from worldforge_host.reports.outcome import ExitCode
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _SECONDS_FOR_STRAGGLERS = 5
 # `timeout` and some schedulers signal the process and then its group.
-_SECONDS_OF_ECHO = 2
+_DUPLICATE_SIGNAL_SECONDS = 2
 
 _exit_at_once = os._exit
 
@@ -46,7 +46,7 @@ class ProcessEnd:
             code = ExitCode.TERMINATED
         self._code = code
         console.drop_broken_streams()
-        if calls_are_hanging():
+        if has_hung_calls():
             # A provider's own thread pools would be joined at a normal exit, and wait for ever.
             _exit_at_once(code)
         if _stragglers():
@@ -55,7 +55,7 @@ class ProcessEnd:
 
     def _interrupt(self, *_: object) -> None:
         before, now = self._terminated_at, time.monotonic()
-        if before is not None and now - before < _SECONDS_OF_ECHO:
+        if before is not None and now - before < _DUPLICATE_SIGNAL_SECONDS:
             return
         self._terminated_at = now
         if self._is_leaving:

@@ -25,7 +25,7 @@ from worldforge_host.reports.rows import (
 from worldforge_host.reports.text import csv_lines
 
 
-class Format(StrEnum):
+class QueryFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
@@ -33,7 +33,9 @@ class Format(StrEnum):
 
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help="One statement, which can only read.")],
-    output_format: Annotated[Format, typer.Option("--format", help="The format.")] = Format.TABLE,
+    output_format: Annotated[
+        QueryFormat, typer.Option("--format", help="The format.")
+    ] = QueryFormat.TABLE,
     no_verify: Annotated[
         bool, typer.Option("--no-verify", help="Do not check the log, which takes time.")
     ] = False,
@@ -58,7 +60,7 @@ def query(
     raise typer.Exit(ExitCode.GATE_REFUSED if faults else ExitCode.FINISHED)
 
 
-def _answer(log: LogReader, sql: str, output_format: Format) -> set[str]:
+def _answer(log: LogReader, sql: str, output_format: QueryFormat) -> set[str]:
     """Print a query's rows, and return the names of the tables and views that it read."""
     try:
         rows, sources = log.query(sql, VIEWS)
@@ -72,15 +74,15 @@ def _answer(log: LogReader, sql: str, output_format: Format) -> set[str]:
     return sources
 
 
-def _print(cursor: sqlite3.Cursor, output_format: Format) -> None:
+def _print(cursor: sqlite3.Cursor, output_format: QueryFormat) -> None:
     if cursor.description is None:
         raise WorldForgeError("the statement gives no rows; only queries can be run")
     columns, rows = [column[0] for column in cursor.description], map(with_hex, cursor)
-    if output_format == Format.CSV:
+    if output_format == QueryFormat.CSV:
         console.results(csv_lines(columns, rows), "\r\n")
     else:
         console.results(
-            (json_lines if output_format == Format.JSON else table_lines)(columns, rows)
+            (json_lines if output_format == QueryFormat.JSON else table_lines)(columns, rows)
         )
 
 

@@ -39,14 +39,14 @@ def list_plugins(
         return
     rows = [
         (
-            statuse.kind,
-            statuse.name,
-            statuse.distribution,
-            statuse.version,
-            ", ".join(statuse.capabilities),
-            ": ".join(filter(None, (statuse.state, statuse.reason))),
+            status.kind,
+            status.name,
+            status.distribution,
+            status.version,
+            ", ".join(status.capabilities),
+            ": ".join(filter(None, (status.state, status.reason))),
         )
-        for statuse in statuses
+        for status in statuses
     ]
     console.result(markdown_table(_COLUMNS, rows))
 
@@ -93,10 +93,10 @@ def check(
     environment: options.Environment = None,
     dataset: options.Dataset = None,
     settings: options.Options = None,
-    live: Annotated[bool, typer.Option("--live", help="Call it even if it is remote.")] = False,
+    live: Annotated[bool, typer.Option("--live", help="Also call a remote provider.")] = False,
     input_file: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Inputs that it can take, as for benchmarks."),
+        typer.Option(metavar="FILE", help="The inputs to send, as for benchmarks."),
     ] = None,
     timeout: options.Timeout = None,
     load_timeout: options.LoadTimeout = None,

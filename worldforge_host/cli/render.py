@@ -26,14 +26,14 @@ def render(
     scenario: Annotated[str | None, typer.Option(metavar="NAME", help="Such as a task.")] = None,
     suite: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Only needed if the log cannot say where it is."),
+        typer.Option(metavar="NAME", help="Needed only if the log lacks its location."),
     ] = None,
     settings: options.Options = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Make a video of an episode by replaying its logged actions. No policy is loaded.
 
-    Of several episodes that fit, it takes the first failure, or else the first.
+    If several episodes match, it renders the first failure, or else the first episode.
     """
     console.reserve_stdout()
     place, name = locate_run(run, workspace)

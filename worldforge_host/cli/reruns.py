@@ -31,7 +31,7 @@ from worldforge_host.providers.recorded_setup import provider_selections, resuma
 from worldforge_host.providers.session import Session
 from worldforge_host.running.drift import Drift
 from worldforge_host.running.requirements import parse_requirement
-from worldforge_host.running.rescore import rescoring
+from worldforge_host.running.rescore import prepare_rescore
 from worldforge_host.running.resume import rest_of_evaluation, selections_of
 from worldforge_host.running.setup import WorkerFlags
 
@@ -56,7 +56,9 @@ def rescore(
     with LogReader(place.log) as log:
         stored = checked_run(log, run, EvaluationHeader.kind)
         required = list(map(parse_requirement, requirements or []))
-        prepared = rescoring(log, stored, Session(place.root), suite, settings or [], required)
+        prepared = prepare_rescore(
+            log, stored, Session(place.root), suite, settings or [], required
+        )
         refuse_check_if_measured(prepared.header, check=check)
         log.release()
         ending = run_and_report(
@@ -79,7 +81,9 @@ def drift(
     settings: options.Options = None,
     recorded: Annotated[
         str | None,
-        typer.Option("--from", metavar="NAME", help="Whose calls to send, if the run had several."),
+        typer.Option(
+            "--from", metavar="NAME", help="The recorded provider, if the run had several."
+        ),
     ] = None,
     atol: Annotated[float, typer.Option(metavar="X", help="The absolute tolerance.")] = 1e-8,
     rtol: Annotated[float, typer.Option(metavar="X", help="The relative tolerance.")] = 1e-5,
@@ -108,7 +112,7 @@ def drift(
             "give one --provider, --policy or --model, and run the command again for the next"
         )
     with LogReader(place.log) as log:
-        stored = run_with_calls(log, checked_run(log, name, passing_over=JUDGING))
+        stored = run_with_calls(log, checked_run(log, name, skip_kinds=JUDGING))
         log.release()
         (asked,) = session.providers.select(assign_options(chosen, settings or []))
         drift = Drift(stored, session, asked, recorded, Tolerance(*limits, ignore or []))
@@ -118,7 +122,7 @@ def drift(
     ending.exit(check=check)
 
 
-_ONLY_IF = "Only needed if the log cannot say where it is."
+_ONLY_IF = "Needed only if the log lacks its location."
 
 
 def resume(
@@ -148,7 +152,7 @@ def resume(
         rest_of = _REST_OF_KIND.get(stored.start.operation or "")
         if rest_of is None or header_of(stored, RunHeader).rescored_from:
             raise WorldForgeError(
-                f"run {stored.run_id} is no evaluation or benchmark of a provider"
+                f"run {stored.run_id} is not an evaluation or benchmark of a provider"
             )
         with rest_of(stored, given) as start:
             place = Workspace(stored.log_path.parent)

@@ -118,7 +118,7 @@ def replay_report(
         try:
             replay.write_directory(output)
         except NotADirectoryError:
-            raise WorldForgeError(f"--output {output} lies under a file") from None
+            raise WorldForgeError(f"--output {output} is inside a file") from None
         console.say(f"wrote {output}")
     if report_format or output is None:
         console.print_report(replay, report_format or options.ReportFormat.MARKDOWN)

@@ -11,7 +11,7 @@ import typer
 from event_store import LogChangedError
 from worldforge_host.cli import console, options
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.evidence.audit import Finding, check_bundle, check_log, check_report
+from worldforge_host.evidence.audit import AuditLine, check_bundle, check_log, check_report
 from worldforge_host.evidence.openssh import AllowedSigners
 from worldforge_host.evidence.signatures import sign_run
 from worldforge_host.log.journal import Invocation
@@ -36,7 +36,8 @@ def verify(
     signers: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="Demand a signature by a key in this OpenSSH allowed_signers file."
+            metavar="FILE",
+            help="Require a signature by a key in this OpenSSH allowed_signers file.",
         ),
     ] = None,
     workspace: options.WorkspaceFlag = None,
@@ -51,13 +52,13 @@ def verify(
         check = partial(check_report, report, workspace, allowed)
     else:
         check = partial(check_log, run, workspace, allowed)
-    findings = _when_unchanged(check)
+    findings = _retry_if_log_changed(check)
     console.results(visible_line(f"{state:6} {text}") for state, text in findings)
     is_ok = all(finding.is_ok for finding in findings)
     raise typer.Exit(ExitCode.FINISHED if is_ok else ExitCode.GATE_REFUSED)
 
 
-def _when_unchanged(check: Callable[[], Iterator[Finding]]) -> list[Finding]:
+def _retry_if_log_changed(check: Callable[[], Iterator[AuditLine]]) -> list[AuditLine]:
     """Run `check`, retrying if the log changed during a read without locks."""
     for _ in range(_MOST_TRIES - 1):
         with suppress(LogChangedError):

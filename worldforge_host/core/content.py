@@ -21,7 +21,7 @@ _SETTLED_NS = 2 * 10**9
 _LOG = Workspace(Path()).log.name
 # A folder with one of these is a workspace or a virtual environment.
 _NOT_CONTENT = {_LOG, "pyvenv.cfg"}
-_OF_A_WORKSPACE = {"runs", "reports", "worlds", "evidence-bundles", "issue-bundles"}
+_WORKSPACE_FOLDERS = {"runs", "reports", "worlds", "evidence-bundles", "issue-bundles"}
 
 # Cached digests of large files, keyed by the `stat` fields that a write would change.
 _known: dict[tuple[int, ...], str] = {}
@@ -62,7 +62,7 @@ def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     names = {path.name for path in folder.iterdir()}
     if not above:  # The folder that was named may be the workspace, or become it with this run.
         names = {name for name in names if not name.startswith(_LOG)}
-        names -= _OF_A_WORKSPACE if os.path.isfile(folder / _LOG) else set()  # noqa: PTH113
+        names -= _WORKSPACE_FOLDERS if os.path.isfile(folder / _LOG) else set()  # noqa: PTH113
     for name in () if names & _NOT_CONTENT else names - {"__pycache__"}:
         if name.startswith("."):
             continue

@@ -15,7 +15,7 @@ from worldforge_host.core.errors import WorldForgeError
 T = TypeVar("T")
 Hook = Callable[[Any, Any], Any]
 
-_MOST_COMPLAINTS = 10
+_MAX_ERRORS_SHOWN = 10
 
 
 class OpenRecord:
@@ -30,7 +30,7 @@ def structure(value: Any, kind: type[T], place: str = "$") -> T:
         faults = [
             fault.rpartition(" @ ") for fault in cattrs.transform_error(error, place, _explain)
         ]
-        complaints = [f"{where}: {what}" for what, _, where in faults[:_MOST_COMPLAINTS]]
+        complaints = [f"{where}: {what}" for what, _, where in faults[:_MAX_ERRORS_SHOWN]]
         raise WorldForgeError("; ".join(complaints)) from None
 
 

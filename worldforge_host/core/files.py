@@ -34,7 +34,7 @@ def digest_file(path: Path) -> str:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
-def shown_path(path: Path) -> str:
+def shareable_path(path: Path) -> str:
     """Format a path for a shared document: relative if possible, else only its last name."""
     here, there = Path.cwd().resolve(), path.resolve()
     is_inside = there.is_relative_to(here) and here not in Path("/home/_").parents

@@ -28,7 +28,7 @@ class _RepeatedKeyError(Exception):
 
 
 @contextmanager
-def blaming(source: object) -> Iterator[None]:
+def prefix_errors(source: object) -> Iterator[None]:
     """Prefix the message of any `WorldForgeError` from the block with `source`."""
     try:
         yield
@@ -38,7 +38,7 @@ def blaming(source: object) -> Iterator[None]:
 
 def read_text_file(path: str | PathLike[str], *, max_megabytes: int) -> str:
     """Read UTF-8. A byte-order mark and CRLF make no difference."""
-    with blaming(path):
+    with prefix_errors(path):
         try:
             with Path(path).open("rb") as file:
                 content = file.read(max_megabytes * MEGABYTE + 1)
@@ -63,7 +63,7 @@ def _within_memory() -> Iterator[None]:
 
 def read_json_file(path: str | PathLike[str], *, max_megabytes: int) -> JsonFile:
     text = read_text_file(path, max_megabytes=max_megabytes)
-    with blaming(path):
+    with prefix_errors(path):
         return JsonFile(text, parse_json(text))
 
 

@@ -21,11 +21,13 @@ def output_folder(
     touched, and nothing is written to or under a `protected` path.
     """
     if any(folder.exists() and not folder.is_dir() for folder in (directory, *directory.parents)):
-        raise WorldForgeError(f"the output {directory} is a file, or lies under one")
+        raise WorldForgeError(f"the output {directory} is a file, or is inside one")
     if Workspace(directory).log.exists():
         raise WorldForgeError(f"the output {directory} is a workspace; choose another folder")
     if not overwrite and directory.exists() and any(directory.iterdir()):
-        raise WorldForgeError(f"the output {directory} is not empty; give --overwrite or another")
+        raise WorldForgeError(
+            f"the output {directory} is not empty; give --overwrite or another folder"
+        )
     with TemporaryDirectory(prefix="worldforge-") as name:
         staging = Path(name)
         yield staging

@@ -11,7 +11,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def end_if_forked(process_id: int, error: BaseException | None) -> None:
+def exit_if_forked(process_id: int, error: BaseException | None) -> None:
     """Exit a child process that a plugin forked, once it returns from the plugin's code.
 
     The child would otherwise continue the run alongside its parent.
@@ -33,34 +33,34 @@ def forks_ending_here() -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        end_if_forked(process_id, error)
+        exit_if_forked(process_id, error)
         raise
-    end_if_forked(process_id, None)
+    exit_if_forked(process_id, None)
 
 
-def print_as_to_stderr() -> None:
+def line_buffer_stdout() -> None:
     """Make stdout behave like stderr: line-buffered, and escaping unencodable characters."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         with suppress(OSError, ValueError):  # An earlier plugin has closed it.
             sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
 
 
-class _Visits:
+class _ActiveCalls:
     """Counts the plugin calls in progress. Overlapping calls share one working directory."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.count = 0
-        self.came_from: str | None = None
+        self.caller_directory: str | None = None
         self.process_id = os.getpid()
 
     def after_fork(self) -> None:
         self.lock, self.process_id = threading.Lock(), os.getpid()
 
 
-_visits = _Visits()
+_active_calls = _ActiveCalls()
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_visits.after_fork)
+    os.register_at_fork(after_in_child=_active_calls.after_fork)
 
 
 class OwnDirectory:
@@ -71,28 +71,28 @@ class OwnDirectory:
 
     def run(self, call: Callable[..., T], *arguments: object) -> T:
         """Call in this directory, then restore the caller's. A forked child exits here."""
-        process_id = _visits.process_id
-        with _visits.lock:
-            if not _visits.count:
-                _visits.came_from = working_directory()
+        process_id = _active_calls.process_id
+        with _active_calls.lock:
+            if not _active_calls.count:
+                _active_calls.caller_directory = working_directory()
                 if self._path:
                     _change_to(self._path)
-            _visits.count += 1
+            _active_calls.count += 1
         try:
             return call(*arguments)
         except BaseException as error:
-            end_if_forked(process_id, error)
+            exit_if_forked(process_id, error)
             raise
         finally:
-            if _visits.process_id != process_id:
-                end_if_forked(process_id, None)
-            with _visits.lock:
-                _visits.count -= 1
-                if not _visits.count:
-                    here, came_from = working_directory(), _visits.came_from
-                    self._path = None if here == came_from else here
-                    if here != came_from and came_from:
-                        _change_to(came_from)
+            if _active_calls.process_id != process_id:
+                exit_if_forked(process_id, None)
+            with _active_calls.lock:
+                _active_calls.count -= 1
+                if not _active_calls.count:
+                    here, caller_directory = working_directory(), _active_calls.caller_directory
+                    self._path = None if here == caller_directory else here
+                    if here != caller_directory and caller_directory:
+                        _change_to(caller_directory)
 
 
 def working_directory() -> str | None:

@@ -18,12 +18,12 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
-from worldforge_host.core.process import end_if_forked
+from worldforge_host.core.process import exit_if_forked
 
 T = TypeVar("T")
 Setting = Callable[[], AbstractContextManager[object]]
 
-_left_behind: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
+_abandoned_threads: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
 _set_signal_handler = signal.signal
 # On a helper thread, holds the message queue to the waiting thread.
 _serving = threading.local()
@@ -33,13 +33,13 @@ class OverdueError(Exception):
     """The call has not returned in time, and may still be running."""
 
 
-def leave_behind(thread: threading.Thread) -> None:
-    _left_behind.add(thread)
+def abandon_thread(thread: threading.Thread) -> None:
+    _abandoned_threads.add(thread)
 
 
-def calls_are_hanging() -> bool:
+def has_hung_calls() -> bool:
     """Tell whether an abandoned call is still running, and could block the exit."""
-    return any(thread.is_alive() for thread in _left_behind)
+    return any(thread.is_alive() for thread in _abandoned_threads)
 
 
 class Watchdog:
@@ -64,7 +64,7 @@ class Watchdog:
                 worker.calls.put((context, call, _tracks_gradients()))
                 answer = worker.answer(deadline)
         except BaseException:
-            leave_behind(worker.thread)
+            abandon_thread(worker.thread)
             self._local.worker = None
             raise
         # Copy context variables back, so that a setting such as numpy.seterr outlives the call.
@@ -130,7 +130,7 @@ def _answer(
         result = context.run(call)
     except BaseException as raised:
         error = raised
-    end_if_forked(process_id, error)
+    exit_if_forked(process_id, error)
     return _Answer(result, error, _tracks_gradients(), time.monotonic())
 
 

@@ -20,7 +20,7 @@ class Workspace(NamedTuple):
     def locate(cls, given: str | os.PathLike[str] | None = None) -> Self:
         """Use the given folder, else `$WORLDFORGE_WORKSPACE`, else `.worldforge`."""
         if given == "":
-            raise WorldForgeError("the workspace is named by an empty text; give a folder")
+            raise WorldForgeError("the workspace path is empty; give a folder")
         root = given or os.environ.get(WORKSPACE_VARIABLE, "").strip() or ".worldforge"
         return cls(Path(root).expanduser())
 

@@ -22,7 +22,7 @@ from worldforge_host.log.runs import (
 )
 
 
-class Finding(NamedTuple):
+class AuditLine(NamedTuple):
     """One line of `wf verify`. A run that is `UNSIGNED` is otherwise sound."""
 
     state: Literal["ok", "BROKEN", "UNSIGNED"]
@@ -36,40 +36,44 @@ class Finding(NamedTuple):
 
 def check_log(
     run: str | None, workspace: str | None, signers: AllowedSigners | None
-) -> Iterator[Finding]:
+) -> Iterator[AuditLine]:
     """Check one run and the file's definitions, or every run and every page."""
     place, name = locate_run(run or "", workspace)
     try:
         with LogReader(place.log) as log:
             for fault in (*definition_faults(log), *(log.storage_faults() if run is None else ())):
-                yield Finding("BROKEN", f"{place.log}: {fault}")
-            demand = _Demand(signers)
+                yield AuditLine("BROKEN", f"{place.log}: {fault}")
+            requirement = _SignatureRequirement(signers)
             run_ids = log.run_ids() if run is None else [find_run(log, name)]
             for run_id in run_ids:
-                yield _check_run(log, run_id, demand)
-            if run is not None and demand.is_pending and (signed := _signed_by(log, run_ids[0])):
-                yield _check_run(log, signed, demand)
-            yield from demand.unmet()
+                yield _check_run(log, run_id, requirement)
+            if (
+                run is not None
+                and requirement.is_pending
+                and (signed := _signed_by(log, run_ids[0]))
+            ):
+                yield _check_run(log, signed, requirement)
+            yield from requirement.unmet()
     except DamagedLogError as error:
-        yield Finding("BROKEN", str(error))
+        yield AuditLine("BROKEN", str(error))
 
 
 def check_bundle(
     folder: Path, workspace: str | None, signers: AllowedSigners | None
-) -> Iterator[Finding]:
+) -> Iterator[AuditLine]:
     """Check a bundle, and warn of the files that cannot be compared with its events."""
     from worldforge_host.evidence.verifying import verify_bundle
 
     try:
         with RunSources(workspace) as sources:
             runs, unchecked = verify_bundle(folder, sources)
-            demand = _Demand(signers)
+            requirement = _SignatureRequirement(signers)
             for run in runs:
                 text = f"{run.run_id}: rebuilt from its events, head {run.head.hash}"
-                yield demand.judge(run, text)
-            yield from demand.unmet()
+                yield requirement.judge(run, text)
+            yield from requirement.unmet()
     except (MismatchError, DamagedLogError) as error:
-        yield Finding("BROKEN", str(error))
+        yield AuditLine("BROKEN", str(error))
         return
     _warn_of(unchecked)
 
@@ -81,56 +85,57 @@ def _warn_of(unchecked: list[str]) -> None:
 
 def check_report(
     file: Path, workspace: str | None, signers: AllowedSigners | None
-) -> Iterator[Finding]:
+) -> Iterator[AuditLine]:
     """Compare a JSON report with its run in the log."""
     from worldforge_host.evidence.verifying import verify_report
 
     try:
         with RunSources(workspace) as sources:
-            (run, unchecked), demand = verify_report(file, sources), _Demand(signers)
+            run, unchecked = verify_report(file, sources)
+            requirement = _SignatureRequirement(signers)
             _warn_of(unchecked)
             text = f"{file} is the report of run {_named(run)}, head {run.head.hash}"
-            yield demand.judge(run, text)
-            yield from demand.unmet()
+            yield requirement.judge(run, text)
+            yield from requirement.unmet()
     except (MismatchError, DamagedLogError) as error:
-        yield Finding("BROKEN", str(error))
+        yield AuditLine("BROKEN", str(error))
 
 
-class _Demand:
+class _SignatureRequirement:
     """Requires signatures if `signers` is given. At least one run must need a signature."""
 
     def __init__(self, signers: AllowedSigners | None) -> None:
         self._signers = signers
         self.is_pending = signers is not None
 
-    def judge(self, run: StoredRun, text: str) -> Finding:
+    def judge(self, run: StoredRun, text: str) -> AuditLine:
         if self._signers is None:
-            return Finding("ok", text)
+            return AuditLine("ok", text)
         if not needs_signature(run):
-            return Finding("ok", f"{text}, needs no signature")
+            return AuditLine("ok", f"{text}, needs no signature")
         self.is_pending = False
         principal, reason = signer_of(run, self._signers)
         if principal is None:
-            return Finding("UNSIGNED", f"{text}: {reason}")
-        return Finding("ok", f"{text}, signed by {principal}")
+            return AuditLine("UNSIGNED", f"{text}: {reason}")
+        return AuditLine("ok", f"{text}, signed by {principal}")
 
-    def unmet(self) -> Iterator[Finding]:
+    def unmet(self) -> Iterator[AuditLine]:
         if self.is_pending:
-            yield Finding("UNSIGNED", "no run with results is among these")
+            yield AuditLine("UNSIGNED", "none of these runs has results")
 
 
-def _check_run(log: LogReader, run_id: str, demand: _Demand) -> Finding:
+def _check_run(log: LogReader, run_id: str, requirement: _SignatureRequirement) -> AuditLine:
     try:
         check, run = verify_run(log, run_id), log.run(run_id)
         check_run(run)
         counts = f"{check.event_count} events, {check.blob_count} blobs"
         if check.omitted_blob_count:
             counts += f" ({check.omitted_blob_count} more were left out of its bundle)"
-        return demand.judge(run, f"{_named(run)}: {counts}, head {check.head}")
+        return requirement.judge(run, f"{_named(run)}: {counts}, head {check.head}")
     except BrokenChainError as broken:
-        demand.is_pending = False
+        requirement.is_pending = False
         fault = f"event {broken.seq}: {broken.reason}" if broken.run_id == run_id else broken
-        return Finding("BROKEN", f"{run_id}: {fault}")
+        return AuditLine("BROKEN", f"{run_id}: {fault}")
 
 
 def _signed_by(log: LogReader, run_id: str) -> str | None:

@@ -15,7 +15,7 @@ from worldforge_host.core.converter import OpenRecord, structure
 from worldforge_host.core.errors import MismatchError, WorldForgeError
 from worldforge_host.core.files import digest_file, file_inside
 from worldforge_host.core.ids import RUN_ID
-from worldforge_host.core.json_files import blaming
+from worldforge_host.core.json_files import prefix_errors
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.evidence.bundle_contents import blobs_path, events_path
 from worldforge_host.evidence.importing import PortableRun, add_runs
@@ -31,7 +31,7 @@ class _Run(OpenRecord):
 
     def __attrs_post_init__(self) -> None:
         if not RUN_ID.fullmatch(self.run_id):
-            raise WorldForgeError(f"{self.run_id!r} is no run id")
+            raise WorldForgeError(f"{self.run_id!r} is not a run id")
 
 
 @attrs.frozen
@@ -65,7 +65,7 @@ def load_bundle(folder: Path, scratch: Workspace) -> BundleIndex:
         raise WorldForgeError(
             f"{folder} holds no events to check, like any bundle of WorldForge 0.5"
         )
-    with blaming(folder / BUNDLE_MANIFEST):
+    with prefix_errors(folder / BUNDLE_MANIFEST):
         index = structure(manifest, BundleIndex)
         if not index.runs:
             raise WorldForgeError("$.runs is empty")
@@ -112,7 +112,7 @@ def _rows(folder: Path, run_id: str) -> Iterator[Row]:
             isinstance(v, list | dict) for v in line.values()
         )
         if not is_flat or line.keys() != set(Row._fields):
-            raise BrokenChainError(run_id, seq, "the line is no event")
+            raise BrokenChainError(run_id, seq, "the line is not an event")
         yield Row(**line)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from event_store import StoredRun
 from worldforge_host.benchmark.preset_plans import budget_file_of, build_preset, inputs_file_of
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.files import is_safe_path, shown_path
+from worldforge_host.core.files import is_safe_path, shareable_path
 from worldforge_host.core.json_values import JSONDict, digest_bytes, indented_json
 from worldforge_host.core.outputs import output_folder
 from worldforge_host.core.version import __version__
@@ -49,9 +49,9 @@ def write_bundle(
             "schema_version": 1,
             "generated_at": datetime.now(UTC).isoformat(timespec="seconds"),
             "worldforge_version": __version__,
-            "source_workspace": shown_path(workspace.root),
+            "source_workspace": shareable_path(workspace.root),
             "fixture_digests": list(fixtures),
-            **fill(folder, runs.values()),
+            **write_runs(folder, runs.values()),
         }
         if as_issue:
             step = manifest["runs"][0]["first_triage_step"]
@@ -62,7 +62,7 @@ def write_bundle(
     return manifest
 
 
-def fill(folder: Path, runs: Iterable[tuple[StoredRun, bool]]) -> JSONDict:
+def write_runs(folder: Path, runs: Iterable[tuple[StoredRun, bool]]) -> JSONDict:
     """Write the runs' files and return their manifest entries. Each item is (run, is_parent)."""
     contents = BundleContents(folder)
     for run, is_parent in runs:

@@ -1,7 +1,7 @@
 """Prepares a run from a log, a file or a bundle for comparison."""
 
 from worldforge_host.compare.compared import AnyComparedRun
-from worldforge_host.core.files import shown_path
+from worldforge_host.core.files import shareable_path
 from worldforge_host.core.json_values import digest_bytes
 from worldforge_host.evidence.saved_runs import Artifacts, artifact_entry
 from worldforge_host.evidence.sources import FoundRun
@@ -24,6 +24,9 @@ def compared_run(source: FoundRun) -> AnyComparedRun:
     path = f"runs/{replay.run.run_id}"
     report_path = f"{path}/{paths['json']}"
     if saved:
-        path, report_path = shown_path(saved.directory or saved.file), shown_path(saved.file)
+        path, report_path = (
+            shareable_path(saved.directory or saved.file),
+            shareable_path(saved.file),
+        )
     file = saved.file if saved and saved.document else None
     return compared_class(replay, path, report_path, *artifacts, file)

@@ -19,9 +19,9 @@ from event_store import (
 )
 from worldforge_host.core.converter import structure
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.files import shown_path
+from worldforge_host.core.files import shareable_path
 from worldforge_host.core.ids import RUN_ID
-from worldforge_host.core.json_files import blaming
+from worldforge_host.core.json_files import prefix_errors
 from worldforge_host.core.json_values import digest_json
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.evidence import report_schema as schema
@@ -66,12 +66,12 @@ def transcribe(saved: SavedRun, place_for: Callable[[str], Workspace]) -> tuple[
     `place_for` returns a workspace in which a given id is unused.
     """
     saved.check_result_digest()
-    with blaming(saved.directory and saved.directory / MANIFEST):
+    with prefix_errors(saved.directory and saved.directory / MANIFEST):
         manifest = structure(saved.manifest, schema.Manifest)
-    with blaming(saved.file):
+    with prefix_errors(saved.file):
         envelope = structure(saved.report, schema.Report).provenance or schema.Envelope()
         transcript = transcript_of(saved, manifest, envelope)
-        moment = _moment(manifest.created_at or envelope.created_at)
+        moment = _parse_time(manifest.created_at or envelope.created_at)
     original_id = saved.logged_as or manifest.run_id or None
     run_id = manifest.run_id
     # Leave a logged run's id unused, because the run itself may arrive later in a bundle.
@@ -82,7 +82,7 @@ def transcribe(saved: SavedRun, place_for: Callable[[str], Workspace]) -> tuple[
         reason = manifest.result_summary.get("skip_reason") or manifest.result_summary.get("reason")
         stated["status"], stated["result_summary"]["skip_reason"] = manifest.status, reason
     imported = Imported(
-        source=shown_path(saved.file),
+        source=shareable_path(saved.file),
         original_run_id=original_id,
         # Both are of the report as it was, before any redaction.
         report_digest=digest_json(saved.report),
@@ -111,9 +111,11 @@ def import_runs(
     new_by_name: dict[str, list[StoredRun]] = defaultdict(list)
     with LogReader(workspace.log) if log_exists(workspace.log) else nullcontext() as log:
         for run in runs:
-            names = _names_of(run)
+            names = _identity_keys(run)
             others = [other for name in names for other in new_by_name[name]]
-            known = _known_as(run, [*others, *_namesakes(run, log)] if log else others)
+            known = _duplicate_id(
+                run, [*others, *_possible_duplicates(run, log)] if log else others
+            )
             imported.append(ImportedRun(known or run.run_id, known is None))
             if known is None:
                 new.append(run)
@@ -135,20 +137,20 @@ def add_runs(runs: Iterable[PortableRun], workspace: Workspace, command: Sequenc
             copy_run(workspace.log, run.run_id, run.rows, run.blobs)
 
 
-def _names_of(run: StoredRun) -> list[str]:
+def _identity_keys(run: StoredRun) -> list[str]:
     """Return the keys that could identify a duplicate: the run id and any report digest."""
     imported = header_of(run, RunHeader).imported
     return [run.run_id, imported.report_digest] if imported else [run.run_id]
 
 
-def _namesakes(run: StoredRun, log: LogReader) -> Iterator[StoredRun]:
+def _possible_duplicates(run: StoredRun, log: LogReader) -> Iterator[StoredRun]:
     if log.has_run(run.run_id):
         yield log.run(run.run_id)
     if imported := header_of(run, RunHeader).imported:
         yield from map(log.run, log.runs_with(REPORT_DIGEST, imported.report_digest))
 
 
-def _known_as(run: StoredRun, others: Sequence[StoredRun]) -> str | None:
+def _duplicate_id(run: StoredRun, others: Sequence[StoredRun]) -> str | None:
     for other in others:
         if _is_same_report(run, other):
             return other.run_id
@@ -170,7 +172,7 @@ def _is_same_report(run: StoredRun, other: StoredRun) -> bool:
     return len({ours.original_run_id, theirs.original_run_id} - {None}) < 2
 
 
-def _moment(text: str | None) -> datetime:
+def _parse_time(text: str | None) -> datetime:
     try:
         moment = datetime.fromisoformat(text) if text else _UNKNOWN_TIME
         if moment.year < _UNKNOWN_TIME.year:

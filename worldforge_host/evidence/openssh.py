@@ -13,7 +13,7 @@ from worldforge_host.core.json_files import read_text_file
 NAMESPACE = "worldforge-run"
 
 
-class Verdict(NamedTuple):
+class SignerCheck(NamedTuple):
     """The `principal` who made a valid signature, or else the `reason` why it was rejected."""
 
     principal: str | None
@@ -26,7 +26,7 @@ def sign(message: bytes, key: Path) -> str:
         raise WorldForgeError(f"there is no key file {key}")
     done = _ssh_keygen("sign", "-n", NAMESPACE, "-f", key.absolute(), message=message)
     if done.returncode:
-        raise WorldForgeError(f"ssh-keygen cannot sign with {key}: {_complaint(done)}")
+        raise WorldForgeError(f"ssh-keygen cannot sign with {key}: {_error_text(done)}")
     return done.stdout.decode()
 
 
@@ -45,7 +45,7 @@ class AllowedSigners:
         self.path = path
         self._lines = read_text_file(path, max_megabytes=10).encode().splitlines()
 
-    def judge(self, message: bytes, signature: str) -> Verdict:
+    def judge(self, message: bytes, signature: str) -> SignerCheck:
         """Verify a signature against the allowed signers."""
         refusal = ""
         with TemporaryDirectory(prefix="worldforge-") as folder:
@@ -55,11 +55,11 @@ class AllowedSigners:
                 options = ("-n", NAMESPACE, "-f", listed, "-I", principal, "-s", signed)
                 done = _ssh_keygen("verify", *options, message=message)
                 if not done.returncode:
-                    return Verdict(principal)
-                refusal = _complaint(done).replace(str(listed), str(self.path))
+                    return SignerCheck(principal)
+                refusal = _error_text(done).replace(str(listed), str(self.path))
         if (fingerprint := fingerprint_of(message, signature)) is None:
-            return Verdict(None, "it is no signature of this head")
-        return Verdict(None, refusal or f"{self.path} does not allow its key, {fingerprint}")
+            return SignerCheck(None, "it is not a signature of this head")
+        return SignerCheck(None, refusal or f"{self.path} does not allow its key, {fingerprint}")
 
     def _principals(self, signed: Path) -> Iterator[str]:
         # ssh-keygen stops at the first line with the key, which may be for another namespace.
@@ -86,7 +86,7 @@ def _ssh_keygen(*arguments: str | Path, message: bytes = b"") -> subprocess.Comp
         ) from None
 
 
-def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+def _error_text(done: subprocess.CompletedProcess[bytes]) -> str:
     lines = done.stderr.decode(errors="replace").splitlines()
     said = (line.strip("@ ") for line in lines if not line.startswith("Signing data"))
     return " ".join(filter(None, said))

@@ -29,7 +29,7 @@ class Manifest(OpenRecord):
 
 
 @attrs.frozen
-class Citation(OpenRecord):
+class SavedCitation(OpenRecord):
     path: str
     sha256: str
 
@@ -44,7 +44,7 @@ class Dataset(OpenRecord):
 
 
 @attrs.frozen
-class Host(OpenRecord):
+class SavedHost(OpenRecord):
     python: str
     platform: str
     processor: str
@@ -76,7 +76,7 @@ class Envelope(OpenRecord):
     dataset_manifests: list[Dataset] = Factory(list)
     event_count: int = 0
     rescored_from: str | None = None
-    host: Host | None = None
+    host: SavedHost | None = None
     plugins: list[Plugin] = Factory(list)
 
 
@@ -89,7 +89,7 @@ class Report(OpenRecord):
 
 
 @attrs.frozen(field_transformer=checked)
-class Outcome(OpenRecord):
+class SavedOutcome(OpenRecord):
     provider: Annotated[str, checks.text]
     scenario: Annotated[str, checks.text]
     score: Annotated[float | None, checks.optional(checks.fraction)]
@@ -106,10 +106,10 @@ class DeclaredMetric(Metric, OpenRecord):
 
 
 @attrs.frozen(kw_only=True)
-class EvaluationReport(Report):
+class SavedEvaluationReport(Report):
     suite_id: str
     suite: str
-    results: list[Outcome]
+    results: list[SavedOutcome]
     metrics: list[DeclaredMetric] = Factory(list)
 
     def __attrs_post_init__(self) -> None:
@@ -125,13 +125,13 @@ class EvaluationReport(Report):
 
 
 @attrs.frozen
-class _EventGroup(OpenRecord):
+class _SavedEventGroup(OpenRecord):
     request_count: int
 
 
 @attrs.frozen
 class Events(OpenRecord):
-    events: list[_EventGroup] = Factory(list)
+    events: list[_SavedEventGroup] = Factory(list)
 
 
 @attrs.frozen
@@ -150,23 +150,23 @@ class _Preset(OpenRecord):
 
 
 @attrs.frozen
-class Settings(OpenRecord):
+class SavedRunMetadata(OpenRecord):
     requested_operations: list[str] = Factory(list)
     warmup: int = 0
     inputs: JSONDict = Factory(dict)
-    input_file: Citation | None = None
-    budget_file: Citation | None = None
+    input_file: SavedCitation | None = None
+    budget_file: SavedCitation | None = None
     preset: _Preset | None = None
 
 
 @attrs.frozen(kw_only=True)
-class BenchmarkReport(Report):
+class SavedBenchmarkReport(Report):
     results: list[Timing]
-    run_metadata: Settings = Factory(Settings)
+    run_metadata: SavedRunMetadata = Factory(SavedRunMetadata)
 
 
 @attrs.frozen
-class Gate(OpenRecord):
+class SavedGate(OpenRecord):
     passed: bool
 
 

@@ -8,7 +8,7 @@ import attrs
 from worldforge_host.core.converter import structure
 from worldforge_host.core.errors import MismatchError, WorldForgeError
 from worldforge_host.core.files import digest_file, file_inside
-from worldforge_host.core.json_files import blaming, read_json_file
+from worldforge_host.core.json_files import prefix_errors, read_json_file
 from worldforge_host.core.json_values import JSONDict, digest_json
 from worldforge_host.log.headers import DemoHeader
 
@@ -40,7 +40,7 @@ class SavedRun:
         """The report, unwrapped from any `{benchmark, gate}`. If it is missing, the manifest."""
         if self.document is None:
             return self.manifest
-        with blaming(self.file):
+        with prefix_errors(self.file):
             return structure(self.document.get("benchmark", self.document), JSONDict)
 
     @property
@@ -89,7 +89,7 @@ def read_saved_run(path: Path) -> SavedRun:
     if directory is None:
         return SavedRun(path, read_object(path))
     manifest = read_object(directory / MANIFEST)
-    with blaming(directory / MANIFEST):
+    with prefix_errors(directory / MANIFEST):
         structure(manifest.get("artifact_paths", {}), JSONDict, "$.artifact_paths")
     file = directory / (SUMMARY if manifest.get("kind") == DemoHeader.kind else REPORT)
     return SavedRun(file, read_object(file) if file.exists() else None, directory, manifest)

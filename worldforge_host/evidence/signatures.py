@@ -65,7 +65,7 @@ def _verified_head(workspace: Workspace, name: str) -> Parent:
         return citing(log.run(run.run_id))
 
 
-def signer_of(run: StoredRun, signers: openssh.AllowedSigners) -> openssh.Verdict:
+def signer_of(run: StoredRun, signers: openssh.AllowedSigners) -> openssh.SignerCheck:
     """Say which of the allowed signers signed a run's present head."""
     reasons = []
     for signing in signatures_of(run):
@@ -79,7 +79,7 @@ def signer_of(run: StoredRun, signers: openssh.AllowedSigners) -> openssh.Verdic
             if verdict.principal:
                 return verdict
             reasons.append(f"signature {signing.run_id}: {verdict.reason}")
-    return openssh.Verdict(None, "; ".join(reasons) or "nobody has signed it")
+    return openssh.SignerCheck(None, "; ".join(reasons) or "nobody has signed it")
 
 
 def needs_signature(run: StoredRun) -> bool:
@@ -96,7 +96,7 @@ def signature_files(run: StoredRun) -> Iterator[tuple[str, bytes]]:
         return
     signed = header_of(run, SignatureHeader).parent
     if not RUN_ID.fullmatch(str(signed.run_id)):
-        raise BrokenChainError(run.run_id, 1, f"{signed.run_id!r} is no run id")
+        raise BrokenChainError(run.run_id, 1, f"{signed.run_id!r} is not a run id")
     for event in RunSigned.all_in(run):
         stem = f"signatures/{signed.run_id}/{run.run_id}"
         yield f"{stem}.head", signed_text(signed.log_head)

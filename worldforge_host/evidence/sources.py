@@ -138,7 +138,7 @@ class RunSources(ExitStack):
         if path.is_dir() and not (path / "run_manifest.json").exists():
             folders = Workspace(here.parent if here.name == "runs" else path).run_directories()
             if not folders:
-                raise WorldForgeError(f"{path} is no run directory or bundle, and holds none")
+                raise WorldForgeError(f"{path} is not a run directory or bundle, and contains none")
             return [self._saved(folder) for folder in folders]
         return [self._saved(path)]
 

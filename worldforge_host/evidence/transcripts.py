@@ -89,7 +89,7 @@ def transcript_of(
         transcript = _demo(report, manifest)
     elif not report.get("results"):
         raise WorldForgeError(
-            "this is no report of an evaluation or a benchmark: it has no results"
+            "this is not a report of an evaluation or a benchmark: it has no results"
         )
     elif "suite_id" in report:
         transcript = _evaluation(saved, envelope)
@@ -123,7 +123,7 @@ def _demo(summary: JSONDict, manifest: schema.Manifest) -> Transcript:
 
 
 def _evaluation(saved: SavedRun, envelope: schema.Envelope) -> Transcript:
-    report = structure(saved.report, schema.EvaluationReport)
+    report = structure(saved.report, schema.SavedEvaluationReport)
     cells = [(result.provider, result.scenario, result.episode) for result in report.results]
     providers, scenarios, episodes = (
         list(dict.fromkeys(names)) for names in zip(*cells, strict=True)
@@ -155,7 +155,7 @@ def _evaluation(saved: SavedRun, envelope: schema.Envelope) -> Transcript:
     return Transcript(header, blobs, events, provenance, counted)
 
 
-def _outcome_event(outcome: schema.Outcome, index: int) -> ScenarioOutcome:
+def _outcome_event(outcome: schema.SavedOutcome, index: int) -> ScenarioOutcome:
     fields = attrs.asdict(outcome, recurse=False, filter=attrs.filters.exclude("error"))
     if outcome.error is None:
         return ScenarioOutcome(**fields, index=index, phase=PHASE_OF_PASSED[outcome.passed])
@@ -166,7 +166,7 @@ def _outcome_event(outcome: schema.Outcome, index: int) -> ScenarioOutcome:
 
 
 def _benchmark(saved: SavedRun, manifest: schema.Manifest, envelope: schema.Envelope) -> Transcript:
-    report = structure(saved.report, schema.BenchmarkReport)
+    report = structure(saved.report, schema.SavedBenchmarkReport)
     results, settings = report.results, report.run_metadata
     for number, result in enumerate(results):
         structure(result.operation_metrics, schema.Events, f"$.results[{number}].operation_metrics")
@@ -215,7 +215,7 @@ def _benchmark(saved: SavedRun, manifest: schema.Manifest, envelope: schema.Enve
 
 def _budget_passed(saved: SavedRun, manifest: schema.Manifest) -> bool | None:
     if saved.document and "gate" in saved.document:
-        return structure(saved.document["gate"], schema.Gate, "$.gate").passed
+        return structure(saved.document["gate"], schema.SavedGate, "$.gate").passed
     passed = manifest.result_summary.get("budget_passed")
     return checks.optional(checks.flag)(passed, "the manifest's budget_passed")
 
@@ -245,7 +245,7 @@ def _words(command: str) -> list[str]:
     return command.split()
 
 
-def _cited_files(saved: SavedRun, settings: schema.Settings) -> Iterator[tuple[str, bytes]]:
+def _cited_files(saved: SavedRun, settings: schema.SavedRunMetadata) -> Iterator[tuple[str, bytes]]:
     """Yield the cited files that still exist unchanged. Release 0.5 kept no copy of them."""
     cited = {"input_file": settings.input_file, "budget_file": settings.budget_file}
     for name, citation in cited.items():

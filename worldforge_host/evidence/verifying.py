@@ -11,7 +11,7 @@ from worldforge_host.core.ordering import natural_key
 from worldforge_host.core.version import __version__
 from worldforge_host.core.workspace import BUNDLE_MANIFEST
 from worldforge_host.evidence.bundle_reading import load_bundle
-from worldforge_host.evidence.bundles import fill, pages_of, totals
+from worldforge_host.evidence.bundles import pages_of, totals, write_runs
 from worldforge_host.evidence.importing import REPORT_DIGEST
 from worldforge_host.evidence.report_checks import check_against_log, differences
 from worldforge_host.evidence.saved_runs import read_object, read_saved_run
@@ -33,7 +33,7 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     index, manifest = load_bundle(folder, scratch), read_object(folder / BUNDLE_MANIFEST)
     log = sources.log_of(scratch)
     runs = [(log.run(run.run_id), run.is_parent) for run in index.runs]
-    rebuilt, stored = fill(again, runs), [run for run, _ in runs]
+    rebuilt, stored = write_runs(again, runs), [run for run, _ in runs]
     is_older = _is_of_an_earlier_version(folder, index.worldforge_version, stored)
     expected = {"runs": rebuilt["runs"], **totals(manifest)}
     stated = {key: manifest.get(key) for key in expected}
@@ -83,7 +83,7 @@ def _pages(manifest: JSONDict, folder: Path) -> dict[str, str]:
     try:
         return pages_of(manifest)
     except (UndefinedError, LookupError, TypeError) as error:
-        raise MismatchError(f"{folder / BUNDLE_MANIFEST} is not whole: {error}") from None
+        raise MismatchError(f"{folder / BUNDLE_MANIFEST} is incomplete: {error}") from None
 
 
 def _unchecked_parts(name: str, folder: Path, again: Path, is_older: bool) -> list[str]:
@@ -110,7 +110,7 @@ def verify_report(file: Path, sources: RunSources) -> tuple[StoredRun, list[str]
     saved = read_saved_run(file)
     if saved.document is None or not saved.file.samefile(file):
         raise WorldForgeError(
-            f"{file} is no report; a run directory has one in reports/report.json"
+            f"{file} is not a report; a run directory has one in reports/report.json"
         )
     digest = digest_json(saved.report)
     if not (places := sources.workspaces_around(saved)):

@@ -44,7 +44,7 @@ def common_types_of(error: BaseException) -> list[str]:
     return [kind.__name__ for kind in classes if _COMMON_ERRORS.get(kind.__name__) is kind]
 
 
-def error_like(payload: CallPayload) -> Exception:
+def rebuild_error(payload: CallPayload) -> Exception:
     """Rebuild a logged error, with the same message and the same built-in and host bases."""
     names = payload.get("raised_as", ())
     bases = [_COMMON_ERRORS[name] for name in names if name in _COMMON_ERRORS] or [Exception]

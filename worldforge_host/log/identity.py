@@ -8,7 +8,7 @@ from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.origins import Origin, ProviderRecord, SuiteRecord
 
-_OF_THE_MACHINE = ("device", "threads")
+_PLACEMENT_KEYS = ("device", "threads")
 
 
 def file_change(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
@@ -52,7 +52,7 @@ def provider_identity(provider: ProviderRecord) -> JSONDict:
         "model": provider.model,
         "capabilities": provider.capabilities,
         **{name: count for counts in provider.settings.values() for name, count in counts.items()},
-        **{f"runtime {key}": runtime[key] for key in runtime if key not in _OF_THE_MACHINE},
+        **{f"runtime {key}": runtime[key] for key in runtime if key not in _PLACEMENT_KEYS},
     }
 
 
@@ -67,7 +67,7 @@ def _software(origin: Origin) -> JSONDict:
 
 def placement_of(provider: ProviderRecord) -> JSONDict:
     """Return a provider's device and thread count, which its timings depend on."""
-    return {key: (provider.runtime or {}).get(key) for key in _OF_THE_MACHINE}
+    return {key: (provider.runtime or {}).get(key) for key in _PLACEMENT_KEYS}
 
 
 def first_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:

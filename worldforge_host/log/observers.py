@@ -41,5 +41,5 @@ class Observers:
                     self._watchdog.run(partial(notify, event), PATIENCE_SECONDS)
             except (Exception, SystemExit) as error:
                 reason = "it hangs" if isinstance(error, OverdueError) else describe(error)
-                _log.warning("the plugin %s observes no more of this run: %s", plugin, reason)
+                _log.warning("the plugin %s gets no more events from this run: %s", plugin, reason)
                 self._observers.remove(observer)

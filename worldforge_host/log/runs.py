@@ -120,11 +120,11 @@ def attempts_of(run: StoredRun) -> list[StoredRun]:
 
 
 def find_run(
-    log: LogReader, name: str, kind: str | None = None, *, passing_over: Collection[str] = ()
+    log: LogReader, name: str, kind: str | None = None, *, skip_kinds: Collection[str] = ()
 ) -> str:
     """Resolve `latest`, an id, a run name (its newest run) or an id prefix to a run id."""
     if name == LATEST:
-        return _latest(log, kind, passing_over)
+        return _latest(log, kind, skip_kinds)
     if _WHOLE_ID.fullmatch(name) and log.has_run(name):
         return name
     if named := runs_named(log, name):
@@ -139,7 +139,7 @@ def find_run(
     if not matches:
         raise UnknownRunError(f"{log.path} has no run {name!r}; `wf runs list` shows its runs")
     some = ", ".join(matches[-3:])
-    raise UnknownRunError(f"{name!r} starts the ids of {len(matches)} runs, such as {some}")
+    raise UnknownRunError(f"{name!r} is a prefix of the ids of {len(matches)} runs, such as {some}")
 
 
 def runs_named(log: LogReader, name: str) -> list[str]:
@@ -159,12 +159,12 @@ def check_starts(log: LogReader, since: str | None = None) -> None:
         log.run(run_id).check_start()
 
 
-def _latest(log: LogReader, kind: str | None, passing_over: Collection[str]) -> str:
+def _latest(log: LogReader, kind: str | None, skip_kinds: Collection[str]) -> str:
     for run_id in reversed(log.run_ids()):
         run = log.run(run_id)
         run.check_start()
         found = run.start.operation
-        if found == kind if kind else found not in (*INCIDENTAL, *passing_over):
+        if found == kind if kind else found not in (*INCIDENTAL, *skip_kinds):
             log.check_run_ids(since=run_id)
             return run_id
     log.check_run_ids()
@@ -172,10 +172,10 @@ def _latest(log: LogReader, kind: str | None, passing_over: Collection[str]) -> 
 
 
 def checked_run(
-    log: LogReader, name: str, kind: str | None = None, *, passing_over: Collection[str] = ()
+    log: LogReader, name: str, kind: str | None = None, *, skip_kinds: Collection[str] = ()
 ) -> StoredRun:
     """Return a run that passes `check_run`. Every report is built from one of these."""
-    run = log.run(find_run(log, name, kind, passing_over=passing_over))
+    run = log.run(find_run(log, name, kind, skip_kinds=skip_kinds))
     check_run(run)
     check_kind(run, kind)
     return run
@@ -242,7 +242,9 @@ def _has_cited_head(run: StoredRun, citer: StoredRun, head: str) -> bool:
 
 def check_kind(run: StoredRun, kind: str | None) -> None:
     if kind and run.start.operation != kind:
-        raise WorldForgeError(f"run {run.run_id} is no {kind}: its kind is {run.start.operation!r}")
+        raise WorldForgeError(
+            f"run {run.run_id} is not of the kind {kind!r}: its kind is {run.start.operation!r}"
+        )
 
 
 def locate_run(run: Location, workspace: Location | None) -> tuple[Workspace, str]:

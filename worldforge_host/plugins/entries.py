@@ -144,7 +144,7 @@ def _import(source: str, *, is_installed: bool) -> ModuleType:
         return importlib.import_module(source)
     if not source.endswith(".py"):
         if "/" in source or ("." in source and Path(source).is_file()):
-            raise PluginError(f"{source} is no module, and a file's name must end in .py")
+            raise PluginError(f"{source} is not a module, and a file's name must end in .py")
         return local_modules.import_module(source)
     path = Path(source).expanduser().resolve()
     if not path.is_file():

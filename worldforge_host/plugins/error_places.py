@@ -4,7 +4,7 @@ import traceback
 from pathlib import Path
 
 from worldforge_host.core.errors import causes_of
-from worldforge_host.plugins.folders import OF_THE_HOST, is_local_path
+from worldforge_host.plugins.folders import HOST_PREFIXES, is_local_path
 
 
 def place_of_error(error: BaseException) -> str | None:
@@ -14,7 +14,7 @@ def place_of_error(error: BaseException) -> str | None:
         for cause in causes_of(error)
         for frame, line in traceback.walk_tb(cause.__traceback__)
         if is_local_path(Path(frame.f_code.co_filename))
-        and not str(frame.f_globals.get("__name__")).startswith(OF_THE_HOST)
+        and not str(frame.f_globals.get("__name__")).startswith(HOST_PREFIXES)
     ]
     if not places:
         return None

@@ -10,7 +10,7 @@ from worldforge_host.log.identity import file_change
 from worldforge_host.log.origins import named_digests
 from worldforge_host.plugins.entries import NotConfiguredError, PluginError, plugin_code
 from worldforge_host.plugins.identity import Options
-from worldforge_host.plugins.local_modules import building, is_users_own
+from worldforge_host.plugins.local_modules import building, is_user_code
 
 _HANDLER = "event_handler"
 _CATCH_ALL = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -32,7 +32,7 @@ class Factory:
         self.options = Options(
             {key: self._convert(name, known[key], given[key]) for key in sorted(given)}
         )
-        if is_users_own(make):  # An installed plugin's defaults are covered by its version.
+        if is_user_code(make):  # An installed plugin's defaults are covered by its version.
             self.options.defaults = {key: known[key].default for key in known if key not in given}
         missing = [
             key for key in known if known[key].default is Parameter.empty and key not in given

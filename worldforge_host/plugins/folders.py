@@ -10,8 +10,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 _PYTHON = Path(os.__file__).parent
-OF_THE_HOST = ("worldforge", "event_store")
-_HOST_PACKAGES = (*OF_THE_HOST, "worldforge_host")
+HOST_PREFIXES = ("worldforge", "event_store")
+_HOST_PACKAGES = (*HOST_PREFIXES, "worldforge_host")
 
 folders: dict[Path, "Folder"] = {}
 # The entries that the host has added to `sys.path`.
@@ -30,7 +30,7 @@ class Folder:
         """Resolve a top-level name to a local module, as this folder's code sees it."""
         if name in sys.stdlib_module_names or name in _HOST_PACKAGES:
             return None
-        if name.startswith(OF_THE_HOST):  # A plugin's package, unless it is `worldforge_mine.py`.
+        if name.startswith(HOST_PREFIXES):  # A plugin's package, unless it is `worldforge_mine.py`.
             spec = PathFinder.find_spec(name, [str(self.path)])
             return spec if spec and spec.origin else None
         private = appended - {str(self.path), str(Path.cwd())}
@@ -41,7 +41,7 @@ class Folder:
         own = PathFinder.find_spec(name, list(filter(self._is_own, visible)))
         return own if own and (own.origin or not found.origin) else found
 
-    def has_rival_for(self, name: str) -> bool:
+    def has_collision(self, name: str) -> bool:
         """Tell whether another folder resolves this name to a different local module."""
         if (ours := self.find(name)) is None:
             return False

@@ -23,7 +23,7 @@ from typing import Any
 
 from worldforge_host.core.json_values import digest_bytes
 from worldforge_host.plugins.folders import (
-    OF_THE_HOST,
+    HOST_PREFIXES,
     Folder,
     appended,
     folder_at,
@@ -71,7 +71,7 @@ def building(definition: object) -> AbstractContextManager[None]:
     return _entered(folder) if folder else nullcontext()
 
 
-def is_users_own(definition: object) -> bool:
+def is_user_code(definition: object) -> bool:
     """Tell whether a class or function was loaded from the user's own files."""
     return _file_of(definition) in loaded_digests
 
@@ -80,9 +80,9 @@ def _file_of(definition: object) -> str:
     return getattr(sys.modules.get(getattr(definition, "__module__", "")), "__file__", None) or ""
 
 
-def is_contested(name: str) -> bool:
+def is_colliding(name: str) -> bool:
     """Tell whether a top-level name refers to different modules in different folders."""
-    return type(sys.modules.get(name)) is _Switch
+    return type(sys.modules.get(name)) is _ModuleProxy
 
 
 @contextmanager
@@ -91,7 +91,7 @@ def _entered(folder: Folder) -> Iterator[None]:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
     if len(folders) > 1:
         _watch_import_statements()
-    _contest_names_in([str(folder.path)], folder)
+    _resolve_collisions_in([str(folder.path)], folder)
     before, token = set(sys.path), _loading.set(folder)
     try:
         yield
@@ -100,13 +100,13 @@ def _entered(folder: Folder) -> Iterator[None]:
         added = [entry for entry in sys.path if entry not in before | appended]
         earlier, folder.added = folder.added, folder.added + added
     _check_module_collisions(earlier, added)
-    _contest_names_in(added, folder)
+    _resolve_collisions_in(added, folder)
 
 
-def _contest_names_in(entries: list[str], folder: Folder) -> None:
+def _resolve_collisions_in(entries: list[str], folder: Folder) -> None:
     """Resolve collisions now: `import_module` and pickle reuse a loaded module without a hook."""
     for name in {path.stem for entry in entries for path in Path(entry).glob("*")}:
-        if name in sys.modules and not is_contested(name):
+        if name in sys.modules and not is_colliding(name):
             _name_for(name, folder)
 
 
@@ -140,17 +140,17 @@ def _name_for(name: str, folder: Folder) -> str:
     """Return the name to import so that a folder's code gets its own module."""
     top, dot, rest = name.partition(".")
     if top not in sys.modules:
-        if not folder.has_rival_for(top):
+        if not folder.has_collision(top):
             return name
-        sys.modules[top] = _Switch(top)
-    elif not is_contested(top):
+        sys.modules[top] = _ModuleProxy(top)
+    elif not is_colliding(top):
         spec = getattr(sys.modules[top], "__spec__", None)
         if spec is None or spec.name != top or not is_local(spec):
             return name
         meant = folder.find(top)
         if meant is None or place_of(meant) == place_of(spec):
             return name
-        _contest(top, spec)
+        _make_private(top, spec)
     if (meant := folder.find(top)) is None:
         raise _not_in(folder, top)
     private = _private_name(top, place_of(meant))
@@ -168,12 +168,12 @@ def _not_in(folder: Folder, name: str) -> ModuleNotFoundError:
     return ModuleNotFoundError(message, name=name)
 
 
-def _contest(top: str, spec: ModuleSpec) -> None:
+def _make_private(top: str, spec: ModuleSpec) -> None:
     """Move a module and its submodules to a private name, and leave proxies in their place."""
     private = _private_name(top, place_of(spec))
     for name in [name for name in list(sys.modules) if name.partition(".")[0] == top]:
         module, moved = sys.modules[name], private + name.removeprefix(top)
-        sys.modules[moved], sys.modules[name] = module, _Switch(name, first=moved)
+        sys.modules[moved], sys.modules[name] = module, _ModuleProxy(name, first=moved)
         if module.__spec__:
             module.__name__ = module.__spec__.name = moved
             module.__package__ = module.__spec__.parent
@@ -217,7 +217,7 @@ def _statement_name(name: str, top: str, folder: Folder) -> str:
     held = sys.modules.get(top)
     if held is not None and (known := _answers.get((name, folder))) and known[0] is held:
         return known[1]
-    if folder.path != Path.cwd() and not top.startswith(OF_THE_HOST) and not folder.find(top):
+    if folder.path != Path.cwd() and not top.startswith(HOST_PREFIXES) and not folder.find(top):
         found = PathFinder.find_spec(top)
         if found and found.origin and is_local(found):
             raise _not_in(folder, top)
@@ -226,7 +226,7 @@ def _statement_name(name: str, top: str, folder: Folder) -> str:
     return answer
 
 
-class _Switch(ModuleType):
+class _ModuleProxy(ModuleType):
     """A proxy under a colliding module name, for `importlib.import_module` and pickle."""
 
     def __init__(self, name: str, first: str | None = None) -> None:
@@ -237,13 +237,13 @@ class _Switch(ModuleType):
         own = ModuleType.__getattribute__(self, "__dict__")
         target = _name_for_caller(own["__name__"]) or own["_first"]
         # Libraries look at every module's `__file__` and the like. That must import nothing.
-        is_glance = attribute.startswith("__") and attribute not in ("__path__", "__all__")
-        if target is None or (is_glance and target not in sys.modules):
+        is_introspection = attribute.startswith("__") and attribute not in ("__path__", "__all__")
+        if target is None or (is_introspection and target not in sys.modules):
             return ModuleType.__getattribute__(self, attribute)
         return getattr(importlib.import_module(target), attribute)
 
     def __setattr__(self, attribute: str, value: object) -> None:
-        if type(value) is not _Switch:
+        if type(value) is not _ModuleProxy:
             own = ModuleType.__getattribute__(self, "__dict__")
             if target := _name_for_caller(own["__name__"]) or own["_first"]:
                 setattr(importlib.import_module(target), attribute, value)
@@ -265,9 +265,9 @@ class _Loader(SourceFileLoader):
         return super().get_data(path)
 
 
-class _SwitchLoader(SourceFileLoader):
+class _ProxyLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[self.name] = _Switch(self.name)
+        sys.modules[self.name] = _ModuleProxy(self.name)
         if meant := _name_for_caller(self.name):
             importlib.import_module(meant)
 
@@ -285,16 +285,16 @@ class _Finder:
             return _local_spec(name, *cls.private[name])
         if path is None:
             for _, folder in _callers():
-                if folder.has_rival_for(name):
-                    return ModuleSpec(name, _SwitchLoader(name, ""))
+                if folder.has_collision(name):
+                    return ModuleSpec(name, _ProxyLoader(name, ""))
                 if spec := folder.find(name):
                     return _local_spec(name, spec, folder)
             return None
         top = name.partition(".")[0]
         package = sys.modules.get(top)
-        if is_contested(top):
+        if is_colliding(top):
             exists = PathFinder.find_spec(name, path)
-            return exists and ModuleSpec(name, _SwitchLoader(name, ""))
+            return exists and ModuleSpec(name, _ProxyLoader(name, ""))
         spec = getattr(package, "__spec__", None)
         if spec and (owner := _folder_of_file.get(place_of(spec))):
             found = PathFinder.find_spec(name, path)

@@ -47,7 +47,7 @@ def sources_of(source: str, is_file: bool) -> list[FileDigest]:
         if module.file not in found:
             found[module.file] = module
             for name in sorted(_imports_of(module)):
-                _refuse_a_shared_importer(module, name, folder)
+                _check_shared_importer(module, name, folder)
                 if name not in followed:
                     followed.add(name)
                     waiting += _sources_for(name, folder)
@@ -61,10 +61,10 @@ def sources_of(source: str, is_file: bool) -> list[FileDigest]:
     ]
 
 
-def _refuse_a_shared_importer(module: _Source, name: str, folder: Folder) -> None:
+def _check_shared_importer(module: _Source, name: str, folder: Folder) -> None:
     """Raise if a shared module imports a name that differs by folder. It runs only once."""
     top = name.partition(".")[0]
-    if not local_modules.is_contested(top) or not (meant := folder.find(top)):
+    if not local_modules.is_colliding(top) or not (meant := folder.find(top)):
         return
     importer = folder.find(module.path.partition("/")[0].removesuffix(".py"))
     if importer and not folder.holds(importer) and not folder_at(Path.cwd()).find(top):

@@ -20,7 +20,7 @@ from typing import Any
 import attrs
 
 from worldforge_host.core.content import digest_content, printable
-from worldforge_host.core.files import shown_path
+from worldforge_host.core.files import shareable_path
 from worldforge_host.core.json_values import digest_json
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.origins import FileDigest
@@ -50,7 +50,7 @@ def files_named_by(options: Mapping[str, object]) -> list[FileDigest]:
     found: dict[tuple[str, str], FileDigest] = {}
     for option, value in options.items():
         for key, text in _texts_in(option, value):
-            for path in (paths := _paths_meant(key, text)):
+            for path in (paths := _input_paths(key, text)):
                 name = _recorded_path(path)
                 digest, members = digest_content(path.expanduser())
                 record = FileDigest(option=option, path=name, digest=digest)
@@ -86,7 +86,7 @@ def code_named_by(options: Mapping[str, object]) -> list[FileDigest]:
 def _recorded_path(path: Path) -> str:
     """Return a path as the user typed it, unless that would reveal a host path."""
     full = path.expanduser()
-    return printable(shown_path(full) if full.is_absolute() else path.as_posix())
+    return printable(shareable_path(full) if full.is_absolute() else path.as_posix())
 
 
 def _texts_in(key: str, value: Any) -> Iterator[tuple[str, str | Path]]:
@@ -139,7 +139,7 @@ def _parts_of(value: Any) -> list[tuple[str, Any]]:
     return [(field.name, getattr(value, field.name, None)) for field in fields]
 
 
-def _paths_meant(key: str, value: str | Path) -> list[Path]:
+def _input_paths(key: str, value: str | Path) -> list[Path]:
     text = os.fspath(value).removeprefix("file://")
     full = expanduser(text) if "\0" not in text else ""
     if isfile(full):

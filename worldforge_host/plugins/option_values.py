@@ -42,10 +42,10 @@ def unpacked(keywords: Parameter, scope: dict[str, Any]) -> list[Parameter]:
 
 def _declared_type(name: str, parameter: Parameter, scope: dict[str, Any]) -> Any:
     if parameter.annotation is Parameter.empty:
-        has_telling_default = (
+        has_typed_default = (
             parameter.default is not None and parameter.default is not Parameter.empty
         )
-        return type(parameter.default) if has_telling_default else str
+        return type(parameter.default) if has_typed_default else str
     # Resolve only this annotation: another may name a type imported only for type checking.
     holder = SimpleNamespace(__annotations__={"option": parameter.annotation})
     try:

@@ -40,7 +40,7 @@ def _unequal(
     if any(field == pattern or fnmatchcase(field, pattern) for pattern in tolerance.ignore):
         return
     if _are_large_arrays_alike(old, new):
-        for index in _telling_indices(old, new, tolerance):
+        for index in _reportable_indices(old, new, tolerance):
             inner = field + "".join(f"[{position}]" for position in index)
             yield from _unequal(old[index], new[index], inner, tolerance)
         return
@@ -71,7 +71,7 @@ def _are_large_arrays_alike(old: Any, new: Any) -> bool:
     return kinds <= {"i", "u", "f"} and old.shape == new.shape and old.size > _MOST_WALKED
 
 
-def _telling_indices(old: Any, new: Any, tolerance: Tolerance) -> list[tuple[int, ...]]:
+def _reportable_indices(old: Any, new: Any, tolerance: Tolerance) -> list[tuple[int, ...]]:
     """Return the indices of the few elements that could be reported, using NumPy for speed."""
     import numpy as np
 

@@ -30,8 +30,8 @@ class Placement:
     def load(self, step: Callable[[], T], limits: TimeLimits, what: str) -> T:
         """Run a loading step under the load timeout. `what` names the step in the error."""
         try:
-            told = partial(call_with_deadline, step, limits.load, limits.call)
-            return self._run(told, limits, limits.load)
+            with_deadline = partial(call_with_deadline, step, limits.load, limits.call)
+            return self._run(with_deadline, limits, limits.load)
         except OverdueError:
             raise LoadTimeoutError(f"{what} did not end within {limits.load:g} s") from None
 

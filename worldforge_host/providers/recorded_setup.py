@@ -78,7 +78,7 @@ def resumable(name: Location, workspace: Location | None) -> Iterator[StoredRun]
     """Yield an incomplete run, holding its lock so that no other process can resume it."""
     place, name = locate_run(name, workspace)
     with LogReader(place.log) as log:
-        run_id = find_run(log, name, passing_over=JUDGING)
+        run_id = find_run(log, name, skip_kinds=JUDGING)
     with claimed(place.log, run_id), LogReader(place.log) as log:
         run = checked_run(log, run_id)
         if info_of(run, RunHeader).is_complete:
@@ -106,7 +106,7 @@ def require_same_files(what: str, old: Origin, new: Origin) -> None:
         raise WorldForgeError(f"{what} has changed, so the run cannot be resumed: {change}")
 
 
-def with_files_of(old: Origin, new: T) -> T:
+def with_original_digests(old: Origin, new: T) -> T:
     """Return `new` with the first attempt's digests. Only those hold for all attempts."""
     return attrs.evolve(new, files=old.files, modules=old.modules)
 

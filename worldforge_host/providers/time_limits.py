@@ -32,11 +32,11 @@ def seconds_left() -> float | None:
 
 
 def call_with_deadline(
-    call: Callable[[], T], in_all: float | None, each_wait: float | None = None
+    call: Callable[[], T], total_seconds: float | None, each_wait: float | None = None
 ) -> T:
-    """Make a call in which `seconds_left()` counts down from `in_all`, or else is `each_wait`."""
-    if in_all is not None:
-        deadline = time.monotonic() + in_all + _GRACE_SECONDS
+    """Make a call in which `seconds_left()` counts down `total_seconds`, or is `each_wait`."""
+    if total_seconds is not None:
+        deadline = time.monotonic() + total_seconds + _GRACE_SECONDS
         token = _seconds_left.set(lambda: max(deadline - time.monotonic(), 0.0))
     else:
         token = _seconds_left.set(None if each_wait is None else lambda: each_wait)

@@ -51,7 +51,7 @@ class Drift:
         for attempt in attempts_of(run):
             counts.update(attempt.select("provider, operation", "kind = 'provider.call'"))
         names = sorted({name for name, _ in counts})
-        self._recorded = _whose_calls(names, recorded, self._provider)
+        self._recorded = _recorded_provider_name(names, recorded, self._provider)
         self._is_stateful = self._provider.instance.has_reset
         operations = {op: count for (name, op), count in counts.items() if name == self._recorded}
         if lacking := operations.keys() - set(self._provider.operations):
@@ -186,11 +186,13 @@ def _phase_of(found: DriftFinding) -> str:
     return "differs" if "first" in found else "same"
 
 
-def _whose_calls(names: list[str], asked: str | None, provider: Provider) -> str:
+def _recorded_provider_name(names: list[str], asked: str | None, provider: Provider) -> str:
     if not names:
         raise WorldForgeError("the run made no calls")
     guesses = names if len(names) == 1 else [provider.name, provider.entry.name]
     for name in [asked] if asked else guesses:
         if name in names:
             return name
-    raise WorldForgeError(f"say whose calls to send, with --from: {', '.join(names)}")
+    raise WorldForgeError(
+        f"choose the provider whose calls to send, with --from: {', '.join(names)}"
+    )

@@ -242,10 +242,10 @@ def local_executor(*, workers: int | None, scheduler: str | None) -> Iterator[Ex
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle.
-    threading.Thread(target=_leave_with_the_coordinator, daemon=True).start()
+    threading.Thread(target=_exit_with_coordinator, daemon=True).start()
 
 
-def _leave_with_the_coordinator() -> None:
+def _exit_with_coordinator() -> None:
     if coordinator := multiprocessing.parent_process():
         coordinator.join()
         os._exit(1)

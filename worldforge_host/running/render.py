@@ -17,7 +17,7 @@ from worldforge_host.log.runs import header_of, outcomes_of
 from worldforge_host.providers.session import Session
 from worldforge_host.results.episodes import implied_metrics
 from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
-from worldforge_host.running.rescore import played_back
+from worldforge_host.running.rescore import prepare_playback
 from worldforge_host.suites.videos import (
     NOTHING_TO_FILM,
     FileCamera,
@@ -74,7 +74,7 @@ def render_episode(
         raise WorldForgeError(f"the output must end in {' or '.join(_FORMATS)}, not {output.name}")
     prepare_video()
     header = header_of(run, EvaluationHeader)
-    definition = played_back(run, session, header.suite, suite, options).suite
+    definition = prepare_playback(run, session, header.suite, suite, options).suite
     with closing(definition), replacing(output) as partial, partial.open("wb") as file:
         names = [session.journal.redactor.text(one.name) for one in definition.scenarios]
         if logged.scenario not in names:

@@ -25,7 +25,7 @@ from worldforge_host.log.events import (
     ScenarioStarted,
     call_payload,
 )
-from worldforge_host.log.failures import error_like
+from worldforge_host.log.failures import rebuild_error
 from worldforge_host.log.headers import EvaluationHeader, Requirement, RunHeader
 from worldforge_host.log.journal import Journal, Scope
 from worldforge_host.log.origins import ProviderRecord, SuiteRecord
@@ -42,7 +42,7 @@ from worldforge_host.providers.recorded_setup import reference_of, with_options
 from worldforge_host.providers.recorder import Call, Recorder
 from worldforge_host.providers.requests import R, Request
 from worldforge_host.providers.session import Session
-from worldforge_host.running.resume import plan_like
+from worldforge_host.running.resume import plan_from_run
 from worldforge_host.running.runner import EvaluationPlan, PreparedEvaluation
 
 
@@ -100,7 +100,7 @@ class Playback(Recorder):
         if event.phase == "success":
             call.result = operation.decode(self._response(event), payload)
         else:
-            call.error, call.passes_through = error_like(payload), "raised_as" in payload
+            call.error, call.passes_through = rebuild_error(payload), "raised_as" in payload
         ProviderReplayed(
             provider=provider,
             operation=operation.name,
@@ -150,7 +150,7 @@ def _episode_spans(
                 yield tuple(key), (attempt, starts[tuple(key)], seq)
 
 
-def rescoring(
+def prepare_rescore(
     log: LogReader,
     run: StoredRun,
     session: Session,
@@ -165,7 +165,7 @@ def rescoring(
         raise WorldForgeError(
             f"run {source.run_id} is incomplete: {why}. Finish it first, with `wf resume`"
         )
-    plan = played_back(source, session, recorded, suite, options)
+    plan = prepare_playback(source, session, recorded, suite, options)
     require = requirements or header_of(run, EvaluationHeader).requirements
     settings = attrs.evolve(plan.settings, require=require)
     if race := next(RaceVerdict.all_in(source), None):  # No later episode has responses.
@@ -177,7 +177,7 @@ def rescoring(
     return prepared
 
 
-def played_back(
+def prepare_playback(
     run: StoredRun,
     session: Session,
     recorded: SuiteRecord,
@@ -191,7 +191,7 @@ def played_back(
     session.recorder = Playback(session.journal, run)
     for provider in _recorded_providers(run):
         session.providers.replace(provider)
-    return plan_like(run, session, selection, header_of(run, RunHeader).provider_names)
+    return plan_from_run(run, session, selection, header_of(run, RunHeader).provider_names)
 
 
 def _recorded_providers(run: StoredRun) -> Iterator[Provider]:

@@ -19,8 +19,8 @@ from worldforge_host.providers.recorded_setup import (
     require_same,
     require_same_files,
     require_same_providers,
-    with_files_of,
     with_options,
+    with_original_digests,
 )
 from worldforge_host.providers.session import Session
 from worldforge_host.running.runner import EpisodeExecutor, EvaluationPlan, PreparedEvaluation
@@ -38,7 +38,7 @@ def selections_of(
     return with_options(chosen, [header.suite, *header.providers], options)
 
 
-def plan_like(
+def plan_from_run(
     run: StoredRun, session: Session, suite: Selection, providers: list[str], **changes: Any
 ) -> EvaluationPlan:
     """Return a plan with the seeds, episodes and starting world of an earlier run."""
@@ -69,7 +69,7 @@ def rest_of_evaluation(
 ) -> PreparedEvaluation:
     old, (suite, *providers) = header_of(run, EvaluationHeader), selections
     # The suite comes first, as in the first attempt and on workers. They may share a file.
-    plan = plan_like(run, session, suite, old.provider_names, video=old.video)
+    plan = plan_from_run(run, session, suite, old.provider_names, video=old.video)
     if not workers:
         session.providers.select(providers)
     prepared = PreparedEvaluation(session, plan, workers)
@@ -86,8 +86,8 @@ def rest_of_evaluation(
         resumes=True,
         name=old.name,
         tags=old.tags,
-        suite=with_files_of(old.suite, prepared.header.suite),
-        providers=list(map(with_files_of, old.providers, prepared.header.providers)),
+        suite=with_original_digests(old.suite, prepared.header.suite),
+        providers=list(map(with_original_digests, old.providers, prepared.header.providers)),
     )
     prepared.finished = {(done.provider, done.index, done.episode) for done, _ in outcomes_of(run)}
     return prepared

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.core.process import print_as_to_stderr
+from worldforge_host.core.process import line_buffer_stdout
 from worldforge_host.core.version import __version__
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.identity import (
@@ -33,7 +33,7 @@ from worldforge_host.suites.suite import definition_of, load_suite
 # Each of a worker's threads has its own providers, as runtimes tie their state to a thread.
 _local = threading.local()
 # One thread runs at a time, because the global generators and working directory are shared.
-_turn = threading.Lock()
+_process_lock = threading.Lock()
 
 
 class Job(NamedTuple):
@@ -61,7 +61,7 @@ class _Setup:
     def __init__(self, job: Job) -> None:
         with suppress(OSError):  # Relative paths then work wherever the folder is shared.
             os.chdir(job.directory)
-        print_as_to_stderr()
+        line_buffer_stdout()
         # Reset the start method, so that a provider's own processes do not inherit "spawn".
         multiprocessing.set_start_method(None, force=True)
         self.key = job.key
@@ -110,12 +110,12 @@ def software_of(suite: SuiteRecord, providers: Sequence[ProviderRecord]) -> JSON
 
 
 def describe_providers(job: Job) -> list[ProviderRecord]:
-    with _turn:
+    with _process_lock:
         return _setup_for(job).providers
 
 
 def run_episode(job: Job, assignment: Assignment, episode: PlannedEpisode) -> Shipment:
-    with _turn:
+    with _process_lock:
         setup, start = _setup_for(job), assignment.start
         change = setup.changed_file(start.header)
         if change := change or first_change(assignment.expected, setup.software):

@@ -11,7 +11,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.checks import checked, list_of, optional
 from worldforge_host.core.converter import OpenRecord, structure
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_files import MEGABYTE, blaming
+from worldforge_host.core.json_files import MEGABYTE, prefix_errors
 from worldforge_host.core.json_values import JSONDict, digest_bytes
 
 _FIXTURE_SUFFIXES = (".json", ".jsonl", ".csv", ".txt", ".md")
@@ -75,10 +75,10 @@ def checked_manifest(payload: Any, root: Path) -> JSONDict:
     """Check a parsed manifest and its local files, and return the form that its digest covers."""
     manifest = structure(payload, _Manifest)
     if not manifest.entries:
-        raise WorldForgeError("$.entries: there must be one entry at least")
+        raise WorldForgeError("$.entries: there must be at least one entry")
     checks.unique([entry.id for entry in manifest.entries], "$.entries: the id")
     for index, entry in enumerate(manifest.entries):
-        with blaming(f"$.entries[{index}]"):
+        with prefix_errors(f"$.entries[{index}]"):
             _check_entry(entry, root)
     document = attrs.asdict(manifest, filter=lambda _, value: value is not None)
     # These three keep keys that the host does not know.
@@ -100,7 +100,7 @@ def _check_entry(entry: _Entry, root: Path) -> None:
     if entry.uri and not _is_bare_https(entry.uri):
         raise WorldForgeError("uri must be https://HOST/PATH, with no user, query or fragment")
     if entry.asset_id and _LOOKS_LIKE_A_PATH.match(entry.asset_id):
-        raise WorldForgeError("asset_id must name the asset, not say where it lies on a host")
+        raise WorldForgeError("asset_id must name the asset, not give its path on a host")
 
 
 def _is_bare_https(uri: str) -> bool:

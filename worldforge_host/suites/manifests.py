@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from worldforge_host.core.json_files import blaming, read_json_file
+from worldforge_host.core.json_files import prefix_errors, read_json_file
 from worldforge_host.core.json_values import JSONDict, digest_json, plain
 
 MAX_MANIFEST_MEGABYTES = 20
@@ -69,7 +69,7 @@ def parse_dataset_manifest(
     """Check parsed JSON. Errors name it `source`; local fixtures are looked for under `root`."""
     from worldforge_host.suites.manifest_schema import checked_manifest
 
-    with blaming(source):
+    with prefix_errors(source):
         return DatasetManifest(**checked_manifest(plain(payload, "$"), Path(root or ".").resolve()))
 
 

@@ -9,8 +9,8 @@ import attrs
 from worldforge_host.core import checks
 from worldforge_host.core.actions import Action
 from worldforge_host.core.converter import check_keys, structure
-from worldforge_host.core.files import shown_path, write_atomically
-from worldforge_host.core.json_files import blaming, read_json_file
+from worldforge_host.core.files import shareable_path, write_atomically
+from worldforge_host.core.json_files import prefix_errors, read_json_file
 from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.evidence.bundles import packaged_fixtures, write_bundle
@@ -38,7 +38,7 @@ _CLAIM_BOUNDARY = (
 def read_budgets(file: Path) -> dict[str, float]:
     """Read milliseconds by check. A check that the file leaves out keeps its default."""
     value = read_json_file(file, max_megabytes=1).value
-    with blaming(file):
+    with prefix_errors(file):
         given = structure(value, dict[str, float])
         check_keys(given, BUDGETS_MS)
         return BUDGETS_MS | {name: checks.non_negative(given[name], name) for name in given}
@@ -50,11 +50,11 @@ def measure_core(workspace: Workspace, budgets: Mapping[str, float], *, is_kept:
         results = [_timed(name, getattr(paths, name), budgets[name]) for name in BUDGETS_MS]
     for result in results:
         artifact = result["artifact_path"]
-        result["artifact_path"] = shown_path(artifact) if is_kept else None
+        result["artifact_path"] = shareable_path(artifact) if is_kept else None
     report = {
         "schema_version": 1,
         "passed": all(result["passed"] for result in results),
-        "preserved_workspace": shown_path(workspace.root) if is_kept else None,
+        "preserved_workspace": shareable_path(workspace.root) if is_kept else None,
         "claim_boundary": _CLAIM_BOUNDARY,
         "results": results,
     }

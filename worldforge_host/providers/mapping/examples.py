@@ -23,8 +23,8 @@ def example_observation(
     """Return values under the keys that `inputs` names, and else under the inputs' own names."""
     if wanted is None:
         named = inputs or {name: [name] for name in ("image", "state", INSTRUCTION)}
-        wanted = [_presumed(name, keys) for name, keys in named.items()]
-    chance = np.random.default_rng(0)
+        wanted = [_guess_input(name, keys) for name, keys in named.items()]
+    rng = np.random.default_rng(0)
     observation: dict[str, Any] = {}
     for one in wanted:
         sources = [InputSource.parse(text) for text in inputs.get(one.name, ())]
@@ -34,13 +34,13 @@ def example_observation(
             _add_states(observation, one.shape, sources)
         elif sources and one.kind == "image":
             size = image_size or one.shape or _SIZE
-            observation[sources[0].key] = chance.integers(0, 256, (*size, 3), np.uint8)
+            observation[sources[0].key] = rng.integers(0, 256, (*size, 3), np.uint8)
         elif sources:
             observation[sources[0].key if one.name in inputs else INSTRUCTION] = _TEXT
     return observation
 
 
-def _presumed(name: str, keys: list[str]) -> ModelInput:
+def _guess_input(name: str, keys: list[str]) -> ModelInput:
     """Guess an input's kind from its names. At worst, a server rejects the example."""
     if keys == [INSTRUCTION]:
         return ModelInput(name, "text")
@@ -53,14 +53,14 @@ def _add_states(
 ) -> None:
     """Add zeros for each state key: as few as its slice needs, padded to the model's shape."""
     for source in sources:
-        size = max(source.reach, np.size(observation.get(source.key, 0)))
-        if source.stretch and (source.stretch.stop is None or source.stretch.stop < 0):
-            size = max(size, source.reach + 1)
+        size = max(source.min_size, np.size(observation.get(source.key, 0)))
+        if source.index_range and (source.index_range.stop is None or source.index_range.stop < 0):
+            size = max(size, source.min_size + 1)
         observation[source.key] = np.zeros(size, np.float32)
     if shape and sources:
         lacking = math.prod(shape) - sum(source.value_in(observation).size for source in sources)
-        whole = [one for one in sources if not one.stretch or one.stretch.stop is None]
+        whole = [one for one in sources if not one.index_range or one.index_range.stop is None]
         if lacking > 0 and whole:
             size = observation[whole[-1].key].size + lacking
-            is_alone = len(sources) == 1 and not sources[0].stretch
+            is_alone = len(sources) == 1 and not sources[0].index_range
             observation[whole[-1].key] = np.zeros(shape if is_alone else size, np.float32)

@@ -10,7 +10,12 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.providers.mapping.examples import example_observation
 from worldforge_host.providers.mapping.frames import STEPS, FrameChange
-from worldforge_host.providers.mapping.matching import ModelInput, described, guess_keys, takes
+from worldforge_host.providers.mapping.matching import (
+    ModelInput,
+    accepts,
+    describe_input,
+    guess_keys,
+)
 from worldforge_host.providers.mapping.observations import INSTRUCTION, Form, InputSource, flattened
 from worldforge_host.providers.mapping.options import MappingOptions
 from worldforge_host.providers.notes import MappingNote, notes_of_call
@@ -108,12 +113,12 @@ class InputMapping:
         try:
             paired = self._paired(values, forms, wanted)
         except WorldForgeError as error:
-            raise WorldForgeError(_with_both_sides(error, forms, wanted)) from None
+            raise WorldForgeError(_mapping_error_message(error, forms, wanted)) from None
         routes = [
             _Route(one, sources, self._change(one, sources, forms)) for one, sources in paired
         ]
         taken = {source.key for route in routes for source in route.sources}
-        rows = {route.wanted.name: self._told(route, forms) for route in routes}
+        rows = {route.wanted.name: self._describe_route(route, forms) for route in routes}
         rows |= {one.name: "nothing" for one in wanted or () if one.name not in rows}
         unused = tuple(key for key in forms if key not in taken)
         return routes, MappingNote(tuple(rows.items()), unused, self.chunk_steps)
@@ -140,7 +145,7 @@ class InputMapping:
             if one.name in given:
                 _check_given(one, given[one.name], values, forms)
         if self._instruction is not None:
-            given |= _instructed(wanted, given)
+            given |= _assign_instruction(wanted, given)
         taken = {source.key for sources in given.values() for source in sources}
         guessed = guess_keys(
             [one for one in wanted if one.name not in given],
@@ -165,17 +170,17 @@ class InputMapping:
             )
         return FrameChange(self._orientation, size, self._resize or "stretch")
 
-    def _told(self, route: _Route, forms: Mapping[str, Form]) -> str:
+    def _describe_route(self, route: _Route, forms: Mapping[str, Form]) -> str:
         if route.sources[0].key == INSTRUCTION and self._instruction is not None:
             return f"the text {self._instruction!r}"
         parts = " + ".join(
-            source.text if source.stretch else f"{source.key}: {forms[source.key]}"
+            source.text if source.index_range else f"{source.key}: {forms[source.key]}"
             for source in route.sources
         )
         return ", ".join([parts, *(route.frame_change.steps() if route.frame_change else ())])
 
 
-def _instructed(
+def _assign_instruction(
     wanted: Sequence[ModelInput], given: Mapping[str, list[InputSource]]
 ) -> dict[str, list[InputSource]]:
     """Assign the option `instruction` to a text input, ahead of any text in the observation."""
@@ -206,16 +211,16 @@ def _check_given(
         return
     if sources[1:] and any(forms[source.key].kind != "state" for source in sources):
         raise WorldForgeError(f"only states can be joined, so {wanted.name} takes one key")
-    if not takes(wanted, form := Form.of(_joined(sources, values))):
+    if not accepts(wanted, form := Form.of(_joined(sources, values))):
         texts = " + ".join(source.text for source in sources)
         raise WorldForgeError(f"{texts} is {form}, which the model's {wanted.name} cannot take")
 
 
-def _with_both_sides(
+def _mapping_error_message(
     error: WorldForgeError, forms: Mapping[str, Form], wanted: Sequence[ModelInput] | None
 ) -> str:
     has = "; ".join(f"{key}: {form}" for key, form in forms.items()) or "nothing"
-    needs = "; ".join(f"{one.name}: {described(one)}" for one in wanted or ())
+    needs = "; ".join(f"{one.name}: {describe_input(one)}" for one in wanted or ())
     pattern = {one.name: "KEY" for one in wanted or () if one.kind != "text"} or {"INPUT": "KEY"}
     return (
         f"{error}. The observation has {has}.{f' The model takes {needs}.' if needs else ''} "

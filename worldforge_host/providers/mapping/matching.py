@@ -35,7 +35,7 @@ class ModelInput:
             checks.refuse(f"the shape of the image {self.name}", "(height, width)", self.shape)
 
 
-def takes(wanted: ModelInput, form: Form) -> bool:
+def accepts(wanted: ModelInput, form: Form) -> bool:
     """Tell whether an input accepts a value. Images resize; vectors ignore axes of length 1."""
     if wanted.kind != form.kind or wanted.kind != "state" or wanted.shape is None:
         return wanted.kind == form.kind
@@ -45,7 +45,7 @@ def takes(wanted: ModelInput, form: Form) -> bool:
     )
 
 
-def described(wanted: ModelInput) -> str:
+def describe_input(wanted: ModelInput) -> str:
     shape = "" if wanted.shape is None else f" {shape_text(wanted.shape)}"
     return f"{wanted.kind}{shape}{'' if wanted.required else ', optional'}"
 
@@ -55,7 +55,7 @@ def _last_word(name: str) -> str:
 
 
 # The rules for matching an input with a key, from the most to the least reliable.
-_REASONS: Sequence[Callable[[ModelInput, str], bool]] = (
+_MATCH_RULES: Sequence[Callable[[ModelInput, str], bool]] = (
     lambda wanted, key: wanted.name == key,
     lambda wanted, key: _last_word(wanted.name) == _last_word(key),
     lambda wanted, key: wanted.required and key == INSTRUCTION,
@@ -72,11 +72,11 @@ def guess_keys(inputs: Sequence[ModelInput], forms: Mapping[str, Form]) -> dict[
     chosen: dict[str, str] = {}
 
     def free_keys(wanted: ModelInput) -> list[str]:
-        return [key for key in forms if key not in chosen.values() and takes(wanted, forms[key])]
+        return [key for key in forms if key not in chosen.values() and accepts(wanted, forms[key])]
 
-    for is_reason in _REASONS:
+    for rule in _MATCH_RULES:
         offers = {
-            wanted.name: [key for key in free_keys(wanted) if is_reason(wanted, key)]
+            wanted.name: [key for key in free_keys(wanted) if rule(wanted, key)]
             for wanted in inputs
             if wanted.name not in chosen
         }
@@ -88,11 +88,11 @@ def guess_keys(inputs: Sequence[ModelInput], forms: Mapping[str, Form]) -> dict[
         }
     for wanted in inputs:
         if wanted.name not in chosen:
-            _refuse_unless_spare(wanted, free_keys(wanted))
+            _check_unmatched_input(wanted, free_keys(wanted))
     return chosen
 
 
-def _refuse_unless_spare(wanted: ModelInput, keys: list[str]) -> None:
+def _check_unmatched_input(wanted: ModelInput, keys: list[str]) -> None:
     if keys[1:]:
         raise WorldForgeError(f"the model's {wanted.name} could be {' or '.join(keys)}")
     if keys:

@@ -71,7 +71,7 @@ class InputSource(NamedTuple):
 
     text: str
     key: str
-    stretch: slice | None = None
+    index_range: slice | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -91,15 +91,15 @@ class InputSource(NamedTuple):
             raise WorldForgeError(f"the observation has no key {source.key!r}")
         size = form.shape[0] if form.kind == "state" and len(form.shape) == 1 else 0
         # Python would silently truncate a slice that is too long.
-        if source.stretch and (source.reach > size or not range(size)[source.stretch]):
+        if source.index_range and (source.min_size > size or not range(size)[source.index_range]):
             raise WorldForgeError(f"{text} is no part of {source.key}, which is {form}")
         return source
 
     @property
-    def reach(self) -> int:
+    def min_size(self) -> int:
         """The minimum number of values that the key needs for the slice to fit."""
-        ends = (self.stretch.start, self.stretch.stop) if self.stretch else ()
+        ends = (self.index_range.start, self.index_range.stop) if self.index_range else ()
         return max((abs(end or 0) for end in ends), default=0)
 
     def value_in(self, values: Mapping[str, Any]) -> Any:
-        return values[self.key] if self.stretch is None else values[self.key][self.stretch]
+        return values[self.key] if self.index_range is None else values[self.key][self.index_range]
