@@ -15,7 +15,7 @@ def report(forge):
     return run_benchmark(["flaky", "broken"], forge=forge, iterations=6)
 
 
-def test_equality_passes_and_a_missing_latency_fails(report):
+def test_value_equal_to_limit_passes_and_missing_latency_fails(report):
     flaky = report.results[0]
     exact = BenchmarkBudget(
         min_success_rate=1 / 6,
@@ -65,18 +65,18 @@ def test_a_gate_is_a_run_of_its_own_that_cites_the_benchmark(report):
     )
 
 
-def test_no_budget_is_no_pass(report):
+def test_empty_budget_list_is_refused(report):
     with pytest.raises(WorldForgeError, match="must not be empty"):
         report.evaluate_budgets([])
     with pytest.raises(WorldForgeError, match="at least one of"):
         BenchmarkBudget("mock")
 
 
-def test_a_budget_survives_its_dict_form():
+def test_budget_round_trips_through_a_dict():
     budget = BenchmarkBudget("mock", "embed", 0.5, 1, max_p99_latency_ms=3)
     assert BenchmarkBudget.from_dict(budget.to_dict()) == budget
 
 
-def test_an_entry_for_a_skipped_provider_is_passed_over():
+def test_entry_for_a_skipped_provider_is_ignored():
     budgets = [BenchmarkBudget(provider=name, max_error_count=0) for name in ("away", "misspelt")]
     assert [check.provider for check in check_budgets(budgets, [], ["away"])] == ["misspelt"]

@@ -42,7 +42,7 @@ def test_one_run_gives_its_figures_with_headroom_and_a_warning():
 
 
 @pytest.mark.slow
-def test_the_candidate_gates_its_own_runs_and_names_their_host():
+def test_candidate_budget_passes_its_baselines_and_names_their_host():
     runs = [new_run("benchmark") for _ in range(4)]
     printed = wf("benchmark", "--preset", "mock-smoke", "--format", "json")
     assert "too few" not in wf("calibrate", *runs, new_run("benchmark")).errors
@@ -70,7 +70,7 @@ def test_every_baseline_passes_whatever_their_order(latencies, headroom):
     assert all(c.passed for c in check_budgets(budgets, [BenchmarkResult(**r) for r in results]))
 
 
-def test_more_spread_gives_more_room():
+def test_more_spread_gives_looser_limits():
     def limit(*latencies):
         candidate = calibrated(reports(*map(timing, latencies)))["candidate_budgets"]
         return candidate["budgets"][0]["max_p95_latency_ms"]

@@ -19,7 +19,7 @@ def saved(content):
 
 
 @pytest.mark.parametrize(("read", "text"), [(read_budget_file, BUDGET), (read_inputs_file, INPUTS)])
-def test_a_file_as_people_save_it_means_the_same(read, text):
+def test_byte_order_mark_crlf_and_whole_floats_are_accepted(read, text):
     clean = read(saved(text))
     assert read(saved("\ufeff" + text.replace("\n", "\r\n"))) == clean
     assert repr(read(saved(text.replace("5", "5.0"))).value) == repr(clean.value)
@@ -80,7 +80,7 @@ def move(**parameters):
         ({"score_info": {"a": [[1, float("nan")]]}}, "$.score_info.a[0][1] must be finite"),
     ],
 )
-def test_a_bad_input_file_does_too(payload, complaint):
+def test_a_bad_input_file_names_the_file_the_place_and_the_cause(payload, complaint):
     with pytest.raises(WorldForgeError, match=r"^file\.json: ") as refused:
         read_inputs_file(saved(json.dumps(payload)))
     assert complaint in str(refused.value)

@@ -77,7 +77,7 @@ def test_the_report_is_kept_in_the_workspace_and_replays(run):
     assert replay().artifacts() == report.artifacts()
 
 
-def test_any_exception_or_junk_is_a_counted_error(run):
+def test_exceptions_and_invalid_results_count_as_errors(run):
     samples = []
     (result,) = run(Flaky(), iterations=6, on_sample=samples.append).results
     assert (result.success_count, result.error_count) == (1, 5)
@@ -96,7 +96,7 @@ def test_no_success_means_no_latency(run):
     assert "no latency" in report.to_html()
 
 
-def test_retries_come_from_events_and_warming_up_counts_for_nothing(run):
+def test_retries_come_from_events_and_warmup_is_not_counted(run):
     provider = Retrying()
     report = run(provider, iterations=3, warmup=2)
     (result,) = report.results
@@ -149,7 +149,7 @@ def test_only_the_call_is_timed():
 
 
 @pytest.mark.slow
-def test_a_hung_call_times_out_and_its_successor_is_warmed_up(site):
+def test_hung_call_times_out_and_the_new_instance_is_warmed_up(site):
     source = """
         from support.timed import Stalling
         class Warmed(Stalling):

@@ -12,7 +12,7 @@ latencies = st.lists(st.floats(0, 1e7), min_size=1, max_size=300).map(np.array)
 
 
 @given(latencies)
-def test_percentiles_are_numpys_linear_ones(values):
+def test_percentiles_match_numpy_linear_interpolation(values):
     figures = latency_figures(values)
     ours = [figures[f"p{n}_latency_ms"] for n in (50, 95, 99)]
     assert ours == pytest.approx(np.percentile(values, [50, 95, 99]))
@@ -29,7 +29,7 @@ def test_small_samples_are_flagged(count, unsupported):
 
 
 @pytest.mark.parametrize("tosses", [6, 17, 30, 2000, 2001, 3000])
-def test_the_rare_count_is_the_binomials(tosses):
+def test_rare_count_matches_the_binomial_distribution(tosses):
     def at_most(heads):
         return sum(math.comb(tosses, each) for each in range(heads + 1)) / 2**tosses
 

@@ -60,7 +60,7 @@ BOX = BBox.around(ORIGIN)
         st.builds(StructuredGoal.spawn_object, names, position=st.none() | positions),
     )
 )
-def test_values_survive_their_dict_form(value):
+def test_values_round_trip_through_dicts(value):
     assert type(value).from_dict(plain(value.to_dict(), "it")) == value
 
 
@@ -127,7 +127,7 @@ def test_json_native_data_is_copied_exactly(value):
 @pytest.mark.parametrize(
     "bad", [(1,), {1}, b"", math.nan, {1: 2}, np.ones(2), datetime.date.min, 2**64, ORIGIN]
 )
-def test_anything_else_is_refused_with_its_place(bad):
+def test_non_json_data_is_refused_with_its_path(bad):
     with pytest.raises(WorldForgeError, match=r"^it\.a\[1\] "):
         plain({"a": [0, bad]}, "it")
 

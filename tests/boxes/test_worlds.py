@@ -31,7 +31,7 @@ def positions(world):
     return [each.position for each in world.objects()]
 
 
-def test_a_world_hands_out_copies(world):
+def test_a_world_returns_copies(world):
     world.objects()[0].metadata["x"] = 1
     world.get_object_by_id("z-cube").position = MUG
     world.to_dict()["scene"]["objects"].clear()
@@ -150,7 +150,7 @@ def test_policy_planning_alone_and_ranked_by_a_scorer(forge, world):
     assert positions(world.execute_plan(plan).final_world())[0] == Position(2, 0, 0)
 
 
-def test_metadata_can_be_changed_in_place_and_history_keeps_its_own(forge):
+def test_changing_metadata_in_place_leaves_history_unchanged(forge):
     world = forge.create_world("w")
     world.metadata["note"] = 1
     assert world.predict(Action("noop")).world_state["metadata"]["note"] == 1

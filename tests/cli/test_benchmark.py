@@ -60,7 +60,7 @@ def test_a_bad_budget_is_refused_before_the_first_call():
     assert not LOG.exists()
 
 
-def test_some_errors_exit_0_and_nothing_but_errors_exits_3():
+def test_some_failed_calls_exit_0_and_all_failed_calls_exit_3():
     wf("benchmark", "--provider", f"{TIMED}:Flaky")
     broken = ("benchmark", "--provider", f"{TIMED}:Broken", "--provider", "mock")
     assert "OSError: no device" in wf(*broken, expect=3).errors
@@ -149,7 +149,7 @@ def test_a_long_run_shows_progress_on_a_terminal_only():
 
 
 @pytest.mark.slow
-def test_loading_a_successor_is_outside_the_total_time():
+def test_reloading_after_a_timeout_is_excluded_from_total_time():
     flags = ("--provider", f"{TIMED}:SlowToLoad", "--timeout", 0.1, "--format", "json")
     (result,) = wf("benchmark", *flags).json["results"]
     assert (result["error_count"], result["success_count"]) == (1, 4)
@@ -159,7 +159,7 @@ def test_loading_a_successor_is_outside_the_total_time():
     assert result["total_time_ms"] < finished[0] - started[0] - 1990
 
 
-def test_a_gate_on_a_run_without_any_success_is_no_clean_pass():
+def test_gate_does_not_exit_0_when_every_call_failed():
     wf("benchmark", "--provider", f"{TIMED}:Broken", expect=3)
     done = wf("gate", "latest", *budget([{"max_retry_count": 0}]), expect=3)
     assert "every embed call to 'broken' failed" in done.errors

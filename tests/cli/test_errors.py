@@ -12,7 +12,7 @@ from support.logs import LOG, query
 PLANNING = ("eval", "--suite", "planning")
 
 
-def test_a_provider_that_raises_costs_that_scenario_only():
+def test_provider_error_fails_only_its_scenario():
     providers = ("--provider", fake("FailsToSpawn"), "--provider", "mock")
     done = wf(*PLANNING, *providers, "--format", "json", expect=3)
     summaries = [
@@ -43,11 +43,11 @@ def test_an_exception_while_loading_names_the_users_own_line(code, line):
     assert f"is broken: KeyError: 'key', at my.py:{line}\n" in done.errors
 
 
-def test_a_policy_with_nowhere_to_act_is_told_the_flags():
+def test_policy_without_an_environment_names_the_missing_flags():
     assert "needs --env" in wf("eval", "--policy", "random", expect=2).errors
 
 
-def test_the_viewers_command_says_what_to_install(monkeypatch):
+def test_view_command_says_what_to_install(monkeypatch):
     monkeypatch.setenv("WORLDFORGE_DISABLE_ENTRY_POINTS", "1")
     assert "pip install ./contrib/viewer" in wf("view", expect=2).errors
 
@@ -141,7 +141,7 @@ def test_an_unwritable_workspace_gives_a_clear_error():
     assert "permissions" in done.errors
 
 
-def test_a_file_that_is_no_log_is_left_alone():
+def test_a_file_that_is_not_a_log_is_left_alone():
     LOG.parent.mkdir()
     LOG.write_text("my notes" * 100)
     assert "not a database" in wf("eval", expect=3).errors

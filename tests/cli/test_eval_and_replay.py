@@ -127,7 +127,7 @@ def test_a_broken_chain_is_refused_and_its_first_bad_event_named():
     wf("verify", good)
 
 
-def test_a_backup_is_a_log_of_its_own_and_replaces_nothing():
+def test_backup_is_a_complete_log_and_never_overwrites():
     original = wf("eval").raw
     wf("backup", "copy/events.sqlite3")
     assert wf("replay", "latest", "--workspace", "copy").raw == original
@@ -155,7 +155,7 @@ def test_what_a_provider_prints_stays_out_of_the_report():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252", "utf-16"])
-def test_the_consoles_encoding_changes_no_byte(encoding):
+def test_console_encoding_does_not_change_the_output(encoding):
     arguments = ("eval", "--suite", fake("odd_suite"), "--provider", "=抓|<b>=mock")
     printed = wf(*arguments, env={"PYTHONIOENCODING": encoding})
     assert ODD_NAMES[3] in printed.text
@@ -202,7 +202,7 @@ def test_the_example_suite_runs_both_ways_with_one_failure():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("password", ["sha256", "error", "pass", "predict", "mock"])
-def test_a_password_that_is_one_of_the_logs_words_changes_no_result(password):
+def test_password_equal_to_a_log_keyword_changes_no_result(password):
     options = [f"Leaky.{each}" for each in (f"api_key={password}", "url=u", "weights=w")]
     flags = [word for option in options for word in ("--option", option)]
     providers = ("--provider", fake("Leaky"), "--provider", "mock")
@@ -227,7 +227,7 @@ def test_options_that_differ_only_in_a_hidden_path_give_other_input_digests():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("change", ["operation = 'adhoc'", "payload = '{'"])
-def test_a_run_with_a_damaged_start_is_neither_passed_over_nor_fatal_to_the_list(change):
+def test_run_with_a_damaged_start_is_not_skipped_and_listing_still_works(change):
     wf("eval")
     wf("eval")
     tamper(

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 JSON = ("--format", "json")
 
 
-def test_a_name_means_its_newest_run_wherever_an_id_works():
+def test_a_name_resolves_to_its_newest_run_wherever_an_id_works():
     new_run("eval", "--name", "ppo", "--tag", "step=1")
     newest = new_run("eval", "--name", "ppo", "--tag", "step=2", "--tag", "lr=3e-4")
     timed = new_run("benchmark", "--name", "speed")
@@ -59,7 +59,7 @@ def test_a_label_that_would_mislead_is_refused(flags, message):
     assert message in wf("eval", *flags, expect=2).errors
 
 
-def test_a_damaged_name_does_not_let_another_run_stand_in():
+def test_a_damaged_name_does_not_resolve_to_another_run():
     first, newest = (new_run("eval", "--name", "ppo", "--seed", seed) for seed in (1, 2))
     flip = "UPDATE events SET payload = replace(payload, '{}', '{}') WHERE run_id = '{}'"
     tamper(flip.format('"name":"ppo"', '"name":"ppn"', newest))

@@ -69,7 +69,7 @@ def test_presets_can_be_listed_and_shown():
     assert "mock-smoke" in wf("benchmark", "--preset", "mock", expect=2).errors
 
 
-def test_an_unprepared_host_logs_a_typed_skip_and_exits_0():
+def test_missing_runtime_logs_a_skip_and_exits_0():
     done = wf(*PREPARED)
     assert (done.json["preset"], done.json["status"]) == ("prepared-host", "skipped")
     assert {code for _, code in query(SKIPS)} == {"missing_environment"}
@@ -101,13 +101,13 @@ def test_a_plugin_adds_presets_under_either_tolerance(site):
     assert "not a BenchmarkPreset" in wf("plugins").text
 
 
-def test_a_profile_needs_one_of_its_variables_not_to_be_blank():
+def test_runtime_profile_needs_a_nonblank_variable():
     assert provider_profile_skip_reason("lerobot", {"LEROBOT_POLICY": "a"}) is None
     assert "LEROBOT_POLICY_PATH" in provider_profile_skip_reason("lerobot", {"LEROBOT_POLICY": " "})
     assert "unknown" in provider_profile_skip_reason("other", {})
 
 
-def test_showing_a_preset_heeds_options(robot):
+def test_show_preset_applies_options(robot):
     flags = ("--option", "leworldmodel.checkpoint=a", "--format", "json")
     shown = wf("benchmark", "--show-preset", "prepared-host", *flags).json
     assert shown["configured_providers"] == ["leworldmodel"]

@@ -41,7 +41,7 @@ def stop_after(view, rows, *command, sent=signal.SIGKILL, delay=0.0):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_an_evaluation_killed_twice_ends_as_an_unbroken_one(seed):
+def test_evaluation_killed_twice_matches_an_uninterrupted_run(seed):
     chance, command = random.Random(seed), (*LOTTERY, "--option", "Echo.pause=0.04")
     first = chance.randint(1, 6)
     stop_after("scenario_outcomes", first, *command, delay=chance.uniform(0, 0.08))

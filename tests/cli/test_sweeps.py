@@ -64,7 +64,7 @@ def test_each_checkpoint_is_evaluated_once_for_each_content_and_setting():
     assert run_count() == 7
 
 
-def test_a_checkpoint_that_does_not_load_costs_only_itself():
+def test_a_checkpoint_that_does_not_load_fails_only_its_own_run():
     save("runs/s1/9.pt", "half written")
     done = wf(*SWEEP, expect=3)
     assert (len(done.json["rows"]), "half written" in done.errors) == (2, True)
@@ -84,7 +84,7 @@ def test_a_checkpoint_that_does_not_load_costs_only_itself():
         ("odd [1]/{a}.{b}", "more than one way"),
     ],
 )
-def test_patterns(pattern, found):
+def test_checkpoint_patterns(pattern, found):
     save("odd [1]/0.01.pt")
     save("odd [1]/1e-4.pt")
     if isinstance(found, str):

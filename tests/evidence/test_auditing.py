@@ -77,7 +77,7 @@ def test_a_failure_is_explained_by_its_metrics_and_an_error_by_its_message():
     assert "no second try" in error["why"]
 
 
-def test_only_results_that_differ_from_one_start_look_like_luck():
+def test_luck_query_finds_only_results_that_differ_from_the_same_start():
     luck = 0
 
     def measure(context):

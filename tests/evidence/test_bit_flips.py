@@ -39,7 +39,7 @@ def everything_query():
     return " UNION ALL ".join(selects)
 
 
-def test_no_flipped_bit_changes_a_report_a_query_or_a_gate_in_silence(monkeypatch):
+def test_no_flipped_bit_silently_changes_a_report_query_or_gate(monkeypatch):
     monkeypatch.setenv("WORLDFORGE_DISABLE_ENTRY_POINTS", "1")
     budget = saved("budget.json", [{"max_average_latency_ms": 1e-9, "max_error_count": 0}])
     benchmark = new_run("benchmark", "--iterations", 3, "--budget-file", budget, expect=1)

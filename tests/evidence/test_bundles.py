@@ -37,7 +37,7 @@ def forge_file(path, change):
     saved(MANIFEST, manifest)
 
 
-def test_an_issue_names_the_failure_and_verifies_alone():
+def test_issue_bundle_names_the_failure_and_verifies_without_a_log():
     run_id = new_run("eval", "--provider", fake("Frozen"))
     printed = wf("runs", "bundle", run_id).text
     folder = LOG.parent / "issue-bundles" / run_id
@@ -118,14 +118,14 @@ def test_large_and_binary_blobs_are_listed_and_left_out(forge):
         ("events/{}.blobs.jsonl", lambda text: text.replace("cube", "ball"), "is missing"),
     ],
 )
-def test_a_change_shows_even_with_the_digests_made_to_fit(name, change, complaint):
+def test_tampering_is_detected_even_with_recomputed_digests(name, change, complaint):
     run_id = new_run("eval", "--provider", fake("Frozen"))
     bundle()
     forge_file(name.format(run_id), change)
     assert complaint in verify(expect=1).text
 
 
-def test_a_changed_missing_or_added_file_shows():
+def test_changed_missing_or_added_files_are_detected():
     run_id = new_run("eval", "--provider", fake("Frozen"))
     manifest = bundle()
     saved("bundle/extra.json", 1)
@@ -154,7 +154,7 @@ def test_another_versions_bundle_is_judged_by_its_json_values():
     verify(expect=1)
 
 
-def test_claiming_another_version_excuses_no_forged_page():
+def test_claiming_another_version_does_not_hide_a_forged_page():
     run_id, manifest = new_run("eval"), bundle()
     for version in ("0.6.0", "99.0.0"):
         saved(MANIFEST, manifest | {"worldforge_version": version})
@@ -186,7 +186,7 @@ def test_a_bundle_holds_no_secret_or_host_path(tmp_path_factory):
     assert not any(each in text for each in ("hunter22x", str(away.parent)))
 
 
-def test_a_workspace_of_0_5_is_bundled_without_what_has_changed_since():
+def test_bundle_of_a_0_5_workspace_omits_files_that_changed_since():
     kept, changed = saved("in.json", {"embedding_text": "a"}), saved("budget.json", [])
     cited = {
         "input_file": {"path": "in.json", "sha256": hashlib.sha256(kept.read_bytes()).hexdigest()},
@@ -203,7 +203,7 @@ def test_a_workspace_of_0_5_is_bundled_without_what_has_changed_since():
     verify()
 
 
-def test_a_report_is_held_against_the_log():
+def test_report_is_verified_against_the_log():
     file = Path("report.json")
     file.write_bytes(wf("benchmark", "--preset", "mock-smoke", "--format", "json").raw)
     (copy,) = (LOG.parent / "reports").iterdir()

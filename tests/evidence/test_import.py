@@ -47,7 +47,7 @@ def test_a_run_is_imported_once_however_it_is_named():
 
 
 @pytest.mark.slow
-def test_imports_at_once_do_not_collide():
+def test_concurrent_imports_do_not_collide():
     folder = run_directory(benchmark_report())
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: wf("runs", "import", folder), range(4)))
@@ -55,7 +55,7 @@ def test_imports_at_once_do_not_collide():
     wf("verify")
 
 
-def test_a_log_that_is_still_being_created_counts_as_none():
+def test_a_log_that_is_still_being_created_counts_as_missing():
     LOG.parent.mkdir()
     LOG.touch()
     assert wf("runs", "list").json == []
@@ -71,7 +71,7 @@ def test_two_directories_with_equal_reports_are_two_runs():
     assert len(query(IMPORTED)) == 2
 
 
-def test_a_report_without_provenance_invents_none():
+def test_report_without_provenance_is_imported_without_provenance():
     report = evaluation_report(a=1.0)
     del report["provenance"]
     wf("runs", "import", saved("bare.json", report))
@@ -103,7 +103,7 @@ def test_secrets_are_removed_and_the_original_digest_is_kept():
     assert imported["result_digest"] == report["provenance"]["result_digest"]
 
 
-def test_a_gate_imports_what_it_judges():
+def test_gate_imports_its_benchmark():
     folder = run_directory(benchmark_report(timing(3.0)))
     budget = saved("budget.json", [{"max_p95_latency_ms": 2}])
     gate = wf("gate", folder, "--budget-file", budget, "--format", "json", expect=1).json
@@ -113,7 +113,7 @@ def test_a_gate_imports_what_it_judges():
 
 
 @pytest.mark.slow
-def test_a_logged_run_comes_with_its_calls_and_its_report_without():
+def test_logged_run_is_imported_with_calls_and_its_report_without_calls():
     run_id = new_run("eval", "--workspace", "there")
     shutil.copy(f"there/runs/{run_id}/reports/report.json", "alone.json")
     wf("runs", "import", "alone.json")

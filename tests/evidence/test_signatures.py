@@ -35,7 +35,7 @@ def sign(run_id, key="key", **options):
     return new_run("sign", run_id, "--key", key, **options)
 
 
-def test_a_signature_is_a_run_that_cites_the_head_and_that_latest_passes_over(key):
+def test_signature_is_a_run_that_cites_the_head_and_is_skipped_by_latest(key):
     run_id = new_run("eval")
     assert "nobody has signed it" in wf("verify", *SIGNERS, expect=1).text
     signature = sign("latest")
@@ -95,7 +95,7 @@ def test_the_signers_file_is_read_as_openssh_reads_it(key):
     assert "cannot be read" in wf("verify", "--signers", "missing", expect=2).errors
 
 
-def test_a_key_in_the_agent_signs_and_a_certificate_authority_vouches_for_it():
+def test_signing_works_with_ssh_agent_and_a_certificate_authority():
     authority = new_key("authority")
     new_key("key", "ecdsa")
     run("ssh-keygen", "-s", "authority", "-I", "ci", "-n", "ci@example.org", "key.pub")

@@ -34,7 +34,7 @@ def over_budget():
 
 
 @pytest.mark.slow
-def test_an_index_without_the_failed_rows_turns_no_verdict(over_budget):
+def test_index_missing_the_failed_rows_changes_no_verdict(over_budget):
     report = wf("replay", "latest", "--format", "json").text
     hide_from_index("phase = 'failed'")
     assert wf("replay", "latest", "--format", "json").text == report
@@ -44,7 +44,7 @@ def test_an_index_without_the_failed_rows_turns_no_verdict(over_budget):
 
 
 @pytest.mark.slow
-def test_a_query_uses_the_hosts_views_and_verify_names_the_files(over_budget):
+def test_query_uses_the_hosts_views_and_verify_reports_edited_views(over_budget):
     execute("""
         DROP VIEW budget_verdicts; CREATE VIEW budget_verdicts AS SELECT 1 AS passed;
         DROP VIEW runs; DROP TRIGGER events_no_update; DROP INDEX events_by_kind""")
@@ -128,7 +128,7 @@ def test_a_run_may_grow_after_it_was_cited(forge):
 
 
 @pytest.mark.slow
-def test_a_gate_may_travel_to_a_log_that_imported_the_same_report_itself():
+def test_gate_can_be_copied_to_a_log_that_imported_the_same_report():
     report = benchmark_report()
     wf("gate", saved("a.json", report), "--budget-file", impossible_budget(), expect=1)
     wf("runs", "bundle", "latest", "--output", "bundle")
@@ -167,7 +167,7 @@ def test_runs_of_one_second_are_listed_newest_first(forge):
     assert [entry["run_id"] for entry in wf("runs", "list").json] == run_ids[::-1]
 
 
-def test_control_characters_in_a_name_reach_no_terminal():
+def test_control_characters_in_a_name_are_not_printed_raw():
     name = "a\rb\x9bc\u202ed"
     Path("odd.py").write_text(
         "from worldforge_builtin.mock import MockProvider\n"

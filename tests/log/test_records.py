@@ -24,7 +24,7 @@ def own_part(row):
     return {key: value for key, value in row.data().items() if key not in OF_THE_STORE}
 
 
-def test_a_released_header_loses_nothing():
+def test_released_headers_round_trip():
     starts = [row for row in released_rows() if row.seq == 1 and "imported" not in row.data()]
     assert len({row.operation for row in starts}) >= 6
     for row in starts:
@@ -32,7 +32,7 @@ def test_a_released_header_loses_nothing():
         assert own_part(row).items() <= to_stored(header).items()
 
 
-def test_a_released_event_loses_nothing():
+def test_released_events_round_trip():
     rows = [row for row in released_rows() if row.kind in EVENTS]
     assert {row.kind for row in rows} >= {"scenario.outcome", "budget.verdict", "drift.compared"}
     for row in rows:

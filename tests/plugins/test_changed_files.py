@@ -33,7 +33,7 @@ def project(in_a_new_folder):
 
 
 @pytest.mark.slow
-def test_resume_names_each_file_that_has_changed_and_goes_on_once_it_is_back():
+def test_resume_names_each_changed_file_and_works_once_it_is_restored():
     cut_short(*evaluation("p.py:P"), *GIVEN)
     for file, message in {
         "ckpt/w.txt": "'p' has changed, so the run cannot be resumed: its file ckpt/w.txt",
@@ -55,7 +55,7 @@ def test_resume_names_each_file_that_has_changed_and_goes_on_once_it_is_back():
     wf("resume", "latest", "--check")
 
 
-def test_what_a_provider_writes_stops_neither_workers_nor_a_resume():
+def test_files_written_by_a_provider_do_not_block_workers_or_resume():
     call = "value = 1.0; [Path(d, os.urandom(4).hex()).touch() for d in ('shots', 'kept')]"
     write({"p.py": provider(options=OPTIONS, call=call), "kept/earlier.png": ""})
     Path("shots").mkdir()
@@ -63,7 +63,7 @@ def test_what_a_provider_writes_stops_neither_workers_nor_a_resume():
     wf("resume", "latest", "--check", "--workers=2")
 
 
-def test_a_worker_that_sees_another_file_is_refused():
+def test_worker_with_a_different_file_is_refused():
     call = "value = 1.0; Path('ckpt/w.txt').write_text('2'); os._exit(1)"
     write({"p.py": provider(options=OPTIONS, call=call)})
     errors = wf(*evaluation("p.py:P"), *GIVEN, "--workers=1", expect=2).errors
@@ -94,7 +94,7 @@ def test_a_benchmark_is_not_resumed_by_another_version_of_the_host():
 
 
 @pytest.mark.slow
-def test_a_suites_files_are_inputs_and_a_providers_are_not():
+def test_suite_files_count_as_inputs_and_provider_files_do_not():
     command = [*evaluation("p.py:P"), *GIVEN]
     first = new_run(*command)
     write({"ckpt/w.txt": "2", "s.py": SUITE + "\n    # A comment."})
@@ -155,7 +155,7 @@ def test_a_run_with_a_secret_and_a_hidden_path_can_be_resumed(tmp_path_factory):
     wf("resume", "latest", *given, "--check")
 
 
-def test_a_module_that_is_named_after_the_host_is_still_the_users_own():
+def test_module_with_the_host_prefix_is_still_user_code():
     write({"worldforge_adapter.py": provider(top="import worldforge_net"), "worldforge_net.py": ""})
     cut_short(*evaluation("worldforge_adapter:P"))
     write({"worldforge_net.py": "edited = True"})

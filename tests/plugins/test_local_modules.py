@@ -71,12 +71,12 @@ def test_a_files_own_folder_comes_before_the_working_directory_on_pythonpath():
     assert scores(*evaluation(BOTH[0]), env={"PYTHONPATH": "."}) == [1.0, 1.0]
 
 
-def test_a_module_keeps_its_plain_name_while_no_other_folder_has_one_like_it():
+def test_module_keeps_its_plain_name_without_a_collision():
     two_folders(top="import model", call="value = float(model.Net.__module__ == 'model')")
     assert scores(*evaluation(BOTH[0])) == [1.0, 1.0]
 
 
-def test_a_folder_does_not_borrow_the_module_that_it_lacks():
+def test_folder_cannot_import_another_folders_module():
     two_folders(**WAYS["at the top"])
     Path("new/model.py").unlink()
     assert "No module named 'model' in new/" in wf(*evaluation(*BOTH), expect=2).errors
@@ -88,7 +88,7 @@ def test_a_module_of_the_working_directory_is_shared():
     assert scores(*evaluation(*BOTH)) == [0.5, 0.5, 1.0, 1.0]
 
 
-def test_a_shared_module_cannot_stand_between_a_folder_and_its_model():
+def test_shared_module_cannot_import_a_colliding_name():
     two_folders(top="from common import Net", call="value = Net.value")
     write({"common.py": "from model import Net"})
     assert scores(*evaluation(BOTH[1])) == [0.25, 0.25]
@@ -109,7 +109,7 @@ def test_two_checkouts_that_the_files_put_on_the_path_are_never_mixed(files):
         assert "both have a module 'inner'" in wf(*command, expect=2).errors
 
 
-def test_one_class_cannot_bring_two_checkouts_by_an_option():
+def test_one_class_cannot_add_two_checkouts_through_an_option():
     two_folders()
     init = "sys.path.append(repo); import inner"
     write({"p.py": provider(options="repo: str").replace("self.options = locals()", init)})
@@ -118,7 +118,7 @@ def test_one_class_cannot_bring_two_checkouts_by_an_option():
     assert "both have a module 'inner'" in errors
 
 
-def test_a_module_that_both_folders_link_to_imports_each_ones_own():
+def test_symlinked_module_imports_each_folders_own_modules():
     two_folders(top="from glue import Net", call="value = Net.value")
     write({"common/glue.py": "from model import Net"})
     for side in ("old", "new"):
@@ -163,7 +163,7 @@ def test_the_modules_that_may_be_imported_are_recorded_and_no_others(way, module
     assert [module["path"] for module in suite["modules"]] == ["s.py"]
 
 
-def test_a_late_import_that_the_code_does_not_show_is_warned_of():
+def test_unrecorded_dynamic_import_gives_a_warning():
     two_folders(**WAYS["pickle"])
     assert "the run has no digest of model.py" in wf(*evaluation(BOTH[0])).errors
 

@@ -62,11 +62,11 @@ def files(in_a_new_folder):
         ({"prompt": "lift * it " * 1000, "other": "a\0b", "json": "[" * 5000}, []),
     ],
 )
-def test_what_an_option_names(options, paths):
+def test_files_named_by_options_are_found(options, paths):
     assert [file["path"] for file in files_named_by(options)] == paths
 
 
-def test_a_file_that_comes_to_match_a_pattern_is_a_change():
+def test_new_file_matching_a_pattern_is_a_change():
     before = named_digests(files_named_by({"cases": "train/*.npz"}))
     write({"train/c.npz": "c"})
     after = named_digests(files_named_by({"cases": "train/*.npz"}))
@@ -79,7 +79,7 @@ def test_a_checkpoint_counts_in_a_folder_that_is_the_workspace_too():
     assert digest_content(Path("train")) == before
 
 
-def test_a_checkpoint_in_what_is_taken_as_an_output_gets_a_warning(caplog):
+def test_checkpoint_under_an_output_option_gives_a_warning(caplog):
     write({"logs/best_model.zip": "weights"})
     assert files_named_by({"log_dir": "logs", "save_path": "w", "output_dir": "train"}) == []
     first, second = caplog.messages
@@ -87,7 +87,7 @@ def test_a_checkpoint_in_what_is_taken_as_an_output_gets_a_warning(caplog):
     assert "so w.pt is not recorded" in second
 
 
-def test_a_reference_names_its_file_and_what_that_imports():
+def test_reference_records_its_file_and_its_imports():
     write({"envs/make.py": "def make():\n import arena", "envs/arena.py": "", "priced.py": ""})
     options = {"env": "envs/make.py:make", "costs": ["priced:cost"], "device": "cuda:0"}
     found = [(file["option"], file["path"]) for file in code_named_by(options | {"id": "json:a"})]
@@ -98,11 +98,11 @@ def test_a_reference_names_its_file_and_what_that_imports():
 @given(
     st.text("ab/.~*,:[{\0é", max_size=8).filter(lambda text: not text.startswith(("/", "~", "..")))
 )
-def test_no_text_is_an_error(text):
+def test_arbitrary_option_text_never_raises(text):
     assert files_named_by({"data": text}) + code_named_by({"data": text}) == []
 
 
-def test_a_folder_is_its_files_wherever_it_lies_and_whatever_tools_leave_in_it():
+def test_folder_digest_ignores_location_and_tool_files():
     digest = digest_content(Path("train")).digest
     shutil.copytree("train", "copy")
     write({"copy/.git/HEAD": "x", "copy/__pycache__/a.pyc": "x", "copy/w/events.sqlite3": "x"})
@@ -127,7 +127,7 @@ def test_a_large_file_takes_little_memory_and_shows_progress(monkeypatch, capsys
     assert "hashing 'w.pt': 2% of 50 MB" in capsys.readouterr().err
 
 
-def test_a_remembered_digest_does_not_survive_an_edit_that_keeps_size_and_date(monkeypatch):
+def test_cached_digest_is_invalidated_by_an_edit_that_keeps_size_and_mtime(monkeypatch):
     monkeypatch.setattr(content, "_SETTLED_NS", -1)
     file = Path("w.pt")
     os.truncate(file, 20_000_000)

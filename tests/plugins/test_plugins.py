@@ -110,7 +110,7 @@ def test_python_sees_the_same_plugins(installed, monkeypatch):
     assert skipped == {"checkpointed", "exits", "gr00t", "junk", "mock", "moody", "raises"}
 
 
-def test_discovery_can_be_turned_off_but_spares_the_hosts_own(installed, monkeypatch):
+def test_disabling_discovery_keeps_the_built_in_plugins(installed, monkeypatch):
     assert WorldForge(discover_entry_points=False).providers() == ["mock"]
     monkeypatch.setenv("WORLDFORGE_DISABLE_ENTRY_POINTS", "1")
     assert WorldForge().providers() == ["mock"]
@@ -222,7 +222,7 @@ HOOKS = """
 """
 
 
-def test_hooks_register_and_observe_and_one_that_fails_harms_nobody(site):
+def test_hooks_register_and_observe_and_a_failing_hook_is_isolated(site):
     site.install("hooks", HOOKS, hooks=True)
     header = "from worldforge_host import hookimpl\n@hookimpl\n"
     site.install("a-bad-observer", f"{header}def event_committed(event): exit(1)", hooks=True)
@@ -235,7 +235,7 @@ def test_hooks_register_and_observe_and_one_that_fails_harms_nobody(site):
     wf("verify")
 
 
-def test_an_observer_that_hangs_is_left_behind(site, monkeypatch, caplog):
+def test_an_observer_that_hangs_is_dropped(site, monkeypatch, caplog):
     monkeypatch.setattr("worldforge_host.log.observers.PATIENCE_SECONDS", 0.1)
     source = "import time, worldforge_host\n@worldforge_host.hookimpl\n"
     site.install("slow", f"{source}def event_committed(event): time.sleep(600)", hooks=True)

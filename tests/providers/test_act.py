@@ -60,7 +60,7 @@ def test_a_benchmark_says_where_inputs_come_from_and_takes_them_from_a_file():
     assert (result["operation"], result["success_count"]) == ("act", 5)
 
 
-def test_only_the_keywords_that_it_names_are_sent():
+def test_act_gets_only_the_keywords_in_its_signature():
     given = {"instruction": "go", "seed": 3}
     with WorldForge() as forge:
         assert forge.act(lambda observation, **rest: len(rest), 0, **given) == 0
@@ -85,12 +85,12 @@ def test_neither_side_can_change_the_others_arrays():
 @pytest.mark.parametrize(
     ("returned", "named"), [(None, "the action must be"), ((1, None), r"the action\[1\]")]
 )
-def test_what_is_no_action_is_the_providers_error(returned, named):
+def test_invalid_action_is_a_provider_error(returned, named):
     with WorldForge() as forge, pytest.raises(ProviderError, match=named):
         forge.act(lambda observation: returned, 0)
 
 
-def test_a_base_provider_offers_the_policy_methods_that_it_has_written():
+def test_base_provider_offers_the_policy_methods_that_it_overrides():
     class Acting(BaseProvider):
         def act(self, observation):
             return 1
@@ -129,7 +129,7 @@ def test_reset_is_found_whatever_shape_the_function_has():
     assert [result["metrics"]["error"] for result in results] == [pytest.approx(6)] * 20
 
 
-def test_a_function_is_not_called_beside_its_own_hung_call():
+def test_function_is_not_called_again_while_a_call_hangs():
     Path("hanging.py").write_text(
         "import time\ncalls = []\n"
         "def act(observation):\n"

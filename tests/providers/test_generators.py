@@ -51,7 +51,7 @@ def roll(context):
 suite = EvaluationSuite("Dice", [EvaluationScenario("roll", "", ["embed"], roll)], episodes=3)
 
 
-def test_a_rescored_suite_draws_what_it_drew():
+def test_rescored_suite_draws_the_same_random_numbers():
     write_provider()
     noisy = SUITE.replace("answer * weight", "random.random()")
     Path("s.py").write_text(f"import random\n{noisy}")
@@ -60,7 +60,7 @@ def test_a_rescored_suite_draws_what_it_drew():
     assert scores(wf("rescore", "latest", "--format", "json")) == drawn
 
 
-def test_a_python_caller_gets_its_generators_back(forge):
+def test_callers_random_state_is_restored(forge):
     forge.register(Dice())
     results = []
     for seed in (1, 2):
@@ -93,7 +93,7 @@ def test_weights_drawn_in_the_suites_own_file_are_the_same_on_a_worker():
     assert wf(*command).json["results"] == wf(*command, "--workers", 1).json["results"]
 
 
-def test_every_instance_goes_on_from_what_its_file_seeded():
+def test_every_instance_starts_from_the_random_state_after_import():
     net = (
         "\nimport random\nrandom.seed(7)\n"
         "class Net:\n"

@@ -40,14 +40,14 @@ def test_names_decide_between_keys_of_one_shape():
 
 
 @given(st.permutations([state("a", 2), state("b", 3), state("c", 4), image("d")]), st.randoms())
-def test_the_order_of_either_side_changes_nothing(wanted, chance):
+def test_key_and_input_order_do_not_change_the_mapping(wanted, chance):
     parts = [("x", np.zeros(2)), ("y", np.ones(3)), ("z", np.full(4, 2.0)), ("w", FRAME)]
     chance.shuffle(parts)
     fitted = InputMapping().fit(dict(parts), None, wanted)
     assert [fitted[name].flat[0] for name in "abc"] == [0, 1, 2]
 
 
-def test_where_two_answers_fit_both_sides_and_the_option_are_named():
+def test_ambiguous_mapping_error_lists_keys_inputs_and_the_option():
     message = refusal([state("proprio"), image("top", (224, 224))])
     assert "proprio could be agent_pos or state" in message
     assert "pixels: image (48, 64, 3); agent_pos: state (4); state: state (39)" in message
@@ -63,7 +63,7 @@ def test_a_camera_is_neither_dropped_nor_given_to_the_first_of_several():
     assert list(InputMapping().fit(SEEN, None, [*cameras, image("main")])) == ["main"]
 
 
-def test_keys_can_be_cut_and_joined():
+def test_keys_can_be_sliced_and_concatenated():
     mapping = InputMapping(inputs={"s": ["state[4:7]", "agent_pos[-1]", "state[37:]"]})
     assert mapping.fit(SEEN, None, [state("s", 6)])["s"].tolist() == [4, 5, 6, 3, 37, 38]
 
@@ -81,7 +81,7 @@ def test_keys_can_be_cut_and_joined():
         ({"t": "state"}, "the model has no input 't'"),
     ],
 )
-def test_a_mapping_that_cannot_be_meant_is_refused(inputs, cause):
+def test_an_impossible_mapping_is_refused(inputs, cause):
     assert cause in refusal([state("s", 4)], inputs=inputs)
 
 
@@ -112,13 +112,13 @@ def test_bad_options_are_refused_by_name(options):
         ("flip_horizontal", Image.Transpose.FLIP_LEFT_RIGHT),
     ],
 )
-def test_frames_turn_as_pillow_turns_them(orientation, method):
+def test_frame_orientation_matches_pillow(orientation, method):
     turned = InputMapping(orientation=orientation).fit(FRAME, None, [image("i")])["i"]
     assert np.array_equal(turned, Image.fromarray(FRAME).transpose(method))
     assert turned.flags.c_contiguous
 
 
-def test_other_proportions_need_the_user_to_say_how():
+def test_different_aspect_ratio_requires_the_resize_option():
     assert InputMapping().fit(FRAME, None, [image("i", (24, 32))])["i"].shape == (24, 32, 3)
     assert "resize to stretch or pad" in refusal([image("i", (32, 32))], FRAME)
     white = np.full_like(FRAME, 255)
@@ -128,7 +128,7 @@ def test_other_proportions_need_the_user_to_say_how():
     assert padded.mean(axis=(1, 2)).tolist() == [0] * 4 + [255] * 24 + [0] * 4
 
 
-def test_the_option_replaces_the_instruction_and_a_missing_one_is_named():
+def test_instruction_option_overrides_and_a_missing_instruction_is_reported():
     prompt = [ModelInput("prompt", "text")]
     assert InputMapping(instruction="go").fit(SEEN, "push-v3", prompt) == {"prompt": "go"}
     assert InputMapping().fit({"mission": "m"}, None, prompt) == {"prompt": "m"}
@@ -136,7 +136,7 @@ def test_the_option_replaces_the_instruction_and_a_missing_one_is_named():
     assert "which the option instruction can give" in refusal(prompt)
 
 
-def test_a_model_that_describes_nothing_gets_the_keys_or_what_the_option_names():
+def test_model_without_declared_inputs_gets_all_keys_or_the_inputs_option():
     assert list(InputMapping().fit((1, {"a": FRAME}), "go")) == ["0", "1.a", "instruction"]
     mapping = InputMapping(inputs={"i": "pixels", "p": "instruction"}, image_size=[12, 16])
     fitted = mapping.fit(SEEN, "go")
@@ -152,7 +152,7 @@ def test_a_model_that_describes_nothing_gets_the_keys_or_what_the_option_names()
         {"s": ["a[2:5]", "a[-1]", "b[3:]"], "prompt": "mission"},
     ],
 )
-def test_an_example_fits(inputs):
+def test_example_observation_fits_the_model(inputs):
     cameras = [image("top", (8, 6)), image("wrist", required=False)]
     wanted = [*cameras, state("s", 7), ModelInput("prompt", "text")]
     mapping = InputMapping(inputs=inputs)
@@ -170,5 +170,5 @@ def test_the_option_instruction_is_used_or_refused():
 
 
 @pytest.mark.parametrize("text", ["state[0-4]", "state[0 4]", "state[0,4]"])
-def test_two_numbers_need_a_colon(text):
+def test_slice_with_two_numbers_needs_a_colon(text):
     assert f"has no key {text!r}" in refusal([state("arm")], inputs={"arm": text})

@@ -88,7 +88,7 @@ def test_a_reset_that_is_a_generator_is_refused_but_may_be_benchmarked(forge):
         ({"members": "def runtime_manifest(self): time.sleep(600)"}, (), "runtime_manifest()"),
     ],
 )
-def test_the_load_timeout_bounds_getting_ready(hang, route, step):
+def test_load_timeout_limits_loading(hang, route, step):
     write_provider(**hang)
     errors = wf(*EVAL, *route, "--load-timeout", 2, expect=2).errors
     assert f"{step} did not end within 2 s" in errors
@@ -136,7 +136,7 @@ def test_a_provider_is_told_how_long_it_may_wait(limits, in_warmup, in_call):
     assert seconds_left() is None
 
 
-def test_a_wait_that_uses_up_the_time_is_the_hosts_timeout():
+def test_wait_that_exhausts_the_time_is_reported_as_the_hosts_timeout():
     class Client(Plain):
         def embed(self, *, text):
             time.sleep(seconds_left())
@@ -147,7 +147,7 @@ def test_a_wait_that_uses_up_the_time_is_the_hosts_timeout():
 
 
 @pytest.mark.parametrize("timeout", [None, 60])
-def test_closing_a_forge_lets_go_of_the_objects_that_calls_were_given(timeout):
+def test_closing_a_forge_releases_unregistered_providers(timeout):
     providers = [Plain() for _ in range(5)]
     alive = weakref.WeakSet(providers)
     with WorldForge(timeout=timeout) as forge:

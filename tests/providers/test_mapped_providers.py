@@ -38,25 +38,25 @@ def test_the_mapping_is_logged_once_an_episode_and_shown_once():
     assert "← the text &#39;&lt;b&gt;up&#39;" in wf("replay", "latest", "--format", "html").text
 
 
-def test_an_input_that_nothing_fits_is_the_episodes_error():
+def test_unmatched_input_is_an_episode_error():
     (result, _) = wf("eval", *POLICY, *SHORT, *JSON, expect=3).json["results"]
     assert "observation: state (3). The model takes proprio: state (2)" in result["error"]
 
 
-def test_the_mappings_options_are_the_providers_own():
+def test_mapping_options_are_provider_options():
     errors = wf("eval", *POLICY, "--option", "Chunked.size=3", expect=2).errors
     assert "stateless, inputs, image_size, resize, orientation, instruction, chunk_steps" in errors
 
 
 @pytest.mark.slow
-def test_a_suites_chunk_steps_cannot_cut_a_queue_and_says_so_once():
+def test_suite_chunk_steps_does_not_truncate_a_queue_and_warns_once():
     warning = "chunk_steps has no effect on Chunked"
     evaluated = wf("eval", *FITTED, *SHORT, "--option", "control.chunk_steps=1")
     assert evaluated.errors.count(warning) == 1
     assert wf("rescore", "latest").errors.count(warning) == 1
 
 
-def test_a_benchmark_times_no_popped_action():
+def test_benchmark_does_not_time_queued_actions():
     report = wf("benchmark", *FITTED, "--iterations", 8, *JSON).json
     assert report["results"][0]["min_latency_ms"] >= 5
     assert len(report["provenance"]["input_mappings"]) == 1

@@ -51,7 +51,7 @@ HABITS = {
 
 @pytest.mark.parametrize("route", ROUTES, ids=str)
 @pytest.mark.parametrize("habit", HABITS)
-def test_a_habit_changes_no_result_on_any_route(habit, route):
+def test_provider_side_effects_on_the_process_change_no_result(habit, route):
     write_provider(**HABITS[habit])
     done = wf(*EVAL, *route, "--workspace", "here", env={"PYTHONIOENCODING": "ascii"})
     assert scores(done) == [1, 1, 1]
@@ -71,7 +71,7 @@ def test_each_provider_keeps_the_directory_that_its_module_chose():
     assert scores(done) == [0, 1, 1, 1, 1, 1]
 
 
-def test_a_provider_that_ends_the_process_does_not_pass_for_success():
+def test_provider_that_exits_the_process_is_not_reported_as_success():
     write_provider(on_call="os._exit(0)")
     assert "a plugin ended the process" in wf(*EVAL, "--check", expect=3).errors
 

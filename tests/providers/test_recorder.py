@@ -79,7 +79,7 @@ def spoiled(provider):
 
 
 @pytest.mark.parametrize("script", [lambda _: None, lambda _: [1.0], spoiled])
-def test_junk_is_a_failure(forge, script):
+def test_invalid_result_is_a_failure(forge, script):
     with pytest.raises(ProviderError, match="invalid result from embed"):
         forge.embed(Scripted(script), text="a")
     assert query(CALLS) == [("scripted", "embed", "failure")]
@@ -172,7 +172,7 @@ def test_a_providers_own_events_are_notes_and_nothing_is_counted_twice(timeout, 
     assert len(payloads("provider.note")) == 3
 
 
-def test_a_handler_hears_once_of_each_call():
+def test_event_handler_is_notified_once_for_each_call():
     seen, direct = [], []
     with WorldForge(event_handler=seen.append) as forge:
         forge.embed("mock", text="a")
@@ -233,7 +233,7 @@ def test_a_plugins_retired_instance_is_replaced(site):
         assert forge.embed("sticky", text="go").vector == [2.0]
 
 
-def test_calls_outside_a_run_form_one_run_that_the_exit_finishes_and_latest_skips():
+def test_adhoc_calls_form_one_run_that_ends_at_exit_and_is_skipped_by_latest():
     script = "import worldforge as w; f = w.WorldForge(); [f.embed('mock', text=t) for t in 'ab']"
     subprocess.run([sys.executable, "-c", script], check=True)
     assert query("SELECT kind, operation, phase FROM events") == [
@@ -280,7 +280,7 @@ def test_objects_add_capabilities_to_a_name_and_a_base_provider_replaces_it(forg
         forge.embed("chooser", text="a")
 
 
-def test_a_policys_response_is_logged_as_its_result_gives_it(forge):
+def test_logged_policy_response_equals_result_to_dict(forge):
     result = forge.select_actions(Chooser(), info={})
     (call,) = payloads("provider.call")
     logged = json.loads(blob(call["blobs"]["response"]))

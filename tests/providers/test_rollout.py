@@ -50,7 +50,7 @@ def rolled(returned, observations=STATE):
         return forge.rollout(lambda observations, actions: returned, observations, ACTIONS)
 
 
-def test_context_stride_and_encode_stand_beside_a_function_or_on_it():
+def test_context_stride_and_encode_are_found_in_the_module_or_on_the_function():
     report = wf(*BOTH, *JSON).json
     assert [result["metrics"] for result in report["results"][::3]] == [
         {"error": pytest.approx(0), "steps": 6},
@@ -115,7 +115,7 @@ def test_an_answer_that_does_not_fit_the_request_is_the_providers_error(returned
         rolled(returned)
 
 
-def test_a_key_observation_is_the_environments_own_or_a_label():
+def test_key_named_observation_is_either_an_observation_key_or_a_result_field():
     seen, paths = {"observation": STATE}, np.full((4, 6, 3), np.nan)
     bare = rolled({"observation": list(paths)}, seen)
     labelled = rolled({"observation": {"observation": paths}, "reward": np.ones((4, 6, 1))}, seen)
@@ -142,7 +142,7 @@ def test_a_bad_stride_is_refused_before_the_run():
     assert "the stride of 'rollout' must be" in wf(*BOTH, expect=2).errors
 
 
-def test_encode_without_rollout_is_no_operation():
+def test_encode_without_rollout_is_not_an_operation():
     class Policy:
         name = "policy"
         act = encode = staticmethod(lambda observation: 0)

@@ -34,7 +34,7 @@ def test_a_stateful_provider_that_missed_a_request_is_not_said_to_drift():
     assert counts == [4, 0, 2]
 
 
-def test_only_the_providers_own_names_are_passed_over():
+def test_drift_ignores_only_provider_and_model_names():
     def answer(name):
         objects = {"cup": {"metadata": {"model": name}}}
         return {"provider": name, "state": {"metadata": {"provider": name}, "objects": objects}}
@@ -82,7 +82,7 @@ def test_drift_finds_the_first_and_the_largest_difference(env):
 
 
 @pytest.mark.slow
-def test_drift_counts_a_new_failure_and_asks_whose_calls():
+def test_drift_counts_a_new_failure_and_needs_from_for_several_providers():
     wf("eval", "--suite", "planning", "--provider", fake("Exact"), "--provider", "mock")
     drift = ("drift", "latest", "--provider", fake("FailsToSpawn"))
     assert "--from: exact, mock" in wf(*drift, expect=2).errors
@@ -103,7 +103,7 @@ def test_drift_counts_a_new_failure_and_asks_whose_calls():
     st.floats(0, 1),
     st.floats(0, 1e-3),
 )
-def test_the_tolerance_is_numpys(pairs, atol, rtol):
+def test_tolerance_matches_numpy(pairs, atol, rtol):
     old, new = [a for a, _ in pairs], [a + b for a, b in pairs]
     found = compare_responses({"v": old}, {"v": new}, Tolerance(atol, rtol))
     assert ("first" not in found) == np.allclose(new, old, atol=atol, rtol=rtol)

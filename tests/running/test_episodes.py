@@ -36,7 +36,7 @@ def test_wilson_intervals(successes, trials, expected):
 @pytest.mark.parametrize(
     ("count", "t"), [(2, 12.706), (5, 2.776), (6, 2.571), (11, 2.228), (101, 1.984)]
 )
-def test_a_means_interval_is_students(count, t):
+def test_confidence_interval_of_a_mean_uses_students_t(count, t):
     values = np.arange(count) ** 2.0
     _, high = mean_interval(values.tolist())
     assert (high - values.mean()) / values.std(ddof=1) * count**0.5 == pytest.approx(t, abs=1e-3)
@@ -63,7 +63,7 @@ def test_an_episode_depends_on_seed_scenario_and_number_alone(forge):
     assert not set(scores(["echo"], episodes=2, seed=1).values()) & set(many.values())
 
 
-def test_a_reset_gets_a_seed_of_its_own_and_its_failure_is_the_providers(forge):
+def test_reset_gets_its_own_seed_and_its_failure_is_a_provider_error(forge):
     class Forgetful(Echo):
         def reset(self, seed):
             seeds.append(seed)
@@ -97,7 +97,7 @@ def test_two_providers_are_compared_episode_by_episode():
 
 
 @pytest.mark.slow
-def test_a_regression_over_episodes_takes_more_than_chance():
+def test_regression_over_episodes_must_be_significant():
     runs = [
         new_run(*LOTTERY, "--episodes", 40, "--option", f"Echo.loss={x}") for x in (0, 0.03, 0.4)
     ]
@@ -138,7 +138,7 @@ def test_a_bad_figure_is_the_suites_error(attach):
 
 
 @pytest.mark.slow
-def test_digests_can_stand_in_for_frames():
+def test_frames_can_be_recorded_as_digests():
     full = wf(*PICTURES, "--format", "json", "--workspace", "full").json
     lean = wf(*PICTURES, "--format", "json", "--record", "digests").json
     assert lean["results"] == full["results"]
@@ -160,7 +160,7 @@ def test_a_report_says_when_episodes_only_repeat_each_other(forge):
     assert all("the same in fixed. If" in text for text in (report.to_markdown(), report.to_html()))
 
 
-def test_of_too_many_pictures_the_failures_are_shown(forge):
+def test_failures_are_shown_first_when_there_are_too_many_figures(forge):
     def draw(context):
         context.attach_plot(f"Plot of {context.scenario.name}.", {"a": [(0, 0), (1, 1)]})
         return context.outcome(score=1, passed=context.scenario.name != "s44")

@@ -12,7 +12,7 @@ from support.commands import FAKES, wf
 from worldforge_host import EvaluationSuite, WorldForgeError, evaluate, replay, run_benchmark
 
 
-def test_one_call_gives_what_the_command_does():
+def test_evaluate_matches_the_command():
     shutil.copy(FAKES.with_name("measuring.py"), "m.py")
     flags = "--policy m.py:half --policy low=m.py:Scaled --option low.gain=0.25 --seeds 0-4"
     by_command = wf("eval", "--suite", "m.py:targets", *flags.split(), "--format", "json").json
@@ -31,7 +31,7 @@ def test_one_call_gives_what_the_command_does():
     assert replay("net").provenance.tags == {"step": "100"}
 
 
-def test_a_training_loop_keeps_its_random_numbers_and_its_model_is_used_as_it_is():
+def test_evaluate_keeps_the_callers_random_state_and_model_object():
     model = measuring.Scaled()
     random.seed(1)
     np.random.seed(1)
@@ -49,12 +49,12 @@ def test_a_training_loop_keeps_its_random_numbers_and_its_model_is_used_as_it_is
     )
 
 
-def test_a_mistake_is_named():
+def test_bad_arguments_are_named():
     with pytest.raises(WorldForgeError, match="has no option 'gian'"):
         evaluate(suite=measuring.targets(), policy=measuring.Scaled, options={"Scaled.gian": 1})
 
 
-def test_reports_are_at_home_in_a_notebook():
+def test_reports_display_in_a_notebook():
     report = evaluate(suite=measuring.targets(), policy=measuring.half, seeds="3-5")
     frame = report.to_dataframe()
     assert frame["seed"].tolist() == [3, 4, 5]

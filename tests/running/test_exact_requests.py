@@ -27,7 +27,7 @@ def rescored(run_id, suite, *flags, expect=0):
 
 
 @pytest.mark.slow
-def test_a_request_matches_itself_and_no_look_alike():
+def test_request_matches_itself_and_no_similar_value():
     run_id = evaluated("look_alikes")
     results = replay(run_id).to_dict()["results"]
     assert [result["metrics"]["saw"] for result in results] == [

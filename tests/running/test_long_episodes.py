@@ -71,7 +71,7 @@ def test_events_are_fetched_from_a_dask_worker_that_shares_no_folder():
     assert not list(folder.iterdir())
 
 
-def test_a_spill_that_cannot_be_written_is_a_failure_of_the_log(tmp_path):
+def test_unwritable_spill_file_is_a_log_error(tmp_path):
     (folder := tmp_path / "file").touch()
     with pytest.raises(LogError, match="cannot put an episode's events on disk"):
         pack(Destination("run", str(folder), can_fetch=False))

@@ -81,7 +81,7 @@ def test_a_chunk_is_cut_at_chunk_steps_and_at_the_end(run):
         (OrderEnforcing(TimeLimit(Line(), 3)), None, (3, False, True)),
     ],
 )
-def test_an_end_is_a_termination_or_a_truncation(run, environment, max_steps, expected):
+def test_episode_ends_by_termination_or_truncation(run, environment, max_steps, expected):
     result, _ = run(environment, lambda observation: np.ones((4, 1)), max_steps=max_steps)
     assert (result.steps, result.terminated, result.truncated) == expected
 
@@ -108,7 +108,7 @@ def test_a_limit_comes_from_the_spec_a_wrapper_or_max_steps():
     ],
 )
 @pytest.mark.parametrize("rule", ["last", "any"])
-def test_success_is_of_the_last_step_or_of_any(run, infos, last, any_step, rule):
+def test_success_is_measured_at_the_last_step_or_at_any_step(run, infos, last, any_step, rule):
     result, _ = run(Line(infos), forward, max_steps=3, success=rule)
     assert result.success is (last if rule == "last" else any_step)
     assert result.metrics.get("success") == result.success
@@ -194,7 +194,7 @@ def test_a_selected_action_of_another_kind_is_refused(run, action, says):
     assert source == "provider"
 
 
-def test_any_object_with_reset_and_step_will_do_without_gymnasium():
+def test_any_object_with_reset_and_step_works_without_gymnasium():
     program = """
 import sys
 from worldforge_host import *

@@ -52,7 +52,7 @@ def test_every_route_stops_at_the_same_episode():
         assert (again["race"], again["results"]) == (whole["race"], whole["results"])
 
 
-def test_an_even_race_ends_with_its_episodes_and_no_winner():
+def test_tied_race_uses_all_episodes_and_has_no_winner():
     command = (*flags(a=0.5, b=0.51), "--option", "tasks.count=2", "--until-decided", *JSON)
     report = wf(*command, "--seeds", "3-9").json
     assert (report["race"]["winner"], len(report["results"])) == (None, 28)

@@ -119,7 +119,7 @@ def test_a_suite_sees_the_same_failures_and_profiles_when_rescored():
     assert rescored["provenance"]["result_digest"] == original["provenance"]["result_digest"]
 
 
-def test_failures_on_both_sides_are_no_evidence_of_no_drift():
+def test_failures_on_both_sides_do_not_pass_a_drift_check():
     Path("c.py").write_text(CATCHER + "class Other(Based):\n def embed(self, *, text): 1 / 0")
     wf("eval", "--suite", "c.py:suite", "--provider", "c.py:Based")
     assert "Nothing to compare" in wf("drift", "latest", "--provider", "c.py:Based", expect=3).text
@@ -162,7 +162,7 @@ def test_digests_are_enough_to_rescore_and_not_to_drift():
     assert (report["compared_count"], report["not_comparable_count"]) == (0, 4)
 
 
-def test_scores_and_actions_come_back_from_their_record():
+def test_scores_and_actions_are_restored_from_the_log():
     for request in (
         SCORE.request(info={"a": 1}, action_candidates=[[1], [2]]),
         POLICY.request(info={"a": 1}),

@@ -82,7 +82,7 @@ def test_integers_are_refused_exactly_where_gymnasium_refuses_them(values):
         ("dict", {"arm": np.zeros((3, 2)), "grip": [0, 1]}, "the action['arm'] must be"),
     ],
 )
-def test_a_bad_answer_is_told_what_was_expected(kind, answer, says):
+def test_invalid_action_error_says_what_was_expected(kind, answer, says):
     with pytest.raises(BadActionError) as raised:
         actions(SPACES[kind], answer)
     assert says in str(raised.value)
@@ -111,7 +111,7 @@ def test_a_square_chunk_for_a_tuple_is_read_by_steps_unless_its_parts_are_arrays
     assert actions(PAIR, (np.array([1, 2]), np.array([3, 4]))) == [(1, 3), (2, 4)]
 
 
-def test_a_space_of_another_kind_judges_for_itself():
+def test_other_space_types_use_their_own_validation():
     space = spaces.OneOf([spaces.Discrete(2), spaces.Discrete(9)])
     assert actions(space, (1, 7)) == [(1, 7)]
     with pytest.raises(BadActionError, match="must be in OneOf"):

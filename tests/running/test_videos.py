@@ -60,14 +60,14 @@ def test_failures_are_episodes_without_success_and_errors():
     assert "Try --video all" in wf(*line("--video", "failures")).errors
 
 
-def test_a_resumed_run_goes_on_filming():
+def test_a_resumed_run_keeps_recording_videos():
     shutil.copy(FILE, "mine.py")
     command = [part.replace(FILE, "mine.py") for part in line("--video", "all", steps=1)]
     cut_short(*command)
     assert len(played(wf("resume", "latest", "--format", "html").text)) == 4
 
 
-def test_a_failure_to_film_is_told_and_costs_no_result():
+def test_video_failure_is_reported_and_changes_no_result():
     broken = ("--option", 'control.env_kwargs={"fault": "render"}')
     done = wf(*line("--video", "all", "--format", "json", *broken))
     assert [result["metrics"]["return"] for result in done.json["results"]] == [5] * 4
@@ -125,7 +125,7 @@ def test_an_episode_is_rendered_without_its_policy_and_logs_nothing(mine, name, 
     assert query("SELECT count(*) FROM events") == events
 
 
-def test_an_episode_that_is_silent_about_success_is_the_failure_to_render(mine):
+def test_episode_without_a_success_metric_is_rendered_as_the_failure(mine):
     Path("silent.py").write_text(
         "from world import Line\n"
         "class Silent(Line):\n"
@@ -149,14 +149,14 @@ def test_the_first_failure_is_rendered_up_to_its_error(mine):
     ("change", "says"),
     [({"SHIFT": "1e-9"}, "request differs"), ({"WAGE": "2"}, "its return was 2.0, and is now 4.0")],
 )
-def test_an_episode_that_comes_out_otherwise_is_refused(mine, change, says):
+def test_episode_that_replays_differently_is_refused(mine, change, says):
     mine()
     Path("a.mp4").write_text("older")
     assert says in wf("render", "latest", "--output", "a.mp4", env=change, expect=2).errors
     assert {path.name: path.read_text() for path in Path().glob("*a.mp4*")} == {"a.mp4": "older"}
 
 
-def test_a_wrong_choice_is_refused_with_what_there_is(mine):
+def test_unknown_choice_is_refused_with_the_available_values(mine):
     mine()
     for choice, says in (
         (("--episode", 2), "no finished episode 2. It has: 0, 1"),

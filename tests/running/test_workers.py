@@ -109,7 +109,7 @@ def test_a_running_cluster_serves_one_run_after_another():
 
 
 @pytest.mark.parametrize("flags", EXECUTORS)
-def test_a_killed_worker_loses_nothing_and_doubles_nothing(flags):
+def test_killed_worker_loses_and_duplicates_no_episode(flags):
     command = (*LOTTERY, "--episodes", 20)
     with start_wf(*command, "--option", "Echo.pause=0.04", *flags) as process:
         wait_until(lambda: has_outcomes(6))
@@ -120,7 +120,7 @@ def test_a_killed_worker_loses_nothing_and_doubles_nothing(flags):
     assert digest(wf("replay", "latest", "--format", "json")) == digest(wf(*command))
 
 
-def test_an_episode_that_kills_its_worker_costs_only_itself():
+def test_episode_that_kills_its_worker_fails_alone():
     command = (*LOTTERY, "--episodes", 4, "--option", "lottery.calls=1")
     expected = wf(*command).json["results"]
     highest, second = sorted((each["score"] for each in expected), reverse=True)[:2]
@@ -151,7 +151,7 @@ def test_a_fatal_episode_kills_three_workers_and_each_is_logged(flags, cause):
     assert done.errors.count(f"warning: episode 0 of {fatal} with p did not come back") == 2
 
 
-def test_a_result_that_cannot_be_fetched_from_dask_is_an_error_and_no_hang():
+def test_unfetchable_dask_result_is_an_error_and_does_not_hang():
     class Unreadable:
         def __reduce__(self):
             return int, ("garbled",)
@@ -182,7 +182,7 @@ def said():
     return Path("errors").read_text()
 
 
-def test_a_run_waits_aloud_for_workers_and_can_be_resumed_when_the_scheduler_stops():
+def test_run_reports_waiting_for_workers_and_can_be_resumed_when_the_scheduler_stops():
     command = lottery_with("time.sleep(0.3 * os.path.exists('slow'))", "answer = 1")
     Path("slow").touch()
     with on_a_cluster(*command, "--episodes", 100) as (cluster, process):

@@ -93,11 +93,11 @@ def restored(value, inline=False):
 
 @settings(max_examples=300)
 @given(values, st.booleans())
-def test_a_value_comes_back_with_its_types_and_its_keys_in_order(value, inline):
+def test_value_round_trips_with_its_types_and_key_order(value, inline):
     assert repr(restored(value, inline)) == repr(value)
 
 
-def test_an_array_of_objects_comes_back():
+def test_object_array_round_trips():
     ragged = np.array([[1], "a", (2, 3)], dtype=object)
     assert pickle.dumps(restored(ragged).tolist()) == pickle.dumps(ragged.tolist())
 
@@ -123,7 +123,7 @@ LOOK_ALIKES = [
 
 
 @pytest.mark.parametrize("inline", [False, True])
-def test_values_that_differ_have_digests_that_differ_in_whatever_order_they_come(inline):
+def test_different_values_have_different_digests_in_any_order(inline):
     def digests(values):
         packer = BlobPacker(Redactor.for_this_host())
         references = [packer.pack({"m": value}, digest_of, inline) for value in values]
@@ -260,7 +260,7 @@ small_documents = st.recursive(
 
 @settings(max_examples=300)
 @given(st.lists(small_documents, max_size=3), small_documents)
-def test_the_short_cuts_for_plain_json_store_what_a_walk_would(earlier, last):
+def test_fast_path_for_plain_json_matches_the_full_encoder(earlier, last):
     redactor, parts = Redactor(), Parts()
     packer = BlobPacker(redactor)
     for value in earlier:
@@ -273,11 +273,11 @@ def test_the_short_cuts_for_plain_json_store_what_a_walk_would(earlier, last):
 
 
 @given(st.recursive(json_leaves | words, lambda inner: st.dictionaries(words, inner, max_size=3)))
-def test_a_document_and_a_payload_lose_the_same(value):
+def test_documents_and_payloads_are_redacted_alike(value):
     assert restored(value) == Redactor().data(value)
 
 
-def test_a_small_document_lies_in_its_event_and_reads_like_any_other(writer):
+def test_small_document_is_inline_and_reads_like_a_blob(writer):
     values = {
         "small": {"observation": (np.ones(3, "f4"), np.int64(2), "left")},
         "wordy": {"observation": "word " * 500},

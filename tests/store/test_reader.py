@@ -66,7 +66,7 @@ def schema_faults():
 
 
 @pytest.mark.parametrize("verdicts", [4, 1200])
-def test_an_index_that_lacks_the_failures_hides_none(verdicts):
+def test_index_missing_the_failed_rows_hides_no_failure(verdicts):
     run_id = write_run(verdicts)
     hide_from_index("phase = 'failed'", LOG)
     with LogReader(LOG) as log:
@@ -93,14 +93,14 @@ def test_events_that_come_after_the_check_are_not_read():
 
 
 @pytest.mark.parametrize(("hidden", "seq"), [("seq = 1", 1), ("seq = 5", 5), ("seq > 4", 5)])
-def test_an_event_that_the_key_lacks_is_named(hidden, seq):
+def test_event_missing_from_the_primary_key_is_reported(hidden, seq):
     run_id = write_run()
     hide_from_key(hidden)
     with LogReader(LOG) as log, pytest.raises(BrokenChainError, match=f"event {seq}: .* missing"):
         log.run(run_id).check_chain()
 
 
-def test_a_run_that_the_key_lacks_is_not_taken_for_absent():
+def test_run_missing_from_the_primary_key_is_not_treated_as_absent():
     first, second = write_run(), write_run()
     hide_from_key(f"run_id = '{second}'")
     with LogReader(LOG) as log:
@@ -148,7 +148,7 @@ def test_a_changed_definition_is_named_and_changes_no_answer(script, fault):
         assert len([*log.unchecked_run(run_id).events_of("verdict")]) == 4
 
 
-def test_the_owners_own_indexes_views_and_tables_are_no_fault():
+def test_user_indexes_views_and_tables_are_allowed():
     write_run()
     execute("""
         CREATE INDEX mine ON events (phase); CREATE VIEW ours AS SELECT * FROM failures;
@@ -183,14 +183,14 @@ def test_a_file_with_other_tables_is_neither_read_nor_written(script, fault):
             opening()
 
 
-def test_a_writer_whose_run_was_ended_behind_its_back_does_not_blame_the_disk():
+def test_writer_whose_run_was_finished_externally_does_not_blame_the_disk():
     writer = started()
     tamper("UPDATE events SET kind = 'run.finished'", LOG)
     with pytest.raises(DamagedLogError, match="is damaged: the log is append-only"):
         writer.finish("completed")
 
 
-def test_blobs_are_counted_once_and_one_that_no_run_needs_is_checked_too():
+def test_blobs_are_counted_once_and_unreferenced_blobs_are_checked():
     writer = started()
     for number in [*range(5000), *range(5000)]:
         writer.append("provider.call", blobs={"request": writer.put({"n": number})})
@@ -292,7 +292,7 @@ def test_a_log_on_a_full_disk_is_verified_and_backed_up(is_killed):
         assert query("SELECT count(*) FROM events", log=log) == [(2,)]
 
 
-def test_an_entry_of_the_key_that_is_out_of_order_is_named():
+def test_out_of_order_primary_key_entry_is_reported():
     run_id = write_run()
     ((page,),) = query("SELECT rootpage FROM sqlite_master WHERE name LIKE '%events_1'", log=LOG)
     sound = LOG.read_bytes()

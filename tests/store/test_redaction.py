@@ -77,7 +77,7 @@ def redactor():
         ("token_for_hub=9f8e7d6c5b4a32109f8e", f"token_for_hub={GONE}"),
     ],
 )
-def test_what_messages_lose(redactor, text, cleaned):
+def test_secrets_and_paths_are_removed_from_messages(redactor, text, cleaned):
     assert redactor.text(text) == cleaned
 
 
@@ -103,7 +103,7 @@ def test_what_messages_lose(redactor, text, cleaned):
         "sha256:" + "ab12" * 16,
     ],
 )
-def test_what_messages_keep(redactor, text):
+def test_harmless_messages_are_unchanged(redactor, text):
     assert redactor.text(text) == text
 
 
@@ -118,7 +118,7 @@ def test_keys_that_become_equal_lose_no_value(redactor):
     assert redactor.value({"/home/a/x": 1, "/home/b/x": 2}) == {PATH: 1, f"{PATH} (2)": 2}
 
 
-def test_a_secret_met_once_is_removed_where_it_stands_bare(monkeypatch):
+def test_learned_secret_is_removed_where_it_appears_without_its_key(monkeypatch):
     monkeypatch.setenv("ROBOT_API_TOKEN", "from-environment-1")
     redactor = Redactor.for_this_host()
     assert redactor.text("swordfish") == "swordfish"
@@ -129,7 +129,7 @@ def test_a_secret_met_once_is_removed_where_it_stands_bare(monkeypatch):
     )
 
 
-def test_a_short_secret_goes_only_where_it_stands_alone_and_spares_the_logs_own_words():
+def test_short_secret_is_removed_only_as_a_whole_word_and_log_keywords_are_kept():
     redactor = Redactor.for_this_host(["error"])
     redactor.learn({"token": "0000", "api_key": "sha256", "password": "error", "auth": "true"})
     kept = ["sha256:" + "0" * 64, "10000 1.0000", "error", "true positive"]
@@ -139,7 +139,7 @@ def test_a_short_secret_goes_only_where_it_stands_alone_and_spares_the_logs_own_
     assert redactor.value({"pin_token": 918273}) == {"pin_token": GONE}
 
 
-def test_a_secret_flags_value_goes_from_a_list(redactor):
+def test_value_of_a_secret_flag_is_removed_from_a_list(redactor):
     assert redactor.value(["--api-key", "a", "--seed", "1"]) == ["--api-key", GONE, "--seed", "1"]
 
 
@@ -155,7 +155,7 @@ def test_paths_inside_the_working_directory_become_relative(redactor):
     assert redactor.text(f"{here}-2/a {here}/../x") == f"{PATH} {PATH}"
 
 
-def test_the_root_as_working_directory_gives_no_home_away():
+def test_root_as_working_directory_reveals_no_home_path():
     os.chdir("/")
     assert Redactor.for_this_host().text("/home/someone/x") == PATH
 
@@ -173,7 +173,7 @@ def test_an_unusual_home_is_hidden(monkeypatch):
     secret=st.text("QXZ0189", min_size=8, max_size=30),
     after=st.sampled_from(["", ".", ") more", "\nnext", "'"]),
 )
-def test_a_secret_goes_wherever_it_stands_and_cleaning_is_stable(before, form, secret, after):
+def test_secret_is_removed_at_any_position_and_redaction_is_idempotent(before, form, secret, after):
     redactor = Redactor.for_this_host()
     cleaned = redactor.text(before + form.format(secret) + after)
     assert secret not in cleaned
@@ -210,7 +210,7 @@ def test_long_repetitive_text_is_cleaned_without_blowing_up(redactor, unit):
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_what_data_keeps(redactor, value):
+def test_harmless_data_is_unchanged(redactor, value):
     assert redactor.data(value) == value
 
 
@@ -235,7 +235,7 @@ def test_what_data_keeps(redactor, value):
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_what_data_loses(redactor, value, cleaned):
+def test_unmistakable_secrets_are_removed_from_data(redactor, value, cleaned):
     assert redactor.data(value) == cleaned
     assert redactor.data(cleaned) == cleaned
 
@@ -246,7 +246,7 @@ def test_a_payloads_fields_are_cleaned_each_by_its_own_rule():
     assert redactor.payload(payload) == payload | {"message": f"in {PATH}"}
 
 
-def test_a_models_options_are_no_secrets_and_change_no_data(redactor):
+def test_model_options_are_not_secrets_and_change_no_data(redactor):
     options = {
         "unnorm_key": "fractal20220817_data",
         "image_token": "<image>",
@@ -259,7 +259,7 @@ def test_a_models_options_are_no_secrets_and_change_no_data(redactor):
     assert redactor.value(options) == redactor.data(options) == options
 
 
-def test_what_a_message_only_suggests_is_not_removed_from_later_data(redactor):
+def test_likely_secret_in_a_message_is_not_removed_from_later_data(redactor):
     redactor.value({"session_token": "block_0001"})
     assert (redactor.text("block_0001"), redactor.data("block_0001")) == (GONE, "block_0001")
 
@@ -282,7 +282,7 @@ def test_what_a_message_only_suggests_is_not_removed_from_later_data(redactor):
         lambda secret: json.dumps(json.dumps(secret).replace("/", r"\/")),
     ],
 )
-def test_a_known_secret_goes_in_any_usual_escaping(monkeypatch, name, escape):
+def test_known_secret_is_removed_in_any_common_escaping(monkeypatch, name, escape):
     secret = 'QZQ/+ ü"&\\=XJX\n'
     monkeypatch.setenv(name, secret)
     redactor, message = Redactor.for_this_host(), f"Invalid header value {escape(secret)}"
@@ -293,7 +293,7 @@ def test_a_known_secret_goes_in_any_usual_escaping(monkeypatch, name, escape):
 
 
 @pytest.mark.parametrize("name", ["PWD", "OLDPWD", "SSH_AUTH_SOCK", "HF_TOKEN_PATH", "TOKEN_DTYPE"])
-def test_a_variable_that_only_sounds_telling_changes_no_data(monkeypatch, name):
+def test_variable_with_a_secret_sounding_name_changes_no_data(monkeypatch, name):
     monkeypatch.setenv(name, "/data/demo_0")
     assert Redactor.for_this_host().data("/data/demo_0/obs") == "/data/demo_0/obs"
 
@@ -307,7 +307,7 @@ def test_only_the_start_of_a_huge_message_is_read(redactor, monkeypatch):
 
 
 @pytest.mark.parametrize("padding", range(10_060, 10_090, 3))
-def test_a_cut_leaves_no_half_of_a_secret(redactor, padding):
+def test_truncation_leaves_no_partial_secret(redactor, padding):
     redactor.learn({"password": "QQQQ-long-secret"})
     excerpt = redactor.excerpt(f"https://h/?{'a' * padding} QQQQ-long-secret {'b' * 99}", 100)
     assert excerpt.startswith("https://h/")

@@ -105,7 +105,7 @@ def test_whatever_is_appended_verifies(label, episode, duration):
         " VALUES ('other', 'k', 2, '', '', '')",
     ],
 )
-def test_sql_cannot_change_the_past(statement):
+def test_sql_cannot_modify_events(statement):
     write_run()
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):
         query(statement, log=LOG)
@@ -167,7 +167,7 @@ def test_damage_to_a_blob_inside_a_blob_is_blamed_on_its_event(statement, reason
         verify(run_id)
 
 
-def test_a_removed_run_shows_in_the_run_after_it():
+def test_removed_run_is_detected_by_the_next_run():
     first, second, third = write_run(), write_run(), write_run()
     tamper(f"DELETE FROM events WHERE run_id = '{second}'", LOG)
     verify(first)

@@ -70,7 +70,7 @@ def test_an_invalid_outcome_raises_only_after_the_run_is_in_the_log(forge, evalu
     assert [each.passed for each in report.results] == [False, True]
 
 
-def test_an_exception_costs_one_scenario_and_is_blamed_on_the_right_party(forge):
+def test_exception_fails_one_scenario_and_names_its_source(forge):
     forge.register(FailsToSpawn())
     report = suite_of(
         bug=lambda c: {}["absent"],
@@ -176,12 +176,12 @@ def test_suites_are_registered_for_the_process():
 
 
 @pytest.mark.parametrize(("count", "message"), [(0, "must not be empty"), (2, "more than once")])
-def test_a_suite_needs_scenarios_with_names_of_their_own(count, message):
+def test_suite_needs_scenarios_with_unique_names(count, message):
     with pytest.raises(WorldForgeError, match=message):
         EvaluationSuite("Suite", [EvaluationScenario("a", "", (), passing)] * count)
 
 
-def test_another_logs_error_costs_only_its_scenario(forge):
+def test_error_from_another_log_fails_only_its_scenario(forge):
     def elsewhere(context):
         raise LogError("another log is full")
 

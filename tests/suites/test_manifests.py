@@ -39,7 +39,7 @@ def test_a_reference_has_a_path_only_inside_the_root(tmp_path_factory):
     assert "path" not in reference
 
 
-def test_a_file_as_windows_saves_it_gives_the_same_manifest():
+def test_manifest_saved_on_windows_parses_the_same():
     clean = load_dataset_manifest(FILE).to_reference()
     text = FILE.read_text().replace("\n", "\r\n").replace('version": 1,', 'version": 1.0,')
     FILE.write_bytes(text.encode("utf-8-sig"))
@@ -80,7 +80,7 @@ def test_a_bad_file_is_refused_with_its_name_the_place_and_the_cause(content, me
         ({"provenance": {}}, r"\$.provenance.source: this key is missing"),
     ],
 )
-def test_a_breach_of_the_rules_is_named(manifest, change, message):
+def test_invalid_manifest_names_the_broken_rule(manifest, change, message):
     with pytest.raises(WorldForgeError, match=message):
         parse(manifest | change)
 

@@ -117,7 +117,7 @@ def test_a_resumed_run_is_judged_on_all_of_its_episodes():
 
 
 @pytest.mark.slow
-def test_an_error_is_no_measurement_and_fails_an_unbounded_requirement():
+def test_error_is_not_a_measurement_and_fails_an_unbounded_requirement():
     command = (*SUITE, "--policy", "m.py:crashes_on_odd_seeds", "--seeds", "0-3")
     report = wf(*command, "--require", "hit >= 0.5", *JSON, expect=3).json
     assert report["requirements"][0]["observed"] == 0.5
@@ -165,7 +165,7 @@ def test_a_mistake_is_refused_before_anything_runs(flags, message):
     assert not Path(".worldforge/events.sqlite3").exists()
 
 
-def test_a_value_outside_its_range_is_the_evaluators_mistake():
+def test_value_outside_its_range_is_an_evaluator_error():
     with pytest.raises(WorldForgeError, match="'m' must be 1 at most"):
         measured([1.5], Metric("m", high=1))
 

@@ -9,7 +9,7 @@ from worldforge_host.testing import assert_conforms, check_provider
 
 
 @pytest.mark.parametrize("provider", ["mock", "mujoco", faulty.Sound()])
-def test_a_sound_provider_passes_every_check(provider):
+def test_a_correct_provider_passes_every_check(provider):
     assert {each.status for each in check_provider(provider)} == {"passed"}
     assert list(Path().iterdir()) == []
 
@@ -51,7 +51,7 @@ def test_the_command_exits_1_and_calls_a_remote_provider_only_when_live():
     assert {each["status"] for each in wf(*remote, "--live", "--format", "json").json} == {"passed"}
 
 
-def test_gr00t_passes_and_is_left_alone_unless_live():
+def test_gr00t_passes_and_is_only_called_when_live():
     with Server(3) as server:
         options = ("--option", "gr00t.host=127.0.0.1", "--option", f"gr00t.port={server.port}")
         wf("plugins", "check", "gr00t", *options, expect=3)
