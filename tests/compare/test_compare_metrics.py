@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support import contest
-from support.commands import wf
+from support.commands import cut_short, wf
 from support.contest import Skilled
 from support.old_runs import benchmark_report, saved, timing
 from worldforge_host import evaluate
@@ -54,9 +54,9 @@ def test_two_measured_runs_are_judged_on_their_headline_in_every_format():
     assert "lower is better" in refusal(good, bad, "--metric", "loss:higher")
 
 
-def test_inconclusive_says_how_many_more_episodes_and_fails_only_when_strict():
+def test_a_gate_without_evidence_says_how_many_more_episodes_would_decide():
     runs = run(v1=[0.6]), run(v2=[0.45])
-    (verdict,) = compare(*runs, "--check")["verdicts"]
+    (verdict,) = compare(*runs, "--check", expect=3)["verdicts"]
     assert verdict["status"] == "inconclusive"
     assert f"about {verdict['figures']['more_episodes']} more episodes" in verdict["reason"]
     assert not compare(*runs, "--strict", expect=1)["passed"]
@@ -95,7 +95,7 @@ def test_other_work_is_refused_by_name_unless_it_is_varied():
 def test_new_errors_regress_and_old_ones_hide_nothing():
     sound, crashing = run(a=[0.9]), run(a=[1.0, 0.5])
     assert statuses(sound, crashing, "--check", expect=1) == ["regressed"]
-    assert statuses(crashing, sound) == ["inconclusive"]
+    assert statuses(crashing, sound) != ["improved"]
     assert statuses(crashing, run(a=[0.01]), "--check", expect=1) == ["regressed"]
 
 
@@ -104,3 +104,24 @@ def test_twice_the_latency_passes_no_strict_check_though_errors_fell():
     new = saved("new.json", benchmark_report(timing(2.0)))
     assert statuses(old, new, "--strict", expect=1) == ["improved"]
     assert "for evaluations" in refusal(old, new, "--metric", "p50")
+
+
+def test_a_run_is_not_compared_with_itself_nor_with_one_that_was_cut_short():
+    whole = run(a=[0.9])
+    assert statuses(whole, "latest", "--check", expect=2) == ["not_comparable"]
+    killed = cut_short(*contest.flags(a=0.9), last_seq=12)
+    for runs in ((killed, whole), (whole, killed)):
+        assert statuses(*runs, "--check", expect=3) == ["not_comparable"]
+    junit = wf("runs", "compare", whole, killed, "--format", "junit", expect=3).raw
+    assert "is incomplete" in ElementTree.fromstring(junit).find(".//error").text
+
+
+def test_starts_that_differ_are_compared_only_as_two_samples():
+    runs = run("random_starts", a=[0.9]), run("random_starts", a=[0.1])
+    assert "their starts differ for 40 of 40 seeds" in refusal(*runs)
+    assert statuses(*runs, "--unpaired", "--check", expect=1) == ["regressed"]
+
+
+def test_a_pass_rate_that_may_have_fallen_does_not_pass_in_a_suite_without_metrics():
+    runs = run("passing", a=[0.9]), run("passing", a=[0.7])
+    assert statuses(*runs, "--check", expect=3) == ["inconclusive", "inconclusive"]

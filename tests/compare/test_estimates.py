@@ -7,7 +7,11 @@ from hypothesis import given, strategies as st
 from scipy import stats
 
 from support.rliable_figures import RLIABLE, scores
-from worldforge_host.compare.estimates import estimate, stratified_estimate
+from worldforge_host.compare.estimates import stratified_estimate
+
+
+def estimate(values, *statistic, **bounds):
+    return stratified_estimate([values], *statistic, **bounds)
 
 
 def skewed(size):
@@ -75,3 +79,11 @@ def test_every_machine_gives_the_same_bits():
         0.7117604736966461,
         0.8233280857453987,
     ]
+
+
+def test_equal_values_have_an_interval_only_between_bounds():
+    assert estimate([500.0] * 10).interval is None
+    assert estimate([0.1 + 0.2, 0.3] * 5, low=0).interval is None
+    missed = stats.binomtest(0, 10).proportion_ci(method="exact").high
+    expected = [0.5 - missed / 2, 0.5 + missed / 2]
+    assert estimate([0.5] * 10, low=0, high=1).interval == pytest.approx(expected)

@@ -59,7 +59,7 @@ def test_rows_sort_as_numbers_and_average_over_training_runs():
         ("10", "0", "4"),
     ]
     page = table("--by", "step", "--over", "seed", "--format", "html").text
-    assert ("Best at step=10" in page, "<polyline" in page) == (True, True)
+    assert ("step=10 leads, but" in page, "<polyline" in page) == (True, True)
 
 
 @pytest.mark.slow
@@ -99,18 +99,33 @@ def test_tags_stay_text_in_every_format():
     assert Path("t.csv").read_text().splitlines()[1].startswith("'=")
 
 
-def test_a_crash_counts_as_the_worst_episode_of_any_row():
-    bad = run(0.0, "--seeds", "0-3", step=1)
-    crashing = ("--policy", "Scaled=m.py:crashes_on_odd_seeds", "--seeds", "0-3")
-    wf(*SUITE[:3], *crashing, "--name", "net", "--tag", "step=2", expect=3)
-    rows = table(*JSON, expect=3).json["rows"]
-    assert rows[1]["mean"] == pytest.approx(max(errors_of(bad)) / 2)
+def test_a_row_with_a_crash_has_no_mean_and_is_never_best():
+    run(0.0, "--seeds", "0-11", step=1)
+    run(0.1, "--seeds", "0-11", step=2)
+    crashing = ("--policy", "Scaled=m.py:crashes_on_odd_seeds", "--seeds", "0-11")
+    wf(*SUITE[:3], *crashing, "--name", "net", "--tag", "step=3", expect=3)
+    found = table(*JSON, expect=3).json
+    assert (found["rows"][2]["mean"], found["rows"][2]["episodes_without_value"]) == (None, 6)
+    assert "step=2" in found["answer"]
 
 
-def test_no_row_is_best_on_a_metric_without_a_direction():
-    run(0.5, step=1)
-    assert "Best at" in table("--format", "html").text
+def test_a_row_is_best_only_if_it_is_surely_better_on_a_metric_with_a_direction():
+    run(0.5, "--episodes", 12, step=1)
+    run(0.9, "--episodes", 12, step=2)
+    assert "Best at step=2" in table("--format", "html").text
     assert "Best at" not in wf("table", "net", "--metric", "calls", "--format", "html").text
+    run(0.9, "--episodes", 12, step=3)
+    assert "Best at" not in table("--format", "html").text
+    assert "not surely better than 1 of the 2 others" in (text := table().text)
+    assert "fresh seeds: `wf eval" in text
+
+
+def test_a_row_that_lacks_a_task_has_no_figure():
+    for model, steps in (("a", 3), ("a", 5), ("b", 3)):
+        run(0.5, "--option", f"targets.steps={steps}", model=model, seed=0, task=steps)
+    found = table("--over", "seed", "--over", "task", "--vary", "steps", *JSON, expect=3).json
+    assert [row["mean"] is None for row in found["rows"]] == [False, True]
+    assert found["gaps"] == ["the row model=b lacks task=5, so it has no figure"]
 
 
 def test_a_training_run_that_never_reports_success_counts_as_failing():
@@ -125,3 +140,10 @@ def test_a_training_run_that_never_reports_success_counts_as_failing():
         evaluate(suite=suite, policy=lambda _, won=seed: won, name="net", tags={"seed": seed})
     (row,) = wf("table", "net", "--over", "seed", *JSON).json["rows"]
     assert (row["mean"], row["count"]) == (0.5, 2)
+
+
+def test_a_key_stays_text_in_the_header_of_a_markdown_table():
+    run(0.5, **{"<i>|key": 1})
+    header, rule = table().text.splitlines()[:2]
+    assert "<i>" not in header
+    assert header.replace("\\|", "").count("|") == rule.count("|")

@@ -7,7 +7,7 @@ from pathlib import Path
 from support.logs import LOG, tamper
 
 FORMAT_1 = Path(__file__).with_name("formats") / "1"
-COMPUTED = ("interval", "workflow_trace")
+COMPUTED = ("interval", "comparisons", "workflow_trace")
 RUNS = json.loads((FORMAT_1 / "index.json").read_text())["runs"]
 
 

@@ -52,7 +52,8 @@ def test_crashing_on_hard_starts_gains_nothing():
     report = evaluate(suite=contest.tasks(), policy=policies)
     crashing, sound = (summary.metrics for summary in report.provider_summaries)
     assert crashing["success"] == sound["success"]
-    assert crashing["loss"]["mean"] > sound["loss"]["mean"]
+    assert crashing["loss"]["mean"] is None
+    assert crashing["loss"]["missing"]["failed"] + crashing["loss"]["count"] == 20
     listed = wf("runs", "list").json[0]["result_summary"]["headline"]["means"]
     assert listed == dict.fromkeys(policies, sound["success"]["mean"])
 
@@ -90,3 +91,57 @@ def test_undeclared_errors_and_shares_keep_their_range():
     (summary,) = suite.run_report("mock", episodes=20).to_dict()["scenario_summaries"]
     assert summary["metrics"]["squared"]["interval"][0] == 0
     assert 0 == summary["metrics"]["share"]["interval"][0] < summary["metrics"]["share"]["mean"]
+
+
+def test_the_answer_line_has_the_figures_of_the_metric_that_it_judges():
+    line = wf(*flags(weak=0.1, strong=0.9), "--metric", "loss").text.splitlines()[2]
+    assert line.startswith("**strong is better than weak.** Mean loss: ")
+
+
+def test_starts_that_no_seed_repeats_get_no_verdict_and_no_command_unless_unpaired():
+    both = flags("random_starts", weak=0.1, strong=0.9)
+    paired, unpaired = wf(*both).text, wf(*both, "--unpaired").text
+    assert "**strong cannot be compared with weak.**" in paired
+    assert "**strong is better than weak.**" in unpaired
+    assert "Rerun:" not in paired + unpaired
+    assert wf(*both, "--until-decided", *JSON).json["race"]["winner"] is None
+
+
+def test_the_leader_of_several_comes_with_a_command_for_fresh_seeds():
+    text = wf(*flags(weak=0.05, good=0.8, better=0.9), "--episodes", 30).text
+    assert "better leads, but is not surely better than 1 of the 2 others" in text
+    command = re.search(r"fresh seeds: `wf (.*)`", text)[1]
+    before, again = wf("replay", "latest", *JSON).json, wf(*shlex.split(command), *JSON).json
+    assert again["provenance"]["providers"] == ["good", "better"]
+    assert not {one["seed"] for one in before["results"]} & {
+        one["seed"] for one in again["results"]
+    }
+
+
+def measured(declared, **by_provider):
+    """Return the Markdown report of providers whose metrics are functions of the episode."""
+
+    def play(context):
+        return context.outcome(metrics=by_provider[context.provider](context.episode))
+
+    suite = EvaluationSuite("S", [EvaluationScenario("s", "", [], play)], metrics=declared)
+    providers = dict.fromkeys(by_provider, "mock")
+    return evaluate(suite=suite, provider=providers, episodes=12).to_markdown()
+
+
+def test_the_answer_line_says_what_would_change_its_reading():
+    lost = {"success": 0, "success_once": 1, "actions_out_of_bounds": 3}
+    line = measured([contest.SUCCESS], a=lambda _: lost).splitlines()[2]
+    assert "success_once exceeds success: a 1.00 against 0.00" in line
+    assert "Actions were out of bounds: a in 12 of 12 episodes" in line
+
+    declared = [Metric("action_match@1", low=0, high=1), Metric("mse@1", False, low=0)]
+    errors = {"a": lambda n: {"action_match@1": 1, "mse@1": 16.0 * (n + 1)}}
+    errors["b"] = lambda n: {"action_match@1": 1, "mse@1": n + 1.0}
+    assert "By mse@1, however, b is better than a" in measured(declared, **errors).splitlines()[2]
+
+
+def test_a_success_is_never_the_worst_episode():
+    assert "Worst" not in measured([contest.SUCCESS], a=lambda _: {"success": 1})
+    text = measured([contest.SUCCESS], a=lambda n: {"success": n != 7})
+    assert re.findall(r"orst of a: (s #\d+)", text) == ["s #7"]

@@ -21,8 +21,8 @@ def test_a_mean_is_marked_if_episodes_have_no_value_in_it():
         return context.outcome(metrics={"steps": 1} if number else {"loss": 0.1})
 
     entry = run(judge, 4, metrics=[Metric("loss", higher_is_better=False), Metric("steps")]).entry
-    assert entry.caveat == "mock: 2 left out; mock: 1 failed, counted as the worst"
-    assert f"loss 0.100 ({entry.caveat})" in wf("runs", "list", "--format", "markdown").text
+    assert entry.caveat == "mock: 2 left out; mock: 1 failed, so it has no mean"
+    assert f"loss n/a ({entry.caveat})" in wf("runs", "list", "--format", "markdown").text
 
 
 def test_a_suites_verdict_outranks_a_metric_named_success():

@@ -14,7 +14,7 @@ from support.commands import new_run, trial, wf
 from support.fakes import suite_of
 from support.logs import blob, payloads, query
 from support.trials import Echo, lottery
-from worldforge_host.compare.statistics import mean_interval, wilson_interval
+from worldforge_host.compare.statistics import student_t, wilson_interval
 
 LOTTERY = ("eval", "--suite", trial("lottery"), "--provider", trial("Echo"))
 PICTURES = ("eval", "--suite", trial("pictures"), "--provider", trial("Viewer"))
@@ -37,9 +37,7 @@ def test_wilson_intervals(successes, trials, expected):
     ("count", "t"), [(2, 12.706), (5, 2.776), (6, 2.571), (11, 2.228), (101, 1.984)]
 )
 def test_confidence_interval_of_a_mean_uses_students_t(count, t):
-    values = np.arange(count) ** 2.0
-    _, high = mean_interval(values.tolist())
-    assert (high - values.mean()) / values.std(ddof=1) * count**0.5 == pytest.approx(t, abs=1e-3)
+    assert student_t(count - 1) == pytest.approx(t, abs=1e-3)
 
 
 @given(st.integers(1, 10**6), st.floats(0, 1))

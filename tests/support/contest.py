@@ -1,5 +1,6 @@
 """Suites and policies whose truth is known: a policy's skill is its rate of success."""
 
+import os
 import random
 
 from worldforge_host import EvaluationScenario, EvaluationSuite, Metric
@@ -39,6 +40,26 @@ def scored():
         return context.outcome(score=1 / (1 + loss), passed=True, metrics={"loss": loss})
 
     return EvaluationSuite("Scored", _scenarios(evaluate, 1), episodes=20)
+
+
+def passing():
+    """Declares nothing, and passes as often as the policy succeeds."""
+
+    def evaluate(context):
+        success = _played(context)["success"]
+        return context.outcome(score=float(success), passed=success)
+
+    return EvaluationSuite("Passing", _scenarios(evaluate, 1), episodes=10)
+
+
+def random_starts():
+    """No seed repeats a start, as on a real robot."""
+
+    def evaluate(context):
+        context.mark_start(os.urandom(8))
+        return context.outcome(metrics=_played(context))
+
+    return EvaluationSuite("Random", _scenarios(evaluate, 1), metrics=[SUCCESS], episodes=40)
 
 
 class Skilled:

@@ -72,7 +72,9 @@ def _listing(manifests: Sequence[JSONDict]) -> str:
 def _headline(manifest: JSONDict) -> str | None:
     results = manifest.get("result_summary", {})
     if headline := results.get("headline"):
-        means = f"{headline['metric']} {', '.join(map(figure, headline['means'].values()))}"
+        means = (
+            f"{headline['metric']} {', '.join(map(figure, headline['means'].values() or [None]))}"
+        )
         return f"{means} ({caveat})" if (caveat := headline_caveat(headline)) else means
     if manifest.get("kind") == "eval" and results.get("passed_count") is not None:
         return f"{results['passed_count']} of {results.get('result_count')} passed"
