@@ -80,3 +80,23 @@ def test_budget_round_trips_through_a_dict():
 def test_entry_for_a_skipped_provider_is_ignored():
     budgets = [BenchmarkBudget(provider=name, max_error_count=0) for name in ("away", "misspelt")]
     assert [check.provider for check in check_budgets(budgets, [], ["away"])] == ["misspelt"]
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"max_average_latency_ms": 1e9},
+        {"max_p95_latency_ms": 1e9},
+        {"max_p99_latency_ms": 1e9},
+        {"min_throughput_per_second": 0},
+    ],
+)
+def test_a_limit_on_timings_fails_on_errors_unless_an_entry_allows_them(report, limit):
+    def missed(*budgets):
+        return [(one.metric, one.observed) for one in report.evaluate_budgets(budgets).violations]
+
+    timed = BenchmarkBudget("flaky", **limit)
+    assert missed(timed) == [("error_count", 5)]
+    assert missed(timed, BenchmarkBudget("broken", max_error_count=6)) == [("error_count", 5)]
+    assert missed(timed, BenchmarkBudget(max_error_count=6)) == []
+    assert missed(BenchmarkBudget("flaky", min_success_rate=0.1, **limit)) == []

@@ -79,6 +79,13 @@ def test_more_spread_gives_looser_limits():
     assert limit(3.99, 3.995, 4.0) == pytest.approx(4 * 1.25, rel=0.01)
 
 
+def test_allowing_errors_loosens_a_budget_of_timings_alone():
+    current = saved("current.json", [{"max_p95_latency_ms": 9}])
+    diffs = calibrated(reports(timing(2.0), timing(2.0, errors=["a"])), current)["diffs"]
+    loosened = [(d["metric"], d["old_threshold"]) for d in diffs if d["loosened"]]
+    assert loosened == [("max_error_count", 0)]
+
+
 def test_every_loosening_is_marked():
     current = [
         {"max_p95_latency_ms": 1, "min_throughput_per_second": 1},

@@ -51,7 +51,7 @@ def test_a_failed_gate_exits_1_and_replays_byte_for_byte(form):
     assert "p99_latency_ms" in original.text
     assert form in ("json", "csv") or "<u>" not in original.text
     if form == "junit":
-        assert len(ElementTree.fromstring(original.raw).findall(".//failure")) == 1
+        assert len(ElementTree.fromstring(original.raw).findall(".//failure")) == 2  # p99, errors
 
 
 def test_a_bad_budget_is_refused_before_the_first_call():

@@ -25,6 +25,7 @@ THRESHOLDS = (
     "min_throughput_per_second",
 )
 MATCHING_RESULTS = "matching_results"
+_ON_ERRORS, _ON_TIMINGS = THRESHOLDS[:2], THRESHOLDS[3:]
 
 _limit = optional(checks.non_negative)
 
@@ -144,16 +145,34 @@ def metric_of(threshold: str) -> str:
     return threshold.partition("_")[2]
 
 
+def budgets_for(
+    result: BenchmarkResult, budgets: Sequence[BenchmarkBudget]
+) -> dict[int, BenchmarkBudget]:
+    """Return the entries that match a result, by their index.
+
+    Timings leave out failed calls. So a limit on them forbids errors, unless an entry allows some.
+    """
+    found = {index: budget for index, budget in enumerate(budgets) if budget.matches(result)}
+
+    def limiting(names: Sequence[str]) -> list[int]:
+        return [n for n in found if any(getattr(found[n], name) is not None for name in names)]
+
+    if result.error_count and not limiting(_ON_ERRORS):
+        found |= {n: attrs.evolve(found[n], max_error_count=0) for n in limiting(_ON_TIMINGS)}
+    return found
+
+
 def check_budgets(
     budgets: Sequence[BenchmarkBudget],
     results: Sequence[BenchmarkResult],
     skipped: Collection[str] = (),
 ) -> Iterator[BudgetVerdict]:
     """Yield every check, by entry, then result, then threshold. `skipped` names providers."""
+    applying = [(result, budgets_for(result, budgets)) for result in results]
     for index, budget in enumerate(budgets):
-        matching = [result for result in results if budget.matches(result)]
-        for result in matching:
-            yield from _check_result(index, budget, result)
+        matching = [(result, entries[index]) for result, entries in applying if index in entries]
+        for result, entry in matching:
+            yield from _check_result(index, entry, result)
         if not matching and budget.provider not in skipped:
             yield BudgetVerdict(
                 budget=index,

@@ -13,6 +13,7 @@ from worldforge_host.benchmark.budgets import (
     THRESHOLDS,
     BenchmarkBudget,
     BenchmarkResult,
+    budgets_for,
     metric_of,
 )
 from worldforge_host.benchmark.comparison import ComparedBenchmark
@@ -117,7 +118,8 @@ class Calibration:
 
     def _changes(self, pool: Sequence[Observation]) -> Iterator[Change]:
         first = pool[0].result
-        applying = [budget for budget in self.current if budget.matches(first)]
+        most_failed = max((one.result for one in pool), key=lambda result: result.error_count)
+        applying = list(budgets_for(most_failed, self.current).values())
         applying.sort(key=lambda budget: budget.provider is None or budget.operation is None)
         for name in THRESHOLDS:
             limits = [limit for budget in applying if (limit := getattr(budget, name)) is not None]
