@@ -145,6 +145,7 @@ class EpisodeRunner:
                 index=episode.position,
                 seed=seed,
                 episode=episode.number,
+                providers=self._start.header.provider_names,
                 camera=camera,
                 attached=attached,
             )

@@ -20,6 +20,8 @@ from worldforge_host.plugins.catalog import package_versions
 from worldforge_host.plugins.identity import describe_origin, options_as_json
 from worldforge_host.providers.forge import WorldForge
 from worldforge_host.providers.generators import preserving_rng_state
+from worldforge_host.providers.operations import ROLLOUT
+from worldforge_host.providers.rollouts import RolloutSpec
 from worldforge_host.providers.session import Session
 from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
 from worldforge_host.running.race import Race, Turn, check_comparison
@@ -74,8 +76,17 @@ class PreparedEvaluation:
         self._plan, self._executor = plan, workers or InProcess(session, plan)
         self._journal = journal = session.journal
         settings = plan.settings
-        episodes = len(settings.seeds or ()) or settings.episodes or plan.suite.episodes
-        if episodes > (most := plan.suite.most_episodes or episodes):
+        suite, providers = describe_suite(plan.suite, journal), self._executor.describe_providers()
+        most = plan.suite.most_episodes
+        if fit := plan.suite.fit_to_models:
+            options, most = fit(
+                {one.name: RolloutSpec(**one.settings.get(ROLLOUT.name, {})) for one in providers}
+            )
+            if suite.plugin == suite.id:  # A function that wraps the suite has other options.
+                suite = attrs.evolve(suite, options={**suite.options, **options})
+        default = min(plan.suite.episodes, most or plan.suite.episodes)
+        episodes = len(settings.seeds or ()) or settings.episodes or default
+        if most and episodes > most:
             raise WorldForgeError(
                 f"the suite {plan.suite.suite_id!r} has only {most} to run, each once, so it "
                 f"cannot run {episodes} episodes"
@@ -84,12 +95,12 @@ class PreparedEvaluation:
         if plan.suite.counts_seeds and not seeds:
             first = seed * plan.suite.episodes
             seed, seeds = 0, list(range(first, first + episodes))
-        if plan.suite.counts_seeds and plan.suite.most_episodes:
-            cases = [str(given % plan.suite.most_episodes) for given in seeds or ()]
-            checks.unique(cases, f"seeds count round {plan.suite.most_episodes} cases, so the case")
+        if plan.suite.counts_seeds and most:
+            cases = [str(given % most) for given in seeds or ()]
+            checks.unique(cases, f"seeds count round {most} cases, so the case")
         self.header = EvaluationHeader(
-            suite=describe_suite(plan.suite, journal),
-            providers=self._executor.describe_providers(),
+            suite=suite,
+            providers=providers,
             seed=seed,
             episodes=episodes,
             seeds=seeds,

@@ -34,7 +34,10 @@ class Metric:
 
 
 def checked_metrics(reported: JSONDict, declared: Sequence[Metric]) -> JSONDict:
-    """Return an episode's metrics, with true and false as numbers where a metric is declared."""
+    """Return an episode's metrics, with true and false as numbers where a metric is declared.
+
+    None says that the provider failed to give a value. A metric that is left out does not apply.
+    """
     values = dict(reported)
     for metric in declared:
         if (value := values.get(metric.name)) is None:
@@ -52,7 +55,7 @@ def checked_metrics(reported: JSONDict, declared: Sequence[Metric]) -> JSONDict:
                 f"the metric {metric.name!r} must be {metric.high:g} at most, not {value}"
             )
         values[metric.name] = float(value) if isinstance(value, bool) else value
-    if all(values.get(metric.name) is None for metric in declared):
+    if not any(metric.name in values for metric in declared):
         names = ", ".join(metric.name for metric in declared)
         raise InvalidOutcomeError(
             f"metrics must hold one at least of those that the suite declares: {names}"

@@ -81,6 +81,8 @@ class EvaluationContext:
     index: int
     seed: int = 0
     episode: int = 0
+    # The names of all the run's providers.
+    providers: Sequence[str] = ()
     # Set if a video of the episode is wanted. `run_episode` films with it.
     camera: Camera | None = None
     _attached: Attachments = attrs.field(factory=Attachments, repr=False)

@@ -12,6 +12,7 @@ from worldforge_host.plugins.entries import Entry, PluginError
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.generators import restore_rng_state, seeded_for_building
+from worldforge_host.providers.rollouts import RolloutSpec
 from worldforge_host.suites.metrics import Metric
 from worldforge_host.suites.scenarios import (
     EvaluationScenario,
@@ -33,6 +34,8 @@ _SEMANTICS_OF_DECLARED_METRICS = "Each scenario's evaluator measures the suite's
 
 STANDARD_SUITES = ("control", "prediction", "mpc", "imitation")
 
+FitToModels = Callable[[Mapping[str, RolloutSpec]], tuple[Mapping[str, object], int | None]]
+
 
 class EvaluationSuite:
     """Named scenarios. Raise `suite_version` whenever a score would come out differently.
@@ -42,6 +45,9 @@ class EvaluationSuite:
     as a simulator, whose versions a run records. `record` is what a run keeps of large arrays,
     unless it says otherwise. With `counts_seeds`, episodes get the seeds 0, 1, 2 and so on, for a
     benchmark whose starts are numbered. A run of more than `most_episodes` is refused.
+
+    `fit_to_models` is called before a run, with each provider's context and stride by its name.
+    It may refuse them. It returns the options that they imply, and the run's `most_episodes`.
     """
 
     _registered: ClassVar[dict[str, Callable[[], "EvaluationSuite"]]] = {}
@@ -64,6 +70,7 @@ class EvaluationSuite:
         record: Literal["full", "digests"] = "full",
         counts_seeds: bool = False,
         most_episodes: int | None = None,
+        fit_to_models: FitToModels | None = None,
     ) -> None:
         self.name = checks.text(name, "name")
         default_id = self.name.lower().replace(" ", "-")
@@ -83,6 +90,7 @@ class EvaluationSuite:
         self._record = record
         self._counts_seeds = checks.flag(counts_seeds, "counts_seeds")
         self._most_episodes = checks.optional(checks.positive_count)(most_episodes, "most_episodes")
+        self._fit_to_models = fit_to_models
 
     @classmethod
     def custom(
@@ -162,6 +170,7 @@ class SuiteDefinition(NamedTuple):
     record: str
     counts_seeds: bool
     most_episodes: int | None
+    fit_to_models: FitToModels | None
     close: Callable[[], object]
 
 
@@ -181,6 +190,7 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
         record=suite._record,
         counts_seeds=suite._counts_seeds,
         most_episodes=suite._most_episodes,
+        fit_to_models=suite._fit_to_models,
         close=suite.close,
     )
 
