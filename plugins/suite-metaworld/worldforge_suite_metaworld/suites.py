@@ -72,6 +72,7 @@ class _MultiTaskSuite(EvaluationSuite):
                 Metric("success", low=0, high=1),
                 Metric("return", higher_is_better=None),
                 Metric("steps", higher_is_better=False, low=0),
+                Metric("actions_out_of_bounds", higher_is_better=False, low=0),
             ],
             counts_seeds=True,
             packages=["gymnasium", "metaworld", "mujoco", "numpy"],

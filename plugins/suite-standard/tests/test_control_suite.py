@@ -240,3 +240,27 @@ def test_the_callers_environment_is_left_open_and_told_apart_by_its_arguments(mo
         made = worldforge_host.evaluate(env="Pendulum-v1", options=options, policy=swing, seeds=[0])
         assert (live.results[0].metrics, closed) == (made.results[0].metrics, [])
     assert "did other work" in wf("table", "swing", expect=2).errors
+
+
+def test_a_lost_success_and_actions_out_of_bounds_can_be_required():
+    class Passing(gymnasium.Env):
+        observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.steps = 0
+            return np.zeros(1, "f"), {}
+
+        def step(self, action):
+            self.steps += 1
+            return np.zeros(1, "f"), 0.0, False, False, {"success": self.steps == 1}
+
+    report = worldforge_host.evaluate(
+        env=Passing,
+        policy=lambda observation: [10.0],
+        options={"control.max_steps": 2},
+        require=["success >= 1", "success_once >= 1", "actions_out_of_bounds <= 0"],
+    )
+    assert len(report.results) == 50
+    observed = [one["observed"] for one in payloads("requirement.verdict")]
+    assert observed == [0, 1, 2]

@@ -23,6 +23,18 @@ from worldforge_suite_standard.baselines import random_action
 from worldforge_suite_standard.environments import EnvironmentSource
 
 
+def loop_metrics(success: Literal["last", "any"]) -> list[Metric]:
+    """Declare what `run_episode` reports. Where any step counts, `success_once` is `success`."""
+    successes = ["success", "success_once"] if success == "last" else ["success"]
+    return [
+        *(Metric(name, low=0, high=1, if_missing=0) for name in successes),
+        Metric("return"),
+        Metric("steps", higher_is_better=None, low=0),
+        Metric("terminated", higher_is_better=None, low=0, high=1),
+        Metric("actions_out_of_bounds", higher_is_better=False, low=0),
+    ]
+
+
 class ControlSuite(EvaluationSuite):
     """Runs a policy in `env`: a Gymnasium id, a function that makes an environment, or its name."""
 
@@ -50,7 +62,7 @@ class ControlSuite(EvaluationSuite):
             [EvaluationScenario(source.name, description, ["policy"], self._evaluate)],
             suite_id="control",
             suite_version="control:1",
-            episodes=10,
+            episodes=50,
             claim_boundary=(
                 "This suite runs a policy in one environment, which waits for every answer. It "
                 "says nothing of other tasks, control in real time, safety or performance on a "
@@ -60,12 +72,7 @@ class ControlSuite(EvaluationSuite):
                 "return is the undiscounted sum of an episode's rewards. success, where the "
                 f"environment reports it, is whether it did so at {which_steps}."
             ),
-            metrics=[
-                Metric("success", low=0, high=1, if_missing=0),
-                Metric("return"),
-                Metric("steps", higher_is_better=None, low=0),
-                Metric("terminated", higher_is_better=None, low=0, high=1),
-            ],
+            metrics=loop_metrics(success),
             packages=source.packages,
         )
 
