@@ -158,7 +158,7 @@ def test_the_horizon_is_plotted_before_the_tables_and_in_the_providers_own_colou
 
 @pytest.mark.slow
 def test_a_model_that_is_exact_or_else_diverges_is_not_called_better():
-    np.savez("data.npz", observations=np.zeros((2, 12, 3)), actions=np.zeros((2, 11, 1)))
+    np.savez("data.npz", observations=np.zeros((6, 12, 3)), actions=np.zeros((6, 11, 1)))
     Path("two.py").write_text(
         "import numpy as np\n"
         "scales = iter([np.nan] + [0] * 11)\n"

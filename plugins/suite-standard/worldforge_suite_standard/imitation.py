@@ -16,11 +16,14 @@ from worldforge_host import (
     EvaluationSuite,
     JSONDict,
     Metric,
+    ProviderError,
     WorldForgeError,
     describe_space,
     run_episode,
 )
 from worldforge_suite_standard.datasets import DatasetError, Episode, open_dataset
+from worldforge_suite_standard.faults import blaming_the_source
+from worldforge_suite_standard.world_models import trees
 
 _MOST_DIMENSIONS_REPORTED = 64
 _DIMENSIONS_PLOTTED = 8
@@ -107,7 +110,10 @@ class ImitationSuite(EvaluationSuite):
     def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
         # By the seed, so that `--seeds` can run one of them again.
         episode = self._dataset[context.seed % len(self._dataset)]
-        playback, instruction = _Playback(episode), self._instruction or _instruction_of(episode)
+        context.mark_start(episode.number, unit=episode.number)
+        with blaming_the_source():
+            playback = _Playback(episode)
+            instruction = self._instruction or _instruction_of(episode)
         try:
             result = run_episode(
                 context,
@@ -117,8 +123,13 @@ class ImitationSuite(EvaluationSuite):
                 instruction=instruction,
                 observe=playback.observe,
             )
-        except EnvironmentFailedError as error:
-            raise error.__cause__ or error from None
+        except ProviderError as error:
+            step = playback.last_asked
+            if trees.holds_nan(trees.as_tree(episode.observation(step))):
+                raise EnvironmentFailedError(
+                    f"the policy failed on a NaN in step {step} of episode {episode.number}"
+                ) from error
+            raise
         recorded, predicted = map(_as_table, (playback.recorded, playback.predicted))
         # Nothing comes before the first action. So the baseline starts with the second.
         repeated = recorded[np.maximum(np.array(playback.asked_at[1:], int) - 1, 0)]
@@ -179,7 +190,7 @@ class _Playback:
     """
 
     def __init__(self, episode: Episode) -> None:
-        self._episode, self._last_asked = episode, 0
+        self._episode, self.last_asked = episode, 0
         self.recorded = episode.actions()
         self.predicted: list[Any] = []
         self.asked_at: list[int] = []
@@ -193,12 +204,12 @@ class _Playback:
         return 0, {}
 
     def observe(self, step: int) -> Any:
-        self._last_asked = step
+        self.last_asked = step
         return self._episode.observation(step)
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, JSONDict]:
         self.predicted.append(action)
-        self.asked_at.append(self._last_asked)
+        self.asked_at.append(self.last_asked)
         return len(self.predicted), 0.0, False, False, {}
 
 

@@ -1,7 +1,10 @@
 """The chosen episodes and keys of a data set, whatever its format."""
 
+import bisect
 import json
+import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -103,22 +106,36 @@ class Dataset:
 
     def window_count(self, steps: int) -> int:
         """Count the windows of `steps` actions. Raises `DatasetError` if no episode has one."""
-        return int(self._windows_up_to_each(steps)[-1])
+        return int(self._windows_in_each(steps).sum())
 
     def window(self, steps: int, seed: int) -> Window:
-        """Draw a window of `steps` actions. All are equally likely, and a seed repeats its draw."""
-        totals = self._windows_up_to_each(steps)
-        # NumPy's generators may draw otherwise in another version.
-        drawn = int.from_bytes(sha256(f"window:{seed}".encode()).digest()) % int(totals[-1])
-        position = int(np.searchsorted(totals, drawn, side="right"))
-        start = drawn - (int(totals[position - 1]) if position else 0)
-        return self[position].window(start, steps)
+        """Return the window of `steps` actions that a seed stands for.
+
+        The seeds from 0 to below `window_count` give each window once, and then they count round.
+        Consecutive seeds take turns among the episodes, for as long as those have windows left.
+        """
+        counts = self._windows_in_each(steps)[self._shuffled]
+        index = seed % int(counts.sum())
+
+        def drawn_before(turn: int) -> int:
+            return int(np.minimum(counts, turn).sum())
+
+        turn = bisect.bisect_right(range(counts.max()), index, key=drawn_before) - 1
+        place = np.flatnonzero(counts > turn)[index - drawn_before(turn)]
+        episode, count = self[self._shuffled[place]], int(counts[place])
+        start = (_hashed(f"start:{episode.number}") + turn * _spreading_step(count)) % count
+        return episode.window(start, steps)
 
     def close(self) -> None:
         """Close the files. A later read opens them again."""
         self._reader.close()
 
-    def _windows_up_to_each(self, steps: int) -> Array:
+    @cached_property
+    def _shuffled(self) -> list[int]:
+        """The episodes' positions. Data sets are often sorted by task, so the first are alike."""
+        return sorted(range(len(self)), key=lambda at: _hashed(f"episode:{self.numbers[at]}"))
+
+    def _windows_in_each(self, steps: int) -> Array:
         if steps < 1:
             raise DatasetError(f"a window must have 1 step or more, not {steps}")
         if steps > (longest := int(self._steps.max())):
@@ -126,7 +143,7 @@ class Dataset:
                 f"a window needs {steps} steps, and the longest chosen episode of {self.name} "
                 f"has {longest}"
             )
-        return np.cumsum(np.maximum(self._steps - (steps - 1), 0))
+        return np.asarray(np.maximum(self._steps - (steps - 1), 0))
 
 
 class Episode:
@@ -201,6 +218,16 @@ class Episode:
             step = start + int(np.argwhere(~is_finite)[0, 0])
             raise DatasetError(f"{self._name} has a NaN or an infinity in {key}, at step {step}")
         return rows
+
+
+def _hashed(text: str) -> int:
+    """NumPy's generators may draw otherwise in another version."""
+    return int.from_bytes(sha256(text.encode()).digest())
+
+
+def _spreading_step(count: int) -> int:
+    """Steps near the golden ratio of `count` spread evenly, and coprime ones miss no place."""
+    return next(n for n in range(round(0.618 * count), count + 1) if math.gcd(n, count) == 1)
 
 
 def _digest_of(digests: dict[str, str]) -> str:

@@ -37,6 +37,11 @@ class Truth(NamedTuple):
     instruction: str | None = None
 
 
+def past_steps(spec: RolloutSpec) -> int:
+    """Count the environment steps from the first observation of a model's context to the last."""
+    return (spec.context - 1) * spec.stride
+
+
 class _Path(NamedTuple):
     """An episode's beginning. It has one observation more than it has actions."""
 
@@ -55,16 +60,25 @@ class Brancher:
         self.actions = Actions(source.get().action_space)
 
     def truth(
-        self, seed: int, spec: RolloutSpec, count: int, horizon: int, policy: Policy | None = None
+        self,
+        seed: int,
+        spec: RolloutSpec,
+        earliest: int,
+        count: int,
+        horizon: int,
+        policy: Policy | None = None,
     ) -> Truth:
-        """Return `count` branches of `horizon` predicted steps, or as many steps as all last."""
+        """Return `count` branches of `horizon` predicted steps, or as many steps as all last.
+
+        The start lies at least `earliest` steps into the episode.
+        """
         for_lead, for_start, for_branches = np.random.default_rng(seed).spawn(3)
-        earliest, steps = (spec.context - 1) * spec.stride, horizon * spec.stride
+        steps = horizon * spec.stride
         choose = policy or (lambda _: self.actions.draw(for_lead))
         lead = self._lead(seed, choose, max(self._max_start, earliest))
         if len(lead.actions) < earliest:
             raise EnvironmentFailedError(
-                f"the episode ended within the {earliest} steps that the model's context needs"
+                f"the episode ended within the {earliest} steps that the context needs"
             )
         start = max(int(for_start.integers(len(lead.actions), endpoint=True)), earliest)
         for tries_left in reversed(range(_TRIES)):
@@ -78,12 +92,16 @@ class Brancher:
         if (lasting := shortest - shortest % spec.stride) == 0:
             raise EnvironmentFailedError(f"the episode ended within a stride of {spec.stride}")
         self._require_same(paths[0], self._branch(seed, lead, start, sequences[0]), start + 1)
-        past = lead.actions[start - earliest : start]
+        first = start - past_steps(spec)
+        past = lead.actions[first:start]
+        history = trees.stacked(lead.observations[first : start + 1 : spec.stride])
         futures = [trees.stacked(path[spec.stride - 1 : lasting : spec.stride]) for path in paths]
-        if not all(np.isfinite(leaf).all() for f in futures for leaf in trees.leaves(f).values()):
+        # All that any model of the run may see, so that a start fails for all or for none.
+        seen = [*lead.observations[start - earliest : start + 1], *futures]
+        if not all(np.isfinite(leaf).all() for one in seen for leaf in trees.leaves(one).values()):
             raise EnvironmentFailedError("an observation holds a NaN or an infinity")
         return Truth(
-            history=trees.stacked(lead.observations[start - earliest : start + 1 : spec.stride]),
+            history=history,
             past_actions=np.array(past, self.actions.dtype).reshape(-1, *self.actions.shape),
             actions=sequences[:, :lasting],
             futures=trees.stacked(futures),

@@ -7,6 +7,7 @@ import numpy as np
 
 from worldforge_host import EvaluationContext, ProviderError, RolloutResult, WorldForgeError
 from worldforge_suite_standard.world_models import trees
+from worldforge_suite_standard.world_models.measures import sum_in_any_order
 from worldforge_suite_standard.world_models.trees import Array, Tree
 
 # From a prediction and the action sequences behind it, to a cost for each sequence.
@@ -59,13 +60,13 @@ class GoalDistance:
             paths, goal = trees.leaves(predicted.observation), self._observed
         else:
             paths, goal = trees.leaves(predicted.latent), self._encoded or self._encode()
-        total = np.zeros(len(actions))
+        distances = []
         for key, target in goal.items():
             if key not in paths or paths[key].shape[2:] != target.shape:
                 raise ProviderError("the latents of rollout() and encode() differ in their shapes")
             gaps = np.subtract(paths[key][self._steps], target, dtype=float)
-            total += (gaps**2).reshape(len(actions), -1).sum(axis=1) / target.size
-        return total
+            distances.append((gaps**2).reshape(len(actions), -1).sum(axis=1) / target.size)
+        return sum_in_any_order(distances)
 
     def _encode(self) -> dict[str, Array]:
         if self._observed.keys() != trees.leaves(self._first).keys():

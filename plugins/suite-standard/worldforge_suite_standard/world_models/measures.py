@@ -1,7 +1,7 @@
 """The figures of `prediction`. Paths are arrays of (sequences, steps, ...), by their keys."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
 import numpy as np
@@ -28,9 +28,15 @@ def sound_steps(predicted: Paths, true: Paths, last: Paths) -> int:
     return min(counts)
 
 
-def squared_error(predicted: Array, true: Array) -> float:
-    """The mean over sequences and numbers."""
-    return float(np.mean(np.subtract(predicted, true, dtype=float) ** 2))
+def squared_error(*pairs: tuple[Array, Array]) -> float:
+    """The mean over all numbers of the pairs, each of a predicted and a true array."""
+    squares = [np.subtract(predicted, true, dtype=float) ** 2 for predicted, true in pairs]
+    return math.fsum(part.sum() for part in squares) / sum(part.size for part in squares)
+
+
+def sum_in_any_order(arrays: Iterable[Array]) -> Array:
+    """Add arrays of one shape. Sorting keeps their order from changing how the sum rounds."""
+    return np.asarray(np.sort(list(arrays), axis=0).sum(axis=0))
 
 
 def action_matches(predicted: Paths, true: Paths, steps: int) -> list[float]:
@@ -49,7 +55,8 @@ def action_matches(predicted: Paths, true: Paths, steps: int) -> list[float]:
             distances[key] += [((path - theirs) ** 2).sum(axis=1) for path in ours]
             spreads[key] += float((theirs**2).sum())
         weighted = (distances[key] / spread for key, spread in spreads.items() if spread)
-        matches.append(_share_nearest_their_own(sum(weighted, np.zeros((count, count)))))
+        total = sum_in_any_order([np.zeros((count, count)), *weighted])
+        matches.append(_share_nearest_their_own(total))
     return matches
 
 

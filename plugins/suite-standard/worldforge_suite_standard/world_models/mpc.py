@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from worldforge_host import (
+    EnvironmentFailedError,
     EvaluationContext,
     EvaluationScenario,
     EvaluationScenarioOutcome,
@@ -21,9 +22,12 @@ from worldforge_host import (
     run_episode,
     step_limit,
 )
+from worldforge_suite_standard.control import loop_metrics
 from worldforge_suite_standard.environments import EnvironmentSource
+from worldforge_suite_standard.faults import blaming_the_source
 from worldforge_suite_standard.world_models import trees
 from worldforge_suite_standard.world_models.actions import Actions
+from worldforge_suite_standard.world_models.branches import past_steps
 from worldforge_suite_standard.world_models.cem import Decision, Planner, Search, require_plannable
 from worldforge_suite_standard.world_models.costs import Cost, GoalDistance, lost_reward, users_cost
 from worldforge_suite_standard.world_models.starts import model_seed
@@ -102,9 +106,7 @@ class MpcSuite(EvaluationSuite):
                 "what it reports. diverged is the share of candidates whose cost was not finite."
             ),
             metrics=[
-                Metric("success", low=0, high=1, if_missing=0),
-                Metric("return"),
-                Metric("steps", higher_is_better=None, low=0),
+                *loop_metrics(success),
                 Metric("diverged", higher_is_better=False, low=0, high=1),
             ],
             packages=source.packages,
@@ -134,9 +136,7 @@ class MpcSuite(EvaluationSuite):
                 controller.attach_decisions()
         candidates = len(controller.decisions) * search.rounds * search.samples
         diverged = sum(decision.diverged for _, decision in controller.decisions) / candidates
-        metrics = {name: result.metrics.get(name) for name in ("success", "return", "steps")}
-        reported = {name: value for name, value in metrics.items() if value is not None}
-        return context.outcome(metrics=reported | {"diverged": diverged})
+        return context.outcome(metrics=result.metrics | {"diverged": diverged})
 
     def _cost_for(self, context: EvaluationContext, first: Tree) -> Cost:
         if callable(self._cost):
@@ -155,11 +155,7 @@ class _Memory:
 
     def __init__(self, environment: Any, spec: RolloutSpec, actions: Actions) -> None:
         self.env, self.steps = environment, 0
-        self._stride, self._span, self._space = (
-            spec.stride,
-            (spec.context - 1) * spec.stride,
-            actions,
-        )
+        self._stride, self._span, self._space = spec.stride, past_steps(spec), actions
         self._observations = deque[Tree](maxlen=self._span + 1)
         self._actions = deque([actions.idle()] * self._span, maxlen=self._span)
 
@@ -179,7 +175,10 @@ class _Memory:
         return returned
 
     def history(self) -> Tree:
-        return trees.stacked(list(self._observations)[:: self._stride])
+        history = trees.stacked(list(self._observations)[:: self._stride])
+        if trees.holds_nan(history):
+            raise EnvironmentFailedError(f"an observation within {self.steps} steps holds a NaN")
+        return history
 
     def past_actions(self) -> Array:
         return np.array(self._actions, self._space.dtype).reshape(-1, *self._space.shape)
@@ -205,11 +204,13 @@ class _Controller:
 
     def act(self, observation: Any) -> Any:
         context, memory = self._context, self._memory
+        with blaming_the_source():
+            history = memory.history()
         cost = self._cost = self._cost or self._cost_for(trees.as_tree(observation))
         rollout = partial(
             context.forge.rollout,
             context.provider,
-            memory.history(),
+            history,
             past_actions=memory.past_actions(),
             instruction=self._instruction,
             # One seed for all rounds, so that a sampled model's costs compare between them.

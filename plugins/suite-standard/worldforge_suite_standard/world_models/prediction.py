@@ -1,7 +1,7 @@
 """`prediction`: does a world model foresee what actions lead to?"""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from worldforge_host import (
     load_reference,
 )
 from worldforge_suite_standard.environments import EnvironmentSource
+from worldforge_suite_standard.faults import blaming_the_source
 from worldforge_suite_standard.world_models import trees
-from worldforge_suite_standard.world_models.branches import StartPolicy, Truth
+from worldforge_suite_standard.world_models.branches import StartPolicy, Truth, past_steps
 from worldforge_suite_standard.world_models.pictures import attach_pictures
 from worldforge_suite_standard.world_models.scoring import Comparison, declared_metrics, scored
 from worldforge_suite_standard.world_models.starts import (
@@ -40,7 +41,7 @@ _CLAIM = (
 _ERRORS = (
     "mse@H is the mean squared error after H predicted steps, and copy_mse@H that of repeating the "
     "last observation. diverged is the share of starts whose rollout held a NaN or ran away. From "
-    "there on such a start has no error, so read the errors beside it."
+    "there on, its errors are null."
 )
 _MATCH = (
     "action_match@H is the share of predicted paths that lie nearest their own true path, once "
@@ -61,6 +62,7 @@ class PredictionSuite(EvaluationSuite):
         *,
         env_kwargs: dict[str, Any] | None = None,
         reset_options: dict[str, Any] | None = None,
+        context: int | None = None,
         branches: int = 8,
         max_start: int = 50,
         start_policy: str | Callable[..., Any] | None = None,
@@ -72,7 +74,9 @@ class PredictionSuite(EvaluationSuite):
         episode_length: int | None = None,
     ) -> None:
         self._horizons, self._instruction = _horizons(horizons), instruction
-        self._has_warned = False
+        if context is not None and not 1 <= context <= _LONGEST_HORIZON:
+            raise WorldForgeError(f"context must be from 1 to {_LONGEST_HORIZON:,}")
+        self._context, self._has_warned = context, False
         self._starts: EnvironmentStarts | RecordedStarts
         choices: dict[str, Any] = {"observation_keys": observation_keys, "action_key": action_key}
         choices |= {"revision": revision, "action_alignment": action_alignment}
@@ -108,7 +112,7 @@ class PredictionSuite(EvaluationSuite):
             "Prediction Suite",
             [EvaluationScenario(starts.name, starts.description, ["rollout"], self._evaluate)],
             suite_id="prediction",
-            suite_version="prediction:1",
+            suite_version="prediction:2",
             episodes=50,
             claim_boundary=_CLAIM.format(
                 "random actions in one environment"
@@ -118,6 +122,8 @@ class PredictionSuite(EvaluationSuite):
             metric_semantics=(_MATCH.format(branches) if has_branches else "") + _ERRORS,
             metrics=declared_metrics(observation, self._horizons, has_branches),
             packages=[*starts.packages, *(["scikit-image"] if has_images else [])],
+            counts_seeds=not has_branches,
+            fit_to_models=self._fit_to_models,
         )
 
     def sample_requests(self, count: int) -> list[JSONDict]:
@@ -128,9 +134,26 @@ class PredictionSuite(EvaluationSuite):
         """Close the environment, or the data set's files."""
         self._starts.close()
 
+    def _shared_context(self, specs: Mapping[str, RolloutSpec]) -> int:
+        """Return how many observations, one for each environment step, lead up to every start."""
+        needs = {name: past_steps(spec) + 1 for name, spec in specs.items()}
+        name = max(needs, key=needs.__getitem__)
+        if self._context is not None and needs[name] > self._context:
+            raise WorldForgeError(
+                f"the model {name!r} needs a history of {needs[name]} steps, and the option "
+                f"prediction.context gives {self._context}. Raise the option, or leave it out"
+            )
+        return self._context or needs[name]
+
+    def _fit_to_models(self, specs: Mapping[str, RolloutSpec]) -> tuple[JSONDict, int | None]:
+        shared, stride = self._shared_context(specs), max(spec.stride for spec in specs.values())
+        # As a recorded option, it gives a model the same starts when it is run again alone.
+        options = {"context": shared} if shared > 1 else {}
+        return options, self._starts.count(shared - 1 + self._horizons[0] * stride)
+
     def _sample(self, seed: int) -> Truth:
         try:
-            return self._starts.draw(seed, RolloutSpec(), self._horizons[0])
+            return self._starts.draw(seed, RolloutSpec(), 0, self._horizons[0])
         except EnvironmentFailedError as error:
             raise WorldForgeError(str(error)) from error
 
@@ -154,11 +177,18 @@ class PredictionSuite(EvaluationSuite):
             )
 
     def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
-        spec = context.forge.rollout_spec(context.provider)
-        truth = self._starts.draw(context.seed, spec, self._horizons[0], context)
+        specs = {name: context.forge.rollout_spec(name) for name in context.providers}
+        spec, shared = specs[context.provider], self._shared_context(specs)
+        with blaming_the_source():
+            truth = self._starts.draw(context.seed, spec, shared - 1, self._horizons[0], context)
+        last, observed, latent = trees.taken(truth.history, -1), None, None
+        context.mark_start(
+            [truth.origin, last],
+            unit=truth.origin.get("dataset_episode"),
+            conditions={"prediction.context": shared, "stride": spec.stride},
+        )
         self._warn_if_short(truth.actions.shape[1] // spec.stride)
         predicted = context.forge.rollout(context.provider, **self._request(truth, context.seed))
-        last, observed, latent = trees.taken(truth.history, -1), None, None
         if predicted.observation is not None:
             observed = Comparison.of(predicted.observation, truth.futures, last)
         if predicted.latent is not None:

@@ -40,10 +40,12 @@ def declared_metrics(observation: Tree, horizons: Sequence[int], branches: bool)
 def _per_horizon(observation: Paths, branches: bool) -> Iterator[Metric]:
     if branches:
         yield Metric("action_match", low=0, high=1)
-    for key, value in observation.items():
-        prefix = _prefix(key, observation)
+    # The errors over all keys come first, so that no single key gives the headline.
+    for prefix in dict.fromkeys(["", *(_prefix(key, observation) for key in sorted(observation))]):
         for name in ("mse", "copy_mse"):
             yield Metric(prefix + name, higher_is_better=False, low=0)
+    for key, value in sorted(observation.items()):
+        prefix = _prefix(key, observation)
         for whose in ("", "copy_") if trees.is_image(value) else ():
             yield Metric(f"{prefix}{whose}psnr", unit="dB", low=0, high=measures.HIGHEST_PSNR)
             yield Metric(f"{prefix}{whose}ssim", low=-1, high=1)
@@ -58,7 +60,7 @@ def _per_horizon(observation: Paths, branches: bool) -> Iterator[Metric]:
 def scored(
     futures: Tree, observed: Comparison | None, latent: Comparison | None, horizons: Sequence[int]
 ) -> JSONDict:
-    """Return the metrics of one start. Past a divergence there are no errors, and no credit."""
+    """Return the metrics of one start. Past a divergence, the model's errors are None."""
     given = [one for one in (observed, latent) if one is not None]
     true = trees.leaves(futures)
     count, steps = next(iter(true.values())).shape[:2]
@@ -67,46 +69,63 @@ def scored(
     matches = measures.action_matches(given[0].predicted, given[0].true, sound) if count > 1 else []
     ceilings = measures.match_ceilings(true) if count > 1 else []
     for horizon in (horizon for horizon in horizons if horizon <= steps):
-        values: dict[str, float] = {}
+        values: JSONDict = {}
         is_sound = horizon <= sound
         if count > 1:
             values["action_match"] = matches[horizon - 1] if is_sound else 0.0
             values["match_ceiling"] = ceilings[horizon - 1]
-        if observed and is_sound:
-            values |= _errors(observed, horizon - 1)
+        if observed:
+            values |= _errors(observed, horizon - 1, is_sound)
         if latent:
-            values |= (
-                _latent_errors(latent, horizon - 1) if is_sound else {"latent_beats_copy": 0.0}
-            )
+            values |= _latent_errors(latent, horizon - 1, is_sound)
         metrics |= {f"{name}@{horizon}": value for name, value in values.items()}
     return metrics
 
 
-def _errors(observed: Comparison, step: int) -> dict[str, float]:
-    values: dict[str, float] = {}
-    for key, paths in observed.true.items():
-        prefix, true, last = _prefix(key, observed.true), paths[:, step], observed.last[key]
-        guesses = {"": observed.predicted[key][:, step], "copy_": np.broadcast_to(last, true.shape)}
-        for whose, guess in guesses.items():
-            found = {"mse": measures.squared_error(guess, true)}
-            if trees.is_image(last):
-                _require_pixel_values(guess, true)
-                found |= measures.image_quality(guess, true)
-            values |= {prefix + whose + name: value for name, value in found.items()}
-    return values
-
-
-def _latent_errors(latent: Comparison, step: int) -> dict[str, float]:
-    def joined(paths: Paths) -> Array:
-        return np.hstack([paths[key][:, step].reshape(len(paths[key]), -1) for key in latent.true])
-
-    true, last = joined(latent.true), np.hstack([latent.last[key].ravel() for key in latent.true])
-    error, copy_error = (measures.squared_error(x, true) for x in (joined(latent.predicted), last))
+def _errors(observed: Comparison, step: int, is_sound: bool) -> JSONDict:
+    true, predicted, copied = _at_step(observed, step)
+    of_copy = _figures(copied, true)
+    own = _figures(predicted, true) if is_sound else dict.fromkeys(of_copy)
     return {
-        "latent_beats_copy": float(error < copy_error),
+        prefix + whose + name: value
+        for whose, figures in (("", own), ("copy_", of_copy))
+        for (prefix, name), value in figures.items()
+    }
+
+
+def _figures(guess: Paths, true: Paths) -> dict[tuple[str, str], float | None]:
+    """Return the errors of one step, by their key's prefix and their name."""
+    figures: dict[tuple[str, str], float | None] = {("", "mse"): _pooled_error(guess, true)}
+    for key, paths in true.items():
+        found = {"mse": measures.squared_error((guess[key], paths))}
+        if trees.is_image(paths[0]):
+            _require_pixel_values(guess[key], paths)
+            found |= measures.image_quality(guess[key], paths)
+        figures |= {(_prefix(key, true), name): value for name, value in found.items()}
+    return figures
+
+
+def _latent_errors(latent: Comparison, step: int, is_sound: bool) -> JSONDict:
+    true, predicted, copied = _at_step(latent, step)
+    error = _pooled_error(predicted, true) if is_sound else None
+    copy_error = _pooled_error(copied, true)
+    return {
+        "latent_beats_copy": float(error is not None and error < copy_error),
         "latent_mse": error,
         "latent_copy_mse": copy_error,
     }
+
+
+def _at_step(compared: Comparison, step: int) -> tuple[Paths, Paths, Paths]:
+    """Return what was true at a step, what the model predicted, and what a copy would."""
+    true = {key: paths[:, step] for key, paths in compared.true.items()}
+    predicted = {key: compared.predicted[key][:, step] for key in true}
+    copied = {key: np.broadcast_to(compared.last[key], true[key].shape) for key in true}
+    return true, predicted, copied
+
+
+def _pooled_error(guess: Paths, true: Paths) -> float:
+    return measures.squared_error(*((guess[key], true[key]) for key in true))
 
 
 def _require_pixel_values(predicted: Array, true: Array) -> None:

@@ -15,7 +15,12 @@ from worldforge_host import (
 )
 from worldforge_suite_standard.environments import EnvironmentSource
 from worldforge_suite_standard.world_models import trees
-from worldforge_suite_standard.world_models.branches import Brancher, StartPolicy, Truth
+from worldforge_suite_standard.world_models.branches import (
+    Brancher,
+    StartPolicy,
+    Truth,
+    past_steps,
+)
 
 if TYPE_CHECKING:
     from worldforge_suite_standard.datasets import Dataset
@@ -46,15 +51,23 @@ class EnvironmentStarts:
         )
         self.description += source.particulars
 
+    def count(self, steps: int) -> None:
+        """An environment has no limit to its starts."""
+
     def draw(
-        self, seed: int, spec: RolloutSpec, horizon: int, context: EvaluationContext | None = None
+        self,
+        seed: int,
+        spec: RolloutSpec,
+        earliest: int,
+        horizon: int,
+        context: EvaluationContext | None = None,
     ) -> Truth:
         """Return the start of a seed. Outside an episode, random actions lead to it."""
         ask = None
         if context is not None and self._policy is not None:
             self._policy.reset(model_seed(seed))
             ask = partial(self._ask, context, self._policy, itertools.count(model_seed(seed)))
-        return self._brancher.truth(seed, spec, self._branches, horizon, ask)
+        return self._brancher.truth(seed, spec, earliest, self._branches, horizon, ask)
 
     def _ask(self, context: EvaluationContext, policy: StartPolicy, seeds: Any, seen: Any) -> Any:
         space = self._brancher.actions.description
@@ -72,20 +85,29 @@ class RecordedStarts:
         self.name, self.packages, self.close = data.name, data.packages, data.close
         self.description = f"The model predicts a window of a recorded episode. {data.description}"
 
+    def count(self, steps: int) -> int:
+        """Count the windows of `steps` actions."""
+        return self._data.window_count(steps)
+
     def draw(
-        self, seed: int, spec: RolloutSpec, horizon: int, context: EvaluationContext | None = None
+        self,
+        seed: int,
+        spec: RolloutSpec,
+        earliest: int,
+        horizon: int,
+        context: EvaluationContext | None = None,
     ) -> Truth:
-        """Return the window of a seed."""
-        past, stride = (spec.context - 1) * spec.stride, spec.stride
-        window = self._data.window(past + horizon * stride, seed)
+        """Return the window of a seed. It has `earliest` steps before its start."""
+        first, stride = earliest - past_steps(spec), spec.stride
+        window = self._data.window(earliest + horizon * stride, seed)
         observations = trees.as_tree(window.observations)
         if not trees.leaves(observations):
             raise WorldForgeError(f"{self.name} has no observations of numbers")
         return Truth(
-            history=trees.taken(observations, np.s_[: past + 1 : stride]),
-            past_actions=window.actions[:past],
-            actions=window.actions[None, past:],
-            futures=trees.taken(observations, np.s_[None, past + stride :: stride]),
-            origin={"dataset_episode": window.episode, "step": window.start + past},
+            history=trees.taken(observations, np.s_[first : earliest + 1 : stride]),
+            past_actions=window.actions[first:earliest],
+            actions=window.actions[None, earliest:],
+            futures=trees.taken(observations, np.s_[None, earliest + stride :: stride]),
+            origin={"dataset_episode": window.episode, "step": window.start + earliest},
             instruction=window.instruction,
         )

@@ -55,6 +55,11 @@ def leaves(tree: Tree, path: str = "") -> dict[str, Array]:
     }
 
 
+def holds_nan(tree: Tree) -> bool:
+    """Tell whether any number is NaN."""
+    return any(np.isnan(array).any() for array in leaves(tree).values())
+
+
 def are_equal(one: Tree, other: Tree) -> bool:
     """Tell whether two trees hold the same numbers."""
     ours, theirs = leaves(one), leaves(other)
