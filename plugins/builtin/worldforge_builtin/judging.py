@@ -44,7 +44,14 @@ def builtin_suite(suite_id: str, scenarios: Sequence[EvaluationScenario]) -> Eva
     )
 
 
-def place(world: World, name: str) -> SceneObject:
+def set_table(context: EvaluationContext, *names: str) -> list[SceneObject]:
+    """Return the objects of these names, and mark the world that holds them as the start."""
+    placed = [_place(context.world, name) for name in names]
+    context.mark_start([each.to_dict() for each in context.world.objects()])
+    return placed
+
+
+def _place(world: World, name: str) -> SceneObject:
     """Return the world's object of that name, adding the usual one if there is none."""
     present = next((each for each in world.objects() if each.name == name), None)
     start = _STARTS[name]

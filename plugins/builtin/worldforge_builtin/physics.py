@@ -1,6 +1,6 @@
 """`physics`: does one prediction do what the action asks, and nothing else?"""
 
-from worldforge_builtin.judging import builtin_suite, distance, judge, place
+from worldforge_builtin.judging import builtin_suite, distance, judge, set_table
 from worldforge_host import (
     Action,
     EvaluationContext,
@@ -34,7 +34,7 @@ def physics_suite() -> EvaluationSuite:
 
 
 def _object_stability(context: EvaluationContext) -> EvaluationScenarioOutcome:
-    cube = place(context.world, "cube")
+    (cube,) = set_table(context, "cube")
     before = context.world.objects()
     metrics = _move(context, cube, cube.position, steps=1)
     metrics["displacement"] = distance(context.world, cube, cube.position)
@@ -42,7 +42,7 @@ def _object_stability(context: EvaluationContext) -> EvaluationScenarioOutcome:
 
 
 def _action_response(context: EvaluationContext) -> EvaluationScenarioOutcome:
-    cube = place(context.world, "cube")
+    (cube,) = set_table(context, "cube")
     before, target = context.world.objects(), cube.position + Position(0.35, 0.0, 0.0)
     metrics = _move(context, cube, target, steps=2)
     metrics["moved_distance"] = distance(context.world, cube, cube.position)

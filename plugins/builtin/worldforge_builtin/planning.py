@@ -1,6 +1,6 @@
 """`planning`: can a plan be found from the provider's predictions, and does executing it work?"""
 
-from worldforge_builtin.judging import builtin_suite, distance, judge, place
+from worldforge_builtin.judging import builtin_suite, distance, judge, set_table
 from worldforge_host import (
     EvaluationContext,
     EvaluationScenario,
@@ -9,7 +9,6 @@ from worldforge_host import (
     JSONDict,
     Plan,
     Position,
-    SceneObject,
     StructuredGoal,
     World,
 )
@@ -32,7 +31,7 @@ def planning_suite() -> EvaluationSuite:
 
 
 def _relocation(context: EvaluationContext) -> EvaluationScenarioOutcome:
-    cube, _ = _set_table(context.world)
+    cube, _ = set_table(context, "cube", "mug")
     target = cube.position + Position(0.35, 0.0, 0.0)
     after, metrics = _pursue(context, StructuredGoal.object_at(object_id=cube.id, position=target))
     moved = after.get_object_by_id(cube.id)
@@ -42,7 +41,7 @@ def _relocation(context: EvaluationContext) -> EvaluationScenarioOutcome:
 
 
 def _neighbor_placement(context: EvaluationContext) -> EvaluationScenarioOutcome:
-    cube, mug = _set_table(context.world)
+    cube, mug = set_table(context, "cube", "mug")
     offset = Position(0.15, 0.0, 0.0)
     goal = StructuredGoal.object_near(object_id=cube.id, reference_object_id=mug.id, offset=offset)
     after, metrics = _pursue(context, goal)
@@ -52,7 +51,7 @@ def _neighbor_placement(context: EvaluationContext) -> EvaluationScenarioOutcome
 
 
 def _swap(context: EvaluationContext) -> EvaluationScenarioOutcome:
-    cube, mug = _set_table(context.world)
+    cube, mug = set_table(context, "cube", "mug")
     goal = StructuredGoal.swap_objects(object_id=cube.id, reference_object_id=mug.id)
     after, metrics = _pursue(context, goal)
     metrics["primary_target_error"] = distance(after, cube, mug.position)
@@ -63,7 +62,7 @@ def _swap(context: EvaluationContext) -> EvaluationScenarioOutcome:
 
 def _spawn(context: EvaluationContext) -> EvaluationScenarioOutcome:
     world = context.world
-    _set_table(world)
+    set_table(context, "cube", "mug")
     plan = world.plan("spawn cube", max_steps=3)
     after = world.execute_plan(plan).final_world()
     metrics = _of_plan(plan) | {
@@ -72,10 +71,6 @@ def _spawn(context: EvaluationContext) -> EvaluationScenarioOutcome:
     }
     asked_for = Position.from_dict(plan.actions[-1].parameters["position"])
     return judge(context, world.objects(), after, {}, metrics, spawned=("cube", asked_for))
-
-
-def _set_table(world: World) -> tuple[SceneObject, SceneObject]:
-    return place(world, "cube"), place(world, "mug")
 
 
 def _pursue(context: EvaluationContext, goal: StructuredGoal) -> tuple[World, JSONDict]:

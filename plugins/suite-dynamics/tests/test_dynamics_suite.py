@@ -4,6 +4,7 @@ import pytest
 
 from support.commands import wf
 from support.fakes import Cloning, Frozen, payload
+from support.logs import payloads
 from worldforge_host import (
     BBox,
     EvaluationContext,
@@ -65,6 +66,18 @@ def results_of(provider, scenario):
 def test_adding_a_box_or_not_moving_one_does_not_pass(provider, scenario):
     (result,) = results_of(provider(), scenario)
     assert (result.passed, result.error) == (False, None)
+
+
+def test_an_added_box_leaves_the_errors_none():
+    (result,) = results_of(Cloning(), "free-fall")
+    assert (result.metrics["error_m"], result.metrics["final_error_m"]) == (None, None)
+
+
+@pytest.mark.parametrize("suite", ["dynamics", "physics", "planning"])
+def test_providers_get_the_same_starts(suite):
+    wf("eval", "--suite", suite, "--provider=a=mock", "--provider=b=mock", "--episodes", 1)
+    starts = [outcome["start"] for outcome in payloads("scenario.outcome")]
+    assert starts == starts[: len(starts) // 2] * 2
 
 
 class Spoilt:

@@ -119,7 +119,7 @@ def _against(
     *,
     is_moving: bool,
 ) -> EvaluationScenarioOutcome:
-    if outcome := miscounted(context, boxes, scenes):
+    if outcome := miscounted(context, boxes, scenes, "final_error_m"):
         return outcome
     moves = [formula(STEP_SECONDS * step) for step in range(1, len(scenes) + 1)]
     errors = [

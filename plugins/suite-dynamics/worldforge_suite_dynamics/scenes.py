@@ -38,6 +38,7 @@ def world_of(
         ground_friction=boxes[0].friction if has_ground else None,
         step_seconds=STEP_SECONDS,
     )
+    context.mark_start([each.to_dict() for each in boxes])
     world = context.forge.create_world(context.scenario.name, context.provider, physics=physics)
     for each in boxes:
         world.add_object(each)
@@ -60,12 +61,13 @@ def chained(world: World, actions: Sequence[Action], steps: int = 1) -> list[Sce
 
 
 def miscounted(
-    context: EvaluationContext, boxes: Sequence[SceneObject], scenes: Sequence[Scene]
+    context: EvaluationContext, boxes: Sequence[SceneObject], scenes: Sequence[Scene], *others: str
 ) -> EvaluationScenarioOutcome | None:
-    """Return the outcome if an object was lost or added, which leaves nothing to measure."""
+    """Return the outcome if an object was lost or added, with None for `error_m` and `others`."""
     if not (odd := {name for scene in scenes for name in scene.keys() ^ {b.id for b in boxes}}):
         return None
-    return context.outcome(score=0.0, passed=False, metrics={"lost_or_added": sorted(odd)})
+    metrics: JSONDict = {"lost_or_added": sorted(odd), **dict.fromkeys(["error_m", *others])}
+    return context.outcome(score=0.0, passed=False, metrics=metrics)
 
 
 def judged(
