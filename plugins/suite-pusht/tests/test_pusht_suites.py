@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from support.commands import wf
+from support.logs import payloads
 from worldforge_host import Action, ActionPolicyResult, ActionScoreResult
 from worldforge_host.testing import assert_conforms
 from worldforge_suite_pusht import Planner, control_suite, ranking_suite
@@ -28,14 +29,17 @@ def test_ties_share_their_rank():
     assert spearman(np.array([1, 1, 2, 9]), np.array([1, 2, 3, 4])) == pytest.approx(0.9**0.5)
 
 
-@pytest.mark.parametrize(("suite", "most"), [("pusht-ranking", 0.2), ("pusht-control", 0.4)])
-def test_the_references_land_at_the_two_ends_with_any_number_of_workers(suite, most):
+@pytest.mark.parametrize(
+    ("suite", "metric"), [("pusht-ranking", "rank_correlation"), ("pusht-control", "success")]
+)
+def test_the_references_land_at_the_two_ends_with_any_number_of_workers(suite, metric):
     command = ("eval", "--suite", suite, "--episodes", 4, *ENDS)
     report = wf(*command).json
-    planner, chance = report["scenario_summaries"]
-    assert (planner["passed_count"], chance["passed_count"]) == (4, 0)
-    assert planner["average_score"] > 0.99
-    assert chance["average_score"] < most
+    planner, chance = (row["metrics"][metric]["mean"] for row in report["scenario_summaries"])
+    assert (planner > 0.99, chance < 0.2) == (True, True)
+    assert suite == "pusht-ranking" or report["headline"] == "success"
+    starts = [outcome["start"] for outcome in payloads("scenario.outcome")]
+    assert (starts[:4], len(set(starts))) == (starts[4:], 4)
     assert wf(*command, "--workers", 2).json["results"] == report["results"]
     assert "data:image/png" in wf("replay", "latest", "--format", "html").text
 
@@ -228,8 +232,8 @@ def test_a_policy_that_queues_sees_every_step_as_in_a_bare_loop(forge, seeds):
         seen = bare.step(np.array([600, 40 * step], "f4"))[0]
 
 
-@pytest.mark.parametrize(("queues", "calls"), [(True, 4), (False, 2)])
-def test_a_rescore_asks_a_provider_with_both_methods_as_its_run_did(queues, calls):
+@pytest.mark.parametrize("queues", [True, False])
+def test_a_provider_with_both_methods_is_asked_to_act_in_a_run_and_its_rescore(queues):
     Path("my.py").write_text(f"""from worldforge_host import Action, ActionPolicyResult
 class Policy:
     queues_actions = {queues}
@@ -239,7 +243,7 @@ class Policy:
         return ActionPolicyResult("a", [Action.control([9, 9])] * 2)""")
     short = ("--option", "pusht-control.max_steps=4", "--episodes", 1, "--format", "json")
     run = wf("eval", "--suite", "pusht-control", "--provider", "my.py:Policy", *short).json
-    assert run["results"][0]["metrics"]["policy_calls"] == calls
+    assert run["results"][0]["metrics"]["policy_calls"] == 4
     assert wf("rescore", "latest", "--format", "json").json["results"] == run["results"]
 
 
@@ -248,10 +252,10 @@ def test_chunk_steps_does_not_pass_in_silence_where_it_has_no_effect(forge, capl
     assert "chunk_steps has no effect on scripted" in caplog.text
 
 
-def test_another_provider_with_both_methods_keeps_its_info(forge):
-    only_result(control_suite(max_steps=2), provider := Both(), forge)
+def test_a_provider_without_act_gets_a_control_tasks_info(forge):
+    only_result(control_suite(max_steps=2), provider := Scripted([Action.control([9, 9])]), forge)
     keys = {"state", "environment_state", "previous", "action_bounds", "seed"}
-    assert ([info.keys() for info in provider.infos], provider.asked) == ([keys, keys], [])
+    assert [info.keys() for info in provider.infos] == [keys, keys]
 
 
 def test_an_episode_is_filmed_and_rendered_again():

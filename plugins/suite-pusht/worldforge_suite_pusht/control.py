@@ -13,6 +13,7 @@ from worldforge_host import (
     EvaluationScenarioOutcome,
     EvaluationSuite,
     JSONDict,
+    Metric,
     ProviderError,
     WorldForgeError,
     run_episode,
@@ -50,10 +51,11 @@ def control_suite(
         raise WorldForgeError("max_steps and chunk_steps must be 1 or more, frame_size 16 to 512")
     description = f"Within {max_steps} steps, the block covers 95 % of its goal."
     evaluator = _Control(observation, max_steps, chunk_steps, frame_size)
-    return EvaluationSuite.custom(
+    return EvaluationSuite(
+        "PushT Control Suite",
+        [EvaluationScenario("push-to-goal", description, ["policy"], evaluator)],
         suite_id="pusht-control",
-        name="PushT Control Suite",
-        suite_version="pusht-control:2",
+        suite_version="pusht-control:3",
         episodes=10,
         claim_boundary=(
             "This suite runs a policy in one 2-D simulator, which waits for every answer. It says "
@@ -61,10 +63,16 @@ def control_suite(
             "safety or performance on a real robot."
         ),
         metric_semantics=(
-            "An episode passes, and ends, once the block covers more than 95 % of its goal, so the "
-            "pass rate is the success rate. The score is the best coverage over 0.95, at most 1."
+            "An episode succeeds, and ends, once the block covers more than 95 % of its goal. "
+            "return is the sum of rewards until then, so a quicker success earns less."
         ),
-        scenarios=[EvaluationScenario("push-to-goal", description, ["policy"], evaluator)],
+        metrics=[
+            Metric("success", low=0, high=1),
+            Metric("best_coverage", low=0, high=1),
+            Metric("return", higher_is_better=None),
+            Metric("steps", higher_is_better=False, low=0),
+            Metric("actions_out_of_bounds", higher_is_better=False, low=0),
+        ],
     )
 
 
@@ -88,12 +96,13 @@ class _Control:
 
     def __call__(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
         table = _Table(self._environment)
-        selects = _takes_info(context)
+        selects = "act" not in context.forge.provider_operations(context.provider)
         result = run_episode(
             context,
             table,
             max_steps=self._max_steps,
             chunk_steps=self._chunk_steps,
+            success="any",
             instruction=_INSTRUCTION,
             policy=partial(self._select, context, table) if selects else None,
         )
@@ -106,16 +115,11 @@ class _Control:
             "success": [(0, SUCCESS_COVERAGE), (len(coverages), SUCCESS_COVERAGE)],
         }
         context.attach_plot("Coverage of the goal", series, x="step", y="share")
-        best = max(coverages)
-        metrics: JSONDict = {
-            "best_coverage": best,
-            "steps": result.steps,
-            "policy_calls": result.policy_calls,
-        }
-        if not selects:
-            metrics["actions_out_of_bounds"] = result.actions_out_of_bounds
+        metrics = result.metrics
+        if selects:  # Its targets were clipped, so the loop saw none outside.
+            del metrics["actions_out_of_bounds"]
         return context.outcome(
-            score=min(1.0, best / SUCCESS_COVERAGE), passed=best > SUCCESS_COVERAGE, metrics=metrics
+            metrics=metrics | {"best_coverage": max(coverages), "policy_calls": result.policy_calls}
         )
 
     def _select(self, context: EvaluationContext, table: "_Table", seen: Any) -> Floats:
@@ -127,19 +131,6 @@ class _Control:
         actions = context.forge.select_actions(context.provider, info=info).actions
         targets = np.array(list(map(_target, actions[: self._chunk_steps])), np.float64)
         return targets.clip(0, ARENA)
-
-
-def _takes_info(context: EvaluationContext) -> bool:
-    """Tell whether to ask `select_actions` with a control task's `info`, or else `act`.
-
-    Beside `select_actions`, an `act` may be a mere helper. It is asked if the provider says that it
-    `queues_actions`: such a policy must see every step to act as it does in its own library.
-    """
-    forge, provider = context.forge, context.provider
-    operations = forge.provider_operations(provider)
-    return "policy" in operations and not (
-        "act" in operations and forge.provider_queues_actions(provider)
-    )
 
 
 class _Table:
@@ -159,11 +150,11 @@ class _Table:
 
     def step(self, target: Any) -> Any:
         self.previous = self._seen
-        self._seen, *rest, info = self._environment.step(target)
+        self._seen, reward, *ends, info = self._environment.step(target)
         self.velocity = info["vel_agent"].tolist()
         # The simulator adds up the block's parts in the order of their addresses in memory.
         self.coverages.append(round(info["coverage"], 9))
-        return self._seen, *rest, info
+        return self._seen, round(reward, 9), *ends, info
 
     def picture(self) -> Any:
         return self._seen["pixels"] if "pixels" in self._seen else camera_frame(self._environment)

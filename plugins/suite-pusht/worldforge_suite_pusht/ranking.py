@@ -89,6 +89,7 @@ class _Ranking:
         # What is left of the pusher's lag would hint at the goal's path.
         goal = (targets[0, -1].copy(), spare[1])
         info = self._info((pusher, simulator.keypoints(pose)), goal)
+        context.mark_start([pusher, pose, targets])
         result = context.forge.score_actions(context.provider, info=info, action_candidates=targets)
         if len(result.scores) != len(targets):
             raise ProviderError(
