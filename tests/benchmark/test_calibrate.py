@@ -9,7 +9,8 @@ from support.logs import LOG, payloads
 from support.old_runs import benchmark_report, saved, timing
 from worldforge_host import BenchmarkResult, load_benchmark_budgets
 from worldforge_host.benchmark.budgets import check_budgets
-from worldforge_host.benchmark.calibrating import Settings, calibrate
+from worldforge_host.benchmark.calibrating import CalibrationSettings, calibrate
+from worldforge_host.evidence.compared_runs import compared_run
 from worldforge_host.evidence.sources import RunSources
 
 
@@ -19,8 +20,10 @@ def reports(*results):
 
 def calibrated(files, current=None, headroom=0.25):
     with RunSources(None) as sources:
-        found = [sources.find(file) for file in files]
-        return calibrate(found, Settings(current and str(current), headroom, "class", "why"))
+        found = [compared_run(sources.find(file)) for file in files]
+        return calibrate(
+            found, CalibrationSettings(current and str(current), headroom, "class", "why")
+        )
 
 
 def test_one_run_gives_its_figures_with_headroom_and_a_warning():
