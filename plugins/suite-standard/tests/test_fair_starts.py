@@ -97,14 +97,17 @@ def test_windows_come_once_each_and_episodes_take_turns(lengths, first):
     reader = SimpleNamespace(
         format="zeros",
         packages=[],
-        acts_last=False,
+        action_counts=lambda numbers, steps: steps,
         steps=lambda *_: np.array(lengths),
         files=lambda *_: [],
         read=lambda number, key, start, stop: np.zeros(stop - start),
         instruction=lambda *_: None,
     )
+    reader.read_actions = reader.read
     origin = SimpleNamespace(name="zeros", revision=None, manifest=lambda: {"files": {}})
-    dataset = Dataset(reader, origin, range(len(lengths)), "observations", "actions")
+    dataset = Dataset(
+        reader, origin, range(len(lengths)), "observations", "actions", are_chosen=False
+    )
     counts = {number: max(length - steps + 1, 0) for number, length in enumerate(lengths)}
     total = sum(counts.values())
     drawn = [dataset.window(steps, seed)[:2] for seed in range(total)]

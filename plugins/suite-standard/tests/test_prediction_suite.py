@@ -144,8 +144,8 @@ def test_a_rollout_that_diverges_is_counted_and_spoils_no_other(forge, wild):
     report = run(PredictionSuite("Pendulum-v1", max_start=5), forge, 4, shaky=shaky)
     found = means(report)["shaky"]
     assert (found["diverged"], matches(found)) == (1 / 4, [1, 1, 3 / 4])
-    assert found["mse@10"] < 1e-10
-    assert report.provider_summaries[0].metrics["mse@10"]["count"] == 3
+    assert (found["mse@5"] < 1e-10, found["mse@10"]) == (True, None)
+    assert [result.metrics["mse@10"] is None for result in report.results] == [1, 0, 0, 0]
     assert "diverged at step 7" in report.to_html()
 
 
@@ -168,10 +168,10 @@ def test_a_model_that_is_exact_or_else_diverges_is_not_called_better():
     command = ("eval", "--dataset", "data.npz", "--episodes", 6, "--model")
     text = wf(*command, "two.py:sound", "--model", "two.py:shaky").text
     assert "shaky is not surely better or worse than sound" in text
-    assert "1 without a value against 0" in text
+    assert "shaky n/a" in text
     Path("three.py").write_text(Path("two.py").read_text())
     runs = [new_run(*command, f"three.py:{name}") for name in ("sound", "shaky")]
-    assert "more episodes have no mse@10" in wf("runs", "compare", *runs, "--check", expect=1).text
+    assert "Regressed" in wf("runs", "compare", *runs, "--check", expect=1).text
 
 
 def test_horizons_that_no_episode_reaches_are_not_dropped_in_silence(forge, caplog):
@@ -181,7 +181,7 @@ def test_horizons_that_no_episode_reaches_are_not_dropped_in_silence(forge, capl
     assert caplog.text.count("end an episode of Pendulum-v1 within 10 predicted steps") == 1
 
 
-def test_the_headline_says_which_starts_its_means_leave_out(forge):
+def test_a_model_that_diverged_has_no_mean_error(forge):
     np.savez("data.npz", observations=np.zeros((2, 12, 3)), actions=np.zeros((2, 11, 1)))
     scales = iter([np.nan, 0, 0])
     chosen = {
@@ -190,7 +190,7 @@ def test_the_headline_says_which_starts_its_means_leave_out(forge):
         "lost": lambda observations, actions: np.full((1, 10, 3), np.nan),
     }
     text = run(PredictionSuite(dataset="data.npz"), forge, 3, **chosen).to_markdown()
-    assert "Episodes without that value are left out: 1 of shaky, 3 of lost." in text
+    assert "shaky n/a (1 failed; 0.00 over the other 2), sound 1.00, lost n/a (3 failed)" in text
 
 
 @pytest.mark.parametrize("where", ["reset", "step"])
