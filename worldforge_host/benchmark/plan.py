@@ -18,6 +18,8 @@ from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSo
 from worldforge_host.providers.operations import operation_name
 
 MAX_CONCURRENCY = 1024
+_MOST_CALLS = 100_000_000
+_MOST_PAIRS = 100_000
 
 
 class Resumption(NamedTuple):
@@ -42,11 +44,16 @@ def _concurrency(value: Any, name: str) -> int:
 
 
 def _iterations(value: Any, name: str) -> int:
-    return checks.positive_count(value, "iterations")
+    return checks.count_up_to(_MOST_CALLS)(value, "iterations")
 
 
 def _warmup(value: Any, name: str) -> int:
-    return checks.count(value, "warmup")
+    return checks.count_up_to(_MOST_CALLS, least=0)(value, "warmup")
+
+
+def _pairing(value: Pairing, name: str) -> Pairing:
+    checks.count_up_to(_MOST_PAIRS)(value.pairs, "pairs")
+    return value
 
 
 @attrs.frozen(kw_only=True, field_transformer=checked)
@@ -63,7 +70,7 @@ class BenchmarkPlan:
     samples: SampleSource | None = None
     budget_file: SourceFile[list[BenchmarkBudget]] | None = None
     preset: BenchmarkPreset | None = None
-    pairing: Pairing | None = None
+    pairing: Annotated[Pairing | None, optional(_pairing)] = None
     resumption: Resumption | None = None
     skips: Sequence[BenchmarkSkipped] = ()
     invocation: Invocation = attrs.Factory(Invocation)

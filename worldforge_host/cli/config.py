@@ -19,6 +19,10 @@ _MOST_MEGABYTES = 1
 # The parameters whose flags are KEY=VALUE. A file may hold a table for them.
 _KEYED = ("settings", "tags")
 _FROM_THE_FILE = "worldforge.config"
+# tomllib's time grows with the square of a dotted key's length.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
+# tomllib reads these at any length, but Python cannot print them.
+_LONG_INTEGER = re.compile(r"\b0[xob][0-9a-fA-F_]{1000}")
 
 
 def load_config(context: typer.Context, path: Path | None) -> Path | None:
@@ -34,10 +38,14 @@ def load_config(context: typer.Context, path: Path | None) -> Path | None:
     text = read_text_file(path, max_megabytes=_MOST_MEGABYTES)
     defaults: dict[str, Any] = {}
     with prefix_errors(path):
+        if _LONG_KEY.search(text):
+            raise WorldForgeError("a key is nested beyond the limit of 100 levels")
         try:
             table = tomllib.loads(text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             raise WorldForgeError(f"this is not TOML: {error}") from None
+        if _LONG_INTEGER.search(text):
+            raise WorldForgeError("an integer is longer than the limit of 1,000 digits")
         if not text.strip():
             raise WorldForgeError("the file is empty")
         for key, value in table.items():

@@ -66,6 +66,14 @@ def positive_count(value: Any, name: str) -> int:
     return count(value, name, least=1)
 
 
+def count_up_to(most: int, least: int = 1) -> Check[int]:
+    def check(value: Any, name: str) -> int:
+        found = count(value, name, least)
+        return found if found <= most else refuse(name, f"{most:,} at most", value)
+
+    return check
+
+
 def flag(value: Any, name: str) -> bool:
     value = unwrap_scalar(value)
     return value if isinstance(value, bool) else refuse(name, "true or false", value)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from itertools import islice
 from typing import Annotated, Any
 
 import attrs
@@ -22,6 +23,10 @@ from worldforge_host.suites.videos import prepare_video
 _MOST_SEEDS = 1_000_000
 
 
+def checked_episodes(value: Any, name: str = "episodes") -> int:
+    return checks.count_up_to(_MOST_SEEDS)(value, "episodes")
+
+
 def checked_record(value: Any, name: str = "record") -> str:
     if value not in ("full", "digests"):
         checks.refuse("record", "full or digests", value)
@@ -36,7 +41,9 @@ def _video(value: Any, name: str) -> str:
 
 
 def _seeds(value: Any, name: str) -> list[int]:
-    given = parse_seeds(value) if isinstance(value, str) else list(value)
+    given = parse_seeds(value) if isinstance(value, str) else list(islice(value, _MOST_SEEDS + 1))
+    if len(given) > _MOST_SEEDS:
+        raise WorldForgeError(f"seeds gives more than the limit of {_MOST_SEEDS:,} seeds")
     seeds = checks.list_of(checks.count, may_be_empty=False)(given, "seeds")
     checks.unique(list(map(str, seeds)), "the seed")
     return seeds
@@ -66,7 +73,7 @@ class EvaluationSettings:
     """Each field takes what a user writes. Without `episodes` or `record`, the suite's applies."""
 
     seed: Annotated[int, checks.count] = 0
-    episodes: Annotated[int | None, optional(checks.positive_count)] = None
+    episodes: Annotated[int | None, optional(checked_episodes)] = None
     seeds: Annotated[Any, optional(_seeds)] = None
     require: Annotated[Any, _requirements] = ()
     baseline: Annotated[str | None, optional(checks.text)] = None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import attrs
 
+from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.plugins.selection import Option, Selection, assign_options
@@ -18,6 +19,7 @@ from worldforge_host.suites.suite import definition_of, load_suite
 
 # The suite that does on recorded episodes what another does in an environment.
 ON_A_DATASET = {"control": "imitation"}
+_MOST_WORKERS = 1024
 
 
 class SourceFlags(NamedTuple):
@@ -51,6 +53,7 @@ class WorkerFlags(NamedTuple):
         """Start workers for a suite and its providers. With no flag, this process does the work."""
         if not any(self):
             return nullcontext()
+        checks.optional(checks.count_up_to(_MOST_WORKERS))(self.workers, "workers")
         from worldforge_host.running.pool import LOCAL, WorkerPool
 
         for selection in chosen:  # The command line is logged here, secrets and all.

@@ -99,6 +99,10 @@ class LeWorldModelProvider(BaseProvider):
             )
         if not 2 <= elites <= samples:
             raise WorldForgeError("samples must be 2 or more, and elites from 2 to samples")
+        if samples > 100_000 or max(rounds, horizon, stride, context) > 1000:
+            raise WorldForgeError(
+                "samples must be 100,000 at most, and rounds, horizon, stride and context 1,000"
+            )
 
     def configured(self) -> bool:
         """Tell whether a checkpoint is named."""

@@ -49,8 +49,8 @@ class OnnxProvider(BaseProvider):
         truncate: bool | None = None,
         original: str | None = None,
     ) -> None:
-        if threads < 1 or (max_tokens is not None and max_tokens < 2):
-            raise WorldForgeError("threads must be 1 or more, and max_tokens 2 or more")
+        if not 1 <= threads <= 1024 or (max_tokens is not None and max_tokens < 2):
+            raise WorldForgeError("threads must be 1 to 1024, and max_tokens 2 or more")
         profile = ProviderProfileSpec(
             description="A sentence encoder on ONNX Runtime.",
             package="worldforge-provider-onnx",

@@ -39,9 +39,9 @@ def ranking_suite(
     steps: int = 20,
     frame_size: int = 96,
 ) -> EvaluationSuite:
-    if not (8 <= candidates <= 2000 and steps >= 10 and 16 <= frame_size <= 512):
+    if not (8 <= candidates <= 2000 and 10 <= steps <= 10_000 and 16 <= frame_size <= 512):
         raise WorldForgeError(
-            "candidates must be 8 to 2000, steps 10 or more, frame_size 16 to 512"
+            "candidates must be 8 to 2000, steps 10 to 10,000, frame_size 16 to 512"
         )
     description = (
         f"Scores have a rank correlation of {_LEAST_CORRELATION} or more with the simulated costs, "

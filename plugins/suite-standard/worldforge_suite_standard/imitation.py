@@ -24,6 +24,7 @@ from worldforge_host import (
 from worldforge_suite_standard.datasets import DatasetError, Episode, open_dataset
 from worldforge_suite_standard.faults import blaming_the_source
 from worldforge_suite_standard.world_models import trees
+from worldforge_suite_standard.limits import MOST_STEPS, require_count
 
 _MOST_DIMENSIONS_REPORTED = 64
 _DIMENSIONS_PLOTTED = 8
@@ -46,8 +47,7 @@ class ImitationSuite(EvaluationSuite):
         action_alignment: str | None = None,
         episode_length: int | None = None,
     ) -> None:
-        if chunk_steps is not None and chunk_steps < 1:
-            raise WorldForgeError("chunk_steps must be 1 or more")
+        require_count("chunk_steps", chunk_steps, MOST_STEPS)
         self._chunk_steps, self._instruction = chunk_steps, instruction
         self._dataset = data = open_dataset(
             dataset,
@@ -67,7 +67,7 @@ class ImitationSuite(EvaluationSuite):
             "Imitation Suite",
             [EvaluationScenario(data.name, description, ["policy"], self._evaluate)],
             suite_id="imitation",
-            suite_version="imitation:1",
+            suite_version="imitation:2",
             episodes=len(data),
             # Going round again would narrow the intervals with no new evidence.
             most_episodes=len(data),
