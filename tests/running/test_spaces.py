@@ -30,6 +30,7 @@ def test_what_gymnasium_samples_passes_alone_and_in_chunks(kind, seed, steps):
     space.seed(seed)
     drawn = [space.sample() for _ in range(steps)]
     stacked = concatenate(space, drawn, create_empty_array(space, steps))
+    stacked = list(stacked) if kind == "text" else stacked  # Gymnasium stacks texts in a tuple.
     for answer, expected in ((drawn[0], drawn[:1]), (drawn, drawn), (stacked, drawn)):
         checked = read_space(space).actions_in(answer, None)
         assert as_lists([action for action, _ in checked]) == as_lists(expected)
@@ -100,9 +101,40 @@ def test_a_bound_that_float32_rounds_down_is_still_inside():
     assert [space.check([value])[1] for value in (0.7, -0.7, 0.700001)] == [False, False, True]
 
 
-@pytest.mark.parametrize("answer", [np.int32(1), np.array(1), np.array([1]), np.True_, True])
-def test_a_discrete_action_arrives_as_a_plain_integer(answer):
-    assert [(type(action), action) for action in actions(SPACES["discrete"], answer)] == [(int, 1)]
+@pytest.mark.parametrize(
+    ("answer", "kind"),
+    [(1, int), (True, int), (np.True_, int), (np.int32(1), np.int32), (np.array([1]), np.int64)],
+)
+def test_a_discrete_action_arrives_as_an_integer_of_its_own_type(answer, kind):
+    assert [(type(action), action) for action in actions(SPACES["discrete"], answer)] == [(kind, 1)]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@given(values=st.lists(st.floats(-1, 1) | st.integers(-1, 1), min_size=2, max_size=2))
+def test_plain_numbers_take_the_type_of_the_space(dtype, values):
+    box = spaces.Box(-1, 1, (2,), dtype)
+    arrived = [
+        *actions(box, values),
+        *actions(box, tuple(values)),
+        *actions(box, [values, values]),
+        actions(spaces.Dict(arm=box), {"arm": values})[0]["arm"],
+        read_space(box).check_controls(values)[0],
+    ]
+    assert data_equivalence(arrived, [np.array(values, dtype)] * 6, exact=True)
+
+
+@pytest.mark.parametrize("kind", SPACES)
+def test_a_tuple_of_an_action_and_its_like_is_no_chunk(kind):
+    SPACES[kind].seed(0)
+    action = SPACES[kind].sample()
+    with pytest.raises(BadActionError, match="return only its first part"):
+        actions(SPACES[kind], (action, action))
+
+
+def test_zeros_and_ones_as_floats_are_a_binary_action():
+    assert actions(SPACES["multi-binary"], np.float32([0, 1, 1]))[0].tolist() == [0, 1, 1]
+    with pytest.raises(BadActionError, match="integers with the shape"):
+        actions(SPACES["multi-binary"], np.float32([0, 0.5, 1]))
 
 
 def test_a_square_chunk_for_a_tuple_is_read_by_steps_unless_its_parts_are_arrays():

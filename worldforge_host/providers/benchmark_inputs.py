@@ -12,6 +12,7 @@ from worldforge_host.core.checks import checked
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, digest_bytes, plain
 from worldforge_host.log.origins import SuiteRecord
+from worldforge_host.providers.operations import checked_steps
 
 _DEFAULTS: JSONDict = {
     "prediction_action": Action.move_to(0.25, 0.5, 0.0).to_dict(),
@@ -78,7 +79,7 @@ class BenchmarkInputs:
         factory=set, converter=_copied, alias="_defaulted", repr=False, eq=False
     )
     prediction_action: Annotated[Action, action_copy] = _default("prediction_action")
-    prediction_steps: Annotated[int, checks.positive_count] = _default("prediction_steps")
+    prediction_steps: Annotated[int, checked_steps] = _default("prediction_steps")
     embedding_text: Annotated[str, _text] = _default("embedding_text")
     score_info: Annotated[JSONDict, _info] = _default("score_info")
     score_action_candidates: Annotated[Any, _anything] = _default("score_action_candidates")

@@ -7,6 +7,11 @@ from typing import Any
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import type_name
 
+TUPLE_ADVICE = (
+    "A tuple is no chunk of actions. If it is a pair such as (action, state), return only its "
+    "first part, as in `model.predict(observation)[0]`. For a chunk, return a list or an array"
+)
+
 
 def data_copy(value: Any, name: str) -> Any:
     """Copy numbers, text, arrays and containers of them. A tensor becomes a NumPy array."""

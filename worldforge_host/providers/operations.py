@@ -12,7 +12,7 @@ from worldforge_host.core.actions import Action
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.log.events import CallPayload
-from worldforge_host.providers.model_values import data_copy
+from worldforge_host.providers.model_values import TUPLE_ADVICE, data_copy
 from worldforge_host.providers.requests import BadRequest, Operation, Settings, scaled
 from worldforge_host.providers.results import (
     ActionPolicyResult,
@@ -23,6 +23,8 @@ from worldforge_host.providers.results import (
 from worldforge_host.providers.rollouts import Encode, Rollout
 
 T = TypeVar("T", PredictionPayload, EmbeddingResult, ActionScoreResult, ActionPolicyResult)
+
+checked_steps = checks.count_up_to(100_000)
 
 
 class _ReturnsResult(Operation[T]):
@@ -51,7 +53,7 @@ class Predict(_ReturnsResult[PredictionPayload]):
         return {
             "world_state": checked_state(world_state, "world_state"),
             "action": action,
-            "steps": checks.positive_count(steps, "steps"),
+            "steps": checked_steps(steps, "steps"),
         }
 
     def bind(self, method: Callable[..., object], arguments: JSONDict) -> "partial[object]":
@@ -214,7 +216,12 @@ class Act(Operation[Any]):
         return partial(method, arguments.pop("observation"), **arguments)
 
     def accept(self, returned: object) -> Any:
-        return data_copy(returned, "the action")
+        try:
+            return data_copy(returned, "the action")
+        except WorldForgeError as error:
+            if isinstance(returned, tuple):
+                raise WorldForgeError(f"{error}. {TUPLE_ADVICE}") from None
+            raise
 
     def encode(self, result: Any) -> JSONDict:
         return {"action": result}

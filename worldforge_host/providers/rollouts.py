@@ -27,6 +27,9 @@ class RolloutResult(NamedTuple):
     latent: Any = None
 
 
+_PARTS = set(RolloutResult._fields)
+
+
 class RolloutSpec(NamedTuple):
     """A world model's `context` (observations it reads) and `stride` (actions per predicted step).
 
@@ -71,14 +74,18 @@ class Rollout(Operation[RolloutResult]):
 
     def accept(self, returned: object) -> RolloutResult:
         assert isinstance(returned, Mapping)
-        parts = {key: _numbers(part, key) for key, part in returned.items() if part is not None}
+        parts = {key: _predicted(part, key) for key, part in returned.items() if part is not None}
         if "observation" not in parts and "latent" not in parts:
             raise WorldForgeError("it must hold an observation or a latent")
         return RolloutResult(**parts)
 
     def answer(self, returned: object, arguments: JSONDict) -> RolloutResult:
         observations = arguments["observations"]
+        if isinstance(returned, RolloutResult):
+            returned = returned._asdict()
         is_labelled = _is_labelled(returned, observations)
+        if not is_labelled:
+            _refuse_unknown_keys(returned, observations)
         result = self.accept(returned if is_labelled else {"observation": returned})
         sequences, steps = arguments["actions"].shape[:2]
         leading = (sequences, steps // arguments["stride"])
@@ -132,7 +139,7 @@ class Encode(Operation[Any]):
         return partial(method, arguments["observations"])
 
     def accept(self, returned: object) -> Any:
-        return _numbers(returned, "latent")
+        return _predicted(returned, "latent")
 
     def answer(self, returned: object, arguments: JSONDict) -> Any:
         latent = self.accept(returned)
@@ -158,7 +165,7 @@ def _is_labelled(returned: object, observations: object) -> bool:
 
     Goal environments have a key `observation` of their own.
     """
-    if not isinstance(returned, Mapping) or not returned.keys() <= set(RolloutResult._fields):
+    if not isinstance(returned, Mapping) or not returned.keys() <= _PARTS:
         return False
     if not isinstance(observations, Mapping) or returned.keys() != observations.keys():
         return True
@@ -166,6 +173,27 @@ def _is_labelled(returned: object, observations: object) -> bool:
         isinstance(returned[key], Mapping) and not isinstance(observations[key], Mapping)
         for key in returned
     )
+
+
+def _refuse_unknown_keys(returned: object, observations: object) -> None:
+    """Name the stray key of a dict that cannot be a predicted observation."""
+    own = observations.keys() if isinstance(observations, Mapping) else set()
+    if isinstance(returned, Mapping) and (not own or returned.keys() & _PARTS - own):
+        for key in returned:
+            if key not in _PARTS | own:
+                raise WorldForgeError(
+                    f"it has the unknown key {key!r}. Return only observation, latent and reward"
+                )
+
+
+def _predicted(value: Any, name: str) -> Any:
+    # With two action sequences, (mean, deviation) would pass for their two predictions.
+    if isinstance(value, tuple):
+        raise WorldForgeError(
+            f"{name} must be an array or a dict of arrays, not a tuple. Return only the "
+            "prediction, or from rollout() a dict with observation, latent and reward"
+        )
+    return _numbers(value, name)
 
 
 def _numbers(value: Any, name: str) -> Any:

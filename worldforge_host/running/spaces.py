@@ -14,9 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldforge_host.core.json_values import JSONDict, type_name
+from worldforge_host.providers.model_values import TUPLE_ADVICE
 
 # An action as the environment gets it, and whether a continuous part of it is out of bounds.
 Checked = tuple[Any, bool]
+
+_CHUNK_ADVICE = "A chunk of actions has one more axis, of steps, in front"
 
 
 class BadActionError(Exception):
@@ -44,14 +47,13 @@ class ActionSpace:
         try:
             return (self.check(answer),)
         except _WrongFormError as as_one_action:
+            advice = TUPLE_ADVICE if isinstance(answer, tuple) else _CHUNK_ADVICE
             try:
                 if chunk := [self.check(action) for action in self.steps_of(answer)[:most]]:
                     return chunk
             except _WrongFormError:
                 pass
-            raise BadActionError(
-                f"{as_one_action}. A chunk of actions has one more axis, of steps, in front"
-            ) from None
+            raise BadActionError(f"{as_one_action}. {advice}") from None
 
     def check(self, action: Any) -> Checked:
         """Check one action."""
@@ -64,8 +66,8 @@ class ActionSpace:
         return self.check(values)
 
     def steps_of(self, chunk: Any) -> Any:
-        """Split a chunk into its actions. What is no chunk has none."""
-        has_axis = isinstance(chunk, list | tuple) or getattr(chunk, "ndim", 0) > 0
+        """Split a chunk into its actions. A tuple is no chunk: it may be (action, value)."""
+        has_axis = isinstance(chunk, list) or getattr(chunk, "ndim", 0) > 0
         return chunk if has_axis else ()
 
     def describe(self) -> JSONDict:
@@ -88,7 +90,8 @@ class _Numbers(ActionSpace):
         if array.dtype.kind == "f" and not self.has_continuous_part and _are_whole(array):
             array = array.astype(np.int64)
         fits = array.ndim == 1 and array.size == math.prod(self._shape)
-        return self.check(array.reshape(self._shape) if fits else array)
+        # As a list, so that the values take the space's type.
+        return self.check(array.reshape(self._shape).tolist() if fits else values)
 
     def describe(self) -> JSONDict:
         low, high = (
@@ -124,8 +127,11 @@ class _Continuous(_Numbers):
         return super().actions_in(answer, most)
 
     def check(self, action: Any) -> Checked:
-        # Neither clipped nor cast: the environment gets what it would get in a bare loop.
-        array = self._of_right_form(action, "fiu")
+        # An array is neither clipped nor cast: the environment gets it as in a bare loop.
+        array = self._of_right_form(action, "fiub")
+        if array is not action and not isinstance(action, np.generic):
+            with np.errstate(over="ignore"):  # Plain numbers have no type, and take the space's.
+                array = array.astype(self._dtype)
         values = array.ravel().tolist()
         if all(map(le, self._lows, values)) and all(map(le, values, self._highs)):
             return array, False
@@ -142,7 +148,10 @@ class _Integers(_Numbers):
         self._lows, self._highs = self._low.ravel().tolist(), self._high.ravel().tolist()
 
     def check(self, action: Any) -> Checked:
-        array = self._of_right_form(action, "iub")
+        # Stable-Baselines3 samples a MultiBinary as floats, which the space contains.
+        array = self._of_right_form(action, "iubf" if self._kind == "MultiBinary" else "iub")
+        if array.dtype.kind == "f" and not _are_whole(array):
+            raise _WrongFormError(f"{self._name} must be {self._form}, not {_shown(action)}")
         values = array.ravel().tolist()
         if not (all(map(le, self._lows, values)) and all(map(le, values, self._highs))):
             low, high, found = map(reprlib.repr, (self._lows, self._highs, values))
@@ -158,8 +167,12 @@ class _Discrete(_Numbers):
         super().__init__(space, name, "Discrete", start, self._choices[-1])
 
     def check(self, action: Any) -> Checked:
-        number = action if type(action) is int else int(self._of_right_form(action, "iub"))
-        if number not in self._choices:
+        number = action
+        if type(action) is not int:
+            # NumPy's integers stay what they are, as an environment may call their `item()`.
+            array = self._of_right_form(action, "iub")
+            number = int(array) if array.dtype.kind == "b" else array[()]
+        if int(number) not in self._choices:
             raise BadActionError(f"{self._name} must be {self._form}, not {number}")
         return number, False
 
@@ -231,7 +244,8 @@ class _Dict(_Composite):
 
 class _Tuple(_Composite):
     def check(self, action: Any) -> Checked:
-        if len(super().steps_of(action)) != len(self._parts):
+        parts = action if isinstance(action, tuple) else super().steps_of(action)
+        if len(parts) != len(self._parts):
             expected = f"a tuple of {len(self._parts)}"
             raise _WrongFormError(f"{self._name} must be {expected}, not {_shown(action)}")
         values, is_outside = self._check_parts(action)

@@ -57,7 +57,7 @@ class _MultiTaskSuite(EvaluationSuite):
             f"Meta-World {self._benchmark_name} Suite",
             [EvaluationScenario(task, description, ["policy"], self._evaluate) for task in chosen],
             suite_id=suite_id,
-            suite_version=f"{suite_id}:1",
+            suite_version=f"{suite_id}:2",
             episodes=GOALS,
             claim_boundary=(
                 "This suite runs a policy on simulated tabletop tasks, with the goals that the "

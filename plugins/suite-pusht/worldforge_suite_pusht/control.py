@@ -44,11 +44,13 @@ def control_suite(
     frame_size: int = 96,
 ) -> EvaluationSuite:
     if (
-        max_steps < 1
-        or (chunk_steps is not None and chunk_steps < 1)
+        not 1 <= max_steps <= 10**6
+        or (chunk_steps is not None and not 1 <= chunk_steps <= 10**6)
         or not 16 <= frame_size <= 512
     ):
-        raise WorldForgeError("max_steps and chunk_steps must be 1 or more, frame_size 16 to 512")
+        raise WorldForgeError(
+            "max_steps and chunk_steps must be 1 to 1,000,000, frame_size 16 to 512"
+        )
     description = f"Within {max_steps} steps, the block covers 95 % of its goal."
     evaluator = _Control(observation, max_steps, chunk_steps, frame_size)
     return EvaluationSuite(

@@ -128,7 +128,12 @@ class Brancher:
         return path
 
     def _chunk(self, answer: Any) -> list[Array]:
-        array, shape = np.asarray(answer), self.actions.shape
+        shape = self.actions.shape
+        if isinstance(answer, tuple) and not (shape and all(map(np.isscalar, answer))):
+            raise WorldForgeError(
+                "start_policy returned a tuple. Return only the action, or a list for a chunk"
+            )
+        array = np.asarray(answer)
         chunk = array[None] if array.shape == shape else array
         kinds = "fiu" if self.actions.dtype.kind == "f" else "iub"
         is_of_form = chunk.ndim and chunk.size and chunk.shape[1:] == shape
