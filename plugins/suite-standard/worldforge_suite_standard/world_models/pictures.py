@@ -20,8 +20,9 @@ def attach_pictures(context: EvaluationContext, compared: Comparison, noun: str)
     for key in cameras[:_MOST_CAMERAS]:
         steps = np.unique(np.linspace(1, max(sound, 1), _MOST_FRAMES).round().astype(int))
         for label, paths in (("True", compared.true), ("Predicted", compared.predicted)):
-            frames = {"start": _small(compared.last[key])}
-            frames |= {f"step {step}": _small(paths[key][0, step - 1]) for step in steps}
+            last = compared.last[key]
+            frames = {"start": _small(last, last)}
+            frames |= {f"step {step}": _small(paths[key][0, step - 1], last) for step in steps}
             context.attach_images(f"{label} {key or 'frames'}", frames)
     numbers = [
         (key, index)
@@ -46,6 +47,9 @@ def _line(start: float, path: Array, index: int) -> list[tuple[float, float]]:
     return [(step, float(value)) for step, value in enumerate(values)]
 
 
-def _small(frame: Array) -> Array:
+def _small(image: Array, like: Array) -> Array:
+    """Show the newest colour frame of a stack, or else the first channel in grey."""
+    (frame,) = trees.as_pixels(image[None], like)
+    frame = frame[..., :1].repeat(3, axis=-1) if frame.shape[-1] % 3 else frame[..., -3:]
     every = math.ceil(max(frame.shape) / _LONGEST_SIDE)
     return np.asarray(np.nan_to_num(frame[::every, ::every]).clip(0, 255).round(), np.uint8)

@@ -100,7 +100,8 @@ def _figures(guess: Paths, true: Paths) -> dict[tuple[str, str], float | None]:
         found = {"mse": measures.squared_error((guess[key], paths))}
         if trees.is_image(paths[0]):
             _require_pixel_values(guess[key], paths)
-            found |= measures.image_quality(guess[key], paths)
+            pixels = (trees.as_pixels(one, paths[0]) for one in (guess[key], paths))
+            found |= measures.image_quality(*pixels)
         figures |= {(_prefix(key, true), name): value for name, value in found.items()}
     return figures
 
@@ -129,7 +130,10 @@ def _pooled_error(guess: Paths, true: Paths) -> float:
 
 
 def _require_pixel_values(predicted: Array, true: Array) -> None:
-    if predicted.dtype.kind == "f" and 0 < np.abs(predicted).max() <= 1.5 < true.max() / 8:
+    if true.dtype.kind == "f":
+        if predicted.dtype == np.uint8 and predicted.max() > 1:
+            raise ProviderError("the predicted images are uint8. Return floats from 0 to 1")
+    elif predicted.dtype.kind == "f" and 0 < np.abs(predicted).max() <= 1.5 < true.max() / 8:
         raise ProviderError(
             "the predicted images seem to be normalised. Return uint8, or floats from 0 to 255"
         )

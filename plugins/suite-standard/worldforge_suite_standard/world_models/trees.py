@@ -12,6 +12,9 @@ Array = NDArray[Any]
 # An array, or a dict of trees.
 Tree = Any
 
+# Smaller arrays are more often tables of numbers than pictures.
+_SMALLEST_SIDE = 7
+
 
 def as_tree(observation: Any) -> Tree:
     """Copy an observation. A tuple becomes a dict with the keys "0", "1", and text is left out."""
@@ -69,8 +72,29 @@ def are_equal(one: Tree, other: Tree) -> bool:
 
 
 def is_image(value: Array) -> bool:
-    """Tell whether one observation's array is a picture: uint8 (height, width, 3)."""
-    return bool(value.dtype == np.uint8 and value.ndim == 3 and value.shape[-1] == 3)
+    """Tell whether one observation's array is a picture, or a stack of pictures.
+
+    That is uint8 with a height and a width, or floats from 0 to 1 with a channel axis too.
+    """
+    if value.dtype == np.uint8:
+        return value.ndim > 2 or (value.ndim == 2 and min(value.shape) >= _SMALLEST_SIDE)
+    if value.dtype.kind != "f" or value.ndim < 3:
+        return False
+    sides = channels_last(value).shape[:2]
+    return bool(min(sides) >= _SMALLEST_SIDE and value.min() >= 0 and value.max() <= 1)
+
+
+def channels_last(image: Array) -> Array:
+    """Return (height, width, channels). The frames of a stack become further channels."""
+    is_last = image.ndim > 2 and (image.shape[-1] == 3 or image.shape[-1] < image.shape[-3])
+    planes = np.moveaxis(image, -1, -3) if is_last else image
+    return np.moveaxis(planes.reshape(-1, *planes.shape[-2:]), 0, -1)
+
+
+def as_pixels(images: Array, like: Array) -> Array:
+    """Return a stack of images, each like this true one, with channels last and from 0 to 255."""
+    pixels = np.array([channels_last(image) for image in images])
+    return pixels if like.dtype == np.uint8 else pixels * 255.0
 
 
 def _is_text(value: object) -> bool:
