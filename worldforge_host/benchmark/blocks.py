@@ -82,7 +82,7 @@ class BlockRunner:
         name = workload.provider.name
         instance = workload.provider.instance
         try:
-            workload.provider.warm_up()
+            self._recorder.warm_up(workload.provider)
         except KeyboardInterrupt:
             raise
         except BaseException as error:

@@ -87,7 +87,10 @@ def run_benchmark_plan(
         header = plan.resumption.continued(header)
     blobs = {"inputs": recorded, **{name: file.content for name, file in files.items() if file}}
     journal.check_names(plan.providers, "the provider")
-    with journal.run(header, plan.invocation, blobs) as writer:
+    with (
+        recorder.evaluating(plan.invocation, checks_layers=False),  # The check would be timed.
+        journal.run(header, plan.invocation, blobs) as writer,
+    ):
         for skip in plan.skips:
             skip.append_to(writer)
         turns = turns_of(plan, workloads)

@@ -37,7 +37,7 @@ class _Function:
         self._function = function
         homes = [home for home in _homes(function, named_in) if home is not None]
         names = [op.method for op in OPERATIONS.values() if op.companion_of == operation.name]
-        for name in (*names, *operation.settings, "reset"):
+        for name in (*names, *operation.settings, "reset", "keeps_training_mode"):
             found = [getattr(home, name) for home in homes if _has(home, name)]
             if found and not hasattr(function, name):
                 setattr(self, name, found[0])

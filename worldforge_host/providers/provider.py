@@ -29,6 +29,8 @@ from worldforge_host.providers.time_limits import TimeLimits
 if TYPE_CHECKING:
     from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 
+_LARGEST_SETTING = 4096
+
 
 @attrs.define(eq=False)
 class Instance:
@@ -57,6 +59,10 @@ class Instance:
     @property
     def has_reset(self) -> bool:
         return callable(getattr(self.target, "reset", None))
+
+    @cached_property
+    def keeps_training_mode(self) -> bool:
+        return _says(self.target, "keeps_training_mode")
 
     @cached_property
     def reset(self) -> Reset | None:
@@ -228,8 +234,9 @@ def _says(target: object, attribute: str) -> bool:
 
 
 def _settings(defaults: Settings, target: object, provider: str) -> dict[str, int]:
+    check = checks.count_up_to(_LARGEST_SETTING)
     return {
-        name: checks.positive_count(getattr(target, name, default), f"the {name} of {provider!r}")
+        name: check(getattr(target, name, default), f"the {name} of {provider!r}")
         for name, default in defaults.items()
     }
 

@@ -1,7 +1,8 @@
 """The recorder. Every call to a provider is made here: timed, validated and appended, once."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from time import perf_counter_ns
 from typing import Generic
@@ -12,13 +13,14 @@ from event_store import BlobRef, TooLargeError
 from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
 from worldforge_host.log.events import PROVIDER_CALL, PROVIDER_NOTE, CallPayload, InputsMapped
 from worldforge_host.log.failures import common_types_of, log_failure
-from worldforge_host.log.journal import Journal, Scope
+from worldforge_host.log.journal import Invocation, Journal, Scope
 from worldforge_host.log.observers import EventHandler, ProviderEvent
 from worldforge_host.providers.generators import seed_generators
 from worldforge_host.providers.notes import MappingNote, Note, notes_of_call
 from worldforge_host.providers.provider import Instance, Provider
 from worldforge_host.providers.requests import Operation, R, Request
 from worldforge_host.providers.time_limits import TimeLimits
+from worldforge_host.providers.torch_modules import EvalMode
 
 INVALID_RESULT = "invalid result"
 
@@ -56,6 +58,19 @@ class Recorder:
         self.journal = journal
         self.timeout = timeout
         self.event_handler = event_handler
+        self.eval_mode: EvalMode | None = None
+
+    @contextmanager
+    def evaluating(self, invocation: Invocation, *, checks_layers: bool = True) -> Iterator[None]:
+        """Run providers' torch modules in eval mode within the block, and then restore them."""
+        # After a command, nobody is left to use the weights.
+        mode = EvalMode(keeps_values=not invocation.command, checks_layers=checks_layers)
+        outer, self.eval_mode = self.eval_mode, mode
+        try:
+            with mode:
+                yield
+        finally:
+            self.eval_mode = outer
 
     def call(self, provider: Provider, request: Request[R]) -> R:
         """Make a call in the current run, and return its result or raise its error."""
@@ -117,7 +132,10 @@ class Recorder:
             return
         try:
             if reset := instance.reset:
-                instance.run(partial(reset, seed), provider.limits)
+                invoke: Callable[[], object] = partial(reset, seed)
+                if self.eval_mode:
+                    invoke = self.eval_mode.guarded(instance, invoke, "reset")
+                instance.run(invoke, provider.limits)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -125,9 +143,19 @@ class Recorder:
             scope.last_provider_error = failure
             raise failure from error
 
+    def warm_up(self, provider: Provider) -> None:
+        """Call a provider's `warmup()` in eval mode. Seeking its modules is then not timed."""
+        if self.eval_mode:
+            self.eval_mode.switch(provider.instance, "warmup")
+        provider.warm_up()
+        if self.eval_mode:
+            self.eval_mode.switch(provider.instance, "call")
+
     def _make(self, call: Call[R], provider: Provider, request: Request[R]) -> None:
         instance = call.instance = provider.live_instance()
-        invoke = request.bind(instance.target)
+        invoke: Callable[[], object] = request.bind(instance.target)
+        if self.eval_mode:
+            invoke = self.eval_mode.guarded(instance, invoke, "call")
         if any(provider.limits):
             returned = _bounded(invoke, call, instance, provider.limits)
         else:

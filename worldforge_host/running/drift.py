@@ -95,7 +95,11 @@ class Drift:
 
     def run(self, invocation: Invocation) -> str:
         done = 0
-        with preserving_rng_state(), self._recorder.journal.run(self._header, invocation) as writer:
+        with (
+            preserving_rng_state(),
+            self._recorder.evaluating(invocation),
+            self._recorder.journal.run(self._header, invocation) as writer,
+        ):
             for event in self._events():
                 scope = Scope(writer, event.scenario, event.episode)
                 if event.kind == ScenarioStarted.kind:

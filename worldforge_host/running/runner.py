@@ -26,7 +26,7 @@ from worldforge_host.providers.session import Session
 from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
 from worldforge_host.running.race import Race, Turn, check_comparison
 from worldforge_host.running.requirements import check_requirements, judge_requirements
-from worldforge_host.running.settings import EvaluationSettings, checked_record
+from worldforge_host.running.settings import EvaluationSettings, checked_episodes, checked_record
 from worldforge_host.suites.suite import SuiteDefinition
 
 
@@ -75,6 +75,7 @@ class PreparedEvaluation:
     ) -> None:
         self._plan, self._executor = plan, workers or InProcess(session, plan)
         self._journal = journal = session.journal
+        self._recorder = session.recorder
         settings = plan.settings
         suite, providers = describe_suite(plan.suite, journal), self._executor.describe_providers()
         most = plan.suite.most_episodes
@@ -86,6 +87,7 @@ class PreparedEvaluation:
                 suite = attrs.evolve(suite, options={**suite.options, **options})
         default = min(plan.suite.episodes, most or plan.suite.episodes)
         episodes = len(settings.seeds or ()) or settings.episodes or default
+        checked_episodes(episodes)
         if most and episodes > most:
             raise WorldForgeError(
                 f"the suite {plan.suite.suite_id!r} has only {most} to run, each once, so it "
@@ -143,6 +145,7 @@ class PreparedEvaluation:
         header = self.header
         with (
             preserving_rng_state(),
+            self._recorder.evaluating(invocation),
             closing(self._plan.suite),
             self._journal.run(header, invocation, self.blobs) as writer,
         ):

@@ -25,6 +25,7 @@ from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.registry import unavailable
 from worldforge_host.providers.session import Session
 from worldforge_host.providers.time_limits import TimeLimits
+from worldforge_host.providers.torch_modules import EvalMode
 from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
 from worldforge_host.running.runner import describe_suite
 from worldforge_host.running.shipping import Destination, Shipment
@@ -67,6 +68,8 @@ class _Setup:
         self.key = job.key
         self.session = session = Session(timeout=job.limits.call, load_timeout=job.limits.load)
         self.suite = definition_of(load_suite(session.catalog, job.suite))
+        # The providers are the worker's own, so nothing is given back.
+        session.recorder.eval_mode = EvalMode(keeps_values=False, checks_layers=True)
         registry = session.providers
         self.providers = registry.ready_for_episodes(registry.select(job.providers))
         for record in self.providers if job.is_parallel else ():

@@ -82,7 +82,11 @@ def run_checks(
         inputs or BenchmarkInputs(),
     )
     header, recorder = CheckHeader(providers=[ProviderRecord(name=provider.name)]), session.recorder
-    with preserving_rng_state(), session.journal.run(header, invocation) as writer:
+    with (
+        preserving_rng_state(),
+        recorder.evaluating(invocation),
+        session.journal.run(header, invocation) as writer,
+    ):
         seed_generators(0)
         probes = [
             Probe(recorder, Scope(writer), provider, workload.requests[0]) for workload in workloads
