@@ -22,6 +22,7 @@ from worldforge_host.running.spaces import BadActionError, NotFiniteError, read_
 from worldforge_host.suites.scenarios import EvaluationContext
 from worldforge_host.suites.videos import Camera
 
+_MOST_STEPS = 10**9
 _MOST_WRAPPERS = 100
 # A trace waits in memory until its episode ends. This many steps hold Atari's longest, of 27,000.
 _MOST_TRACED_STEPS = 30_000
@@ -102,7 +103,7 @@ def run_episode(
     A bad action raises `ProviderError`, and a fault of the environment `EnvironmentFailedError`.
     """
     limit = step_limit(environment, max_steps)
-    most = checks.optional(checks.positive_count)(chunk_steps, "chunk_steps")
+    most = checks.optional(checks.count_up_to(_MOST_STEPS))(chunk_steps, "chunk_steps")
     if success not in ("last", "any"):
         checks.refuse("success", "last or any", success)
     observation = _reset(environment, context.seed, reset_options)
@@ -150,12 +151,13 @@ def _play(
             out_of_bounds += is_outside
             try:
                 observation, reward, terminated, truncated, info = environment.step(action)
-                total_reward += float(reward)
+                reward = float(reward.item() if hasattr(reward, "item") else reward)
+                total_reward += reward
                 if not math.isfinite(total_reward):
                     raise ValueError(f"the reward must be finite, not {reward}")
-                trace.add_reward(float(reward))
+                trace.add_reward(reward)
                 if (info or succeeded) and not (succeeded and keeps_success):
-                    succeeded = _success_in(info, succeeded)
+                    succeeded = _success_in(info or {}, succeeded)
                     succeeded_once = succeeded_once or bool(succeeded)
                 is_over = bool(terminated or truncated) or steps >= limit
             except Exception as error:
@@ -174,26 +176,40 @@ def _play(
         policy_calls=calls,
         actions_out_of_bounds=out_of_bounds,
         observation=observation,
-        info=info,
+        info=info or {},
     )
 
 
 def step_limit(environment: Any, max_steps: int | None = None) -> int:
-    """Return the most steps of an episode: by `max_steps`, the spec and any `TimeLimit` wrapper.
+    """Return the most steps of an episode: by `max_steps`, and by the environment's own limit.
 
+    That is a `TimeLimit` wrapper's, the spec's, or the one built into Atari or dm_control.
     Raises `WorldForgeError` if none of them sets a limit, as the episode might never end.
     """
-    limits = [checks.optional(checks.positive_count)(max_steps, "max_steps")]
-    layer = environment
-    for _ in range(_MOST_WRAPPERS):
-        if not hasattr(layer, "step"):
-            break
-        limits.append(getattr(layer, "_max_episode_steps", None))
-        layer = getattr(layer, "env", None)
-    limits.append(getattr(getattr(environment, "spec", None), "max_episode_steps", None))
+    given = checks.optional(checks.count_up_to(_MOST_STEPS))(max_steps, "max_steps")
+    layers = [environment]
+    while len(layers) < _MOST_WRAPPERS and hasattr(getattr(layers[-1], "env", None), "step"):
+        layers.append(layers[-1].env)
+    limits = [getattr(layer, "_max_episode_steps", None) for layer in layers]
+    if not any(limits):  # Each wrapper copies the spec when it is read, which is slow.
+        limits.append(getattr(getattr(environment, "spec", None), "max_episode_steps", None))
     if not any(limits):
+        limits.append(_simulators_limit(layers[-1]))
+    if not (given or any(limits)):
         raise WorldForgeError("the environment has no time limit, so it needs the option max_steps")
-    return int(min(filter(None, limits)))
+    return int(min(filter(None, [given, *limits])))
+
+
+def _simulators_limit(environment: Any) -> int | None:
+    """These simulators end an episode themselves, so the figure only has to be no lower."""
+    steps = math.inf
+    if hasattr(environment, "ale"):
+        frames = environment.ale.getInt("max_num_frames_per_episode") or math.inf
+        steps = frames / np.min(getattr(environment, "_frameskip", 1))
+    elif hasattr(environment, "control_timestep"):  # Shimmy passes on dm_control's attributes.
+        seconds = getattr(environment, "_time_limit", math.inf)
+        steps = getattr(environment, "_step_limit", seconds / environment.control_timestep() + 1)
+    return math.ceil(steps) if math.isfinite(steps) else None
 
 
 def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> Any:
@@ -206,7 +222,7 @@ def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> An
             np.random.seed(seed % 2**32)
             returned = environment.reset(seed=seed, **keywords)
         match returned:
-            case (observation, Mapping()):
+            case (observation, Mapping() | None):
                 return observation
         raise TypeError(f"reset() must return (observation, info), not {type_name(returned)}")
     except Exception as error:

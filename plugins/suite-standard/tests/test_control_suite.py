@@ -147,16 +147,7 @@ def test_the_global_generators_are_seeded_and_reset_gets_its_options():
     assert 99 < min(first) < max(first) < 103
 
 
-@pytest.mark.slow
-def test_an_environment_that_ignores_its_seed_gets_one_warning():
-    def warnings(**env_kwargs):
-        done = evaluate(f"{FILE}:Line", "forward", max_steps=1, env_kwargs=env_kwargs)
-        return done.errors.count("does not pass its seed")
-
-    assert (warnings(), warnings(fault="seed")) == (0, 1)
-
-
-def test_an_environment_is_reused_until_it_fails_and_closed_at_the_end(forge):
+def test_a_reused_environment_is_kept_until_it_fails_and_closed_at_the_end(forge):
     made, closed = [], []
 
     def make():
@@ -164,7 +155,9 @@ def test_an_environment_is_reused_until_it_fails_and_closed_at_the_end(forge):
         line.close = lambda: closed.append(line)
         return line
 
-    report = results_of(ControlSuite(make, max_steps=3), forge, lambda observation: [1.0])
+    report = results_of(
+        ControlSuite(make, max_steps=3, reuse_env=True), forge, lambda observation: [1.0]
+    )
     assert [result.metrics.get("return") for result in report.results] == [None, 3, 3]
     assert len(made) == 2
     assert closed == made

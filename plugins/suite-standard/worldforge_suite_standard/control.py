@@ -21,6 +21,7 @@ from worldforge_host import (
 )
 from worldforge_suite_standard.baselines import random_action
 from worldforge_suite_standard.environments import EnvironmentSource
+from worldforge_suite_standard.limits import MOST_STEPS, require_count
 
 
 def loop_metrics(success: Literal["last", "any"]) -> list[Metric]:
@@ -47,10 +48,10 @@ class ControlSuite(EvaluationSuite):
         chunk_steps: int | None = None,
         success: Literal["last", "any"] = "last",
         instruction: str | None = None,
+        reuse_env: bool = False,
     ) -> None:
-        if chunk_steps is not None and chunk_steps < 1:
-            raise WorldForgeError("chunk_steps must be 1 or more")
-        self._source = source = EnvironmentSource(env, env_kwargs or {})
+        require_count("chunk_steps", chunk_steps, MOST_STEPS)
+        self._source = source = EnvironmentSource(env, env_kwargs or {}, reuse_env)
         self._max_steps = step_limit(source.get(), max_steps)
         self._reset_options, self._chunk_steps = reset_options, chunk_steps
         self._success, self._instruction = success, instruction
@@ -61,7 +62,7 @@ class ControlSuite(EvaluationSuite):
             "Control Suite",
             [EvaluationScenario(source.name, description, ["policy"], self._evaluate)],
             suite_id="control",
-            suite_version="control:1",
+            suite_version="control:2",
             episodes=50,
             claim_boundary=(
                 "This suite runs a policy in one environment, which waits for every answer. It "
@@ -69,7 +70,7 @@ class ControlSuite(EvaluationSuite):
                 "real robot."
             ),
             metric_semantics=(
-                "return is the undiscounted sum of an episode's rewards. success, where the "
+                "return is the undiscounted sum of the task's own rewards. success, where the "
                 f"environment reports it, is whether it did so at {which_steps}."
             ),
             metrics=loop_metrics(success),

@@ -1,9 +1,11 @@
 """From what `--env` names to a live environment, and to what a run records of it."""
 
+import importlib.util
 import inspect
 import logging
 import random
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -20,17 +22,28 @@ from worldforge_host import (
     load_reference,
     prepare_rendering,
 )
+from worldforge_suite_standard.wrappers import (
+    WholeEpisodes,
+    layers_of,
+    refuse_unfit_wrappers,
+    running_counts,
+    whole_episodes,
+)
 
 _log = logging.getLogger("worldforge")
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class EnvironmentSource:
-    """Makes the environment that a Gymnasium id or a function stands for, and keeps it for reuse.
+    """Makes the environment that a Gymnasium id or a function stands for, anew for each episode.
 
-    Building a source makes the first one, so that a wrong name is refused before any run starts.
+    Building a source makes a first one, so that a wrong name is refused before any run starts.
+    With `reuse`, or if `env` is an environment already, one environment serves all episodes.
     """
 
-    def __init__(self, env: str | Callable[..., Any], env_kwargs: Mapping[str, Any]) -> None:
+    def __init__(
+        self, env: str | Callable[..., Any], env_kwargs: Mapping[str, Any], reuse: bool = False
+    ) -> None:
         self._kwargs = dict(env_kwargs)
         if "render_mode" in self._kwargs:
             prepare_rendering()
@@ -38,7 +51,10 @@ class EnvironmentSource:
         if self._is_borrowed and env_kwargs:
             raise WorldForgeError("env_kwargs cannot change an environment that is already made")
         self._environment: Any = None
-        self._renders = self._can_draw = self._has_warned = False
+        self._reuses = reuse or self._is_borrowed
+        self._renders = self._can_draw = self._has_played = False
+        self._has_checked_seeding = self._has_warned_of_rewards = False
+        self._last_made: Callable[[], object] = lambda: None
         try:
             self._maker = _maker_of(env) if isinstance(env, str) else env
             environment = self.get()
@@ -63,6 +79,8 @@ class EnvironmentSource:
             self.particulars += f" The environment's code is {digest}."
         if arguments := getattr(getattr(env, "spec", None), "kwargs", None):
             self.particulars += f" It was made with {arguments}."
+        if not self._reuses:
+            self._check_seeding()
 
     def get(self, *, renders: bool = False) -> Any:
         """Return the environment. With `renders`, it is asked to draw into arrays."""
@@ -78,29 +96,24 @@ class EnvironmentSource:
 
     @contextmanager
     def episode(self, seed: int, *, renders: bool = False) -> Iterator[Any]:
-        """Lend the environment for one episode. One that fails is not used again."""
-        environment = self.get(renders=renders)
-        if hasattr(space := getattr(environment, "action_space", None), "seed"):
-            space.seed(seed)  # type: ignore[union-attr]
-        try:
+        """Lend an environment for one episode, with the task's own rewards and ends."""
+        with self._lent(seed, renders) as environment:
             yield environment
-        except EnvironmentFailedError:
-            self.close()
-            raise
-        self._warn_if_unseeded(environment, seed)
+        is_news = isinstance(environment, WholeEpisodes) and not self._has_warned_of_rewards
+        if is_news and (warning := environment.ignored_rewards()):
+            self._has_warned_of_rewards = True
+            _log.warning("%s", warning)
+        # A `gymnasium.Env` notes the seed that its `reset` is given.
+        if not self._has_checked_seeding and getattr(environment, "np_random_seed", seed) != seed:
+            self._has_checked_seeding = True
+            if _start_of(self._environment, seed) != _start_of(self._environment, seed):
+                self._warn_of_starts()
 
     @contextmanager
     def repeatable_episode(self, seed: int) -> Iterator[Any]:
-        """Lend it for steps that repeat even if they draw from the global generators."""
-        states = random.getstate(), np.random.get_state()
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        try:
-            with self.episode(seed) as environment:
-                yield environment
-        finally:  # The provider goes on with its own draws.
-            random.setstate(states[0])
-            np.random.set_state(states[1])
+        """Lend one for steps that repeat even if they draw from the global generators."""
+        with _seeded_globals(seed), self._lent(seed, renders=False) as environment:
+            yield environment
 
     def close(self) -> None:
         """Close the environment, unless it is the caller's. A later episode makes a new one."""
@@ -115,6 +128,24 @@ class EnvironmentSource:
         with suppress(Exception):  # Its episodes are over, and it may have no `close`.
             environment.close()
 
+    @contextmanager
+    def _lent(self, seed: int, renders: bool) -> Iterator[Any]:
+        environment = self.get(renders=renders) if self._reuses else self._renewed(seed, renders)
+        self._has_played = True
+        _seed_actions(environment, seed)
+        try:
+            with whole_episodes(environment) as whole:
+                yield whole
+        except EnvironmentFailedError:
+            self.close()
+            raise
+
+    def _renewed(self, seed: int, renders: bool = False) -> Any:
+        # Closed first, as some simulators cannot be open twice.
+        self.close()
+        with _seeded_globals(seed):
+            return self.get(renders=renders)
+
     def _make(self, renders: bool) -> Any:
         keywords = dict(self._kwargs)
         if renders and not self._is_borrowed and self._takes_render_mode():
@@ -122,13 +153,20 @@ class EnvironmentSource:
         if isinstance(self._maker, str):
             import gymnasium
 
-            made: Any = gymnasium.make(self._maker, **keywords)
+            if self._has_played:  # The checker is slow, and has seen the first episode.
+                keywords.setdefault("disable_env_checker", True)
+            made: Any = gymnasium.make(gymnasium.registry.get(self._maker, self._maker), **keywords)
         else:
             made = self._maker if self._is_borrowed else self._maker(**keywords)
         if not (hasattr(made, "reset") and hasattr(made, "step")):
             raise TypeError(f"it gives {type(made).__name__}, which lacks reset() or step()")
-        if hasattr(made, "num_envs") and hasattr(made, "single_action_space"):
-            raise TypeError("it gives a vector of environments. Give one, and use --workers")
+        _refuse_vector(made)
+        refuse_unfit_wrappers(made)
+        # A function such as `lambda: env` has only one to give, which must then stay open.
+        innermost = layers_of(made)[-1]
+        self._reuses = self._reuses or innermost is self._last_made()
+        with suppress(TypeError):
+            self._last_made = weakref.ref(innermost)
         return made
 
     def _takes_render_mode(self) -> bool:
@@ -141,15 +179,48 @@ class EnvironmentSource:
             for parameter in parameters
         )
 
-    def _warn_if_unseeded(self, environment: Any, seed: int) -> None:
-        # A `gymnasium.Env` notes the seed that its `reset` is given.
-        if not self._has_warned and getattr(environment, "np_random_seed", seed) != seed:
-            self._has_warned = True
-            _log.warning(
-                "%s does not pass its seed to gymnasium.Env.reset(). If it draws its starts in "
-                "another way, they may differ between providers and between runs",
-                self.name,
+    def _check_seeding(self) -> None:
+        """Reset the first environment, which plays no episode, to see what decides its start."""
+        self._has_checked_seeding = True
+        environment = self.get()
+        counts = running_counts(environment)
+        first, again = _start_of(environment, 0), _start_of(environment, 0)
+        for (wrapper, name), _ in counts.items() - running_counts(environment).items():
+            raise WorldForgeError(
+                f"{wrapper} still updates its statistics, so the policy would not see what it was "
+                f"trained on. Load the saved `env.{name}`, and freeze it, as with "
+                f"`env.{name}.update = lambda *_: None`"
             )
+        if first == again:
+            return
+        has_own_sequence = _has_own_sequence(environment, 0)
+        first, again, other = (_start_of(self._renewed(seed), seed) for seed in (0, 0, 1))
+        if first != again:
+            self._warn_of_starts()
+        elif has_own_sequence and other == first:
+            # New ones would all play the first start of the sequence.
+            self._reuses = True
+            self._warn_of_starts()
+        self.close()
+
+    def _warn_of_starts(self) -> None:
+        _log.warning(
+            "%s ignores its seed: two resets with one seed gave different observations. So its "
+            "starts may differ between providers and between runs",
+            self.name,
+        )
+
+
+def _refuse_vector(made: Any) -> None:
+    # The second attribute is Gymnasium's, and the third Stable-Baselines3's.
+    if hasattr(made, "num_envs") and (
+        hasattr(made, "single_action_space") or hasattr(made, "step_async")
+    ):
+        raise TypeError(
+            f"it gives {type(made).__name__}, a vector of environments. Give one, and use "
+            "--workers. What the vector's wrappers do to observations then belongs in the policy, "
+            "as in `observation = vec_normalize.normalize_obs(observation)`"
+        )
 
 
 def _maker_of(env: str) -> str | Callable[..., Any]:
@@ -158,6 +229,7 @@ def _maker_of(env: str) -> str | Callable[..., Any]:
     if not source:
         if env.endswith(".py"):
             raise WorldForgeError(f"name the function that makes it, as in {env}:make_env")
+        _register(env)
         return env
     # Loading it may register the id.
     if callable(function := load_reference(f"{source}:__dict__").get(name)):
@@ -169,13 +241,71 @@ def _maker_of(env: str) -> str | Callable[..., Any]:
     return name
 
 
+def _register(env_id: str) -> None:
+    """Import the package that registers an id of dm_control or Atari, if it is installed."""
+    import gymnasium
+
+    package = "shimmy" if env_id.startswith("dm_control/") else "ale_py"
+    if env_id not in gymnasium.registry and importlib.util.find_spec(package):
+        if package == "shimmy":  # dm_control chooses how to draw as it is imported.
+            prepare_rendering()
+        importlib.import_module(package)
+
+
+@contextmanager
+def _seeded_globals(seed: int) -> Iterator[None]:
+    """Seed the global generators for the block. The provider then goes on with its own draws."""
+    states = random.getstate(), np.random.get_state()
+    generator = getattr(sys.modules.get("torch"), "default_generator", None)
+    torch_state = generator and generator.get_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if generator:
+        generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        if generator:
+            generator.set_state(torch_state)
+
+
+def _start_of(environment: Any, seed: int) -> object:
+    """Return a first observation in a form that `==` compares, or None if there is none."""
+    # An episode will report the error, and with the options that `reset` may need.
+    with suppress(Exception), _seeded_globals(seed):
+        _seed_actions(environment, seed)
+        return _comparable(environment.reset(seed=seed)[0])
+    return None
+
+
+def _comparable(value: Any) -> object:
+    if isinstance(value, Mapping):
+        return {key: _comparable(part) for key, part in value.items()}
+    if isinstance(value, tuple | list):
+        return list(map(_comparable, value))
+    return repr(value.tolist() if hasattr(value, "tolist") else value)
+
+
+def _seed_actions(environment: Any, seed: int) -> None:
+    if hasattr(space := getattr(environment, "action_space", None), "seed"):
+        space.seed(seed)  # type: ignore[union-attr]
+
+
+def _has_own_sequence(environment: Any, seed: int) -> bool:
+    """Tell whether it drops the `seed` of its last reset, or has a generator of its own."""
+    return getattr(environment, "np_random_seed", None) != seed or any(
+        isinstance(value, _GENERATORS) and name != "_np_random"
+        for layer in layers_of(environment)
+        for name, value in getattr(layer, "__dict__", {}).items()
+    )
+
+
 def _modules_behind(environment: Any, maker: object) -> list[ModuleType]:
     """The modules that define the environment, its wrappers and the function that made it."""
     classes: list[object] = [] if isinstance(maker, str) else [maker]
-    layer = environment
-    while hasattr(layer, "step") and len(classes) < 1000:
-        classes.extend(type(layer).__mro__)
-        layer = getattr(layer, "env", None)
+    classes += [kind for layer in layers_of(environment) for kind in type(layer).__mro__]
     names = sorted({getattr(defined, "__module__", "") for defined in classes})
     modules = [sys.modules[name] for name in names if name in sys.modules]
     return [module for module in modules if _top(module) not in sys.stdlib_module_names]

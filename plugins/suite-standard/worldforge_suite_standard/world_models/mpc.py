@@ -25,6 +25,7 @@ from worldforge_host import (
 from worldforge_suite_standard.control import loop_metrics
 from worldforge_suite_standard.environments import EnvironmentSource
 from worldforge_suite_standard.faults import blaming_the_source
+from worldforge_suite_standard.limits import require_count
 from worldforge_suite_standard.world_models import trees
 from worldforge_suite_standard.world_models.actions import Actions
 from worldforge_suite_standard.world_models.branches import past_steps
@@ -34,6 +35,7 @@ from worldforge_suite_standard.world_models.starts import model_seed
 from worldforge_suite_standard.world_models.trees import Array, Tree
 
 _MOST_POINTS = 1000
+_MOST_NUMBERS = 30_000_000
 
 
 class MpcSuite(EvaluationSuite):
@@ -56,12 +58,16 @@ class MpcSuite(EvaluationSuite):
         max_steps: int | None = None,
         success: Literal["last", "any"] = "last",
         instruction: str | None = None,
+        reuse_env: bool = False,
     ) -> None:
         if not (1 <= elites <= samples and 1 <= chunk_steps <= horizon and rounds >= 1):
             raise WorldForgeError(
                 "elites must be from 1 to samples, chunk_steps from 1 to horizon, and rounds 1 "
                 "or more"
             )
+        require_count("horizon", horizon, 10_000)
+        require_count("samples", samples, 1_000_000)
+        require_count("rounds", rounds, 1000)
         if cost is not None and goal is not None:
             raise WorldForgeError("give a cost or a goal, not both")
         if isinstance(goal, str) and ":" not in goal:
@@ -73,10 +79,11 @@ class MpcSuite(EvaluationSuite):
         )
         if not (self._cost is None or callable(self._cost)):
             raise WorldForgeError("cost must be a function of observations and actions")
-        self._source = source = EnvironmentSource(env, env_kwargs or {})
+        self._source = source = EnvironmentSource(env, env_kwargs or {}, reuse_env)
         self._actions = Actions(source.get().action_space)
         require_plannable(self._actions)
         self._search = Search(samples, elites, rounds, horizon)
+        _require_room(self._search, self._actions)
         self._chunk_steps, self._instruction = chunk_steps, instruction
         self._goal_is_at_the_end = goal_steps == "last"
         limit = step_limit(source.get(), max_steps)
@@ -94,7 +101,7 @@ class MpcSuite(EvaluationSuite):
             "MPC Suite",
             [EvaluationScenario(source.name, description, ["rollout"], self._evaluate)],
             suite_id="mpc",
-            suite_version="mpc:1",
+            suite_version="mpc:2",
             episodes=10,
             claim_boundary=(
                 "This suite measures a model together with one planner and one cost, in an "
@@ -120,6 +127,7 @@ class MpcSuite(EvaluationSuite):
     def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
         spec = context.forge.rollout_spec(context.provider)
         search = self._search._replace(steps=self._search.steps * spec.stride)
+        _require_room(search, self._actions)
         with self._source.episode(context.seed, renders=context.camera is not None) as environment:
             memory = _Memory(environment, spec, self._actions)
             controller = _Controller(
@@ -145,6 +153,12 @@ class MpcSuite(EvaluationSuite):
             return lost_reward
         goal = self._goal(trees.as_tree(first)) if callable(self._goal) else self._goal
         return GoalDistance(context, goal, first, self._goal_is_at_the_end)
+
+
+def _require_room(search: Search, actions: Actions) -> None:
+    width = int(actions.high - actions.low) + 1 if actions.is_discrete else actions.low.size
+    numbers = search.samples * search.steps * width
+    require_count("samples times horizon times the action's size", numbers, _MOST_NUMBERS)
 
 
 class _Memory:

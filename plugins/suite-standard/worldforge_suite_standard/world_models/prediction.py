@@ -20,6 +20,7 @@ from worldforge_host import (
 )
 from worldforge_suite_standard.environments import EnvironmentSource
 from worldforge_suite_standard.faults import blaming_the_source
+from worldforge_suite_standard.limits import require_count
 from worldforge_suite_standard.world_models import trees
 from worldforge_suite_standard.world_models.branches import StartPolicy, Truth, past_steps
 from worldforge_suite_standard.world_models.pictures import attach_pictures
@@ -63,6 +64,7 @@ class PredictionSuite(EvaluationSuite):
         env_kwargs: dict[str, Any] | None = None,
         reset_options: dict[str, Any] | None = None,
         context: int | None = None,
+        reuse_env: bool = False,
         branches: int = 8,
         max_start: int = 50,
         start_policy: str | Callable[..., Any] | None = None,
@@ -87,9 +89,10 @@ class PredictionSuite(EvaluationSuite):
                 raise WorldForgeError(
                     f"branches must be from 2 to {_MOST_BRANCHES}, and max_start 0 or more"
                 )
+            require_count("max_start", max_start, 100_000, least=0)
             loaded = load_reference(start_policy) if isinstance(start_policy, str) else start_policy
             policy = None if loaded is None else StartPolicy(loaded)
-            source = EnvironmentSource(env, env_kwargs or {})
+            source = EnvironmentSource(env, env_kwargs or {}, reuse_env)
             self._starts = EnvironmentStarts(source, reset_options, branches, max_start, policy)
         elif dataset is not None and env is None:
             from worldforge_suite_standard.datasets import open_dataset
