@@ -1,12 +1,20 @@
 """Every installed provider, suite, preset, executor, command and hooks module, with its state."""
 
+import inspect
 from collections.abc import Callable, Collection
 from functools import partial
 
 from worldforge_host.benchmark.preset_plans import build_preset
+from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.commands import command_app
-from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, probing
+from worldforge_host.plugins.entries import (
+    Entry,
+    NotConfiguredError,
+    PluginError,
+    PluginStatus,
+    probing,
+)
 from worldforge_host.providers.registry import provider_status
 from worldforge_host.suites.suite import build_suite
 
@@ -30,9 +38,20 @@ def plugin_statuses(catalog: Catalog, own_commands: Collection[str] = ()) -> lis
 
 def _suite_status(entry: Entry) -> PluginStatus:
     with probing("suite", entry) as status:
-        scenarios = build_suite(entry, {}).scenarios
+        try:
+            scenarios = build_suite(entry, {}).scenarios
+        except PluginError as error:
+            # Of two sources neither can be a required option, yet the suite needs one.
+            if isinstance(error.__cause__, WorldForgeError) and _takes_either_source(entry):
+                raise NotConfiguredError("needs --env or --dataset") from error
+            raise
         status.capabilities = sorted({need for s in scenarios for need in s.required_capabilities})
     return status
+
+
+def _takes_either_source(entry: Entry) -> bool:
+    make = entry.load()
+    return callable(make) and inspect.signature(make).parameters.keys() >= {"env", "dataset"}
 
 
 def _preset_status(entry: Entry) -> PluginStatus:

@@ -95,10 +95,9 @@ class EpisodeRunner:
             if isinstance(error, KeyboardInterrupt):
                 raise
             events.flush()  # If it was the log that failed, this ends the run.
-            self._point_at(error, episode)
-            outcome, blobs = _failure(
-                events, self._start.header, episode, error, _source_of(error, scope)
-            )
+            source = _source_of(error, scope)
+            self._point_at(error, episode, source)
+            outcome, blobs = _failure(events, self._start.header, episode, error, source)
         duration_ms = (time.perf_counter() - started) * 1000
         blobs |= {"figures": events.put(attached.figures)} if attached.figures else {}
         blobs |= {"data": events.put(attached.data)} if attached.data else {}
@@ -116,12 +115,14 @@ class EpisodeRunner:
         )
         return outcome
 
-    def _point_at(self, error: BaseException, episode: PlannedEpisode) -> None:
+    def _point_at(self, error: BaseException, episode: PlannedEpisode, source: str) -> None:
         """Name the user's line once. The log cannot: it keeps no paths of this machine."""
         _log.debug("%s failed", episode, exc_info=error)
         if (place := place_of_error(error)) and place not in self._named_places:
             self._named_places.add(place)
-            _log.warning("%r failed at %s; --debug shows the traceback", episode.provider, place)
+            culprits = {"provider": repr(episode.provider), "environment": "the environment"}
+            culprit = culprits.get(source, "the suite")
+            _log.warning("%s failed at %s; --debug shows the traceback", culprit, place)
 
     def _measure(
         self,

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium
@@ -181,3 +182,10 @@ def test_bad_options_are_refused(options, message):
 def test_a_goal_of_another_shape_is_named(forge):
     (result,) = run(MpcSuite("Pendulum-v1", goal=[0]), forge, exact=models.exact).results
     assert "like an observation, (3,), not (1,)" in result.error
+
+
+def test_a_mistake_in_the_cost_is_the_suites_and_not_the_models():
+    Path("my.py").write_text("def cost(observations, actions): return 1 / 0")
+    command = ("--suite", "mpc", "--env", "Pendulum-v1", "--option", "mpc.cost=my.py:cost")
+    errors = wf("eval", *command, "--episodes", 1, expect=3).errors
+    assert "the suite failed at my.py:1" in errors

@@ -300,3 +300,13 @@ def test_recorded_episodes_are_predicted_window_by_window(forge):
     shown = wf("eval", "--dataset", "held.npz", *collapsed, *JSON).json
     assert shown["headline"] == "latent_beats_copy@10"
     assert shown["provider_summaries"][0]["metrics"][shown["headline"]]["mean"] == 0
+
+
+def test_without_a_source_the_suite_is_listed_as_not_configured():
+    listing = wf("plugins", "--format", "markdown").text
+    (row,) = [
+        line
+        for line in listing.splitlines()
+        if "PredictionSuite" in line or "| prediction " in line
+    ]
+    assert "not configured" in row
