@@ -22,7 +22,8 @@ def calibrated(files, current=None, headroom=0.25):
     with RunSources(None) as sources:
         found = [compared_run(sources.find(file)) for file in files]
         return calibrate(
-            found, CalibrationSettings(current and str(current), headroom, "class", "why")
+            list(map(compared_run, found)),
+            CalibrationSettings(current and str(current), headroom, "class", "why"),
         )
 
 

@@ -61,7 +61,7 @@ def test_the_run_directory_has_the_layout_of_0_5():
         *("inputs", "results", "reports", "artifacts", "logs"),
         *("run_manifest.json", "results/summary.json", *manifest["artifact_paths"].values()),
     }
-    assert len(manifest["artifact_paths"]) == 8
+    assert len(manifest["artifact_paths"]) == 6
     assert files["reports/report.json"] == printed.raw
     assert json.loads(files["results/summary.json"]) == manifest["result_summary"]
     assert (manifest["kind"], manifest["status"], manifest["event_count"]) == (

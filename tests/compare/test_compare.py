@@ -143,7 +143,8 @@ def test_a_new_budget_violation_is_a_regression():
 def test_an_incomplete_candidate_passes_no_check():
     whole, cut = new_run("eval"), new_run("eval")
     tamper(f"DELETE FROM events WHERE run_id = '{cut}' AND seq > 4")
-    report = compare(whole, cut, "--check", expect=1)
+    report = compare(whole, cut, "--check", expect=3)
+    assert (report["regression_summary"]["status"], report["passed"]) == ("not_comparable", False)
     assert report["failure_changes"]["new_failures"][0].startswith("run:incomplete:")
     assert "incomplete" in wf("runs", "compare", whole, cut, expect=3).errors
 
@@ -181,8 +182,10 @@ def test_what_a_candidate_lacks_is_said():
     old = saved("old.json", benchmark_report(timing(), timing(provider="leg")))
     _, dropped = compare(old, saved("new.json", benchmark_report()), "--check")["verdicts"]
     assert (dropped["provider"], dropped["status"]) == ("leg", "inconclusive")
-    dead = saved("dead.json", benchmark_report(timing(errors=["a"] * 20)))
-    assert "every embed call" in wf("runs", "compare", dead, dead, "--check", expect=3).errors
+    dead = [
+        saved(f"{n}.json", benchmark_report(timing(calls=n, errors=["a"] * n))) for n in (20, 30)
+    ]
+    assert "every embed call" in wf("runs", "compare", *dead, "--check", expect=3).errors
 
 
 def test_evaluations_of_0_5_compare_across_providers():

@@ -5,6 +5,7 @@ from contextlib import closing
 import attrs
 
 from event_store import Row
+from released.fixtures import without_new_keys
 from support.commands import REPOSITORY
 from worldforge_host.log.converter import from_stored, to_stored
 from worldforge_host.log.events import Event, ScenarioOutcome
@@ -29,7 +30,7 @@ def test_released_headers_round_trip():
     assert len({row.operation for row in starts}) >= 6
     for row in starts:
         header = from_stored(row.data(), HEADERS[row.operation])
-        assert own_part(row).items() <= to_stored(header).items()
+        assert without_new_keys(to_stored(header), own_part(row)) == own_part(row)
 
 
 def test_released_events_round_trip():

@@ -36,11 +36,13 @@ def without_new_keys(now, then):
     return now
 
 
-def recorded_values(report):
-    """Leave out what a later release may compute otherwise, or has dropped."""
-    if isinstance(report, list):
-        return list(map(recorded_values, report))
-    if not isinstance(report, dict):
-        return report
-    kept = (key for key in report if not key.endswith(COMPUTED))
-    return {key: recorded_values(report[key]) for key in kept}
+def recorded_values(then, now):
+    """Leave out of an old report what this release computes otherwise, or has dropped."""
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return list(map(recorded_values, then, now))
+    if not (isinstance(then, dict) and isinstance(now, dict)):
+        return then
+    if "missing" in now and now["mean"] is None:  # A failure once got a made-up value.
+        return {}
+    kept = (key for key in then if not key.endswith(COMPUTED))
+    return {key: recorded_values(then[key], now.get(key)) for key in kept}

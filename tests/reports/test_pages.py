@@ -20,7 +20,7 @@ from worldforge_host import (
     ProviderBenchmarkHarness,
     replay,
 )
-from worldforge_host.benchmark.calibrating import Settings, calibrate, write_calibration
+from worldforge_host.benchmark.calibrating import CalibrationSettings, calibrate, write_calibration
 from worldforge_host.compare import regression_formats, side_by_side as comparison
 from worldforge_host.compare.findings import Criteria
 from worldforge_host.compare.regression import Regression
@@ -95,7 +95,7 @@ def test_a_report(sources, name):
 
 @pytest.mark.parametrize("name", ["evaluation", "measured", "benchmark", "failures"])
 def test_a_comparison(sources, name):
-    runs = [comparison.compared_run(sources.find(RUNS[name])).judged_by(Criteria())] * 2
+    runs = [compared_run(sources.find(RUNS[name])).judged_by(Criteria())] * 2
     subjects = {
         comparison: comparison.SideBySide(runs),
         regression_formats: Regression(*runs, 2, False),
@@ -115,7 +115,7 @@ def test_a_bundle(sources):
 
 
 def test_a_calibration_cites_a_report_that_can_be_had(sources):
-    settings = Settings("mock-smoke", 0.25, "ci", "why")
+    settings = CalibrationSettings("mock-smoke", 0.25, "ci", "why")
     calibration = calibrate([compared_run(sources.find(RUNS["benchmark"]))], settings)
     page = write_calibration(calibration, Path("out"), [], overwrite=False)
     assert left_out(calibration, page) == set()

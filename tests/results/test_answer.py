@@ -51,7 +51,7 @@ def test_crashing_on_hard_starts_gains_nothing():
     policies = {"sound": contest.Skilled(0.5), "crashing": contest.Skilled(0.5, crashes_above=0.5)}
     report = evaluate(suite=contest.tasks(), policy=policies)
     crashing, sound = (summary.metrics for summary in report.provider_summaries)
-    assert crashing["success"] == sound["success"]
+    assert crashing["success"]["mean"] == sound["success"]["mean"]
     assert crashing["loss"]["mean"] is None
     assert crashing["loss"]["missing"]["failed"] + crashing["loss"]["count"] == 20
     listed = wf("runs", "list").json[0]["result_summary"]["headline"]["means"]

@@ -85,8 +85,11 @@ def test_two_providers_are_compared_episode_by_episode():
     worse = ("--provider", f"worse={trial('Echo')}", "--option", "worse.loss=0.001")
     report = wf(*LOTTERY, *worse, "--episodes", 12, "--format", "json").json
     for paired in report["paired_comparisons"]:
-        # The scores themselves spread hundreds of times as far.
-        assert paired["score_difference_interval"] == pytest.approx([-0.001, -0.001])
+        low, high = paired["score_difference_interval"]
+        assert low < paired["score_difference"] < high
+        assert paired["score_difference"] == pytest.approx(-0.001)
+    # The scores themselves spread hundreds of times as far, yet every pair is worse.
+    assert report["comparisons"][0]["status"] == "regressed"
     rows = list(csv.DictReader(io.StringIO(wf("replay", "latest", "--format", "csv").text)))
     assert [row["episode"] for row in rows] == list(map(str, range(12))) * 4
     junit = ElementTree.fromstring(wf("replay", "latest", "--format", "junit").raw)

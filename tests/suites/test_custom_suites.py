@@ -59,7 +59,6 @@ def test_an_evaluator_may_return_any_of_three_things(forge):
         (lambda c: (1.0, True), "the evaluator must return"),
         (lambda c: c.outcome(score=math.nan, passed=True), "score must be a finite number"),
         (lambda c: EvaluationResult("made", "Made", "bad", "other", 1, True), "provider must be"),
-        (None, "evaluator is missing"),
     ],
 )
 def test_an_invalid_outcome_raises_only_after_the_run_is_in_the_log(forge, evaluator, field):

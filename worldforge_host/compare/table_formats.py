@@ -9,7 +9,7 @@ from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.ordering import as_number, natural_key
 from worldforge_host.log.converter import to_stored
 from worldforge_host.reports.commands import fresh_seeds_command
-from worldforge_host.reports.outcome import INCONCLUSIVE, Verdict
+from worldforge_host.reports.outcome import NOT_COMPARABLE, Verdict
 from worldforge_host.reports.phrases import declared, figure, pairs, span
 from worldforge_host.reports.plots import Axis, axis_around
 from worldforge_host.reports.templating import render
@@ -190,7 +190,7 @@ def _answer(table: Table) -> tuple[str, str, str | None]:
     if (
         table.settings.over
         or entry.run.imported
-        or all(one.status != INCONCLUSIVE for one in against.values())
+        or any(one.status == NOT_COMPARABLE for one in against.values())
     ):
         return title, answer, None
     command = fresh_seeds_command(entry.run.header, [entry.values[0].row.provider])

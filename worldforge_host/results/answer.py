@@ -207,7 +207,7 @@ class Answer:
 
         def rank(value: Value) -> tuple[bool, float]:
             number = value.number or 0.0
-            is_sound = not (value.is_failed or value.row.error)
+            is_sound = not (value.is_failed or (value.row.error and not value.row.is_excused))
             return is_sound, number if metric.higher_is_better else -number
 
         def falls_short(value: Value) -> bool:

@@ -17,14 +17,13 @@ from worldforge_host import (
     JSONDict,
     Metric,
     ProviderError,
-    WorldForgeError,
     describe_space,
     run_episode,
 )
 from worldforge_suite_standard.datasets import DatasetError, Episode, open_dataset
 from worldforge_suite_standard.faults import blaming_the_source
-from worldforge_suite_standard.world_models import trees
 from worldforge_suite_standard.limits import MOST_STEPS, require_count
+from worldforge_suite_standard.world_models import trees
 
 _MOST_DIMENSIONS_REPORTED = 64
 _DIMENSIONS_PLOTTED = 8

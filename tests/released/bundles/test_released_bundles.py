@@ -56,8 +56,9 @@ def test_the_bundle_imports_with_its_events_and_reports():
     for name in BUNDLED:
         assert query(sql, RUNS[name]) == query(sql, RUNS[name], log=original)
         then = json.loads((BUNDLE / f"runs/{RUNS[name]}/reports/report.json").read_text("utf-8"))
-        then = recorded_values(then)
-        assert without_new_keys(json.loads(replay(RUNS[name]).to_json()), then) == then
+        now = json.loads(replay(RUNS[name]).to_json())
+        then = recorded_values(then, now)
+        assert without_new_keys(now, then) == then
 
 
 def test_an_edited_page_is_found_by_its_digest():

@@ -47,7 +47,7 @@ def test_a_report_keeps_its_values(folder, name, run_id):
     for file in folder.glob(f"{name}.*"):
         parse = {".json": json.loads, ".csv": rows_of}[file.suffix]
         now = parse(replayed(name, run_id, file.suffix[1:]))
-        then = recorded_values(parse(file.read_text("utf-8")))
+        then = recorded_values(parse(file.read_text("utf-8")), now)
         assert without_new_keys(now, then) == then
     assert LOG.read_bytes() == (folder / LOG.name).read_bytes()
 
