@@ -35,7 +35,6 @@ from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.generators import seed_generators
 from worldforge_host.providers.notes import NoteCollector
-from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.profiles import ProviderProfileSpec
 from worldforge_host.providers.provider import Instance, Provider
 from worldforge_host.providers.recorded_setup import reference_of, with_options
@@ -209,9 +208,14 @@ def _recorded_providers(run: StoredRun) -> Iterator[Provider]:
         record = records.get(name) or ProviderRecord(name=name)
         target = SimpleNamespace(queues_actions=record.queues_actions)
         instance = Instance(target, NoteCollector())
-        served = [operation for operation in OPERATIONS if operation in offered]
         spec = ProviderProfileSpec(**record.profile)
         entry, settings = Entry(name, "recorded"), dict(record.settings)
         yield Provider(
-            name, spec, instance, served, entry, keywords=record.keywords, settings=settings
+            name,
+            spec,
+            instance,
+            sorted(offered),
+            entry,
+            keywords=record.keywords,
+            settings=settings,
         )

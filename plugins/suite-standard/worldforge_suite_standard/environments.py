@@ -53,7 +53,7 @@ class EnvironmentSource:
         self._environment: Any = None
         self._reuses = reuse or self._is_borrowed
         self._renders = self._can_draw = self._has_played = False
-        self._has_checked_seeding = self._has_warned_of_rewards = False
+        self._has_checked_seeding = False
         self._last_made: Callable[[], object] = lambda: None
         try:
             self._maker = _maker_of(env) if isinstance(env, str) else env
@@ -99,10 +99,8 @@ class EnvironmentSource:
         """Lend an environment for one episode, with the task's own rewards and ends."""
         with self._lent(seed, renders) as environment:
             yield environment
-        is_news = isinstance(environment, WholeEpisodes) and not self._has_warned_of_rewards
-        if is_news and (warning := environment.ignored_rewards()):
-            self._has_warned_of_rewards = True
-            _log.warning("%s", warning)
+        if isinstance(environment, WholeEpisodes):
+            environment.require_clear_rewards()
         # A `gymnasium.Env` notes the seed that its `reset` is given.
         if not self._has_checked_seeding and getattr(environment, "np_random_seed", seed) != seed:
             self._has_checked_seeding = True

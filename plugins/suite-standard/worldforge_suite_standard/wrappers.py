@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from worldforge_host import EnvironmentFailedError
+
 # By name, as CleanRL and many users have copies of Stable-Baselines3's classes.
 _RECORDERS = {"RecordEpisodeStatistics", "Monitor"}
 _FOR_TRAINING = {"NormalizeReward", "TransformReward", "ClipRewardEnv", "EpisodicLifeEnv"}
@@ -169,16 +171,16 @@ class WholeEpisodes:
         self._wrapped_return += _number(wrapped)
         return observation, reward, terminated, truncated, info
 
-    def ignored_rewards(self) -> str | None:
-        """Describe changed rewards, if nothing shows that they were only meant for training."""
+    def require_clear_rewards(self) -> None:
+        """Refuse changed rewards, unless something shows that they were only meant for training."""
         is_known = self._has_recorder or any(_is_any(one, _FOR_TRAINING) for one in self._wrappers)
-        if is_known or np.isclose(self._own_return, self._wrapped_return):
-            return None
-        return (
-            f"return counts the rewards inside {self._suspects()}: {self._own_return:g} in this "
-            f"episode, and not {self._wrapped_return:g}. If the wrapper is part of the task, add "
-            "`env = gymnasium.wrappers.RecordEpisodeStatistics(env)` after it"
-        )
+        if not (is_known or np.isclose(self._own_return, self._wrapped_return)):
+            raise EnvironmentFailedError(
+                f"{self._suspects()} changes the return from {self._own_return:g} to "
+                f"{self._wrapped_return:g}, and either could be the task's. Add "
+                "`env = gymnasium.wrappers.RecordEpisodeStatistics(env)` before that wrapper if it "
+                "only serves training, or after it if it is part of the task"
+            )
 
     def _next_life(self) -> Any:
         self._game.refuses_reset, self._task.is_playing = True, False
