@@ -61,13 +61,19 @@ class EventBuffer:
         self.batch = Batch(1)
         self._now = _now
         self._packer = BlobPacker(redactor, keeps_arrays=keeps_arrays)
+        self._whole_packer = self._packer if keeps_arrays else BlobPacker(redactor)
         self._flush_due = math.inf
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._process_id = os.getpid()
 
     @property
     def belongs_to_this_process(self) -> bool:
         return self._process_id == os.getpid()
+
+    @property
+    def position(self) -> int:
+        """How many events have been appended."""
+        return self.batch.first_seq - 1 + len(self.batch.events)
 
     def put(self, value: object, inline: bool = False) -> BlobRef:
         """Store `value` as a document for later events to refer to, or raise `TooLargeError`.
@@ -75,12 +81,17 @@ class EventBuffer:
         With `inline`, a small document is embedded in the event. Use that for values that seldom
         repeat, such as an episode's observations.
         """
-        with self._lock:
+        with self.lock:
             return self._packer.pack(value, self.batch.add_blob, inline)
+
+    def put_whole(self, value: object) -> BlobRef:
+        """Like `put` with `inline`, but keep all arrays even if others get only a digest."""
+        with self.lock:
+            return self._whole_packer.pack(value, self.batch.add_blob, inline=True)
 
     def put_inputs(self, inputs: Mapping[str, object]) -> dict[str, BlobRef]:
         """Store a run's inputs by name. A bytes value is treated as a JSON file and redacted."""
-        with self._lock:
+        with self.lock:
             return {
                 name: self._packer.pack_json_file(value, self.batch.add_blob)
                 if isinstance(value, bytes)
@@ -100,19 +111,28 @@ class EventBuffer:
         phase: str | None = None,
         duration_ms: float | None = None,
         blobs: Mapping[str, BlobRef] | None = None,
-    ) -> None:
-        """Add an event, and flush if that is due."""
+    ) -> int:
+        """Add an event, flush if that is due, and return the event's `position`."""
         given = (kind, provider, operation, scenario, episode, phase)
         # SQLite reads -0.0 back as 0.0, and an integer here as a real.
         duration_ms = None if duration_ms is None else duration_ms + 0.0
-        with self._lock:
+        with self.lock:
             batch = self.batch
             if (labels := batch.labels.get(given)) is None:
                 cleaned = self.redactor.value(list(given[1:]))
                 labels = batch.labels[given] = EventColumns(self.run_id, kind, *cleaned)
             batch.events.append((labels, self._now(), duration_ms, self._encode(payload, blobs)))
+            position = batch.first_seq - 1 + len(batch.events)
             if time.monotonic() >= self._flush_due:
                 self.flush()
+            return position
+
+    def absorb(self, batch: Batch) -> None:
+        """Take over another buffer's batch, and flush. Its events are committed all or none."""
+        with self.lock:
+            self.batch.blobs |= batch.blobs
+            self.batch.events += batch.events
+            self.flush()
 
     def flush(self) -> None:
         """Do nothing. Subclasses commit or spill the batch here."""

@@ -35,3 +35,9 @@ def format_1(db: Database) -> None:
 def format_2(db: Database) -> None:
     """Only raise the version: format 1 readers would miss the inline documents in payloads."""
     db.execute("PRAGMA user_version = 2")
+
+
+@migrations()
+def format_3(db: Database) -> None:
+    """Only raise the version: format 2 readers would take a batch's calls for no episode's."""
+    db.execute("PRAGMA user_version = 3")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
-FORMAT = 2
+FORMAT = 3
 
 TABLES = {
     "events": """

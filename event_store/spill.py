@@ -33,7 +33,7 @@ class SpillingBuffer(EventBuffer):
 
     def flush(self) -> None:
         """Spill the batch if it is large. After a failure, every call raises the same error."""
-        with self._lock:
+        with self.lock:
             if self._failure:
                 raise self._failure
             if self.belongs_to_this_process and _batch_bytes(self.batch) >= _BYTES_IN_MEMORY:
@@ -48,7 +48,7 @@ class SpillingBuffer(EventBuffer):
         except OSError as error:
             self._failure = LogError(f"a worker cannot put an episode's events on disk: {error}")
             raise self._failure from error
-        self.batch = Batch(1)
+        self.batch = Batch(self.position + 1)
 
 
 def spilled_batches(file: IO[bytes], size: int) -> Iterator[Batch]:

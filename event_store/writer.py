@@ -65,7 +65,7 @@ class RunWriter(EventBuffer):
         self, operation: str, payload: Mapping[str, Any], blobs: Mapping[str, BlobRef] | None = None
     ) -> None:
         """Commit `run.started`. It cites the previous run, so that removing a run is detected."""
-        with self._lock, translate_errors("write", self._path), write_transaction(self._connection):
+        with self.lock, translate_errors("write", self._path), write_transaction(self._connection):
             before = self._cites_predecessor and self._connection.execute(_LATEST_START).fetchone()
             cited = {"run_id": before[0], "hash": before[1]} if before else None
             text = self._encode(payload, blobs, previous_run=cited)
@@ -74,16 +74,9 @@ class RunWriter(EventBuffer):
             rows = self._insert_batch()
         self._committed(rows)
 
-    def absorb(self, batch: Batch) -> None:
-        """Commit a batch from another process, atomically."""
-        with self._lock:
-            self.batch.blobs |= batch.blobs
-            self.batch.events += batch.events
-            self.flush()
-
     def flush(self) -> None:
         """Commit what is pending. After one failure, every later attempt fails the same way."""
-        with self._lock:
+        with self.lock:
             if self._failure:
                 raise self._failure
             if not self.belongs_to_this_process:
@@ -102,7 +95,7 @@ class RunWriter(EventBuffer):
 
     def finish(self, phase: str, payload: Mapping[str, Any] | None = None) -> None:
         """Commit `run.finished`, sync the file to disk and close it."""
-        with self._lock:
+        with self.lock:
             try:
                 with translate_errors("write", self._path):
                     self._connection.execute("PRAGMA synchronous = FULL")
@@ -112,7 +105,7 @@ class RunWriter(EventBuffer):
                 self.close()
 
     def close(self) -> None:
-        with self._lock, suppress(sqlite3.Error):
+        with self.lock, suppress(sqlite3.Error):
             self._failure = self._failure or LogError(f"run {self.run_id} is closed")
             self._flush_due = 0.0
             self._connection.close()

@@ -82,8 +82,8 @@ from .running.evaluate import evaluate as evaluate
 from .running.loop import (
     EpisodeResult as EpisodeResult,
     run_episode as run_episode,
-    step_limit as step_limit,
 )
+from .running.simulators import step_limit as step_limit
 from .running.spaces import describe_space as describe_space
 from .suites.manifests import (
     DatasetManifest as DatasetManifest,

@@ -15,7 +15,7 @@ from worldforge_host.log.events import BenchmarkSkipped
 from worldforge_host.log.headers import BenchmarkHeader, Pairing
 from worldforge_host.log.journal import Invocation
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
-from worldforge_host.providers.operations import operation_name
+from worldforge_host.providers.operations import checked_num_envs, operation_name
 
 MAX_CONCURRENCY = 1024
 _MOST_CALLS = 100_000_000
@@ -58,13 +58,17 @@ def _pairing(value: Pairing, name: str) -> Pairing:
 
 @attrs.frozen(kw_only=True, field_transformer=checked)
 class BenchmarkPlan:
-    """With no `operations`, each provider is asked for all that it supports."""
+    """With no `operations`, each provider is asked for all that it supports.
+
+    With `num_envs`, it is asked for `act_batch`, with so many rows.
+    """
 
     providers: Annotated[list[str], list_of(checks.text)]
     operations: Annotated[list[str], _operations] = attrs.Factory(list)
     iterations: Annotated[int, _iterations] = 5
     concurrency: Annotated[int, _concurrency] = 1
     warmup: Annotated[int, _warmup] = 0
+    num_envs: Annotated[int | None, optional(checked_num_envs)] = None
     inputs: Annotated[BenchmarkInputs | None, optional(checks.instance(BenchmarkInputs))] = None
     input_file: SourceFile[BenchmarkInputs] | None = None
     samples: SampleSource | None = None

@@ -93,6 +93,7 @@ class Benchmark:
             "requested_operations": header.requested_operations,
             "iterations": header.iterations,
             "concurrency": header.concurrency,
+            **({"num_envs": header.num_envs} if header.num_envs else {}),
             "warmup": header.warmup,
             **{name: value for name, value in if_any.items() if value},
         }

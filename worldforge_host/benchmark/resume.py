@@ -67,6 +67,7 @@ def rest_of_benchmark(
         iterations=old.iterations,
         concurrency=old.concurrency,
         warmup=old.warmup,
+        num_envs=old.num_envs,
         pairing=old.pairing,
         skips=list(BenchmarkSkipped.all_in(run)),
         resumption=Resumption(made, continued),

@@ -9,12 +9,18 @@ import attrs
 from event_store import RunWriter
 from worldforge_host.benchmark.blocks import BlockRunner
 from worldforge_host.benchmark.plan import BenchmarkPlan
-from worldforge_host.benchmark.workloads import Workload, recorded_inputs, samples_of, workloads_of
+from worldforge_host.benchmark.workloads import (
+    Workload,
+    recorded_inputs,
+    samples_of,
+    unbatched,
+    workloads_of,
+)
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import digest_json
 from worldforge_host.log.headers import BenchmarkHeader, Pairing
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
-from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.operations import ACT_BATCH, OPERATIONS
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.session import Session
 
@@ -41,6 +47,7 @@ def run_benchmark_plan(
         raise WorldForgeError("providers must not be empty")
     recorder, journal = session.recorder, session.journal
     providers = [session.providers.get(name) for name in plan.providers]
+    plan = _as_batch(plan) if plan.num_envs else plan
     if plan.pairing:
         plan = _as_pair(plan, plan.pairing, providers)
     inputs = plan.input_file.value if plan.input_file else plan.inputs or BenchmarkInputs()
@@ -57,6 +64,7 @@ def run_benchmark_plan(
     files = {"input_file": plan.input_file, "budget_file": plan.budget_file}
 
     recorded = recorded_inputs(inputs, workloads)
+    recorded |= {"num_envs": plan.num_envs} if plan.num_envs else {}
     if plan.pairing and "by_provider" in recorded:
         raise WorldForgeError(
             "the two providers suggest different inputs, so their times cannot be paired; "
@@ -73,6 +81,7 @@ def run_benchmark_plan(
         iterations=plan.iterations,
         concurrency=plan.concurrency,
         warmup=plan.warmup,
+        num_envs=plan.num_envs,
         preset=plan.preset.to_dict() if plan.preset else None,
         pairing=plan.pairing,
         budgets=[budget.to_dict() for budget in plan.budget_file.value] if plan.budget_file else [],
@@ -108,6 +117,12 @@ def _all_operations(workloads: Sequence[Workload]) -> list[str]:
     return [name for name, one in OPERATIONS.items() if name in used or not one.is_standalone]
 
 
+def _as_batch(plan: BenchmarkPlan) -> BenchmarkPlan:
+    if plan.operations not in ([], [ACT_BATCH.name]):
+        raise WorldForgeError("--num-envs times act_batch, and no other operation")
+    return attrs.evolve(plan, operations=[ACT_BATCH.name])
+
+
 def _as_pair(plan: BenchmarkPlan, pairing: Pairing, providers: Sequence[Provider]) -> BenchmarkPlan:
     if len(providers) != 2:
         raise WorldForgeError(
@@ -126,7 +141,7 @@ def _as_pair(plan: BenchmarkPlan, pairing: Pairing, providers: Sequence[Provider
             f"{pairing.pairs} blocks on {plan.concurrency} threads take "
             f"{pairing.pairs * plan.concurrency} iterations at least, not {plan.iterations}"
         )
-    return attrs.evolve(plan, operations=wanted or shared, pairing=pairing)
+    return attrs.evolve(plan, operations=wanted or unbatched(shared), pairing=pairing)
 
 
 class Turn(NamedTuple):

@@ -1,5 +1,7 @@
 """Turns a plan into requests: which operations to call, and with which inputs."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,10 +10,10 @@ from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, digest_json
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, Samples, described, is_given
-from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.operations import ACT, ACT_BATCH, OPERATIONS
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.registry import unavailable
-from worldforge_host.providers.requests import Request
+from worldforge_host.providers.requests import Operation, Request
 
 
 class Workload(NamedTuple):
@@ -52,10 +54,8 @@ def workloads_of(
         if plan.samples and operation.input_suite:
             samples = plan.samples(operation.input_suite)
             settings = provider.settings_for(operation)
-            requests = [
-                provider.request(operation, operation.from_sample(sample, settings))
-                for sample in samples.requests
-            ]
+            drawn = [operation.from_sample(sample, settings) for sample in samples.requests]
+            requests = _requests(plan, provider, operation, drawn)
             workloads.append(Workload(provider, requests, {}, samples))
             continue
         values = {name: getattr(inputs, name) for name in operation.input_fields}
@@ -69,13 +69,24 @@ def workloads_of(
         if operation.is_standalone and len(own) < max(len(open_fields), not values):
             lacking.append(operation.name)
             continue
-        request = provider.request(operation, operation.example(provider.name, values | own))
-        workloads.append(Workload(provider, [request], described(own)))
+        example = operation.example(provider.name, values | own)
+        requests = _requests(plan, provider, operation, [example])
+        workloads.append(Workload(provider, requests, described(own)))
     if lacking and (plan.operations or not workloads):
         raise WorldForgeError(
             f"{lacking[0]}() of {provider.name!r} needs inputs: name an environment with --env"
         )
     return workloads
+
+
+def _requests(
+    plan: BenchmarkPlan, provider: Provider, operation: Operation[Any], inputs: list[JSONDict]
+) -> list[Request[Any]]:
+    if operation is ACT_BATCH:
+        size, rows = plan.num_envs or 1, itertools.cycle(inputs)
+        batches = range(math.ceil(len(inputs) / size))
+        inputs = [ACT_BATCH.batch_of(list(itertools.islice(rows, size))) for _ in batches]
+    return [provider.request(operation, arguments) for arguments in inputs]
 
 
 def recorded_inputs(inputs: BenchmarkInputs, workloads: Sequence[Workload]) -> JSONDict:
@@ -105,13 +116,18 @@ def samples_of(workloads: Sequence[Workload]) -> list[Samples]:
     return list({one.samples.suite.id: one.samples for one in workloads if one.samples}.values())
 
 
+def unbatched(operations: Sequence[str]) -> list[str]:
+    """Leave out `act_batch` where there is an `act`, which serves one environment."""
+    return [name for name in operations if name != ACT_BATCH.name or ACT.name not in operations]
+
+
 def _operations_for(plan: BenchmarkPlan, provider: Provider) -> list[str]:
     supported = provider.operations
     if plan.resumption:
         planned = (operation for name, operation in plan.resumption.made if name == provider.name)
         return [operation for operation in planned if operation in supported]
     # If two operations serve one capability, the later takes an environment's values directly.
-    by_preference = supported if plan.samples else supported[::-1]
+    by_preference = unbatched(supported if plan.samples else supported[::-1])
     ways = map(OPERATIONS.__getitem__, by_preference)
     usual = {(way.capability, way.companion_of): way.name for way in ways}.values()
     chosen = [

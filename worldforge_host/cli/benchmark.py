@@ -58,6 +58,9 @@ def benchmark(
         int | None, _count("--concurrency", "Threads that share those calls. Default: 1.")
     ] = None,
     warmup: Annotated[int, _count("--warmup", "Warm-up calls: logged, but not counted.", 0)] = 0,
+    num_envs: Annotated[
+        int | None, _count("--num-envs", "Time act_batch, with so many rows in each call.")
+    ] = None,
     input_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The inputs to send, as JSON.")
     ] = None,
@@ -123,6 +126,7 @@ def benchmark(
             "--operation": operation,
             "--iterations": iterations,
             "--concurrency": concurrency,
+            "--num-envs": num_envs,
             "--input-file": input_file,
             "--budget-file": budget_file,
         }
@@ -140,6 +144,7 @@ def benchmark(
             operations=operation or [],
             iterations=iterations or (5 * pairing.pairs * (concurrency or 1) if pairing else 5),
             concurrency=concurrency or 1,
+            num_envs=num_envs,
             providers=names,
         )
     run_and_report(

@@ -77,6 +77,10 @@ def evaluate(
         ),
     ] = False,
     unpaired: options.Unpaired = False,
+    num_envs: Annotated[
+        int,
+        typer.Option(min=1, metavar="N", help="Play so many episodes side by side, by act_batch."),
+    ] = 1,
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
     scheduler: options.Scheduler = None,
@@ -128,6 +132,7 @@ def evaluate(
         metric=metric,
         until_decided=until_decided,
         unpaired=unpaired,
+        num_envs=num_envs,
         record=record,
         video=video,
         dataset_manifests=dataset_manifest,

@@ -16,6 +16,7 @@ from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.views import VIEWS
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.rows import (
+    Documents,
     events_matching,
     json_line,
     json_lines,
@@ -41,8 +42,9 @@ def query(
     ] = False,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
-    """Query the log's views, such as runs, provider_calls and scenario_outcomes, or its tables
-    events and blobs. If the log is damaged, the rows are printed and the exit code is 1.
+    """Query the log's views, such as runs, steps and provider_calls, or its tables events and
+    blobs. document(run_id, seq, 'request') gives a call's request as JSON, and likewise its
+    'response'. If the log is damaged, the rows are printed and the exit code is 1.
     """
     faults: list[str] = []
     try:
@@ -62,10 +64,13 @@ def query(
 
 def _answer(log: LogReader, sql: str, output_format: QueryFormat) -> set[str]:
     """Print a query's rows, and return the names of the tables and views that it read."""
+    documents = Documents(log)
     try:
         rows, sources = log.query(sql, VIEWS)
         _print(rows, output_format)
     except sqlite3.Error as error:
+        if documents.error:
+            raise documents.error from None
         if getattr(error, "sqlite_errorname", None) in ("SQLITE_INTERRUPT", "SQLITE_CORRUPT"):
             raise
         raise WorldForgeError(f"the query failed: {error}") from None

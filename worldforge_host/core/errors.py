@@ -23,6 +23,13 @@ class EnvironmentFailedError(RuntimeError):
     """An environment raised an error or violated its interface. The policy is not at fault."""
 
 
+class CannotBatchError(WorldForgeError):
+    """Episodes cannot share their calls. It ends the run, since every wave would fail alike."""
+
+    def __str__(self) -> str:
+        return f"--num-envs cannot be used here: {super().__str__()}"
+
+
 class ProviderError(RuntimeError):
     """A provider failed or is unavailable."""
 

@@ -25,13 +25,17 @@ PROVIDER_NOTE = "provider.note"
 
 
 class CallPayload(TypedDict, total=False):
-    """`raised_as` names the common classes of an error that reached the caller as it was."""
+    """`raised_as` names the common classes of an error that reached the caller as it was.
+
+    `episodes` gives the episode of each row of a batch.
+    """
 
     reported_ms: float
     error_type: str
     message: str
     raised_as: list[str]
     warmup: bool
+    episodes: list[int]
 
 
 class Event(Record):
@@ -39,11 +43,11 @@ class Event(Record):
 
     kind: ClassVar[str]
 
-    def append_to(self, events: EventBuffer, blobs: Mapping[str, BlobRef] | None = None) -> None:
-        """Add this event to a run. `blobs` are the documents that it refers to, by name."""
+    def append_to(self, events: EventBuffer, blobs: Mapping[str, BlobRef] | None = None) -> int:
+        """Add this event to a run, with its documents by name, and return its position."""
         payload = to_stored(self)
         labels = {name: payload.pop(name) for name in _COLUMNS if name in payload}
-        events.append(self.kind, payload, blobs=blobs, **labels)
+        return events.append(self.kind, payload, blobs=blobs, **labels)
 
     @classmethod
     def from_row(cls, row: Row) -> Self:
@@ -94,6 +98,29 @@ class ScenarioOutcome(Event):
     start: str | None = sparse()
     unit: str | None = sparse()
     conditions: JSONDict = sparse({})
+
+
+@record(kw_only=True)
+class EpisodeSteps(Event):
+    """A block of an episode's steps. `terminated` and `truncated` are those of its last step.
+
+    The call that chose a step's action is `call_offsets` events before this one. A worker does not
+    know which `seq` its events will get, but they stay together. The document `actions` has a row
+    for each step, and `observations` one for each step of `observed_at`.
+    """
+
+    kind = "episode.steps"
+
+    provider: str
+    scenario: str | None
+    episode: int | None
+    first_step: int
+    rewards: list[float]
+    call_offsets: list[int | None]
+    terminated: bool = sparse(False)
+    truncated: bool = sparse(False)
+    observed_at: list[int] = sparse([])
+    action_space: JSONDict | None = sparse()
 
 
 @record(kw_only=True)

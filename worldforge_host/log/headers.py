@@ -117,7 +117,7 @@ class EvaluationHeader(RunHeader):
 
     `seeds`, if the user gave them, are the episodes' own. Otherwise those derive from `seed`.
     With `until_decided`, `episodes` is the most that may run. With `unpaired`, the starts are
-    independent draws that no seed repeats.
+    independent draws that no seed repeats. `num_envs` episodes play side by side, as a wave.
     """
 
     kind = "evaluation"
@@ -138,6 +138,7 @@ class EvaluationHeader(RunHeader):
     compared_metric: str | None = sparse()
     until_decided: bool = sparse(False)
     unpaired: bool = sparse(False)
+    num_envs: int = sparse(1)
 
     @property
     def keeps_arrays(self) -> bool:
@@ -147,6 +148,11 @@ class EvaluationHeader(RunHeader):
     def planned_episodes(self) -> int:
         """The number of episodes of all providers and scenarios together."""
         return len(self.providers) * len(self.suite.scenarios) * self.episodes
+
+    def wave_of(self, episode: int) -> range:
+        """Return the numbers of the episodes that play side by side with this one."""
+        first = episode - episode % self.num_envs
+        return range(first, min(first + self.num_envs, self.episodes))
 
     def cut_to(self, episodes: int) -> "EvaluationHeader":
         """Return the header of a run of only the first so many episodes."""
@@ -184,6 +190,7 @@ class BenchmarkHeader(RunHeader):
     iterations: int
     concurrency: int
     warmup: int
+    num_envs: int | None = sparse()
     preset: JSONDict | None
     pairing: Pairing | None = sparse()
     budgets: list[JSONDict]

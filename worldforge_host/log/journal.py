@@ -5,7 +5,7 @@ import platform
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +27,7 @@ from worldforge_host.log.views import VIEWS
 
 _VOCABULARY = (*PHASES, "provider", "suite", "outcome", "mock")
 # Payload keys that hold data, from which only unmistakable secrets are removed.
-_DATA_FIELDS = ("metrics", "positions", "first", "largest")
+_DATA_FIELDS = ("metrics", "positions", "first", "largest", "action_space")
 # Lists of names. `["api_key", "checkpoint"]` would otherwise look like a header and its secret.
 _NAME_LISTS = ("redacted_options", "required_env_vars")
 
@@ -35,7 +35,7 @@ _NAME_LISTS = ("redacted_options", "required_env_vars")
 _entered: ContextVar[tuple["Scope", ...]] = ContextVar("entered_scopes", default=())
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)
 class Scope:
     """The run that calls are recorded in, and the labels that those calls get."""
 
@@ -49,6 +49,13 @@ class Scope:
     fault: Exception | None = None
     # The (provider, input mapping) pairs that this scope has already logged.
     mappings: set[object] = attrs.Factory(set)
+    # The position in `writer` of the latest call.
+    last_call: int | None = None
+    # For a call of a batch, the episode of each row.
+    episodes: list[int] | None = None
+    # In a wave: the provider that only the episode loop may call, and this episode's generators.
+    batched_provider: str | None = None
+    random_state: AbstractContextManager[None] | None = None
 
 
 class Invocation(NamedTuple):

@@ -74,7 +74,7 @@ class ProviderRecord(Origin):
     """A provider as a run used it. `runtime` is what its `runtime_manifest()` returned.
 
     `operations` is set only if it differs from `capabilities`. See `Provider` for `keywords`,
-    `settings`, `given_as` and `queues_actions`.
+    `settings`, `given_as`, `queues_actions` and `has_memory`, which matters only to a batch.
     """
 
     name: str
@@ -87,6 +87,7 @@ class ProviderRecord(Origin):
     settings: dict[str, dict[str, int]] = sparse({})
     given_as: str | None = sparse()
     queues_actions: bool = sparse(False)
+    has_memory: bool = sparse(False)
 
 
 @record()

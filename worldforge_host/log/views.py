@@ -38,8 +38,21 @@ VIEWS = {
             json_extract(payload, '$.error_type') AS error_type,
             json_extract(payload, '$.message') AS message,
             json_extract(payload, '$.blobs.request') AS request_digest,
-            json_extract(payload, '$.blobs.response') AS response_digest
+            json_extract(payload, '$.blobs.response') AS response_digest,
+            json_extract(payload, '$.episodes') AS episodes
         FROM events WHERE kind = 'provider.call'""",
+    "steps": """
+        SELECT
+            run_id, provider, scenario, episode,
+            json_extract(payload, '$.first_step') + reward.key AS step,
+            reward.atom AS reward,
+            json_extract(payload, '$.terminated') IS 1
+                AND reward.key + 1 = json_array_length(payload, '$.rewards') AS terminated,
+            json_extract(payload, '$.truncated') IS 1
+                AND reward.key + 1 = json_array_length(payload, '$.rewards') AS truncated,
+            seq - json_extract(payload, '$.call_offsets[' || reward.key || ']') AS call_seq
+        FROM events, json_each(payload, '$.rewards') AS reward
+        WHERE kind = 'episode.steps' AND kind <> 'provider.call'""",
     "scenario_outcomes": """
         SELECT
             run_id, seq, created_at, provider, scenario, episode, phase, duration_ms,

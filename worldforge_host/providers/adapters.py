@@ -18,7 +18,7 @@ from worldforge_host.plugins.entries import Entry, NotConfiguredError, PluginErr
 from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
 from worldforge_host.providers.lifecycle import finish
 from worldforge_host.providers.notes import NoteCollector
-from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.operations import ACT, ACT_BATCH, OPERATIONS
 from worldforge_host.providers.profiles import ProviderProfileSpec
 from worldforge_host.providers.provider import Instance, Provider
 from worldforge_host.providers.requests import Operation
@@ -41,6 +41,10 @@ class _Function:
             found = [getattr(home, name) for home in homes if _has(home, name)]
             if found and not hasattr(function, name):
                 setattr(self, name, found[0])
+        # A file may hold several policies, so its `act_batch` goes only with its `act`.
+        for home in homes if operation is ACT else ():
+            if getattr(home, ACT.method, None) == function and hasattr(home, ACT_BATCH.method):
+                self.act_batch = getattr(home, ACT_BATCH.method)
         setattr(self, operation.method, function)
 
     def __getattr__(self, name: str) -> object:
@@ -56,12 +60,14 @@ class _Combined:
             for operation in provider.operations:
                 method = OPERATIONS[operation].method
                 setattr(self, method, getattr(provider.target, method))
+        if any(part.has_reset for part in self._parts):
+            self.reset = self._reset_all
 
     def __getattr__(self, name: str) -> object:
         owners = [part.target for part in self._parts if hasattr(part.target, name)]
         return getattr(owners[0] if owners else self._parts[0].target, name)
 
-    def reset(self, seed: int) -> None:
+    def _reset_all(self, seed: int) -> None:
         for reset in filter(None, (part.reset for part in self._parts)):
             reset(seed)
 
@@ -96,9 +102,10 @@ def function_operation(target: object, wanted: str | None) -> str | None:
     """
     if not callable(target) or inspect.isclass(target):
         return None
-    if wanted:
-        return None if _offered(target, OPERATIONS[wanted].capability) else wanted
     name = getattr(target, "__name__", None)
+    if wanted:
+        served = ACT_BATCH.name if (wanted, name) == (ACT.name, ACT_BATCH.method) else wanted
+        return None if _offered(target, OPERATIONS[wanted].capability) else served
     return next((op.name for op in _leading() if op.is_standalone and op.method == name), None)
 
 
@@ -214,7 +221,16 @@ def _offered(target: object, capability: str | None) -> list[str]:
         if capability in (None, operation.capability)
         and callable(getattr(target, operation.method, None))
     ]
+    # A subclass or wrapper that changes only `act` would be bypassed by the `act_batch` within.
+    if ACT.name in names and _depth(target, ACT.method) < _depth(target, ACT_BATCH.method):
+        names = [name for name in names if name != ACT_BATCH.name]
     return [name for name in names if OPERATIONS[name].companion_of in (None, *names)]
+
+
+def _depth(target: object, attribute: str) -> int:
+    """Return how far Python must look for an attribute: in the object, then in its classes."""
+    homes = [getattr(home, "__dict__", {}) for home in (target, *type(target).__mro__)]
+    return next((depth for depth, home in enumerate(homes) if attribute in home), len(homes))
 
 
 def _collect_notes(provider: BaseProvider, notes: NoteCollector) -> NoteCollector:

@@ -5,6 +5,7 @@ No library is imported just to seed it. A library that is imported later is seed
 
 import importlib.util
 import os
+import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -51,7 +52,14 @@ _GENERATORS = {
     ),
     "torch": _Generator(lambda torch, seed: torch.manual_seed(seed), _save_torch, _restore_torch),
 }
-
+# These are quick to swap. Seeding torch's GPUs takes longer than many steps of an environment.
+_ON_THE_CPU = _GENERATORS | {
+    "torch": _Generator(
+        lambda torch, seed: torch.default_generator.manual_seed(seed),
+        lambda torch: torch.default_generator.get_state(),
+        lambda torch, state: torch.default_generator.set_state(state),
+    )
+}
 
 # The random state after each plugin module was imported, by module name.
 _after_import: dict[str, dict[str, object]] = {}
@@ -62,6 +70,34 @@ def seed_generators(seed: int) -> None:
     _IMPORTS.seed = seed
     for name, module in _loaded().items():
         _seed(name, module, seed)
+
+
+class OwnRandomState:
+    """The global generators as one episode of a wave has them. They apply within `with` blocks."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._states: dict[str, object] = {}
+
+    def __enter__(self) -> None:
+        for name, module in _loaded().items():
+            generator, state = _ON_THE_CPU[name], self._states.get(name)
+            self._states[name] = generator.save(module)
+            if state is None:
+                generator.seed(module, episode_seed(self._seed, name, 0))
+            else:
+                generator.restore(module, state)
+
+    def __exit__(self, *_: object) -> None:
+        for name, state in self._states.items():
+            self._states[name] = _ON_THE_CPU[name].save(sys.modules[name])
+            _ON_THE_CPU[name].restore(sys.modules[name], state)
+
+
+def random_position() -> bytes:
+    """Return a value that changes with each draw from Python's or NumPy's global generator."""
+    loaded = _loaded().items()
+    return pickle.dumps([_GENERATORS[name].save(one) for name, one in loaded if name != "torch"])
 
 
 @contextmanager

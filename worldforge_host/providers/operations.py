@@ -1,6 +1,6 @@
 """The table of operations. A new one is a subclass of `Operation`, and an entry at the end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.actions import Action
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, type_name
+from worldforge_host.core.stacks import row_count, stacked
 from worldforge_host.log.events import CallPayload
 from worldforge_host.providers.model_values import TUPLE_ADVICE, data_copy
 from worldforge_host.providers.requests import BadRequest, Operation, Settings, scaled
@@ -236,17 +237,59 @@ class Act(Operation[Any]):
         return {key: info[key] for key in ("observation", *self.keywords) if key in info}
 
 
+class ActBatch(Act):
+    """An action or a chunk for each row of stacked observations."""
+
+    name = method = "act_batch"
+
+    def checked(self, observations: object, **keywords: object) -> JSONDict:  # type: ignore[override]
+        return {"observations": observations, **keywords}
+
+    def bind(self, method: Callable[..., object], arguments: JSONDict) -> "partial[object]":
+        return partial(method, arguments.pop("observations"), **arguments)
+
+    def answer(self, returned: object, arguments: JSONDict) -> Any:
+        actions, expected = self.accept(returned), row_count(arguments["observations"])
+        try:
+            if (found := row_count(actions)) != expected:
+                raise WorldForgeError(f"it has {found}")
+        except WorldForgeError as error:
+            raise WorldForgeError(
+                f"the answer must have a row for each of the {expected} observations, but {error}"
+            ) from None
+        return actions
+
+    def encode(self, result: Any) -> JSONDict:
+        return {"actions": result}
+
+    def decode(self, response: JSONDict, payload: CallPayload) -> Any:
+        return self.accept(response["actions"])
+
+    def batch_of(self, rows: Sequence[JSONDict]) -> JSONDict:
+        """Join the arguments of several calls of `act`, such as those that `example` gives."""
+        joined = {key: value for key, value in rows[0].items() if key != "observation"}
+        for key in ("instruction", "seed"):
+            joined[key] = [row.get(key) for row in rows]
+        return {"observations": stacked([row["observation"] for row in rows]), **joined}
+
+
 PREDICT = Predict(PredictionPayload)
 EMBED = Embed(EmbeddingResult)
 SCORE = Score(ActionScoreResult)
 POLICY = SelectActions(ActionPolicyResult)
 ACT = Act()
+ACT_BATCH = ActBatch()
 ROLLOUT = Rollout()
 ENCODE = Encode()
 
 OPERATIONS: dict[str, Operation[Any]] = {
-    operation.name: operation for operation in (PREDICT, EMBED, SCORE, POLICY, ACT, ROLLOUT, ENCODE)
+    operation.name: operation
+    for operation in (PREDICT, EMBED, SCORE, POLICY, ACT, ACT_BATCH, ROLLOUT, ENCODE)
 }
+
+
+def checked_num_envs(value: Any, name: str) -> int:
+    return checks.count_up_to(4096)(value, "num_envs")
 
 
 def operation_name(value: Any, name: str) -> str:

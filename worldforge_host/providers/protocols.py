@@ -57,6 +57,14 @@ class Actor(Protocol):
 
 
 @runtime_checkable
+class BatchActor(Protocol):
+    """A policy that serves several environments in one call."""
+
+    def act_batch(self, observations: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Return an action or a chunk for each row of the stacked observations."""
+
+
+@runtime_checkable
 class ActionSelector(_Named, Protocol):
     """A policy that returns `Action` objects."""
 
@@ -64,5 +72,5 @@ class ActionSelector(_Named, Protocol):
         """Choose the next actions for the observation in `info`."""
 
 
-# A model that chooses actions, with either method.
-Policy = Actor | ActionSelector
+# A model that chooses actions, with any of these methods.
+Policy = Actor | BatchActor | ActionSelector

@@ -121,16 +121,19 @@ class Provider:
         """Build a request with only those optional `keywords` that this provider names."""
         if not operation.keywords:
             return operation.request(**arguments)
-        sent = arguments.copy()
-        for key in operation.keywords:
-            sent.pop(key, None)
-        if named := self.keywords.get(operation.name):
-            for key, is_required in named.items():
-                if (value := arguments.get(key)) is not None or is_required:
-                    sent[key] = value
+        sent = {key: value for key, value in arguments.items() if key not in operation.keywords}
+        sent |= self.keywords_among(operation, arguments)
         if operation.settings:
             sent |= self.settings_for(operation)
         return Request(operation, operation.checked(**sent), is_sent_at_once)
+
+    def keywords_among(self, operation: Operation[Any], arguments: JSONDict) -> JSONDict:
+        """Return the arguments that the method names. It gets `None` only if it has no default."""
+        return {
+            key: arguments.get(key)
+            for key, is_required in self.keywords.get(operation.name, {}).items()
+            if is_required or _is_given(arguments.get(key))
+        }
 
     def settings_for(self, operation: Operation[Any]) -> dict[str, int]:
         """Return the provider's values for an operation's `settings`. They are read only once."""
@@ -163,6 +166,11 @@ class Provider:
     def queues_actions(self) -> bool:
         """Whether the provider keeps its own action queue, and so must be called at every step."""
         return _says(self.target, "queues_actions")
+
+    @property
+    def has_memory(self) -> bool:
+        """Whether the provider has a `reset`, and so may remember an episode's earlier calls."""
+        return self.instance.has_reset
 
     @property
     def shares_state(self) -> bool:
@@ -226,6 +234,11 @@ class Provider:
         if self.instance.is_warmed:
             successor.warm_up(self.limits)
         self.instance = successor
+
+
+def _is_given(value: object) -> bool:
+    """A batch has a list with an entry for each row."""
+    return any(map(_is_given, value)) if type(value) is list else value is not None
 
 
 def _says(target: object, attribute: str) -> bool:

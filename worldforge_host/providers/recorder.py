@@ -10,7 +10,7 @@ from typing import Generic
 import attrs
 
 from event_store import BlobRef, TooLargeError
-from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
+from worldforge_host.core.errors import CannotBatchError, ProviderError, WorldForgeError, describe
 from worldforge_host.log.events import PROVIDER_CALL, PROVIDER_NOTE, CallPayload, InputsMapped
 from worldforge_host.log.failures import common_types_of, log_failure
 from worldforge_host.log.journal import Invocation, Journal, Scope
@@ -72,11 +72,14 @@ class Recorder:
         finally:
             self.eval_mode = outer
 
-    def call(self, provider: Provider, request: Request[R]) -> R:
-        """Make a call in the current run, and return its result or raise its error."""
+    def call(self, provider: Provider, request: Request[R], scope: Scope | None = None) -> R:
+        """Make a call, by default in the current run. Return its result or raise its error."""
         if (operation := request.operation.name) not in provider.operations:
             raise ProviderError(f"provider {provider.name!r} does not support {operation}")
-        scope = self.journal.current_scope()
+        scope = scope or self.journal.current_scope()
+        if scope.batched_provider == provider.name:
+            scope.fault = CannotBatchError("the suite calls the provider outside of run_episode")
+            raise scope.fault
         try:
             call = self.record(scope, provider, request)
         finally:
@@ -175,13 +178,8 @@ class Recorder:
         blobs: dict[str, BlobRef],
     ) -> None:
         writer = scope.writer
-        if call.instance is not None and call.instance.notes.unclaimed:
-            call.notes[:0] = call.instance.notes.take_unclaimed()
-        for note in call.notes:
-            if isinstance(note, MappingNote):
-                _append_mapping(scope, provider, note)
-            else:
-                append_note(scope, provider, note)
+        if call.notes or (call.instance is not None and call.instance.notes.unclaimed):
+            _append_notes(scope, provider, call)
         if call.result is not None:
             try:
                 response = operation.encode(call.result)
@@ -200,7 +198,9 @@ class Recorder:
             blobs |= failure.blobs
         if scope.is_warmup:
             payload["warmup"] = True
-        writer.append(
+        if scope.episodes:
+            payload["episodes"] = scope.episodes
+        scope.last_call = writer.append(
             PROVIDER_CALL,
             payload,
             provider=provider,
@@ -213,6 +213,16 @@ class Recorder:
         )
         if self.event_handler is not None:
             _notify(self.event_handler, provider, operation.name, phase, payload, call)
+
+
+def _append_notes(scope: Scope, provider: str, call: Call[R]) -> None:
+    if call.instance is not None:
+        call.notes[:0] = call.instance.notes.take_unclaimed()
+    for note in call.notes:
+        if isinstance(note, MappingNote):
+            _append_mapping(scope, provider, note)
+        else:
+            append_note(scope, provider, note)
 
 
 def append_note(scope: Scope, provider: str, note: ProviderEvent) -> None:

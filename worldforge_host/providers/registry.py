@@ -36,6 +36,7 @@ from worldforge_host.providers.generators import (
     watching_imports,
 )
 from worldforge_host.providers.notes import NoteCollector
+from worldforge_host.providers.operations import ACT_BATCH
 from worldforge_host.providers.placement import LoadTimeoutError, Placement
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.time_limits import TimeLimits
@@ -138,6 +139,7 @@ class ProviderRegistry:
             settings=provider.recorded_settings(),
             given_as=provider.given_as,
             queues_actions=provider.queues_actions,
+            has_memory=provider.has_memory and ACT_BATCH.name in provider.operations,
             model=provider.spec.default_model,
             profile=provider.spec_as_json(),
             runtime=runtime,

@@ -57,6 +57,10 @@ class Operation(ABC, Generic[R]):
         """Check a call's arguments, as a caller gives them or as the log has them."""
         return Request(self, self.checked(**arguments))
 
+    def request_at_once(self, arguments: JSONDict) -> "Request[R]":
+        """Like `request`, for a caller that waits for the answer."""
+        return Request(self, self.checked(**arguments), is_sent_at_once=True)
+
     @abstractmethod
     def checked(self, *_: Any, **arguments: Any) -> JSONDict:
         """Return the arguments in their logged form, or raise `WorldForgeError`."""

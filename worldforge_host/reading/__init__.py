@@ -11,6 +11,7 @@ from worldforge_host.reading.episodes import Episode
 from worldforge_host.reading.log import Log
 from worldforge_host.reading.recordings import Call, LargeArray, Recording
 from worldforge_host.reading.runs import Run, Signature
+from worldforge_host.reading.steps import Steps
 from worldforge_host.reading.tables import Table, TableRow
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.phrases import figure
@@ -27,6 +28,7 @@ __all__ = [
     "Run",
     "RunEntry",
     "Signature",
+    "Steps",
     "Table",
     "TableRow",
     "UnknownRunError",

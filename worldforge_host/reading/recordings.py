@@ -1,4 +1,4 @@
-"""The calls of one episode, read a few at a time.
+"""The calls and steps of one episode. Calls are read a few at a time.
 
 The run's chain was checked once. An episode's events are then held against the hash that they
 ended with, so that a frame of a long run costs no more than one of a short run.
@@ -7,7 +7,9 @@ ended with, so that a frame of a long run costs no more than one of a short run.
 import math
 import re
 from array import array
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,10 +20,22 @@ import orjson
 from event_store import BrokenChainError, LogReader, OmittedBlobError, Row, StoredRun
 from event_store.decoding import decode
 from event_store.rows import event_hash
-from worldforge_host.log.events import PROVIDER_CALL, ScenarioOutcome, ScenarioStarted
+from worldforge_host.core.stacks import row_of, without_images
+from worldforge_host.log.events import (
+    PROVIDER_CALL,
+    EpisodeSteps,
+    ProviderReplayed,
+    ScenarioOutcome,
+    ScenarioStarted,
+    call_payload,
+)
 from worldforge_host.log.runs import attempts_of
+from worldforge_host.log.upcast import steps_in_format_2
+from worldforge_host.reading.steps import Block, Steps
 
 _MOST_VALUES_READ = 256
+_CALLS_AT_A_TIME = 500
+_BETWEEN = "seq BETWEEN ? AND ?"
 _STORED_ARRAY = re.compile(rb'\{"\$array":(\{[^{}]*\})\}')
 _CHANGED = "the event has changed since its chain was checked"
 
@@ -48,6 +62,16 @@ class LargeArray:
         """False for an array of any size that `--record digests` left out."""
         return self._read is not None
 
+    def __getitem__(self, row: int) -> Any:
+        """Return one row of the first axis. A row of 256 values or fewer is read at once."""
+        import numpy as np
+
+        row = range(self.shape[0])[row]
+        if self._read and math.prod(self.shape[1:]) <= _MOST_VALUES_READ:
+            return np.asarray(self)[row]
+        read = self._read and (lambda: np.asarray(self)[row].tobytes())
+        return LargeArray(self.dtype, self.shape[1:], read)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         import numpy as np
 
@@ -58,7 +82,10 @@ class LargeArray:
 
 @attrs.frozen(kw_only=True)
 class Call:
-    """One call of a provider: event `seq` of the run `run_id`. A failed one has no `response`."""
+    """One call of a provider: event `seq` of the run `run_id`. A failed one has no `response`.
+
+    Of a batch's call, `request` and `response` hold this episode's row, as for a call of `act`.
+    """
 
     run_id: str
     seq: int
@@ -73,13 +100,16 @@ class Call:
 class Recording:
     """What the log holds of an episode. `len()` counts its calls."""
 
-    def __init__(self, log: Path, calls: Span | None, outcome: Row | None) -> None:
-        self._log, self._outcome = log, outcome
+    def __init__(self, log: Path, calls: Span | None, own: Span | None) -> None:
+        """A rescored episode has its `own` events, and the `calls` of the run that it rescores."""
+        self._log, self._own = log, own
         self._run_id = calls.end.run_id if calls else ""
+        self._episode = calls.start.episode if calls and calls.start else None
         self._seqs, self._fingerprints = array("q"), array("q")
-        if calls and calls.start:
-            with LogReader(log) as reader:
-                self._index(reader.unchecked_run(self._run_id), calls.start, calls.end)
+        self._replayed: dict[int, int] = {}
+        with LogReader(log) as reader:
+            blocks = self._index(reader, calls)
+            self._blocks = blocks if own == calls else self._index(reader, own)
 
     def __len__(self) -> int:
         return len(self._seqs)
@@ -91,7 +121,7 @@ class Recording:
             return []
         with LogReader(self._log) as reader:
             run = reader.unchecked_run(self._run_id)
-            between = run.events("seq BETWEEN ? AND ?", min(wanted), max(wanted))
+            between = run.events(_BETWEEN, min(wanted), max(wanted))
             rows = {row.seq: row for row in between if row.seq in wanted}
             for seq, fingerprint in wanted.items():
                 if hash(rows.get(seq)) != fingerprint:
@@ -100,33 +130,87 @@ class Recording:
 
     def attachment(self, name: str) -> Any:
         """Return the outcome's `figures`, `data`, `video` or `traceback`, or `None`."""
-        if self._outcome is None:
+        if self._own is None or self._own.end.kind != ScenarioOutcome.kind:
             return None
         with LogReader(self._log) as reader:
-            return reader.unchecked_run(self._outcome.run_id).document(self._outcome, name)
+            return reader.unchecked_run(self._own.end.run_id).document(self._own.end, name)
 
-    def _index(self, run: StoredRun, start: Row, end: Row) -> None:
-        last = start.hash
-        for row in run.events("seq > ? AND seq <= ?", start.seq, end.seq):
+    def steps(self) -> Steps | None:
+        """Return the steps of the episode's last `run_episode`, or `None` if it took none."""
+        if not self._blocks:
+            earlier = steps_in_format_2(self.attachment("data") or {})
+            return earlier and Steps([Block(*earlier)], lambda _: {})
+        blocks: list[Block] = []
+        with LogReader(self._log) as reader:
+            run = reader.unchecked_run(self._blocks[0].run_id)
+            for row in self._blocks:
+                block = EpisodeSteps.from_row(row)
+                calls = [offset and row.seq - offset for offset in block.call_offsets]
+                documents = (_if_kept(run, row, name) for name in ("actions", "observations"))
+                blocks = blocks if block.first_step else []
+                blocks.append(Block(block, calls, *documents))
+        return Steps(blocks, self._observed_by)
+
+    def _observed_by(self, seqs: Iterable[int]) -> dict[int, Any]:
+        wanted, observed = {self._replayed.get(seq, seq): seq for seq in seqs}, {}
+        for start in range(0, len(self), _CALLS_AT_A_TIME):
+            for call in self.calls(start, start + _CALLS_AT_A_TIME):
+                seen = call.request.get("info", call.request).get("observation")
+                with suppress(OmittedBlobError):
+                    if call.seq in wanted and (state := without_images(seen)) is not None:
+                        observed[wanted[call.seq]] = state
+        return observed
+
+    def _index(self, reader: LogReader, span: Span | None) -> list[Row]:
+        """Check a span's events, note the episode's calls, and return its blocks of steps."""
+        if span is None or span.start is None:
+            return []
+        start, end = span.start, span.end
+        last, blocks, is_batch = start.hash, [], False
+        for row in reader.unchecked_run(end.run_id).events(_BETWEEN, start.seq + 1, end.seq):
             if (last := event_hash(last, row)) != row.hash:
-                raise BrokenChainError(run.run_id, row.seq, _CHANGED)
-            if row.kind == PROVIDER_CALL and _labels(row)[1:] == _labels(start)[1:]:
+                raise BrokenChainError(end.run_id, row.seq, _CHANGED)
+            is_own = _labels(row)[1:] == _labels(start)[1:]
+            if row.kind == PROVIDER_CALL and (is_own or start.episode in _episodes_of(row)):
                 self._seqs.append(row.seq)
                 self._fingerprints.append(hash(row))
+                is_batch = not is_own
+            elif row.kind == EpisodeSteps.kind and is_own:
+                blocks.append(row)
+            elif row.kind == ProviderReplayed.kind:
+                self._replayed[row.seq] = row.data()["seq"]
         if last != end.hash:
-            raise BrokenChainError(run.run_id, end.seq, _CHANGED)
+            raise BrokenChainError(end.run_id, end.seq, _CHANGED)
+        if is_batch:
+            self._drop_calls_after(blocks[-1] if blocks else None)
+        return blocks
+
+    def _drop_calls_after(self, last: Row | None) -> None:
+        """A provider with a memory is still sent the rows of episodes that have ended."""
+        kept = 1  # Unless the episode ended well, the call after its last step shows why.
+        if last is not None:
+            block = EpisodeSteps.from_row(last)
+            kept = bisect_right(self._seqs, last.seq - (block.call_offsets[-1] or 0))
+            kept += not (block.terminated or block.truncated)
+        del self._seqs[kept:], self._fingerprints[kept:]
 
     def _call(self, run: StoredRun, row: Row) -> Call:
         payload = row.data()
         error = ": ".join(filter(None, (payload.get("error_type"), payload.get("message"))))
+        request, response = (self._document(run, row, name) for name in ("request", "response"))
+        if "episodes" in payload:
+            index = payload["episodes"].index(self._episode)
+            own = {key: request[key][index] for key in request.keys() & {"instruction", "seed"}}
+            request |= own | {"observation": row_of(request.pop("observations"), index)}
+            response = response and {"action": row_of(response["actions"], index)}
         return Call(
             run_id=row.run_id,
             seq=row.seq,
             provider=row.provider or "",
             operation=row.operation or "",
             duration_ms=row.duration_ms,
-            request=self._document(run, row, "request"),
-            response=self._document(run, row, "response"),
+            request=request,
+            response=response,
             error=error if row.phase == "failure" else None,
         )
 
@@ -162,6 +246,16 @@ def spans_of(run: StoredRun) -> dict[Labels, Span]:
         for row in attempt.events_of(ScenarioOutcome.kind):
             spans[_labels(row)] = Span(starts.get(_labels(row)), row)
     return spans
+
+
+def _episodes_of(call: Row) -> list[int]:
+    return call_payload(call).get("episodes", []) if call.episode is None else []
+
+
+def _if_kept(run: StoredRun, row: Row, name: str) -> Any:
+    with suppress(OmittedBlobError):
+        return run.document(row, name)
+    return None
 
 
 def _labels(row: Row) -> Labels:

@@ -100,10 +100,9 @@ class Run:
         return list(findings_within(self._evaluation)) if self._evaluation else []
 
     def recording(self, episode: Episode) -> Recording:
-        """Return an episode's calls. Those of a rescored run are in the run that made them."""
+        """Return an episode's calls and steps. A rescored run has the calls it replayed."""
         labels = episode.provider, episode.scenario, episode.number
-        outcome = None if episode.state == "unfinished" else self._spans[labels].end
-        return Recording(self._log, self._call_spans.get(labels), outcome)
+        return Recording(self._log, self._call_spans.get(labels), self._spans.get(labels))
 
     @property
     def provenance(self) -> dict[str, str]:

@@ -20,6 +20,7 @@ def eval_command(header: EvaluationHeader, providers: Sequence[str], *flags: str
         words += [_FLAGS.get(provider.given_as or "", "--provider"), alias + _reference(provider)]
         words += _options(provider.name, provider)
     words += ["--timeout", f"{header.timeout_seconds:g}"] if header.timeout_seconds else []
+    words += ["--num-envs", str(header.num_envs)] if header.num_envs > 1 else []
     return shlex.join([*words, *flags])
 
 

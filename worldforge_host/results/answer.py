@@ -12,6 +12,7 @@ from worldforge_host.compare.means import Mean
 from worldforge_host.compare.pairing import starts_differ
 from worldforge_host.compare.verdicts import Judgement, corrected
 from worldforge_host.log.origins import MetricRecord
+from worldforge_host.log.seeds import seed_of
 from worldforge_host.reports.commands import eval_command, fresh_seeds_command
 from worldforge_host.reports.outcome import (
     IMPROVED,
@@ -233,7 +234,9 @@ class Answer:
             if name.startswith(f"{suite}.") and name.partition(".")[2] not in header.suite.options
             for word in ("--option", f"{name}={value}")
         ]
-        return eval_command(header, [row.provider], *options, "--seeds", str(row.seed))
+        # The other rows of a batch can change the last digits of a network's output.
+        seeds = [seed_of(header, row.scenario, number) for number in header.wave_of(row.number)]
+        return eval_command(header, [row.provider], *options, "--seeds", ",".join(map(str, seeds)))
 
     @property
     def caution(self) -> str | None:

@@ -52,7 +52,7 @@ class Drift:
             counts.update(attempt.select("provider, operation", "kind = 'provider.call'"))
         names = sorted({name for name, _ in counts})
         self._recorded = _recorded_provider_name(names, recorded, self._provider)
-        self._is_stateful = self._provider.instance.has_reset
+        self._is_stateful = self._provider.has_memory
         operations = {op: count for (name, op), count in counts.items() if name == self._recorded}
         if lacking := operations.keys() - set(self._provider.operations):
             raise WorldForgeError(f"provider {provider!r} does not support {min(lacking)}")
@@ -102,6 +102,7 @@ class Drift:
         ):
             for event in self._events():
                 scope = Scope(writer, event.scenario, event.episode)
+                scope.episodes = call_payload(event).get("episodes")
                 if event.kind == ScenarioStarted.kind:
                     self._reset(scope, ScenarioStarted.from_row(event))
                     continue
@@ -136,6 +137,8 @@ class Drift:
         return header_of(self._run, EvaluationHeader)
 
     def _reset(self, scope: Scope, started: ScenarioStarted) -> None:
+        if started.episode % self._evaluation.num_envs:  # A wave has one reset.
+            return
         seed = seed_of(self._evaluation, started.scenario, started.episode)
         self._rest_of_episode = None
         try:

@@ -1,8 +1,8 @@
-"""One episode: one provider in one scenario, from its seed to its outcome."""
+"""A wave of episodes: one provider in one scenario, from the seeds to the outcomes."""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypedDict
 
@@ -10,6 +10,7 @@ import attrs
 
 from event_store import BlobRef, EventBuffer
 from worldforge_host.core.errors import (
+    CannotBatchError,
     EnvironmentFailedError,
     InvalidOutcomeError,
     ProviderError,
@@ -25,6 +26,7 @@ from worldforge_host.log.journal import Scope
 from worldforge_host.log.seeds import provider_seed, seed_of
 from worldforge_host.plugins.error_places import place_of_error
 from worldforge_host.providers.forge import SessionForge, WorldForge, episode_world
+from worldforge_host.providers.generators import OwnRandomState
 from worldforge_host.providers.session import Session
 from worldforge_host.suites.scenarios import Attachments, EvaluationContext, as_outcome
 from worldforge_host.suites.suite import SuiteDefinition
@@ -44,6 +46,15 @@ class PlannedEpisode(NamedTuple):
     @property
     def labels(self) -> "_Labels":
         return {"provider": self.provider, "scenario": self.scenario, "episode": self.number}
+
+
+# The episodes that play side by side. Without `--num-envs`, a wave has one.
+Wave = tuple[PlannedEpisode, ...]
+_Ending = tuple[ScenarioOutcome, dict[str, BlobRef]]
+
+
+def planned_wave(header: EvaluationHeader, episode: PlannedEpisode) -> Wave:
+    return tuple(episode._replace(number=number) for number in header.wave_of(episode.number))
 
 
 class _Labels(TypedDict):
@@ -75,25 +86,68 @@ class EpisodeRunner:
         self._named_places = set() if named_places is None else named_places
 
     def run(
-        self, events: EventBuffer, episode: PlannedEpisode, camera: Camera | None = None
-    ) -> ScenarioOutcome:
-        """Run an episode into `events`. Its own error costs only itself.
+        self, events: EventBuffer, wave: Wave, cameras: Mapping[int, Camera] | None = None
+    ) -> list[ScenarioOutcome]:
+        """Run a wave into `events`. An episode's own error costs only itself.
 
-        A `camera` takes the place of the one for the log, which the run's header may ask for.
+        `cameras`, by episode, take the place of those for the log, which the header may ask for.
         """
-        wanted = self._start.header.video
-        clip = ClipCamera() if wanted and camera is None else None
-        _commit(events, ScenarioStarted(**episode.labels, index=episode.position))
-        scope = Scope(events, episode.scenario, episode.number)
+        header, first = self._start.header, wave[0]
+        _commit(events, ((ScenarioStarted(**one.labels, index=one.position), {}) for one in wave))
+        scopes = [Scope(events, first.scenario, episode.number) for episode in wave]
+        failed_reset = self._reset(first, scopes[0])
+        tasks = [
+            partial(self._episode, episode, scope, failed_reset, cameras)
+            for episode, scope in zip(wave, scopes, strict=True)
+        ]
+        if header.num_envs == 1:
+            endings = [tasks[0]()]
+        else:
+            from worldforge_host.running.loop import play_wave
+            from worldforge_host.running.side_by_side import run_side_by_side
+
+            states = [OwnRandomState(provider_seed(self._seed(episode))) for episode in wave]
+            for scope, state in zip(scopes, states, strict=True):
+                scope.batched_provider, scope.random_state = first.provider, state
+            endings = run_side_by_side(list(zip(tasks, states, strict=True)), play_wave)
+        _commit(events, endings)
+        return [outcome for outcome, _ in endings]
+
+    def _seed(self, episode: PlannedEpisode) -> int:
+        return seed_of(self._start.header, episode.scenario, episode.number)
+
+    def _reset(self, first: PlannedEpisode, scope: Scope) -> ProviderError | None:
+        """Reset the provider, and return the error that the wave's episodes then end in."""
+        session, seed = self._session, self._seed(first)
+        try:
+            with forks_ending_here(), session.journal.entered(scope):
+                provider = session.providers.get(first.provider)
+                session.recorder.reset(scope, provider, provider_seed(seed))
+        except ProviderError as error:
+            return error
+        return None
+
+    def _episode(
+        self,
+        episode: PlannedEpisode,
+        scope: Scope,
+        failed_reset: ProviderError | None,
+        cameras: Mapping[int, Camera] | None,
+    ) -> _Ending:
+        events, wanted = scope.writer, self._start.header.video
+        clip = ClipCamera() if wanted and cameras is None else None
         attached = Attachments()
         blobs: dict[str, BlobRef] = {}
         started = time.perf_counter()
         try:
             with forks_ending_here():
-                outcome = self._measure(episode, scope, attached, camera or clip)
+                if failed_reset:
+                    raise failed_reset
+                camera = cameras.get(episode.number) if cameras else clip
+                outcome = self._measure(episode, scope, attached, camera)
+        except (KeyboardInterrupt, CannotBatchError):
+            raise
         except BaseException as error:
-            if isinstance(error, KeyboardInterrupt):
-                raise
             events.flush()  # If it was the log that failed, this ends the run.
             source = _source_of(error, scope)
             self._point_at(error, episode, source)
@@ -103,17 +157,11 @@ class EpisodeRunner:
         blobs |= {"data": events.put(attached.data)} if attached.data else {}
         if clip is not None and (wanted == "all" or is_failure(outcome)):
             blobs["video"] = events.put(clip.to_dict())
-        _commit(
-            events,
-            attrs.evolve(
-                outcome,
-                duration_ms=duration_ms,
-                positions=attached.positions or None,
-                **attached.start,
-            ),
-            blobs,
+        positions = attached.positions or None
+        outcome = attrs.evolve(
+            outcome, duration_ms=duration_ms, positions=positions, **attached.start
         )
-        return outcome
+        return outcome, blobs
 
     def _point_at(self, error: BaseException, episode: PlannedEpisode, source: str) -> None:
         """Name the user's line once. The log cannot: it keeps no paths of this machine."""
@@ -132,10 +180,8 @@ class EpisodeRunner:
         camera: Camera | None,
     ) -> ScenarioOutcome:
         scenario = self._suite.scenarios[episode.position]
-        seed = seed_of(self._start.header, episode.scenario, episode.number)
+        seed = self._seed(episode)
         with self._session.journal.entered(scope), ids_derived_from(seed):
-            provider = self._session.providers.get(episode.provider)
-            self._session.recorder.reset(scope, provider, provider_seed(seed))
             context = EvaluationContext(
                 suite_id=self._suite.suite_id,
                 suite=self._suite.name,
@@ -170,11 +216,13 @@ class EpisodeRunner:
         return partial(episode_world, self._forge, world, identifier, header.world_name, provider)
 
 
-def record_lost_episode(
-    events: EventBuffer, header: EvaluationHeader, episode: PlannedEpisode, error: BaseException
-) -> None:
-    """Record an error for an episode whose worker died on every try."""
-    _commit(events, *_failure(events, header, episode, error, "worker"))
+def record_lost_wave(
+    events: EventBuffer, header: EvaluationHeader, wave: Wave, error: BaseException
+) -> list[ScenarioOutcome]:
+    """Record an error for each episode of a wave whose worker died on every try."""
+    endings = [_failure(events, header, episode, error, "worker") for episode in wave]
+    _commit(events, endings)
+    return [outcome for outcome, _ in endings]
 
 
 def _failure(
@@ -183,7 +231,7 @@ def _failure(
     episode: PlannedEpisode,
     error: BaseException,
     source: str,
-) -> tuple[ScenarioOutcome, dict[str, BlobRef]]:
+) -> _Ending:
     failure = log_failure(events, error)
     outcome = ScenarioOutcome(
         **episode.labels,
@@ -200,10 +248,12 @@ def _failure(
     return outcome, failure.blobs
 
 
-def _commit(events: EventBuffer, event: Event, blobs: dict[str, BlobRef] | None = None) -> None:
-    """Append and flush, so that a kill loses no outcome and a hang shows where it was."""
-    event.append_to(events, blobs)
-    events.flush()
+def _commit(events: EventBuffer, entries: Iterable[tuple[Event, Mapping[str, BlobRef]]]) -> None:
+    """Commit all or none, so that a kill leaves whole waves and a hang shows where it was."""
+    together = EventBuffer(events.run_id, events.redactor)
+    for event, blobs in entries:
+        event.append_to(together, blobs)
+    events.absorb(together.batch)
 
 
 def _source_of(error: BaseException, scope: Scope) -> str:

@@ -1,31 +1,35 @@
-"""The episode loop: one policy in one environment, from its reset to its end."""
+"""The episode loop: one policy in a wave of environments, each from its reset to its end."""
 
 import math
 import random
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, Literal
 
 import attrs
 import numpy as np
 
 from worldforge_host.core import checks
+from worldforge_host.core.copies import copy_of
 from worldforge_host.core.errors import (
+    CannotBatchError,
     EnvironmentFailedError,
     ProviderError,
-    WorldForgeError,
     describe,
 )
 from worldforge_host.core.json_values import JSONDict, type_name
-from worldforge_host.providers.generators import preserving_rng_state
-from worldforge_host.running.policies import Ask, asking_function, asking_provider
+from worldforge_host.core.process import forks_ending_here
+from worldforge_host.providers.generators import preserving_rng_state, random_position
+from worldforge_host.running.policies import Asker, Seat, asker_for
+from worldforge_host.running.simulators import (
+    checked_steps,
+    drawing_in_own_context,
+    refuse_shared,
+    step_limit,
+)
 from worldforge_host.running.spaces import BadActionError, NotFiniteError, read_space
+from worldforge_host.running.steps import StepLog
 from worldforge_host.suites.scenarios import EvaluationContext
-from worldforge_host.suites.videos import Camera
-
-_MOST_STEPS = 10**9
-_MOST_WRAPPERS = 100
-# A trace waits in memory until its episode ends. This many steps hold Atari's longest, of 27,000.
-_MOST_TRACED_STEPS = 30_000
 
 
 @attrs.frozen(kw_only=True)
@@ -61,25 +65,6 @@ class EpisodeResult:
         return {name: value for name, value in metrics.items() if value is not None}
 
 
-class _Trace(NamedTuple):
-    """What no call tells: each step's reward, and the steps at which the policy was asked."""
-
-    rewards: list[float]
-    asked_at: list[int]
-
-    def add_call(self, step: int) -> None:
-        if step < _MOST_TRACED_STEPS:
-            self.asked_at.append(step)
-
-    def add_reward(self, reward: float) -> None:
-        if len(self.rewards) < _MOST_TRACED_STEPS:
-            self.rewards.append(reward)
-
-    def to_dict(self) -> JSONDict:
-        has_asked_at_each = self.asked_at == list(range(len(self.rewards)))
-        return {"rewards": self.rewards} if has_asked_at_each else self._asdict()
-
-
 def run_episode(
     context: EvaluationContext,
     environment: Any,
@@ -100,119 +85,188 @@ def run_episode(
     `observe` makes the policy's observation of the environment's, only when the policy is asked.
     `policy` is asked in place of the provider: it gets an observation, and returns as `act` does.
 
+    Under `--num-envs`, this waits for the other episodes of the wave, and all play side by side.
     A bad action raises `ProviderError`, and a fault of the environment `EnvironmentFailedError`.
     """
     limit = step_limit(environment, max_steps)
-    most = checks.optional(checks.count_up_to(_MOST_STEPS))(chunk_steps, "chunk_steps")
+    most = checked_steps(chunk_steps, "chunk_steps")
     if success not in ("last", "any"):
         checks.refuse("success", "last or any", success)
-    observation = _reset(environment, context.seed, reset_options)
-    context.mark_start(observation)
-    space = read_space(getattr(environment, "action_space", None))
-    if policy is None:
-        ask = asking_provider(context, space, instruction, most)
-    else:
-        ask = asking_function(policy, space, most)
-    if observe is not None:
-        ask = _observing(ask, observe)
-    trace = _Trace([], [])
-    try:
-        result = _play(
-            environment, observation, ask, limit, success == "any", context.camera, trace
+    scope = context.forge.session.journal.current_scope()
+    with drawing_in_own_context(environment) if scope.batched_provider else nullcontext():
+        observation, has_drawn = _reset(environment, context.seed, reset_options)
+        context.mark_start(observation)
+        space = read_space(getattr(environment, "action_space", None))
+        episode = LiveEpisode(
+            seat=Seat(context, scope, space, instruction, most, policy),
+            environment=environment,
+            observation=observation,
+            observe=observe,
+            limit=limit,
+            keeps_success=success == "any",
+            draws_globally=has_drawn,
+            log=StepLog(scope, context.provider, space.describe()),
         )
-    finally:  # The steps before a failure may explain it.
-        context.attach_data("episode_loop", trace.to_dict() | {"action_space": space.describe()})
-    return result if space.has_continuous_part else attrs.evolve(result, actions_out_of_bounds=None)
+        episode.play()
+    return episode.result()
 
 
-def _play(
-    environment: Any,
-    observation: Any,
-    ask: Ask,
-    limit: int,
-    keeps_success: bool,
-    camera: Camera | None,
-    trace: _Trace,
-) -> EpisodeResult:
-    if camera is not None:
-        camera.film(environment)
-    total_reward, steps, calls, out_of_bounds = 0.0, 0, 0, 0
+def play_wave(wave: Sequence["LiveEpisode"]) -> None:
+    """Play episodes to their ends. A failed call ends all of them, and any other fault its own."""
+    if wave[1:]:
+        refuse_shared([episode.environment for episode in wave])
+    playing, asker = wave, asker_for([episode.seat for episode in wave])
+    try:
+        with forks_ending_here():
+            while playing:
+                answers = zip(playing, asker.ask([one.seat for one in playing]), strict=True)
+                playing = [episode for episode, answer in answers if episode.take(answer, asker)]
+    except (KeyboardInterrupt, CannotBatchError):
+        raise
+    except BaseException as error:
+        for episode in playing:
+            scope = episode.seat.scope
+            scope.last_provider_error = asker.scope.last_provider_error
+            scope.fault = scope.fault or asker.scope.fault
+            episode.fail(error)
+
+
+@attrs.define(kw_only=True, eq=False, on_setattr=attrs.setters.NO_OP)
+class LiveEpisode:
+    """One environment between its reset and its end."""
+
+    seat: Seat
+    environment: Any
+    observation: Any
+    observe: Callable[[Any], Any] | None
+    limit: int
+    keeps_success: bool
+    # Whether the environment has been seen to draw from the global random generators.
+    draws_globally: bool
+    log: StepLog
+    info: Mapping[str, Any] = attrs.Factory(dict)
+    total_reward: float = 0.0
+    policy_calls: int = 0
+    out_of_bounds: int = 0
+    terminated: bool = False
+    truncated: bool = False
     succeeded: bool | None = None
-    is_over = succeeded_once = False
-    while not is_over:
-        calls += 1
-        trace.add_call(steps)
+    succeeded_once: bool = False
+    failure: tuple[BaseException, Any] | None = None
+
+    def play(self) -> None:
+        if camera := self.seat.context.camera:
+            camera.film(self.environment)
+        self._look()
         try:
-            chunk = ask(observation, steps)
-        except BadActionError as error:
-            raise _blame(error, observation, steps) from None
+            if self.seat.scope.batched_provider:
+                from worldforge_host.running.side_by_side import wait_for_the_others
+
+                wait_for_the_others(self)
+            else:
+                play_wave([self])
+        finally:  # The steps before a failure may explain it.
+            self.log.write(terminated=self.terminated, truncated=self.truncated)
+
+    def take(self, answer: Any, asker: Asker) -> bool:
+        """Apply a policy's action or chunk, and tell whether the episode goes on."""
+        try:
+            chunk, call = asker.actions_in(answer, self.seat), asker.scope.last_call
+            own = self.seat.scope.random_state
+            if own is None or (self.policy_calls and not self.draws_globally):
+                return self._apply(chunk, call)
+            # Swapping the generators' states costs as much as a step, so do it only where needed.
+            with own:
+                before = random_position()
+                goes_on = self._apply(chunk, call)
+                self.draws_globally = self.draws_globally or random_position() != before
+        except Exception as error:
+            self.fail(error)
+            return False
+        return goes_on
+
+    def fail(self, error: BaseException) -> None:
+        if isinstance(error, BadActionError):
+            error = _blame(error, self.observation, self.seat.step)
+        self.failure = self.failure or (error, error.__traceback__)
+
+    def result(self) -> EpisodeResult:
+        if self.failure:
+            error, traceback = self.failure
+            raise error.with_traceback(traceback)  # A wave's episodes share one error.
+        has_both = not self.keeps_success and self.succeeded is not None
+        return EpisodeResult(
+            total_reward=self.total_reward,
+            steps=self.seat.step,
+            terminated=self.terminated,
+            truncated=self.truncated,
+            success=self.succeeded,
+            success_once=self.succeeded_once if has_both else None,
+            policy_calls=self.policy_calls,
+            actions_out_of_bounds=(
+                self.out_of_bounds if self.seat.space.has_continuous_part else None
+            ),
+            observation=self.observation,
+            info=self.info,
+        )
+
+    def _apply(self, chunk: Sequence[tuple[Any, bool]], call: int | None) -> bool:
+        self.policy_calls += 1
+        camera, is_inside_the_chunk = self.seat.context.camera, False
         for action, is_outside in chunk:
-            steps += 1
-            out_of_bounds += is_outside
-            try:
-                observation, reward, terminated, truncated, info = environment.step(action)
-                reward = float(reward.item() if hasattr(reward, "item") else reward)
-                total_reward += reward
-                if not math.isfinite(total_reward):
-                    raise ValueError(f"the reward must be finite, not {reward}")
-                trace.add_reward(reward)
-                if (info or succeeded) and not (succeeded and keeps_success):
-                    succeeded = _success_in(info or {}, succeeded)
-                    succeeded_once = succeeded_once or bool(succeeded)
-                is_over = bool(terminated or truncated) or steps >= limit
-            except Exception as error:
-                raise _failed(f"in step {steps}", error) from error
+            if is_inside_the_chunk:
+                self._keep_observation()
+            is_inside_the_chunk = True
+            applied = copy_of(action)  # The environment may clip it in place.
+            self.log.add_step(applied, self._step(action), call)
+            self.out_of_bounds += is_outside
+            is_over = self.terminated or self.truncated
             if camera is not None:
-                camera.film(environment, is_last=is_over)
+                camera.film(self.environment, is_last=is_over)
             if is_over:
-                break
-    return EpisodeResult(
-        total_reward=total_reward,
-        steps=steps,
-        terminated=bool(terminated),
-        truncated=bool(truncated) or not terminated,
-        success=succeeded,
-        success_once=None if keeps_success or succeeded is None else succeeded_once,
-        policy_calls=calls,
-        actions_out_of_bounds=out_of_bounds,
-        observation=observation,
-        info=info or {},
-    )
+                self._keep_observation()
+                return False
+        self._look()
+        return True
+
+    def _step(self, action: Any) -> float:
+        seat = self.seat
+        try:
+            self.observation, reward, terminated, truncated, info = self.environment.step(action)
+            number = float(reward.item() if hasattr(reward, "item") else reward)
+            self.total_reward += number
+            if not math.isfinite(self.total_reward):
+                raise ValueError(f"the reward must be finite, not {number}")
+            self.info = info or {}
+            if (info or self.succeeded) and not (self.succeeded and self.keeps_success):
+                self.succeeded = _success_in(self.info, self.succeeded)
+                self.succeeded_once = self.succeeded_once or bool(self.succeeded)
+            if terminated or truncated or seat.step + 1 >= self.limit:
+                self.terminated, self.truncated = (
+                    bool(terminated),
+                    bool(truncated or not terminated),
+                )
+        except Exception as error:
+            raise _failed(f"in step {seat.step}", error) from error
+        seat.step += 1
+        return number
+
+    def _look(self) -> None:
+        seat = self.seat
+        try:
+            seat.seen = self.observe(self.observation) if self.observe else self.observation
+        except Exception as error:
+            raise _failed(f"to give the observation for step {seat.step}", error) from error
+        if seat.function:  # Its calls need not hold the observation.
+            self._keep_observation()
+
+    def _keep_observation(self) -> None:
+        if not self.observe:
+            self.log.add_observation(self.observation)
 
 
-def step_limit(environment: Any, max_steps: int | None = None) -> int:
-    """Return the most steps of an episode: by `max_steps`, and by the environment's own limit.
-
-    That is a `TimeLimit` wrapper's, the spec's, or the one built into Atari or dm_control.
-    Raises `WorldForgeError` if none of them sets a limit, as the episode might never end.
-    """
-    given = checks.optional(checks.count_up_to(_MOST_STEPS))(max_steps, "max_steps")
-    layers = [environment]
-    while len(layers) < _MOST_WRAPPERS and hasattr(getattr(layers[-1], "env", None), "step"):
-        layers.append(layers[-1].env)
-    limits = [getattr(layer, "_max_episode_steps", None) for layer in layers]
-    if not any(limits):  # Each wrapper copies the spec when it is read, which is slow.
-        limits.append(getattr(getattr(environment, "spec", None), "max_episode_steps", None))
-    if not any(limits):
-        limits.append(_simulators_limit(layers[-1]))
-    if not (given or any(limits)):
-        raise WorldForgeError("the environment has no time limit, so it needs the option max_steps")
-    return int(min(filter(None, [given, *limits])))
-
-
-def _simulators_limit(environment: Any) -> int | None:
-    """These simulators end an episode themselves, so the figure only has to be no lower."""
-    steps = math.inf
-    if hasattr(environment, "ale"):
-        frames = environment.ale.getInt("max_num_frames_per_episode") or math.inf
-        steps = frames / np.min(getattr(environment, "_frameskip", 1))
-    elif hasattr(environment, "control_timestep"):  # Shimmy passes on dm_control's attributes.
-        seconds = getattr(environment, "_time_limit", math.inf)
-        steps = getattr(environment, "_step_limit", seconds / environment.control_timestep() + 1)
-    return math.ceil(steps) if math.isfinite(steps) else None
-
-
-def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> Any:
+def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> tuple[Any, bool]:
+    """Return the first observation, and whether it was drawn from the global generators."""
     try:
         keywords = {} if options is None else {"options": dict(options)}
         # Some simulators, such as OGBench's mazes, draw their start from the global generators.
@@ -220,24 +274,15 @@ def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> An
         with preserving_rng_state():
             random.seed(seed)
             np.random.seed(seed % 2**32)
+            before = random_position()
             returned = environment.reset(seed=seed, **keywords)
+            has_drawn = random_position() != before
         match returned:
             case (observation, Mapping() | None):
-                return observation
+                return observation, has_drawn
         raise TypeError(f"reset() must return (observation, info), not {type_name(returned)}")
     except Exception as error:
         raise _failed("in reset()", error) from error
-
-
-def _observing(ask: Ask, observe: Callable[[Any], Any]) -> Ask:
-    def observe_and_ask(observation: Any, steps: int) -> Any:
-        try:
-            observed = observe(observation)
-        except Exception as error:
-            raise _failed(f"to give an observation after {steps} steps", error) from error
-        return ask(observed, steps)
-
-    return observe_and_ask
 
 
 def _success_in(info: Mapping[str, Any], before: bool | None) -> bool | None:
@@ -257,9 +302,9 @@ def _failed(when: str, error: Exception) -> EnvironmentFailedError:
 def _blame(error: BadActionError, observation: Any, steps: int) -> Exception:
     if isinstance(error, NotFiniteError) and _holds_nan(observation):
         return EnvironmentFailedError(
-            f"the observation after {steps} steps holds a NaN, and so does the action for it"
+            f"the observation for step {steps} holds a NaN, and so does the action for it"
         )
-    return ProviderError(f"step {steps + 1}: {error}")
+    return ProviderError(f"step {steps}: {error}")
 
 
 def _holds_nan(observation: Any) -> bool:

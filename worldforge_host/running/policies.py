@@ -1,4 +1,4 @@
-"""Asking a provider for its next actions, through `act` or through `select_actions`."""
+"""Asks a policy for the next actions of a wave's episodes, by whichever method it has."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,68 +6,170 @@ from functools import cache
 from hashlib import sha256
 from typing import Any
 
+import attrs
+
+from worldforge_host.core.errors import CannotBatchError
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.core.stacks import rows_of, stacked
+from worldforge_host.log.journal import Scope
+from worldforge_host.providers.operations import ACT, ACT_BATCH, POLICY
+from worldforge_host.providers.requests import Operation
 from worldforge_host.running.spaces import ActionSpace, BadActionError, Checked
 from worldforge_host.suites.scenarios import EvaluationContext
-
-# From an observation and the number of steps so far, to the actions to take next.
-Ask = Callable[[Any, int], Sequence[Checked]]
 
 _SEED_STRIDE = 7919
 
 
-def asking_provider(
-    context: EvaluationContext, space: ActionSpace, instruction: str | None, most: int | None
-) -> Ask:
-    """Return the way to ask the episode's provider. Of a chunk, the first `most` actions count."""
-    forge, provider, description = context.forge, context.provider, space.describe()
-    # With the environment's own seed, a policy could rebuild the start instead of seeing it.
-    first_seed = int.from_bytes(sha256(f"policy:{context.seed}".encode()).digest()[:4])
+@attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)
+class Seat:
+    """One episode as its policy meets it. `seen` is what the policy is shown before step `step`."""
 
-    def by_act(observation: Any, step: int) -> Sequence[Checked]:
-        seed = (first_seed + _SEED_STRIDE * step) % 2**32
-        answer = forge.act(
-            provider,
-            observation,
-            instruction=instruction,
-            seed=seed,
-            action_space=description,
-            chunk_steps=most,
-        )
-        return space.actions_in(answer, most)
+    context: EvaluationContext
+    scope: Scope
+    space: ActionSpace
+    instruction: str | None
+    chunk_steps: int | None
+    function: Callable[[Any], Any] | None
+    seen: Any = None
+    step: int = 0
+    _first_seed: int = attrs.field(init=False)
 
-    def by_select_actions(observation: Any, step: int) -> Sequence[Checked]:
-        seed = (first_seed + _SEED_STRIDE * step) % 2**32
-        info: JSONDict = {"observation": observation, "seed": seed, "action_space": description}
-        if instruction is not None:
-            info["instruction"] = instruction
+    @_first_seed.default
+    def _apart_from_the_environment(self) -> int:
+        # With the environment's own seed, a policy could rebuild the start instead of seeing it.
+        return int.from_bytes(sha256(f"policy:{self.context.seed}".encode()).digest()[:4])
+
+    @property
+    def seed(self) -> int:
+        return (self._first_seed + _SEED_STRIDE * self.step) % 2**32
+
+
+class Asker:
+    """Asks the suite's own function, which calls the provider as it sees fit.
+
+    The other ways to ask are subclasses. Calls are logged in `scope`.
+    """
+
+    def __init__(self, seats: Sequence[Seat]) -> None:
+        self.scope = seats[0].scope
+
+    def ask(self, playing: Sequence[Seat]) -> Sequence[Any]:
+        """Return an answer for each seat."""
+        self.scope.last_call = None
+        return [seat.function(seat.seen) for seat in playing if seat.function]
+
+    def actions_in(self, answer: Any, seat: Seat) -> Sequence[Checked]:
+        return seat.space.actions_in(answer, seat.chunk_steps)
+
+
+class _ByCall(Asker):
+    """Finds the provider, its keywords and the log once, for all the steps of a wave."""
+
+    operation: Operation[Any]
+
+    def __init__(self, seats: Sequence[Seat]) -> None:
+        super().__init__(seats)
+        first, name = seats[0], self.operation.name
+        session = first.context.forge.session
+        self._recorder = session.recorder
+        self._provider = provider = session.providers.get(first.context.provider)
+        self._named = provider.keywords.get(name, {})
+        self._shared = _shared_keywords(first)
+        is_told = "chunk_steps" in self._named
+        if first.chunk_steps and not is_told and provider.queues_answers_to(name):
+            _warn_of_queue(provider.name, name)
+
+    def _keywords(self, instruction: object, seed: object) -> JSONDict:
+        offered = {"instruction": instruction, "seed": seed, **self._shared}
+        return self._provider.keywords_among(self.operation, offered)
+
+    def _call(self, arguments: JSONDict) -> Any:
+        request = self.operation.request_at_once(arguments)
+        return self._recorder.call(self._provider, request, self.scope)
+
+
+class _ByAct(_ByCall):
+    operation = ACT
+
+    def ask(self, playing: Sequence[Seat]) -> Sequence[Any]:
+        (seat,) = playing
+        arguments = {"observation": seat.seen}
+        if self._named:
+            arguments |= self._keywords(seat.instruction, seat.seed)
+        return (self._call(arguments),)
+
+
+class _ByActBatch(_ByCall):
+    operation = ACT_BATCH
+
+    def __init__(self, seats: Sequence[Seat]) -> None:
+        super().__init__(seats)
+        self.scope = attrs.evolve(self.scope, episode=None, batched_provider=None)
+        # A provider with a memory finds each episode in the same row throughout.
+        self._fixed_rows = seats if self._provider.has_memory else None
+        for name in self._shared.keys() & self._named:
+            if any(_shared_keywords(seat)[name] != self._shared[name] for seat in seats[1:]):
+                raise CannotBatchError(f"the episodes of a wave differ in their {name}")
+
+    def ask(self, playing: Sequence[Seat]) -> Sequence[Any]:
+        seats = self._fixed_rows or playing
+        arguments = {"observations": stacked([seat.seen for seat in seats])}
+        if self._named:
+            instructions, seeds = [seat.instruction for seat in seats], [one.seed for one in seats]
+            arguments |= self._keywords(instructions, seeds)
+        self.scope.episodes = [seat.context.episode for seat in seats]
+        answers = rows_of(self._call(arguments))
+        if len(seats) == len(playing):
+            return answers
+        by_seat = dict(zip(seats, answers, strict=True))
+        return [by_seat[seat] for seat in playing]
+
+
+class _BySelectActions(_ByCall):
+    operation = POLICY
+
+    def ask(self, playing: Sequence[Seat]) -> Sequence[Any]:
+        (seat,) = playing
+        space = self._shared["action_space"]
+        info: JSONDict = {"observation": seat.seen, "seed": seat.seed, "action_space": space}
+        if seat.instruction is not None:
+            info["instruction"] = seat.instruction
+        return (self._call({"info": info}),)
+
+    def actions_in(self, answer: Any, seat: Seat) -> Sequence[Checked]:
         chunk = []
-        for action in forge.select_actions(provider, info=info).actions[:most]:
+        for action in answer.actions[: seat.chunk_steps]:
             if action.kind != "control" or "values" not in action.parameters:
                 raise BadActionError(
                     f"the action must be Action.control(values), not {action.to_json()[:200]}"
                 )
-            chunk.append(space.check_controls(action.parameters["values"]))
+            chunk.append(seat.space.check_controls(action.parameters["values"]))
         return chunk
 
-    if "act" not in forge.provider_operations(provider):
-        return by_select_actions
-    built = forge.session.providers.get(provider)
-    is_told = "chunk_steps" in built.keywords.get("act", ())
-    if most is not None and not is_told and built.queues_answers_to("act"):
-        _warn_of_queue(provider)
-    return by_act
+
+def asker_for(seats: Sequence[Seat]) -> Asker:
+    """Prefer `act` for one environment, then `act_batch`, and then `select_actions`."""
+    first = seats[0]
+    if first.scope.batched_provider:
+        if any(seat.function for seat in seats):
+            raise CannotBatchError("the suite asks a function of its own, one episode at a time")
+        return _ByActBatch(seats)
+    if first.function:
+        return Asker(seats)
+    offered = first.context.forge.provider_operations(first.context.provider)
+    kind = next((one for one in (_ByAct, _ByActBatch) if one.operation.name in offered), None)
+    return (kind or _BySelectActions)(seats)
+
+
+def _shared_keywords(seat: Seat) -> JSONDict:
+    return {"action_space": seat.space.describe(), "chunk_steps": seat.chunk_steps}
 
 
 @cache
-def _warn_of_queue(provider: str) -> None:
+def _warn_of_queue(provider: str, method: str) -> None:
     logging.getLogger("worldforge").warning(
         "the suite's chunk_steps has no effect on %s, which keeps its own queue of actions "
-        "and whose act() does not name chunk_steps",
+        "and whose %s() does not name chunk_steps",
         provider,
+        method,
     )
-
-
-def asking_function(policy: Callable[[Any], Any], space: ActionSpace, most: int | None) -> Ask:
-    """Return the way to ask a suite's own function, which calls the provider as it sees fit."""
-    return lambda observation, _: space.actions_in(policy(observation), most)

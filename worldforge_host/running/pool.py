@@ -1,4 +1,4 @@
-"""Handing episodes to an executor, and logging each exactly once, whatever happens to workers."""
+"""Handing waves to an executor, and logging each exactly once, whatever happens to workers."""
 
 import itertools
 import logging
@@ -24,20 +24,20 @@ from typing import Any, cast
 
 from event_store import LogError, RunWriter
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError, describe
-from worldforge_host.log.events import WorkerLost
+from worldforge_host.log.events import ScenarioOutcome, WorkerLost
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import PluginError
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.session import Session
-from worldforge_host.running.episodes import EpisodeStart, PlannedEpisode, record_lost_episode
+from worldforge_host.running.episodes import EpisodeStart, Wave, record_lost_wave
 from worldforge_host.running.shipping import Destination, Shipment
 from worldforge_host.running.worker import (
     Assignment,
     Job,
     describe_providers,
-    run_episode,
+    run_wave,
     software_of,
 )
 
@@ -100,8 +100,8 @@ class WorkerPool(ExitStack):
         return described
 
     def run(
-        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[PlannedEpisode]
-    ) -> Iterator[PlannedEpisode]:
+        self, writer: RunWriter, start: EpisodeStart, waves: Iterable[Wave]
+    ) -> Iterator[ScenarioOutcome]:
         software = software_of(start.header.suite, start.header.providers)
         # Spill next to the log, because the system's temporary folder is often in memory.
         folder = TemporaryDirectory(
@@ -110,58 +110,58 @@ class WorkerPool(ExitStack):
         can_fetch = hasattr(self._executor, _RUN_BESIDE)
         destination = Destination(writer.run_id, self._files.enter_context(folder), can_fetch)
         submit = partial(
-            self._submit, run_episode, self._job, Assignment(destination, start, software)
+            self._submit, run_wave, self._job, Assignment(destination, start, software)
         )
-        waiting, running = iter(episodes), dict[Future[Shipment], PlannedEpisode]()
-        lost: dict[PlannedEpisode, BaseException] = {}
+        waiting, running = iter(waves), dict[Future[Shipment], Wave]()
+        lost: dict[Wave, BaseException] = {}
         while True:
-            # After a loss, submit nothing until the running episodes end. They may be lost too.
-            for episode in itertools.islice(waiting, 0 if lost else self._in_flight - len(running)):
-                running[submit(episode)] = episode
+            # After a loss, submit nothing until the running waves end. They may be lost too.
+            for wave in itertools.islice(waiting, 0 if lost else self._in_flight - len(running)):
+                running[submit(wave)] = wave
             if not (running or lost):
                 return
             # A cancelled future ends the run, so log the finished ones first.
             done = wait(running, return_when=FIRST_COMPLETED).done
             for future in sorted(done, key=Future.cancelled):
-                episode = running.pop(future)
-                if error := self._collect(writer, future, episode):
-                    lost[episode] = error
+                wave = running.pop(future)
+                if error := self._collect(writer, future, wave):
+                    lost[wave] = error
                 else:
-                    yield episode
+                    yield from future.result().outcomes
             if lost and not running:
                 self._discard_executor_if_broken(*lost.values())
-                for episode in sorted(lost):
-                    self._retry_alone(writer, start.header, submit, episode)
-                    yield episode
+                for wave in sorted(lost):
+                    yield from self._retry_alone(writer, start.header, submit, wave)
                 lost.clear()
 
     def _retry_alone(
         self,
         writer: RunWriter,
         header: EvaluationHeader,
-        submit: Callable[[PlannedEpisode], Future[Shipment]],
-        episode: PlannedEpisode,
-    ) -> None:
-        """Retry an episode with nothing else running, so that a crash loses no other episode."""
+        submit: Callable[[Wave], Future[Shipment]],
+        wave: Wave,
+    ) -> list[ScenarioOutcome]:
+        """Retry a wave with nothing else running, so that a crash loses no other wave."""
+        first = wave[0]
         for _ in range(_TRIES - 1):
             _log.warning(
-                "episode %d of %s with %s did not come back from the workers, and runs again",
-                episode.number,
-                episode.scenario,
-                episode.provider,
+                "episode %d of %s with %s%s did not come back from the workers, and runs again",
+                first.number,
+                first.scenario,
+                first.provider,
+                ", with its wave," if wave[1:] else "",
             )
-            if (error := self._collect(writer, submit(episode), episode)) is None:
-                return
+            if (error := self._collect(writer, future := submit(wave), wave)) is None:
+                return future.result().outcomes
             self._discard_executor_if_broken(error)
         # The message enters `result_digest`, so omit the executor's, which names tasks and ports.
-        record_lost_episode(
-            writer, header, episode, WorkerLostError(f"the episode was lost in all {_TRIES} tries")
-        )
+        lost = WorkerLostError(f"the episode was lost in all {_TRIES} tries")
+        return record_lost_wave(writer, header, wave, lost)
 
     def _collect(
-        self, writer: RunWriter, future: Future[Shipment], episode: PlannedEpisode
+        self, writer: RunWriter, future: Future[Shipment], wave: Wave
     ) -> BaseException | None:
-        """Wait for an episode and log it. If it was lost, log and return the error instead."""
+        """Wait for a wave and log it. If it was lost, log and return the error instead."""
         try:
             error = future.exception() or self._fetch(future)
         except CancelledError as cancelled:
@@ -174,7 +174,8 @@ class WorkerPool(ExitStack):
         if error is None:
             future.result().unpack_into(writer)
         else:
-            WorkerLost(**episode.labels, message=describe(error)).append_to(writer)
+            for episode in wave:
+                WorkerLost(**episode.labels, message=describe(error)).append_to(writer)
             writer.flush()
         return error
 

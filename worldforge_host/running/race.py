@@ -5,6 +5,7 @@ So the chance that their wealth ever reaches 40 times its start is 2.5 % at most
 however often one looks (Ville's inequality). There is such a bettor on each of the two providers.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -84,7 +85,7 @@ def check_comparison(header: EvaluationHeader) -> None:
 
 
 class Race:
-    """Plays one episode of each scenario with both providers, and then looks at the log.
+    """Plays one wave of each scenario with both providers, and then looks at the log.
 
     Nothing runs ahead of that look, so workers and a resume stop where an unbroken run does.
     """
@@ -101,10 +102,11 @@ class Race:
     ) -> RaceVerdict:
         """`play` logs the turns that are not finished yet. The log may have redacted the names."""
         test, positions = BettingTest(), range(len(self._header.suite.scenarios))
-        for number in range(self._header.episodes):
-            turns = [(place, position, number) for position in positions for place in (0, 1)]
+        for first in range(0, self._header.episodes, self._header.num_envs):
+            wave = self._header.wave_of(first)
+            turns = [(place, at, number) for at in positions for place in (0, 1) for number in wave]
             # The very first goes alone, so that a suite with no metric to race on is told at once.
-            for batch in (turns[:1], turns[1:]) if number == 0 else (turns,):
+            for batch in (turns[: len(wave)], turns[len(wave) :]) if first == 0 else (turns,):
                 play(batch)
                 for outcome in self._new_outcomes():
                     place = stored_names.index(outcome.provider)
@@ -112,7 +114,7 @@ class Race:
                         self._header, outcome
                     )
                 self._choose_metric(self._rows[turn] for turn in batch)
-            for position in positions:
+            for number, position in itertools.product(wave, positions):
                 test.add(self._lead(*(self._rows.pop((n, position, number)) for n in (0, 1))))
             if test.leader is not None:
                 break
@@ -120,7 +122,7 @@ class Race:
             provider=None if test.leader is None else self._header.provider_names[test.leader],
             phase="undecided" if test.leader is None else "decided",
             metric=self._metric.name if self._metric else None,
-            episodes=number + 1,
+            episodes=wave.stop,
         )
 
     def _new_outcomes(self) -> Iterator[ScenarioOutcome]:

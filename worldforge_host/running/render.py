@@ -16,7 +16,12 @@ from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import header_of, outcomes_of
 from worldforge_host.providers.session import Session
 from worldforge_host.results.episodes import implied_metrics
-from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
+from worldforge_host.running.episodes import (
+    EpisodeRunner,
+    EpisodeStart,
+    PlannedEpisode,
+    planned_wave,
+)
 from worldforge_host.running.rescore import prepare_playback
 from worldforge_host.suites.videos import (
     NOTHING_TO_FILM,
@@ -87,7 +92,8 @@ def render_episode(
         unlogged = EventBuffer(run.run_id, session.journal.redactor)
         with closing(FileCamera(file, video_format)) as camera:
             episode = PlannedEpisode(logged.provider, position, name, logged.episode)
-            replayed = runner.run(unlogged, episode, camera)
+            outcomes = runner.run(unlogged, planned_wave(header, episode), {episode.number: camera})
+        replayed = next(one for one in outcomes if one.episode == logged.episode)
         if (advice := header.how_to_keep_arrays) and advice in (replayed.message or ""):
             raise WorldForgeError(f"the episode cannot be replayed{advice}")
         _require_same(logged, replayed)

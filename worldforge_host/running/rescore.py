@@ -65,7 +65,7 @@ class Playback(Recorder):
         }
 
     def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
-        """Begin an episode: seed the generators, and load the episode's recorded calls."""
+        """Begin a wave at its first episode: seed the generators, and load the recorded calls."""
         seed_generators(seed)
         key = (provider.name, self.journal.redactor.text(scope.scenario or ""), scope.episode)
         self._calls, self._number = deque(), 0
@@ -100,7 +100,7 @@ class Playback(Recorder):
             call.result = operation.decode(self._response(event), payload)
         else:
             call.error, call.passes_through = rebuild_error(payload), "raised_as" in payload
-        ProviderReplayed(
+        scope.last_call = ProviderReplayed(
             provider=provider,
             operation=operation.name,
             scenario=scope.scenario,
@@ -207,6 +207,8 @@ def _recorded_providers(run: StoredRun) -> Iterator[Provider]:
     for name, offered in operations.items():
         record = records.get(name) or ProviderRecord(name=name)
         target = SimpleNamespace(queues_actions=record.queues_actions)
+        if record.has_memory:
+            target.reset = lambda: None
         instance = Instance(target, NoteCollector())
         spec = ProviderProfileSpec(**record.profile)
         entry, settings = Entry(name, "recorded"), dict(record.settings)

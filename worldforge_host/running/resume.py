@@ -55,6 +55,7 @@ def plan_from_run(
         until_decided=header.until_decided,
         unpaired=header.unpaired,
         record=header.record,
+        num_envs=header.num_envs,
     )
     definition = definition_of(load_suite(session.catalog, suite))
     world = run.document(run.start, "world")

@@ -10,8 +10,9 @@ import attrs
 
 from event_store import LogReader, RunWriter, StoredRun
 from worldforge_host.core import checks
-from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.errors import CannotBatchError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.events import ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Invocation, Journal
 from worldforge_host.log.origins import MetricRecord, ProviderRecord, ScenarioRecord, SuiteRecord
@@ -20,14 +21,20 @@ from worldforge_host.plugins.catalog import package_versions
 from worldforge_host.plugins.identity import describe_origin, options_as_json
 from worldforge_host.providers.forge import WorldForge
 from worldforge_host.providers.generators import preserving_rng_state
-from worldforge_host.providers.operations import ROLLOUT
+from worldforge_host.providers.operations import ACT_BATCH, ROLLOUT
 from worldforge_host.providers.rollouts import RolloutSpec
 from worldforge_host.providers.session import Session
-from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
+from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode, Wave
+from worldforge_host.running.progress import Progress
 from worldforge_host.running.race import Race, Turn, check_comparison
 from worldforge_host.running.requirements import check_requirements, judge_requirements
 from worldforge_host.running.settings import EvaluationSettings, checked_episodes, checked_record
 from worldforge_host.suites.suite import SuiteDefinition
+
+_NEEDS_ACT_BATCH = """provider {!r} has no act_batch beside its act. Write one, such as
+
+    def act_batch(observations):  # Stacked on a first axis, with a row for each environment.
+        return np.stack([act(observation) for observation in observations])"""
 
 
 class EvaluationPlan(NamedTuple):
@@ -46,9 +53,9 @@ class EpisodeExecutor(Protocol):
     def describe_providers(self) -> list[ProviderRecord]: ...
 
     def run(
-        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[PlannedEpisode]
-    ) -> Iterator[PlannedEpisode]:
-        """Log each episode, and yield it once it is committed."""
+        self, writer: RunWriter, start: EpisodeStart, waves: Iterable[Wave]
+    ) -> Iterator[ScenarioOutcome]:
+        """Log each wave, and yield its outcomes once they are committed."""
 
 
 class InProcess(NamedTuple):
@@ -59,12 +66,11 @@ class InProcess(NamedTuple):
         return self.session.providers.ready_for_episodes(self.plan.providers)
 
     def run(
-        self, writer: RunWriter, start: EpisodeStart, episodes: Iterable[PlannedEpisode]
-    ) -> Iterator[PlannedEpisode]:
+        self, writer: RunWriter, start: EpisodeStart, waves: Iterable[Wave]
+    ) -> Iterator[ScenarioOutcome]:
         runner = EpisodeRunner(self.session, self.plan.suite, start, self.plan.forge)
-        for episode in episodes:
-            runner.run(writer, episode)
-            yield episode
+        for wave in waves:
+            yield from runner.run(writer, wave)
 
 
 class PreparedEvaluation:
@@ -112,6 +118,7 @@ class PreparedEvaluation:
             compared_metric=settings.metric,
             until_decided=settings.until_decided,
             unpaired=settings.unpaired,
+            num_envs=settings.num_envs,
             record=settings.record or checked_record(plan.suite.record),
             world_name=f"{plan.suite.suite_id}-evaluation",
             timeout_seconds=session.recorder.timeout,
@@ -149,7 +156,7 @@ class PreparedEvaluation:
             closing(self._plan.suite),
             self._journal.run(header, invocation, self.blobs) as writer,
         ):
-            play = partial(self._play, writer, invocation, itertools.count(len(self.finished) + 1))
+            play = partial(self._play, writer, Progress(header, invocation, len(self.finished)))
             if header.until_decided:
                 race = Race(header, self._journal.workspace.log, writer.run_id)
                 ending = race.run(play, self._stored_names)
@@ -169,13 +176,7 @@ class PreparedEvaluation:
     def _stored_names(self) -> list[str]:
         return list(map(self._journal.redactor.text, self.header.provider_names))
 
-    def _play(
-        self,
-        writer: RunWriter,
-        invocation: Invocation,
-        counter: Iterator[int],
-        turns: Iterable[Turn],
-    ) -> None:
+    def _play(self, writer: RunWriter, progress: Progress, turns: Iterable[Turn]) -> None:
         header, scenarios = self.header, self._plan.suite.scenarios
         names, stored = header.provider_names, self._stored_names
         episodes = (
@@ -183,11 +184,10 @@ class PreparedEvaluation:
             for place, position, number in turns
             if (stored[place], position, number) not in self.finished
         )
+        waves = itertools.groupby(episodes, lambda one: (*one[:2], one.number // header.num_envs))
         start = EpisodeStart(header, self.blobs.get("world"))
-        for episode in self._executor.run(writer, start, episodes):
-            if invocation.on_progress:
-                label = f"{episode.provider} {episode.scenario}"
-                invocation.on_progress(label, next(counter), header.planned_episodes)
+        for outcome in self._executor.run(writer, start, (tuple(wave) for _, wave in waves)):
+            progress.add(outcome)
 
     def _check(self) -> None:
         suite = self.header.suite
@@ -204,6 +204,8 @@ class PreparedEvaluation:
                     f"provider {provider.name!r} cannot run the suite {suite.id!r}: "
                     f"it lacks the capability {', '.join(missing)}"
                 )
+            if self.header.num_envs > 1 and ACT_BATCH.name not in (provider.operations or ()):
+                raise CannotBatchError(_NEEDS_ACT_BATCH.format(provider.name))
 
 
 def describe_suite(suite: SuiteDefinition, journal: Journal) -> SuiteRecord:

@@ -12,6 +12,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.checks import checked, optional
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import Requirement
+from worldforge_host.providers.operations import checked_num_envs
 from worldforge_host.running.requirements import parse_requirement
 from worldforge_host.suites.manifests import (
     DatasetManifest,
@@ -80,6 +81,7 @@ class EvaluationSettings:
     metric: Annotated[str | None, optional(checks.text)] = None
     until_decided: Annotated[bool, checks.flag] = False
     unpaired: Annotated[bool, checks.flag] = False
+    num_envs: Annotated[int, checked_num_envs] = 1
     record: Annotated[str | None, optional(checked_record)] = None
     video: Annotated[str | None, optional(_video)] = None
     dataset_manifests: Annotated[Any, _manifests] = ()

@@ -1,4 +1,4 @@
-"""Transfers an episode's events from a worker to the log, in bounded memory.
+"""Transfers a wave's events from a worker to the log, in bounded memory.
 
 A long episode's events go through a file. The file is in the run's spill folder if the worker can
 write there. Otherwise it is on the worker's disk, and the executor fetches it in pieces.
@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from event_store import Batch, EventBuffer, Redactor, RunWriter
 from event_store.spill import SpillingBuffer, spilled_batches
+from worldforge_host.log.events import ScenarioOutcome
 
 _PIECE_BYTES = 4_000_000
 
@@ -32,10 +33,11 @@ class Destination(NamedTuple):
 
 
 class Shipment:
-    """An episode's events: `size` bytes of them in the file `name`, and then the `last` ones."""
+    """A wave's events: `size` bytes of them in the file `name`, and then the `last` ones."""
 
     def __init__(self, destination: Destination) -> None:
         self.name, self.size, self.last = os.urandom(8).hex(), 0, Batch(1)
+        self.outcomes: list[ScenarioOutcome] = []
         self._folder, self._run_id = destination.folder, destination.run_id
         self._is_shared = os.access(destination.folder, os.W_OK)
         self._may_spill = self._is_shared or destination.can_fetch

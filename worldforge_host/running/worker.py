@@ -26,7 +26,7 @@ from worldforge_host.providers.registry import unavailable
 from worldforge_host.providers.session import Session
 from worldforge_host.providers.time_limits import TimeLimits
 from worldforge_host.providers.torch_modules import EvalMode
-from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode
+from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, Wave
 from worldforge_host.running.runner import describe_suite
 from worldforge_host.running.shipping import Destination, Shipment
 from worldforge_host.suites.suite import definition_of, load_suite
@@ -117,7 +117,7 @@ def describe_providers(job: Job) -> list[ProviderRecord]:
         return _setup_for(job).providers
 
 
-def run_episode(job: Job, assignment: Assignment, episode: PlannedEpisode) -> Shipment:
+def run_wave(job: Job, assignment: Assignment, wave: Wave) -> Shipment:
     with _process_lock:
         setup, start = _setup_for(job), assignment.start
         change = setup.changed_file(start.header)
@@ -127,7 +127,7 @@ def run_episode(job: Job, assignment: Assignment, episode: PlannedEpisode) -> Sh
         packing = shipment.packing(redactor, keeps_arrays=start.header.keeps_arrays)
         with packing as events, preserving_rng_state():
             runner = EpisodeRunner(setup.session, setup.suite, start, None, setup.named_places)
-            runner.run(events, episode)
+            shipment.outcomes = runner.run(events, wave)
         return shipment
 
 

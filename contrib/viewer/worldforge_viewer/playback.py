@@ -26,17 +26,19 @@ class Playback:
 
     def __init__(self, run: reading.Run, episode: reading.Episode) -> None:
         self.episode, self.recording = episode, run.recording(episode)
-        first, data = self.recording.calls(0, 3), self.recording.attachment("data") or {}
-        loop = data.get("episode_loop", {})
-        rewards, self._action_space = loop.get("rewards", []), loop.get("action_space")
-        asked_at = loop.get("asked_at", range(len(rewards)))
+        first, steps = self.recording.calls(0, 3), self.recording.steps()
+        rewards, asked_at = (steps.rewards.tolist(), steps.asked_at) if steps else ([], [])
+        self._action_space = steps.action_space if steps else None
+        acts = bool(first) and first[0].operation in ("act", "act_batch", "policy")
+        if acts and len(asked_at) + 1 == len(self.recording):
+            asked_at = [*asked_at, len(rewards)]  # The last call led to no step.
         self.figures: list[JSONDict] = self.recording.attachment("figures") or []
         # A data set that is played back has no rewards, and gives the loop zeros.
         self.rewards: list[float] = rewards if any(rewards) or "return" in episode.metrics else []
         self.starts: Sequence[int] = range(len(self.recording))
         self.length, self.unit = len(self.starts), "call"
         rollouts = [call.request for call in first if call.operation == "rollout"]
-        is_whole = len(first) == self.length and not loop
+        is_whole = len(first) == self.length and not steps
         self.is_rollout = bool(self.figures) and is_whole and len(rollouts) == 1
         if self.is_rollout:
             self.length = rollouts[0]["actions"].shape[1] // rollouts[0]["stride"] + 1

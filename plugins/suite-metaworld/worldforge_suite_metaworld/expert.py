@@ -40,3 +40,13 @@ class Expert:
         if self._noise:
             action = action + np.random.default_rng(seed or 0).normal(0, self._noise, 4)
         return np.clip(action, -1, 1).astype(np.float32)
+
+    def act_batch(
+        self, observations: Any, *, instruction: list[str | None], seed: list[int | None]
+    ) -> list[Any]:
+        """Return for each row what `act` returns for it."""
+        states = observations
+        if isinstance(observations, Mapping):
+            states = observations.get("state", [{}] * len(seed))
+        rows = zip(states, instruction, seed, strict=True)
+        return [self.act(state, instruction=task, seed=own) for state, task, own in rows]

@@ -1,5 +1,8 @@
 """`metaworld-mt10` and `metaworld-mt50`: a scenario for each task, an episode for each goal."""
 
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -50,7 +53,7 @@ class _MultiTaskSuite(EvaluationSuite):
         self._instructions = instructions or {task: task for task in chosen}
         if lacking := [task for task in chosen if not self._instructions.get(task)]:
             raise WorldForgeError(f"instructions has no text for {', '.join(lacking)}")
-        self._open: tuple[str, TaskEnvironment] | None = None
+        self._idle: dict[str, list[TaskEnvironment]] = {}
         suite_id = f"metaworld-{self._benchmark_name.lower()}"
         description = f"The task's success flag is set within {max_steps} steps."
         super().__init__(
@@ -79,9 +82,9 @@ class _MultiTaskSuite(EvaluationSuite):
         )
 
     def close(self) -> None:
-        """Close the simulator."""
-        if self._open is not None:
-            (_, environment), self._open = self._open, None
+        """Close the simulators."""
+        idle, self._idle = self._idle, {}
+        for environment in itertools.chain(*idle.values()):
             environment.close()
 
     def _chosen(self, tasks: str | None) -> list[str]:
@@ -100,33 +103,40 @@ class _MultiTaskSuite(EvaluationSuite):
 
         return getattr(metaworld, self._benchmark_name)(seed=self._benchmark_seed)
 
-    def _environment(self, task: str) -> TaskEnvironment:
-        """Keep one task open at a time: each renderer holds a context of its own."""
-        if self._open is None or self._open[0] != task:
+    @contextmanager
+    def _environment(self, task: str) -> Iterator[TaskEnvironment]:
+        """Keep one task open at a time, with a simulator for each episode of a wave."""
+        if task not in self._idle:
             self.close()
+        if idle := self._idle.setdefault(task, []):
+            environment = idle.pop()
+        else:
             goals = [goal for goal in self._benchmark.train_tasks if goal.env_name == task]
             kind = self._benchmark.train_classes[task]
-            self._open = task, TaskEnvironment(kind, goals, self._camera, self._frame_size)
-        return self._open[1]
+            environment = TaskEnvironment(kind, goals, self._camera, self._frame_size)
+        try:
+            yield environment
+        finally:
+            idle.append(environment)
 
     def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
         task = context.scenario.name
-        environment = self._environment(task)
 
         def with_pixels(state: Any) -> dict[str, Any]:
             seen = {"pixels": environment.render(), "agent_pos": state[:4]}
             return seen | {"state": state} if self._observation == "both" else seen
 
-        result = run_episode(
-            context,
-            environment,
-            max_steps=self._max_steps,
-            chunk_steps=self._chunk_steps,
-            success="any",
-            instruction=self._instructions[task],
-            reset_options={"goal": context.seed % GOALS},
-            observe=None if self._observation == "state" else with_pixels,
-        )
+        with self._environment(task) as environment:
+            result = run_episode(
+                context,
+                environment,
+                max_steps=self._max_steps,
+                chunk_steps=self._chunk_steps,
+                success="any",
+                instruction=self._instructions[task],
+                reset_options={"goal": context.seed % GOALS},
+                observe=None if self._observation == "state" else with_pixels,
+            )
         return context.outcome(metrics=result.metrics)
 
 

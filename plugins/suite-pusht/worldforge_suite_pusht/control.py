@@ -84,10 +84,7 @@ class _Control:
     ) -> None:
         self._observation, self._frame_size = observation, frame_size
         self._max_steps, self._chunk_steps = max_steps, chunk_steps
-
-    @cached_property
-    def _environment(self) -> Any:
-        return make_environment(_OBS_TYPES[self._observation], self._frame_size)
+        self._idle: list[Any] = []  # Each episode of a wave needs its own simulator.
 
     @cached_property
     def _task(self) -> JSONDict:
@@ -97,8 +94,17 @@ class _Control:
         return {"action_bounds": BOUNDS, "goal_frame": goal}
 
     def __call__(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
-        table = _Table(self._environment)
-        selects = "act" not in context.forge.provider_operations(context.provider)
+        if not self._idle:
+            self._idle.append(make_environment(_OBS_TYPES[self._observation], self._frame_size))
+        environment = self._idle.pop()
+        try:
+            return self._play(context, _Table(environment))
+        finally:
+            self._idle.append(environment)
+
+    def _play(self, context: EvaluationContext, table: "_Table") -> EvaluationScenarioOutcome:
+        offered = context.forge.provider_operations(context.provider)
+        selects = {"act", "act_batch"}.isdisjoint(offered)
         result = run_episode(
             context,
             table,

@@ -19,6 +19,16 @@ class RandomPolicy:
             raise ProviderError("random needs an action space: give it an environment, with --env")
         return random_action(action_space, np.random.default_rng(seed or 0))
 
+    def act_batch(
+        self,
+        observations: object,
+        *,
+        action_space: Mapping[str, Any] | None,
+        seed: list[int | None],
+    ) -> list[Any]:
+        """Return for each row what `act` returns for its seed."""
+        return [self.act(None, action_space=action_space, seed=one) for one in seed]
+
 
 class CopyModel:
     """Predicts that nothing changes, whatever the actions."""

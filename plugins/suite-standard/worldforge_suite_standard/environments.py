@@ -38,7 +38,8 @@ class EnvironmentSource:
     """Makes the environment that a Gymnasium id or a function stands for, anew for each episode.
 
     Building a source makes a first one, so that a wrong name is refused before any run starts.
-    With `reuse`, or if `env` is an environment already, one environment serves all episodes.
+    With `reuse`, an environment serves the next episode too. Episodes that play side by side each
+    get their own, unless there is only one to give, as when `env` is an environment already.
     """
 
     def __init__(
@@ -50,8 +51,9 @@ class EnvironmentSource:
         self._is_borrowed = hasattr(env, "step") and not isinstance(env, type)
         if self._is_borrowed and env_kwargs:
             raise WorldForgeError("env_kwargs cannot change an environment that is already made")
-        self._environment: Any = None
-        self._reuses = reuse or self._is_borrowed
+        self._idle: list[Any] = []
+        self._on_loan: list[Any] = []
+        self._reuses, self._is_only_one = reuse or self._is_borrowed, self._is_borrowed
         self._renders = self._can_draw = self._has_played = False
         self._has_checked_seeding = False
         self._last_made: Callable[[], object] = lambda: None
@@ -83,16 +85,16 @@ class EnvironmentSource:
             self._check_seeding()
 
     def get(self, *, renders: bool = False) -> Any:
-        """Return the environment. With `renders`, it is asked to draw into arrays."""
+        """Return an idle environment. With `renders`, it is asked to draw into arrays."""
         if renders and not self._renders:
             self.close()
-        if self._environment is None:
+        if not self._idle:
             try:
-                self._environment, self._renders = self._make(renders), renders
+                self._idle, self._renders = [self._make(renders)], renders
             except Exception as error:
                 reason = f"{type(error).__name__}: {error}"
                 raise EnvironmentFailedError(f"the environment cannot be made: {reason}") from error
-        return self._environment
+        return self._idle[-1]
 
     @contextmanager
     def episode(self, seed: int, *, renders: bool = False) -> Iterator[Any]:
@@ -104,7 +106,7 @@ class EnvironmentSource:
         # A `gymnasium.Env` notes the seed that its `reset` is given.
         if not self._has_checked_seeding and getattr(environment, "np_random_seed", seed) != seed:
             self._has_checked_seeding = True
-            if _start_of(self._environment, seed) != _start_of(self._environment, seed):
+            if not _repeats_its_start(self.get(), seed):
                 self._warn_of_starts()
 
     @contextmanager
@@ -114,29 +116,35 @@ class EnvironmentSource:
             yield environment
 
     def close(self) -> None:
-        """Close the environment, unless it is the caller's. A later episode makes a new one."""
-        environment, self._environment = self._environment, None
-        if self._is_borrowed:
-            return
-        # Left to the garbage collector, a MuJoCo renderer would delete the buffers of the next one.
-        with suppress(Exception):
-            viewer = environment.unwrapped.mujoco_renderer.viewer
-            viewer.make_context_current()
-            viewer.con.free()
-        with suppress(Exception):  # Its episodes are over, and it may have no `close`.
-            environment.close()
+        """Close the idle environments, but not the caller's. A later episode makes a new one."""
+        idle, self._idle = self._idle, []
+        for environment in () if self._is_borrowed else idle:
+            _close(environment)
 
     @contextmanager
     def _lent(self, seed: int, renders: bool) -> Iterator[Any]:
+        if self._on_loan and self._reuses and not self._has_checked_seeding:
+            # Copies of an environment with its own sequence of starts would all play the same ones.
+            self._has_checked_seeding = True
+            self._is_only_one |= not _repeats_its_start(self.get(renders=renders), seed)
+        if self._on_loan and self._is_only_one:
+            yield self._on_loan[0]  # The host refuses the wave.
+            return
         environment = self.get(renders=renders) if self._reuses else self._renewed(seed, renders)
-        self._has_played = True
-        _seed_actions(environment, seed)
+        self._on_loan.append(self._idle.pop())
+        self._has_played, has_failed = True, False
         try:
+            _seed_actions(environment, seed)
             with whole_episodes(environment) as whole:
                 yield whole
         except EnvironmentFailedError:
-            self.close()
+            has_failed = True
             raise
+        finally:
+            self._on_loan = [other for other in self._on_loan if other is not environment]
+            self._idle.append(environment)
+            if has_failed:
+                self.close()
 
     def _renewed(self, seed: int, renders: bool = False) -> Any:
         # Closed first, as some simulators cannot be open twice.
@@ -162,7 +170,8 @@ class EnvironmentSource:
         refuse_unfit_wrappers(made)
         # A function such as `lambda: env` has only one to give, which must then stay open.
         innermost = layers_of(made)[-1]
-        self._reuses = self._reuses or innermost is self._last_made()
+        if innermost is self._last_made():
+            self._reuses = self._is_only_one = True
         with suppress(TypeError):
             self._last_made = weakref.ref(innermost)
         return made
@@ -197,7 +206,7 @@ class EnvironmentSource:
             self._warn_of_starts()
         elif has_own_sequence and other == first:
             # New ones would all play the first start of the sequence.
-            self._reuses = True
+            self._reuses = self._is_only_one = True
             self._warn_of_starts()
         self.close()
 
@@ -209,6 +218,16 @@ class EnvironmentSource:
         )
 
 
+def _close(environment: Any) -> None:
+    # Left to the garbage collector, a MuJoCo renderer would delete the buffers of the next one.
+    with suppress(Exception):
+        viewer = environment.unwrapped.mujoco_renderer.viewer
+        viewer.make_context_current()
+        viewer.con.free()
+    with suppress(Exception):  # Its episodes are over, and it may have no `close`.
+        environment.close()
+
+
 def _refuse_vector(made: Any) -> None:
     # The second attribute is Gymnasium's, and the third Stable-Baselines3's.
     if hasattr(made, "num_envs") and (
@@ -216,7 +235,7 @@ def _refuse_vector(made: Any) -> None:
     ):
         raise TypeError(
             f"it gives {type(made).__name__}, a vector of environments. Give one, and use "
-            "--workers. What the vector's wrappers do to observations then belongs in the policy, "
+            "--num-envs. What the vector's wrappers do to observations then belongs in the policy, "
             "as in `observation = vec_normalize.normalize_obs(observation)`"
         )
 
@@ -276,6 +295,10 @@ def _start_of(environment: Any, seed: int) -> object:
         _seed_actions(environment, seed)
         return _comparable(environment.reset(seed=seed)[0])
     return None
+
+
+def _repeats_its_start(environment: Any, seed: int) -> bool:
+    return _start_of(environment, seed) == _start_of(environment, seed)
 
 
 def _comparable(value: Any) -> object:
