@@ -75,19 +75,15 @@ class EventBuffer:
         """How many events have been appended."""
         return self.batch.first_seq - 1 + len(self.batch.events)
 
-    def put(self, value: object, inline: bool = False) -> BlobRef:
+    def put(self, value: object, inline: bool = False, *, whole: bool = False) -> BlobRef:
         """Store `value` as a document for later events to refer to, or raise `TooLargeError`.
 
         With `inline`, a small document is embedded in the event. Use that for values that seldom
-        repeat, such as an episode's observations.
+        repeat, such as an episode's observations. With `whole`, even large arrays are always kept.
         """
         with self.lock:
-            return self._packer.pack(value, self.batch.add_blob, inline)
-
-    def put_whole(self, value: object) -> BlobRef:
-        """Like `put` with `inline`, but keep all arrays even if others get only a digest."""
-        with self.lock:
-            return self._whole_packer.pack(value, self.batch.add_blob, inline=True)
+            packer = self._whole_packer if whole else self._packer
+            return packer.pack(value, self.batch.add_blob, inline)
 
     def put_inputs(self, inputs: Mapping[str, object]) -> dict[str, BlobRef]:
         """Store a run's inputs by name. A bytes value is treated as a JSON file and redacted."""

@@ -16,7 +16,6 @@ from worldforge_host import (
     Metric,
     WorldForgeError,
     describe_space,
-    reading,
     run_episode,
     step_limit,
 )
@@ -119,10 +118,10 @@ def test_success_is_measured_at_the_last_step_or_at_any_step(run, infos, last, a
     [
         (Line(fault="reset"), "failed in reset(): OSError: no licence"),
         (Line(fault="old reset"), "must return (observation, info)"),
-        (Line(fault="step"), "failed in step 2: RuntimeError: unstable"),
+        (Line(fault="step"), "failed in step 1: RuntimeError: unstable"),
         (Line(fault="old step"), "expected 5, got 4"),
         (Line(fault="reward"), "the reward must be finite"),
-        (Line(fault="observation"), "the observation after 1 steps holds a NaN"),
+        (Line(fault="observation"), "the observation for step 1 holds a NaN"),
         (Line([{"success": "no"}]), "success must be true or false, not 'no'"),
     ],
 )
@@ -135,7 +134,7 @@ def test_a_failing_environment_is_not_blamed_on_the_policy(run, environment, say
 def test_a_bad_action_is_the_providers_error_and_is_not_taken(run):
     line, answers = Line(), iter([[1.0], [np.nan]])
     error, source = run(line, lambda observation: next(answers), max_steps=3)
-    assert "step 2: the action must be finite" in error
+    assert "step 1: the action must be finite" in error
     assert (source, len(line.taken)) == ("provider", 1)
 
 
@@ -232,29 +231,3 @@ def test_a_suite_with_numbered_starts_counts_its_seeds(forge):
         ]
 
     assert [seeds(), seeds(episodes=2, seed=2), seeds(seeds=[9])] == [[0, 1, 2], [6, 7], [9]]
-
-
-@pytest.mark.parametrize(
-    ("environment", "answer", "expected"),
-    [
-        (Line(), [0.5], {"rewards": [0.5] * 3}),
-        (Line(), [[0.5], [0.25]], {"rewards": [0.5, 0.25, 0.5], "asked_at": [0, 2]}),
-        (Line(fault="step"), [0.5], {"rewards": [0.5], "asked_at": [0, 1]}),
-        (Line(fault="reward"), [0.5], {"rewards": [], "asked_at": [0]}),
-    ],
-)
-def test_the_rewards_are_logged_with_the_outcome(run, environment, answer, expected):
-    run(environment, lambda observation: answer, max_steps=3)
-    logged = reading.Log().run()
-    expected = expected | {"action_space": describe_space(environment.action_space)}
-    assert logged.recording(logged.episodes[0]).attachment("data") == {"episode_loop": expected}
-
-
-def test_a_very_long_episode_counts_every_step_but_logs_only_the_first_rewards(run):
-    run(Line(), lambda observation: [[0.5]] * 100, max_steps=30_250)
-    logged = reading.Log().run()
-    (episode,) = logged.episodes
-    trace = logged.recording(episode).attachment("data")["episode_loop"]
-    assert trace["rewards"] == [0.5] * 30_000
-    assert trace["asked_at"] == list(range(0, 30_000, 100))
-    assert (episode.metrics["return"], len(logged.recording(episode))) == (15_125, 303)

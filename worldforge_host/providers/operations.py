@@ -241,6 +241,7 @@ class ActBatch(Act):
     """An action or a chunk for each row of stacked observations."""
 
     name = method = "act_batch"
+    keeps_response = True  # Or a large batch could not be rescored, where its rows could.
 
     def checked(self, observations: object, **keywords: object) -> JSONDict:  # type: ignore[override]
         return {"observations": observations, **keywords}

@@ -183,7 +183,9 @@ class Recorder:
         if call.result is not None:
             try:
                 response = operation.encode(call.result)
-                blobs["response"] = writer.put(response, operation.is_logged_inline)
+                blobs["response"] = writer.put(
+                    response, operation.is_logged_inline, whole=operation.keeps_response
+                )
             except TooLargeError as error:
                 call.result, call.passes_through = None, True
                 call.error = ProviderError(f"{INVALID_RESULT} from {operation.name}: {error}")

@@ -39,6 +39,8 @@ class Operation(ABC, Generic[R]):
     # Whether small requests and responses are embedded in their event. Use it if they seldom
     # repeat.
     is_logged_inline: ClassVar[bool] = False
+    # Whether the response's arrays are stored even under `--record digests`.
+    keeps_response: ClassVar[bool] = False
     # Arguments that are sent, and logged, only if the provider's method names them.
     keywords: ClassVar[tuple[str, ...]] = ()
     # Integer attributes that the provider may have, with their defaults. Each request is checked

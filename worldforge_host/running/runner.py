@@ -31,7 +31,7 @@ from worldforge_host.running.requirements import check_requirements, judge_requi
 from worldforge_host.running.settings import EvaluationSettings, checked_episodes, checked_record
 from worldforge_host.suites.suite import SuiteDefinition
 
-_NEEDS_ACT_BATCH = """provider {!r} has no act_batch beside its act. Write one, such as
+_NEEDS_ACT_BATCH = """provider {!r} has no act_batch of its own. A simple one is
 
     def act_batch(observations):  # Stacked on a first axis, with a row for each environment.
         return np.stack([act(observation) for observation in observations])"""

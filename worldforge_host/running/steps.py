@@ -38,6 +38,7 @@ class StepLog:
         documents = {"actions": stacked(actions)}
         if self._observations:
             documents["observations"] = stacked(list(self._observations.values()))
+        blobs = {name: writer.put(one, inline=True, whole=True) for name, one in documents.items()}
         # No other thread may append in between, as the offsets count back from this event.
         with writer.lock:
             here = writer.position + 1
@@ -52,6 +53,6 @@ class StepLog:
                 truncated=truncated,
                 observed_at=list(self._observations),
                 action_space=None if self._first_step else self._action_space,
-            ).append_to(writer, {name: writer.put_whole(one) for name, one in documents.items()})
+            ).append_to(writer, blobs)
         self._first_step += len(self._steps)
         self._steps, self._observations = [], {}

@@ -60,6 +60,8 @@ def measured_evaluations():
         'Chunked.inputs={"proprio": "observation[1:]"}',
     )
     yield "mapped", new_run(*pendulum, *fitted, "--option", "control.max_steps=5")
+    batch = ("--provider", "random", "--num-envs", 2, "--option", "control.max_steps=5")
+    yield "waves", new_run(*pendulum, *batch)
     yield "prediction", new_run(*pendulum, "--provider", "copy")
 
 
