@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from hashlib import sha256
-from importlib.metadata import packages_distributions
+from importlib.metadata import distributions
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -71,13 +71,11 @@ class EnvironmentSource:
             else getattr(self._maker, "__name__", type(environment).__name__)
         )
         modules = _modules_behind(environment, self._maker)
-        owners = packages_distributions()
-        self.packages = sorted(
-            {owner for package in _packages_of(modules) for owner in owners.get(package, ())}
-        )
+        owned = list(_distributions_of(_packages_of(modules)))
+        self.packages = sorted({owner for _, owner in owned})
         # What tells environments apart where no option or version does, to end a description.
         self.particulars = ""
-        if digest := _digest([own for own in modules if _top(own) not in owners]):
+        if digest := _digest([own for own in modules if _top(own) not in dict(owned)]):
             self.particulars += f" The environment's code is {digest}."
         if arguments := getattr(getattr(env, "spec", None), "kwargs", None):
             self.particulars += f" It was made with {arguments}."
@@ -338,6 +336,17 @@ def _packages_of(modules: list[ModuleType]) -> set[str]:
         value for module in modules for value in vars(module).values() if inspect.ismodule(value)
     ]
     return set(map(_top, [*modules, *imported]))
+
+
+def _distributions_of(packages: set[str]) -> Iterator[tuple[str, str]]:
+    """Yield (package, distribution). `packages_distributions` takes seconds beside torch."""
+    for distribution in distributions():
+        if declared := distribution.read_text("top_level.txt"):
+            owned = packages.intersection(declared.split())
+        else:
+            files = "\n" + (distribution.read_text("RECORD") or "")
+            owned = {name for name in packages if f"\n{name}/" in files or f"\n{name}." in files}
+        yield from ((name, distribution.name) for name in owned)
 
 
 def _top(module: ModuleType) -> str:
