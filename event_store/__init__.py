@@ -10,6 +10,7 @@ from event_store.buffer import Batch, EventBuffer
 from event_store.copying import copy_run
 from event_store.database import log_exists
 from event_store.decoding import NotRestorableError
+from event_store.encoding import is_small_array
 from event_store.errors import (
     BrokenChainError,
     DamagedLogError,
@@ -65,6 +66,7 @@ __all__ = [
     "claimed",
     "copy_run",
     "digest_of",
+    "is_small_array",
     "log_exists",
     "parts_of",
     "verify_run",

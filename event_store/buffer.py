@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
@@ -12,9 +12,13 @@ from typing import Any
 import orjson
 
 from event_store.blobs import BlobRow, Content, blob_row, check_size, digest_of
+from event_store.encoding import inline_array
 from event_store.packing import BlobPacker, BlobRef
 from event_store.redaction import Redactor
 from event_store.rows import encode_labels
+
+# An event's kind, provider, operation, scenario, episode and phase.
+Labels = tuple[str, str | None, str | None, str | None, int | None, str | None]
 
 
 class EventColumns:
@@ -113,15 +117,25 @@ class EventBuffer:
         # SQLite reads -0.0 back as 0.0, and an integer here as a real.
         duration_ms = None if duration_ms is None else duration_ms + 0.0
         with self.lock:
-            batch = self.batch
-            if (labels := batch.labels.get(given)) is None:
-                cleaned = self.redactor.value(list(given[1:]))
-                labels = batch.labels[given] = EventColumns(self.run_id, kind, *cleaned)
-            batch.events.append((labels, self._now(), duration_ms, self._encode(payload, blobs)))
-            position = batch.first_seq - 1 + len(batch.events)
-            if time.monotonic() >= self._flush_due:
-                self.flush()
-            return position
+            return self._add(given, duration_ms, self._encode(payload, blobs))
+
+    def array_appender(
+        self, labels: Labels, first: tuple[str, str], second: tuple[str, str]
+    ) -> Callable[[float, Any, Any], int]:
+        """Return a quick `append` for events with two inline documents of one small array each.
+
+        `first` and `second` give a document's name and its array's key. The function takes the
+        duration and the two arrays, and writes the same bytes as `put` and `append`.
+        """
+        start = '{{"inline":{{"{}":{{"{}":'.format(*first)
+        middle = '}},"{}":{{"{}":'.format(*second)
+
+        def append(duration_ms: float, one: Any, other: Any) -> int:
+            payload = f"{start}{inline_array(one)}{middle}{inline_array(other)}}}}}}}"
+            with self.lock:
+                return self._add(labels, duration_ms, payload)
+
+        return append
 
     def absorb(self, batch: Batch) -> None:
         """Take over another buffer's batch, and flush. Its events are committed all or none."""
@@ -132,6 +146,17 @@ class EventBuffer:
 
     def flush(self) -> None:
         """Do nothing. Subclasses commit or spill the batch here."""
+
+    def _add(self, given: Labels, duration_ms: float | None, payload: str) -> int:
+        batch = self.batch
+        if (labels := batch.labels.get(given)) is None:
+            cleaned = self.redactor.value(list(given[1:]))
+            labels = batch.labels[given] = EventColumns(self.run_id, given[0], *cleaned)
+        batch.events.append((labels, self._now(), duration_ms, payload))
+        position = batch.first_seq - 1 + len(batch.events)
+        if time.monotonic() >= self._flush_due:
+            self.flush()
+        return position
 
     def _encode(
         self, payload: Mapping[str, Any] | None, blobs: Mapping[str, BlobRef] | None, **own: object

@@ -141,8 +141,7 @@ class Encoder:
         if dtype.kind not in "biufcmM":
             return self._array_of_others(array)
         if size < _SMALLEST_LARGE_ARRAY and self._inlines_arrays:
-            text = b2a_base64(array.tobytes(), newline=False).decode()
-            return f'{_start_of_inline_array(dtype, array.shape)}{text}"]}}'
+            return inline_array(array)
         about = f'"dtype":"{dtype.str}","shape":{_dumps(array.shape)}'
         if size < _SMALLEST_LARGE_ARRAY or self._keeps_arrays:
             check_size(size)
@@ -270,6 +269,20 @@ def _choose_method(kind: type) -> _Method:
 
 
 _method_for: Callable[[type], _Method] = lru_cache(maxsize=256)(_choose_method)
+
+
+def is_small_array(value: Any) -> bool:
+    """Tell whether a value is a plain array of numbers that `inline_array` may encode."""
+    return (
+        type(value) is getattr(sys.modules.get("numpy"), "ndarray", None)
+        and value.nbytes < _SMALLEST_LARGE_ARRAY
+        and value.dtype.kind in "biuf"
+    )
+
+
+def inline_array(array: Any) -> str:
+    text = b2a_base64(array.tobytes(), newline=False).decode()
+    return f'{_start_of_inline_array(array.dtype, array.shape)}{text}"]}}'
 
 
 @lru_cache(maxsize=256)

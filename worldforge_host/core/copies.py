@@ -19,6 +19,9 @@ _LARGE = 100_000
 def copy_of(value: Any) -> Any:
     """Like `copy.deepcopy`, but faster. A non-leaf tensor is detached from its graph."""
     kind = type(value)
+    # A value cannot come from a library that is not imported, and importing is slow.
+    if (numpy := sys.modules.get("numpy")) and kind is numpy.ndarray and not value.dtype.hasobject:
+        return value.copy("K")
     if kind is dict:
         copied = value.copy()
         for key, item in value.items():
@@ -29,9 +32,6 @@ def copy_of(value: Any) -> Any:
         return value
     if kind is list or kind is tuple:
         return kind(value if _IMMUTABLE.issuperset(map(type, value)) else map(copy_of, value))
-    # A value cannot come from a library that is not imported, and importing is slow.
-    if (numpy := sys.modules.get("numpy")) and kind is numpy.ndarray and not value.dtype.hasobject:
-        return value.copy("K")
     return _copy_of_other(value)
 
 

@@ -5,10 +5,10 @@ import platform
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -55,7 +55,7 @@ class Scope:
     episodes: list[int] | None = None
     # In a wave: the provider that only the episode loop may call, and this episode's generators.
     batched_provider: str | None = None
-    random_state: AbstractContextManager[None] | None = None
+    random_state: Any = None
 
 
 class Invocation(NamedTuple):

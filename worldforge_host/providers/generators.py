@@ -5,7 +5,6 @@ No library is imported just to seed it. A library that is imported later is seed
 
 import importlib.util
 import os
-import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +26,13 @@ class _Generator(NamedTuple):
     restore: Callable[[Any, Any], object]
 
 
+def _save_numpy(random: Any) -> object:
+    """Return the state with lists for arrays: they compare plainly, and load 20 times as fast."""
+    state = random.get_state(legacy=False)
+    parts = state["state"].items()
+    return state | {"state": {k: v.tolist() if hasattr(v, "tolist") else v for k, v in parts}}
+
+
 def _save_torch(torch: Any) -> object:
     on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
     return torch.initial_seed(), torch.get_rng_state(), on_gpus
@@ -34,7 +40,8 @@ def _save_torch(torch: Any) -> object:
 
 def _restore_torch(torch: Any, state: Any) -> None:
     seed, on_the_cpu, on_gpus = state
-    torch.manual_seed(seed)  # For a device that was not yet in use.
+    if torch.initial_seed() != seed:
+        torch.manual_seed(seed)  # For a device that was not yet in use.
     torch.set_rng_state(on_the_cpu)
     torch.cuda.set_rng_state_all(on_gpus)
 
@@ -47,7 +54,7 @@ _GENERATORS = {
     ),
     "numpy.random": _Generator(
         lambda random, seed: random.seed(seed),
-        lambda random: random.get_state(legacy=False),
+        _save_numpy,
         lambda random, state: random.set_state(state),
     ),
     "torch": _Generator(lambda torch, seed: torch.manual_seed(seed), _save_torch, _restore_torch),
@@ -73,31 +80,31 @@ def seed_generators(seed: int) -> None:
 
 
 class OwnRandomState:
-    """The global generators as one episode of a wave has them. They apply within `with` blocks."""
+    """The global generators as one episode of a wave has them. They apply within `with` blocks.
+
+    `has_drawn` says whether the last block drew from Python's or NumPy's.
+    """
 
     def __init__(self, seed: int) -> None:
-        self._seed = seed
-        self._states: dict[str, object] = {}
+        self._seed, self.has_drawn = seed, False
+        self._own: dict[str, object] = {}
+        self._outer: dict[str, object] = {}
 
     def __enter__(self) -> None:
         for name, module in _loaded().items():
-            generator, state = _ON_THE_CPU[name], self._states.get(name)
-            self._states[name] = generator.save(module)
-            if state is None:
-                generator.seed(module, episode_seed(self._seed, name, 0))
+            generator = _ON_THE_CPU[name]
+            self._outer[name] = generator.save(module)
+            if name in self._own:
+                generator.restore(module, self._own[name])
             else:
-                generator.restore(module, state)
+                generator.seed(module, episode_seed(self._seed, name, 0))
 
     def __exit__(self, *_: object) -> None:
-        for name, state in self._states.items():
-            self._states[name] = _ON_THE_CPU[name].save(sys.modules[name])
-            _ON_THE_CPU[name].restore(sys.modules[name], state)
-
-
-def random_position() -> bytes:
-    """Return a value that changes with each draw from Python's or NumPy's global generator."""
-    loaded = _loaded().items()
-    return pickle.dumps([_GENERATORS[name].save(one) for name, one in loaded if name != "torch"])
+        before, self._own = self._own, {}
+        for name, outer in self._outer.items():
+            self._own[name] = _ON_THE_CPU[name].save(sys.modules[name])
+            _ON_THE_CPU[name].restore(sys.modules[name], outer)
+        self.has_drawn = any(before[name] != self._own[name] for name in before.keys() - {"torch"})
 
 
 @contextmanager

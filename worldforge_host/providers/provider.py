@@ -36,7 +36,7 @@ _LARGEST_SETTING = 4096
 class Instance:
     """A live provider object. It is retired when a call to it times out."""
 
-    target: object
+    target: Any
     notes: NoteCollector
     placement: Placement = attrs.Factory(Placement)
     retired: bool = False

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from time import perf_counter_ns
-from typing import Generic
+from typing import Any, Generic
 
 import attrs
 
-from event_store import BlobRef, TooLargeError
+from event_store import BlobRef, TooLargeError, is_small_array
 from worldforge_host.core.errors import CannotBatchError, ProviderError, WorldForgeError, describe
 from worldforge_host.log.events import PROVIDER_CALL, PROVIDER_NOTE, CallPayload, InputsMapped
 from worldforge_host.log.failures import common_types_of, log_failure
@@ -17,6 +17,7 @@ from worldforge_host.log.journal import Invocation, Journal, Scope
 from worldforge_host.log.observers import EventHandler, ProviderEvent
 from worldforge_host.providers.generators import seed_generators
 from worldforge_host.providers.notes import MappingNote, Note, notes_of_call
+from worldforge_host.providers.operations import ACT
 from worldforge_host.providers.provider import Instance, Provider
 from worldforge_host.providers.requests import Operation, R, Request
 from worldforge_host.providers.time_limits import TimeLimits
@@ -40,17 +41,24 @@ class Call(Generic[R]):
 
     __slots__ = ("duration_ms", "error", "instance", "notes", "passes_through", "result")
 
-    def __init__(self) -> None:
+    def __init__(self, instance: Instance | None = None) -> None:
         self.result: R | None = None
         self.error: BaseException | None = None
         self.passes_through = False
         self.duration_ms: float | None = None
-        self.instance: Instance | None = None
+        self.instance = instance
         self.notes: list[Note] = []
+
+    def fail(self, error: BaseException, provider: Provider, operation: Operation[R]) -> None:
+        is_own = self.instance and operation.name in provider.raises_own_errors
+        self.error = error
+        self.passes_through = isinstance(error, Exception if is_own else ProviderError)
 
 
 class Recorder:
     """Makes calls and logs them. `timeout` bounds each, in seconds."""
+
+    makes_calls = True
 
     def __init__(
         self, journal: Journal, timeout: float | None, event_handler: EventHandler | None
@@ -85,12 +93,47 @@ class Recorder:
         finally:
             if scope.is_adhoc:  # No runner will commit it, and there may be no next call.
                 scope.writer.flush()
-        if call.result is not None:
-            return call.result
-        error = _as_raised(call, provider.name)
-        if not isinstance(error, RequestTooLargeError):
-            scope.last_provider_error = error
-        raise error
+        return _result_of(call, scope, provider.name)
+
+    def bind_act(self, scope: Scope, provider: Provider) -> Callable[[Any], Any]:
+        """Return `call` for an episode's steps, for an `act` that names no keywords.
+
+        Most steps are a small array and a small array in return. They skip the general layers.
+        """
+
+        def in_full(observation: Any) -> Any:
+            return self.call(provider, ACT.request_at_once({"observation": observation}), scope)
+
+        if any(provider.limits) or scope.is_adhoc or self.event_handler or not self.makes_calls:
+            return in_full
+        instance, eval_mode = provider.instance, self.eval_mode
+        run, unclaimed = instance.placement.directory.run, instance.notes.unclaimed
+        labels = PROVIDER_CALL, provider.name, ACT.name, scope.scenario, scope.episode, "success"
+        append = scope.writer.array_appender(
+            labels, ("request", "observation"), ("response", "action")
+        )
+
+        def act(observation: Any) -> Any:
+            if not is_small_array(observation):
+                return in_full(observation)
+            call: Call[Any] = Call(instance)
+            try:
+                invoke: Any = partial(instance.target.act, observation.copy("K"))
+                if eval_mode:
+                    invoke = eval_mode.guarded(instance, invoke, "call")
+                action: Any = run(_timed, invoke, call)
+                if call.notes or unclaimed or not is_small_array(action):
+                    call.result = _accepted(ACT.accept, action, ACT)
+            except BaseException as error:
+                call.fail(error, provider, ACT)
+            if call.result is None and call.error is None:
+                scope.last_call = append(call.duration_ms or 0.0, observation, action)
+                return action.copy()
+            request = scope.writer.put({"observation": observation}, inline=True)
+            self._append(scope, provider.name, ACT, call, {"request": request})
+            return _result_of(call, scope, provider.name)
+
+        return act
 
     def record(
         self,
@@ -115,12 +158,8 @@ class Recorder:
                     before()
                 self._make(call, provider, request)
             except BaseException as error:
-                is_own = call.instance and request.operation.name in provider.raises_own_errors
-                call.error = error
-                call.passes_through = isinstance(error, Exception if is_own else ProviderError)
+                call.fail(error, provider, request.operation)
         self._append(scope, provider.name, request.operation, call, blobs)
-        if isinstance(call.error, KeyboardInterrupt):
-            raise call.error
         return call
 
     def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
@@ -163,11 +202,7 @@ class Recorder:
             returned = _bounded(invoke, call, instance, provider.limits)
         else:
             returned = instance.placement.directory.run(_timed, invoke, call)
-        try:
-            call.result = request.accept(returned)
-        except WorldForgeError as error:
-            name = request.operation.name
-            raise ProviderError(f"{INVALID_RESULT} from {name}: {error}") from None
+        call.result = _accepted(request.accept, returned, request.operation)
 
     def _append(
         self,
@@ -215,6 +250,8 @@ class Recorder:
         )
         if self.event_handler is not None:
             _notify(self.event_handler, provider, operation.name, phase, payload, call)
+        if isinstance(call.error, KeyboardInterrupt):
+            raise call.error
 
 
 def _append_notes(scope: Scope, provider: str, call: Call[R]) -> None:
@@ -282,14 +319,24 @@ def _bounded(
         call.notes = list(remote.notes)
 
 
-def _as_raised(call: Call[R], provider: str) -> BaseException:
+def _accepted(accept: Callable[[object], R], returned: object, operation: Operation[R]) -> R:
+    try:
+        return accept(returned)
+    except WorldForgeError as error:
+        raise ProviderError(f"{INVALID_RESULT} from {operation.name}: {error}") from None
+
+
+def _result_of(call: Call[R], scope: Scope, provider: str) -> R:
+    if call.result is not None:
+        return call.result
     error = call.error
     assert error is not None
-    if call.passes_through:
-        return error
-    wrapped = ProviderError(f"provider {provider!r} failed: {describe(error)}")
-    wrapped.__cause__ = error
-    return wrapped
+    if not call.passes_through:
+        error = ProviderError(f"provider {provider!r} failed: {describe(error)}")
+        error.__cause__ = call.error
+    if not isinstance(error, RequestTooLargeError):
+        scope.last_provider_error = error
+    raise error
 
 
 def _notify(

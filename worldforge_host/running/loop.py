@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import compress, repeat
 from typing import Any, Literal
 
 import attrs
@@ -19,7 +20,7 @@ from worldforge_host.core.errors import (
 )
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.core.process import forks_ending_here
-from worldforge_host.providers.generators import preserving_rng_state, random_position
+from worldforge_host.providers.generators import OwnRandomState, preserving_rng_state
 from worldforge_host.running.policies import Asker, Seat, asker_for
 from worldforge_host.running.simulators import (
     checked_steps,
@@ -105,6 +106,7 @@ def run_episode(
             limit=limit,
             keeps_success=success == "any",
             draws_globally=has_drawn,
+            random_state=scope.random_state,
             log=StepLog(scope, context.provider, space.describe()),
         )
         episode.play()
@@ -119,8 +121,10 @@ def play_wave(wave: Sequence["LiveEpisode"]) -> None:
     try:
         with forks_ending_here():
             while playing:
-                answers = zip(playing, asker.ask([one.seat for one in playing]), strict=True)
-                playing = [episode for episode, answer in answers if episode.take(answer, asker)]
+                seats, goes_on = [episode.seat for episode in playing], [True]
+                while all(goes_on):
+                    goes_on = list(map(LiveEpisode.take, playing, asker.ask(seats), repeat(asker)))
+                playing = list(compress(playing, goes_on))
     except (KeyboardInterrupt, CannotBatchError):
         raise
     except BaseException as error:
@@ -143,6 +147,7 @@ class LiveEpisode:
     keeps_success: bool
     # Whether the environment has been seen to draw from the global random generators.
     draws_globally: bool
+    random_state: OwnRandomState | None
     log: StepLog
     info: Mapping[str, Any] = attrs.Factory(dict)
     total_reward: float = 0.0
@@ -172,14 +177,13 @@ class LiveEpisode:
         """Apply a policy's action or chunk, and tell whether the episode goes on."""
         try:
             chunk, call = asker.actions_in(answer, self.seat), asker.scope.last_call
-            own = self.seat.scope.random_state
+            own = self.random_state
             if own is None or (self.policy_calls and not self.draws_globally):
                 return self._apply(chunk, call)
             # Swapping the generators' states costs as much as a step, so do it only where needed.
             with own:
-                before = random_position()
                 goes_on = self._apply(chunk, call)
-                self.draws_globally = self.draws_globally or random_position() != before
+            self.draws_globally = self.draws_globally or own.has_drawn
         except Exception as error:
             self.fail(error)
             return False
@@ -272,17 +276,22 @@ def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> tu
         # Some simulators, such as OGBench's mazes, draw their start from the global generators.
         # The policy goes on with its own draws, as it will when its calls are made again.
         with preserving_rng_state():
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-            before = random_position()
+            _seed_globals(seed)
+            first_draws = random.random(), np.random.random()
+            _seed_globals(seed)
             returned = environment.reset(seed=seed, **keywords)
-            has_drawn = random_position() != before
+            has_drawn = (random.random(), np.random.random()) != first_draws
         match returned:
             case (observation, Mapping() | None):
                 return observation, has_drawn
         raise TypeError(f"reset() must return (observation, info), not {type_name(returned)}")
     except Exception as error:
         raise _failed("in reset()", error) from error
+
+
+def _seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
 
 
 def _success_in(info: Mapping[str, Any], before: bool | None) -> bool | None:

@@ -91,12 +91,16 @@ class _ByCall(Asker):
 class _ByAct(_ByCall):
     operation = ACT
 
+    def __init__(self, seats: Sequence[Seat]) -> None:
+        super().__init__(seats)
+        self._act = self._recorder.bind_act(self.scope, self._provider)
+
     def ask(self, playing: Sequence[Seat]) -> Sequence[Any]:
         (seat,) = playing
-        arguments = {"observation": seat.seen}
-        if self._named:
-            arguments |= self._keywords(seat.instruction, seat.seed)
-        return (self._call(arguments),)
+        if not self._named:
+            return (self._act(seat.seen),)
+        keywords = self._keywords(seat.instruction, seat.seed)
+        return (self._call({"observation": seat.seen, **keywords}),)
 
 
 class _ByActBatch(_ByCall):

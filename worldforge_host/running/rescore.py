@@ -50,6 +50,8 @@ class NotRecordedError(WorldForgeError):
 
 
 class Playback(Recorder):
+    makes_calls = False
+
     def __init__(self, journal: Journal, run: StoredRun) -> None:
         super().__init__(journal, None, None)
         self._run = run

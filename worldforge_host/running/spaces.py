@@ -120,10 +120,12 @@ class _Continuous(_Numbers):
         self._lows, self._highs = _widened(self._low, -1), _widened(self._high, 1)
 
     def actions_in(self, answer: Any, most: int | None) -> Sequence[Checked]:
-        # Trying a chunk as one action first would word an error for every call.
-        is_chunk = type(answer) is np.ndarray and answer.ndim and answer.shape[1:] == self._shape
-        if is_chunk and answer.size and answer.dtype.kind == "f":
-            return [self.check(action) for action in answer[:most]]
+        if type(answer) is np.ndarray and answer.dtype.kind == "f":
+            if answer.shape == self._shape:
+                return (self._bounded(answer),)
+            # Trying a chunk as one action first would word an error for every call.
+            if answer.ndim and answer.size and answer.shape[1:] == self._shape:
+                return [self.check(action) for action in answer[:most]]
         return super().actions_in(answer, most)
 
     def check(self, action: Any) -> Checked:
@@ -132,6 +134,9 @@ class _Continuous(_Numbers):
         if array is not action and not isinstance(action, np.generic):
             with np.errstate(over="ignore"):  # Plain numbers have no type, and take the space's.
                 array = array.astype(self._dtype)
+        return self._bounded(array)
+
+    def _bounded(self, array: NDArray[Any]) -> Checked:
         values = array.ravel().tolist()
         if all(map(le, self._lows, values)) and all(map(le, values, self._highs)):
             return array, False
