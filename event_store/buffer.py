@@ -42,16 +42,6 @@ class Batch:
         self.blobs: dict[str, BlobRow] = {}
         self.labels: dict[tuple[Any, ...], EventColumns] = {}
 
-    def add_blob(self, content: Content) -> str:
-        """Add a blob and return its digest.
-
-        Compressing right away reads a frame while it is in the CPU cache, and frees memory.
-        """
-        digest = digest_of(content)
-        if digest not in self.blobs:
-            self.blobs[digest] = blob_row(digest, content)
-        return digest
-
 
 class EventBuffer:
     """Collects a run's events. A worker process sends its buffer to the run's `RunWriter`.
@@ -87,13 +77,13 @@ class EventBuffer:
         """
         with self.lock:
             packer = self._whole_packer if whole else self._packer
-            return packer.pack(value, self.batch.add_blob, inline)
+            return packer.pack(value, self._add_blob, inline)
 
     def put_inputs(self, inputs: Mapping[str, object]) -> dict[str, BlobRef]:
         """Store a run's inputs by name. A bytes value is treated as a JSON file and redacted."""
         with self.lock:
             return {
-                name: self._packer.pack_json_file(value, self.batch.add_blob)
+                name: self._packer.pack_json_file(value, self._add_blob)
                 if isinstance(value, bytes)
                 else self.put(value)
                 for name, value in inputs.items()
@@ -146,6 +136,13 @@ class EventBuffer:
 
     def flush(self) -> None:
         """Do nothing. Subclasses commit or spill the batch here."""
+
+    def _add_blob(self, content: Content) -> str:
+        """Compressing right away reads a frame while it is in the CPU cache, and frees memory."""
+        digest = digest_of(content)
+        if digest not in self.batch.blobs:
+            self.batch.blobs[digest] = blob_row(digest, content)
+        return digest
 
     def _add(self, given: Labels, duration_ms: float | None, payload: str) -> int:
         batch = self.batch

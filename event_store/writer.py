@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from event_store.blobs import BlobRow, Content, blob_row, digest_of
 from event_store.buffer import Batch, EventBuffer, EventColumns
 from event_store.database import open_for_append, translate_errors, write_transaction
 from event_store.errors import LogError
@@ -16,7 +17,12 @@ from event_store.packing import BlobRef
 from event_store.redaction import Redactor
 from event_store.rows import COLUMNS, RUN_FINISHED, RUN_STARTED, Row, chained_hash
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
 FLUSH_INTERVAL_SECONDS = 0.05
+# A smaller blob is not worth handing over, and a larger one is not worth copying.
+_SIZES_OF_FRAMES = range(50_000, 10_000_000)
 
 _PLACEHOLDERS = ", ".join("?" * len(Row._fields))
 INSERT_BLOB = "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?)"
@@ -31,7 +37,8 @@ class RunWriter(EventBuffer):
     """Appends the events of one new run. Threads may share it; processes may not.
 
     The appending thread commits events in batches. A background thread would compete for the GIL
-    with the calls being timed.
+    with the calls being timed. Compression needs no GIL, so with `compresses_aside` a thread
+    compresses frames while the episode goes on.
     """
 
     def __init__(
@@ -42,6 +49,7 @@ class RunWriter(EventBuffer):
         *,
         views: Mapping[str, str] | None = None,
         keeps_arrays: bool = True,
+        compresses_aside: bool = False,
         as_of: tuple[str, datetime] | None = None,
     ) -> None:
         """Open a new run. For an imported run, `as_of` gives its original id and time."""
@@ -55,6 +63,9 @@ class RunWriter(EventBuffer):
         self._on_commit = on_commit
         self._flush_due = 0.0
         self._failure: LogError | None = None
+        self._compresses_aside = compresses_aside
+        self._compressor: ThreadPoolExecutor | None = None
+        self._compressing: dict[str, Future[BlobRow]] = {}
         self._connection = open_for_append(path, views)
 
     @property
@@ -108,12 +119,26 @@ class RunWriter(EventBuffer):
         with self.lock, suppress(sqlite3.Error):
             self._failure = self._failure or LogError(f"run {self.run_id} is closed")
             self._flush_due = 0.0
+            if self._compressor and self.belongs_to_this_process:
+                self._compressor.shutdown(cancel_futures=True)
             self._connection.close()
+
+    def _add_blob(self, content: Content) -> str:
+        if not (self._compresses_aside and len(content) in _SIZES_OF_FRAMES and self.is_usable):
+            return super()._add_blob(content)
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._compressor = self._compressor or ThreadPoolExecutor(1, "worldforge-compressor")
+        if (digest := digest_of(content)) not in self._compressing:
+            self._compressing[digest] = self._compressor.submit(blob_row, digest, bytes(content))
+        return digest
 
     def _insert_batch(self) -> list[tuple[Any, ...]]:
         # The head comes from the file, so a Ctrl-C between a commit and the bookkeeping after it
         # can neither repeat an event nor fork the chain.
         batch = self.batch
+        batch.blobs |= {digest: row.result() for digest, row in self._compressing.items()}
+        self._compressing = {}
         head_seq, head = self._connection.execute(_RUN_HEAD, (self.run_id,)).fetchone() or (0, None)
         rows = []
         pending = batch.events[head_seq + 1 - batch.first_seq :]

@@ -1,4 +1,4 @@
-"""Measure the CPU time of logging steps that all differ: small ones, and ones with two frames."""
+"""Measure the cost of logging steps that all differ: small ones, and ones with two frames."""
 
 import argparse
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from side_by_side import WF, at_most, cost_of, log_size, median_costs
+from side_by_side import WF, Cost, at_most, cost_of, log_size, median_costs
 
 _PENDULUM = Path(__file__).absolute().with_name("pendulum.py")
 _CAMERAS = _PENDULUM.with_name("cameras.py")
@@ -29,7 +29,7 @@ def small_steps(folder: Path, rounds: int) -> Iterator[bool]:
     commands = [bare_loop, [*on_pendulum(_EPISODES), "--workspace", "long"]]
     bare, logged, short = median_costs([*commands, on_pendulum(_EPISODES // 10)], folder, rounds)
     what = f"{_STEPS:,} steps, {logged.cpu_seconds:.1f} s over {bare.cpu_seconds:.1f} s bare"
-    yield at_most(4, logged.cpu_seconds / bare.cpu_seconds, what)
+    yield at_most(3, logged.cpu_seconds / bare.cpu_seconds, what)
     print(f"       by the clock, {logged.seconds:.1f} s over {bare.seconds:.1f} s")
     yield at_most(600, log_size(folder / "long") / (_STEPS * rounds), "bytes of log a step")
     what = f"their time over {short.cpu_seconds:.1f} s for a tenth of them"
@@ -40,22 +40,24 @@ def small_steps(folder: Path, rounds: int) -> Iterator[bool]:
     yield at_most(1.1, many.megabytes / few.megabytes, what)
 
 
-def with_frames(wf: str, calls: int, folder: Path) -> float:
-    """Return the CPU time of a run in a new workspace, which holds none of its frames yet."""
+def with_frames(wf: str, calls: int, folder: Path) -> Cost:
+    """Return the cost of a run in a new workspace, which holds none of its frames yet."""
     suite = ["--suite", f"{_CAMERAS}:cameras", "--option", f"cameras.calls={calls}"]
     with TemporaryDirectory(dir=folder) as workspace:
         command = [wf, "eval", *suite, "--provider", f"{_CAMERAS}:Still", "--workspace", workspace]
-        return cost_of(command, folder).cpu_seconds
+        return cost_of(command, folder)
 
 
 def large_steps(earlier: str, folder: Path, rounds: int) -> Iterator[bool]:
-    def milliseconds(wf: str) -> float:
-        return (with_frames(wf, _CALLS + 1, folder) - with_frames(wf, 1, folder)) * 1000 / _CALLS
+    def milliseconds(wf: str) -> Cost:
+        many, one = (with_frames(wf, calls, folder) for calls in (_CALLS + 1, 1))
+        return Cost(*((more - less) * 1000 / _CALLS for more, less in zip(many, one, strict=True)))
 
     pairs = [(milliseconds(WF), milliseconds(earlier)) for _ in range(rounds)]
-    ours, theirs = sorted(pairs, key=lambda pair: pair[0] / pair[1])[rounds // 2]
-    what = f"a call with two 224 px frames, {ours:.2f} ms of CPU over {theirs:.2f} ms"
-    yield at_most(0.4, ours / theirs, what)
+    ours, theirs = sorted(pairs, key=lambda pair: pair[0].seconds / pair[1].seconds)[rounds // 2]
+    what = f"a call with two 224 px frames, {ours.seconds:.2f} ms over {theirs.seconds:.2f} ms"
+    yield at_most(0.4, ours.seconds / theirs.seconds, what)
+    print(f"       in CPU time, {ours.cpu_seconds:.2f} ms over {theirs.cpu_seconds:.2f} ms")
 
 
 def main() -> bool:

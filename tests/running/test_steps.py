@@ -1,5 +1,6 @@
 import json
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -114,3 +115,29 @@ def test_an_episode_of_format_2_has_its_rewards():
     assert steps.rewards.sum() == pytest.approx(run.episodes[0].metrics["return"])
     assert len(steps.asked_at) == len(run.recording(run.episodes[0]))
     assert (steps.actions, steps.observations) == (None, None)
+
+
+def test_the_short_way_logs_what_the_general_way_logs():
+    for timeout in (None, 60):
+        evaluate(env=Walk, policy=batches.act, seeds=[3], timeout=timeout)
+    calls = query("SELECT payload FROM events WHERE kind = 'provider.call' ORDER BY rowid")
+    assert calls[:7] == calls[7:]
+
+
+def test_a_frame_is_logged_as_it_was_even_if_its_buffer_is_reused():
+    class Screen(Walk):
+        frame = np.zeros((224, 224, 3), np.uint8)
+
+        def reset(self, **keywords):
+            super().reset(**keywords)
+            return self.frame, {}
+
+        def step(self, action):
+            self.frame += 1
+            return self.frame, *super().step(action)[1:]
+
+    threads = threading.enumerate()
+    evaluate(env=Screen, policy=lambda _: [0.0], seeds=[3])
+    frames = [np.asarray(call.request["observation"]) for call in recordings()[3].calls()]
+    assert [np.unique(frame).tolist() for frame in frames] == [[step] for step in range(7)]
+    assert set(threading.enumerate()) <= set(threads)

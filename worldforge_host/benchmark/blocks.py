@@ -57,9 +57,13 @@ class BlockRunner:
             request.stored_in(self._writer)
         self._writer.flush()
         self._errors, self._resetting_ms, reloaded_ms = 0, 0.0, workload.provider.reloading_ms
-        elapsed_ms = run_on_threads(
-            iterations, threads, partial(self._call, self._counted, workload)
+        calls = partial(
+            run_on_threads, iterations, threads, partial(self._call, self._counted, workload)
         )
+        # With no other code between the calls, the provider's directory is entered only once.
+        is_alone = not (self._plan.on_sample or any(workload.provider.limits))
+        directory = workload.provider.instance.placement.directory
+        elapsed_ms = directory.run(calls) if is_alone else calls()
         elapsed_ms -= workload.provider.reloading_ms - reloaded_ms + self._resetting_ms
         self._commit(
             BenchmarkFinished(

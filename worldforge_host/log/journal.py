@@ -20,7 +20,7 @@ from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import PHASES
 from worldforge_host.log.failures import describe_safely
-from worldforge_host.log.headers import AdhocHeader, Host, RunHeader
+from worldforge_host.log.headers import AdhocHeader, EvaluationHeader, Host, RunHeader
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.observers import Observers, ProviderEvent
 from worldforge_host.log.views import VIEWS
@@ -162,6 +162,7 @@ class Journal:
             Observers(observers) if observers else None,
             views=VIEWS,
             keeps_arrays=header.keeps_arrays,
+            compresses_aside=isinstance(header, EvaluationHeader),  # A benchmark needs every core.
         )
         header = attrs.evolve(
             header,

@@ -42,7 +42,9 @@ class EvalMode(ExitStack):
     ) -> Callable[[], object]:
         """Get the modules ready for `call`, and return what to call in its place."""
         if "torch" not in sys.modules:
-            return partial(self._watching_for_torch, instance, call)
+            return (
+                partial(self._watching_for_torch, instance, call) if self._checks_layers else call
+            )
         self.switch(instance, stage)
         if self._checks_layers and not instance.keeps_training_mode:
             self._add_hook()
@@ -64,7 +66,7 @@ class EvalMode(ExitStack):
     def _watching_for_torch(self, instance: Instance, call: Callable[[], object]) -> object:
         """A call that first imports torch runs unchecked, so look at its modules afterwards."""
         returned = call()
-        if "torch" in sys.modules and self._checks_layers and not instance.keeps_training_mode:
+        if "torch" in sys.modules and not instance.keeps_training_mode:
             found = modules_behind(instance.target, sys.modules["torch"])
             # A reset returns nothing, and the next call finds the modules in time.
             if returned is not None and (layers := list(filter(_acts_as_in_training, found))):
