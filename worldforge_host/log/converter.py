@@ -1,15 +1,15 @@
 """Converts between the log's JSON and the record classes.
 
 Reading is more lenient than for users' files: the hash chain protects the values, and keys that a
-later version added are ignored.
+later version added are ignored. That needs no cattrs, which is slow to import.
 """
 
 import copy
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args, get_origin
 
 import attrs
-import cattrs
 
 from event_store import BrokenChainError, Row
 from worldforge_host.core.json_values import JSONDict
@@ -50,7 +50,7 @@ def to_stored(value: Any) -> JSONDict:
     """Return a record as the JSON object that is stored for it."""
     fields = ((field, getattr(value, field.name)) for field in attrs.fields(type(value)))
     return {
-        field.name: _converter.unstructure(item)
+        field.name: _written(item)
         for field, item in fields
         if _LEFT_OUT_AS not in field.metadata or item != field.metadata[_LEFT_OUT_AS]
     }
@@ -58,8 +58,8 @@ def to_stored(value: Any) -> JSONDict:
 
 def from_stored(stored: JSONDict, kind: type[R]) -> R:
     """Return the record that a stored JSON object stands for."""
-    value: R = _converter.structure_attrs_fromdict(stored, kind)
-    return value
+    readers = _readers(cast("type", kind)).items()
+    return kind(**{name: read(stored[name]) for name, read in readers if name in stored})
 
 
 def from_event(event: Row, stored: JSONDict, kind: type[R]) -> R:
@@ -71,17 +71,22 @@ def from_event(event: Row, stored: JSONDict, kind: type[R]) -> R:
         raise BrokenChainError(event.run_id, event.seq, reason) from error
 
 
-def _is_plain_json(kind: Any) -> bool:
-    """Tell whether values of a type hold no record, and so need no conversion."""
-    parts = get_args(kind)
-    return all(map(_is_plain_json, parts)) if parts else not attrs.has(kind)
+def _written(value: Any) -> Any:
+    if isinstance(value, Record):
+        return to_stored(value)
+    return list(map(_written, value)) if isinstance(value, list) else value
 
 
-# `BaseConverter` generates no code. In a short command, generation costs more than it saves.
-_converter = cattrs.BaseConverter(detailed_validation=False)
-_converter.register_unstructure_hook(Record, to_stored)
-_converter.register_unstructure_hook(dict, lambda value: value)
-_converter.register_structure_hook(Record, from_stored)
-_converter.register_structure_hook_func(_is_plain_json, lambda value, _: value)
-for _kind in (str, int, float):
-    _converter.register_structure_hook(_kind, lambda value, _: value)
+@cache
+def _readers(kind: Any) -> dict[str, Callable[[Any], Any]]:
+    return {field.name: _reader(field.type) for field in attrs.fields(kind)}
+
+
+def _reader(kind: Any) -> Callable[[Any], Any]:
+    """A field holds a record, an optional record, a list of records, or plain JSON."""
+    inner = next(iter(get_args(kind)), kind)
+    if not (isinstance(inner, type) and issubclass(inner, Record)):
+        return lambda value: value
+    if get_origin(kind) is list:
+        return lambda items: [from_stored(item, inner) for item in items]
+    return lambda value: None if value is None and inner is not kind else from_stored(value, inner)
