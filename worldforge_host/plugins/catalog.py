@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -156,8 +157,7 @@ def _entry_points() -> Iterator[tuple[str, Entry]]:
             points, problem = [], f"its entry points cannot be read: {describe(error)}"
         if not (points or problem):
             continue
-        metadata = distribution.metadata
-        name, version = (metadata["Name"], metadata["Version"]) if metadata else ("unknown", None)
+        name, version = _header(distribution, "Name") or "unknown", _header(distribution, "Version")
         # A distribution can be on the path twice. Python imports from the first.
         if name in seen:
             continue
@@ -168,6 +168,13 @@ def _entry_points() -> Iterator[tuple[str, Entry]]:
             target = f"{point.module}:{point.attr}" if point.attr else point.module
             entry = Entry(point.name, target, name, version, is_editable=is_editable)
             yield _KIND_OF_GROUP[point.group], entry
+
+
+def _header(distribution: "importlib_metadata.IDistribution", key: str) -> str | None:
+    # `distribution.metadata` would import the email package, and parse the whole README.
+    text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+    found = re.search(rf"(?im)^{key}:[ \t]*(\S+)", text)
+    return found[1] if found else None
 
 
 def _is_editable(distribution: "importlib_metadata.IDistribution") -> bool:
