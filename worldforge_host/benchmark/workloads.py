@@ -7,9 +7,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from worldforge_host.benchmark.plan import BenchmarkPlan
+from worldforge_host.core.descriptions import described
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, digest_json
-from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, Samples, described, is_given
+from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, Samples, is_given
 from worldforge_host.providers.operations import ACT, ACT_BATCH, OPERATIONS
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.registry import unavailable

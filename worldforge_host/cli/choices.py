@@ -3,15 +3,17 @@
 import sys
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.plugins.selection import Selection, assign_options
-from worldforge_host.providers.benchmark_inputs import SampleSource
 from worldforge_host.providers.operations import ACT, OPERATIONS, ROLLOUT
 from worldforge_host.providers.session import Session
 from worldforge_host.running.setup import ON_A_DATASET, SourceFlags
+
+if TYPE_CHECKING:
+    from worldforge_host.providers.benchmark_inputs import SampleSource
 
 
 class ProviderFlags(NamedTuple):
@@ -41,7 +43,7 @@ def select_with_samples(
     providers: Sequence[Selection],
     settings: Sequence[str],
     source: SourceFlags,
-) -> tuple[list[str], SampleSource | None]:
+) -> "tuple[list[str], SampleSource | None]":
     """Build the providers. With an environment or data set, also return their source of inputs."""
     names = dict.fromkeys(
         filter(None, (operation.input_suite for operation in OPERATIONS.values()))
@@ -52,7 +54,7 @@ def select_with_samples(
     return session.providers.select(chosen[len(suites) :]), sample_source(session, suites)
 
 
-def sample_source(session: Session, suites: Sequence[Selection]) -> SampleSource | None:
+def sample_source(session: Session, suites: Sequence[Selection]) -> "SampleSource | None":
     if not suites:
         return None
     from worldforge_host.running.samples import draw_samples

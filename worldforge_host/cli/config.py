@@ -3,7 +3,6 @@
 import difflib
 import json
 import re
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +28,8 @@ def load_config(context: typer.Context, path: Path | None) -> Path | None:
     """Make the file's settings the command's defaults. This callback runs before all others."""
     if path is None:
         return None
+    import tomllib
+
     flags = {
         flag.removeprefix("--"): parameter
         for parameter in context.command.params

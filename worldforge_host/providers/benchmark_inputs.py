@@ -1,7 +1,6 @@
 """The inputs that a benchmark sends to providers."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import attrs
@@ -9,8 +8,8 @@ import attrs
 from worldforge_host.core import checks
 from worldforge_host.core.actions import Action, action_copy
 from worldforge_host.core.checks import checked
-from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_values import JSONDict, digest_bytes, plain
+from worldforge_host.core.descriptions import described
+from worldforge_host.core.json_values import JSONDict, plain
 from worldforge_host.log.origins import SuiteRecord
 from worldforge_host.providers.operations import checked_steps
 
@@ -100,38 +99,6 @@ def is_given(inputs: BenchmarkInputs, name: str) -> bool:
     if name not in _DEFAULTS:
         return getattr(inputs, name) is not None
     return name not in inputs._defaulted or described(getattr(inputs, name)) != _DEFAULTS[name]
-
-
-def described(value: Any) -> Any:
-    if isinstance(value, Action):
-        return value.to_dict()
-    with suppress(WorldForgeError):
-        return plain(value, "value")
-    if isinstance(value, Mapping):
-        return {str(key): described(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [described(item) for item in value]
-    if isinstance(value, float):
-        return repr(float(value))
-    kind = type(value)
-    stand_in = {"type": f"{kind.__module__}.{kind.__qualname__}", "json_serializable": False}
-    if isinstance(value, bytes):
-        return stand_in | {"sha256": digest_bytes(value)}
-    if hasattr(value, "__array__"):
-        with suppress(TypeError, ValueError, RuntimeError):
-            return stand_in | _array_identity(value)
-    return stand_in
-
-
-def _array_identity(value: Any) -> JSONDict:
-    from worldforge_host.core.arrays import as_array
-
-    array = as_array(value)
-    # The array of a bfloat16 tensor is float32.
-    library, _, name = str(getattr(value, "dtype", "")).partition(".")
-    dtype = name if library == "torch" else array.dtype.name
-    content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
-    return {"dtype": dtype, "shape": list(array.shape), "sha256": digest_bytes(content)}
 
 
 class Samples(NamedTuple):

@@ -1,6 +1,5 @@
 """What reports offer to a notebook: their page in a cell's output, and a pandas table."""
 
-import html
 import importlib
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +17,8 @@ class NotebookReport:
         raise NotImplementedError
 
     def _repr_html_(self) -> str:
+        import html
+
         # In a frame, the page's style sheet cannot restyle the notebook.
         style = "width: 100%; height: 36rem; border: 0; resize: vertical"
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.to_html())}"></iframe>'

@@ -8,10 +8,10 @@ import attrs
 
 from worldforge_host.core import checks
 from worldforge_host.core.checks import checked, instance, optional
+from worldforge_host.core.descriptions import described
 from worldforge_host.core.errors import InvalidOutcomeError, WorldForgeError
 from worldforge_host.core.geometry import Position
 from worldforge_host.core.json_values import JSONDict, digest_json, plain, plain_object, type_name
-from worldforge_host.providers.benchmark_inputs import described
 from worldforge_host.providers.forge import WorldForge
 from worldforge_host.providers.profiles import capability_name
 from worldforge_host.suites.figures import MOST_FIGURES, image_figure, plot_figure

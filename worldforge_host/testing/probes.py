@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any
 
+from worldforge_host.core.descriptions import described
 from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.headers import Tolerance
 from worldforge_host.log.journal import Scope
-from worldforge_host.providers.benchmark_inputs import described
 from worldforge_host.providers.differences import compare_responses
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.recorder import INVALID_RESULT, Call, Recorder
