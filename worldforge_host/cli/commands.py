@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from worldforge_host.cli.parsing import Command, Group
 from worldforge_host.core.errors import WorldForgeError
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def add_commands(app: typer.Typer, arguments: Sequence[str]) -> None:
         )
     for name in [typed] if typed in COMMANDS else COMMANDS:
         if isinstance(target := COMMANDS[name], str):
-            app.command(name)(_function(target))
+            app.command(name, cls=Command)(_function(target))
         else:
             app.add_typer(_group(target, arguments[1:2]), name=name)
     for entry in [] if typed in COMMANDS else offered:
@@ -70,11 +71,11 @@ def add_commands(app: typer.Typer, arguments: Sequence[str]) -> None:
 def _group(members: Mapping[str, str], typed: Sequence[str]) -> typer.Typer:
     callback = _function(members[""])
     # A callback with no parameters does nothing by itself.
-    group = typer.Typer(no_args_is_help=not inspect.signature(callback).parameters)
+    group = typer.Typer(cls=Group, no_args_is_help=not inspect.signature(callback).parameters)
     group.callback(invoke_without_command=True)(callback)
     names = list(filter(None, members))
     for name in [name for name in names if name in typed] or names:
-        group.command(name)(_function(members[name]))
+        group.command(name, cls=Command)(_function(members[name]))
     return group
 
 

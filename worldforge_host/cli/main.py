@@ -1,13 +1,13 @@
 """Builds the app, and turns every way of ending into its exit code."""
 
 import gc
-import importlib.metadata
 import logging
 import sys
 import traceback
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
 
+import importlib_metadata
 import typer
 
 from event_store import (
@@ -20,6 +20,7 @@ from event_store import (
 from worldforge_host.cli import console
 from worldforge_host.cli.commands import COMMANDS, add_commands
 from worldforge_host.cli.ending import ProcessEnd
+from worldforge_host.cli.parsing import Group
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError, describe
 from worldforge_host.core.version import __version__
 from worldforge_host.reports.outcome import ExitCode
@@ -58,6 +59,7 @@ def run() -> NoReturn:
 
 def build_app(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
+        cls=Group,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -101,7 +103,7 @@ def _report(error: Exception, *, debug: bool) -> ExitCode:
 
 
 def _warn_of_worldforge_ai() -> None:
-    if any(importlib.metadata.distributions(name="worldforge-ai")):
+    if any(importlib_metadata.distributions(name="worldforge-ai")):
         logging.getLogger("worldforge").warning(
             "worldforge-ai is installed too, and both own the import name and the command "
             "`worldforge`. Uninstall both, then install worldforge-host alone."

@@ -1,0 +1,46 @@
+"""Commands that start without pydantic, which typer imports to convert any parameter.
+
+That import takes a sixth of a short command's time, and defaults, text and valid choices do not
+need it. Typer still converts all other values, and words every error.
+"""
+
+from enum import StrEnum
+from functools import partial
+from typing import Any, get_args, get_type_hints
+
+from typer.core import TyperCommand, TyperGroup
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _skip_needless_conversions(self, ctx)
+        return super().parse_args(ctx, args)
+
+
+class Group(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _skip_needless_conversions(self, ctx)
+        return super().parse_args(ctx, args)
+
+
+def _skip_needless_conversions(command: Any, context: Any) -> None:
+    hints = get_type_hints(command.callback)
+    for parameter in command.get_params(context):
+        kind = _item_type(hints.get(parameter.name, bool))  # The help flag has no hint.
+        parameter.process_value = partial(_process, parameter, kind)
+
+
+def _process(parameter: Any, kind: type, context: Any, value: Any) -> Any:
+    is_default = type(value) is kind and value == parameter.default
+    if value is None and not parameter.required:
+        value = () if parameter.multiple or parameter.nargs == -1 else None
+    elif issubclass(kind, StrEnum) and value in list(kind):
+        value = kind(value)
+    elif not (is_default or (kind is str and value)):
+        return type(parameter).process_value(parameter, context, value)
+    return parameter.callback(context, parameter, value) if parameter.callback else value
+
+
+def _item_type(hint: Any) -> Any:
+    """Return `str` for `str | None` and for `list[str] | None`."""
+    return _item_type(get_args(hint)[0]) if get_args(hint) else hint
