@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
 
-import importlib_metadata
 import typer
 
 from event_store import (
@@ -21,6 +20,7 @@ from worldforge_host.cli import console
 from worldforge_host.cli.commands import COMMANDS, add_commands
 from worldforge_host.cli.ending import ProcessEnd
 from worldforge_host.cli.parsing import Group
+from worldforge_host.core.distributions import distributions
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError, describe
 from worldforge_host.core.version import __version__
 from worldforge_host.reports.outcome import ExitCode
@@ -103,7 +103,7 @@ def _report(error: Exception, *, debug: bool) -> ExitCode:
 
 
 def _warn_of_worldforge_ai() -> None:
-    if any(importlib_metadata.distributions(name="worldforge-ai")):
+    if any(distributions("worldforge-ai")):
         logging.getLogger("worldforge").warning(
             "worldforge-ai is installed too, and both own the import name and the command "
             "`worldforge`. Uninstall both, then install worldforge-host alone."

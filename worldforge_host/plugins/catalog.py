@@ -13,6 +13,7 @@ import importlib_metadata
 import pluggy
 
 from worldforge_host.core import checks
+from worldforge_host.core.distributions import distributions
 from worldforge_host.core.errors import describe
 from worldforge_host.plugins import hookspecs
 from worldforge_host.plugins.entries import Entry, PluginError, entry_for_reference, plugin_code
@@ -149,7 +150,7 @@ def _offers(manager: pluggy.PluginManager, hook: str) -> list[tuple[str, str, ob
 
 def _entry_points() -> Iterator[tuple[str, Entry]]:
     seen: set[str] = set()
-    for distribution in importlib_metadata.distributions():
+    for distribution in distributions():
         try:
             points = [point for point in distribution.entry_points if point.group in _KIND_OF_GROUP]
             is_editable, problem = bool(points) and _is_editable(distribution), None
