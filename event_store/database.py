@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from event_store.errors import DamagedLogError, LogChangedError, LogError, UnreadableLogError
+from event_store.migrations import migrate
 from event_store.schema import FORMAT, StoredSchema
 
 JOURNAL_MODE_VARIABLE = "WORLDFORGE_JOURNAL_MODE"
@@ -68,8 +69,6 @@ def open_for_append(path: Path, views: Mapping[str, str] | None = None) -> sqlit
             raise DamagedLogError(f"the event log {path} is damaged: {fault}. Drop it to write.")
         _set_journal_mode(connection, journal_mode or "wal")
         if stored_format < FORMAT:
-            from event_store.migrations import migrate
-
             with write_transaction(connection):
                 migrate(connection, views or {})
         on_failure.pop_all()

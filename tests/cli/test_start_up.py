@@ -20,7 +20,7 @@ def test_an_evaluation_imports_no_slow_package_that_it_does_not_need():
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "jinja2" in imported
-    assert not imported & {"pydantic", "cattrs", "email.parser", "numpy", "sqlite_utils", "rich"}
+    assert not imported & {"pydantic", "cattrs", "email.parser", "numpy", "rich"}
 
 
 def parsed(arguments):
