@@ -83,3 +83,19 @@ def test_a_run_in_an_environment_imports_nothing_of_the_world_of_boxes():
         "print([name for name in sys.modules if name.startswith('worldforge_host.boxes')])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_scalars_are_flat_floats_and_leave_out_what_is_unknown():
+    def crashing(observation):
+        raise RuntimeError("no action")
+
+    report = evaluate(env="Pendulum-v1", policy="random", episodes=3)
+    scalars, mean = report.scalars(), report.provider_summaries[0].metrics["return"]
+    assert {type(value) for value in scalars.values()} == {float}
+    assert scalars["return"] == mean["mean"]
+    assert [scalars["return_ci_low"], scalars["return_ci_high"]] == mean["interval"]
+    both = evaluate(env="Pendulum-v1", policy=["random", crashing], episodes=3).scalars()
+    assert both["random/return"] == scalars["return"]
+    assert "crashing/return" not in both
+    assert both["crashing/error_count"] == both["crashing/episode_count"] == 3
+    assert evaluate(suite="physics").scalars()["pass_rate"] == 1

@@ -157,6 +157,19 @@ class EvaluationReport(NotebookReport):
             records.append(own | metrics)
         return data_frame(records)
 
+    def scalars(self) -> dict[str, float]:
+        """Return the means and counts as a flat dict, for TensorBoard or Weights & Biases.
+
+        A metric has the keys `return`, `return_ci_low` and `return_ci_high`. A figure that the run
+        cannot give is left out. With several providers, each key starts with `PROVIDER/`.
+        """
+        has_several = len(self._evaluation.providers) > 1
+        return {
+            f"{summary.provider}/{key}" if has_several else key: value
+            for summary in self.provider_summaries
+            for key, value in summary.scalars().items()
+        }
+
     def artifacts(self) -> dict[str, str]:
         """Return the text of each file in a run directory's `reports/`."""
         gallery = self.failure_gallery(max_cases_per_provider=None)

@@ -35,6 +35,20 @@ class ProviderSummary:
             return None
         return self.passed_scenario_count / self.scenario_count if self.scenario_count else 0.0
 
+    def scalars(self) -> dict[str, float]:
+        """Return each mean, the ends of its interval and the counts, where they are known."""
+        means = {name: (one["mean"], one["interval"]) for name, one in self.metrics.items()}
+        if self.average_score is not None:
+            means["average_score"] = self.average_score, self.average_score_interval
+        if self.pass_rate is not None:
+            means["pass_rate"] = self.pass_rate, self.pass_rate_interval
+        figures: dict[str, float | None] = {}
+        for name, (mean, interval) in means.items():
+            low, high = interval or (None, None)
+            figures |= {name: mean, f"{name}_ci_low": low, f"{name}_ci_high": high}
+        figures |= {"episode_count": self.scenario_count, "error_count": self.error_count}
+        return {key: float(value) for key, value in figures.items() if value is not None}
+
     def to_dict(self) -> JSONDict:
         """Return the summary as the JSON report lists it."""
         return {**attrs.asdict(self), "pass_rate": self.pass_rate}
