@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from pathlib import Path
 
 import attrs
 
@@ -19,6 +20,8 @@ from worldforge_host.log.converter import to_stored
 from worldforge_host.log.headers import EvaluationHeader, RunHeader
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import check_run, header_of, outcomes_of, runs_named
+from worldforge_host.plugins.catalog import SB3_ADVICE
+from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.session import Session
 from worldforge_host.reports.manifests import Summary
 from worldforge_host.reports.outcome import ExitCode
@@ -42,8 +45,7 @@ class Sweep:
     write_directory: bool
 
     def run(self, pattern: str, report_format: str) -> ExitCode:
-        if len(self.setup.providers) != 1:
-            raise WorldForgeError("--checkpoints goes with one --policy, --model or --provider")
+        provider = self._provider(pattern)
         if report_format not in FORMATS:
             raise WorldForgeError(f"a sweep prints a table, which has no {report_format} form")
         matches, run_ids, codes = find_checkpoints(pattern), [], []
@@ -51,7 +53,7 @@ class Sweep:
         for number, match in enumerate(matches, 1):
             console.say(f"checkpoint {number} of {len(matches)}: {match.path}")
             try:
-                run_id, code = self._evaluate(match)
+                run_id, code = self._evaluate(provider, match)
                 run_ids.append(run_id)
             except ProviderUnavailableError as error:
                 if not run_ids and number == len(matches):
@@ -66,13 +68,28 @@ class Sweep:
         codes.append(print_table(run_ids, workspace, TableSettings(), report_format))
         return next((code for code in _WORST_FIRST if code in codes), ExitCode.FINISHED)
 
-    def _evaluate(self, match: Match) -> tuple[str, ExitCode]:
-        (provider,), session = self.setup.providers, self.new_session()
+    def _provider(self, pattern: str) -> Selection:
+        """Return the provider that is given, or else the one that claims the first checkpoint."""
+        if len(self.setup.providers) == 1:
+            return self.setup.providers[0]
+        advice = ""
+        if not self.setup.providers:
+            first = Path(find_checkpoints(pattern)[0].path)
+            if claim := self.new_session().catalog.claim(first):
+                return Selection(claim[0])
+            advice = f". {SB3_ADVICE}" if first.suffix == ".zip" else ""
+        raise WorldForgeError(
+            f"--checkpoints goes with one --policy, --model or --provider{advice}"
+        )
+
+    def _evaluate(self, provider: Selection, match: Match) -> tuple[str, ExitCode]:
+        session = self.new_session()
         address = provider.alias or provider.addresses[0]
         name = self.labels.name or address.rpartition("/")[2]
         labels = Labels.checked(name, {**self.labels.tags, **match.tags})
         options = [*self.setup.options, f"{address}.checkpoint={match.path}"]
-        with attrs.evolve(self.setup, options=options).prepared(session) as prepared:
+        setup = attrs.evolve(self.setup, providers=[provider], options=options)
+        with setup.prepared(session) as prepared:
             refuse_check_if_measured(prepared.header, check=self.check)
             header = attrs.evolve(prepared.header, name=labels.name, tags=dict(labels.tags))
             if done := _finished_run(session, session.as_stored(header)):

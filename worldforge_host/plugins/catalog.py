@@ -20,6 +20,10 @@ from worldforge_host.plugins.entries import Entry, PluginError, entry_for_refere
 
 HOST_DISTRIBUTION = "worldforge-host"
 DISABLE_VARIABLE = "WORLDFORGE_DISABLE_ENTRY_POINTS"
+SB3_ADVICE = (
+    "A Stable-Baselines3 model needs the plugin worldforge-provider-sb3. Install it from a clone "
+    "of the host, with `pip install ./plugins/provider-sb3`."
+)
 
 _HOOKS_GROUP = "worldforge"
 _KIND_OF_GROUP = {
@@ -68,6 +72,8 @@ class Catalog:
         """Return advice to append to the error about an unknown name."""
         if name.endswith(".py"):
             return f"Name the function, class or object in that file too, as in {name}:NAME."
+        if kind == "provider" and name.endswith(".zip"):
+            return SB3_ADVICE if os.path.isfile(name) else "There is no such file."  # noqa: PTH113
         hint = f"Installed: {', '.join(self.names(kind)) or 'none'}."
         if kind in ("provider", "suite"):
             hint += (
@@ -78,6 +84,11 @@ class Catalog:
             if entry.problem:
                 hint += f" The plugin {entry.distribution} did not load: {entry.problem}"
         return hint
+
+    def claim(self, model: object) -> tuple[str, object] | None:
+        """Return the provider that a plugin has for a file or an object, and its `checkpoint`."""
+        claims = (claim(model=model) for claim in self._registry.claims)
+        return next(filter(None, claims), None)
 
     @property
     def observers(self) -> list[Observer]:
@@ -110,6 +121,7 @@ class _Registry:
     def __init__(self) -> None:
         self.entries: dict[str, list[Entry]] = {}
         self.observers: list[Observer] = []
+        self.claims: list[Callable[..., tuple[str, object] | None]] = []
 
     def add(self, kind: str, entry: Entry) -> None:
         entries = self.entries.setdefault(kind, [])
@@ -132,6 +144,7 @@ class _Registry:
         else:
             for kind, name, target in offers:
                 self.add(kind, attrs.evolve(entry, name=name, target=target))
+            self.claims.append(manager.hook.claim_model)
             observe = manager.hook.event_committed
             if observe.get_hookimpls():
                 self.observers.append(Observer(entry.name, lambda event: observe(event=event)))

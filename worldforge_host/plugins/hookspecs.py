@@ -47,6 +47,15 @@ def register_commands(register: Register) -> None:
     """
 
 
+@hookspec(firstresult=True)
+def claim_model(model: object) -> tuple[str, object] | None:
+    """Recognise a model that is given in place of a provider: a file's `Path`, or a live object.
+
+    Return the name of the provider that runs it, and the value for its option `checkpoint`.
+    Return `None` for any other model, without importing a large library.
+    """
+
+
 @hookspec
 def event_committed(event: Any) -> None:
     """Observe a `ProviderEvent` after it is committed. Each observer gets its own copy."""

@@ -1,8 +1,9 @@
 """What a run records about where a provider or suite came from, and how it was set up."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -24,7 +25,9 @@ class Options(dict[str, Any]):
     files: list[FileDigest] | None = None
 
 
-def describe_origin(entry: Entry, options: Mapping[str, object], redactor: Redactor) -> Origin:
+def describe_origin(
+    entry: Entry, options: Mapping[str, object], redactor: Redactor, found: Sequence[Path] = ()
+) -> Origin:
     given = options_as_json(options)
     redactor.learn(given)
     stored = redactor.value(given)
@@ -36,7 +39,7 @@ def describe_origin(entry: Entry, options: Mapping[str, object], redactor: Redac
         source_digest=entry.source_digest(),
         options=stored,
         redacted_options=[name for name in given if stored.get(name) != given[name]],
-        files=redactor.value(_files_of(options)),
+        files=redactor.value(_files_of(options) + _digests_of(found)),
         modules=redactor.value(_modules_of(entry)),
     )
 
@@ -48,6 +51,14 @@ def _files_of(options: Mapping[str, object]) -> list[FileDigest]:
     from worldforge_host.plugins.named_files import code_named_by
 
     return options.files + code_named_by({**options, **options.defaults})
+
+
+def _digests_of(found: Sequence[Path]) -> list[FileDigest]:
+    if not found:
+        return []
+    from worldforge_host.plugins.named_files import files_named_by
+
+    return files_named_by({"input_files": found})
 
 
 def _modules_of(entry: Entry) -> list[FileDigest]:

@@ -1,6 +1,8 @@
 """The command line's choice of plugins: `[ALIAS=]NAME` and `--option NAME.KEY=VALUE`."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -29,8 +31,12 @@ class Selection:
 
     @classmethod
     def parse(cls, text: str, registered: Collection[str]) -> "Selection":
-        alias, _, name = text.rpartition("=")
-        return cls(name, alias) if alias.strip() and text not in registered else cls(text)
+        if text in registered or _is_file(text):  # A path may hold "=", as in `lr=0.1/ppo.zip`.
+            return cls(text)
+        alias, _, name = text.partition("=")
+        if not _is_file(name):
+            alias, _, name = text.rpartition("=")
+        return cls(name, alias) if alias.strip() else cls(text)
 
     def entry(self, catalog: Catalog, kind: str) -> Entry | None:
         """Return the selection's catalog entry, or `None` if it is unknown."""
@@ -44,6 +50,44 @@ class Selection:
         return [self.name.rpartition(":")[2], self.name, *filter(None, [self.alias])]
 
 
+def with_claims(selections: Sequence[Selection], catalog: Catalog) -> list[Selection]:
+    """Replace each file and live object that a plugin recognises with that plugin's provider."""
+    files = [Path(one.name) for one in selections if _names_a_file(one, catalog)]
+    return [_claimed(selection, catalog, files) for selection in selections]
+
+
+def _claimed(selection: Selection, catalog: Catalog, files: Sequence[Path]) -> Selection:
+    model, name = selection.target, selection.name
+    if _names_a_file(selection, catalog):
+        model, name = Path(name), _name_among(Path(name), files)
+    # An object with an `act` of its own is a provider already.
+    if model is None or hasattr(model, "act") or hasattr(model, "act_batch"):
+        return selection
+    if claim := catalog.claim(model):
+        provider, checkpoint = claim
+        options = {"checkpoint": checkpoint}
+        return Selection(provider, selection.alias or name, options, selection.given_as)
+    return selection
+
+
+def _names_a_file(selection: Selection, catalog: Catalog) -> bool:
+    name = selection.name
+    return selection.target is None and _is_file(name) and name not in catalog.names("provider")
+
+
+def _is_file(text: str) -> bool:
+    # Unlike the methods of `Path`, these accept any text.
+    return os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113
+
+
+def _name_among(file: Path, files: Sequence[Path]) -> str:
+    """Return a file's stem, after the first folder that tells it from the files of that stem."""
+    others = [other for other in files if other.stem == file.stem and other != file]
+    own = (part for part in file.parent.parts if not any(part in other.parts for other in others))
+    folder = next(filter(lambda part: part.strip("/.~"), own), None) if others else None
+    return f"{folder}-{file.stem}" if folder else file.stem
+
+
 def assign_options(selections: Sequence[Selection], options: Sequence[Option]) -> list[Selection]:
     """Give each selection its options. Options for an alias override those for the name."""
     addresses = {address for selection in selections for address in selection.addresses}
@@ -52,13 +96,15 @@ def assign_options(selections: Sequence[Selection], options: Sequence[Option]) -
         address, key, text = _split(
             option if isinstance(option, str) else f"{option[0]}=", addresses
         )
-        if key in by_address[address]:
+        is_claimed = any(address in one.addresses and key in one.options for one in selections)
+        if is_claimed or key in by_address[address]:
             raise WorldForgeError(f"the option {address}.{key} is given more than once")
         by_address[address][key] = text if isinstance(option, str) else option[1]
     return [
         attrs.evolve(
             selection,
-            options={
+            options=dict(selection.options)
+            | {
                 key: value
                 for address in selection.addresses
                 for key, value in by_address[address].items()

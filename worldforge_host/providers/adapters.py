@@ -14,6 +14,7 @@ import attrs
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import type_name
+from worldforge_host.plugins.catalog import SB3_ADVICE
 from worldforge_host.plugins.entries import Entry, NotConfiguredError, PluginError
 from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
 from worldforge_host.providers.lifecycle import finish
@@ -130,6 +131,7 @@ def adapt(
     """
     if isinstance(target, type):
         raise WorldForgeError(f"{target.__name__} is a class; pass an instance of it")
+    _refuse_sb3_model(target)
     notes = notes or NoteCollector()
     if isinstance(target, BaseProvider):
         return _from_base_provider(target, notes)
@@ -145,6 +147,15 @@ def adapt(
     is_standalone = any(OPERATIONS[name].is_standalone for name in operations)
     name, spec = _identity(target, is_standalone=is_standalone)
     return Provider(name, spec, Instance(served, notes), operations, Entry(name, target))
+
+
+def _refuse_sb3_model(target: object) -> None:
+    """Its `predict` gives actions, and would pass for our operation of that name."""
+    modules = {kind.__module__ for kind in type(target).__mro__}
+    if "stable_baselines3.common.base_class" in modules and not _offered(target, ACT.capability):
+        raise WorldForgeError(
+            f"{SB3_ADVICE} Outside of `evaluate`, then give `SB3Provider(checkpoint=model)`"
+        )
 
 
 def combine(known: Provider, added: Provider) -> Provider:

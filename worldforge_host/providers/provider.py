@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -186,6 +187,12 @@ class Provider:
     def runtime_manifest(self) -> JSONDict:
         with plugin_code():
             return plain_object(self._call_if_present("runtime_manifest", {}), "runtime_manifest()")
+
+    def input_files(self) -> list[Path]:
+        """Return the files that the provider says it has read, beyond those that options name."""
+        with plugin_code():
+            method = getattr(self.target, "input_files", None)
+            return list(map(Path, method())) if callable(method) else []
 
     def benchmark_inputs(self) -> "BenchmarkInputs | None":
         """Return the default inputs that the provider offers, if it does."""

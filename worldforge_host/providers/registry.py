@@ -126,8 +126,8 @@ class ProviderRegistry:
     def describe(self, provider: Provider) -> ProviderRecord:
         """Return what a run records about a provider."""
         with unavailable(provider.name, provider.entry.distribution or provider.entry.reference):
-            runtime = provider.runtime_manifest()
-        origin = describe_origin(provider.entry, provider.options, self._redactor)
+            runtime, found = provider.runtime_manifest(), provider.input_files()
+        origin = describe_origin(provider.entry, provider.options, self._redactor, found)
         return ProviderRecord(
             **attrs.asdict(origin, recurse=False),
             name=provider.name,

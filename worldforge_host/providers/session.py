@@ -15,7 +15,7 @@ from worldforge_host.log.journal import Journal
 from worldforge_host.log.observers import EventHandler
 from worldforge_host.log.runs import Location
 from worldforge_host.plugins.catalog import Catalog
-from worldforge_host.plugins.selection import Selection
+from worldforge_host.plugins.selection import Selection, with_claims
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.recorder import Recorder
 from worldforge_host.providers.registry import ProviderRegistry
@@ -63,9 +63,8 @@ class Session:
     def selections(self, providers: Sequence[str], given_as: str | None = None) -> list[Selection]:
         """Read the command line's `[ALIAS=]NAME` of each provider."""
         registered = self.catalog.names("provider")
-        return [
-            attrs.evolve(Selection.parse(text, registered), given_as=given_as) for text in providers
-        ]
+        parsed = (Selection.parse(text, registered) for text in providers)
+        return with_claims([attrs.evolve(one, given_as=given_as) for one in parsed], self.catalog)
 
     def as_stored(self, header: H) -> H:
         """Return a header as the log would give it back, to compare it with a stored one."""

@@ -9,7 +9,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.journal import Invocation
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import Location
-from worldforge_host.plugins.selection import Selection
+from worldforge_host.plugins.selection import Selection, with_claims
 from worldforge_host.providers.forge import WorldForge, starting_state
 from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.providers.operations import ACT, ROLLOUT
@@ -58,8 +58,9 @@ def evaluate(
     """Evaluate policies or world models, log every call, and return the report.
 
     The arguments are the flags of `wf eval`. `policy`, `model` and `provider` each take a function,
-    a class, an object or a reference; a list of them; or a dict of them by name. `env` is a
-    Gymnasium id, an environment, or a function that makes one. `options` are by `NAME.KEY`.
+    a class, an object, a reference or a model's file; a list of them; or a dict of them by name.
+    `env` is a Gymnasium id, an environment, or a function that makes one. `options` are by
+    `NAME.KEY`.
 
     A `forge` supplies the workspace, the timeouts and its registered providers. Each episode
     starts from its own copy of `world`, if one is given.
@@ -77,12 +78,11 @@ def evaluate(
     )
 
     by_operation = {None: provider, ACT.name: policy, ROLLOUT.name: model}
+    chosen = [one for flag, given in by_operation.items() for one in _selections(given, flag)]
     setup = EvaluationSetup(
         suite=None if suite is None else _selection(suite, None, None),
         source=SourceFlags(env, None if dataset is None else os.fspath(dataset)),
-        providers=[
-            one for given_as, given in by_operation.items() for one in _selections(given, given_as)
-        ],
+        providers=with_claims(chosen, session.catalog),
         options=list(checks.mapping(options or {}, "options").items()),
         workers=WorkerFlags(
             checks.optional(checks.positive_count)(workers, "workers"), executor, scheduler
@@ -126,7 +126,7 @@ def _selections(given: object, given_as: str | None) -> list[Selection]:
 
 
 def _selection(given: object, alias: str | None, given_as: str | None) -> Selection:
-    if isinstance(given, str):
-        return Selection(given, alias, given_as=given_as)
+    if isinstance(given, str | os.PathLike):
+        return Selection(os.fspath(given), alias, given_as=given_as)
     name = getattr(given, "__name__", type(given).__name__).strip("<>")
     return Selection(name, alias, given_as=given_as, target=given)
