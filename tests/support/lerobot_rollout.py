@@ -47,13 +47,18 @@ def space_of(value):
 
 
 def by_lerobot(table, seed, policy_seed, overrides=(), rename_map=None):
+    """Return the actions of one episode."""
+    return batch_by_lerobot([table], [seed], policy_seed, overrides, rename_map)[0]
+
+
+def batch_by_lerobot(tables, seeds, policy_seed, overrides=(), rename_map=None):
     """Load and run the checkpoint with the calls of `lerobot-eval`."""
     config = PreTrainedConfig.from_pretrained("policy", cli_overrides=list(overrides))
     # With a `rename_map`, it does not hold the cameras against those of its own simulator.
     policy = make_policy(config, env_cfg=PushtEnvConfig(), rename_map={"a": "b"}).eval()
     renaming = {"rename_observations_processor": {"rename_map": rename_map or {}}}
     before, after = make_pre_post_processors(config, "policy", preprocessor_overrides=renaming)
-    tables = gymnasium.vector.SyncVectorEnv([lambda: table])
+    vector = gymnasium.vector.SyncVectorEnv([lambda table=table: table for table in tables])
     set_seed(policy_seed)
     with torch.no_grad(), torch.autocast("cpu", enabled=config.use_amp):
-        return rollout(tables, policy, dict, dict, before, after, [seed])["action"][0].tolist()
+        return rollout(vector, policy, dict, dict, before, after, seeds)["action"].tolist()

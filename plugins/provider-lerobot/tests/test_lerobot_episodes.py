@@ -12,7 +12,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import torch
-from support.lerobot_rollout import STEPS, Table, by_lerobot
+from support.lerobot_rollout import STEPS, Table, batch_by_lerobot, by_lerobot
 from support.tiny_lerobot import (
     CAMERAS,
     FEATURES,
@@ -27,7 +27,16 @@ from support.tiny_lerobot import (
     VQBeTConfig,
     saved_policy,
 )
-from worldforge_host import ProviderError, WorldForge, WorldForgeError
+from worldforge_host import (
+    EvaluationScenario,
+    EvaluationSuite,
+    Metric,
+    ProviderError,
+    WorldForge,
+    WorldForgeError,
+    evaluate,
+    run_episode,
+)
 from worldforge_provider_lerobot import LeRobotProvider
 from worldforge_suite_standard.control import ControlSuite
 
@@ -81,6 +90,41 @@ def test_smolvla_with_one_camera_of_three_in_another_size(forge, empty_cameras):
     *seeds, actions = assert_as_lerobot(forge, table, rename_map=renamed)
     table.task_description = ""
     assert by_lerobot(table, *seeds, rename_map=renamed) != actions
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "settings"),
+    [
+        (ACTConfig, (STATE, SCENE), {"n_action_steps": 1, "temporal_ensemble_coeff": 0.01}),
+        (DiffusionConfig, (STATE, SCENE), {"n_obs_steps": 4, "n_action_steps": 3}),
+        (SmolVLAConfig, (STATE, *CAMERAS), {}),
+    ],
+)
+def test_a_batch_is_lerobots_batch_and_each_row_has_its_instruction(kind, inputs, settings):
+    saved_policy("policy", kind, inputs, **settings)
+    reads_text, seeds, actions = kind is SmolVLAConfig, [4, 5, 6], {}
+    tasks = dict(zip(seeds, (PUSHT_TASK, "Push the block.", "target"), strict=True))
+    size, renamed = ((32, 32), {IMAGE: CAMERAS[0]}) if reads_text else (None, None)
+
+    def push(context):
+        table = Table(size)
+        played = run_episode(context, table, instruction=tasks[context.seed])
+        actions.update(table.episodes)
+        return context.outcome(metrics={"return": played.total_reward})
+
+    def theirs(instructions):
+        tables = [Table(size) for _ in seeds]
+        for table, instruction in zip(tables, instructions, strict=True):
+            table.task_description = instruction
+        return batch_by_lerobot(tables, seeds, provider.seeds[-1], rename_map=renamed)
+
+    scenario = EvaluationScenario("push", "Push the block.", ["policy"], evaluator=push)
+    suite = EvaluationSuite("Pushing", [scenario], suite_id="pushing", metrics=[Metric("return")])
+    provider = Provider(checkpoint="policy")
+    report = evaluate(suite=suite, policy=provider, seeds=seeds, num_envs=3)
+    assert [result.error for result in report.results] == [None] * 3
+    assert [actions[seed] for seed in seeds] == theirs(tasks.values())
+    assert (actions[6] != theirs([PUSHT_TASK] * 3)[2]) == reads_text
 
 
 def two_cameras(seen):

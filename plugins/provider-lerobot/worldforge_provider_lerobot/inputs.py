@@ -1,6 +1,6 @@
 """From a call's arguments to batches for the policy, whichever form its observations have."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,15 @@ class Inputs:
         if self._has_features(observation) and self._is_prepared(observation):
             return self._of_features(observation, instruction)[-1]
         return self._fitting.batch(observation, instruction)
+
+    def of_rows(self, observations: Any, instructions: Sequence[str | None] | None) -> JSONDict:
+        """Return the batch for one step of several episodes, each with its own instruction."""
+        rows = _rows_of(observations)
+        pairs = zip(rows, instructions or [None] * len(rows), strict=True)
+        batches = [self.of_step(row, instruction) for row, instruction in pairs]
+        tasks = [batch.pop(TASK)[0] for batch in batches]
+        joined = {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}
+        return joined | {TASK: tasks}
 
     def of_info(self, info: Mapping[str, Any]) -> list[JSONDict]:
         """Return a batch for each observation in `info`, oldest first: one, or a whole history."""
@@ -120,3 +129,13 @@ class Inputs:
 
     def _batch(self, values: Mapping[str, Any], task: str | None) -> JSONDict:
         return self.features.batch(values, task if self._instruction is None else self._instruction)
+
+
+def _rows_of(stack: Any) -> list[Any]:
+    """Split stacked observations. An empty dict within them has no rows, and is left out."""
+    if isinstance(stack, Mapping):
+        parts = {key: rows for key, part in stack.items() if (rows := _rows_of(part))}
+        return [dict(zip(parts, row, strict=True)) for row in zip(*parts.values(), strict=True)]
+    if isinstance(stack, tuple):
+        return list(zip(*map(_rows_of, stack), strict=True))
+    return list(stack)

@@ -25,7 +25,7 @@ _PREDICT_CHUNKS = ("act", "diffusion")
 
 
 class LoadedPolicy:
-    """A policy with its two processors. An observation is a batch of one, with its `task`."""
+    """A policy with its two processors. An observation is a batch, with a `task` for each row."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class LoadedPolicy:
             self._begin(seed)
 
     def step(self, observation: JSONDict, chunk_steps: int | None) -> NDArray[np.float32]:
-        """Return the episode's next action. The network runs only if no action is queued."""
+        """Return each row's next action. The network runs only if no action is queued."""
         with self._running():
             is_queued = self._network.count_queued_actions() > 0
             self._steps_of_chunk = self._steps_of_chunk + 1 if is_queued else 1
@@ -89,8 +89,8 @@ class LoadedPolicy:
             try:
                 batches = list(map(self._before, observations))
                 if self.config.type in _PREDICT_CHUNKS:
-                    return list(self._in_real_units(self._predicted(batches)))
-                return list(map(self._in_real_units, self._drained(batches, seed)))
+                    return list(self._in_real_units(self._predicted(batches))[0])
+                return [self._in_real_units(step)[0] for step in self._drained(batches, seed)]
             finally:
                 self._forget()
 
@@ -136,4 +136,4 @@ class LoadedPolicy:
 
     def _in_real_units(self, action: torch.Tensor) -> NDArray[np.float32]:
         # Copying to the host waits for the device, so the call's time covers all of its work.
-        return np.array(self._after(action)[0].float().cpu().numpy())
+        return np.array(self._after(action).float().cpu().numpy())

@@ -1,7 +1,7 @@
 """The provider: its settings, one action for each `act`, and a chunk for each `select_actions`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -111,7 +111,17 @@ class LeRobotProvider(BaseProvider):
         self, observation: Any, *, instruction: str | None = None, chunk_steps: int | None = None
     ) -> Any:
         """Return the episode's next action, in real units: one step of `select_action`."""
-        return self._policy.step(self._inputs.of_step(observation, instruction), chunk_steps)
+        return self._policy.step(self._inputs.of_step(observation, instruction), chunk_steps)[0]
+
+    def act_batch(
+        self,
+        observations: Any,
+        *,
+        instruction: Sequence[str | None] | None = None,
+        chunk_steps: int | None = None,
+    ) -> Any:
+        """Return the next action of each row, as a step of LeRobot's batched `rollout` does."""
+        return self._policy.step(self._inputs.of_rows(observations, instruction), chunk_steps)
 
     def select_actions(self, *, info: Mapping[str, Any]) -> ActionPolicyResult:
         """Run the network on `info` alone, and return its whole chunk. This ends any episode."""
