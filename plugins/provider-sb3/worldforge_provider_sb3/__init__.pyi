@@ -1,0 +1,2 @@
+from .callback import EvaluationCallback as EvaluationCallback
+from .provider import SB3Provider as SB3Provider
