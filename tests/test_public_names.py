@@ -27,7 +27,7 @@ EXPORTED = {
         parse_dataset_manifest prepare_rendering provider_profile_skip_reason replay
         run_benchmark run_episode seconds_left step_limit""",
     "worldforge_host.reading": """Call Comparison Episode Finding LargeArray Log Pair Recording Run
-        RunEntry Signature Table TableRow UnknownRunError Verdict figure""",
+        RunEntry Signature Steps Table TableRow UnknownRunError Verdict figure""",
     "worldforge_host.testing": "CheckResult assert_conforms check_provider",
 }
 

@@ -87,7 +87,7 @@ def test_format_1_keeps_its_own_views_until_a_writer_migrates_it(monkeypatch, fo
         assert definition_faults(log) == []
         assert log.query("SELECT max(new) FROM later", views.VIEWS).rows.fetchall() == [(1,)]
     run_benchmark("mock", forge=forge)
-    assert query("SELECT max(new), user_version FROM later, pragma_user_version") == [(1, 2)]
+    assert query("SELECT max(new), user_version FROM later, pragma_user_version") == [(1, 3)]
     execute("DROP VIEW later")
     with LogReader(LOG) as log:
         assert definition_faults(log) == ["the view later is missing"]

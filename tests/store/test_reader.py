@@ -209,7 +209,7 @@ def test_a_writer_migrates_format_1_and_changes_no_row():
         assert log.format == 1
         assert log.query("SELECT count(*) FROM failures", VIEWS).rows.fetchone()[0] > 0
     RunWriter(LOG, Redactor(), views=VIEWS).close()
-    assert query("PRAGMA user_version", log=LOG) == [(2,)]
+    assert query("PRAGMA user_version", log=LOG) == [(3,)]
     assert [query(f"SELECT rowid, * FROM {t}", log=LOG) for t in ("events", "blobs")] == before
     assert schema_faults() == []
 

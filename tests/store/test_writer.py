@@ -65,7 +65,7 @@ def test_the_chain_can_be_recomputed_from_the_documented_encoding():
 
 def test_the_file_is_format_2_in_wal_mode_with_dates_that_sqlite_reads():
     write_run()
-    assert query("PRAGMA user_version", log=LOG) == [(2,)]
+    assert query("PRAGMA user_version", log=LOG) == [(3,)]
     assert query("PRAGMA journal_mode", log=LOG) == [("wal",)]
     age = "SELECT max(abs(julianday('now') - julianday(created_at))) * 86400 FROM events"
     assert query(age, log=LOG)[0][0] < 600
@@ -227,10 +227,10 @@ def test_an_interrupt_just_after_a_commit_repeats_no_event(monkeypatch):
 
 def test_a_newer_format_is_refused_and_left_alone():
     write_run()
-    query("PRAGMA user_version = 3", log=LOG)
+    query("PRAGMA user_version = 4", log=LOG)
     before = LOG.read_bytes()
     for opening in (started, lambda: LogReader(LOG)):
-        with pytest.raises(UnreadableLogError, match=r"format 3.*Upgrade"):
+        with pytest.raises(UnreadableLogError, match=r"format 4.*Upgrade"):
             opening()
     assert LOG.read_bytes() == before
 

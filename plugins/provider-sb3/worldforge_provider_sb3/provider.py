@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from worldforge_host import (
     BaseProvider,
@@ -13,9 +13,6 @@ from worldforge_host import (
     ProviderProfileSpec,
     WorldForgeError,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 class SB3Provider(BaseProvider):
