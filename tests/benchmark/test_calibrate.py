@@ -22,7 +22,7 @@ def calibrated(files, current=None, headroom=0.25):
     with RunSources(None) as sources:
         found = [compared_run(sources.find(file)) for file in files]
         return calibrate(
-            list(map(compared_run, found)),
+            found,
             CalibrationSettings(current and str(current), headroom, "class", "why"),
         )
 

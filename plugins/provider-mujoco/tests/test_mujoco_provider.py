@@ -120,7 +120,7 @@ def test_equal_requests_get_equal_answers_whatever_the_names(forge):
         (Action("dance"), 1, None, "unknown action"),
         (Action.move_to(0, 0, 0, object_id="absent"), 1, None, "no object 'absent'"),
         (Action.move_to(1e12, 0, 0), 1, None, "too far out"),
-        (NOOP, 10**6, None, "at most 600 s"),
+        (NOOP, 10**4, None, "at most 600 s"),
         (NOOP, 1, ScenePhysics(gravity=Position(0, -1e12, 0)), "unstable"),
     ],
 )

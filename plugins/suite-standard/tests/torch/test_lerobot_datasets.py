@@ -177,7 +177,7 @@ def test_a_policy_gets_the_task_of_its_episode(recording, forge):
             return np.zeros((50, 2))
 
     forge.register(Listener())
-    ImitationSuite("pick", dataset_episodes="1,2").run("listener", forge=forge)
+    ImitationSuite("pick", dataset_episodes="1,2").run_report("listener", forge=forge)
     assert Listener.heard == ["put it down", "pick up the cube"]
 
 
