@@ -191,8 +191,16 @@ def test_an_unknown_wrappers_rewards_count_only_inside_a_recorder_or_an_id(caplo
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     assert returns(spec.id) == with_bonus
     assert not caplog.text
-    assert returns(lambda: Bonus(pendulum())) == own
-    assert caplog.text.count("counts the rewards inside Bonus") == 1
+
+
+def test_an_unknown_wrapper_that_changes_rewards_gives_no_return_without_a_recorder():
+    report = evaluate(env=lambda: Bonus(pendulum()), policy=rest, seeds=SEEDS)
+    for result, own in zip(report.results, own_returns(), strict=True):
+        assert f"Bonus changes the return from {own:g} to {own + STEPS:g}" in result.error
+        assert "RecordEpisodeStatistics(env)` before that wrapper" in result.error
+        assert "return" not in result.metrics
+    assert "The environment or the data set failed in 2 of 2 episodes" in report.to_markdown()
+    assert "Worst of" not in report.to_markdown()
 
 
 class Game(gymnasium.Env):
@@ -229,6 +237,15 @@ def test_a_game_is_played_through_all_its_lives_or_gives_no_number(recorder):
     assert returns(lambda: GoesOnAfterALife(recorder(Game())), max_steps=99) == [120, 120]
     for error in returns(lambda: EndsWithEachLife(recorder(Game())), max_steps=99):
         assert "EndsWithEachLife ended the episode before the task was over" in error
+
+
+def test_rewards_of_a_wrappers_opening_steps_count_without_a_recorder():
+    class Opens(gymnasium.Wrapper):
+        def reset(self, **keywords):
+            self.env.reset(**keywords)
+            return self.env.step(rest(None))[0], {}
+
+    assert returns(lambda: Opens(Game()), max_steps=99) == [120, 120]
 
 
 def test_a_reused_game_that_was_cut_short_is_not_taken_for_a_new_one():

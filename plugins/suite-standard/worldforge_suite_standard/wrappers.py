@@ -152,6 +152,7 @@ class WholeEpisodes:
                 "environment, and leave out reuse_env"
             )
         self._task.is_playing = self._game.is_playing = True
+        self._wrapped_return += self._task.reward  # A wrapper cannot report what a reset earns.
         return returned
 
     def step(self, action: Any) -> tuple[Any, float, Any, Any, Any]:
@@ -193,6 +194,7 @@ class WholeEpisodes:
             raise
         finally:
             self._game.refuses_reset, self._task.is_playing = False, True
+            self._wrapped_return += self._task.reward
             self._task.reward += earned
 
     def _require_task_over(self, info: Any) -> None:
