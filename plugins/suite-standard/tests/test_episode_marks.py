@@ -57,6 +57,7 @@ STACKED_MARKS = {
     "mask of observations": lambda n: {"valid": (np.arange(10) <= n).astype("f4")[..., None]},
     "is_pad": lambda n: {"is_pad": np.arange(9) >= n},
     "terminals": lambda n: {"terminals": np.arange(9) == n - 1},
+    "not_done": lambda n: {"not_done": (np.arange(9) != n - 1).astype("f4")[..., None]},
     "dones that stay set": lambda n: {"dones": np.arange(9) >= n - 1},
     "is_last": lambda n: {"is_last": np.arange(10) == n},
     "two kinds of end": lambda n: {

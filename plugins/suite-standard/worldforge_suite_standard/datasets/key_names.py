@@ -11,7 +11,9 @@ REWARDS = _with_plurals("reward rew discount")
 
 # A value for each step.
 START_FLAGS = _with_plurals("is_first first episode_start is_init")
-END_FLAGS = _with_plurals(
+# These are false at an end.
+CONTINUE_FLAGS = _with_plurals("not_done nonterminal non_terminal not_terminal continue cont")
+END_FLAGS = CONTINUE_FLAGS + _with_plurals(
     "done terminal termination terminated timeout time_out truncation truncated "
     "is_last is_terminal is_done dones_float episode_end"
 )

@@ -91,6 +91,7 @@ def _any_of(flags: Iterable[Array], table: Table) -> Array:
 def _end_flags(table: Table) -> Array:
     """A flag on an observation, where there is one more of those, ends the step before it."""
     flags = table.per_step(names.END_FLAGS)
+    flags |= {key: values == 0 for key, values in flags.items() if key in names.CONTINUE_FLAGS}
     # Dreamer's `is_terminal` may mark a lost life, after which play goes on.
     if "is_last" in flags:
         flags.pop("is_terminal", None)
