@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import shutil
 from pathlib import Path
 
@@ -112,12 +113,25 @@ def test_a_row_with_a_crash_has_no_mean_and_is_never_best():
 def test_a_row_is_best_only_if_it_is_surely_better_on_a_metric_with_a_direction():
     run(0.5, "--episodes", 12, step=1)
     run(0.9, "--episodes", 12, step=2)
-    assert "Best at step=2" in table("--format", "html").text
+    page = table("--format", "html").text
+    assert "Best at step=2" in page
+    assert "Against step=1: error" in page
+    assert "better in 12 and worse in 0 of 12 pairs" in page
+    assert "on a log scale" not in page
     assert "Best at" not in wf("table", "net", "--metric", "calls", "--format", "html").text
     run(0.9, "--episodes", 12, step=3)
     assert "Best at" not in table("--format", "html").text
     assert "not surely better than 1 of the 2 others" in (text := table().text)
     assert "fresh seeds: `wf eval" in text
+
+
+def test_errors_that_fall_by_orders_of_magnitude_are_plotted_on_a_log_scale():
+    for step, gain in enumerate([0.5, 0.99, 0.9999]):
+        run(gain, "--episodes", 6, step=step)
+    page = table("--format", "html").text
+    assert "error, on a log scale" in page
+    high, middle, low = map(float, re.findall(r'<circle[^>]* cy="([\d.]+)"', page))
+    assert (low - middle) / (middle - high) == pytest.approx(2 / np.log10(50), rel=0.02)
 
 
 def test_a_row_that_lacks_a_task_has_no_figure():

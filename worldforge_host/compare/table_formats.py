@@ -1,5 +1,6 @@
 """A table of evaluations in each format."""
 
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from worldforge_host.log.converter import to_stored
 from worldforge_host.reports.commands import fresh_seeds_command
 from worldforge_host.reports.outcome import NOT_COMPARABLE, Verdict
 from worldforge_host.reports.phrases import declared, figure, pairs, span
-from worldforge_host.reports.plots import Axis, axis_around
+from worldforge_host.reports.plots import Axis, LogAxis, axis_around, needs_log_scale
 from worldforge_host.reports.templating import render
 from worldforge_host.reports.text import (
     csv_lines,
@@ -50,6 +51,7 @@ class CurvePlot(NamedTuple):
     across: Axis
     up: Axis
     curves: list[Curve]
+    is_logarithmic: bool
 
 
 def as_json(table: Table) -> str:
@@ -144,16 +146,24 @@ def curve_plot(table: Table) -> CurvePlot | None:
     places = {name: float(name) if numeric else place for place, name in enumerate(names)}
     ends = [end for _, value, interval in rows for end in (value, *(interval or ()))]
     across, up = axis_around(list(places.values()), _LEFT, _RIGHT), axis_around(ends, _BOTTOM, _TOP)
+    # Errors often fall by orders of magnitude in training. An interval down to 0 ends at the axis.
+    means = [value for _, value, _ in rows]
+    if is_logarithmic := table.metric.higher_is_better is False and needs_log_scale(means):
+        up = LogAxis(*axis_around([math.log10(end) for end in ends if end > 0], _BOTTOM, _TOP))
+
+    def height(end: float) -> float:
+        return up.at((math.log10(end) if end > 0 else up.low) if is_logarithmic else end)
+
     curves = defaultdict(list)
     for keys, value, interval in rows:
-        heights = [up.at(end) for end in (value, *(interval or [value] * 2))]
+        heights = [height(end) for end in (value, *(interval or [value] * 2))]
         label = pairs({other: keys[other] for other in keys if other != key})
         curves[label].append((across.at(places[keys[key]]), heights[0], heights[1], heights[2]))
     named = [
         (across.at(places[name]), name) for name in names[:: 1 + len(names) // _MOST_NAMED_TICKS]
     ]
     drawn = [Curve(label, sorted(points)) for label, points in curves.items()]
-    return CurvePlot(key, across.ticks(8) if numeric else named, across, up, drawn)
+    return CurvePlot(key, across.ticks(8) if numeric else named, across, up, drawn, is_logarithmic)
 
 
 def verdict_of(table: Table) -> Verdict:
@@ -178,7 +188,9 @@ def _answer(table: Table) -> tuple[str, str, str | None]:
     leader, against = found
     is_best, answer = wording.lead(f"The row {pairs(leader.keys)}", against)
     if is_best:
-        return f"Best at {pairs(leader.keys)}", answer, None
+        closest = min(against, key=lambda place: against[place].gain)
+        evidence = f"Against {pairs(table.rows[closest].keys)}: {wording.reason(against[closest])}."
+        return f"Best at {pairs(leader.keys)}", f"{answer} {evidence}", None
     if table.metric.name.startswith("action_match@") and any(
         one.gain == 0 for one in against.values()
     ):

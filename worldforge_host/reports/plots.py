@@ -26,6 +26,20 @@ class Axis(NamedTuple):
         return [(self.at(multiple * step), f"{multiple * step:,.7g}") for multiple in multiples]
 
 
+class LogAxis(Axis):
+    """An axis whose values are logarithms, and whose labels are not."""
+
+    def ticks(self, most: int = 6) -> list[tuple[float, str]]:
+        powers = range(math.ceil(self.low), math.floor(self.high) + 1)
+        every = math.ceil(len(powers) / most) or 1
+        return [(self.at(power), f"{10.0**power:g}") for power in powers[::every]]
+
+
+def needs_log_scale(values: Sequence[float]) -> bool:
+    """Tell whether values are positive, and so far apart that a linear axis hides the small."""
+    return 0 < 100 * min(values) < max(values) < 1e100
+
+
 def axis_around(values: Sequence[float], start: float, end: float) -> Axis:
     """Return an axis that shows all values with a margin, however close together they lie."""
     low, high = max(min(values), -1e300), min(max(values), 1e300)

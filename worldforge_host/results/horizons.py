@@ -4,23 +4,13 @@ import math
 from collections.abc import Iterator
 
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.reports.plots import Axis
+from worldforge_host.reports.plots import LogAxis, needs_log_scale
 from worldforge_host.results.plots import SeriesPlot, series_plot
 from worldforge_host.results.projection import Evaluation
 
 _MOST_PLOTS = 6
-_MOST_TICKS = 6
 
 Curve = list[tuple[int, float]]
-
-
-class _Decades(Axis):
-    """An axis whose values are logarithms, and whose labels are not."""
-
-    def ticks(self, most: int = _MOST_TICKS) -> list[tuple[float, str]]:
-        powers = range(math.ceil(self.low), math.floor(self.high) + 1)
-        every = math.ceil(len(powers) / most) or 1
-        return [(self.at(power), f"{10.0**power:g}") for power in powers[::every]]
 
 
 def horizon_plots(evaluation: Evaluation) -> Iterator[tuple[JSONDict, SeriesPlot]]:
@@ -55,7 +45,7 @@ def _curves(evaluation: Evaluation) -> dict[str, dict[str, Curve]]:
 
 def _plot(name: str, lines: dict[str, Curve]) -> tuple[JSONDict, SeriesPlot]:
     values = [value for curve in lines.values() for _, value in curve]
-    is_logarithmic = name.endswith("mse") and 0 < 100 * min(values) < max(values) < 1e100
+    is_logarithmic = name.endswith("mse") and needs_log_scale(values)
     scale = math.log10 if is_logarithmic else float
     series = [
         {"label": label, "points": [(horizon, scale(value)) for horizon, value in sorted(curve)]}
@@ -64,4 +54,4 @@ def _plot(name: str, lines: dict[str, Curve]) -> tuple[JSONDict, SeriesPlot]:
     title = f"Mean {name}{', on a log scale' if is_logarithmic else ''}"
     figure = {"title": title, "style": "lines", "x": "predicted steps", "y": "", "series": series}
     plot = series_plot(figure)
-    return figure, plot._replace(up=_Decades(*plot.up)) if is_logarithmic else plot
+    return figure, plot._replace(up=LogAxis(*plot.up)) if is_logarithmic else plot
