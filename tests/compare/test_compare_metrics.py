@@ -41,7 +41,8 @@ def test_two_measured_runs_are_judged_on_their_headline_in_every_format():
     good, bad = run(v1=[0.9]), run(v2=[0.1])
     assert wf("runs", "compare", good, bad).text.splitlines()[2].startswith("**Regressed.** v2")
     assert statuses(bad, good, "--strict") == ["improved"]
-    assert statuses(good, run(again=[0.9]), "--strict") == ["unchanged"]
+    assert statuses(good, run(again=[0.9]), "--strict", expect=3) == ["unchanged"]
+    assert statuses(*(run(episodes=40, a=[0.9]) for _ in range(2)), "--strict") == ["unchanged"]
     junit = wf("runs", "compare", good, bad, "--check", "--format", "junit", expect=1).raw
     assert "regressed: success" in ElementTree.fromstring(junit).find(".//failure").text
     assert "<svg" in wf("runs", "compare", good, bad, "--format", "html").text
@@ -123,5 +124,5 @@ def test_starts_that_differ_are_compared_only_as_two_samples():
 
 
 def test_a_pass_rate_that_may_have_fallen_does_not_pass_in_a_suite_without_metrics():
-    runs = run("passing", a=[0.9]), run("passing", a=[0.7])
+    runs = run("passing", a=[0.8]), run("passing", a=[0.5])
     assert statuses(*runs, "--check", expect=3) == ["inconclusive", "inconclusive"]

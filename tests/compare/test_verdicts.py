@@ -67,6 +67,13 @@ def test_holms_correction_steps_down():
         ([(1, 1)] * 5 + [(1, 0)] * 4 + [(0, 0)], RATE, None, "inconclusive", False),
         ([(1, 1)] * 40 + [(0, 1)] * 4 + [(0, 0)] * 6, RATE, None, "inconclusive", True),
         ([(1, 1)] * 28, RATE, None, "inconclusive", False),
+        (
+            [({"metrics": {"m": 1, "t": t}},) * 2 for t in range(10)],
+            RATE,
+            None,
+            "unchanged",
+            False,
+        ),
         ([(1, 1)] * 29, RATE, None, "unchanged", True),
         ([(500, 500)] * 10, RETURN, None, "inconclusive", False),
         ([(x / 7, x / 7) for x in range(5)], RETURN, None, "unchanged", True),
@@ -90,7 +97,7 @@ def test_a_gate_passes_only_on_evidence(pairs, metric, margin, status, passes):
 def test_the_reason_names_the_test_where_the_interval_holds_zero():
     found = judged([(x, 80 * x) for x in [1e9, *range(1, 20)]], LOSS)
     assert found.interval[0] < 0 < found.interval[1]
-    assert wording.reason(found).endswith("worse in 20 of 20 pairs; by a sign test")
+    assert wording.reason(found).endswith("worse in 20 of 20 pairs; p = 0.0000381; by a sign test")
 
     contrary = judged([(0, -1)] * 18 + [(0, 9.5)] * 2, RETURN)
     assert contrary.status == "inconclusive"

@@ -1,3 +1,4 @@
+import html
 import re
 import shlex
 import shutil
@@ -45,6 +46,36 @@ def test_many_episodes_scenarios_and_metrics_fit_one_screen():
     lines = wf(*flags(a=0.5, b=0.6), *wide).text.splitlines()
     assert len(lines) <= 45
     assert any(line.startswith("| e@0, 1, 2 |") for line in lines)
+
+
+def doubling(has_a_mistake):
+    def play(context):
+        if has_a_mistake(context.episode):
+            raise KeyError("typo")
+        return context.outcome(metrics={"hit": context.forge.act(context.provider, 1) / 2})
+
+    scenario = EvaluationScenario("double", "", ["policy"], play)
+    return EvaluationSuite("Doubling", [scenario], metrics=[Metric("hit", low=0, high=1)])
+
+
+@pytest.mark.parametrize("broken", [2, 6])
+def test_a_suites_own_error_is_not_charged_to_the_provider(broken):
+    suite = doubling(lambda episode: episode < broken)
+    report = evaluate(suite=suite, policy={"exact": lambda _: 2}, episodes=6)
+    for text in (report.to_markdown(), html.unescape(report.to_html())):
+        assert f"The suite's own code failed in {broken} of 6 episodes" in text
+        assert "Worst of" not in text
+        assert "Lowest-ranked" not in text
+    means = [found["mean"] for found in report.provider_summaries[0].metrics.values()]
+    assert means == [1] * (broken < 6)
+
+
+def test_an_answer_that_makes_the_suite_raise_is_the_providers_failure():
+    answers = iter([2, 2, 2, "two"])
+    policies = {"sound": lambda _: 2, "wordy": lambda _: next(answers)}
+    report = evaluate(suite=doubling(lambda _: False), policy=policies, episodes=4)
+    assert [one.metrics["hit"]["mean"] for one in report.provider_summaries] == [1, 0.75]
+    assert "Worst of wordy: double #3, TypeError" in report.to_markdown()
 
 
 def test_crashing_on_hard_starts_gains_nothing():

@@ -44,6 +44,7 @@ def test_every_route_stops_at_the_same_episode():
     assert len(whole["results"]) == 2 * whole["episodes"] < 60
     assert (whole["complete"], whole["requirements"][0]["lacking"]) == (True, 0)
     assert whole["comparisons"][0]["interval"] is None
+    assert whole["comparisons"][0]["p_value"] is None
     assert "- strong is better than weak" in wf("replay", "latest").text
     assert wf("rescore", "latest", *JSON).json["results"] == whole["results"]
     on_workers = wf(*RACE, "--workers", 2).json

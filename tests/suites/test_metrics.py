@@ -40,7 +40,7 @@ def measured(values, metric, **settings):
 def test_a_measured_suite_does_not_claim_to_give_scores():
     scenario = EvaluationScenario("s", "", [], lambda context: {"metrics": {"miss": 1}})
     report = EvaluationSuite("S", [scenario], metrics=[Metric("miss")]).run_report("mock")
-    assert "Metric semantics: Each scenario's evaluator measures" in report.to_markdown()
+    assert "What the metrics mean: Each scenario's evaluator measures" in report.to_markdown()
 
 
 @pytest.mark.slow

@@ -23,10 +23,9 @@ def tasks(count: int = 1, has_success: bool = True, horizons: int = 0):
 
     def evaluate(context):
         metrics = _played(context)
-        metrics |= dict.fromkeys(names, metrics["loss"]) | (
-            {} if has_success else {"success": None}
-        )
-        return context.outcome(metrics=metrics)
+        if not has_success:
+            del metrics["success"]
+        return context.outcome(metrics=metrics | dict.fromkeys(names, metrics["loss"]))
 
     declared = [SUCCESS, LOSS, *map(Metric, names)]
     return EvaluationSuite("Tasks", _scenarios(evaluate, count), metrics=declared, episodes=20)

@@ -62,6 +62,10 @@ class EpisodeRow(NamedTuple):
         value = self.metrics.get(metric.name) if own is None else own
         return float(value) if isinstance(value, int | float) and self.error is None else None
 
+    def states(self, metric: MetricRecord) -> bool:
+        """Whether it gave a number for a metric, or `None` to say that the provider gave none."""
+        return self.reported(metric) is not None or self.metrics.get(metric.name, 0) is None
+
 
 class Value(NamedTuple):
     """What an episode counts as. If the provider failed to give a number, that is the worst bound.
@@ -73,19 +77,27 @@ class Value(NamedTuple):
     number: float | None
     is_failed: bool = False
 
+    @property
+    def is_excused(self) -> bool:
+        """Whether its episode ended in an error that is not charged to the provider."""
+        is_the_suites = self.row.error_source == "suite" and not self.is_failed
+        return self.row.is_excused or is_the_suites
+
 
 def values_of(rows: Sequence[EpisodeRow], metric: MetricRecord) -> list[Value]:
     """Return a value for each row. Give all rows that will be compared, as they inform each other.
 
     A provider has failed if its episode ended in an error, reported `None`, or lacks a number that
     another provider has for the same seed. Leaving such an episode out would reward a crash.
+    A bad answer can make a suite's own code raise, so such an error is the provider's if another
+    provider got through that episode.
     """
     numbers = [row.reported(metric) for row in rows]
-    having = [row for row, number in zip(rows, numbers, strict=True) if number is not None]
-    starts = {row.trial for row in having}
+    starts = {row.trial for row, number in zip(rows, numbers, strict=True) if number is not None}
+    having = {row.scenario for row in rows if row.states(metric)}
     # A scenario whose sound episodes never mention the metric does not have it.
     sound = [row for row in rows if row.is_finished and row.error is None]
-    without = {row.scenario for row in sound} - {row.scenario for row in having}
+    without = {row.scenario for row in sound} - having
 
     def value(row: EpisodeRow, number: float | None) -> Value:
         if number is not None or not having or not row.is_finished or row.is_excused:
@@ -93,7 +105,7 @@ def values_of(rows: Sequence[EpisodeRow], metric: MetricRecord) -> list[Value]:
         if row.error is None and metric.if_missing is not None:
             return Value(row, metric.if_missing)
         is_failed = metric.higher_is_better is not None and (
-            (row.error is not None and row.scenario not in without)
+            (row.error is not None and row.error_source != "suite" and row.scenario not in without)
             or metric.name in row.metrics
             or row.trial in starts
         )
@@ -116,9 +128,8 @@ def metric_named(suite: SuiteRecord, name: str) -> MetricRecord | None:
 
 
 def headline_of(suite: SuiteRecord, rows: Sequence[EpisodeRow]) -> MetricRecord | None:
-    """Return the first of a suite's metrics that any episode reports."""
-    reported = (m for m in metrics_of(suite) if any(row.reported(m) is not None for row in rows))
-    return next(reported, None)
+    """Return the first of a suite's metrics that any episode reports, if only as `None`."""
+    return next((m for m in metrics_of(suite) if any(row.states(m) for row in rows)), None)
 
 
 def chosen_metric(suite: SuiteRecord, rows: Sequence[EpisodeRow], name: str | None) -> MetricRecord:
@@ -127,7 +138,7 @@ def chosen_metric(suite: SuiteRecord, rows: Sequence[EpisodeRow], name: str | No
         return headline_of(suite, rows) or metrics_of(suite)[0]
 
     metric = metric_named(suite, name) or MetricRecord(name, None)
-    if all(row.reported(metric) is None for row in rows):
+    if not any(row.states(metric) for row in rows):
         names = {name for row in rows for name in row.metrics} - {SCORE.name, PASSED.name}
         offered = [*(MetricRecord(name) for name in sorted(names)), SCORE, PASSED]
         known = [m.name for m in offered if any(row.reported(m) is not None for row in rows)]

@@ -33,7 +33,8 @@ def verdict_of(regression: Regression) -> Verdict:
     if obstacles := [one.reason for one in regression.findings if one.status == NOT_COMPARABLE]:
         return verdict_of_change(NOT_COMPARABLE, f"There is no verdict, as {obstacles[0]}.")
     if len(regression.findings) == 1 and (only := regression.findings[0]).judged:
-        sentences = [f"{only.about['provider']} against {only.baseline_provider}: {only.reason}."]
+        names = dict.fromkeys([only.about["provider"], only.baseline_provider])
+        sentences = [f"{' against '.join(map(str, names))}: {only.reason}."]
     if regression.budget_changes["status"] == "budget-violation":
         sentences.append("The candidate newly violates its budget.")
     if (status := regression.candidate.manifest["status"]) not in WHOLE_STATUSES:

@@ -45,6 +45,7 @@ class Judgement(NamedTuple):
 
     `better` and `worse` count the `units` of paired episodes. `remark` says what decided, where
     the figures do not show it. `rules_out_drop` is true if the candidate passes a gate.
+    `p_value` is `None` where no test of a fixed number of episodes was made.
     """
 
     metric: MetricRecord
@@ -60,7 +61,7 @@ class Judgement(NamedTuple):
     better: int = 0
     worse: int = 0
     worse_scenarios: Sequence[str] = ()
-    p_value: float = 1.0
+    p_value: float | None = None
     remark: str = ""
     rules_out_drop: bool = False
 
@@ -94,7 +95,7 @@ def judge(
     if pairs:
         old, new = zip(*pairs, strict=True)
     failures = [sum(value.is_failed for value in side) for side in (old, new)]
-    excused = [sum(value.row.is_excused for value in side) for side in (old, new)]
+    excused = [sum(value.is_excused for value in side) for side in (old, new)]
     if is_gate:  # The baseline's failures must not make a candidate look good.
         old = [Value(value.row, None) if value.is_failed else value for value in old]
     if pairs:
@@ -114,22 +115,24 @@ def judge(
     if failures[1] and worst_bound(metric) is None:
         return judged.overruled(INCONCLUSIVE, f"{failures[1]:,} episodes failed to give a value")
     if excused[1] > excused[0]:
-        remark = f"the environment failed in {excused[1]:,} episodes, against {excused[0]:,}"
-        return judged.overruled(INCONCLUSIVE, remark)
+        remark = f"failed in {excused[1]:,} episodes, against {excused[0]:,}"
+        return judged.overruled(INCONCLUSIVE, f"the environment or the suite {remark}")
     return judged
 
 
 def corrected(judgements: Sequence[Judgement], tests: int | None = None) -> list[Judgement]:
     """Correct for many comparisons: by Holm's method, or by Bonferroni's for so many `tests`."""
-    p_values = [judged.p_value for judged in judgements]
+    p_values = [1.0 if judged.p_value is None else judged.p_value for judged in judgements]
     adjusted = [min(1.0, p * tests) for p in p_values] if tests else holm(p_values)
     remark = f"that could be chance among {tests or len(judgements):,} comparisons"
-    return [
-        (one.overruled(INCONCLUSIVE, remark) if one.p_value <= SIGNIFICANCE < p else one)._replace(
-            p_value=p
-        )
-        for one, p in zip(judgements, adjusted, strict=True)
-    ]
+
+    def adjust(one: Judgement, p_value: float) -> Judgement:
+        if one.p_value is None:
+            return one
+        is_chance = one.p_value <= SIGNIFICANCE < p_value
+        return (one.overruled(INCONCLUSIVE, remark) if is_chance else one)._replace(p_value=p_value)
+
+    return list(map(adjust, judgements, adjusted))
 
 
 def leader_of(
@@ -300,13 +303,16 @@ def _without_spread(judged: Judgement, before: float) -> Judgement:
         min(0.5, 2 * judged.margin / room) if judged.margin and room else 2 * DEFAULT_MARGIN_SHARE
     )
     needed = math.ceil(math.log(SIGNIFICANCE) / math.log1p(-share))
-    distinct = len({repr(_outcome(old)) for old, _ in judged.pairs})
+    few = max(2, len(judged.pairs) / 2)
     agreement = judged.remark if judged.status == UNCHANGED else "every pair differs alike"
-    if judged.units >= needed or distinct > max(2, len(judged.pairs) / 2):
+    if judged.units >= needed or len({old.number for old, _ in judged.pairs}) > few:
         return judged.overruled(UNCHANGED, agreement)
-    return judged.overruled(
-        INCONCLUSIVE, f"{agreement}, but it takes {needed:,} episodes to rule out a drop"
-    )
+
+    # Equal values of other metrics pass no gate, as they may depend on the start alone.
+    is_detailed = len({repr(_outcome(old)) for old, _ in judged.pairs}) > few
+    status = UNCHANGED if is_detailed and judged.status == UNCHANGED else INCONCLUSIVE
+    remark = f"{agreement}, but it takes {needed:,} episodes to rule out a drop"
+    return judged._replace(status=status, remark=remark, rules_out_drop=False)
 
 
 def _collapsed_scenarios(judged: Judgement, margin: float) -> list[str]:

@@ -49,6 +49,8 @@ def reason(judged: Judgement) -> str:
         counted = "pairs" if judged.units == len(judged.pairs) else "independent units"
         tally = f"better in {judged.better:,} and worse in {judged.worse:,}"
         parts.append(f"{tally} of {judged.units:,} {counted}")
+    if judged.p_value is not None:
+        parts.append(f"p = {figure(float(f'{judged.p_value:.3g}'))}")
     if judged.worse_scenarios:
         parts.append(f"worse by a sign test in {_some(judged.worse_scenarios)}")
     return "; ".join(filter(None, [*parts, judged.remark or _outlook(judged)]))
@@ -75,7 +77,7 @@ def to_dict(provider: str, baseline: str, judged: Judgement) -> JSONDict:
         "baseline_mean": judged.baseline.value,
         "candidate_mean": judged.candidate.value,
         "interval_method": judged.method,
-        "p_value": float(f"{judged.p_value:.3g}"),
+        "p_value": judged.p_value and float(f"{judged.p_value:.3g}"),
         "pairs": len(judged.pairs),
         "unit_count": judged.units,
         "worse_scenarios": list(judged.worse_scenarios),
@@ -113,21 +115,24 @@ def methods(means: Sequence[Mean], differences: Sequence[str | None] = ()) -> st
 
 
 def caveats(rows: Sequence[EpisodeRow]) -> Iterator[str]:
-    """Yield what the episode loop has measured that could change the reading of a result."""
-    lost, outside = [], []
+    """Yield what the episodes have measured that could change the reading of a result."""
+    lost, outside, diverged = list[str](), list[str](), list[str]()
     for provider, own in grouped(rows, lambda row: row.provider).items():
         once, last = (
             [row.metrics.get(name) or 0 for row in own] for name in ("success_once", "success")
         )
         if any(reached > kept for reached, kept in zip(once, last, strict=True) if reached):
             lost.append(f"{provider} {figure(mean(once))} against {figure(mean(last))}")
-        if count := sum(bool(row.metrics.get("actions_out_of_bounds")) for row in own):
-            outside.append(f"{provider} in {count:,} of {len(own):,} episodes")
+        for name, found in (("actions_out_of_bounds", outside), ("diverged", diverged)):
+            if count := sum(bool(row.metrics.get(name)) for row in own):
+                found.append(f"{provider} in {count:,} of {len(own):,} episodes")
 
     if lost:
         yield f"Some successes were lost again, so success_once exceeds success: {_some(lost)}."
     if outside:
         yield f"Actions were out of bounds: {_some(outside)}."
+    if diverged:
+        yield f"Rollouts diverged: {_some(diverged)}."
 
 
 def _outlook(judged: Judgement) -> str:

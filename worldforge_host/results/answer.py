@@ -29,6 +29,11 @@ from worldforge_host.results.projection import Evaluation
 _BINS = 16
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_REPEATED_NAMED = 5
+_SOURCES = {
+    "environment": "The environment or the data set",
+    "recording": "The recording",
+    "suite": "The suite's own code",
+}
 
 
 class Spread(NamedTuple):
@@ -203,12 +208,13 @@ class Answer:
     def worst_episodes(self, each: int) -> list[EpisodeRow]:
         """Return so many of each provider, failures first. A success is never among them."""
         if (metric := self.metric) is None:
-            return self.evaluation.in_state("error")[:each]
+            errors = self.evaluation.in_state("error")
+            return [row for row in errors if not Value(row, None).is_excused][:each]
         best = metric.high if metric.higher_is_better else metric.low
 
         def rank(value: Value) -> tuple[bool, float]:
             number = value.number or 0.0
-            is_sound = not (value.is_failed or (value.row.error and not value.row.is_excused))
+            is_sound = not (value.is_failed or (value.row.error and not value.is_excused))
             return is_sound, number if metric.higher_is_better else -number
 
         def falls_short(value: Value) -> bool:
@@ -219,6 +225,17 @@ class Answer:
             value.row
             for provider in self.evaluation.providers
             for value in sorted(filter(falls_short, self._values(provider)), key=rank)[:each]
+        ]
+
+    @property
+    def other_faults(self) -> list[tuple[str, EpisodeRow]]:
+        """A sentence on each source of errors that is no provider, with its first episode."""
+        values = [value for name in self.evaluation.providers for value in self._values(name)]
+        values = values or [Value(row, None) for row in self.evaluation.rows]
+        rows = (value.row for value in values if value.is_excused)
+        return [
+            (f"{_SOURCES[source]} failed in {len(own):,} of {len(values):,} episodes", own[0])
+            for source, own in grouped(rows, lambda row: str(row.error_source)).items()
         ]
 
     def rerun(self, row: EpisodeRow) -> str | None:

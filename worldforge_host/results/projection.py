@@ -113,7 +113,11 @@ class Evaluation:
             ),
             lambda item: item[0],
         )
-        declared = {metric.name: metric for metric in self.suite.metrics if metric.name in numbers}
+        declared = {
+            metric.name: metric
+            for metric in self.suite.metrics
+            if any(row.states(metric) for row in self.rows)
+        }
         others = (name for name in numbers if name not in declared)
         return declared | {
             name: _undeclared(name, [n for _, n in numbers[name]]) for name in others
@@ -314,7 +318,7 @@ def _as_raced(judged: Judgement, winner: str | None, baseline: str) -> Judgement
     """A run that stops when it is ahead voids an ordinary interval, so its own test decides."""
     if judged.status == NOT_COMPARABLE:
         return judged
-    judged = judged._replace(interval=None, method=None)
+    judged = judged._replace(interval=None, method=None, p_value=None)
     if winner is None:
         return judged.overruled(INCONCLUSIVE, "neither was surely better by the last episode")
     remark = "a sequential test stopped the run at 95 %, which tends to overstate the difference"

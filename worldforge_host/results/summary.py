@@ -73,7 +73,7 @@ def summary_of(played: PlayedRun) -> Summary:
     listed = ", ".join(f"{name} {shown(mean)}" for name, mean in means.items())
     figures = f"Mean {metric.name}: {listed}. " if metric and means else ""
     if left_out := sum(mean.left_out for mean in means.values()):
-        figures += f"It does not apply to {left_out:,} episodes, which are left out. "
+        figures += f"The means leave out {left_out:,} episodes that have no value. "
     datasets = [reference["id"] for reference in header.dataset_manifests]
     has_source = header.rescored_from or header.imported
     return Summary(

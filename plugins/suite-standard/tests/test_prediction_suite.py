@@ -174,6 +174,20 @@ def test_a_model_that_is_exact_or_else_diverges_is_not_called_better():
     assert "Regressed" in wf("runs", "compare", *runs, "--check", expect=1).text
 
 
+def test_a_model_that_always_diverges_does_not_get_the_copys_error_as_its_headline():
+    np.savez("data.npz", observations=np.zeros((6, 12, 3)), actions=np.zeros((6, 11, 1)))
+    Path("lost.py").write_text("def lost(observations, actions): return [[[1e999] * 3] * 10]")
+    command = ("eval", "--dataset", "data.npz", "--episodes", 6, "--model", "lost.py:lost")
+    runs = [new_run(*command) for _ in range(2)]
+    answer = wf("replay", runs[0]).text.splitlines()[2]
+    assert "Mean mse@10: lost n/a (6 failed)." in answer
+    assert "Rollouts diverged: lost in 6 of 6 episodes." in answer
+    compared = wf("runs", "compare", *runs, "--check", expect=3)
+    assert "6 episodes failed to give a value" in compared.text
+    (row,) = wf("table", runs[0], "--format", "json").json["rows"]
+    assert (row["mean"], row["episodes_without_value"]) == (None, 6)
+
+
 def test_horizons_that_no_episode_reaches_are_not_dropped_in_silence(forge, caplog):
     suite = PredictionSuite("Pendulum-v1", env_kwargs={"max_episode_steps": 6})
     found = means(run(suite, forge, 2, exact=models.exact))["exact"]
