@@ -192,3 +192,14 @@ def test_a_first_call_that_imports_torch_and_runs_dropout_gives_no_number():
     )
     command = ("eval", "--env", "Pendulum-v1", "--policy", "net.py:act", "--episodes", 1)
     assert "Call eval()" in wf(*command, "--option", "control.max_steps=1", expect=3).text
+
+
+def test_a_policy_that_owns_its_modules_keeps_their_mode():
+    actor, modes = Actor(), []
+
+    def policy(observation):
+        return modes.append(actor.training) or actor(observation)
+
+    policy.owns_its_modules = True
+    outcomes(policy)
+    assert set(modes) == {True}

@@ -80,31 +80,27 @@ def seed_generators(seed: int) -> None:
 
 
 class OwnRandomState:
-    """The global generators as one episode of a wave has them. They apply within `with` blocks.
+    """The global generators as one episode of a wave has them.
 
-    `has_drawn` says whether the last block drew from Python's or NumPy's.
+    Entering it replaces their state, so do that within `preserving_rng_state`, once for all the
+    episodes. `has_drawn` says whether the last block drew from Python's or NumPy's.
     """
 
     def __init__(self, seed: int) -> None:
         self._seed, self.has_drawn = seed, False
-        self._own: dict[str, object] = {}
-        self._outer: dict[str, object] = {}
+        self._states: dict[str, object] = {}
 
     def __enter__(self) -> None:
         for name, module in _loaded().items():
-            generator = _ON_THE_CPU[name]
-            self._outer[name] = generator.save(module)
-            if name in self._own:
-                generator.restore(module, self._own[name])
+            if name in self._states:
+                _ON_THE_CPU[name].restore(module, self._states[name])
             else:
-                generator.seed(module, episode_seed(self._seed, name, 0))
+                _ON_THE_CPU[name].seed(module, episode_seed(self._seed, name, 0))
 
     def __exit__(self, *_: object) -> None:
-        before, self._own = self._own, {}
-        for name, outer in self._outer.items():
-            self._own[name] = _ON_THE_CPU[name].save(sys.modules[name])
-            _ON_THE_CPU[name].restore(sys.modules[name], outer)
-        self.has_drawn = any(before[name] != self._own[name] for name in before.keys() - {"torch"})
+        before = self._states
+        self._states = {name: _ON_THE_CPU[name].save(one) for name, one in _loaded().items()}
+        self.has_drawn = any(before[one] != self._states[one] for one in before.keys() - {"torch"})
 
 
 @contextmanager

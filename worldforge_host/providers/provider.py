@@ -66,6 +66,10 @@ class Instance:
         return _says(self.target, "keeps_training_mode")
 
     @cached_property
+    def owns_its_modules(self) -> bool:
+        return _says(self.target, "owns_its_modules")
+
+    @cached_property
     def reset(self) -> Reset | None:
         method = getattr(self.target, "reset", None)
         return Reset(method, type(self.target).__name__) if callable(method) else None

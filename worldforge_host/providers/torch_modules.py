@@ -41,6 +41,8 @@ class EvalMode(ExitStack):
         self, instance: Instance, call: Callable[[], object], stage: str
     ) -> Callable[[], object]:
         """Get the modules ready for `call`, and return what to call in its place."""
+        if instance.owns_its_modules:
+            return call
         if "torch" not in sys.modules:
             return (
                 partial(self._watching_for_torch, instance, call) if self._checks_layers else call
@@ -53,7 +55,7 @@ class EvalMode(ExitStack):
 
     def switch(self, instance: Instance, stage: str) -> None:
         """Set the mode. Modules are sought once in each `stage`, as a `reset` may load them."""
-        if "torch" not in sys.modules:
+        if "torch" not in sys.modules or instance.owns_its_modules:
             return
         is_eval = not instance.keeps_training_mode
         if (instance, stage) not in self._searched or is_eval != self._is_eval:

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import compress, repeat
+from operator import attrgetter
 from typing import Any, Literal
 
 import attrs
@@ -31,6 +32,8 @@ from worldforge_host.running.simulators import (
 from worldforge_host.running.spaces import BadActionError, NotFiniteError, read_space
 from worldforge_host.running.steps import StepLog
 from worldforge_host.suites.scenarios import EvaluationContext
+
+_random_state_of = attrgetter("random_state")
 
 
 @attrs.frozen(kw_only=True)
@@ -123,7 +126,12 @@ def play_wave(wave: Sequence["LiveEpisode"]) -> None:
             while playing:
                 seats, goes_on = [episode.seat for episode in playing], [True]
                 while all(goes_on):
-                    goes_on = list(map(LiveEpisode.take, playing, asker.ask(seats), repeat(asker)))
+                    taking = map(LiveEpisode.take, playing, asker.ask(seats), repeat(asker))
+                    if any(map(_random_state_of, playing)):
+                        with preserving_rng_state():
+                            goes_on = list(taking)
+                    else:
+                        goes_on = list(taking)
                 playing = list(compress(playing, goes_on))
     except (KeyboardInterrupt, CannotBatchError):
         raise
@@ -177,13 +185,13 @@ class LiveEpisode:
         """Apply a policy's action or chunk, and tell whether the episode goes on."""
         try:
             chunk, call = asker.actions_in(answer, self.seat), asker.scope.last_call
-            own = self.random_state
-            if own is None or (self.policy_calls and not self.draws_globally):
+            if (own := self.random_state) is None:
                 return self._apply(chunk, call)
-            # Swapping the generators' states costs as much as a step, so do it only where needed.
             with own:
                 goes_on = self._apply(chunk, call)
+            # Swapping the generators' states costs several steps, so go on only where it is needed.
             self.draws_globally = self.draws_globally or own.has_drawn
+            self.random_state = own if self.draws_globally else None
         except Exception as error:
             self.fail(error)
             return False
@@ -221,7 +229,8 @@ class LiveEpisode:
             if is_inside_the_chunk:
                 self._keep_observation()
             is_inside_the_chunk = True
-            applied = copy_of(action)  # The environment may clip it in place.
+            # The environment may clip it in place.
+            applied = action.copy() if type(action) is np.ndarray else copy_of(action)
             self.log.add_step(applied, self._step(action), call)
             self.out_of_bounds += is_outside
             is_over = self.terminated or self.truncated
@@ -246,10 +255,8 @@ class LiveEpisode:
                 self.succeeded = _success_in(self.info, self.succeeded)
                 self.succeeded_once = self.succeeded_once or bool(self.succeeded)
             if terminated or truncated or seat.step + 1 >= self.limit:
-                self.terminated, self.truncated = (
-                    bool(terminated),
-                    bool(truncated or not terminated),
-                )
+                self.terminated = bool(terminated)
+                self.truncated = bool(truncated or not terminated)
         except Exception as error:
             raise _failed(f"in step {seat.step}", error) from error
         seat.step += 1

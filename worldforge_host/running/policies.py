@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import Any
 
 import attrs
+import numpy as np
 
 from worldforge_host.core.errors import CannotBatchError
 from worldforge_host.core.json_values import JSONDict
@@ -111,9 +112,15 @@ class _ByActBatch(_ByCall):
         self.scope = attrs.evolve(self.scope, episode=None, batched_provider=None)
         # A provider with a memory finds each episode in the same row throughout.
         self._fixed_rows = seats if self._provider.has_memory else None
-        for name in self._shared.keys() & self._named:
-            if any(_shared_keywords(seat)[name] != self._shared[name] for seat in seats[1:]):
-                raise CannotBatchError(f"the episodes of a wave differ in their {name}")
+        differing = {
+            name
+            for seat in seats[1:]
+            for name, value in _shared_keywords(seat).items()
+            if value != self._shared[name]
+        }
+        for name in differing.intersection(self._named):
+            raise CannotBatchError(f"the episodes of a wave differ in their {name}")
+        self._has_one_space, self._is_checked = "action_space" not in differing, False
 
     def ask(self, playing: Sequence[Seat]) -> Sequence[Any]:
         seats = self._fixed_rows or playing
@@ -122,11 +129,17 @@ class _ByActBatch(_ByCall):
             instructions, seeds = [seat.instruction for seat in seats], [one.seed for one in seats]
             arguments |= self._keywords(instructions, seeds)
         self.scope.episodes = [seat.context.episode for seat in seats]
-        answers = rows_of(self._call(arguments))
+        stack = self._call(arguments)
+        self._is_checked = self._has_one_space and seats[0].space.holds_each_row(stack)
+        answers = rows_of(stack)
         if len(seats) == len(playing):
             return answers
         by_seat = dict(zip(seats, answers, strict=True))
         return [by_seat[seat] for seat in playing]
+
+    def actions_in(self, answer: Any, seat: Seat) -> Sequence[Checked]:
+        is_ready = self._is_checked and type(answer) is np.ndarray  # A scalar's row is no array.
+        return ((answer, False),) if is_ready else super().actions_in(answer, seat)
 
 
 class _BySelectActions(_ByCall):

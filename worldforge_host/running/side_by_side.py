@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from greenlet import getcurrent, greenlet
 
-from worldforge_host.providers.generators import OwnRandomState
+from worldforge_host.providers.generators import OwnRandomState, preserving_rng_state
 
 T = TypeVar("T")
 
@@ -31,9 +31,9 @@ def run_side_by_side(
     latest: dict[greenlet, Any] = {}
     try:
         while True:
-            for task, random_state in running.items():
-                if not task.dead:
-                    with random_state:
+            with preserving_rng_state():
+                for task in [task for task in running if not task.dead]:
+                    with running[task]:
                         latest[task] = task.switch()
             if not (requests := [request for task, request in latest.items() if not task.dead]):
                 return list(latest.values())

@@ -7,6 +7,7 @@ for the few numbers of an action, plain Python is several times as fast as NumPy
 import math
 import reprlib
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from operator import le
 from typing import Any
 
@@ -54,6 +55,10 @@ class ActionSpace:
             except _WrongFormError:
                 pass
             raise BadActionError(f"{as_one_action}. {advice}") from None
+
+    def holds_each_row(self, answers: Any) -> bool:
+        """Tell at once that each row is one action within bounds. False only means: check each."""
+        return False
 
     def check(self, action: Any) -> Checked:
         """Check one action."""
@@ -127,6 +132,16 @@ class _Continuous(_Numbers):
             if answer.ndim and answer.size and answer.shape[1:] == self._shape:
                 return [self.check(action) for action in answer[:most]]
         return super().actions_in(answer, most)
+
+    def holds_each_row(self, answers: Any) -> bool:
+        if type(answers) is not np.ndarray or answers.shape[1:] != self._shape:
+            return False
+        values = answers.ravel().tolist()
+        return (
+            answers.dtype.kind == "f"
+            and all(map(le, cycle(self._lows), values))
+            and all(map(le, values, cycle(self._highs)))
+        )
 
     def check(self, action: Any) -> Checked:
         # An array is neither clipped nor cast: the environment gets it as in a bare loop.

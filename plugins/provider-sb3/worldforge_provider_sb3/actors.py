@@ -5,11 +5,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from stable_baselines3.common.distributions import DiagGaussianDistribution
+from stable_baselines3.common.policies import (
+    ActorCriticCnnPolicy,
+    ActorCriticPolicy,
+    BasePolicy,
+    MultiInputActorCriticPolicy,
+)
+from stable_baselines3.common.utils import obs_as_tensor
 
 import torch
 from worldforge_host import JSONDict, WorldForgeError, describe_space
 from worldforge_provider_sb3.agents import Agent
 from worldforge_provider_sb3.inputs import Inputs
+
+# A subclass may compute its action in another way.
+_PLAIN = (ActorCriticPolicy, ActorCriticCnnPolicy, MultiInputActorCriticPolicy)
 
 
 class Actor:
@@ -22,6 +33,8 @@ class Actor:
         self._policy.set_training_mode(False)
         # `predict` would walk through all layers to set the mode again on every call.
         self._policy.set_training_mode = bool
+        self._device, kind = self._policy.device, type(getattr(self._policy, "action_dist", None))
+        self._is_gaussian = type(self._policy) in _PLAIN and kind is DiagGaussianDistribution
         self.reset()
 
     def reset(self) -> None:
@@ -33,9 +46,10 @@ class Actor:
     def best(self, observations: Any, action_space: JSONDict | None) -> NDArray[Any]:
         """Return the deterministic action of each row."""
         self._check(action_space)
-        actions, self._state = self._policy.predict(
-            self._inputs(observations), self._state, deterministic=True
-        )
+        inputs = self._inputs(observations)
+        if self._is_gaussian:
+            return self._means(inputs)
+        actions, self._state = self._policy.predict(inputs, self._state, deterministic=True)
         return np.asarray(actions)
 
     def sampled(
@@ -59,6 +73,16 @@ class Actor:
                 reseed(seed)
                 actions.append(self._sample(index, row))
         return np.stack(actions)
+
+    def _means(self, inputs: Any) -> NDArray[Any]:
+        """`predict` would build and validate a distribution, which takes as long as the network."""
+        policy, space = self._policy, self._policy.action_space
+        with torch.no_grad():
+            tensors = obs_as_tensor(inputs, self._device)
+            features = BasePolicy.extract_features(policy, tensors, policy.pi_features_extractor)
+            means = policy.action_net(policy.mlp_extractor.forward_actor(features)).cpu().numpy()
+        clipped: NDArray[Any] = means.reshape(-1, *space.shape).clip(space.low, space.high)
+        return clipped
 
     def _sample(self, index: int, row: Any) -> Any:
         policy = self._policy

@@ -23,8 +23,7 @@ class SB3Provider(BaseProvider):
 
     required_packages: ClassVar = {"stable_baselines3": "stable-baselines3", "torch": "torch"}
     configuration_hint = "--policy FILE.zip, or --option sb3.checkpoint=FILE.zip"
-    # The network is the provider's own and in eval mode, so the host need not watch its layers.
-    keeps_training_mode = True
+    owns_its_modules = True  # The network is a copy, and is in eval mode.
 
     def __init__(
         self,
