@@ -1,6 +1,7 @@
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import av
 import numpy as np
@@ -325,3 +326,26 @@ def test_progress_shows_the_running_mean():
             progress.add(outcome)
     ((mean,),) = query("SELECT avg(value) FROM episode_metrics WHERE metric = 'success'")
     assert shown[-1] == (f"Right Walk, mean success {reading.figure(mean)}", 6, 6)
+
+
+HOPPER = """
+import gymnasium, numpy as np
+
+def make():
+    hopper = gymnasium.make("Hopper-v5", render_mode="rgb_array", width=32, height=32)
+    return gymnasium.wrappers.AddRenderObservation(gymnasium.wrappers.TimeLimit(hopper, 4))
+
+def act_batch(frames):
+    return np.sin(frames.sum(axis=(1, 2)))
+"""
+
+
+@pytest.mark.slow
+def test_each_mujoco_environment_of_a_wave_draws_its_own_frames():
+    Path("hopper.py").write_text(HOPPER)
+    command = ("eval", "--env", "hopper.py:make", "--policy", "hopper.py:act_batch", "--seeds=0-3")
+    alone, together = (
+        replay(new_run(*command, "--num-envs", num_envs, env={"MUJOCO_GL": "osmesa"})).results
+        for num_envs in (1, 3)
+    )
+    assert together == alone

@@ -159,3 +159,26 @@ def test_each_task_may_have_a_sentence():
     assert told == list(sentences.values())
     with pytest.raises(WorldForgeError, match="no text for pick-place-v3"):
         MT10Suite(instructions=sentences)
+
+
+def test_each_episode_of_a_wave_sees_through_its_own_camera():
+    """Gymnasium's renderer draws into whichever OpenGL context was made last."""
+
+    def act_batch(observations):
+        return np.sin(observations["pixels"].reshape(-1, 4, 768).sum(axis=2))
+
+    def results(num_envs):
+        suite = MT10Suite("reach-v3,push-v3", "pixels", frame_size=32, max_steps=3)
+        return evaluate(suite=suite, policy=act_batch, episodes=3, num_envs=num_envs).results
+
+    alone = results(1)
+    assert results(2) == alone
+    assert len({result.metrics["return"] for result in alone}) == 6
+
+
+def test_the_expert_gets_the_same_results_in_waves():
+    alone, together = (
+        MT10Suite("door-open-v3").run_report(Expert(0.3), episodes=3, num_envs=num_envs).results
+        for num_envs in (1, 3)
+    )
+    assert together == alone

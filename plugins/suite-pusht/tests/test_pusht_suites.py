@@ -270,3 +270,15 @@ def test_an_episode_is_filmed_and_rendered_again():
 @pytest.mark.parametrize("name", ["pusht-planner", "pusht-random"])
 def test_the_references_conform(name):
     assert_conforms(name)
+
+
+def test_control_gives_the_same_results_in_waves():
+    def act_batch(observations):
+        return observations["environment_state"][:, :2]
+
+    alone, together = (
+        control_suite(max_steps=20).run_report(act_batch, episodes=3, num_envs=num_envs).results
+        for num_envs in (1, 3)
+    )
+    assert together == alone
+    assert all(result.error is None for result in together)

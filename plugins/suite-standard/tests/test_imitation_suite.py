@@ -203,3 +203,15 @@ def test_a_benchmark_takes_its_inputs_from_the_recording():
 def test_a_bad_data_set_is_refused_before_any_run():
     np.savez("data.npz", observations=STATES)
     assert "no key 'actions'" in wf(*COMMAND, "--policy", "my.py:expert", expect=2).errors
+
+
+def test_a_batch_gets_the_errors_of_one_episode_at_a_time():
+    def act_batch(observations):
+        return np.stack([observations[:, :2], observations[:, 1:]], axis=1)  # Chunks of two.
+
+    alone, together = (
+        ImitationSuite("data.npz").run_report(act_batch, num_envs=num_envs).results
+        for num_envs in (1, 3)
+    )
+    assert together == alone
+    assert len({result.metrics["action_mse"] for result in together}) == 4
