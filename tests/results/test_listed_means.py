@@ -3,7 +3,14 @@
 import itertools
 
 from support.commands import wf
-from worldforge_host import EvaluationScenario, EvaluationSuite, Metric, evaluate, reading
+from worldforge_host import (
+    EvaluationScenario,
+    EvaluationSuite,
+    Metric,
+    ProviderError,
+    evaluate,
+    reading,
+)
 
 
 def run(judge, episodes, **declared):
@@ -17,7 +24,7 @@ def test_a_mean_is_marked_if_episodes_have_no_value_in_it():
 
     def judge(context):
         if (number := next(numbers)) == 1:
-            raise ValueError("it fell over")
+            raise ProviderError("it fell over")
         return context.outcome(metrics={"steps": 1} if number else {"loss": 0.1})
 
     entry = run(judge, 4, metrics=[Metric("loss", higher_is_better=False), Metric("steps")]).entry
