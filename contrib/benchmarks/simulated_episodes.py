@@ -105,7 +105,7 @@ def false_alarms(trials: int) -> Iterator[bool]:
         "20 squared errors": (paired(squared_errors, 0), _ERROR, 20, 1),
         "50 successes": (paired(successes(0.5), 0), _SUCCESS, 50, 1),
         "10 scenarios of 20 returns": (paired(returns, 0), _RETURN, 20, 10),
-        "50 scenarios of 50 successes": (paired(successes(0.5), 0), _SUCCESS, 50, 50),
+        "50 scenarios of 20 successes": (paired(successes(0.5), 0), _SUCCESS, 20, 50),
     }
     for what, case in cases.items():
         statuses = [judged(*case).status for _ in range(trials)]
