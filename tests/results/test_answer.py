@@ -176,3 +176,8 @@ def test_a_success_is_never_the_worst_episode():
     assert "Worst" not in measured([contest.SUCCESS], a=lambda _: {"success": 1})
     text = measured([contest.SUCCESS], a=lambda n: {"success": n != 7})
     assert re.findall(r"orst of a: (s #\d+)", text) == ["s #7"]
+
+
+def test_a_policy_that_fails_in_every_episode_still_gets_a_page():
+    report = evaluate(env="CartPole-v1", policy=lambda _: 1 / 0, episodes=2)
+    assert "Lowest-ranked episodes" in report.to_html()
