@@ -83,12 +83,12 @@ class OwnRandomState:
     """The global generators as one episode of a wave has them.
 
     Entering it replaces their state, so do that within `preserving_rng_state`, once for all the
-    episodes. `has_drawn` says whether the last block drew from Python's or NumPy's.
+    episodes. `has_drawn` says whether the last block drew from any of them.
     """
 
     def __init__(self, seed: int) -> None:
         self._seed, self.has_drawn = seed, False
-        self._states: dict[str, object] = {}
+        self._states: dict[str, Any] = {}
 
     def __enter__(self) -> None:
         for name, module in _loaded().items():
@@ -100,7 +100,10 @@ class OwnRandomState:
     def __exit__(self, *_: object) -> None:
         before = self._states
         self._states = {name: _ON_THE_CPU[name].save(one) for name, one in _loaded().items()}
-        self.has_drawn = any(before[one] != self._states[one] for one in before.keys() - {"torch"})
+        self.has_drawn = any(
+            not state.equal(self._states[name]) if name == "torch" else state != self._states[name]
+            for name, state in before.items()
+        )
 
 
 @contextmanager
