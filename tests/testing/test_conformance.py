@@ -57,3 +57,44 @@ def test_gr00t_passes_and_is_only_called_when_live():
         wf("plugins", "check", "gr00t", *options, expect=3)
         assert server.endpoints == []
         assert wf("plugins", "check", "gr00t", *options, "--live").text.count("passed") == 5
+
+
+BATCHED = """
+import numpy as np
+
+def act(observation): return np.tanh(observation[2:])
+def act_batch(observations): return np.tanh(observations[:, 2:])
+
+class Stale:
+    def act(self, observation): return -act(observation)
+    def act_batch(self, observations): return act_batch(observations)
+
+class Centred:
+    def act_batch(self, observations): return act_batch(observations - observations.mean(0))
+
+class Single:
+    def act_batch(self, observations): return act_batch(observations[:1])
+
+class Samples:
+    def reset(self, seed): self.generator = np.random.default_rng(seed)
+    def act_batch(self, observations): return self.generator.normal(size=(len(observations), 1))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("policy", "check", "status", "says"),
+    [
+        ("act", "rows", "passed", ""),
+        ("Stale", "rows", "failed", "alone in act,"),
+        ("Centred", "rows", "failed", "alone in act_batch,"),
+        ("Single", "results", "failed", "a row for each of the 5 observations"),
+        ("Samples", "rows", "skipped", "vary"),
+    ],
+)
+def test_a_batch_is_checked_with_several_rows(policy, check, status, says):
+    Path("b.py").write_text(BATCHED)
+    flags = ("--policy", f"b.py:{policy}", "--env", "Pendulum-v1")
+    text = wf("plugins", "check", *flags, expect=int(status == "failed")).text
+    (line,) = (line for line in text.splitlines() if f"act_batch {check}" in line)
+    assert (line.split()[0].lower(), says in line) == (status, True)

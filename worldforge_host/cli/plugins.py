@@ -124,10 +124,10 @@ def check(
     elif not is_unchecked:
         for result in results:
             status = "FAILED" if result.status == "failed" else result.status
-            line = f"{status:8}{result.operation:8}{result.check}" + (
+            line = f"{status:8}{result.operation:10}{result.check}" + (
                 f": {result.detail}" if result.detail else ""
             )
-            console.result(visible(line + (f"\n{'':16}Fix: {result.fix}" if result.fix else "")))
+            console.result(visible(line + (f"\n{'':18}Fix: {result.fix}" if result.fix else "")))
     if is_unchecked:
         console.say(f"nothing was checked: {results[0].detail}")
         raise typer.Exit(ExitCode.EVIDENCE_NOT_WHOLE)

@@ -6,16 +6,24 @@ from tempfile import TemporaryDirectory
 import attrs
 
 from worldforge_host.benchmark.plan import BenchmarkPlan
-from worldforge_host.benchmark.workloads import workloads_of
+from worldforge_host.benchmark.workloads import Workload, workloads_of
 from worldforge_host.log.events import ConformanceResult
 from worldforge_host.log.headers import CheckHeader
 from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
 from worldforge_host.providers.generators import preserving_rng_state, seed_generators
+from worldforge_host.providers.operations import ACT, ACT_BATCH
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.session import Session
-from worldforge_host.testing.probes import CHECKS, FailedError, Probe, SkippedError
+from worldforge_host.testing.probes import (
+    BATCH_CHECKS,
+    CHECKS,
+    ROWS,
+    FailedError,
+    Probe,
+    SkippedError,
+)
 
 _REMOTE = "the provider is not marked is_local=True, so it is only called with --live (live=True)"
 
@@ -76,11 +84,7 @@ def run_checks(
             for op in provider.operations
             for name in CHECKS
         ]
-    workloads = workloads_of(
-        BenchmarkPlan(providers=[provider.name], samples=samples),
-        provider,
-        inputs or BenchmarkInputs(),
-    )
+    workloads = _workloads(provider, inputs or BenchmarkInputs(), samples)
     header, recorder = CheckHeader(providers=[ProviderRecord(name=provider.name)]), session.recorder
     with (
         preserving_rng_state(),
@@ -103,9 +107,21 @@ def run_checks(
     return results
 
 
+def _workloads(
+    provider: Provider, inputs: BenchmarkInputs, samples: SampleSource | None
+) -> list[Workload]:
+    """Return a benchmark's workloads, but with several rows for `act_batch`, also beside `act`."""
+    plan = BenchmarkPlan(providers=[provider.name], samples=samples)
+    found = {one.operation: one for one in workloads_of(plan, provider, inputs)}
+    if ACT_BATCH.name in provider.operations and found.keys() & {ACT.name, ACT_BATCH.name}:
+        batches = attrs.evolve(plan, operations=[ACT_BATCH.name], num_envs=ROWS)
+        (found[ACT_BATCH.name],) = workloads_of(batches, provider, inputs)
+    return list(found.values())
+
+
 def _results(probe: Probe) -> Iterator[CheckResult]:
     is_callable = True
-    for name, (check, fix) in CHECKS.items():
+    for name, (check, fix) in (BATCH_CHECKS if probe.operation is ACT_BATCH else CHECKS).items():
         try:
             if not is_callable:
                 raise SkippedError("it needs a call that works")

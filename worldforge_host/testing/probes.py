@@ -4,22 +4,28 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 from worldforge_host.core.descriptions import described
 from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.core.stacks import rows_of, stacked
 from worldforge_host.log.headers import Tolerance
 from worldforge_host.log.journal import Scope
 from worldforge_host.providers.differences import compare_responses
+from worldforge_host.providers.operations import ACT, ACT_BATCH
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.recorder import INVALID_RESULT, Call, Recorder
-from worldforge_host.providers.requests import Request
+from worldforge_host.providers.requests import Operation, Request
 
 _EXACT = Tolerance(0, 0)
 # Threads may add up a sum in a different order.
 _NEARLY = Tolerance(1e-6, 1e-4)
+# A network of half precision rounds differently at each batch size.
+_ROUNDED = Tolerance(1e-2, 1e-2)
 _THREADS, _ROUNDS = 4, 6
+ROWS = 5
 
 
 class FailedError(Exception):
@@ -129,7 +135,64 @@ def _bad_input(probe: Probe) -> None:
         raise FailedError(f"{what} gave an {error}")
 
 
-CHECKS: dict[str, tuple[Callable[[Probe], None], str]] = {
+def _rows(probe: Probe) -> None:
+    together = rows_of(probe.first.result)
+    keywords = probe.provider.keywords
+    ways: list[Operation[Any]] = [ACT_BATCH]
+    if ACT.name in probe.provider.operations and (
+        keywords.get(ACT.name, {}).keys() <= keywords.get(ACT_BATCH.name, {}).keys()
+    ):
+        ways.append(ACT)
+    for way, row in product(ways, range(len(together))):
+        (alone,) = _answers(probe, way, [row])
+        if not (change := _difference(_bare(together[row]), _bare(alone), _ROUNDED)):
+            continue
+        if _is_random(probe, way, row):
+            raise SkippedError("its answers to one observation vary, so none were compared")
+        raise FailedError(
+            f"row {row} of a batch, and then its observation alone in {way.method}, "
+            f"got another {change}"
+        )
+
+
+def _answers(probe: Probe, way: Operation[Any], rows: list[int]) -> list[Any]:
+    """Return the answer to each of some rows of the probe's batch. `act` takes only one."""
+    arguments = probe.request.arguments()
+    observations = rows_of(arguments.pop("observations"))
+    for key in arguments.keys() & {"instruction", "seed"}:
+        entries = [arguments[key] and arguments[key][row] for row in rows]
+        arguments[key] = entries if way is ACT_BATCH else entries[0]
+    if way is ACT_BATCH:
+        arguments["observations"] = stacked([observations[row] for row in rows])
+    else:
+        arguments["observation"] = observations[rows[0]]
+    call = probe.call_after_reset(probe.provider.request(way, arguments))
+    if call.error is not None:
+        raise FailedError(
+            f"with {len(rows)} of the rows, {way.method} raised {describe(call.error)}"
+        )
+    return rows_of(call.result) if way is ACT_BATCH else [call.result]
+
+
+def _is_random(probe: Probe, way: Operation[Any], row: int) -> bool:
+    """A policy that samples gives copies of one row different answers, in a batch or over time."""
+    in_batches = [one for _ in range(_ROUNDS) for one in _answers(probe, ACT_BATCH, [row] * ROWS)]
+    alone = [_answers(probe, way, [row])[0] for _ in range(_ROUNDS)]
+    return any(
+        _difference(_bare(first), _bare(other), _ROUNDED)
+        for first, *others in (in_batches, alone)
+        for other in others
+    )
+
+
+def _bare(answer: Any) -> JSONDict:
+    """A chunk of one action is that action."""
+    value = answer.tolist() if hasattr(answer, "tolist") else answer
+    return _bare(value[0]) if isinstance(value, list) and len(value) == 1 else {"action": value}
+
+
+_Checks = dict[str, tuple[Callable[[Probe], None], str]]
+CHECKS: _Checks = {
     "capabilities": (
         _capabilities,
         "Implement the method or stop declaring the capability. If the model needs inputs of its "
@@ -150,6 +213,13 @@ CHECKS: dict[str, tuple[Callable[[Probe], None], str]] = {
         _bad_input,
         "Check arguments first, for instance with checked_array, and raise WorldForgeError or "
         "ProviderError with what was expected.",
+    ),
+}
+BATCH_CHECKS: _Checks = CHECKS | {
+    "rows": (
+        _rows,
+        "Compute each row's answer from that row alone, and as act() does. Otherwise returns "
+        "change with --num-envs.",
     ),
 }
 
