@@ -316,6 +316,12 @@ def test_a_benchmark_times_batches_of_different_rows():
     wf("runs", "compare", *runs, expect=2)
 
 
+@pytest.mark.slow
+def test_a_benchmark_resets_a_policy_with_memory_before_its_first_call():
+    flags = ("--env", "b.py:Walk", "--policy", "b.py:Remembers", "--num-envs", 3)
+    assert "5 of 5 calls succeeded" in wf("benchmark", *flags).text
+
+
 def test_progress_shows_the_running_mean():
     evaluate(env=Walk, policy=Right, seeds=range(6), num_envs=3)
     shown = []

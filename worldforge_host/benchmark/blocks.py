@@ -12,6 +12,7 @@ from typing import Any
 from event_store import RunWriter
 from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.workloads import Workload
+from worldforge_host.core.errors import ProviderError
 from worldforge_host.core.watchdog import abandon_thread
 from worldforge_host.log.events import BenchmarkFinished, BenchmarkStarted, Event
 from worldforge_host.log.failures import describe_safely
@@ -49,6 +50,8 @@ class BlockRunner:
             )
         )
         self._load(workload)
+        if not workload.is_queued:
+            self._begin_episode(workload.provider)
         threads, self._first = self._plan.concurrency, None
         self._reset = partial(self._empty_queue, workload.provider) if workload.is_queued else None
         run_on_threads(warmup, threads, partial(self._call, self._warming, workload))
@@ -95,6 +98,13 @@ class BlockRunner:
             instance.notes(ProviderEvent(name, "warmup", "failure", message=message))
         for note in instance.notes.take_unclaimed():
             append_note(self._warming, name, note)
+
+    def _begin_episode(self, provider: Provider) -> None:
+        """A provider may set up its memory only in `reset`, and for one number of rows."""
+        try:
+            self._recorder.reset_provider(self._warming, provider, 0)
+        except ProviderError as error:
+            _log.warning("%s", self._writer.redactor.text(str(error)))
 
     def _empty_queue(self, provider: Provider) -> None:
         """Reset the provider, so that popping a queued action is not timed as inference."""
