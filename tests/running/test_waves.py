@@ -276,7 +276,8 @@ def test_a_run_of_waves_can_be_resumed_rescored_and_rendered(record):
 def test_drift_and_rescore_follow_a_policy_with_memory():
     first = new_run(*WALK, "--policy", "b.py:Remembers", "--num-envs", 3)
     wf("drift", first, "--provider", "b.py:Remembers", "--check")
-    wf("drift", first, "--provider", "b.py:Right", "--check", expect=1)
+    changed = wf("drift", first, "--provider", "b.py:Right", "--check", expect=1).text
+    assert "| act_batch in Walk |" in changed
     assert replay(new_run("rescore", first)).results == replay(first).results
 
 
