@@ -94,6 +94,21 @@ def test_a_rescored_episode_has_its_own_steps():
 
 
 @pytest.mark.slow
+def test_sql_leads_from_a_rescored_step_to_the_recorded_call():
+    shutil.copy(batches.__file__, "b.py")
+    first = new_run(
+        "eval", "--env", "b.py:Walk", "--policy", "b.py:act", "--num-envs", 2, "--seeds", "2,3"
+    )
+    sql = "SELECT document(run_id, call_seq, 'request') AS asked FROM steps WHERE run_id = '{}'"
+    recorded, rescored = (
+        wf("query", sql.format(run), "--format", "json").json
+        for run in (first, new_run("rescore", first))
+    )
+    assert rescored == recorded
+    assert "observations" in rescored[0]["asked"]
+
+
+@pytest.mark.slow
 def test_sql_leads_from_a_step_to_its_call():
     evaluate(env=Noting, policy=batches.act, seeds=[2, 3], num_envs=2)
     sql = """SELECT document(run_id, call_seq, 'request') AS asked,

@@ -12,6 +12,7 @@ import orjson
 
 from event_store import LogError, LogReader, OmittedBlobError, Row, StoredRun
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.events import ProviderReplayed
 from worldforge_host.reports.text import visible_json, visible_line
 
 _WIDEST_PADDING = 72
@@ -110,6 +111,9 @@ class Documents:
         try:
             run = self._run(run_id)
             event = next(run.events("seq = ?", seq), None)
+            if event and event.kind == ProviderReplayed.kind:  # A rescored run cites its calls.
+                cited = ProviderReplayed.from_row(event)
+                return self._document(cited.run_id, cited.seq, name)
             value = event and _document(run, event, name)
         except LogError as error:
             self.error = error
