@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from support import environments
+from support import batches, environments
 from support.commands import cut_short, wf
 from support.environments import Line, swing
 from support.logs import query
@@ -135,6 +135,14 @@ def test_episode_without_a_success_metric_is_rendered_as_the_failure(mine):
     )
     mine("--env", "silent.py:Silent")
     assert "episode 1" in wf("render", "latest", "--output", "a.gif").text
+
+
+def test_an_episode_is_rendered_after_its_suite_has_gained_a_metric():
+    source = Path(batches.__file__).read_text()
+    Path("b.py").write_text(source.replace('{"success": place > 0}', "{}"))
+    wf("eval", "--env", "b.py:Walk", "--policy", "b.py:act", "--seeds", 2)
+    Path("b.py").write_text(source)
+    assert "5 steps" in wf("render", "latest", "--output", "a.gif").text
 
 
 def test_the_first_failure_is_rendered_up_to_its_error(mine):

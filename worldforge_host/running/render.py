@@ -105,6 +105,8 @@ def render_episode(
 def _require_same(logged: ScenarioOutcome, replayed: ScenarioOutcome) -> None:
     """Raise if the outcomes differ. Playback has already compared the policy's observations."""
     before, now = _measurements(logged), _measurements(replayed)
+    # A later version of the suite may measure more.
+    now = {name: value for name, value in now.items() if name in before or logged.error_source}
     if replayed.error_source not in (None, logged.error_source):
         reason = replayed.message
     elif changed := [name for name in before | now if before.get(name) != now.get(name)]:
