@@ -15,7 +15,7 @@ import torch
 from support import manual
 from support.commands import REPOSITORY
 from support.tiny_sb3 import CHOICE, noise, their_returns, trained, untrained
-from worldforge_host import WorldForgeError, evaluate, replay
+from worldforge_host import ProviderError, WorldForgeError, evaluate, replay
 from worldforge_provider_sb3 import EvaluationCallback
 
 
@@ -77,6 +77,13 @@ def test_a_live_model_runs_on_a_worker_and_as_any_provider():
     there = evaluate(env="Pendulum-v1", policy=model, episodes=2, workers=1)
     assert here.provenance.providers == ["PPO"]
     assert here.scalars()["return"] == pytest.approx(there.scalars()["return"])
+
+
+def test_a_trained_model_in_a_new_vecnormalize_is_refused():
+    trained(wrap=VecNormalize).save("ppo")
+    loaded = PPO.load("ppo", env=VecNormalize(DummyVecEnv([noise()])))
+    with pytest.raises(ProviderError, match="has seen no observation"):
+        evaluate(env=noise(), policy=loaded, episodes=1)
 
 
 def test_the_readme_trains_evaluates_and_sweeps():

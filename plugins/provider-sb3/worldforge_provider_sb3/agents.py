@@ -37,6 +37,7 @@ class Agent:
     def __init__(self, name: str, policy: Any, attributes: Mapping[str, Any]) -> None:
         self.name, self.policy = name, policy
         self.exploration_rate = float(attributes.get("exploration_rate", 0))
+        self.timesteps = int(attributes.get("num_timesteps", 0))
         self.trace = TrainingTrace(attributes)
         self.statistics: Statistics | None = None
         self.frame_stack: int | None = None

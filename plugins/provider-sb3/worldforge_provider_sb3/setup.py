@@ -39,6 +39,11 @@ class Setup:
         else:
             is_off = vecnormalize == "none"
             statistics = None if is_off else Statistics.read(Path(vecnormalize).expanduser())
+        if statistics and statistics.count < 1 <= agent.timesteps:
+            raise WorldForgeError(
+                f"{agent.name} is trained, but its VecNormalize has seen no observation. "
+                "Use `VecNormalize.load`, or set the option vecnormalize to the saved statistics"
+            )
         self._scales = statistics.scales if statistics else {}
         self._frames = frame_stack or (neighbours or agent).frame_stack or 1
         self.has_memory = self._frames > 1 or hasattr(self._policy, "lstm_actor")

@@ -1,6 +1,7 @@
 """`VecNormalize`'s statistics, and what a model shows of having been trained with some."""
 
 import copy
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,6 +41,8 @@ class Statistics:
             key: Scale(one.mean.copy(), np.sqrt(one.var + wrapper.epsilon), wrapper.clip_obs)
             for key, one in moments.items()
         }
+        # A wrapper starts at a count of 1e-4, and each observation adds 1.
+        self.count = min((one.count for one in moments.values()), default=math.inf)
         self.last_raw = by_key(copy.deepcopy(vars(wrapper).get("old_obs")))
 
     @classmethod
