@@ -50,8 +50,11 @@ def query(
     try:
         with LogReader(Workspace.locate(workspace).log) as log:
             faults += [] if no_verify else event_faults(log)
-            sources = _answer(log, sql, output_format)
-            faults += [] if no_verify else source_faults(log, sources)
+            sources = set(VIEWS)  # A query that fails may have met damage in any of them.
+            try:
+                sources = _answer(log, sql, output_format)
+            finally:
+                faults += [] if no_verify else source_faults(log, sources)
     except WorldForgeError as error:
         if not faults:
             raise
