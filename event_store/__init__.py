@@ -28,6 +28,7 @@ from event_store.packing import BlobPacker, BlobRef
 from event_store.reader import LogReader
 from event_store.redaction import Redactor
 from event_store.rows import RUN_COPIED, RUN_FINISHED, RUN_STARTED, Row
+from event_store.secret_names import names_a_secret
 from event_store.secret_patterns import REDACTED
 from event_store.stored_run import StoredRun
 from event_store.verification import Blob, RunCheck, blob_faults, blobs_of, verify_run
@@ -68,6 +69,7 @@ __all__ = [
     "digest_of",
     "is_small_array",
     "log_exists",
+    "names_a_secret",
     "parts_of",
     "verify_run",
 ]

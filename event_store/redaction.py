@@ -5,6 +5,7 @@ unmistakable secrets are removed. From *messages and settings*, anything that mi
 removed, and so are host paths.
 """
 
+import copy
 import math
 import os
 import re
@@ -102,6 +103,13 @@ class Redactor:
                 if is_mixed or len(secret) >= SHORTEST_UNMISTAKABLE:
                     self._remember(secret, self._certain_secrets)
 
+    def keeping_paths(self) -> Self:
+        """Return a redactor that knows the same secrets, and leaves host paths as they are."""
+        self.learn_environment()
+        other = copy.copy(self)
+        other._host_paths, other._cleaned_messages, other._cleaned_data = None, {}, {}
+        return other
+
     def hidden_paths_digest(self, value: object) -> str | None:
         """Digest the host paths in `value`, so that settings stay distinct after redaction."""
         hidden = self._host_paths and self._host_paths.hidden_in(orjson.dumps(value).decode())
@@ -192,8 +200,8 @@ class Redactor:
 
     def _list(self, items: list[Any], secret: bool) -> list[Any]:
         if numbers := numeric_list_json(items):
-            copy: list[Any] = orjson.loads(numbers)
-            return copy
+            copied: list[Any] = orjson.loads(numbers)
+            return copied
         cleaned, previous = [], ""
         for item in items:
             word = item if type(item) is str else ""

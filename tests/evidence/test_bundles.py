@@ -92,7 +92,7 @@ def test_large_and_binary_blobs_are_listed_and_left_out(forge):
     manifest = bundle()
     zeros = f"sha256:{hashlib.sha256(bytes(48)).hexdigest()}"
     reasons = {each["digest"]: each["reason"] for each in manifest["omitted_blobs"]}
-    assert (reasons[zeros], len(reasons)) == ("binary", 3)
+    assert (reasons[zeros], len(reasons)) == ("binary", 4)
     left_out = [each["path"] for each in manifest["files"] if not each["included"]]
     assert (left_out, manifest["safe_to_attach"]) == (
         [f"runs/{report.run_id}/reports/report.json"],

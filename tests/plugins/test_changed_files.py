@@ -26,7 +26,7 @@ def project(in_a_new_folder):
             "ckpt/w.txt": "1",
             "default.txt": "1",
             "cases.csv": "1",
-            "costs/my.py": "def cost():\n import terms",
+            "costs/my.py": "import terms\ndef cost(): ...",
             "costs/terms.py": "",
         }
     )
@@ -40,7 +40,7 @@ def test_resume_names_each_changed_file_and_works_once_it_is_restored():
         "default.txt": "its file default.txt has other content",
         "model.py": "its module model.py has other content",
         "cases.csv": "the suite has changed, so the run cannot be resumed: its file cases.csv",
-        "costs/terms.py": "its file terms.py has other content",
+        "costs/terms.py": "its file costs/terms.py has other content",
     }.items():
         before = Path(file).read_text()
         write({file: "value = 0.0"})
@@ -64,7 +64,9 @@ def test_files_written_by_a_provider_do_not_block_workers_or_resume():
 
 
 def test_worker_with_a_different_file_is_refused():
-    call = "value = 1.0; Path('ckpt/w.txt').write_text('2'); os._exit(1)"
+    call = (
+        "value = 1.0; w = Path('ckpt/w.txt'); w.stat().st_size > 1 or os._exit(w.write_text('22'))"
+    )
     write({"p.py": provider(options=OPTIONS, call=call)})
     errors = wf(*evaluation("p.py:P"), *GIVEN, "--workers=1", expect=2).errors
     assert "a worker differs" in errors
@@ -72,7 +74,7 @@ def test_worker_with_a_different_file_is_refused():
 
 
 def test_an_instance_that_replaces_a_hung_one_does_not_load_other_weights():
-    call = "Path('ckpt/w.txt').write_text('2'); time.sleep(60)"
+    call = "os.system('echo 2 > ckpt/w.txt'); time.sleep(60)"
     write({"p.py": provider(top="import time", options=OPTIONS, call=call)})
     results = report(*evaluation("p.py:P"), *GIVEN, "--timeout=0.5", expect=3)["results"]
     assert "its file ckpt/w.txt has other content" in results[1]["error"]
@@ -124,6 +126,7 @@ def test_reports_hold_the_digests_and_an_import_keeps_them():
 
 
 def test_drift_lists_the_files_that_have_changed():
+    write({"p.py": provider(top="from model import value", options=OPTIONS, call="pass")})
     wf(*evaluation("p.py:P"), *GIVEN)
     write({"ckpt/w.txt": "2", "model.py": "value = 0.5"})
     changes = report("drift", "latest", "--provider=p.py:P", GIVEN[0])["setup_changes"]
@@ -134,9 +137,11 @@ def test_drift_lists_the_files_that_have_changed():
 @pytest.mark.slow
 def test_a_run_of_a_release_without_digests_can_still_be_compared():
     older = """
-import worldforge_host.log.journal as journal, worldforge_host.plugins.identity as identity
+import worldforge_host.log.journal as journal, worldforge_host.running.runner as runner
 if "OLD" in os.environ:
-    journal.__version__, identity._files_of = "0.6.0", lambda options: []
+    import attrs
+    describe, journal.__version__ = runner.describe_suite, "0.6.0"
+    runner.describe_suite = lambda *given: attrs.evolve(describe(*given), files=[])
 """
     write({"p.py": provider(top=older, options=OPTIONS)})
     command = [*evaluation("p.py:P"), *GIVEN]

@@ -15,9 +15,7 @@ class Gain:
     def __init__(self, checkpoint, sign: int = 1):
         is_file = isinstance(checkpoint, str)
         self.gain = sign * float(Path(checkpoint).read_text() if is_file else checkpoint)
-
-    def input_files(self):
-        return list(Path().glob("*.scale"))
+        self.scales = [file.read_text() for file in Path().glob("*.scale")]
 
     def act(self, observation):
         return self.gain * observation[2:]

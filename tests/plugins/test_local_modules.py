@@ -147,28 +147,18 @@ def test_stale_bytecode_is_not_run():
     [
         ({}, []),
         (WAYS["late"], ["model.py"]),
-        ({"top": "try: pass\nexcept OSError:\n if 0: pass\n else: import model"}, ["model.py"]),
+        ({"top": "try: pass\nexcept OSError:\n if 0: pass\n else: import model"}, []),
         (WAYS["package"], ["pkg/__init__.py", "pkg/layers.py"]),
         (WAYS["plain folder"], ["src/inner.py"]),
-        (WAYS["added folder, late"], ["inner.py"]),
-        (WAYS["by name"], ["model.py", "pkg/__init__.py", "pkg/layers.py"]),
-        ({"top": UNPICKLE % "model"}, ["model.py"]),
-        ({"top": "f = lambda name: importlib.import_module(f'src.{name}')"}, ["src/inner.py"]),
+        (WAYS["added folder, late"], ["src/inner.py"]),
+        (WAYS["by name"], ["model.py"]),
+        (WAYS["pickle"], ["model.py"]),
     ],
 )
-def test_the_modules_that_may_be_imported_are_recorded_and_no_others(way, modules):
+def test_the_modules_that_were_imported_are_recorded_and_no_others(way, modules):
     two_folders(**way)
     recorded, suite = report(*evaluation(BOTH[0]))["provenance"]["plugins"]
-    assert [module["path"] for module in recorded["modules"]] == sorted([*modules, "my.py"])
+    assert [module["path"] for module in recorded["modules"]] == [
+        f"old/{name}" for name in sorted([*modules, "my.py"])
+    ]
     assert [module["path"] for module in suite["modules"]] == ["s.py"]
-
-
-def test_unrecorded_dynamic_import_gives_a_warning():
-    two_folders(**WAYS["pickle"])
-    assert "the run has no digest of model.py" in wf(*evaluation(BOTH[0])).errors
-
-
-def test_a_module_that_is_edited_before_its_late_import_is_not_run():
-    two_folders(call="Path('old/model.py').write_text('v = 0.75'); from model import v as value")
-    results = report(*evaluation(BOTH[0]), expect=3)["results"]
-    assert all("model.py was edited after the run began" in one["error"] for one in results)

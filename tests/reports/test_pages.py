@@ -44,6 +44,7 @@ FOR_PROGRAMS = re.compile(
     | ^\.(rows|recorded_provider)\. | ^\.comparisons\.status$ | \.preset\.operations$
     # Inputs and raw values, which pages sum up or cut short
     | ^\.run_metadata\.(inputs|requested_operations) | \.metrics\. | \.modules\.digest$
+    | \.provenance\.packages\. | \.imports$
     # Shown only where they count: for timings, for several episodes, on the gallery's own page
     | ^\.tolerance$ | \.pass_rate_interval$ | ^\.failure_gallery\.metric_semantics$
     """,

@@ -6,9 +6,11 @@ from textwrap import dedent
 from support.commands import wf
 
 SUITE = """
-    from worldforge_host import EvaluationScenario, EvaluationSuite
+    from worldforge_host import EvaluationScenario, EvaluationSuite, load_reference
 
     def suite(data: str = "", cost: str = ""):
+        cost and load_reference(cost)
+
         def judge(context):
             value = context.forge.embed(context.provider, text="x").vector[0]
             return context.outcome(score=value, passed=value > 0.5)

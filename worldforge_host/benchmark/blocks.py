@@ -13,11 +13,12 @@ from event_store import RunWriter
 from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.workloads import Workload
 from worldforge_host.core.errors import ProviderError
-from worldforge_host.core.watchdog import abandon_thread
 from worldforge_host.log.events import BenchmarkFinished, BenchmarkStarted, Event
 from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.journal import Scope
 from worldforge_host.log.observers import ProviderEvent
+from worldforge_host.portable.watchdog import abandon_thread
+from worldforge_host.providers.late_inputs import LateInputs
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.recorder import Call, Recorder, append_note
 
@@ -41,6 +42,7 @@ class BlockRunner:
         self._resetting_ms = 0.0
         self._first: Call[Any] | None = None
         self._lock = threading.Lock()
+        self._late_inputs = LateInputs()
 
     def run(self, workload: Workload, iterations: int, warmup: int) -> None:
         provider, operation = workload.key
@@ -58,6 +60,7 @@ class BlockRunner:
         # Store the requests before the clock starts, because that is slow.
         for request in workload.requests[:iterations]:
             request.stored_in(self._writer)
+        self._late_inputs.log(self._writer, provider, workload.provider.inputs)
         self._writer.flush()
         self._errors, self._resetting_ms, reloaded_ms = 0, 0.0, workload.provider.reloading_ms
         calls = partial(
@@ -68,6 +71,7 @@ class BlockRunner:
         directory = workload.provider.instance.placement.directory
         elapsed_ms = directory.run(calls) if is_alone else calls()
         elapsed_ms -= workload.provider.reloading_ms - reloaded_ms + self._resetting_ms
+        self._late_inputs.log(self._writer, provider, workload.provider.inputs)
         self._commit(
             BenchmarkFinished(
                 provider=provider,

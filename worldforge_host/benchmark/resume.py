@@ -1,6 +1,7 @@
 """Continuing a benchmark that was cut short, as a new run that cites it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,9 +27,10 @@ from worldforge_host.log.identity import placement_of
 from worldforge_host.log.journal import describe_host
 from worldforge_host.log.runs import citing, header_of
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.behaviour import check_behaviour
 from worldforge_host.providers.recorded_setup import (
     require_same,
-    require_same_providers,
+    require_unchanged,
     with_original_digests,
 )
 from worldforge_host.providers.session import Session
@@ -45,7 +47,7 @@ def rest_of_benchmark(
 
     def continued(planned: BenchmarkHeader) -> BenchmarkHeader:
         new = session.as_stored(attrs.evolve(planned, host=describe_host()))
-        require_same_providers(old, new)
+        unconfirmed = require_unchanged(run, new, partial(check_behaviour, session))
         # Pooling timings from two machines or devices would describe neither.
         require_same("the machine", old.host or {}, new.host or {})
         # Throughput includes the host's own work for each call, which differs between versions.
@@ -54,7 +56,14 @@ def rest_of_benchmark(
             require_same(f"the provider {now.name!r}", placement_of(before), placement_of(now))
         require_same("the benchmark", _work(old), _work(new))
         described = list(map(with_original_digests, old.providers, planned.providers))
-        return attrs.evolve(old, providers=described, resumes=True, parent=citing(run))
+        return attrs.evolve(
+            old,
+            providers=described,
+            input_suites=planned.input_suites,
+            resumes=True,
+            parent=citing(run),
+            unconfirmed=unconfirmed,
+        )
 
     return BenchmarkPlan(
         input_file=_file_as_used(

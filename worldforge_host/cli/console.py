@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, TextIO
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import write_atomically
-from worldforge_host.core.process import line_buffer_stdout
 from worldforge_host.core.workspace import Workspace
+from worldforge_host.portable.process import line_buffer_stdout
 from worldforge_host.reports.text import visible_message
 
 if TYPE_CHECKING:

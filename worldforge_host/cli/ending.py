@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from worldforge_host.cli import console
-from worldforge_host.core.watchdog import has_hung_calls
+from worldforge_host.portable.watchdog import has_hung_calls
 from worldforge_host.reports.outcome import ExitCode
 
 if TYPE_CHECKING:

@@ -104,6 +104,9 @@ def evaluate(
             metavar="PATTERN", help="Evaluate each match of, say, 'runs/s{seed}/{step}.pt'."
         ),
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Evaluate the checkpoints that are done, too.")
+    ] = False,
     name: options.Name = None,
     tags: options.Tags = None,
     config: Annotated[
@@ -157,6 +160,7 @@ def evaluate(
             new_session=new_session,
             labels=labels,
             check=check,
+            force=force,
             write_directory=workspace is not None,
         )
         raise typer.Exit(sweep.run(checkpoints, report_format))

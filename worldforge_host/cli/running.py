@@ -5,11 +5,11 @@ from typing import NamedTuple, NoReturn
 
 import typer
 
-from event_store import LogError
+from event_store import LogError, LogReader
 from worldforge_host.cli import console
 from worldforge_host.cli.progress import progress_bar
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.kinds import replay_run
+from worldforge_host.kinds import replay_of
 from worldforge_host.log.journal import Invocation
 from worldforge_host.log.labels import Labels
 from worldforge_host.reports.outcome import ExitCode
@@ -56,7 +56,9 @@ def run_and_report(
         interrupted = isinstance(error, KeyboardInterrupt)
         console.say("interrupted" if interrupted else f"error: {error}")
         error_code = ExitCode.INTERRUPTED if interrupted else ExitCode.EVIDENCE_NOT_WHOLE
-    replay = replay_run(run_ids[0], workspace.root)
+    # Nothing cites the run yet, and searching for that would make a sweep's time quadratic.
+    with LogReader(workspace.log) as log:
+        replay = replay_of(log.run(run_ids[0]))
     if report_format:
         console.print_report(replay, report_format)
     try:

@@ -1,8 +1,10 @@
 """`wf eval --checkpoints`: an evaluation of each checkpoint, and then the table of them all."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
@@ -22,15 +24,19 @@ from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import check_run, header_of, outcomes_of, runs_named
 from worldforge_host.plugins.catalog import SB3_ADVICE
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.changes import behaviours, changes_since
 from worldforge_host.providers.session import Session
-from worldforge_host.reports.manifests import Summary
-from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.reports.outcome import ExitCode, Outcome
 from worldforge_host.results.summary import summarise_evaluation
-from worldforge_host.running.checkpoint_patterns import Match, find_checkpoints
+from worldforge_host.running.checkpoint_patterns import find_checkpoints
+from worldforge_host.running.runner import PreparedEvaluation
 from worldforge_host.running.setup import EvaluationSetup
 
 # What a header says of one attempt, and not of the work that it does.
-_OF_THE_ATTEMPT = ("worldforge_version", "command", "host", "parent", "resumes")
+_NO_SETTINGS = (
+    *("worldforge_version", "command", "host", "git", "packages"),
+    *("parent", "resumes", "unconfirmed", "name", "tags"),
+)
 _WORST_FIRST = (ExitCode.GATE_REFUSED, ExitCode.EVIDENCE_NOT_WHOLE)
 
 
@@ -43,6 +49,7 @@ class Sweep:
     labels: Labels
     check: bool
     write_directory: bool
+    force: bool
 
     def run(self, pattern: str, report_format: str) -> ExitCode:
         provider = self._provider(pattern)
@@ -50,10 +57,14 @@ class Sweep:
             raise WorldForgeError(f"a sweep prints a table, which has no {report_format} form")
         matches, run_ids, codes = find_checkpoints(pattern), [], []
         checks.unique([*self.labels.tags, *matches[0].tags], "the tag")
+        name = self.labels.name or _address(provider).rpartition("/")[2]
+        finished = {} if self.force else _finished_runs(self.new_session().workspace.log, name)
         for number, match in enumerate(matches, 1):
             console.say(f"checkpoint {number} of {len(matches)}: {match.path}")
+            labels = Labels.checked(name, {**self.labels.tags, **match.tags})
+            earlier = finished.get(_key(labels.tags))
             try:
-                run_id, code = self._evaluate(provider, match)
+                run_id, code = self._evaluate(provider, match.path, labels, earlier)
                 run_ids.append(run_id)
             except ProviderUnavailableError as error:
                 if not run_ids and number == len(matches):
@@ -82,19 +93,16 @@ class Sweep:
             f"--checkpoints goes with one --policy, --model or --provider{advice}"
         )
 
-    def _evaluate(self, provider: Selection, match: Match) -> tuple[str, ExitCode]:
+    def _evaluate(
+        self, provider: Selection, path: str, labels: Labels, earlier: "_Finished | None"
+    ) -> tuple[str, ExitCode]:
+        if earlier and self._repeats(earlier.run_id, provider, path):
+            console.say(f"skipped: run {earlier.run_id} did the same")
+            return earlier.run_id, earlier.outcome.exit_code(check=self.check)
+        if earlier:
+            gc.collect()  # The check has used its instance, so the run gets a new one.
         session = self.new_session()
-        address = provider.alias or provider.addresses[0]
-        name = self.labels.name or address.rpartition("/")[2]
-        labels = Labels.checked(name, {**self.labels.tags, **match.tags})
-        options = [*self.setup.options, f"{address}.checkpoint={match.path}"]
-        setup = attrs.evolve(self.setup, providers=[provider], options=options)
-        with setup.prepared(session) as prepared:
-            refuse_check_if_measured(prepared.header, check=self.check)
-            header = attrs.evolve(prepared.header, name=labels.name, tags=dict(labels.tags))
-            if done := _finished_run(session, session.as_stored(header)):
-                console.say(f"skipped: run {done.run.run_id} did the same")
-                return done.run.run_id, done.outcome.exit_code(check=self.check)
+        with self._prepared(session, provider, path) as prepared:
             ending = run_and_report(
                 prepared.run,
                 session.workspace,
@@ -104,23 +112,65 @@ class Sweep:
             )
         return ending.replay.run.run_id, ending.conclude(check=self.check)
 
+    @contextmanager
+    def _prepared(
+        self, session: Session, provider: Selection, path: str
+    ) -> Iterator[PreparedEvaluation]:
+        options = [*self.setup.options, f"{_address(provider)}.checkpoint={path}"]
+        setup = attrs.evolve(self.setup, providers=[provider], options=options)
+        with setup.prepared(session) as prepared:
+            refuse_check_if_measured(prepared.header, check=self.check)
+            yield prepared
 
-def _finished_run(session: Session, planned: EvaluationHeader) -> Summary | None:
-    """Return the newest run with these labels, if it did the same work and had no error."""
-    if not log_exists(session.workspace.log) or _hides_a_setting(planned):
-        return None
-    with LogReader(session.workspace.log) as log:
-        for run in map(log.run, reversed(runs_named(log, planned.name or ""))):
-            if (
-                run.start.operation == planned.kind
-                and header_of(run, RunHeader).tags == planned.tags
-            ):
-                check_run(run)
-                summary = summarise_evaluation(run)
-                has_errors = any(outcome.phase == "error" for outcome, _ in outcomes_of(run))
-                is_same = _work(header_of(run, EvaluationHeader)) == _work(planned)
-                return summary if is_same and summary.run.is_complete and not has_errors else None
-    return None
+    def _repeats(self, run_id: str, provider: Selection, path: str) -> bool:
+        """Tell whether a run had these settings and inputs, and got this model's answers."""
+        session = self.new_session()
+        with (
+            self._prepared(session, provider, path) as prepared,
+            LogReader(session.workspace.log) as log,
+        ):
+            run, planned = log.run(run_id), session.as_stored(prepared.header)
+            is_same = _work(header_of(run, EvaluationHeader)) == _work(planned)
+            if not is_same or _hides_a_setting(planned) or any(changes_since(run, planned)):
+                return False
+            found = behaviours(run, planned, prepared.executor.check_behaviour)
+        for name, behaviour in found.items():
+            if behaviour.doubt:
+                console.say(behaviour.caveat(name))
+        return not any(behaviour.change for behaviour in found.values())
+
+
+class _Finished(NamedTuple):
+    run_id: str
+    outcome: Outcome
+
+
+def _address(provider: Selection) -> str:
+    return provider.alias or provider.addresses[0]
+
+
+def _key(tags: Mapping[str, str]) -> object:
+    return frozenset(tags.items())
+
+
+def _finished_runs(path: Path, name: str) -> dict[object, _Finished]:
+    """Return the newest evaluation of a name for each set of tags, if it had no error."""
+    if not log_exists(path):
+        return {}
+    with LogReader(path) as log:
+        newest = {
+            _key(header_of(run, RunHeader).tags): run
+            for run in map(log.run, runs_named(log, name))
+            if run.start.operation == EvaluationHeader.kind
+        }
+        finished = {}
+        for key, run in newest.items():
+            check_run(run)
+            summary = summarise_evaluation(run)
+            has_errors = any(outcome.phase == "error" for outcome, _ in outcomes_of(run))
+            if summary.run.is_complete and not has_errors:
+                finished[key] = _Finished(run.run_id, summary.outcome)
+        return finished
 
 
 def _hides_a_setting(header: EvaluationHeader) -> bool:
@@ -134,4 +184,5 @@ def _hides_a_setting(header: EvaluationHeader) -> bool:
 
 
 def _work(header: EvaluationHeader) -> JSONDict:
-    return {key: value for key, value in to_stored(header).items() if key not in _OF_THE_ATTEMPT}
+    work = {key: value for key, value in to_stored(header).items() if key not in _NO_SETTINGS}
+    return work | {"suite": header.suite.target, "providers": header.provider_names}

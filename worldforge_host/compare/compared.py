@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import combinations, islice
 from pathlib import Path
 from typing import ClassVar, Generic, Self, TypeVar
 
@@ -149,6 +149,10 @@ class ComparedRun(ABC, Generic[P]):
         """What the fixture digest covers, if the run says. `--vary` takes the names of one word."""
         return None
 
+    def changed_input(self, earlier: Self) -> str | None:
+        """Describe a file or package that the work rests on, and that differs between the runs."""
+        return None
+
     @classmethod
     def allowed_differences(cls, runs: Sequence[Self]) -> list[str]:
         """Name the parts of `work` that may differ among these runs, as they mean the same."""
@@ -254,6 +258,7 @@ def check_comparable(runs: Sequence[AnyComparedRun], *, allowed: Sequence[str] =
         found = _other_inputs(runs) or [
             _mismatch(name, runs, [work.get(name) for work in works]) for name in names
         ]
+        found += [later.changed_input(earlier) for earlier, later in combinations(runs, 2)]
         mismatches = "; ".join(islice(filter(None, found), _MOST_MISMATCHES_NAMED))
     if mismatches:
         raise WorldForgeError(f"these runs did not do the same work: {mismatches}")

@@ -19,11 +19,11 @@ from worldforge_host.compare.means import Mean, mean_of
 from worldforge_host.compare.verdicts import Judgement, leader_of
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_values import JSONDict, digest_json
+from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.ordering import natural_key
 from worldforge_host.log.headers import EvaluationHeader
-from worldforge_host.log.identity import first_change, provider_identity
-from worldforge_host.log.origins import MetricRecord
+from worldforge_host.log.identity import first_change, may_pool, suite_change
+from worldforge_host.log.origins import MetricRecord, named_digests
 from worldforge_host.log.runs import RunInfo
 from worldforge_host.reports.phrases import pairs
 
@@ -51,7 +51,6 @@ class _Entry(NamedTuple):
     run: RunInfo[EvaluationHeader]
     keys: dict[str, str]
     work: JSONDict
-    model: str
     values: list[Value]
 
 
@@ -133,13 +132,12 @@ def _entries(run: RunInfo[EvaluationHeader], values: Sequence[Value]) -> Iterato
         "suite": suite.id,
         "suite version": suite.suite_version,
         **{f"option {name}": value for name, value in suite.options.items()},
-        **suite.digests,
+        **named_digests(suite.modules, "module"),
         "description of scenarios": suite.scenarios_digest,
     }
     for provider in header.providers:
         keys = {_PROVIDER: provider.name, _NAME: header.name or "", _RUN: run.run_id} | header.tags
-        model = digest_json([provider_identity(provider), provider.digests])
-        yield _Entry(run, keys, work, model, sides[provider.name])
+        yield _Entry(run, keys, work, sides[provider.name])
 
 
 def _columns(entries: Sequence[_Entry], settings: TableSettings) -> list[str]:
@@ -187,9 +185,10 @@ def _row(
 def _unequal_tasks(rows: Sequence[TableRow], settings: TableSettings) -> Iterator[tuple[int, str]]:
     """Yield the rows whose figure would weigh tasks otherwise than another row's does."""
     counts = [Counter(value.row.scenario for value in row.samples) for row in rows]
+    kinds = {frozenset(own) for own in counts}
     for place, own in enumerate(counts):
         # Rows that share no task are about different tasks, unless they are meant to average them.
-        related = (other for other in counts if settings.over or own.keys() & other.keys())
+        related = (other for other in kinds if settings.over or own.keys() & other)
         if lacking := sorted({task for other in related for task in other} - own.keys()):
             yield place, f"lacks {', '.join(lacking)}"
         elif len(set(own.values())) > 1:
@@ -209,7 +208,10 @@ def _current(cell: Sequence[_Entry], notes: list[str]) -> list[_Entry]:
     kept: list[_Entry] = []
     for entry in reversed(cell):
         trials = {value.row.trial for later in kept for value in later.values}
-        if entry.model != newest.model or any(value.row.trial in trials for value in entry.values):
+        is_same = entry is newest or may_pool(
+            entry.run.header, newest.run.header, entry.values[0].row.provider
+        )
+        if not is_same or any(value.row.trial in trials for value in entry.values):
             notes.append(
                 f"{entry.keys[_PROVIDER]} of run {entry.run.run_id} "
                 f"is replaced by run {newest.run.run_id}"
@@ -222,17 +224,20 @@ def _current(cell: Sequence[_Entry], notes: list[str]) -> list[_Entry]:
 def _require_same_work(entries: Sequence[_Entry], varying: Sequence[str], advice: str) -> None:
     allowed = {f"option {key.rpartition('.')[2]}" for key in varying}
     first, *others = entries
-    for entry in others:
+    for before, entry in zip(entries, others, strict=False):
         old, new = (
             {key: one.work[key] for key in one.work if key not in allowed} for one in (first, entry)
         )
-        if any(first.work.get(key) != entry.work.get(key) for key in allowed):
-            # Another option names other files.
+        if "files" in varying or any(first.work.get(key) != entry.work.get(key) for key in allowed):
+            # Another option names other code, which a scenario's description may cite.
             old, new = (
                 {key: one[key] for key in one if key.startswith(("suite", "option "))}
                 for one in (old, new)
             )
-        if change := first_change(old, new):
+        changes = (
+            suite_change(one.run.header, entry.run.header, varying) for one in (first, before)
+        )
+        if change := next(filter(None, changes), None) or first_change(old, new):
             raise WorldForgeError(
                 f"run {entry.run.run_id} did other work than run {first.run.run_id}: "
                 f"{change}. {advice}"

@@ -19,6 +19,10 @@ class MismatchError(WorldForgeError):
     """A report or a bundle does not match its digests or the log."""
 
 
+class InputChangedError(WorldForgeError):
+    """A file that a run had read was read again with other content. It ends the run."""
+
+
 class EnvironmentFailedError(RuntimeError):
     """An environment raised an error or violated its interface. The policy is not at fault."""
 

@@ -34,9 +34,9 @@ def digest_file(path: Path) -> str:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
-def shareable_path(path: Path) -> str:
+def shareable_path(path: Path, *, follows_links: bool = True) -> str:
     """Format a path for a shared document: relative if possible, else only its last name."""
-    here, there = Path.cwd().resolve(), path.resolve()
+    here, there = Path.cwd().resolve(), path.resolve() if follows_links else path
     is_inside = there.is_relative_to(here) and here not in Path("/home/_").parents
     return there.relative_to(here).as_posix() if is_inside else f"<host-local:{there.name}>"
 

@@ -14,6 +14,7 @@ from worldforge_host.evidence.saved_runs import Artifacts
 from worldforge_host.evidence.signatures import signature_files
 from worldforge_host.kinds import PLAIN_KIND, kind_listed_as, kind_of, manifest_of
 from worldforge_host.log.headers import CitedFile, RunHeader
+from worldforge_host.log.local import local_digests
 from worldforge_host.log.runs import info_of
 from worldforge_host.reports.kinds import RunKind
 from worldforge_host.reports.manifests import WHOLE_STATUSES
@@ -24,6 +25,7 @@ LARGEST_INCLUDED = MEGABYTE
 _MOST_FAILURES_NAMED = 10
 
 _TOO_LARGE = f"larger than {LARGEST_INCLUDED:,} bytes"
+_LOCAL = "it holds paths of the machine that made the run"
 _NOT_LOGGED = "the log does not hold it"
 _FOLDER_OF = {
     "input_file": "inputs",
@@ -86,8 +88,10 @@ class BundleContents:
         )
 
     def _blobs(self, run: StoredRun) -> Iterator[JSONDict]:
+        local = local_digests(run)
         for blob in blobs_of(run):
-            if blob.digest not in self._needed and (reason := _why_left_out(blob)):
+            reason = _LOCAL if blob.digest in local else _why_left_out(blob)
+            if reason and blob.digest not in self._needed:
                 size = None if blob.content is None else len(blob.content)
                 entry = {"digest": blob.digest, "size_bytes": size, "reason": reason}
                 self.omitted_blobs.append({"run_id": run.run_id, **entry})

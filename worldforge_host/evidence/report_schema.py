@@ -62,6 +62,7 @@ class Plugin(OpenRecord):
     options: JSONDict = Factory(dict)
     files: list[FileDigest] = Factory(list)
     modules: list[FileDigest] = Factory(list)
+    imports: list[str] = Factory(list)
 
 
 @attrs.frozen

@@ -14,11 +14,11 @@ import attrs
 from event_store import BrokenChainError, Row
 from worldforge_host.core.json_values import JSONDict
 
-__all__ = ["Record", "from_event", "from_stored", "record", "sparse", "to_stored"]
+__all__ = ["Record", "from_event", "from_stored", "record", "sparse", "to_stored", "unstored"]
 
 R = TypeVar("R", bound="Record")
 
-_LEFT_OUT_AS = "left_out_as"
+_LEFT_OUT_AS, _UNSTORED = "left_out_as", "unstored"
 
 
 if TYPE_CHECKING:
@@ -46,9 +46,14 @@ def sparse(default: Any = None) -> Any:
     return attrs.field(factory=partial(copy.copy, default), metadata={_LEFT_OUT_AS: default})
 
 
+def unstored() -> Any:
+    """Declare a dict that only a live record has. It is neither written nor read."""
+    return attrs.field(factory=dict, metadata={_UNSTORED: True})
+
+
 def to_stored(value: Any) -> JSONDict:
     """Return a record as the JSON object that is stored for it."""
-    fields = ((field, getattr(value, field.name)) for field in attrs.fields(type(value)))
+    fields = ((field, getattr(value, field.name)) for field in _stored_fields(type(value)))
     return {
         field.name: _written(item)
         for field, item in fields
@@ -77,9 +82,13 @@ def _written(value: Any) -> Any:
     return list(map(_written, value)) if isinstance(value, list) else value
 
 
+def _stored_fields(kind: Any) -> list[Any]:
+    return [field for field in attrs.fields(kind) if _UNSTORED not in field.metadata]
+
+
 @cache
 def _readers(kind: Any) -> dict[str, Callable[[Any], Any]]:
-    return {field.name: _reader(field.type) for field in attrs.fields(kind)}
+    return {field.name: _reader(field.type) for field in _stored_fields(kind)}
 
 
 def _reader(kind: Any) -> Callable[[Any], Any]:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NotRequired, Self, TypedDict, cast
 from event_store import RUN_COPIED, BlobRef, EventBuffer, Row, StoredRun
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import Record, from_event, record, sparse, to_stored
+from worldforge_host.log.origins import FileDigest
 
 PHASES = (
     *("success", "failure", "retry"),
@@ -136,6 +137,23 @@ class InputsMapped(Event):
     inputs: list[list[str]]
     unused: list[str]
     chunk_steps: int | None
+
+
+@record(kw_only=True)
+class InputsObserved(Event):
+    """Inputs that a provider, or else the suite, first opened after the run began.
+
+    `packages` adds to those of the header. `Observed` has the other fields.
+    """
+
+    kind = "inputs.observed"
+
+    provider: str | None
+    files: list[FileDigest] = sparse([])
+    modules: list[FileDigest] = sparse([])
+    imports: list[str] = sparse([])
+    outputs: list[str] = sparse([])
+    packages: list[str] = sparse([])
 
 
 @record(kw_only=True)

@@ -7,7 +7,7 @@ import attrs
 
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import Record, record, sparse
-from worldforge_host.log.origins import ProviderRecord, SuiteRecord
+from worldforge_host.log.origins import Origin, ProviderRecord, SuiteRecord
 
 
 class Host(TypedDict):
@@ -17,6 +17,13 @@ class Host(TypedDict):
     platform: str
     processor: str
     cores: int | None
+
+
+class GitState(TypedDict):
+    """The commit of the working directory, and whether tracked files differed from it."""
+
+    commit: str
+    dirty: bool
 
 
 class Citation(TypedDict):
@@ -74,7 +81,11 @@ class Requirement(Record):
 
 @record(kw_only=True)
 class RunHeader(Record):
-    """What any run may say of itself. The journal fills in the version, command and host."""
+    """What any run may say of itself. The journal fills in the version, command and host.
+
+    It also fills in `git`, and the imported `packages`, each as `name version`. A resumed run has
+    `unconfirmed`: for each provider whose answers could not be checked, a sentence that says why.
+    """
 
     kind: ClassVar[str]
 
@@ -88,6 +99,17 @@ class RunHeader(Record):
     imported: Imported | None = sparse()
     name: str | None = sparse()
     tags: dict[str, str] = sparse({})
+    git: GitState | None = sparse()
+    packages: list[str] = sparse([])
+    unconfirmed: list[str] = sparse([])
+
+    @property
+    def suites(self) -> list[SuiteRecord]:
+        return []
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [*self.suites, *self.providers]
 
     @property
     def provider_names(self) -> list[str]:
@@ -139,6 +161,10 @@ class EvaluationHeader(RunHeader):
     until_decided: bool = sparse(False)
     unpaired: bool = sparse(False)
     num_envs: int = sparse(1)
+
+    @property
+    def suites(self) -> list[SuiteRecord]:
+        return [self.suite]
 
     @property
     def keeps_arrays(self) -> bool:
@@ -200,6 +226,10 @@ class BenchmarkHeader(RunHeader):
     budget_file: Citation | None = sparse()
     input_digest: str | None
     input_suites: list[SuiteRecord] = sparse([])
+
+    @property
+    def suites(self) -> list[SuiteRecord]:
+        return self.input_suites
 
     @property
     def workload_keys(self) -> list[tuple[str, str]]:

@@ -1,34 +1,79 @@
 """Decides from their headers whether two runs used the same suite or provider."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import to_stored
-from worldforge_host.log.origins import Origin, ProviderRecord, SuiteRecord
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.origins import Origin, ProviderRecord, SuiteRecord, named_digests
 
 _PLACEMENT_KEYS = ("device", "threads")
 
 
-def file_change(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
-    """Describe the first of the `old` digests that has changed, or return `None`.
+def file_changes(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
+    """Describe each of the `old` digests that has changed. A folder's files speak for it."""
+    changed = [name for name in old if old[name] != new.get(name)]
+    for name in sorted(changed, key=lambda name: name not in new):
+        start = name.partition("*")[0] if "*" in name else f"{name}/"
+        if added := [other for other in new if other.startswith(start) and other not in old]:
+            yield f"its {added[0]} is new"
+        elif not any(other != name and other.startswith(start) for other in changed):
+            yield f"its {name} {'has other content' if name in new else 'is missing'}"
 
-    An entry that only `new` has is not a change: the plugin may have written the file, or an
-    earlier release did not record it. Adding a file to a folder changes the folder's digest.
-    """
-    name = next((name for name in old if old[name] != new.get(name)), None)
-    if name is None:
-        return None
-    if name not in new:
-        # If an edit dropped an import, report the edited module rather than the missing one.
-        edited = (other for other in old if other.startswith("module ") and other in new)
-        rest = {other: old[other] for other in edited if name.startswith("module ")}
-        return file_change(rest, new) or f"its {name} is missing"
-    start = name.partition("*")[0] if "*" in name else f"{name}/"
-    added = (other for other in new if other.startswith(start) and other not in old)
+
+def versions(packages: Iterable[str]) -> dict[str, str]:
+    return dict(package.partition(" ")[::2] for package in packages)
+
+
+def version_changes(old: Origin, now: Mapping[str, str]) -> Iterator[str]:
+    for name, version in versions(old.imports).items():
+        if now.get(name, version) != version:
+            yield f"its package {name} went from {version} to {now[name]}"
+
+
+def suite_change(
+    old: EvaluationHeader, new: EvaluationHeader, varied: Collection[str]
+) -> str | None:
+    """Describe how the suites of two runs read other files, or imported other versions."""
+    before, now = named_digests(old.suite.files), named_digests(new.suite.files)
+    has_same_options = old.suite.options == new.suite.options
+    found = [
+        f"{name} is {before[name]} in one run, and {now[name]} in the other"
+        for name in before
+        if now.get(name, before[name]) != before[name] and (has_same_options or "<" not in name)
+    ]
+    # A policy that gets further may make an environment read more, but nothing else instead.
+    gone, added = (
+        [name for name in ours if ours[name] not in theirs.values()]
+        for ours, theirs in ((before, now), (now, before))
+    )
+    if gone and added and has_same_options and (old.seed, old.seeds) == (new.seed, new.seeds):
+        found.append(f"{gone[0]} was read in one run, and its {added[0]} in the other")
+    if found and "files" not in varied:
+        return f"the suite's {found[0]} (to allow that, give --vary files)"
+    change = next(version_changes(old.suite, versions(new.suite.imports)), None)
+    if change and "packages" not in varied:
+        return f"the suite's {change.removeprefix('its ')} (to allow that, give --vary packages)"
+    return None
+
+
+def may_pool(old: EvaluationHeader, new: EvaluationHeader, name: str) -> bool:
+    """Tell whether two runs are known to have run one model under a provider's name."""
+    before, now = ({one.name: one for one in run.providers}.get(name) for run in (old, new))
+    # Nothing identifies a live object, which may have been trained in between.
+    if not (before and now and (now.distribution or now.source_digest or new.imported)):
+        return False
+    # Whichever plugin first imports a shared module gets its digest, so look in all of them.
+    ours, theirs = (
+        {key: digest for origin in run.origins for key, digest in origin.digests.items()}
+        for run in (old, new)
+    )
     return (
-        f"its {extra} is new" if (extra := next(added, None)) else f"its {name} has other content"
+        (provider_identity(before), before.digests) == (provider_identity(now), now.digests)
+        and all(theirs.get(key, digest) == digest for key, digest in ours.items())
+        and not any(version_changes(before, versions(now.imports)))
     )
 
 
@@ -70,9 +115,12 @@ def placement_of(provider: ProviderRecord) -> JSONDict:
     return {key: (provider.runtime or {}).get(key) for key in _PLACEMENT_KEYS}
 
 
+def changes_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for key in {**old, **new}:
+        if old.get(key) != new.get(key):
+            was, now = (reprlib.repr(side.get(key)) for side in (old, new))
+            yield f"its {key.replace('_', ' ')} went from {was} to {now}"
+
+
 def first_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
-    changed = (key for key in {**old, **new} if old.get(key) != new.get(key))
-    if (key := next(changed, None)) is None:
-        return None
-    was, now = (reprlib.repr(side.get(key)) for side in (old, new))
-    return f"its {key.replace('_', ' ')} went from {was} to {now}"
+    return next(changes_between(old, new), None)

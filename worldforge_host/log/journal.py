@@ -20,16 +20,25 @@ from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import PHASES
 from worldforge_host.log.failures import describe_safely
-from worldforge_host.log.headers import AdhocHeader, EvaluationHeader, Host, RunHeader
+from worldforge_host.log.git import git_state
+from worldforge_host.log.headers import (
+    AdhocHeader,
+    BenchmarkHeader,
+    EvaluationHeader,
+    Host,
+    RunHeader,
+)
 from worldforge_host.log.labels import Labels
+from worldforge_host.log.local import LOCAL, local_part
 from worldforge_host.log.observers import Observers, ProviderEvent
 from worldforge_host.log.views import VIEWS
+from worldforge_host.portable.libraries import imported_versions
 
 _VOCABULARY = (*PHASES, "provider", "suite", "outcome", "mock")
 # Payload keys that hold data, from which only unmistakable secrets are removed.
 _DATA_FIELDS = ("metrics", "positions", "first", "largest", "action_space")
 # Lists of names. `["api_key", "checkpoint"]` would otherwise look like a header and its secret.
-_NAME_LISTS = ("redacted_options", "required_env_vars")
+_NAME_LISTS = ("redacted_options", "required_env_vars", "imports", "packages", "outputs")
 
 # The active scopes, innermost first.
 _entered: ContextVar[tuple["Scope", ...]] = ContextVar("entered_scopes", default=())
@@ -171,6 +180,11 @@ class Journal:
             host=describe_host(),
         )
         try:
+            if isinstance(header, EvaluationHeader | BenchmarkHeader):
+                git, diff = git_state()
+                header = attrs.evolve(header, git=git, packages=imported_versions())
+                diff = diff and self.redactor.keeping_paths().text(diff)
+                inputs = {**inputs, LOCAL: local_part(header, self._log, diff)}
             writer.start(header.kind, to_stored(header), writer.put_inputs(inputs))
         except BaseException:
             writer.close()

@@ -7,7 +7,7 @@ from functools import partial
 import event_store
 from event_store import Row
 from worldforge_host.core.errors import WorldForgeError, describe
-from worldforge_host.core.watchdog import OverdueError, Watchdog
+from worldforge_host.portable.watchdog import OverdueError, Watchdog
 
 
 class ProviderEvent(event_store.ProviderEvent):

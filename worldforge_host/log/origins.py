@@ -1,11 +1,12 @@
 """The records that describe providers and suites in a run header."""
 
-from typing import NotRequired, TypedDict
+from collections.abc import Iterable, Mapping
+from typing import NotRequired, Self, TypedDict
 
 import attrs
 
 from worldforge_host.core.json_values import JSONDict, digest_json
-from worldforge_host.log.converter import Record, record, sparse, to_stored
+from worldforge_host.log.converter import Record, record, sparse, to_stored, unstored
 
 
 class MemberDigest(TypedDict):
@@ -16,7 +17,7 @@ class MemberDigest(TypedDict):
 
 
 class FileDigest(TypedDict):
-    """The digest of a file or folder that a run used, and the option that named it."""
+    """The digest of a file or folder that a run used, and any option that named it."""
 
     option: NotRequired[str]
     path: str
@@ -24,11 +25,50 @@ class FileDigest(TypedDict):
     members: NotRequired[list[MemberDigest]]
 
 
+class Observed:
+    """Inputs of a provider or suite. `outputs` are named files and folders that are written to.
+
+    `paths` maps real paths to their recorded names, and `written` names the files that it wrote.
+    """
+
+    def __init__(
+        self,
+        *,
+        files: Iterable[FileDigest] = (),
+        modules: Iterable[FileDigest] = (),
+        imports: Iterable[str] = (),
+        outputs: Iterable[str] = (),
+        paths: Mapping[str, str] = {},
+    ) -> None:
+        self.files, self.modules, self.imports = list(files), list(modules), list(imports)
+        self.outputs, self.paths, self.written = list(outputs), dict(paths), list[str]()
+
+    def extend(self, later: "Observed") -> None:
+        self.files += later.files
+        self.modules += later.modules
+        self.imports += later.imports
+        self.outputs += later.outputs
+        self.paths |= later.paths
+
+    def settled(self, files: list[FileDigest]) -> list[FileDigest]:
+        """Return each input once: the named ones as given, and then the others by name."""
+        named = [one for one in files if "option" in one and one["path"] not in self.outputs]
+        # The last digest counts, except that paths outside the directory can share a name.
+        read = {
+            (one["path"], one["digest"] if one["path"].startswith("<") else ""): one
+            for one in files
+            if "option" not in one
+        }
+        return named + [read[key] for key in sorted(read)]
+
+
 @record(kw_only=True)
 class Origin(Record):
     """Where a provider or suite came from, and how it was set up.
 
-    `files` are those that its options name, and `modules` the user's own code that it imports.
+    `files` are those that it read or that its options name, `modules` the user's own code that it
+    imported, and `imports` the distributions, each as `name version`. `local` goes into the run's
+    local blob.
     """
 
     plugin: str | None = None
@@ -40,11 +80,21 @@ class Origin(Record):
     redacted_options: list[str] = attrs.Factory(list)
     files: list[FileDigest] = sparse([])
     modules: list[FileDigest] = sparse([])
+    imports: list[str] = sparse([])
+    local: JSONDict = unstored()
+
+    def with_inputs(self, found: Observed) -> Self:
+        return attrs.evolve(
+            self,
+            files=found.settled(self.files + found.files),
+            modules=found.settled(self.modules + found.modules),
+            imports=sorted({*self.imports, *found.imports}),
+        )
 
     @property
     def digest_keys(self) -> list[str]:
-        """The names of the fields among `files` and `modules` that are not empty."""
-        return [key for key in ("files", "modules") if getattr(self, key)]
+        """The names of the fields among `files`, `modules` and `imports` that are not empty."""
+        return [key for key in ("files", "modules", "imports") if getattr(self, key)]
 
     @property
     def digests(self) -> dict[str, str]:

@@ -3,10 +3,13 @@
 import itertools
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import attrs
 
 from event_store import (
     BrokenChainError,
@@ -19,15 +22,18 @@ from event_store import (
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.converter import from_event
-from worldforge_host.log.events import ScenarioOutcome
+from worldforge_host.log.events import InputsObserved, ScenarioOutcome
 from worldforge_host.log.headers import (
     HEADERS,
     INCIDENTAL,
+    BenchmarkHeader,
+    EvaluationHeader,
     Imported,
     Parent,
     RunHeader,
     SignatureHeader,
 )
+from worldforge_host.log.origins import Observed
 
 LATEST = "latest"
 
@@ -91,11 +97,31 @@ def info_of(run: StoredRun, kind: type[H]) -> RunInfo[H]:
         run.run_id,
         run.start.operation or "",
         run.start.created_at,
-        header_of(run, kind),
+        _with_late_inputs(run, kind),
         run.finish.phase if run.finish else None,
         sum(attempt.head.seq for attempt in attempts_of(run)),
         run.head.hash,
     )
+
+
+def _with_late_inputs(run: StoredRun, kind: type[H]) -> H:
+    """Read a header, and add the inputs that its suite and providers opened during the run."""
+    header = header_of(run, kind)
+    if not isinstance(header, EvaluationHeader | BenchmarkHeader):
+        return header
+    late, packages = defaultdict[str | None, Observed](Observed), set(header.packages)
+    for attempt in attempts_of(run):
+        for event in InputsObserved.all_in(attempt):
+            found = {key: getattr(event, key) for key in ("files", "modules", "imports", "outputs")}
+            late[event.provider].extend(Observed(**found))
+            packages.update(event.packages)
+    if not late:
+        return header
+    changes: dict[str, Any] = {"packages": sorted(packages)}
+    changes["providers"] = [one.with_inputs(late[one.name]) for one in header.providers]
+    if isinstance(header, EvaluationHeader):
+        changes["suite"] = header.suite.with_inputs(late[None])
+    return attrs.evolve(header, **changes)
 
 
 def citing(run: StoredRun) -> Parent:

@@ -15,9 +15,10 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
 from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import digest_json
-from worldforge_host.core.process import forks_ending_here
 from worldforge_host.plugins import local_modules
 from worldforge_host.plugins.error_places import place_of_error
+from worldforge_host.portable.process import forks_ending_here
+from worldforge_host.portable.reads import Reads
 
 
 class PluginError(WorldForgeError):
@@ -79,6 +80,10 @@ class Entry:
         is_typed = isinstance(self.target, str) and not self.distribution
         return self.reference.rpartition(":")[0] or None if is_typed else None
 
+    @property
+    def editable_package(self) -> str | None:
+        return self.reference.partition(":")[0].partition(".")[0] if self.is_editable else None
+
     def source_digest(self) -> str | None:
         """Digest unversioned code: a reference that the user typed, or an editable install."""
         source = self.reference.rpartition(":")[0] or self.reference
@@ -103,6 +108,8 @@ class Entry:
             module = _import(
                 source if separator else attribute, is_installed=bool(self.distribution)
             )
+            if Reads.current and (file := getattr(module, "__file__", None)):
+                Reads.current.add_loaded(file)
             if not separator:
                 return module, module
             if source.endswith(".py"):

@@ -6,11 +6,9 @@ from inspect import Parameter
 from typing import Any, Unpack, get_origin
 
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.log.identity import file_change
-from worldforge_host.log.origins import named_digests
-from worldforge_host.plugins.entries import NotConfiguredError, PluginError, plugin_code
-from worldforge_host.plugins.identity import Options
+from worldforge_host.plugins.entries import NotConfiguredError, plugin_code
 from worldforge_host.plugins.local_modules import building, is_user_code
+from worldforge_host.portable.option_texts import texts_of
 
 _HANDLER = "event_handler"
 _CATCH_ALL = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -29,11 +27,10 @@ class Factory:
             if parameter.kind not in _CATCH_ALL and parameter.name != _HANDLER
         }
         refuse_unknown_options(name, given, list(known))
-        self.options = Options(
-            {key: self._convert(name, known[key], given[key]) for key in sorted(given)}
-        )
-        if is_user_code(make):  # An installed plugin's defaults are covered by its version.
-            self.options.defaults = {key: known[key].default for key in known if key not in given}
+        self.options = {key: self._convert(name, known[key], given[key]) for key in sorted(given)}
+        # An installed plugin's defaults are covered by its version.
+        defaults = {key: known[key].default for key in known} if is_user_code(make) else {}
+        self.texts = texts_of(defaults | self.options)
         missing = [
             key for key in known if known[key].default is Parameter.empty and key not in given
         ]
@@ -42,7 +39,6 @@ class Factory:
             raise NotConfiguredError(f"needs {wanted}")
 
     def __call__(self, event_handler: object = None) -> object:
-        self._digest_files()
         with plugin_code(), building(self._make):
             asks = any(
                 parameter.name == _HANDLER or parameter.kind is Parameter.VAR_KEYWORD
@@ -50,21 +46,6 @@ class Factory:
             )
             handler = {_HANDLER: event_handler} if asks and event_handler else {}
             return self._make(**self.options, **handler)
-
-    def _digest_files(self) -> None:
-        """Digest the files that options name, before the plugin can touch them.
-
-        Building another instance raises `PluginError` if they have changed.
-        """
-        if not (values := {**self.options, **self.options.defaults}):
-            return
-        from worldforge_host.plugins.named_files import files_named_by
-
-        files = files_named_by(values)
-        if self.options.files is None:
-            self.options.files = files
-        elif change := file_change(named_digests(self.options.files), named_digests(files)):
-            raise PluginError(change)
 
     def _convert(self, name: str, parameter: Parameter, text: object) -> Any:
         if not isinstance(text, str):  # Python callers give values as they are.

@@ -1,36 +1,27 @@
 """What a run records about where a provider or suite came from, and how it was set up."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from enum import Enum
-from pathlib import Path
 from typing import Any
 
 import attrs
 
 from event_store import Redactor
 from worldforge_host.core.json_values import JSONDict, plain
-from worldforge_host.log.origins import FileDigest, Origin
+from worldforge_host.log.origins import Origin
 from worldforge_host.plugins.entries import Entry
-
-
-class Options(dict[str, Any]):
-    """A plugin's converted options. `files` has the digests of the files that they name.
-
-    The digests date from the first use. For the user's own code, `defaults` holds the values of the
-    options that were not given.
-    """
-
-    defaults: Mapping[str, Any] = {}
-    files: list[FileDigest] | None = None
+from worldforge_host.plugins.inputs import Inputs
 
 
 def describe_origin(
-    entry: Entry, options: Mapping[str, object], redactor: Redactor, found: Sequence[Path] = ()
+    entry: Entry, options: Mapping[str, object], inputs: Inputs, redactor: Redactor
 ) -> Origin:
     given = options_as_json(options)
     redactor.learn(given)
-    stored = redactor.value(given)
+    stored, found = redactor.value(given), inputs.at_start()
+    redacted = [name for name in given if stored.get(name) != given[name]]
+    with_paths = redactor.keeping_paths().value(given) if redacted else {}
     return Origin(
         plugin=entry.name if entry.distribution else None,
         target=entry.reference,
@@ -38,35 +29,18 @@ def describe_origin(
         version=entry.version,
         source_digest=entry.source_digest(),
         options=stored,
-        redacted_options=[name for name in given if stored.get(name) != given[name]],
-        files=redactor.value(_files_of(options) + _digests_of(found)),
-        modules=redactor.value(_modules_of(entry)),
+        redacted_options=redacted,
+        files=redactor.value(found.settled(found.files)),
+        modules=redactor.value(found.settled(found.modules)),
+        imports=sorted(found.imports),
+        # Pairs, as a key with a telling name would have its value redacted.
+        local={
+            "target": entry.reference,
+            "options": [[key, given[key]] for key in redacted if with_paths.get(key) == given[key]],
+            "paths": list(map(list, found.paths.items())),
+            "written": found.written,
+        },
     )
-
-
-def _files_of(options: Mapping[str, object]) -> list[FileDigest]:
-    """Return the files that options name, and the code behind each reference among them."""
-    if not isinstance(options, Options) or options.files is None:
-        return []
-    from worldforge_host.plugins.named_files import code_named_by
-
-    return options.files + code_named_by({**options, **options.defaults})
-
-
-def _digests_of(found: Sequence[Path]) -> list[FileDigest]:
-    if not found:
-        return []
-    from worldforge_host.plugins.named_files import files_named_by
-
-    return files_named_by({"input_files": found})
-
-
-def _modules_of(entry: Entry) -> list[FileDigest]:
-    if not entry.typed_source:
-        return []
-    from worldforge_host.plugins.local_sources import sources_of
-
-    return sources_of(entry.typed_source, entry.typed_source.endswith(".py"))
 
 
 def options_as_json(options: Mapping[str, object]) -> JSONDict:

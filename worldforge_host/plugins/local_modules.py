@@ -8,7 +8,6 @@ gets a private name, and the plain name forwards to the calling folder's module.
 import builtins
 import importlib
 import importlib.util
-import logging
 import os
 import pkgutil
 import sys
@@ -33,11 +32,8 @@ from worldforge_host.plugins.folders import (
     root_of,
 )
 
-# By file: the digest of the source as it was loaded, and the digest that a run has recorded.
+# By file: the digest of the source as it was loaded.
 loaded_digests: dict[str, str] = {}
-recorded_digests: dict[str, str] = {}
-# By file: the modules that it has been seen to import, also by a computed name or a pickle.
-imported_by: dict[str, set[str]] = {}
 
 _folder_of_file: dict[str, Folder] = {}
 _answers: dict[tuple[str, Folder], tuple[ModuleType | None, str]] = {}
@@ -251,10 +247,7 @@ class _ModuleProxy(ModuleType):
 
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType | None:
-        digest = digest_bytes(self.get_data(self.path))
-        if self.path not in loaded_digests and recorded_digests.get(self.path, digest) != digest:
-            raise ImportError(f"{Path(self.path).name} was edited after the run began")
-        loaded_digests[self.path] = digest
+        loaded_digests[self.path] = digest_bytes(self.get_data(self.path))
         return super().get_code(fullname)
 
     def get_data(self, path: str) -> bytes:
@@ -307,13 +300,6 @@ def _local_spec(name: str, found: ModuleSpec, folder: Folder) -> ModuleSpec | No
     place = place_of(found)
     is_own = "." in name or folder.holds(found)
     _folder_of_file.setdefault(place, folder if is_own else folder_at(Path.cwd()))
-    importer = next((file for file, _ in _callers()), "")
-    if importer not in recorded_digests:
-        imported_by.setdefault(importer, set()).add(found.name)
-    elif found.origin and place not in recorded_digests:
-        logging.getLogger("worldforge").warning(
-            "the run has no digest of %s, as no import statement names it", Path(place).name
-        )
     if found.origin is None:
         # A plain list stops a namespace package from growing as other folders join `sys.path`.
         namespace = ModuleSpec(name, None)

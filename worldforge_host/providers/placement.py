@@ -6,8 +6,9 @@ from functools import partial
 from typing import TypeVar
 
 from worldforge_host.core.errors import ProviderTimeoutError
-from worldforge_host.core.process import OwnDirectory
-from worldforge_host.core.watchdog import OverdueError, Watchdog
+from worldforge_host.plugins.inputs import Inputs
+from worldforge_host.portable.process import OwnDirectory
+from worldforge_host.portable.watchdog import OverdueError, Watchdog
 from worldforge_host.providers.time_limits import TimeLimits, call_with_deadline
 
 T = TypeVar("T")
@@ -19,8 +20,9 @@ class Placement:
     The import runs on that thread too, because runtimes tie their state to a thread.
     """
 
-    def __init__(self) -> None:
-        self.directory = OwnDirectory()
+    def __init__(self, inputs: Inputs | None = None) -> None:
+        self.inputs = inputs or Inputs()
+        self.directory = OwnDirectory(self.inputs.reads)
         self._watchdog = Watchdog(_with_an_event_loop)
 
     def run(self, call: Callable[[], T], limits: TimeLimits) -> T:

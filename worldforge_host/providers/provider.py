@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -13,8 +12,9 @@ import attrs
 from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderError, ProviderTimeoutError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict, plain_object
-from worldforge_host.core.watchdog import OverdueError
 from worldforge_host.plugins.entries import Entry, PluginError, plugin_code
+from worldforge_host.plugins.inputs import Inputs
+from worldforge_host.portable.watchdog import OverdueError
 from worldforge_host.providers.lifecycle import Reset, finish
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import OPERATIONS
@@ -99,6 +99,8 @@ class Provider:
     settings: dict[str, dict[str, int]] = attrs.field(factory=dict, kw_only=True)
     # The operations whose exceptions reach the caller unchanged, and not as `ProviderError`.
     raises_own_errors: Collection[str] = attrs.field(default=(), kw_only=True)
+    # The texts in its options and their defaults, each after the option's name.
+    option_texts: list[tuple[str, str]] = attrs.field(factory=list, kw_only=True)
     reloading_ms: float = attrs.field(default=0.0, init=False)
     _lock: threading.Lock = attrs.field(factory=threading.Lock, init=False)
 
@@ -110,6 +112,10 @@ class Provider:
     @property
     def target(self) -> object:
         return self.instance.target
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.instance.placement.inputs
 
     @property
     def capabilities(self) -> list[str]:
@@ -191,12 +197,6 @@ class Provider:
     def runtime_manifest(self) -> JSONDict:
         with plugin_code():
             return plain_object(self._call_if_present("runtime_manifest", {}), "runtime_manifest()")
-
-    def input_files(self) -> list[Path]:
-        """Return the files that the provider says it has read, beyond those that options name."""
-        with plugin_code():
-            method = getattr(self.target, "input_files", None)
-            return list(map(Path, method())) if callable(method) else []
 
     def benchmark_inputs(self) -> "BenchmarkInputs | None":
         """Return the default inputs that the provider offers, if it does."""

@@ -1,7 +1,7 @@
 """Rebuilds the setup that an earlier run recorded, and checks that it has not changed."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ import attrs
 from event_store import HOST_PATH, LogReader, StoredRun, claimed
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import JUDGING, RunHeader
-from worldforge_host.log.identity import file_change, first_change, provider_identity
+from worldforge_host.log.identity import first_change
 from worldforge_host.log.origins import Origin
 from worldforge_host.log.runs import (
     Location,
@@ -23,6 +23,8 @@ from worldforge_host.log.runs import (
     locate_run,
 )
 from worldforge_host.plugins.selection import Selection, assign_options
+from worldforge_host.providers.behaviour import Behaviour, Sample
+from worldforge_host.providers.changes import behaviours, changes_since
 
 T = TypeVar("T", bound=Origin)
 
@@ -94,21 +96,25 @@ def resumable(name: Location, workspace: Location | None) -> Iterator[StoredRun]
             yield run
 
 
-def require_same_providers(old: RunHeader, new: RunHeader) -> None:
-    for before, now in zip(old.providers, new.providers, strict=True):
-        require_same_files(f"the provider {before.name!r}", before, now)
-        require_same(f"the provider {before.name!r}", *map(provider_identity, (before, now)))
-
-
-def require_same_files(what: str, old: Origin, new: Origin) -> None:
-    # If the options differ, report that change instead.
-    if old.options == new.options and (change := file_change(old.digests, new.digests)):
-        raise WorldForgeError(f"{what} has changed, so the run cannot be resumed: {change}")
+def require_unchanged(
+    run: StoredRun, planned: RunHeader, check: Callable[[Sample], Behaviour]
+) -> list[str]:
+    """Raise unless the run can go on as `planned`. Return what its answers could not confirm."""
+    for what, how in changes_since(run, planned):
+        raise WorldForgeError(f"{what} has changed, so the run cannot be resumed: {how}")
+    found = behaviours(run, planned, check)
+    for name, (change, _) in found.items():
+        if change:
+            raise WorldForgeError(
+                f"the provider {name!r} has changed, so the run cannot be resumed: {change}"
+            )
+    doubts = [one.caveat(name) for name, one in found.items() if one.doubt]
+    return list(dict.fromkeys([*header_of(run, RunHeader).unconfirmed, *doubts]))
 
 
 def with_original_digests(old: Origin, new: T) -> T:
     """Return `new` with the first attempt's digests. Only those hold for all attempts."""
-    return attrs.evolve(new, files=old.files, modules=old.modules)
+    return attrs.evolve(new, files=old.files, modules=old.modules, imports=old.imports)
 
 
 def require_same(what: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:

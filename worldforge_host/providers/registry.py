@@ -14,13 +14,14 @@ import attrs
 from event_store import Redactor
 from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError
-from worldforge_host.core.process import OwnDirectory, working_directory
 from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.plugins.catalog import HOST_DISTRIBUTION, Catalog
 from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, plugin_code, probing
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
 from worldforge_host.plugins.identity import describe_origin
+from worldforge_host.plugins.inputs import Inputs
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.portable.process import OwnDirectory, working_directory
 from worldforge_host.providers.adapters import (
     adapt,
     combine,
@@ -126,8 +127,8 @@ class ProviderRegistry:
     def describe(self, provider: Provider) -> ProviderRecord:
         """Return what a run records about a provider."""
         with unavailable(provider.name, provider.entry.distribution or provider.entry.reference):
-            runtime, found = provider.runtime_manifest(), provider.input_files()
-        origin = describe_origin(provider.entry, provider.options, self._redactor, found)
+            runtime = provider.runtime_manifest()
+        origin = describe_origin(provider.entry, provider.options, provider.inputs, self._redactor)
         return ProviderRecord(
             **attrs.asdict(origin, recurse=False),
             name=provider.name,
@@ -164,17 +165,23 @@ class ProviderRegistry:
             check_configured(provider)
             return provider
 
-        with unavailable(selection.name, entry.distribution):
-            provider = self._placed(build)
+        inputs = Inputs(f"{working_directory()} {entry.reference}")
+        inputs.own_package = entry.editable_package
+        with unavailable(selection.name, entry.distribution), inputs.reads.building():
+            provider = self._placed(inputs, build)
+        inputs.add_named(provider.option_texts)
+        inputs.update()
         if rebuild := provider.rebuild:
-            provider.rebuild = partial(_seeded, self._placed, rebuild)
+            provider.rebuild = partial(_seeded, partial(self._placed, inputs), rebuild)
         # An object named by reference keeps the name that it gives itself.
         provider.name = selection.alias or (entry.name if entry.distribution else provider.name)
         return provider
 
-    def _placed(self, build: Callable[[], Provider]) -> Provider:
+    def _placed(self, inputs: Inputs, build: Callable[[], Provider]) -> Provider:
         """Build a provider where its calls will run."""
-        placement = Placement()
+        if change := inputs.change_on_disk():
+            raise PluginError(change)
+        placement = Placement(inputs)
         try:
             provider = placement.load(build, self._limits, "building it")
         except LoadTimeoutError as error:
@@ -229,6 +236,7 @@ def build_provider(
             except WorldForgeError as error:
                 raise PluginError(str(error)) from error
         provider.entry, provider.options = entry, factory.options
+        provider.option_texts = factory.texts
         # A function cannot be rebuilt either: a hung call keeps changing its module's state.
         provider.rebuild = None if made is target else build
         provider.given_as = given_as

@@ -68,4 +68,7 @@ class Session:
 
     def as_stored(self, header: H) -> H:
         """Return a header as the log would give it back, to compare it with a stored one."""
-        return from_stored(self.journal.redactor.value(to_stored(header)), type(header))
+        stored = from_stored(self.journal.redactor.value(to_stored(header)), type(header))
+        for origin, live in zip(stored.origins, header.origins, strict=True):
+            origin.local.update(live.local)
+        return stored

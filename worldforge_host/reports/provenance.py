@@ -7,11 +7,13 @@ import attrs
 from event_store import StoredRun
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.log.events import InputsMapped
-from worldforge_host.log.headers import Citation, Host, RunHeader
+from worldforge_host.log.headers import Citation, GitState, Host, RunHeader
+from worldforge_host.log.identity import versions
 from worldforge_host.log.origins import ProviderRecord, SuiteRecord
 from worldforge_host.log.runs import RunInfo, attempts_of
 
 _CITED_OF_AN_IMPORT = ("source", "report_digest", "result_digest", "original_run_id")
+_IF_ANY = ("input_mappings", "git", "packages")
 
 
 @attrs.frozen(kw_only=True)
@@ -52,12 +54,16 @@ class Provenance:
     seed: int | None = None
     episode_seeds: JSONDict | None = None
     input_mappings: list[JSONDict] = attrs.Factory(list)
+    git: GitState | None = None
+    packages: dict[str, str] = attrs.Factory(dict)
 
     @classmethod
     def of(cls, run: RunInfo[RunHeader], *other_plugins: JSONDict, **specifics: Any) -> Self:
         """Fill in what all kinds of run share, around the fields that are given."""
         providers = run.header.providers
         specifics = {"event_count": run.event_count, **run.lineage} | specifics
+        if unconfirmed := run.header.unconfirmed:
+            specifics["notes"] = ". ".join(filter(None, [specifics.get("notes"), *unconfirmed]))
         if imported := run.imported:
             cited = {name: getattr(imported, name) for name in _CITED_OF_AN_IMPORT}
             specifics |= imported.provenance | {"per_call_evidence": False, "imported": cited}
@@ -75,6 +81,8 @@ class Provenance:
             tags=run.header.tags,
             log_head=run.head,
             host=run.header.host,
+            git=run.header.git,
+            packages=versions(run.header.packages),
             plugins=[
                 *(plugin_record("provider", provider.name, provider) for provider in providers),
                 *other_plugins,
@@ -85,9 +93,7 @@ class Provenance:
     def to_dict(self) -> JSONDict:
         """Return the envelope as every JSON report holds it."""
         envelope = attrs.asdict(self)
-        if not self.input_mappings:
-            del envelope["input_mappings"]
-        return envelope
+        return {key: value for key, value in envelope.items() if value or key not in _IF_ANY}
 
 
 def input_mappings_of(run: StoredRun) -> list[JSONDict]:

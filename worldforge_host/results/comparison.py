@@ -29,6 +29,7 @@ from worldforge_host.compare.statistics import mean
 from worldforge_host.compare.verdicts import judge
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.identity import suite_change
 from worldforge_host.log.origins import MetricRecord, named_digests
 from worldforge_host.reports.outcome import (
     IMPROVED,
@@ -86,10 +87,8 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
 
     @property
     def work(self) -> Mapping[str, object]:
-        files = named_digests(self.evaluation.suite.files)
         metrics = self.evaluation.suite.metrics
         return {
-            **{f"suite's {name}": files[name] for name in files},
             **{f"metric {metric.name}": repr(declared(metric)) for metric in metrics},
             "suite": "measured" if metrics else "scored",
             **super().work,
@@ -124,6 +123,10 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
         return (
             inputs | options | {"the scenarios": None if varies_option else suite.scenarios_digest}
         )
+
+    def changed_input(self, earlier: Self) -> str | None:
+        headers = earlier.evaluation.run.header, self.evaluation.run.header
+        return suite_change(*headers, self.criteria.varied)
 
     @classmethod
     def allowed_differences(cls, runs: Sequence[Self]) -> list[str]:

@@ -18,15 +18,17 @@ from worldforge_host.core.errors import (
 )
 from worldforge_host.core.ids import ids_derived_from, new_id
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.core.process import forks_ending_here
 from worldforge_host.log.events import PHASE_OF_PASSED, Event, ScenarioOutcome, ScenarioStarted
 from worldforge_host.log.failures import log_failure
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Scope
 from worldforge_host.log.seeds import provider_seed, seed_of
 from worldforge_host.plugins.error_places import place_of_error
+from worldforge_host.portable.process import forks_ending_here
+from worldforge_host.portable.reads import observing
 from worldforge_host.providers.forge import SessionForge, WorldForge, episode_world
 from worldforge_host.providers.generators import OwnRandomState
+from worldforge_host.providers.late_inputs import LateInputs
 from worldforge_host.providers.session import Session
 from worldforge_host.suites.scenarios import Attachments, EvaluationContext, as_outcome
 from worldforge_host.suites.suite import SuiteDefinition
@@ -71,19 +73,19 @@ class EpisodeStart(NamedTuple):
 
 
 class EpisodeRunner:
-    """`named_places` are the user's lines that a warning has pointed at already."""
-
     def __init__(
         self,
         session: Session,
         suite: SuiteDefinition,
         start: EpisodeStart,
         forge: WorldForge | None = None,
-        named_places: set[str] | None = None,
+        late_inputs: LateInputs | None = None,
     ) -> None:
         self._session, self._suite, self._start = session, suite, start
         self._forge = forge or SessionForge(session)
-        self._named_places = set() if named_places is None else named_places
+        self._late_inputs = late_inputs or LateInputs()
+        # The user's lines that a warning has pointed at already.
+        self._named_places: set[str] = set()
 
     def run(
         self, events: EventBuffer, wave: Wave, cameras: Mapping[int, Camera] | None = None
@@ -101,7 +103,8 @@ class EpisodeRunner:
             for episode, scope in zip(wave, scopes, strict=True)
         ]
         if header.num_envs == 1:
-            endings = [tasks[0]()]
+            with observing(self._suite.inputs.reads):
+                endings = [tasks[0]()]
         else:
             from worldforge_host.running.loop import play_wave
             from worldforge_host.running.side_by_side import run_side_by_side
@@ -109,7 +112,13 @@ class EpisodeRunner:
             states = [OwnRandomState(provider_seed(self._seed(episode))) for episode in wave]
             for scope, state in zip(scopes, states, strict=True):
                 scope.batched_provider, scope.random_state = first.provider, state
-            endings = run_side_by_side(list(zip(tasks, states, strict=True)), play_wave)
+            with observing(self._suite.inputs.reads):
+                endings = run_side_by_side(list(zip(tasks, states, strict=True)), play_wave)
+        # Before the outcomes, so that no finished episode rests on an input that the log lacks.
+        self._late_inputs.log(events, None, self._suite.inputs)
+        self._late_inputs.log(
+            events, first.provider, self._session.providers.get(first.provider).inputs
+        )
         _commit(events, endings)
         return [outcome for outcome, _ in endings]
 

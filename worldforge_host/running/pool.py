@@ -20,7 +20,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from event_store import LogError, RunWriter
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError, describe
@@ -30,16 +30,20 @@ from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import PluginError
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.behaviour import Behaviour, Sample
 from worldforge_host.providers.session import Session
 from worldforge_host.running.episodes import EpisodeStart, Wave, record_lost_wave
 from worldforge_host.running.shipping import Destination, Shipment
 from worldforge_host.running.worker import (
     Assignment,
     Job,
+    check_provider,
     describe_providers,
     run_wave,
     software_of,
 )
+
+T = TypeVar("T")
 
 LOCAL = "local"
 
@@ -81,14 +85,21 @@ class WorkerPool(ExitStack):
         # Enough that no worker waits, and few enough that memory does not grow with the run.
         self._in_flight = 2 * workers if workers else _IN_FLIGHT_ON_A_CLUSTER
         self._executor: Executor | None = None
+        self._late_inputs: dict[str, str] = {}
         self._workspace = session.workspace.root
         # Entered first, so that the workers stop before their folder is removed.
         self._files = self.enter_context(ExitStack())
         self._executor_stack = self.enter_context(ExitStack())
 
     def describe_providers(self) -> list[ProviderRecord]:
+        return self._ask(describe_providers)
+
+    def check_behaviour(self, sample: Sample) -> Behaviour:
+        return self._ask(check_provider, sample)
+
+    def _ask(self, function: Callable[..., T], *arguments: object) -> T:
         try:
-            described: list[ProviderRecord] = self._submit(describe_providers, self._job).result()
+            answer: T = self._submit(function, self._job, *arguments).result()
         except _BAD_SETUP:
             raise
         except CancelledError as cancelled:
@@ -97,7 +108,7 @@ class WorkerPool(ExitStack):
             raise WorldForgeError(
                 f"no worker could build the providers: {describe(error)}"
             ) from error
-        return described
+        return answer
 
     def run(
         self, writer: RunWriter, start: EpisodeStart, waves: Iterable[Wave]
@@ -172,6 +183,9 @@ class WorkerPool(ExitStack):
         if isinstance(error, (*_BAD_SETUP, LogError)):
             raise error
         if error is None:
+            for name, digest in future.result().late_inputs.items():
+                if self._late_inputs.setdefault(name, digest) != digest and "<" not in name:
+                    raise WorldForgeError(f"a worker differs from the rest of the run in {name}")
             future.result().unpack_into(writer)
         else:
             for episode in wave:

@@ -8,17 +8,14 @@ import attrs
 
 from event_store import StoredRun
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.headers import EvaluationHeader
-from worldforge_host.log.identity import suite_identity
 from worldforge_host.log.runs import header_of, outcomes_of
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.recorded_setup import (
     provider_selections,
     reference_of,
     require_same,
-    require_same_files,
-    require_same_providers,
+    require_unchanged,
     with_options,
     with_original_digests,
 )
@@ -75,16 +72,16 @@ def rest_of_evaluation(
         session.providers.select(providers)
     prepared = PreparedEvaluation(session, plan, workers)
     new = session.as_stored(prepared.header)
-    require_same_files("the suite", old.suite, new.suite)
-    require_same("the suite", _suite_identity(old), _suite_identity(new))
-    require_same_providers(old, new)
+    require_same("the suite", *({"digest of paths": one.hidden_paths} for one in (old, new)))
     for cited in old.cited_files():
         if cited.path and Path(cited.path).is_file():
             now = load_dataset_manifest(cited.path).to_reference()
             require_same(cited.path, {"digest": cited.sha256}, {"digest": now["sha256"]})
+    unconfirmed = require_unchanged(run, new, prepared.executor.check_behaviour)
     prepared.build_on(
         run,
         resumes=True,
+        unconfirmed=unconfirmed,
         name=old.name,
         tags=old.tags,
         suite=with_original_digests(old.suite, prepared.header.suite),
@@ -92,7 +89,3 @@ def rest_of_evaluation(
     )
     prepared.finished = {(done.provider, done.index, done.episode) for done, _ in outcomes_of(run)}
     return prepared
-
-
-def _suite_identity(header: EvaluationHeader) -> JSONDict:
-    return suite_identity(header.suite) | {"digest of paths": header.hidden_paths}

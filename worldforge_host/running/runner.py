@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import attrs
 
@@ -15,6 +15,7 @@ from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Invocation, Journal
+from worldforge_host.log.local import LOCAL
 from worldforge_host.log.origins import MetricRecord, ProviderRecord, ScenarioRecord, SuiteRecord
 from worldforge_host.log.runs import checked_run, citing, header_of
 from worldforge_host.plugins.catalog import package_versions
@@ -30,6 +31,9 @@ from worldforge_host.running.race import Race, Turn, check_comparison
 from worldforge_host.running.requirements import check_requirements, judge_requirements
 from worldforge_host.running.settings import EvaluationSettings, checked_episodes, checked_record
 from worldforge_host.suites.suite import SuiteDefinition
+
+if TYPE_CHECKING:
+    from worldforge_host.providers.behaviour import Behaviour, Sample
 
 _NEEDS_ACT_BATCH = """provider {!r} has no act_batch of its own. A simple one is
 
@@ -52,6 +56,8 @@ class EpisodeExecutor(Protocol):
 
     def describe_providers(self) -> list[ProviderRecord]: ...
 
+    def check_behaviour(self, sample: "Sample") -> "Behaviour": ...
+
     def run(
         self, writer: RunWriter, start: EpisodeStart, waves: Iterable[Wave]
     ) -> Iterator[ScenarioOutcome]:
@@ -64,6 +70,11 @@ class InProcess(NamedTuple):
 
     def describe_providers(self) -> list[ProviderRecord]:
         return self.session.providers.ready_for_episodes(self.plan.providers)
+
+    def check_behaviour(self, sample: "Sample") -> "Behaviour":
+        from worldforge_host.providers.behaviour import check_behaviour
+
+        return check_behaviour(self.session, sample)
 
     def run(
         self, writer: RunWriter, start: EpisodeStart, waves: Iterable[Wave]
@@ -79,11 +90,11 @@ class PreparedEvaluation:
     def __init__(
         self, session: Session, plan: EvaluationPlan, workers: EpisodeExecutor | None = None
     ) -> None:
-        self._plan, self._executor = plan, workers or InProcess(session, plan)
+        self._plan, self.executor = plan, workers or InProcess(session, plan)
         self._journal = journal = session.journal
         self._recorder = session.recorder
         settings = plan.settings
-        suite, providers = describe_suite(plan.suite, journal), self._executor.describe_providers()
+        suite, providers = describe_suite(plan.suite, journal), self.executor.describe_providers()
         most = plan.suite.most_episodes
         if fit := plan.suite.fit_to_models:
             options, most = fit(
@@ -145,7 +156,9 @@ class PreparedEvaluation:
             parent=citing(run),
             **changes,
         )
-        self.blobs |= {name: run.document(run.start, name) for name in run.start.blobs()}
+        self.blobs |= {
+            name: run.document(run.start, name) for name in run.start.blobs() if name != LOCAL
+        }
 
     def run(self, invocation: Invocation) -> str:
         """Run all episodes but the finished ones, and return the run's id."""
@@ -186,7 +199,7 @@ class PreparedEvaluation:
         )
         waves = itertools.groupby(episodes, lambda one: (*one[:2], one.number // header.num_envs))
         start = EpisodeStart(header, self.blobs.get("world"))
-        for outcome in self._executor.run(writer, start, (tuple(wave) for _, wave in waves)):
+        for outcome in self.executor.run(writer, start, (tuple(wave) for _, wave in waves)):
             progress.add(outcome)
 
     def _check(self) -> None:
@@ -209,7 +222,7 @@ class PreparedEvaluation:
 
 
 def describe_suite(suite: SuiteDefinition, journal: Journal) -> SuiteRecord:
-    origin = describe_origin(suite.entry, suite.options, journal.redactor)
+    origin = describe_origin(suite.entry, suite.options, suite.inputs, journal.redactor)
     return SuiteRecord(
         **attrs.asdict(origin, recurse=False),
         id=suite.suite_id,

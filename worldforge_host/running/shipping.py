@@ -38,6 +38,8 @@ class Shipment:
     def __init__(self, destination: Destination) -> None:
         self.name, self.size, self.last = os.urandom(8).hex(), 0, Batch(1)
         self.outcomes: list[ScenarioOutcome] = []
+        # The digest or version of each input that the worker has opened during the run.
+        self.late_inputs: dict[str, str] = {}
         self._folder, self._run_id = destination.folder, destination.run_id
         self._is_shared = os.access(destination.folder, os.W_OK)
         self._may_spill = self._is_shared or destination.can_fetch

@@ -9,18 +9,22 @@ from typing import NamedTuple
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.core.process import line_buffer_stdout
 from worldforge_host.core.version import __version__
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.identity import (
-    file_change,
+    file_changes,
     first_change,
     provider_identity,
     suite_identity,
+    version_changes,
+    versions,
 )
-from worldforge_host.log.origins import ProviderRecord, SuiteRecord
+from worldforge_host.log.origins import Observed, ProviderRecord, SuiteRecord
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.portable.process import line_buffer_stdout
+from worldforge_host.providers.behaviour import Behaviour, Sample, check_behaviour
 from worldforge_host.providers.generators import preserving_rng_state
+from worldforge_host.providers.late_inputs import LateInputs
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.registry import unavailable
 from worldforge_host.providers.session import Session
@@ -77,14 +81,22 @@ class _Setup:
                 _refuse_shared_state(registry.get(record.name))
         self.described_suite = describe_suite(self.suite, session.journal)
         self.software = software_of(self.described_suite, self.providers)
-        self.named_places: set[str] = set()
+        self.late_inputs = LateInputs(is_worker=True)
+        self.runner: EpisodeRunner | None = None
 
-    def changed_file(self, header: EvaluationHeader) -> str | None:
-        """Describe a file of the run that differs on this worker, or return `None`."""
+    def changed_input(self, header: EvaluationHeader) -> str | None:
+        """Describe an input of the run that differs on this worker, or return `None`."""
         names = ["the suite", *(f"the provider {name!r}" for name in header.provider_names)]
         here = [self.described_suite, *self.providers]
-        for name, theirs, ours in zip(names, [header.suite, *header.providers], here, strict=True):
-            if change := file_change(theirs.digests, ours.digests):
+        outputs = Observed(outputs=self.late_inputs.found.outputs)
+        for name, theirs, ours in zip(names, header.origins, here, strict=True):
+            # A resumed run has the first attempt's digests, and its plugins may open files later.
+            old, new = theirs.with_inputs(outputs).digests, ours.digests
+            old = {key: old[key] for key in old if key in new or not header.resumes}
+            for change in (
+                *file_changes(old, new),
+                *version_changes(theirs, versions(ours.imports)),
+            ):
                 return f"for {name}, {change}"
         return None
 
@@ -117,18 +129,35 @@ def describe_providers(job: Job) -> list[ProviderRecord]:
         return _setup_for(job).providers
 
 
+def check_provider(job: Job, sample: Sample) -> Behaviour:
+    with _process_lock:
+        return check_behaviour(_setup_for(job).session, sample)
+
+
 def run_wave(job: Job, assignment: Assignment, wave: Wave) -> Shipment:
     with _process_lock:
         setup, start = _setup_for(job), assignment.start
-        change = setup.changed_file(start.header)
-        if change := change or first_change(assignment.expected, setup.software):
-            raise WorldForgeError(f"a worker differs from the rest of the run: {change}")
+        _require_same(first_change(assignment.expected, setup.software))
         shipment, redactor = Shipment(assignment.destination), setup.session.journal.redactor
         packing = shipment.packing(redactor, keeps_arrays=start.header.keeps_arrays)
         with packing as events, preserving_rng_state():
-            runner = EpisodeRunner(setup.session, setup.suite, start, None, setup.named_places)
-            shipment.outcomes = runner.run(events, wave)
+            setup.runner = setup.runner or EpisodeRunner(
+                setup.session, setup.suite, start, None, setup.late_inputs
+            )
+            shipment.outcomes = setup.runner.run(events, wave)
+            # Only a wave shows which of the named files are outputs.
+            _require_same(setup.changed_input(start.header))
+        found = setup.late_inputs.found
+        shipment.late_inputs = {
+            file["path"]: file["digest"] for file in found.files + found.modules
+        }
+        shipment.late_inputs |= versions(found.imports)
         return shipment
+
+
+def _require_same(change: str | None) -> None:
+    if change:
+        raise WorldForgeError(f"a worker differs from the rest of the run: {change}")
 
 
 def _setup_for(job: Job) -> _Setup:

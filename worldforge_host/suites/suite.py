@@ -10,7 +10,10 @@ from worldforge_host.core.json_values import type_name
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.entries import Entry, PluginError
 from worldforge_host.plugins.factories import Factory, refuse_unknown_options
+from worldforge_host.plugins.inputs import Inputs
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.portable.option_texts import texts_of
+from worldforge_host.portable.process import working_directory
 from worldforge_host.providers.generators import restore_rng_state, seeded_for_building
 from worldforge_host.providers.rollouts import RolloutSpec
 from worldforge_host.suites.metrics import Metric
@@ -54,6 +57,7 @@ class EvaluationSuite:
     # Where the suite came from, if from a plugin. Runs record it.
     _entry: Entry | None = None
     _options: Mapping[str, object] = {}
+    _inputs: Inputs | None = None
 
     def __init__(
         self,
@@ -172,9 +176,12 @@ class SuiteDefinition(NamedTuple):
     most_episodes: int | None
     fit_to_models: FitToModels | None
     close: Callable[[], object]
+    inputs: Inputs
 
 
 def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
+    inputs = suite._inputs = suite._inputs or Inputs()
+    inputs.counts_code_as_files = True
     return SuiteDefinition(
         suite_id=suite.suite_id,
         name=suite.name,
@@ -192,23 +199,31 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
         most_episodes=suite._most_episodes,
         fit_to_models=suite._fit_to_models,
         close=suite.close,
+        inputs=inputs,
     )
 
 
 def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
     """Import and build a plugin's suite. Raise `PluginError` if that fails."""
-    suite, module = entry.load_with_module()
-    if entry.typed_source:
-        restore_rng_state(module)
-    converted: Mapping[str, object] = {}
-    if callable(suite):
-        factory = Factory(entry.name, suite, options)
-        suite, converted = factory(), factory.options
-    else:
-        refuse_unknown_options(entry.name, options, [])
+    inputs = Inputs(f"{working_directory()} {entry.reference} {texts_of(options)}")
+    inputs.own_package = entry.editable_package
+    with inputs.reads.building():
+        suite, module = entry.load_with_module()
+        if entry.typed_source:
+            restore_rng_state(module)
+        inputs.update()
+        inputs.counts_code_as_files = True
+        converted: Mapping[str, object] = {}
+        if callable(suite):
+            factory = Factory(entry.name, suite, options)
+            suite, converted = factory(), factory.options
+            inputs.add_named(factory.texts)
+        else:
+            refuse_unknown_options(entry.name, options, [])
     if not isinstance(suite, EvaluationSuite):
         raise PluginError(f"it gives {type_name(suite)}, not an EvaluationSuite")
-    suite._entry, suite._options = entry, converted
+    inputs.update()
+    suite._entry, suite._options, suite._inputs = entry, converted, inputs
     return suite
 
 

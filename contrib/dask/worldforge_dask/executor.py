@@ -103,6 +103,7 @@ def _own_cluster(workers: int | None) -> Iterator[LocalCluster]:
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
+            memory_limit=0,  # Dask would pause a worker with a large model, and for ever.
             host="127.0.0.1",
             dashboard_address=None,
             # The host tries lost episodes again. Dask's own tries would multiply those, unlogged.

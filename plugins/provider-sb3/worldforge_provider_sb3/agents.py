@@ -42,7 +42,6 @@ class Agent:
         self.statistics: Statistics | None = None
         self.frame_stack: int | None = None
         self.unknown_wrappers: list[str] = []
-        self.files: list[Path] = []
 
     def __repr__(self) -> str:
         """A run records this as the value of the option `checkpoint`."""
@@ -83,10 +82,9 @@ def load(file: Path) -> Agent:
             data, weights = json.loads(archive.read("data")), archive.read("policy.pth")
     except (OSError, KeyError, zipfile.BadZipFile) as error:
         raise WorldForgeError(f"{file} is no Stable-Baselines3 checkpoint: {error}") from error
-    sources: list[Path] = []
     for key in _NEEDED_PICKLES:
         if isinstance(data.get(key), dict) and ":serialized:" in data[key]:
-            data[key] = unpickle(b64decode(data[key][":serialized:"]), sources)
+            data[key] = unpickle(b64decode(data[key][":serialized:"]))
     for key in ("observation_space", "action_space"):
         data[key].seed(0)  # Replaces the generator that was left out.
     policy = _untrained_policy(data)
@@ -96,9 +94,7 @@ def load(file: Path) -> Agent:
         if name.startswith(("pi_features_extractor.", "vf_features_extractor.")):
             state[name] = state[name[3:]]
     policy.load_state_dict(state)
-    agent = Agent(file.name, policy, data)
-    agent.files = sources
-    return agent
+    return Agent(file.name, policy, data)
 
 
 def _untrained_policy(data: Mapping[str, Any]) -> Any:

@@ -8,16 +8,11 @@ from typing import Any
 from worldforge_host import WorldForgeError, load_reference
 
 
-def unpickle(data: bytes, sources: list[Path]) -> Any:
-    """Return the object. Add each file of the working directory that it imports to `sources`."""
-    return _Unpickler(data, sources).load()
+def unpickle(data: bytes) -> Any:
+    return _Unpickler(BytesIO(data)).load()
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, sources: list[Path]) -> None:
-        super().__init__(BytesIO(data))
-        self._sources = sources
-
     def find_class(self, module: str, name: str) -> Any:
         # The pickle of a space's random generator is tied to NumPy's version, so leave it out.
         if module in ("gym.utils.seeding", "numpy.random._pickle"):
@@ -26,7 +21,6 @@ class _Unpickler(pickle.Unpickler):
             module = module.replace("gym", "gymnasium", 1)
         local = Path(module.replace(".", "/") + ".py")
         if local.is_file():  # `wf` does not have the working directory on its path.
-            self._sources.append(local)
             return load_reference(f"{module}:{name}")
         try:
             return super().find_class(module, name)

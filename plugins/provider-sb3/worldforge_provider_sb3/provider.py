@@ -64,10 +64,6 @@ class SB3Provider(BaseProvider):
         """Tell whether a checkpoint is given."""
         return self._is_configured
 
-    def input_files(self) -> list[Path]:
-        """Return the files that were found and read: statistics, the Zoo's config and code."""
-        return self._setup.found_files
-
     def runtime_manifest(self) -> JSONDict:
         """Return what decides the actions, the device, and the versions of the libraries."""
         return super().runtime_manifest() | self._setup.manifest()

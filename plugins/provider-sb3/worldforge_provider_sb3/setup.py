@@ -31,9 +31,6 @@ class Setup:
         agent, neighbours = _agent_of(checkpoint)
         _refuse_unsupported(agent, ignore_wrappers)
         self._policy = agent.policy.to(device) if device else agent.policy
-        self.found_files = list(agent.files)
-        if neighbours and neighbours.config_file:
-            self.found_files.append(neighbours.config_file)
         if vecnormalize is None:
             statistics = agent.statistics or self._found_statistics(agent, neighbours)
         else:
@@ -57,7 +54,6 @@ class Setup:
         if is_needed is False:
             return None
         if neighbours and (file := neighbours.statistics_file(agent.trace)):
-            self.found_files.append(file)
             return Statistics.read(file)
         others = neighbours.other_statistics() if neighbours else []
         if not (is_needed or others):

@@ -50,7 +50,7 @@ class Statistics:
         """Load what `VecNormalize.save` wrote."""
         if not file.is_file():
             raise WorldForgeError(f"there is no file {file}")
-        if type(wrapper := unpickle(file.read_bytes(), [])) is not VecNormalize:
+        if type(wrapper := unpickle(file.read_bytes())) is not VecNormalize:
             raise WorldForgeError(f"{file} holds a {type(wrapper).__name__}, not a VecNormalize")
         return cls(wrapper)
 

@@ -57,7 +57,7 @@ def from_lines(lines):
 
 
 # Kinds of event that later versions add to the runs of released commands.
-ADDED_KINDS = {"check.result"}
+ADDED_KINDS = {"check.result", "inputs.observed"}
 
 
 def breaks(released, current):

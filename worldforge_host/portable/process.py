@@ -1,5 +1,7 @@
 """Isolates the host from a plugin's effects on the process: forks, `chdir` and printing."""
 
+from __future__ import annotations
+
 import io
 import os
 import sys
@@ -7,6 +9,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
+
+from worldforge_host.portable.reads import Reads
 
 T = TypeVar("T")
 
@@ -20,11 +24,11 @@ def exit_if_forked(process_id: int, error: BaseException | None) -> None:
         return
     code = error.code if isinstance(error, SystemExit) else error
     with suppress(Exception):
-        if not isinstance(code, int | None):
+        if not isinstance(code or 0, int):
             print(repr(error), file=sys.stderr)
         sys.stdout.flush()
         sys.stderr.flush()
-    os._exit((code or 0) if isinstance(code, int | None) else 1)
+    os._exit(code if isinstance(code, int) else int(code is not None))
 
 
 @contextmanager
@@ -52,6 +56,7 @@ class _ActiveCalls:
         self.lock = threading.Lock()
         self.count = 0
         self.caller_directory: str | None = None
+        self.caller_reads: Reads | None = None
         self.process_id = os.getpid()
 
     def after_fork(self) -> None:
@@ -64,9 +69,13 @@ if sys.platform != "win32":
 
 
 class OwnDirectory:
-    """One plugin's working directory. A `chdir` by the plugin affects only its own code."""
+    """One plugin's working directory. A `chdir` by the plugin affects only its own code.
 
-    def __init__(self) -> None:
+    The files that it opens go to `reads`.
+    """
+
+    def __init__(self, reads: Reads | None = None) -> None:
+        self._reads = reads
         self._path: str | None = None
 
     def run(self, call: Callable[..., T], *arguments: object) -> T:
@@ -75,6 +84,7 @@ class OwnDirectory:
         with _active_calls.lock:
             if not _active_calls.count:
                 _active_calls.caller_directory = working_directory()
+                _active_calls.caller_reads, Reads.current = Reads.current, self._reads
                 if self._path:
                     _change_to(self._path)
             _active_calls.count += 1
@@ -89,6 +99,7 @@ class OwnDirectory:
             with _active_calls.lock:
                 _active_calls.count -= 1
                 if not _active_calls.count:
+                    Reads.current = _active_calls.caller_reads
                     here, caller_directory = working_directory(), _active_calls.caller_directory
                     self._path = None if here == caller_directory else here
                     if here != caller_directory and caller_directory:
@@ -97,7 +108,7 @@ class OwnDirectory:
 
 def working_directory() -> str | None:
     try:
-        return os.getcwd()  # noqa: PTH109 (a Path costs several times as much, on every call)
+        return os.getcwd()
     except OSError:  # It has been removed.
         return None
 

@@ -1,4 +1,4 @@
-"""Which values of options are inputs, and the digests of their content."""
+"""Which files are a plugin's inputs, and the digests of their content."""
 
 import dataclasses
 import enum
@@ -14,9 +14,24 @@ from hypothesis import given, settings, strategies as st
 from support.own_code import write
 from worldforge_host.core import content
 from worldforge_host.core.content import digest_content
-from worldforge_host.log.identity import file_change
+from worldforge_host.log.identity import file_changes
 from worldforge_host.log.origins import named_digests
-from worldforge_host.plugins.named_files import code_named_by, files_named_by
+from worldforge_host.plugins.inputs import Inputs
+from worldforge_host.portable.option_texts import texts_of
+
+
+def files_named_by(options):
+    inputs = Inputs()
+    inputs.add_named(texts_of(options))
+    return inputs.at_start().files
+
+
+def read_by(code):
+    inputs = Inputs()
+    with inputs.reads.building():
+        exec(code, kept := {})
+    assert kept
+    return [file["path"] for file in inputs.at_start().files]
 
 
 @dataclasses.dataclass
@@ -30,7 +45,7 @@ class Split(enum.StrEnum):
 
 @pytest.fixture(autouse=True)
 def files(in_a_new_folder):
-    write({"w.pt": "w", "v.pt": "v", "train/a.npz": "a", "train/b.npz": "b"})
+    write({"w.pt": "w", "v.pt": "v", "fast": "", "train/a.npz": "a", "train/b.npz": "b"})
     write({"space/events.sqlite3": "log", "space/runs/report.json": "{}"})
     Path("empty").mkdir()
     os.mkfifo("pipe")
@@ -49,15 +64,14 @@ def files(in_a_new_folder):
         ({"any": '{"a": [{"b": "w.pt"}]}'}, ["w.pt"]),
         ({"any": "w.pt, v.pt"}, ["w.pt", "v.pt"]),
         ({"any": "train/*.npz"}, ["train/a.npz", "train/b.npz", "train/*.npz"]),
-        ({"checkpoint": "w", "any": "train/a", "letter": "v"}, ["w.pt", "train/a.npz"]),
         ({"mix": {"w.pt": 0.5}}, ["w.pt"]),
-        ({"kwargs": {"dataDir": "train", "cache_dir": "train", "split": "train"}}, ["train"]),
+        ({"kwargs": {"log_dir": "train"}}, ["train"]),
+        ({"mode": "fast", "weights": Path("fast")}, ["fast"]),
         ({"config": Config("w.pt")}, ["w.pt"]),
-        ({"split": "train", "choice": Split.FILE}, []),
+        ({"mode": "fast", "choice": Split.FILE}, []),
         ({"data": ".", "root": Path(".."), "model": "/", "weights": ""}, []),
         ({"data": "space", "any": "space/events.sqlite3"}, []),
         ({"data": "empty", "weights": "absent.pt", "camera": "pipe", "sink": os.devnull}, []),
-        (dict.fromkeys(["out", "output_dir", "hf_cache", "logdir", "save_to"], Path("train")), []),
         ({"token_file": "w.pt"}, []),
         ({"prompt": "lift * it " * 1000, "other": "a\0b", "json": "[" * 5000}, []),
     ],
@@ -70,7 +84,7 @@ def test_new_file_matching_a_pattern_is_a_change():
     before = named_digests(files_named_by({"cases": "train/*.npz"}))
     write({"train/c.npz": "c"})
     after = named_digests(files_named_by({"cases": "train/*.npz"}))
-    assert file_change(before, after) == "its file train/c.npz is new"
+    assert list(file_changes(before, after)) == ["its file train/c.npz is new"]
 
 
 def test_a_checkpoint_counts_in_a_folder_that_is_the_workspace_too():
@@ -79,19 +93,31 @@ def test_a_checkpoint_counts_in_a_folder_that_is_the_workspace_too():
     assert digest_content(Path("train")) == before
 
 
-def test_checkpoint_under_an_output_option_gives_a_warning(caplog):
-    write({"logs/best_model.zip": "weights"})
-    assert files_named_by({"log_dir": "logs", "save_path": "w", "output_dir": "train"}) == []
-    first, second = caplog.messages
-    assert "log_dir is taken as an output, so best_model.zip is not recorded" in first
-    assert "so w.pt is not recorded" in second
+@pytest.mark.parametrize(
+    ("code", "paths"),
+    [
+        ("open('fast').close()", ["fast"]),
+        ("import os; os.close(os.open(b'w.pt', os.O_RDONLY))", ["w.pt"]),
+        ("open('w.pt', 'r+').close()", ["w.pt"]),
+        (
+            "import threading as t; w = t.Thread(target=lambda: open('w.pt').close()); w.start(); w.join()",
+            ["w.pt"],
+        ),
+        ("open('new.txt', 'w').close(); open('new.txt').close()", []),
+        ("import os; open('w.pt').close(); os.remove('w.pt')", []),
+        ("import os, numpy; open(os.__file__).close(); open(numpy.__file__).close()", []),
+        ("open('/proc/cpuinfo').close(); open('space/events.sqlite3').close()", []),
+        ("open('token').close()", []),
+    ],
+)
+def test_files_that_are_read_count_and_outputs_and_installed_files_do_not(code, paths):
+    write({"token": "sesame"})
+    assert read_by(code) == paths
 
 
-def test_reference_records_its_file_and_its_imports():
-    write({"envs/make.py": "def make():\n import arena", "envs/arena.py": "", "priced.py": ""})
-    options = {"env": "envs/make.py:make", "costs": ["priced:cost"], "device": "cuda:0"}
-    found = [(file["option"], file["path"]) for file in code_named_by(options | {"id": "json:a"})]
-    assert found == [("env", "arena.py"), ("env", "make.py"), ("costs", "priced.py")]
+def test_a_file_that_native_code_maps_into_memory_counts():
+    code = "import ctypes, mmap; fd = ctypes.CDLL(None).open(b'w.pt', 0)\n"
+    assert read_by(code + "weights = mmap.mmap(fd, 0, prot=mmap.PROT_READ)") == ["w.pt"]
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
@@ -99,7 +125,7 @@ def test_reference_records_its_file_and_its_imports():
     st.text("ab/.~*,:[{\0é", max_size=8).filter(lambda text: not text.startswith(("/", "~", "..")))
 )
 def test_arbitrary_option_text_never_raises(text):
-    assert files_named_by({"data": text}) + code_named_by({"data": text}) == []
+    assert files_named_by({"data": text}) == []
 
 
 def test_folder_digest_ignores_location_and_tool_files():

@@ -18,7 +18,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
-from worldforge_host.core.process import exit_if_forked
+from worldforge_host.portable.process import exit_if_forked
 
 T = TypeVar("T")
 Setting = Callable[[], AbstractContextManager[object]]

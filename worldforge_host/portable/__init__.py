@@ -1,0 +1,1 @@
+"""The code that also runs in a provider's own interpreter: Python 3.9, with no dependencies."""

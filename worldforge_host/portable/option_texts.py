@@ -1,0 +1,45 @@
+"""Finds the texts in an option's value, any of which may name a file."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from enum import Enum
+from typing import Any
+
+
+def texts_of(options: Mapping[str, object]) -> list[tuple[str, str]]:
+    """Return each text within the options' values, after the name of its option."""
+    return [(option, text) for option, value in options.items() for text in texts_in(value)]
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Look into containers, records, JSON and lists with commas. A `Path` gets a slash."""
+    if isinstance(value, (Enum, type)):
+        return
+    if isinstance(value, os.PathLike):
+        yield os.path.join(".", value)
+    elif isinstance(value, str):
+        yield value
+    for part in _parts_of(value):
+        yield from texts_in(part)
+
+
+def _parts_of(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            if value.lstrip().startswith(("[", "{")):
+                return [json.loads(value)]
+        return [part.strip() for part in value.split(",")] if "," in value else []
+    if isinstance(value, Mapping):
+        # A key may be a path, as in a mix of data sets. A plain word is a field's name.
+        return [key for key in value if set("./:") & set(str(key))] + list(value.values())
+    if isinstance(value, (list, tuple)):
+        return list(value)
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=repr)
+    names = [field.name for field in getattr(type(value), "__attrs_attrs__", ())]
+    names += getattr(type(value), "__dataclass_fields__", ())
+    return [getattr(value, name, None) for name in names]

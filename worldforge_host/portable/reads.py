@@ -1,0 +1,138 @@
+"""Observes the files that a plugin's code opens, through Python's audit events."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.util import source_from_cache
+from types import FrameType
+from typing import Any
+
+from worldforge_host.portable.libraries import is_installed, library_of, versions_of
+
+READ, WRITTEN, IMPORTED = "read", "written", "imported"
+# Read by an earlier import, whose module is still loaded and so does not read it again.
+LOADED = "loaded"
+
+_WRITES = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+_SHOW_SOURCE_LINES = ("linecache", "tokenize")
+
+# By plugin, what its imports have opened, each with the file of the module that keeps it alive.
+_opened_by_imports: dict[str, dict[tuple[str, Any], str]] = {}
+
+
+class Reads:
+    """The files that one plugin has opened. Its code must run while it is `Reads.current`.
+
+    That is a global, and no context variable, so that it covers the threads of a data loader.
+    """
+
+    current: Reads | None = None
+
+    def __init__(self, plugin: str | None = None) -> None:
+        """`plugin` is any text that is the same each time this process builds the plugin."""
+        _install_hook()
+        self._by_imports = {} if plugin is None else _opened_by_imports.setdefault(plugin, {})
+        self._opened: dict[tuple[str, Any], None] = {}
+        loaded = _files_of_modules() if self._by_imports else ()
+        for (kind, what), module in self._by_imports.items():
+            if kind == IMPORTED or module in loaded:
+                self.add(LOADED if kind == READ else kind, what)
+
+    def add(self, kind: str, what: Any) -> None:
+        self._opened[kind, what] = None
+
+    def add_loaded(self, file: str) -> None:
+        """Count a module that the plugin names, even if another one has imported it first."""
+        if library := library_of(file):
+            self.add(IMPORTED, library)
+        elif not is_installed(file):
+            self.add(LOADED, file)
+
+    def take(self) -> list[tuple[str, str]]:
+        """Return the new paths, each after its kind. `IMPORTED` comes with a `name version`."""
+        if not self._opened:
+            return []
+        opened, self._opened = list(self._opened), {}
+        with observing(None):
+            libraries = versions_of(what for kind, what in opened if type(what) is tuple)
+        texts = [(kind, what) for kind, what in opened if type(what) is str]
+        return texts + [(IMPORTED, version) for version in libraries]
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        """Observe the block, and also the files that native code maps into memory in it."""
+        before, here = _mapped_files(), os.getcwd()
+        with observing(self):
+            yield
+        for path in sorted(_mapped_files() - before):
+            is_runtime = ".so" in os.path.basename(path) and not path.startswith(here)
+            if not (is_runtime or is_installed(path)):
+                self.add(READ, path)
+
+    def _note(self, path: str, flags: int, caller: FrameType) -> None:
+        is_module = caller.f_code.co_filename.startswith("<frozen importlib")
+        if is_module and not flags & _WRITES and "__pycache__" in path:
+            path = source_from_cache(path)
+        if is_module and not flags & _WRITES and (library := library_of(path)):
+            self.add(IMPORTED, library)
+            self._by_imports[IMPORTED, library] = path
+        elif "__pycache__" in path or is_installed(path):
+            return
+        elif flags & _WRITES:
+            self.add(WRITTEN, path)
+        elif os.path.isfile(path) and caller.f_globals.get("__name__") not in _SHOW_SOURCE_LINES:
+            module = path if is_module else _module_being_imported(caller)
+            if module and is_installed(module):  # A library's own cache or settings.
+                return
+            self.add(READ, path)
+            if module:
+                self._by_imports[READ, path] = module
+
+
+@contextmanager
+def observing(reads: Reads | None) -> Iterator[None]:
+    outer, Reads.current = Reads.current, reads
+    try:
+        yield
+    finally:
+        Reads.current = outer
+
+
+@cache
+def _install_hook() -> None:
+    sys.addaudithook(_audit)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    # Python calls this for every `id()` too, so the first test must be a quick one.
+    if event == "open" and Reads.current and not isinstance(arguments[0], int):
+        with suppress(OSError, TypeError, ValueError):
+            path = os.path.abspath(os.fsdecode(arguments[0]))
+            Reads.current._note(path, arguments[2], sys._getframe(1))
+
+
+def _module_being_imported(frame: FrameType | None) -> str | None:
+    """Return the file of the innermost module whose top level is running, but for the script."""
+    while frame and frame.f_back:
+        is_top_level = frame.f_code.co_name == "<module>"
+        if is_top_level and frame.f_back.f_code.co_filename.startswith("<frozen importlib"):
+            return frame.f_code.co_filename
+        frame = frame.f_back
+    return None
+
+
+def _files_of_modules() -> set[object]:
+    modules = sys.modules.copy().values()
+    return {vars(module).get("__file__") for module in modules if type(module) is type(sys)}
+
+
+def _mapped_files() -> set[str]:
+    with suppress(OSError), open("/proc/self/maps", "rb") as maps:
+        # Memory that is shared for writing is no input.
+        lines = (line for line in maps.read().splitlines() if b" rw-s " not in line)
+        return set(map(os.fsdecode, {line[line.find(b"/") :] for line in lines if b"/" in line}))
+    return set()

@@ -1,0 +1,136 @@
+"""Checks that a provider is the model of an earlier run, by sending a few of its requests again.
+
+Files can change unseen, behind native code or a server. These calls are part of no run.
+"""
+
+import random
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from event_store import EventBuffer, LogError, StoredRun
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.events import Difference, ScenarioStarted
+from worldforge_host.log.headers import EvaluationHeader, Tolerance
+from worldforge_host.log.identity import placement_of
+from worldforge_host.log.journal import Invocation, Scope
+from worldforge_host.log.origins import ProviderRecord
+from worldforge_host.log.runs import attempts_of, header_of
+from worldforge_host.log.seeds import provider_seed, seed_of
+from worldforge_host.providers.differences import compare_responses
+from worldforge_host.providers.generators import preserving_rng_state
+from worldforge_host.providers.operations import OPERATIONS
+from worldforge_host.providers.session import Session
+
+_MOST_REQUESTS = 5
+# The number of threads changes a network's last digits, and another device a few more.
+_ON_ONE_DEVICE = Tolerance(1e-5, 1e-4, ["*metadata"])
+_ACROSS_DEVICES = Tolerance(1e-2, 1e-2, ["*metadata"])
+
+
+class Exchange(NamedTuple):
+    operation: str
+    request: JSONDict
+    response: JSONDict
+
+
+class Sample(NamedTuple):
+    """A provider's first calls in a run. `seed` is that of the reset before them, if any."""
+
+    provider: str
+    seed: int | None
+    exchanges: list[Exchange]
+    tolerance: Tolerance
+
+
+class Behaviour(NamedTuple):
+    """How the answers have changed, or else why they prove nothing. Both are None if they agree."""
+
+    change: str | None = None
+    doubt: str | None = None
+
+    def caveat(self, provider: str) -> str:
+        return f"Only digests show that {provider} is the same model as before, as {self.doubt}"
+
+
+def sample_of(run: StoredRun, then: ProviderRecord, now: ProviderRecord) -> Sample:
+    """Only a new instance's first calls can be repeated, as later ones depend on its state."""
+    is_moved = placement_of(then)["device"] != placement_of(now)["device"]
+    sample = Sample(now.name, None, [], _ACROSS_DEVICES if is_moved else _ON_ONE_DEVICE)
+    kinds = "provider = ? AND kind IN ('scenario.started', 'provider.call', 'scenario.outcome')"
+    for attempt in attempts_of(run):
+        for row in attempt.events(kinds, then.name):
+            if row.kind == ScenarioStarted.kind and sample.seed is None:
+                seed = seed_of(
+                    header_of(run, EvaluationHeader), row.scenario or "", row.episode or 0
+                )
+                sample = sample._replace(seed=provider_seed(seed))
+            elif row.kind != ScenarioStarted.kind:
+                is_whole = not (row.is_redacted("request") or row.is_redacted("response"))
+                if (
+                    len(sample.exchanges) == _MOST_REQUESTS
+                    or row.phase != "success"
+                    or not is_whole
+                ):
+                    return sample
+                try:
+                    request = attempt.document(row, "request", exactly=True)
+                    response = attempt.document(row, "response", exactly=True)
+                except LogError:
+                    return sample
+                sample.exchanges.append(Exchange(row.operation or "", request, response))
+        if sample.exchanges or sample.seed is not None:
+            break
+    return sample
+
+
+def check_behaviour(session: Session, sample: Sample) -> Behaviour:
+    if not sample.exchanges:
+        return Behaviour(doubt="the log has no request that can be sent again")
+    with preserving_rng_state(), session.recorder.evaluating(Invocation(["wf"])):
+        answers = _answers(session, sample)
+        difference = _first_difference([one.response for one in sample.exchanges], answers, sample)
+        if difference is None:
+            return Behaviour()
+        if _first_difference(answers, _answers(session, sample, shifts_generators=True), sample):
+            return Behaviour(doubt="it answers one request in several ways")
+    return Behaviour(
+        change="it answers a recorded request differently: {field} was {recorded}, and is now "
+        "{answered}".format_map(difference)
+    )
+
+
+def _answers(
+    session: Session, sample: Sample, *, shifts_generators: bool = False
+) -> list[JSONDict]:
+    recorder, provider = session.recorder, session.providers.get(sample.provider)
+    scope = Scope(EventBuffer("", session.journal.redactor, keeps_arrays=False))
+    with suppress(Exception):  # The calls will show whether that matters.
+        if sample.seed is None:
+            recorder.warm_up(provider)
+        else:
+            recorder.reset(scope, provider, sample.seed)
+    # In the run, an environment may have drawn from the same generators as the provider.
+    if shifts_generators:
+        random.random()
+        if generator := sys.modules.get("numpy.random"):
+            generator.random()
+    answers = []
+    for name, request, _ in sample.exchanges:
+        operation = OPERATIONS[name]
+        call = recorder.record(scope, provider, provider.request(operation, request))
+        failure = {"(outcome)": type(call.error).__name__}
+        answers.append(failure if call.result is None else operation.encode(call.result))
+    return answers
+
+
+def _first_difference(
+    old: Sequence[JSONDict], new: Sequence[JSONDict], sample: Sample
+) -> Difference | None:
+    for before, now in zip(old, new, strict=True):
+        if "(outcome)" in now and "(outcome)" not in before:
+            return {"field": "the outcome", "recorded": "success", "answered": now["(outcome)"]}
+        if difference := compare_responses(before, now, sample.tolerance).get("first"):
+            return difference
+    return None

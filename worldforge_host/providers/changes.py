@@ -1,0 +1,118 @@
+"""Names what has changed between an earlier run and the one that is about to repeat its work."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from event_store import StoredRun
+from worldforge_host.core.content import digest_content
+from worldforge_host.log.headers import RunHeader
+from worldforge_host.log.identity import (
+    changes_between,
+    file_changes,
+    provider_identity,
+    suite_identity,
+    version_changes,
+    versions,
+)
+from worldforge_host.log.local import LocalPart
+from worldforge_host.log.origins import Origin, ProviderRecord, SuiteRecord
+from worldforge_host.log.runs import header_type_of, info_of
+from worldforge_host.plugins.catalog import package_versions
+from worldforge_host.providers.behaviour import Behaviour, Sample, sample_of
+
+
+class Change(NamedTuple):
+    what: str
+    how: str
+
+    def __str__(self) -> str:
+        return f"{self.what} has changed: {self.how}"
+
+
+def changes_since(run: StoredRun, planned: RunHeader) -> Iterator[Change]:
+    """Compare the suite and the providers of a header, as the log would store it, with a run's."""
+    old, local = info_of(run, header_type_of(run)).header, LocalPart.of(run)
+    providers = {provider.name: provider for provider in old.providers}
+    pairs: list[tuple[Origin, Origin]] = list(zip(old.suites, planned.suites, strict=False))
+    pairs += [(providers[now.name], now) for now in planned.providers if now.name in providers]
+    # Whichever plugin first imports a shared module gets its digest, so look in all of them.
+    known = {name for origin in old.origins for name in origin.digests}
+    written = {name for origin in local.origins for name in origin.get("written", ())}
+    for then, now in pairs:
+        what = f"the provider {now.name!r}" if isinstance(now, ProviderRecord) else "the suite"
+        # Other options name other files, which would say nothing more.
+        found = list(_changed_files(then, now, local)) if then.options == now.options else []
+        if local.directory and then.options == now.options:
+            found += _new_files(now, {*known, *(f"file {name}" for name in written)})
+        was, has = _identity(then), _identity(now)
+        if found and was["source_digest"] and not then.distribution:
+            has["source_digest"] = was["source_digest"]  # Its module is named already.
+        found += [*changes_between(was, has), *version_changes(then, _versions_now(then, now))]
+        yield from (Change(what, how) for how in found)
+
+
+def behaviours(
+    run: StoredRun, planned: RunHeader, check: Callable[[Sample], Behaviour]
+) -> dict[str, Behaviour]:
+    """Have each provider that the run has called answer a few of its requests again."""
+    recorded = info_of(run, header_type_of(run)).header.providers
+    return {
+        now.name: check(sample_of(run, then, now))
+        for then, now in zip(recorded, planned.providers, strict=True)
+        if run.select("1", "kind = 'provider.call' AND provider = ?", then.name).fetchone()
+    }
+
+
+def _identity(origin: Origin) -> dict[str, object]:
+    if isinstance(origin, SuiteRecord):
+        return suite_identity(origin)
+    assert isinstance(origin, ProviderRecord)
+    return provider_identity(origin)
+
+
+def _changed_files(then: Origin, now: Origin, local: LocalPart) -> Iterator[str]:
+    """A file that has not been opened yet is looked up on the disk."""
+    digests = now.digests
+    listed = [("file", file) for file in then.files] + [("module", one) for one in then.modules]
+    old = then.digests
+    for kind, file in listed:
+        name = f"{kind} {file['path']}"
+        if name not in digests or file["path"].startswith("<"):
+            found = [*filter(None, map(_digest_of, _places_of(file["path"], local)))]
+            # Several paths may share a name, and earlier releases named modules otherwise.
+            if file["digest"] in (*found, *digests.values()):
+                old = {key: old[key] for key in old if old[key] != file["digest"]}
+            elif found:
+                digests[name] = found[0]
+    return file_changes(old, digests)
+
+
+def _new_files(now: Origin, known: set[str]) -> Iterator[str]:
+    """A file that an option names may be an output of the earlier run, so only reads count."""
+    for kind, file in [("file", one) for one in now.files] + [("module", m) for m in now.modules]:
+        names = {f"file {file['path']}", f"module {file['path']}"}
+        if "option" not in file and not names & known:
+            yield f"its {kind} {file['path']} is new"
+
+
+def _places_of(name: str, local: LocalPart) -> list[str]:
+    if paths := [path for path, recorded in local.paths.items() if recorded == name]:
+        return paths
+    return [name, *(os.path.join(root, name) for root in sys.path if name.endswith(".py"))]
+
+
+def _digest_of(path: str) -> str | None:
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            return digest_content(Path(path)).digest
+    return None
+
+
+def _versions_now(then: Origin, now: Origin) -> dict[str, str]:
+    imported = versions(now.imports)
+    later = () if now.local.get("python") else versions(then.imports).keys() - imported.keys()
+    return package_versions(later) | imported
