@@ -14,8 +14,6 @@ from support.old_runs import saved
 pytestmark = pytest.mark.slow
 
 LOTTERY = ("eval", "--suite", trial("lottery"), "--provider", trial("Echo"), "--episodes", 12)
-# The log keeps no path outside the working directory, so these are named again.
-AGAIN = ("--suite", trial("lottery"), "--provider", trial("Echo"))
 JSON = ("--format", "json")
 PLUGIN = """
     from worldforge.providers import MockProvider
@@ -45,7 +43,7 @@ def test_evaluation_killed_twice_matches_an_uninterrupted_run(seed):
     chance, command = random.Random(seed), (*LOTTERY, "--option", "Echo.pause=0.04")
     first = chance.randint(1, 6)
     stop_after("scenario_outcomes", first, *command, delay=chance.uniform(0, 0.08))
-    resume = ("resume", "latest", *AGAIN)
+    resume = ("resume", "latest")
     sent = (signal.SIGKILL, signal.SIGINT)[seed % 2]
     stop_after(
         "scenario_outcomes", count("scenario_outcomes") + chance.randint(1, 6), *resume, sent=sent
@@ -60,7 +58,7 @@ def test_evaluation_killed_twice_matches_an_uninterrupted_run(seed):
     assert not list(LOG.parent.glob(".*.lock"))
     wf("runs", "bundle", "latest", "--output", "bundle")
     assert len(wf("verify", "--bundle", "bundle").text.splitlines()) == 3
-    rescored = wf("rescore", "latest", *AGAIN[:2], *JSON).json
+    rescored = wf("rescore", "latest", *JSON).json
     assert rescored["results"] == unbroken["results"]
 
 
@@ -114,10 +112,9 @@ def test_a_preset_and_a_paired_run_are_resumed():
 def test_a_live_complete_or_resumed_run_is_refused():
     with start_wf(*LOTTERY, "--option", "Echo.pause=60") as process:
         wait_until(lambda: count("events") > 1)
-        errors = wf("resume", "latest", *AGAIN, expect=2).errors
+        errors = wf("resume", "latest", expect=2).errors
         process.kill()
     assert "still running" in errors
-    assert "Name it with --provider" in wf("resume", "latest", expect=2).errors
     first = cut_short("eval")
     second = new_run("resume", first)
     assert f"resumed already, as run {second}" in wf("resume", first, expect=2).errors

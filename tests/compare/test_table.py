@@ -122,7 +122,7 @@ def test_a_row_is_best_only_if_it_is_surely_better_on_a_metric_with_a_direction(
     run(0.9, "--episodes", 12, step=3)
     assert "Best at" not in table("--format", "html").text
     assert "not surely better than 1 of the 2 others" in (text := table().text)
-    assert "fresh seeds: `wf eval" in text
+    assert "fresh seeds: `wf rerun" in text
 
 
 def test_errors_that_fall_by_orders_of_magnitude_are_plotted_on_a_log_scale():

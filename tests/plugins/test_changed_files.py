@@ -156,8 +156,8 @@ def test_a_run_with_a_secret_and_a_hidden_path_can_be_resumed(tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("elsewhere")
     given = ["--option=P.api_key=0123abcd", f"--option=P.weights={elsewhere}"]
     cut_short(*evaluation("p.py:P"), *given)
-    assert "--option p.weights=VALUE" in wf("resume", "latest", given[0], expect=2).errors
-    wf("resume", "latest", *given, "--check")
+    assert wf("resume", "latest", expect=2).errors.endswith(": --option p.api_key=VALUE\n")
+    wf("resume", "latest", given[0], "--check")
 
 
 def test_module_with_the_host_prefix_is_still_user_code():

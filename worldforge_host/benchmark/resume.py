@@ -1,6 +1,7 @@
-"""Continuing a benchmark that was cut short, as a new run that cites it."""
+"""Continuing a benchmark that was cut short, or making it again, as a new run."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from worldforge_host.benchmark.files import (
 from worldforge_host.benchmark.plan import BenchmarkPlan, Resumption
 from worldforge_host.benchmark.tallies import blocks_by_workload, tally
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_files import parse_json
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.version import __version__
@@ -25,7 +27,7 @@ from worldforge_host.log.events import BenchmarkSkipped
 from worldforge_host.log.headers import BenchmarkHeader, Citation
 from worldforge_host.log.identity import placement_of
 from worldforge_host.log.journal import describe_host
-from worldforge_host.log.runs import citing, header_of
+from worldforge_host.log.runs import attempts_of, citing, header_of
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.behaviour import check_behaviour
 from worldforge_host.providers.recorded_setup import (
@@ -65,6 +67,57 @@ def rest_of_benchmark(
             unconfirmed=unconfirmed,
         )
 
+    for cited, read in ((old.input_file, read_inputs_file), (old.budget_file, read_budget_file)):
+        if cited and Path(cited["path"]).is_file():
+            now = read(cited["path"]).citation()["sha256"]
+            require_same(cited["path"], {"digest": cited["sha256"]}, {"digest": now})
+    return _plan_of(run, session, providers, Resumption(made, continued))
+
+
+def repeated_benchmark(
+    run: StoredRun,
+    session: Session,
+    providers: Sequence[Selection],
+    on_planned: Callable[[BenchmarkHeader], None],
+) -> BenchmarkPlan:
+    """Plan all of a run's calls again. `on_planned` gets the header before the first of them."""
+    old = header_of(run, BenchmarkHeader)
+
+    def continued(planned: BenchmarkHeader) -> BenchmarkHeader:
+        on_planned(planned)
+        kept = ("named_operations", "requested_operations", "preset")
+        return attrs.evolve(
+            planned, rerun_of=run.run_id, **{key: getattr(old, key) for key in kept}
+        )
+
+    return _plan_of(
+        run, session, providers, Resumption(dict.fromkeys(old.workload_keys, 0), continued)
+    )
+
+
+def answer_differences(old: StoredRun, new: StoredRun) -> Iterator[str | None]:
+    """For each provider and operation of both runs, say whether it gave other answers."""
+    before, now = _answers_by_workload(old), _answers_by_workload(new)
+    for provider, operation in sorted(before.keys() & now.keys()):
+        is_same = before[provider, operation] == now[provider, operation]
+        yield None if is_same else f"{provider} gave other answers to {operation}"
+
+
+def _answers_by_workload(run: StoredRun) -> dict[tuple[Any, Any], set[tuple[Any, Any]]]:
+    answers = defaultdict(set)
+    for attempt in attempts_of(run):
+        for call in attempt.events("kind = 'provider.call'"):
+            digests = call.digests()
+            answers[call.provider, call.operation].add(
+                (digests["request"], digests.get("response"))
+            )
+    return answers
+
+
+def _plan_of(
+    run: StoredRun, session: Session, providers: Sequence[Selection], resumption: Resumption
+) -> BenchmarkPlan:
+    old = header_of(run, BenchmarkHeader)
     return BenchmarkPlan(
         input_file=_file_as_used(
             run, "input_file", old.input_file, read_inputs_file, load_benchmark_inputs
@@ -79,7 +132,7 @@ def rest_of_benchmark(
         num_envs=old.num_envs,
         pairing=old.pairing,
         skips=list(BenchmarkSkipped.all_in(run)),
-        resumption=Resumption(made, continued),
+        resumption=resumption,
     )
 
 
@@ -98,16 +151,14 @@ def _file_as_used(
     read: Callable[[str], SourceFile[T]],
     load: Callable[[Any], T],
 ) -> SourceFile[T] | None:
-    """Return a cited file, which must be unchanged. If it is gone, use the log's copy."""
+    """Return a cited file as the run used it. If it is gone or has changed, use the log's copy."""
     if cited is None:
         return None
-    if Path(cited["path"]).is_file():
-        file = read(cited["path"])
-        require_same(
-            cited["path"], {"digest": cited["sha256"]}, {"digest": file.citation()["sha256"]}
-        )
-        return file
+    if Path(cited["path"]).is_file() and digest_file(Path(cited["path"])).endswith(cited["sha256"]):
+        return read(cited["path"])
     if run.start.is_redacted(name):
-        raise WorldForgeError(f"{cited['path']} is gone, and the log's copy of it is redacted")
+        raise WorldForgeError(
+            f"{cited['path']} is gone or has changed, and the log's copy of it is redacted"
+        )
     content = run.document(run.start, name)
     return SourceFile(load(parse_json(content.decode())), cited["path"], content, cited["metadata"])

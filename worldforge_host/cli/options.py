@@ -142,3 +142,10 @@ Unpaired = Annotated[
     bool,
     typer.Option("--unpaired", help="The starts are independent draws: compare two samples."),
 ]
+
+_IF_ASKED = "Needed only if the command asks for it."
+SuiteAgain = Annotated[str | None, typer.Option("--suite", metavar="NAME", help=_IF_ASKED)]
+ProvidersAgain = Annotated[
+    list[str] | None,
+    typer.Option("--provider", "--policy", "--model", metavar="[NAME=]REF", help=_IF_ASKED),
+]

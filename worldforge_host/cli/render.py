@@ -7,9 +7,9 @@ import typer
 
 from event_store import LogReader
 from worldforge_host.cli import console, options
+from worldforge_host.cli.recorded import Given
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import checked_run, locate_run, run_with_calls
-from worldforge_host.providers.session import Session
 from worldforge_host.running.render import EpisodeChoice, render_episode
 
 
@@ -24,10 +24,7 @@ def render(
         typer.Option("--provider", "--policy", metavar="NAME", help="Its name in the report."),
     ] = None,
     scenario: Annotated[str | None, typer.Option(metavar="NAME", help="Such as a task.")] = None,
-    suite: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Needed only if the log lacks its location."),
-    ] = None,
+    suite: options.SuiteAgain = None,
     settings: options.Options = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
@@ -40,7 +37,8 @@ def render(
     with LogReader(place.log) as log:
         stored = run_with_calls(log, checked_run(log, name, EvaluationHeader.kind))
         logged = EpisodeChoice(provider, scenario, episode).find(stored)
-        steps = render_episode(stored, logged, Session(place.root), output, suite, settings or [])
+        file, given = output.absolute(), Given(suite, options=settings or []).entering(stored)
+        steps = render_episode(stored, logged, given.session(stored), file, suite, given.options)
     console.result(
         f"{output}: {logged.provider} in {logged.scenario}, episode {logged.episode}, {steps} steps"
     )

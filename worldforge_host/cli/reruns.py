@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import attrs
 import typer
@@ -11,7 +11,8 @@ from event_store import LogReader, StoredRun
 from worldforge_host.benchmark.harness import run_and_judge
 from worldforge_host.benchmark.resume import rest_of_benchmark
 from worldforge_host.cli import console, options
-from worldforge_host.cli.choices import ProviderFlags, refuse_check_if_measured, sample_source
+from worldforge_host.cli.choices import ProviderFlags, refuse_check_if_measured
+from worldforge_host.cli.recorded import Given, benchmark_setup
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
@@ -26,13 +27,18 @@ from worldforge_host.log.headers import (
 from worldforge_host.log.journal import Invocation
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import checked_run, header_of, locate_run, run_with_calls
-from worldforge_host.plugins.selection import Selection, assign_options
-from worldforge_host.providers.recorded_setup import provider_selections, resumable, with_options
+from worldforge_host.plugins.selection import assign_options
+from worldforge_host.providers.recorded_setup import (
+    recorded_providers,
+    recorded_suites,
+    resumable,
+    selections_of,
+)
 from worldforge_host.providers.session import Session
 from worldforge_host.running.drift import Drift
 from worldforge_host.running.requirements import parse_requirement
 from worldforge_host.running.rescore import prepare_rescore
-from worldforge_host.running.resume import rest_of_evaluation, selections_of
+from worldforge_host.running.resume import rest_of_evaluation
 from worldforge_host.running.setup import WorkerFlags
 
 
@@ -56,14 +62,15 @@ def rescore(
     with LogReader(place.log) as log:
         stored = checked_run(log, run, EvaluationHeader.kind)
         required = list(map(parse_requirement, requirements or []))
+        given = Given(suite, options=settings or []).entering(stored)
         prepared = prepare_rescore(
-            log, stored, Session(place.root), suite, settings or [], required
+            log, stored, given.session(stored), suite, given.options, required
         )
         refuse_check_if_measured(prepared.header, check=check)
         log.release()
         ending = run_and_report(
             prepared.run,
-            place,
+            Workspace(stored.log_path.parent),
             report_format,
             write_directory=workspace is not None,
             labels=Labels.from_flags(name, tags),
@@ -122,16 +129,10 @@ def drift(
     ending.exit(check=check)
 
 
-_ONLY_IF = "Needed only if the log lacks its location."
-
-
 def resume(
     run: options.Run,
-    suite: Annotated[str | None, typer.Option(metavar="NAME", help=_ONLY_IF)] = None,
-    provider: Annotated[
-        list[str] | None,
-        typer.Option("--provider", "--policy", "--model", metavar="NAME", help=_ONLY_IF),
-    ] = None,
+    suite: options.SuiteAgain = None,
+    provider: options.ProvidersAgain = None,
     settings: options.Options = None,
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
@@ -147,14 +148,14 @@ def resume(
     """
     console.reserve_stdout()
     flags = WorkerFlags(workers, executor, scheduler)
-    given = _Given(suite, provider or [], settings or [], flags, load_timeout, check)
+    given = Given(suite, provider or [], settings or [], flags, load_timeout)
     with resumable(run, workspace) as stored:
         rest_of = _REST_OF_KIND.get(stored.start.operation or "")
         if rest_of is None or header_of(stored, RunHeader).rescored_from:
             raise WorldForgeError(
                 f"run {stored.run_id} is not an evaluation or benchmark of a provider"
             )
-        with rest_of(stored, given) as start:
+        with rest_of(stored, given.entering(stored), check) as start:
             place = Workspace(stored.log_path.parent)
             ending = run_and_report(
                 start, place, report_format, write_directory=workspace is not None
@@ -162,39 +163,21 @@ def resume(
     ending.exit(check=check)
 
 
-class _Given(NamedTuple):
-    suite: str | None
-    providers: list[str]
-    options: list[str]
-    workers: WorkerFlags
-    load_timeout: float | None
-    check: bool
-
-    def session(self, run: StoredRun, timeout: float | None) -> Session:
-        return Session(run.log_path.parent, timeout=timeout, load_timeout=self.load_timeout)
-
-
 @contextmanager
-def _evaluation(run: StoredRun, given: _Given) -> Iterator[Callable[[Invocation], str]]:
+def _evaluation(run: StoredRun, given: Given, check: bool) -> Iterator[Callable[[Invocation], str]]:
     header = header_of(run, EvaluationHeader)
     session = given.session(run, header.timeout_seconds)
-    refuse_check_if_measured(header, check=given.check)
-    chosen = selections_of(header, given.suite, given.providers, given.options)
+    refuse_check_if_measured(header, check=check)
+    recorded = [*recorded_suites(run, given.suite), *recorded_providers(run, given.providers)]
+    chosen = selections_of(recorded, given.options, session.catalog)
     with given.workers.pool(session, chosen) as pool:
         yield rest_of_evaluation(run, session, chosen, pool).run
 
 
 @contextmanager
-def _benchmark(run: StoredRun, given: _Given) -> Iterator[Callable[[Invocation], str]]:
-    if any(given.workers):
-        raise WorldForgeError("a benchmark runs in one process, and takes no workers")
-    header = header_of(run, BenchmarkHeader)
-    session = given.session(run, header.timeout_seconds)
-    suites = [Selection(suite.id) for suite in header.input_suites]
-    chosen = [*suites, *provider_selections(header, given.providers)]
-    chosen = with_options(chosen, [*header.input_suites, *header.providers], given.options)
-    plan = rest_of_benchmark(run, session, chosen[len(suites) :])
-    plan = attrs.evolve(plan, samples=sample_source(session, chosen[: len(suites)]))
+def _benchmark(run: StoredRun, given: Given, check: bool) -> Iterator[Callable[[Invocation], str]]:
+    session, providers, samples = benchmark_setup(run, given)
+    plan = attrs.evolve(rest_of_benchmark(run, session, providers), samples=samples)
     yield lambda invocation: run_and_judge(session, attrs.evolve(plan, invocation=invocation))
 
 

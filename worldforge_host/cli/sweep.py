@@ -35,7 +35,7 @@ from worldforge_host.running.setup import EvaluationSetup
 # What a header says of one attempt, and not of the work that it does.
 _NO_SETTINGS = (
     *("worldforge_version", "command", "host", "git", "packages"),
-    *("parent", "resumes", "unconfirmed", "name", "tags"),
+    *("parent", "resumes", "rerun_of", "unconfirmed", "name", "tags"),
 )
 _WORST_FIRST = (ExitCode.GATE_REFUSED, ExitCode.EVIDENCE_NOT_WHOLE)
 

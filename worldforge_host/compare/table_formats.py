@@ -9,7 +9,7 @@ from worldforge_host.compare.tables import Table, TableRow
 from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.ordering import as_number, natural_key
 from worldforge_host.log.converter import to_stored
-from worldforge_host.reports.commands import fresh_seeds_command
+from worldforge_host.reports.commands import rerun_command
 from worldforge_host.reports.outcome import NOT_COMPARABLE, Verdict
 from worldforge_host.reports.phrases import declared, figure, pairs, span
 from worldforge_host.reports.plots import Axis, LogAxis, axis_around, needs_log_scale
@@ -205,7 +205,7 @@ def _answer(table: Table) -> tuple[str, str, str | None]:
         or any(one.status == NOT_COMPARABLE for one in against.values())
     ):
         return title, answer, None
-    command = fresh_seeds_command(entry.run.header, [entry.values[0].row.provider])
+    command = rerun_command(entry.run, [entry.values[0].row.provider], "--fresh-seeds")
     return title, f"{answer} Its lead is partly luck, so measure it again on fresh seeds:", command
 
 

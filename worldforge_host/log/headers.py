@@ -96,6 +96,7 @@ class RunHeader(Record):
     parent: Parent | None = sparse()
     resumes: bool = sparse(False)
     rescored_from: str | None = sparse()
+    rerun_of: str | None = sparse()
     imported: Imported | None = sparse()
     name: str | None = sparse()
     tags: dict[str, str] = sparse({})
@@ -140,6 +141,8 @@ class EvaluationHeader(RunHeader):
     `seeds`, if the user gave them, are the episodes' own. Otherwise those derive from `seed`.
     With `until_decided`, `episodes` is the most that may run. With `unpaired`, the starts are
     independent draws that no seed repeats. `num_envs` episodes play side by side, as a wave.
+    A rerun of one episode says which was its `first_episode` in the whole run, and a rerun of
+    `only_scenario` gives that scenario's position in the suite.
     """
 
     kind = "evaluation"
@@ -161,6 +164,8 @@ class EvaluationHeader(RunHeader):
     until_decided: bool = sparse(False)
     unpaired: bool = sparse(False)
     num_envs: int = sparse(1)
+    first_episode: int = sparse(0)
+    only_scenario: int | None = sparse()
 
     @property
     def suites(self) -> list[SuiteRecord]:

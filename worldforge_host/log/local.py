@@ -41,6 +41,10 @@ class LocalPart(NamedTuple):
     origins: list[JSONDict] = []  # noqa: RUF012
     paths: dict[str, str] = {}  # noqa: RUF012
 
+    def origin(self, place: int) -> JSONDict:
+        """Return what was kept for one of the header's `origins`."""
+        return self.origins[place] if self.origins else {}
+
     @classmethod
     def of(cls, run: StoredRun) -> Self:
         if run.copy_note is not None or header_of(run, RunHeader).imported:

@@ -12,7 +12,9 @@ def episode_seed(run_seed: int, scenario: str, episode: int) -> int:
 
 def seed_of(run: EvaluationHeader, scenario: str, episode: int) -> int:
     """Return an episode's seed: the user's, or else one derived from the run's seed."""
-    return run.seeds[episode] if run.seeds else episode_seed(run.seed, scenario, episode)
+    if run.seeds:
+        return run.seeds[episode]
+    return episode_seed(run.seed, scenario, run.first_episode + episode)
 
 
 def provider_seed(seed: int) -> int:

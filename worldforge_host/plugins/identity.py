@@ -21,7 +21,6 @@ def describe_origin(
     redactor.learn(given)
     stored, found = redactor.value(given), inputs.at_start()
     redacted = [name for name in given if stored.get(name) != given[name]]
-    with_paths = redactor.keeping_paths().value(given) if redacted else {}
     return Origin(
         plugin=entry.name if entry.distribution else None,
         target=entry.reference,
@@ -36,11 +35,19 @@ def describe_origin(
         # Pairs, as a key with a telling name would have its value redacted.
         local={
             "target": entry.reference,
-            "options": [[key, given[key]] for key in redacted if with_paths.get(key) == given[key]],
+            "options": [
+                [key, given[key]] for key in redacted if _has_no_secret(key, given[key], redactor)
+            ],
             "paths": list(map(list, found.paths.items())),
             "written": found.written,
         },
     )
+
+
+def _has_no_secret(key: str, value: object, redactor: Redactor) -> bool:
+    if isinstance(value, str) and "/" not in value:  # In plain text, a `?` starts no query.
+        value = value.replace("?", "? ")
+    return bool(redactor.keeping_paths().value({key: value}) == {key: value})
 
 
 def options_as_json(options: Mapping[str, object]) -> JSONDict:

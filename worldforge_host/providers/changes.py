@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from event_store import StoredRun
 from worldforge_host.core.content import digest_content
+from worldforge_host.core.version import __version__
+from worldforge_host.log.git import git_state
 from worldforge_host.log.headers import RunHeader
 from worldforge_host.log.identity import (
     changes_between,
@@ -18,10 +20,12 @@ from worldforge_host.log.identity import (
     version_changes,
     versions,
 )
+from worldforge_host.log.journal import describe_host
 from worldforge_host.log.local import LocalPart
 from worldforge_host.log.origins import Origin, ProviderRecord, SuiteRecord
 from worldforge_host.log.runs import header_type_of, info_of
 from worldforge_host.plugins.catalog import package_versions
+from worldforge_host.portable.libraries import imported_versions
 from worldforge_host.providers.behaviour import Behaviour, Sample, sample_of
 
 
@@ -33,9 +37,16 @@ class Change(NamedTuple):
         return f"{self.what} has changed: {self.how}"
 
 
-def changes_since(run: StoredRun, planned: RunHeader) -> Iterator[Change]:
-    """Compare the suite and the providers of a header, as the log would store it, with a run's."""
+def changes_since(
+    run: StoredRun, planned: RunHeader, source: StoredRun | None = None
+) -> Iterator[Change]:
+    """Compare the suite and the providers of a header, as the log would store it, with a run's.
+
+    For a rescored run, `source` is the run that called the providers.
+    """
     old, local = info_of(run, header_type_of(run)).header, LocalPart.of(run)
+    if source and source is not run:
+        local = local._replace(paths=LocalPart.of(source).paths | local.paths)
     providers = {provider.name: provider for provider in old.providers}
     pairs: list[tuple[Origin, Origin]] = list(zip(old.suites, planned.suites, strict=False))
     pairs += [(providers[now.name], now) for now in planned.providers if now.name in providers]
@@ -53,6 +64,32 @@ def changes_since(run: StoredRun, planned: RunHeader) -> Iterator[Change]:
             has["source_digest"] = was["source_digest"]  # Its module is named already.
         found += [*changes_between(was, has), *version_changes(then, _versions_now(then, now))]
         yield from (Change(what, how) for how in found)
+
+
+def changes_around(run: StoredRun) -> Iterator[Change]:
+    """Name the changes that stop no resume, but that may explain another result."""
+    old = info_of(run, header_type_of(run)).header
+    imported = versions(imported_versions())
+    of_plugins = versions(name for origin in old.origins for name in origin.imports)
+    packages = {
+        f"package {name}": (version, imported[name])
+        for name, version in versions(old.packages).items()
+        if name in imported and name not in of_plugins
+    }
+    sides = [
+        {"version": old.worldforge_version} | {key: both[0] for key, both in packages.items()},
+        {"version": __version__} | {key: both[1] for key, both in packages.items()},
+    ]
+    yield from (Change("the host", how) for how in changes_between(*sides))
+    yield from (
+        Change("the machine", how) for how in changes_between(old.host or {}, describe_host())
+    )
+    if old.git and (now := git_state()[0]) and now["commit"] != old.git["commit"]:
+        yield Change("the git commit", f"it was {old.git['commit']}, and is {now['commit']}")
+    for cited in old.cited_files():
+        is_plain = cited.kind != "dataset-manifest"  # A manifest's digest is that of its content.
+        if is_plain and _digest_of(cited.path or "") not in (None, f"sha256:{cited.sha256}"):
+            yield Change(str(cited.path), "the log's copy of it is used")
 
 
 def behaviours(

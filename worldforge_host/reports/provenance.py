@@ -13,7 +13,7 @@ from worldforge_host.log.origins import ProviderRecord, SuiteRecord
 from worldforge_host.log.runs import RunInfo, attempts_of
 
 _CITED_OF_AN_IMPORT = ("source", "report_digest", "result_digest", "original_run_id")
-_IF_ANY = ("input_mappings", "git", "packages")
+_IF_ANY = ("input_mappings", "git", "packages", "rerun_of")
 
 
 @attrs.frozen(kw_only=True)
@@ -54,6 +54,7 @@ class Provenance:
     seed: int | None = None
     episode_seeds: JSONDict | None = None
     input_mappings: list[JSONDict] = attrs.Factory(list)
+    rerun_of: str | None = None
     git: GitState | None = None
     packages: dict[str, str] = attrs.Factory(dict)
 
@@ -81,6 +82,7 @@ class Provenance:
             tags=run.header.tags,
             log_head=run.head,
             host=run.header.host,
+            rerun_of=run.header.rerun_of,
             git=run.header.git,
             packages=versions(run.header.packages),
             plugins=[

@@ -12,8 +12,7 @@ from worldforge_host.compare.means import Mean
 from worldforge_host.compare.pairing import starts_differ
 from worldforge_host.compare.verdicts import Judgement, corrected
 from worldforge_host.log.origins import MetricRecord
-from worldforge_host.log.seeds import seed_of
-from worldforge_host.reports.commands import eval_command, fresh_seeds_command
+from worldforge_host.reports.commands import rerun_command
 from worldforge_host.reports.outcome import (
     IMPROVED,
     INCONCLUSIVE,
@@ -105,9 +104,9 @@ class Answer:
         leader, against = self.evaluation.leader
         close = [name for name, judged in against.items() if judged.status == INCONCLUSIVE]
         rival = min(close, key=lambda name: against[name].gain, default=None)
-        header = self.evaluation.run.header
-        has_command = rival and not header.imported and not self.evaluation.world_digest
-        command = fresh_seeds_command(header, [leader, str(rival)]) if has_command else None
+        run = self.evaluation.run
+        has_command = rival and not run.imported
+        command = rerun_command(run, [leader, str(rival)], "--fresh-seeds") if has_command else None
         return wording.lead(leader, against)[1], command
 
     def _ties_broken(self) -> Iterator[str]:
@@ -240,20 +239,11 @@ class Answer:
 
     def rerun(self, row: EpisodeRow) -> str | None:
         """Return the command that runs a provider from an episode's start, if a seed repeats it."""
-        header = self.evaluation.run.header
-        if header.imported or self.evaluation.world_digest or not self._starts_repeat:
+        run = self.evaluation.run
+        if run.imported or not self._starts_repeat:
             return None
-        # An option that the suite worked out from the run's providers must now be given.
-        suite = header.suite.plugin or ""
-        options = [
-            word
-            for name, value in row.conditions.items()
-            if name.startswith(f"{suite}.") and name.partition(".")[2] not in header.suite.options
-            for word in ("--option", f"{name}={value}")
-        ]
-        # The other rows of a batch can change the last digits of a network's output.
-        seeds = [seed_of(header, row.scenario, number) for number in header.wave_of(row.number)]
-        return eval_command(header, [row.provider], *options, "--seeds", ",".join(map(str, seeds)))
+        scenario = ["--scenario", row.scenario] if run.header.suite.scenarios[1:] else []
+        return rerun_command(run, [row.provider], "--episode", str(row.number), *scenario)
 
     @property
     def caution(self) -> str | None:

@@ -111,6 +111,7 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
             "the suite": f"{suite.id} ({suite.name})",
             "episodes": header.episodes,
             "seed": f"seeds {seed_list(header.seeds, None)}" if header.seeds else header.seed,
+            "the first episode": header.first_episode,
             "the starting world": self.evaluation.world_digest,
             "the data sets": sorted(cited["sha256"] for cited in header.dataset_manifests),
         }

@@ -25,6 +25,8 @@ def input_digest(header: EvaluationHeader, world: JSONDict | None) -> str:
     }
     if header.seeds:
         inputs["seeds"] = header.seeds
+    if header.first_episode:
+        inputs["first_episode"] = header.first_episode
     if header.hidden_paths:
         inputs["hidden_paths"] = header.hidden_paths
     if suite.files:

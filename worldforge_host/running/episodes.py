@@ -189,7 +189,7 @@ class EpisodeRunner:
         camera: Camera | None,
     ) -> ScenarioOutcome:
         scenario = self._suite.scenarios[episode.position]
-        seed = self._seed(episode)
+        seed, header = self._seed(episode), self._start.header
         with self._session.journal.entered(scope), ids_derived_from(seed):
             context = EvaluationContext(
                 suite_id=self._suite.suite_id,
@@ -198,10 +198,10 @@ class EpisodeRunner:
                 provider=episode.provider,
                 make_world=self._world_maker(episode.provider),
                 forge=self._forge,
-                index=episode.position,
+                index=episode.position + (header.only_scenario or 0),
                 seed=seed,
-                episode=episode.number,
-                providers=self._start.header.provider_names,
+                episode=episode.number + header.first_episode,
+                providers=header.provider_names,
                 camera=camera,
                 attached=attached,
             )

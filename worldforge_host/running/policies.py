@@ -128,7 +128,7 @@ class _ByActBatch(_ByCall):
         if self._named:
             instructions, seeds = [seat.instruction for seat in seats], [one.seed for one in seats]
             arguments |= self._keywords(instructions, seeds)
-        self.scope.episodes = [seat.context.episode for seat in seats]
+        self.scope.episodes = [seat.scope.episode or 0 for seat in seats]
         stack = self._call(arguments)
         self._is_checked = self._has_one_space and seats[0].space.holds_each_row(stack)
         answers = rows_of(stack)

@@ -14,6 +14,7 @@ from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import header_of, outcomes_of
+from worldforge_host.providers.recorded_setup import recorded_suites
 from worldforge_host.providers.session import Session
 from worldforge_host.results.episodes import implied_metrics
 from worldforge_host.running.episodes import (
@@ -79,7 +80,8 @@ def render_episode(
         raise WorldForgeError(f"the output must end in {' or '.join(_FORMATS)}, not {output.name}")
     prepare_video()
     header = header_of(run, EvaluationHeader)
-    definition = prepare_playback(run, session, header.suite, suite, options).suite
+    (recorded,) = recorded_suites(run, suite)
+    definition = prepare_playback(run, session, recorded, options).narrowed().suite
     with closing(definition), replacing(output) as partial, partial.open("wb") as file:
         names = [session.journal.redactor.text(one.name) for one in definition.scenarios]
         if logged.scenario not in names:

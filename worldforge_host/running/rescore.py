@@ -1,7 +1,8 @@
 """Rescores a run: the suite runs again, and its calls get the recorded responses."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from types import SimpleNamespace
 
 import attrs
@@ -28,21 +29,22 @@ from worldforge_host.log.events import (
 from worldforge_host.log.failures import rebuild_error
 from worldforge_host.log.headers import EvaluationHeader, Requirement, RunHeader
 from worldforge_host.log.journal import Journal, Scope
-from worldforge_host.log.origins import ProviderRecord, SuiteRecord
+from worldforge_host.log.origins import Origin, ProviderRecord
 from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
 from worldforge_host.log.upcast import as_lossy_request, has_lossy_requests
 from worldforge_host.plugins.entries import Entry
-from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.generators import seed_generators
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.profiles import ProviderProfileSpec
 from worldforge_host.providers.provider import Instance, Provider
-from worldforge_host.providers.recorded_setup import reference_of, with_options
+from worldforge_host.providers.recorded_setup import Recorded, recorded_suites, selections_of
 from worldforge_host.providers.recorder import Call, Recorder
 from worldforge_host.providers.requests import R, Request
 from worldforge_host.providers.session import Session
 from worldforge_host.running.resume import plan_from_run
 from worldforge_host.running.runner import EvaluationPlan, PreparedEvaluation
+
+_PAGE = 500
 
 
 class NotRecordedError(WorldForgeError):
@@ -56,7 +58,7 @@ class Playback(Recorder):
         super().__init__(journal, None, None)
         self._run = run
         self._spans = dict(_episode_spans(run))
-        self._calls: deque[Row] = deque()
+        self._calls: Iterator[Row] = iter(())
         self._number = 0
         self._header = header = header_of(run, EvaluationHeader)
         self._packer = BlobPacker(journal.redactor, keeps_arrays=header.keeps_arrays)
@@ -70,11 +72,8 @@ class Playback(Recorder):
         """Begin a wave at its first episode: seed the generators, and load the recorded calls."""
         seed_generators(seed)
         key = (provider.name, self.journal.redactor.text(scope.scenario or ""), scope.episode)
-        self._calls, self._number = deque(), 0
-        if key in self._spans:
-            attempt, first, last = self._spans[key]
-            within = "kind = 'provider.call' AND seq BETWEEN ? AND ?"
-            self._calls.extend(attempt.events(within, first, last))
+        self._calls = _calls_within(*self._spans[key]) if key in self._spans else iter(())
+        self._number = 0
 
     def record(
         self, scope: Scope, provider: Provider, request: Request[R], before: object = None
@@ -90,9 +89,9 @@ class Playback(Recorder):
             raise scope.fault from None
 
     def _replayed(self, scope: Scope, provider: str, request: Request[R]) -> Call[R]:
-        if not self._calls:
+        event, operation = next(self._calls, None), request.operation
+        if event is None:
             raise NotRecordedError("no such call was recorded")
-        event, operation = self._calls.popleft(), request.operation
         self._match(event, provider, request)
         payload = call_payload(event)
         if event.is_redacted("response"):
@@ -139,6 +138,15 @@ class Playback(Recorder):
         return response
 
 
+def _calls_within(run: StoredRun, first: int, last: int) -> Iterator[Row]:
+    """Read a page at a time, so that memory does not grow with an episode's length."""
+    within = "kind = 'provider.call' AND seq BETWEEN ? AND ?"
+    pages = range(first, last + 1, _PAGE)
+    return chain.from_iterable(
+        list(run.events(within, start, min(start + _PAGE - 1, last))) for start in pages
+    )
+
+
 def _episode_spans(
     run: StoredRun,
 ) -> Iterator[tuple[tuple[object, ...], tuple[StoredRun, int, int]]]:
@@ -160,13 +168,13 @@ def prepare_rescore(
     requirements: Sequence[Requirement],
 ) -> PreparedEvaluation:
     """Prepare the new run, and turn `session` into one that calls no provider."""
-    source, recorded = run_with_calls(log, run), header_of(run, EvaluationHeader).suite
+    source, (recorded,) = run_with_calls(log, run), recorded_suites(run, suite)
     info = info_of(source, EvaluationHeader)
     if why := info.why_incomplete:
         raise WorldForgeError(
             f"run {source.run_id} is incomplete: {why}. Finish it first, with `wf resume`"
         )
-    plan = prepare_playback(source, session, recorded, suite, options)
+    plan = prepare_playback(source, session, recorded, options)
     require = requirements or header_of(run, EvaluationHeader).requirements
     settings = attrs.evolve(plan.settings, require=require)
     if race := next(RaceVerdict.all_in(source), None):  # No later episode has responses.
@@ -179,16 +187,12 @@ def prepare_rescore(
 
 
 def prepare_playback(
-    run: StoredRun,
-    session: Session,
-    recorded: SuiteRecord,
-    suite: str | None,
-    options: Sequence[str],
+    run: StoredRun, session: Session, suite: Recorded, options: Sequence[str]
 ) -> EvaluationPlan:
-    """Make the session replay `run`. Return a plan for the recorded suite, or for `suite`."""
-    reference = reference_of(recorded, recorded.id, "--suite", suite)
-    is_same = reference in (recorded.plugin, recorded.target)
-    (selection,) = with_options([Selection(reference)], [recorded if is_same else None], options)
+    """Make the session replay `run`. Return a plan for the recorded suite, or the given one."""
+    if suite.given and suite.given not in suite.references:  # It has options of its own.
+        suite = suite._replace(origin=Origin(), local={})
+    (selection,) = selections_of([suite], options, session.catalog)
     session.recorder = Playback(session.journal, run)
     for provider in _recorded_providers(run):
         session.providers.replace(provider)

@@ -12,11 +12,8 @@ from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import header_of, outcomes_of
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.recorded_setup import (
-    provider_selections,
-    reference_of,
     require_same,
     require_unchanged,
-    with_options,
     with_original_digests,
 )
 from worldforge_host.providers.session import Session
@@ -24,15 +21,6 @@ from worldforge_host.running.runner import EpisodeExecutor, EvaluationPlan, Prep
 from worldforge_host.running.settings import EvaluationSettings
 from worldforge_host.suites.manifests import load_dataset_manifest
 from worldforge_host.suites.suite import definition_of, load_suite
-
-
-def selections_of(
-    header: EvaluationHeader, suite: str | None, providers: Sequence[str], options: Sequence[str]
-) -> list[Selection]:
-    """Return the run's suite and then its providers, each with its options."""
-    chosen = provider_selections(header, providers)
-    chosen.insert(0, Selection(reference_of(header.suite, header.suite.id, "--suite", suite)))
-    return with_options(chosen, [header.suite, *header.providers], options)
 
 
 def plan_from_run(
@@ -56,7 +44,14 @@ def plan_from_run(
     )
     definition = definition_of(load_suite(session.catalog, suite))
     world = run.document(run.start, "world")
-    return EvaluationPlan(definition, providers, attrs.evolve(settings, **changes), world)
+    return EvaluationPlan(
+        definition,
+        providers,
+        attrs.evolve(settings, **changes),
+        world,
+        first_episode=header.first_episode,
+        only_scenario=header.only_scenario,
+    )
 
 
 def rest_of_evaluation(
@@ -81,6 +76,7 @@ def rest_of_evaluation(
     prepared.build_on(
         run,
         resumes=True,
+        rerun_of=old.rerun_of,
         unconfirmed=unconfirmed,
         name=old.name,
         tags=old.tags,

@@ -1,7 +1,7 @@
 """The evaluation runner: a plan is checked and described, and then its episodes are run."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -42,13 +42,27 @@ _NEEDS_ACT_BATCH = """provider {!r} has no act_batch of its own. A simple one is
 
 
 class EvaluationPlan(NamedTuple):
-    """`world` is the state that episodes start from, and `forge` the one that evaluators get."""
+    """`world` is the state that episodes start from, and `forge` the one that evaluators get.
+
+    The last three fields are for a rerun of a part, and stand for the rest of the whole run.
+    """
 
     suite: SuiteDefinition
     providers: Sequence[str]
     settings: EvaluationSettings
     world: JSONDict | None = None
     forge: WorldForge | None = None
+    first_episode: int = 0
+    only_scenario: int | None = None
+    absent_models: Mapping[str, RolloutSpec] = {}
+
+    def narrowed(self) -> "EvaluationPlan":
+        """Return the plan with only the scenarios that are to run."""
+        if (place := self.only_scenario) is None:
+            return self
+        if not (scenarios := self.suite.scenarios[place : place + 1]):
+            raise WorldForgeError("the suite no longer has the scenario that is to run")
+        return self._replace(suite=self.suite._replace(scenarios=scenarios))
 
 
 class EpisodeExecutor(Protocol):
@@ -90,6 +104,7 @@ class PreparedEvaluation:
     def __init__(
         self, session: Session, plan: EvaluationPlan, workers: EpisodeExecutor | None = None
     ) -> None:
+        plan = plan.narrowed()
         self._plan, self.executor = plan, workers or InProcess(session, plan)
         self._journal = journal = session.journal
         self._recorder = session.recorder
@@ -97,9 +112,10 @@ class PreparedEvaluation:
         suite, providers = describe_suite(plan.suite, journal), self.executor.describe_providers()
         most = plan.suite.most_episodes
         if fit := plan.suite.fit_to_models:
-            options, most = fit(
-                {one.name: RolloutSpec(**one.settings.get(ROLLOUT.name, {})) for one in providers}
-            )
+            models = {
+                one.name: RolloutSpec(**one.settings.get(ROLLOUT.name, {})) for one in providers
+            }
+            options, most = fit({**plan.absent_models, **models})
             if suite.plugin == suite.id:  # A function that wraps the suite has other options.
                 suite = attrs.evolve(suite, options={**suite.options, **options})
         default = min(plan.suite.episodes, most or plan.suite.episodes)
@@ -130,6 +146,8 @@ class PreparedEvaluation:
             until_decided=settings.until_decided,
             unpaired=settings.unpaired,
             num_envs=settings.num_envs,
+            first_episode=plan.first_episode,
+            only_scenario=plan.only_scenario,
             record=settings.record or checked_record(plan.suite.record),
             world_name=f"{plan.suite.suite_id}-evaluation",
             timeout_seconds=session.recorder.timeout,
@@ -153,8 +171,7 @@ class PreparedEvaluation:
             self.header,
             dataset_manifests=earlier.dataset_manifests,
             world_name=earlier.world_name,
-            parent=citing(run),
-            **changes,
+            **{"parent": citing(run), **changes},
         )
         self.blobs |= {
             name: run.document(run.start, name) for name in run.start.blobs() if name != LOCAL

@@ -79,7 +79,7 @@ def test_workers_resume_rescore_and_a_rerun_keep_the_starts():
     command = ("eval", "--dataset", recorded(), "--episodes", 3, "--model", "m.py:Short")
     both = (*command, "--model", "m.py:Long")
     results = wf(*both, *JSON).json["results"]
-    rerun = re.search("`wf (eval .*?m.py:Short.*?)`", wf("replay", "latest").text)[1]
+    rerun = re.search("`wf (rerun [^`]*?--only Short)`", wf("replay", "latest").text)[1]
     assert wf("rescore", "latest", *JSON).json["results"] == results
     assert wf(*both, "--workers", 1, *JSON).json["results"] == results
     cut_short(*both, last_seq=6)
