@@ -44,6 +44,7 @@ from .log import BrokenChainError as BrokenChainError, LogError as LogError
 from .log.observers import ProviderEvent as ProviderEvent
 from .plugins.entries import load_reference as load_reference
 from .plugins.hookspecs import hookimpl as hookimpl
+from .portable.time_limits import seconds_left as seconds_left
 from .providers.base import BaseProvider as BaseProvider
 from .providers.benchmark_inputs import BenchmarkInputs as BenchmarkInputs
 from .providers.checkpoints import Checkpoint as Checkpoint
@@ -69,7 +70,6 @@ from .providers.results import (
     PredictionPayload as PredictionPayload,
 )
 from .providers.rollouts import RolloutResult as RolloutResult, RolloutSpec as RolloutSpec
-from .providers.time_limits import seconds_left as seconds_left
 from .results.demo_report import DemoReport as DemoReport
 from .results.drift_report import DriftReport as DriftReport
 from .results.gallery import EvaluationFailureCase as EvaluationFailureCase

@@ -8,13 +8,8 @@ from worldforge_host.benchmark.preset_plans import build_preset
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.commands import command_app
-from worldforge_host.plugins.entries import (
-    Entry,
-    NotConfiguredError,
-    PluginError,
-    PluginStatus,
-    probing,
-)
+from worldforge_host.plugins.entries import Entry, PluginStatus, probing
+from worldforge_host.portable.plugin_errors import NotConfiguredError, PluginError
 from worldforge_host.providers.registry import provider_status
 from worldforge_host.suites.suite import build_suite
 

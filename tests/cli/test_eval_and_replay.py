@@ -163,7 +163,7 @@ def test_console_encoding_does_not_change_the_output(encoding):
     assert query("SELECT DISTINCT provider FROM events WHERE episode = 0") == [("=抓|<b>",)]
 
 
-def test_no_secret_or_home_path_is_in_any_byte_of_the_workspace():
+def test_no_secret_is_in_any_byte_of_the_workspace_and_paths_are_only_in_its_local_blobs():
     key, password, home = "made up words", "hunter2pass", "/home/someone"
     url = f"https://me:{password}@example.org/v1?sig=s1gnature"
     workspace = Path("ws").absolute()
@@ -177,17 +177,13 @@ def test_no_secret_or_home_path_is_in_any_byte_of_the_workspace():
     text = f"leaky_suite.text={bare_key} {url}"
     wf("eval", "--workspace", workspace, "--suite", fake("leaky_suite"), "--option", text)
     stored = every_byte(workspace).decode(errors="replace") + printed.text + printed.errors
-    for secret in (
-        key,
-        "up words",
-        password,
-        "s1gnature",
-        "someone",
-        bare_key,
-        workspace,
-        REPOSITORY,
-    ):
-        assert str(secret) not in stored
+    for secret in (key, "up words", password, "s1gnature", bare_key):
+        assert secret not in stored
+    wf("evidence", "--workspace", workspace, "--output", "bundle")
+    files = [*Path("bundle").rglob("*"), *workspace.glob("runs/**/*")]
+    shared = "".join(file.read_text() for file in files if file.is_file())
+    for path in ("someone", workspace, REPOSITORY):
+        assert str(path) not in shared + printed.text + printed.errors
     assert "[redacted] was refused by https://example.org/v1 for [host-local-path]" in stored
     (leaky,) = payloads("run.started", workspace / LOG.name)[0]["providers"]
     assert leaky["redacted_options"] == ["api_key", "url", "weights"]

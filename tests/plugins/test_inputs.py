@@ -100,7 +100,8 @@ def test_a_checkpoint_counts_in_a_folder_that_is_the_workspace_too():
         ("import os; os.close(os.open(b'w.pt', os.O_RDONLY))", ["w.pt"]),
         ("open('w.pt', 'r+').close()", ["w.pt"]),
         (
-            "import threading as t; w = t.Thread(target=lambda: open('w.pt').close()); w.start(); w.join()",
+            "from threading import Timer\n"
+            "(w := Timer(0, lambda: open('w.pt').close())).start(); w.join()",
             ["w.pt"],
         ),
         ("open('new.txt', 'w').close(); open('new.txt').close()", []),

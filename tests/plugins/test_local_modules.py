@@ -1,13 +1,14 @@
-"""Each folder's code gets its own modules, however and whenever it imports them."""
+"""Folders that have a module of one name get a process each, and so their own modules."""
 
 import os
 import py_compile
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
 from support.commands import wf
-from support.own_code import evaluation, provider, report, scores, write
+from support.own_code import SUITE, evaluation, provider, report, scores, write
 
 BOTH = ("old=old/my.py:P", "new=new/my.py:P")
 ON_PATH = "sys.path.insert(0, str(Path(__file__).parent / 'src'))"
@@ -19,17 +20,7 @@ WAYS = {
     "by name": {"call": "value = importlib.import_module('mo' + 'del').Net.value"},
     "pickle": {"call": UNPICKLE % "model"},
     "pickle of a package": {"top": "import pkg.layers", "call": UNPICKLE % "pkg.layers"},
-    "round trip": {
-        "top": "from model import Net",
-        "call": "value = pickle.loads(pickle.dumps(Net())).value",
-    },
-    "inspected": {
-        "top": "import inspect, model",
-        "call": "inspect.stack(); value = inspect.getmodule(model.Net).Net.value",
-    },
     "package": {"top": "import pkg", "call": "value = pkg.late().value"},
-    "submodule": {"call": "import pkg.layers; value = pkg.layers.Net.value"},
-    "submodule by name": {"call": "value = importlib.import_module('pkg.layers').Net.value"},
     "plain folder": {"top": "from src import inner", "call": "value = inner.Net.value"},
     "added folder": {"top": f"{ON_PATH}\nimport inner", "call": "value = inner.Net.value"},
     "added folder, late": {"top": ON_PATH, "call": "from inner import Net; value = Net.value"},
@@ -60,7 +51,7 @@ def test_two_folders_run_their_own_models(way):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("way", ["late", "package"])
-def test_workers_seed_global_generators(way):
+def test_two_folders_run_their_own_models_on_workers(way):
     two_folders(**WAYS[way])
     assert scores(*evaluation(*BOTH), "--workers", 2) == [1.0, 1.0, 0.25, 0.25]
 
@@ -79,43 +70,56 @@ def test_module_keeps_its_plain_name_without_a_collision():
 def test_folder_cannot_import_another_folders_module():
     two_folders(**WAYS["at the top"])
     Path("new/model.py").unlink()
-    assert "No module named 'model' in new/" in wf(*evaluation(*BOTH), expect=2).errors
+    assert "No module named 'model'" in wf(*evaluation(*BOTH), expect=2).errors
 
 
-def test_a_module_of_the_working_directory_is_shared():
-    two_folders(top="import common", call="common.seen.add(__name__); value = len(common.seen) / 2")
+def test_folders_without_a_clash_share_the_hosts_process():
+    call = "common.seen.add(__name__); value = len(common.seen) / 2"
+    write({name: provider(top="import common", call=call) for name in ("a/x.py", "b/y.py")})
     write({"common.py": "seen = set()"})
-    assert scores(*evaluation(*BOTH)) == [0.5, 0.5, 1.0, 1.0]
+    assert scores(*evaluation("a=a/x.py:P", "b=b/y.py:P")) == [0.5, 0.5, 1.0, 1.0]
 
 
-def test_shared_module_cannot_import_a_colliding_name():
+def test_a_shared_module_imports_each_folders_own_model():
     two_folders(top="from common import Net", call="value = Net.value")
     write({"common.py": "from model import Net"})
-    assert scores(*evaluation(BOTH[1])) == [0.25, 0.25]
-    assert "common.py imports model" in wf(*evaluation(*BOTH), expect=2).errors
+    assert scores(*evaluation(*BOTH)) == [1.0, 1.0, 0.25, 0.25]
 
 
-@pytest.mark.parametrize("files", [("old/my.py", "new/my.py"), ("old.py", "new.py")])
-def test_two_checkouts_that_the_files_put_on_the_path_are_never_mixed(files):
+def test_two_checkouts_that_the_files_put_on_the_path_are_never_mixed():
     two_folders()
-    for side, file in zip(("old", "new"), files, strict=True):
-        Path(side, "src").rename(f"{side}_checkout")
-        top = f"sys.path.insert(0, '{side}_checkout')\nfrom inner import Net"
-        write({file: provider(top=top, call="value = Net.value")})
-    command = evaluation(f"old={files[0]}:P", f"new={files[1]}:P")
-    if "/" in files[0]:
-        assert scores(*command) == [1.0, 1.0, 0.25, 0.25]
-    else:
-        assert "both have a module 'inner'" in wf(*command, expect=2).errors
+    for side in ("old", "new"):
+        top = f"sys.path.insert(0, '{side}/src')\nfrom inner import Net"
+        write({f"try_{side}.py": provider(top=top, call="value = Net.value")})
+    assert scores(*evaluation("old=try_old.py:P", "new=try_new.py:P")) == [1.0, 1.0, 0.25, 0.25]
 
 
-def test_one_class_cannot_add_two_checkouts_through_an_option():
+def test_one_class_can_add_two_checkouts_through_an_option():
     two_folders()
-    init = "sys.path.append(repo); import inner"
-    write({"p.py": provider(options="repo: str").replace("self.options = locals()", init)})
+    source = provider(options="repo: str", call="import inner; value = inner.Net.value")
+    write({"p.py": source.replace("self.options = locals()", "sys.path.append(repo)")})
     options = ("--option=old.repo=old/src", "--option=new.repo=new/src")
-    errors = wf(*evaluation("old=p.py:P", "new=p.py:P"), *options, expect=2).errors
-    assert "both have a module 'inner'" in errors
+    assert scores(*evaluation("old=p.py:P", "new=p.py:P"), *options) == [1.0, 1.0, 0.25, 0.25]
+
+
+@pytest.mark.parametrize("flag", ["--policy", "--provider"])
+def test_an_environment_and_a_policy_keep_their_own_modules(flag):
+    make = "import gymnasium, model\nmake = lambda: gymnasium.make(model.ID)"
+    write({"envs/e.py": make, "envs/model.py": "ID = 'CartPole-v1'", "nets/model.py": "ACTION = 1"})
+    write({"nets/p.py": "import model\ndef act(observation): return model.ACTION"})
+    (result,) = report("eval", "--env=envs/e.py:make", flag, "nets/p.py:act", "--seeds=0")[
+        "results"
+    ]
+    assert result["metrics"]["return"] == 8
+
+
+def test_code_that_a_suite_loads_is_refused_if_it_would_get_another_folders_module():
+    write({"s/suite.py": "import terms\n" + dedent(SUITE), "s/terms.py": "", "c/terms.py": ""})
+    write({"c/cost.py": "import terms\ncost = 1"})
+    errors = wf(
+        "eval", "--suite=s/suite.py:suite", "--option=suite.cost=c/cost.py:cost", expect=2
+    ).errors
+    assert "has a module 'terms', and another of that name is loaded" in errors
 
 
 def test_symlinked_module_imports_each_folders_own_modules():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import new_run, wf
+from support.commands import cut_short, new_run, wf
 from support.logs import every_byte, query, tamper
 from support.own_code import write
 from worldforge_host import evaluate
@@ -196,3 +196,23 @@ def test_the_commit_is_recorded_and_the_diff_and_real_paths_stay_out_of_a_bundle
     shared = "".join(file.read_text() for file in Path("bundle").rglob("*") if file.is_file())
     assert "an unpublished idea" not in shared
     assert str(tmp_path) not in shared
+
+
+def test_a_benchmark_of_a_provider_with_a_queue_is_resumed_only_with_its_weights():
+    queued = """
+    class Queued(Native):
+        queues_actions = True
+
+        def reset(self):
+            self.steps = 0
+
+        def act(self, observation):
+            self.steps += 1
+            return np.float32([self.gain * self.steps])
+    """
+    write({"p.py": POLICIES + queued})
+    cut_short("benchmark", "--env=Pendulum-v1", "--policy=p.py:Queued", last_seq=6)
+    write({"ck/1.data": "0.25"})
+    assert "was 0.5, and is now 0.25" in wf("resume", "latest", expect=2).errors
+    write({"ck/1.data": "0.5"})
+    wf("resume", "latest")

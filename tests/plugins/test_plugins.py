@@ -7,7 +7,7 @@ import pytest
 from support.commands import fake, wf
 from support.logs import payloads, query
 from worldforge_host import ProviderError, WorldForge, WorldForgeError
-from worldforge_host.plugins.factories import Factory
+from worldforge_host.portable.factories import Factory
 
 PROVIDERS = """
     from worldforge import ProviderCapabilities

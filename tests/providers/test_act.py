@@ -129,13 +129,14 @@ def test_reset_is_found_whatever_shape_the_function_has():
     assert [result["metrics"]["error"] for result in results] == [pytest.approx(6)] * 20
 
 
-def test_function_is_not_called_again_while_a_call_hangs():
+def test_a_function_that_hangs_starts_anew_without_its_modules_state():
     Path("hanging.py").write_text(
-        "import time\ncalls = []\n"
+        "import os, time\nstate = []\n"
         "def act(observation):\n"
-        "    calls.append(observation)\n"
-        "    time.sleep(600 if len(calls) == 1 else 0)\n"
+        "    assert not state\n"
+        "    if not os.path.exists('hung'):\n"
+        "        state.append(open('hung', 'w').close()), time.sleep(600)\n"
         "    return observation\n"
     )
-    done = wf(*SUITE, "--policy", "hanging.py:act", "--timeout", 0.5, *JSON, expect=3)
-    assert ["retired" in result["error"] for result in done.json["results"]] == [0, 1, 1, 1]
+    done = wf(*SUITE, "--policy", "hanging.py:act", "--timeout", 2, *JSON, expect=3)
+    assert [bool(result.get("error")) for result in done.json["results"]] == [1, 0, 0, 0]

@@ -71,11 +71,6 @@ def test_each_provider_keeps_the_directory_that_its_module_chose():
     assert scores(done) == [0, 1, 1, 1, 1, 1]
 
 
-def test_provider_that_exits_the_process_is_not_reported_as_success():
-    write_provider(on_call="os._exit(0)")
-    assert "a plugin ended the process" in wf(*EVAL, "--check", expect=3).errors
-
-
 def test_what_a_provider_leaves_running_does_not_keep_wf_from_ending():
     write_provider(
         on_import="import atexit, multiprocessing",

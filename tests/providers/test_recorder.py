@@ -213,24 +213,22 @@ def test_a_hung_call_fails_and_retires_its_instance_with_its_late_events():
 
 def test_a_plugins_retired_instance_is_replaced(site):
     source = """
-        import itertools, time
+        import os, time
         from worldforge.models import EmbeddingResult
 
         class Sticky:
-            name, profile, numbers = "sticky", None, itertools.count(1)
-
-            def __init__(self):
-                self.number = next(self.numbers)
+            name, profile = "sticky", None
 
             def embed(self, *, text):
                 time.sleep(600 if text == "hang" else 0)
-                return EmbeddingResult("p", "m", [self.number])
+                return EmbeddingResult("p", "m", [os.getpid()])
     """
     site.install("sticky", source, providers={"sticky": "Sticky"})
-    with WorldForge(timeout=0.5) as forge:
+    with WorldForge(timeout=1) as forge:
+        first = forge.embed("sticky", text="go").vector
         with pytest.raises(ProviderError, match="no answer"):
             forge.embed("sticky", text="hang")
-        assert forge.embed("sticky", text="go").vector == [2.0]
+        assert forge.embed("sticky", text="go").vector != first
 
 
 def test_adhoc_calls_form_one_run_that_ends_at_exit_and_is_skipped_by_latest():

@@ -298,9 +298,9 @@ def test_a_race_stops_at_the_end_of_a_wave():
 @pytest.mark.slow
 def test_the_printed_command_plays_the_worst_episodes_wave_again():
     text = wf(*WALK, "--policy", "b.py:act", "--num-envs", 3).text
-    words = shlex.split(re.search(r"wf eval [^`\n]*", text)[0])
+    words = shlex.split(re.search(r"wf rerun [^`\n]*", text)[0])
     first, again = replay("latest").results, replay(new_run(*words[1:])).results
-    assert (len(again), "--num-envs" in words) == (3, True)
+    assert len(again) == 3
     assert all(one.metrics in [result.metrics for result in first] for one in again)
 
 

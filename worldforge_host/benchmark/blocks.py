@@ -17,7 +17,7 @@ from worldforge_host.log.events import BenchmarkFinished, BenchmarkStarted, Even
 from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.journal import Scope
 from worldforge_host.log.observers import ProviderEvent
-from worldforge_host.portable.watchdog import abandon_thread
+from worldforge_host.portable.waiting import abandon_thread
 from worldforge_host.providers.late_inputs import LateInputs
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.recorder import Call, Recorder, append_note
@@ -68,7 +68,7 @@ class BlockRunner:
         )
         # With no other code between the calls, the provider's directory is entered only once.
         is_alone = not (self._plan.on_sample or any(workload.provider.limits))
-        directory = workload.provider.instance.placement.directory
+        directory = workload.provider.instance.directory
         elapsed_ms = directory.run(calls) if is_alone else calls()
         elapsed_ms -= workload.provider.reloading_ms - reloaded_ms + self._resetting_ms
         self._late_inputs.log(self._writer, provider, workload.provider.inputs)

@@ -21,8 +21,9 @@ from worldforge_host.core.json_files import parse_json
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.log.events import BenchmarkSkipped
 from worldforge_host.plugins.catalog import Catalog
-from worldforge_host.plugins.entries import Entry, NotConfiguredError, PluginError, plugin_code
+from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.selection import Selection, assign_options
+from worldforge_host.portable.plugin_errors import NotConfiguredError, PluginError, plugin_code
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 from worldforge_host.providers.registry import ProviderRegistry
 

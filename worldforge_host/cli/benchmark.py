@@ -23,7 +23,7 @@ from worldforge_host.cli.running import run_and_report
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import Pairing
 from worldforge_host.log.labels import Labels
-from worldforge_host.plugins.selection import Selection, assign_options
+from worldforge_host.plugins.selection import Selection, assign_options, with_pythons
 from worldforge_host.providers.session import Session
 from worldforge_host.running.setup import SourceFlags
 
@@ -88,6 +88,7 @@ def benchmark(
         bool, typer.Option("--check", help="Exit 1 if the paired candidate regressed.")
     ] = False,
     settings: options.Options = None,
+    pythons: options.Pythons = None,
     timeout: options.Timeout = None,
     load_timeout: options.LoadTimeout = None,
     report_format: options.Format = options.ReportFormat.MARKDOWN,
@@ -130,11 +131,11 @@ def benchmark(
             "--input-file": input_file,
             "--budget-file": budget_file,
         }
-        plan = _preset_plan(preset, session, settings or [], overridden)
+        plan = _preset_plan(preset, session, settings or [], pythons or [], overridden)
     else:
         inputs = read_inputs_file(input_file) if input_file else None
         budgets = read_budget_file(budget_file) if budget_file else None
-        chosen = ProviderFlags(providers, policies, models).selections(session, "mock")
+        chosen = ProviderFlags(providers, policies, models, pythons).selections(session, "mock")
         source = SourceFlags(environment, dataset)
         names, samples = select_with_samples(session, chosen, settings or [], source)
         plan = BenchmarkPlan(
@@ -159,12 +160,15 @@ def benchmark(
 
 
 def _preset_plan(
-    name: str, session: Session, settings: list[str], overridden: dict[str, object]
+    name: str,
+    session: Session,
+    settings: list[str],
+    pythons: list[str],
+    overridden: dict[str, object],
 ) -> BenchmarkPlan:
     preset = load_preset(session.catalog, name)
     for flag, given in overridden.items():
         if given:
             logging.getLogger("worldforge").warning("%s is ignored: the preset sets it", flag)
-    return plan_of(
-        preset, session.providers, assign_options(list(map(Selection, preset.providers)), settings)
-    )
+    chosen = with_pythons(list(map(Selection, preset.providers)), pythons)
+    return plan_of(preset, session.providers, assign_options(chosen, settings))

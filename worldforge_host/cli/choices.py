@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import EvaluationHeader
-from worldforge_host.plugins.selection import Selection, assign_options
+from worldforge_host.plugins.selection import Selection, assign_options, with_pythons
 from worldforge_host.providers.operations import ACT, OPERATIONS, ROLLOUT
 from worldforge_host.providers.session import Session
 from worldforge_host.running.setup import ON_A_DATASET, SourceFlags
@@ -20,6 +20,7 @@ class ProviderFlags(NamedTuple):
     providers: Sequence[str] | None
     policies: Sequence[str] | None
     models: Sequence[str] | None
+    pythons: Sequence[str] | None = None
 
     def selections(self, session: Session, default: str | None = None) -> list[Selection]:
         """Return the providers in the order in which they were typed. The first is the baseline."""
@@ -35,7 +36,8 @@ class ProviderFlags(NamedTuple):
         flags = (argument.partition("=")[0] for argument in sys.argv)
         chosen = [waiting[flag].pop(0) for flag in flags if waiting.get(flag)]
         chosen += [selection for rest in waiting.values() for selection in rest]
-        return chosen or session.selections([default] if default else [])
+        chosen = chosen or session.selections([default] if default else [])
+        return with_pythons(chosen, self.pythons or ())
 
 
 def select_with_samples(

@@ -93,7 +93,7 @@ def _plugin_commands() -> "list[Entry]":
 
 def _add_plugin_command(app: typer.Typer, entry: "Entry", *, is_asked_for: bool) -> None:
     from worldforge_host.plugins.commands import command_app
-    from worldforge_host.plugins.entries import PluginError
+    from worldforge_host.portable.plugin_errors import PluginError
 
     try:
         app.add_typer(command_app(entry, COMMANDS))

@@ -6,11 +6,12 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from worldforge_host.cli import console
-from worldforge_host.portable.watchdog import has_hung_calls
+from worldforge_host.portable.waiting import has_hung_calls
 from worldforge_host.reports.outcome import ExitCode
 
 if TYPE_CHECKING:
@@ -19,15 +20,18 @@ if TYPE_CHECKING:
 _SECONDS_FOR_STRAGGLERS = 5
 # `timeout` and some schedulers signal the process and then its group.
 _DUPLICATE_SIGNAL_SECONDS = 2
-
-_exit_at_once = os._exit
+# A signal to the whole group also comes a second time, through the supervisor.
+_ECHO_SECONDS = 0.25
 
 
 class ProcessEnd:
-    """Makes SIGTERM act like Ctrl-C, and decides the final exit code."""
+    """Makes SIGTERM act like Ctrl-C, and tells the supervisor the final exit code."""
 
-    def __init__(self) -> None:
-        self._process_id = os.getpid()
+    def __init__(self, report: Callable[[int], object]) -> None:
+        self._report = report
+        self._interrupted_at = -_ECHO_SECONDS
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self._on_ctrl_c)
         self._code: int = ExitCode.EVIDENCE_NOT_WHOLE
         self._terminated_at: float | None = None
         self._is_leaving = False
@@ -36,22 +40,24 @@ class ProcessEnd:
             if sys.platform != "win32":
                 os.register_at_fork(after_in_child=self._let_sigterm_kill)
 
-    def forbid_early_success(self) -> None:
-        """Stop a plugin's `os._exit(0)` from looking like a successful run."""
-        os._exit = self._exit_for_a_plugin
-
     def leave(self, code: int) -> NoReturn:
         self._is_leaving = True
         if code == ExitCode.INTERRUPTED and self._terminated_at is not None:
             code = ExitCode.TERMINATED
         self._code = code
+        self._report(code)
         console.drop_broken_streams()
         if has_hung_calls():
             # A provider's own thread pools would be joined at a normal exit, and wait for ever.
-            _exit_at_once(code)
+            os._exit(code)
         if _stragglers():
             threading.Thread(target=self._outwait_stragglers, daemon=True).start()
         sys.exit(code)
+
+    def _on_ctrl_c(self, *_: object) -> None:
+        before, self._interrupted_at = self._interrupted_at, time.monotonic()
+        if self._interrupted_at - before >= _ECHO_SECONDS:
+            raise KeyboardInterrupt
 
     def _interrupt(self, *_: object) -> None:
         before, now = self._terminated_at, time.monotonic()
@@ -59,21 +65,13 @@ class ProcessEnd:
             return
         self._terminated_at = now
         if self._is_leaving:
-            _exit_at_once(self._code)
+            os._exit(self._code)
         raise KeyboardInterrupt("SIGTERM")
 
     def _let_sigterm_kill(self) -> None:
         """Restore SIGTERM's default in a child. Process pools use it to stop their workers."""
         if signal.getsignal(signal.SIGTERM) == self._interrupt:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-    def _exit_for_a_plugin(self, status: int) -> NoReturn:
-        if os.getpid() != self._process_id:
-            _exit_at_once(status)
-        if self._is_leaving:
-            _exit_at_once(self._code)
-        console.say(f"error: a plugin ended the process, with os._exit({status})")
-        _exit_at_once(status or self._code)
 
     def _outwait_stragglers(self) -> None:
         """Stop waiting for leftover threads and processes after a grace period.
@@ -92,7 +90,7 @@ class ProcessEnd:
             with suppress(BaseException):
                 atexit._run_exitfuncs()
             console.drop_broken_streams()
-            _exit_at_once(self._code)
+            os._exit(self._code)
 
 
 def _stragglers() -> "list[threading.Thread | BaseProcess]":

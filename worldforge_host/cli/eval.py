@@ -11,6 +11,7 @@ from worldforge_host.cli import console, options
 from worldforge_host.cli.choices import ProviderFlags, refuse_check_if_measured
 from worldforge_host.cli.config import load_config, with_config
 from worldforge_host.cli.running import run_and_report
+from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.labels import Labels
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.session import Session
@@ -94,6 +95,7 @@ def evaluate(
     video: Annotated[
         Video | None, typer.Option(help="Film these episodes, for the log and the HTML report.")
     ] = None,
+    pythons: options.Pythons = None,
     timeout: options.Timeout = None,
     load_timeout: options.LoadTimeout = None,
     check: options.Check = False,
@@ -147,7 +149,7 @@ def evaluate(
     setup = EvaluationSetup(
         suite=Selection(suite) if suite else None,
         source=SourceFlags(environment, dataset),
-        providers=ProviderFlags(providers, policies, models).selections(session),
+        providers=ProviderFlags(providers, policies, models, pythons).selections(session),
         options=settings,
         workers=WorkerFlags(workers, executor, scheduler),
         settings=run_settings,
@@ -164,6 +166,8 @@ def evaluate(
             write_directory=workspace is not None,
         )
         raise typer.Exit(sweep.run(checkpoints, report_format))
+    if force:
+        raise WorldForgeError("--force goes with --checkpoints")
     with setup.prepared(session) as prepared:
         refuse_check_if_measured(prepared.header, check=check)
         ending = run_and_report(

@@ -4,7 +4,7 @@ import gc
 import logging
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, NoReturn
 
 import typer
@@ -37,24 +37,32 @@ _EXIT_CODES: dict[type[BaseException], ExitCode] = {
 }
 
 
-def run() -> NoReturn:
+def run(report: Callable[[int], object]) -> NoReturn:
     debug = "--debug" in sys.argv
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     console.set_up(debug=debug)
-    end = ProcessEnd()
-    if arguments and arguments[0] in COMMANDS:  # A plugin's own command may end as it likes.
-        end.forbid_early_success()
+    end = ProcessEnd(report)
     try:
         _warn_of_worldforge_ai()
         build_app(arguments)(arguments)
         code: int = ExitCode.FINISHED
     except SystemExit as exit_:
-        code = int(exit_.code or 0)
+        code = _code_of(exit_, is_ours=bool(arguments) and arguments[0] in COMMANDS)
     except KeyboardInterrupt:
         code = ExitCode.INTERRUPTED
     except Exception as error:
         code = _report(error, debug=debug)
     end.leave(code)
+
+
+def _code_of(exit_: SystemExit, *, is_ours: bool) -> int:
+    """A plugin's `sys.exit` is no success, unless the command is the plugin's own."""
+    *_, (frame, _) = traceback.walk_tb(exit_.__traceback__)
+    module = str(frame.f_globals.get("__name__"))
+    if is_ours and not module.startswith(("typer", "click")):
+        console.say(f"error: a plugin ended the command, with sys.exit({exit_.code!r})")
+        return ExitCode.EVIDENCE_NOT_WHOLE
+    return int(exit_.code or 0)
 
 
 def build_app(arguments: Sequence[str]) -> typer.Typer:

@@ -149,3 +149,11 @@ ProvidersAgain = Annotated[
     list[str] | None,
     typer.Option("--provider", "--policy", "--model", metavar="[NAME=]REF", help=_IF_ASKED),
 ]
+Pythons = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--python",
+        metavar="NAME=PATH",
+        help="Run a provider in this interpreter or environment. Repeatable.",
+    ),
+]

@@ -98,6 +98,7 @@ def check(
         Path | None,
         typer.Option(metavar="FILE", help="The inputs to send, as for benchmarks."),
     ] = None,
+    pythons: options.Pythons = None,
     timeout: options.Timeout = None,
     load_timeout: options.LoadTimeout = None,
     output_format: options.ListingFormat = options.ListFormat.MARKDOWN,
@@ -109,7 +110,7 @@ def check(
     session = Session(workspace, timeout=timeout, load_timeout=load_timeout)
     if name in set(session.catalog.names("suite")) - set(session.catalog.names("provider")):
         raise WorldForgeError(f"{name!r} is a suite. Try it with `wf eval --suite {name}`")
-    named = ProviderFlags([name] if name else [], policies, models).selections(session)
+    named = ProviderFlags([name] if name else [], policies, models, pythons).selections(session)
     if len(named) != 1:
         raise WorldForgeError("name one provider to check, or give one --policy or --model")
     source = SourceFlags(environment, dataset)

@@ -31,6 +31,7 @@ class Given(NamedTuple):
     options: Sequence[str] = ()
     workers: WorkerFlags = WorkerFlags(None, None, None)
     load_timeout: float | None = None
+    pythons: Sequence[str] = ()
 
     def entering(self, run: StoredRun) -> Self:
         """Change to the run's working directory, unless the user names code from this one."""
@@ -38,7 +39,10 @@ class Given(NamedTuple):
         is_elsewhere = directory and Path(directory).is_dir() and not Path().samefile(directory)
         if self.suite or self.providers or not (directory and is_elsewhere):
             return self
-        given = self._replace(options=list(map(_with_absolute_path, self.options)))
+        options, pythons = (
+            [*map(_with_absolute_path, one)] for one in (self.options, self.pythons)
+        )
+        given = self._replace(options=options, pythons=pythons)
         console.say(f"working in {directory}, as run {run.run_id} did")
         os.chdir(directory)
         return given
@@ -62,5 +66,5 @@ def benchmark_setup(
     session = given.session(run, header_of(run, BenchmarkHeader).timeout_seconds)
     suites = recorded_suites(run, None)
     recorded = [*suites, *recorded_providers(run, given.providers)]
-    chosen = selections_of(recorded, given.options, session.catalog)
+    chosen = selections_of(recorded, given.options, session.catalog, given.pythons)
     return session, chosen[len(suites) :], sample_source(session, chosen[: len(suites)])

@@ -53,6 +53,7 @@ def rerun(
     suite: options.SuiteAgain = None,
     providers: options.ProvidersAgain = None,
     settings: options.Options = None,
+    pythons: options.Pythons = None,
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
     scheduler: options.Scheduler = None,
@@ -79,7 +80,9 @@ def rerun(
             raise WorldForgeError(f"run {old.run_id} is not an evaluation or a benchmark")
         prepare, differences, unit = kind
         source, place = run_with_calls(log, old), Workspace(old.log_path.parent)
-        given = Given(suite, providers or [], settings or [], flags, load_timeout).entering(old)
+        given = Given(
+            suite, providers or [], settings or [], flags, load_timeout, pythons or []
+        ).entering(old)
         with prepare(old, source, given, part) as start:
             log.release()
             ending = run_and_report(
@@ -121,7 +124,7 @@ def _evaluation(
     session = given.session(run, header_of(source, EvaluationHeader).timeout_seconds)
     providers = recorded_providers(source, given.providers, part.providers)
     recorded = [*recorded_suites(run, given.suite), *providers]
-    chosen = selections_of(recorded, given.options, session.catalog)
+    chosen = selections_of(recorded, given.options, session.catalog, given.pythons)
     with given.workers.pool(session, chosen) as pool:
         prepared = prepare_rerun(run, session, chosen, pool, part)
         _name_changes(run, source, comparable_header(header, session.as_stored(prepared.header)))

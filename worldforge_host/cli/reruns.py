@@ -102,6 +102,7 @@ def drift(
         bool,
         typer.Option("--check", help="Exit 1 if any answer differs, 3 if any is not compared."),
     ] = False,
+    pythons: options.Pythons = None,
     timeout: options.Timeout = None,
     load_timeout: options.LoadTimeout = None,
     report_format: options.PageFormatFlag = options.PageFormat.MARKDOWN,
@@ -113,7 +114,7 @@ def drift(
     limits = checks.non_negative(atol, "--atol"), checks.non_negative(rtol, "--rtol")
     place, name = locate_run(run, workspace)
     session = Session(place.root, timeout=timeout, load_timeout=load_timeout)
-    chosen = ProviderFlags(provider, policies, models).selections(session)
+    chosen = ProviderFlags(provider, policies, models, pythons).selections(session)
     if len(chosen) != 1:
         raise WorldForgeError(
             "give one --provider, --policy or --model, and run the command again for the next"
@@ -134,6 +135,7 @@ def resume(
     suite: options.SuiteAgain = None,
     provider: options.ProvidersAgain = None,
     settings: options.Options = None,
+    pythons: options.Pythons = None,
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
     scheduler: options.Scheduler = None,
@@ -148,7 +150,7 @@ def resume(
     """
     console.reserve_stdout()
     flags = WorkerFlags(workers, executor, scheduler)
-    given = Given(suite, provider or [], settings or [], flags, load_timeout)
+    given = Given(suite, provider or [], settings or [], flags, load_timeout, pythons or [])
     with resumable(run, workspace) as stored:
         rest_of = _REST_OF_KIND.get(stored.start.operation or "")
         if rest_of is None or header_of(stored, RunHeader).rescored_from:
@@ -169,7 +171,7 @@ def _evaluation(run: StoredRun, given: Given, check: bool) -> Iterator[Callable[
     session = given.session(run, header.timeout_seconds)
     refuse_check_if_measured(header, check=check)
     recorded = [*recorded_suites(run, given.suite), *recorded_providers(run, given.providers)]
-    chosen = selections_of(recorded, given.options, session.catalog)
+    chosen = selections_of(recorded, given.options, session.catalog, given.pythons)
     with given.workers.pool(session, chosen) as pool:
         yield rest_of_evaluation(run, session, chosen, pool).run
 

@@ -1,5 +1,7 @@
 """The host's exception classes, grouped by who is at fault."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 

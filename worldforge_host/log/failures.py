@@ -1,16 +1,15 @@
 """Logs exceptions, and rebuilds equivalent exceptions from the log."""
 
 import builtins
-import traceback
 from typing import NamedTuple
 
 from event_store import BlobRef, EventBuffer, Redactor
 from worldforge_host.core import errors
 from worldforge_host.core.errors import describe, message_of
 from worldforge_host.log.events import CallPayload
+from worldforge_host.portable.plugin_errors import frames_of
 
 _LONGEST_MESSAGE = 2000
-_MOST_FRAMES = 40
 # The exception classes that a suite can catch without importing the provider. `ExceptionGroup`
 # cannot be built from a message alone.
 _COMMON_ERRORS = {
@@ -56,8 +55,4 @@ def rebuild_error(payload: CallPayload) -> Exception:
 
 def _frames(error: BaseException) -> list[str]:
     """Format a stack trace by module. File names are host paths, and source can hold secrets."""
-    frames = [
-        f"{frame.f_globals.get('__name__')}:{line} in {frame.f_code.co_qualname}"
-        for frame, line in traceback.walk_tb(error.__traceback__)
-    ]
-    return frames[-_MOST_FRAMES:]
+    return [f"{module}:{line} in {function}" for _, module, line, function in frames_of(error)]

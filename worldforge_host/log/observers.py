@@ -7,7 +7,7 @@ from functools import partial
 import event_store
 from event_store import Row
 from worldforge_host.core.errors import WorldForgeError, describe
-from worldforge_host.portable.watchdog import OverdueError, Watchdog
+from worldforge_host.portable.waiting import OverdueError, wait_for
 
 
 class ProviderEvent(event_store.ProviderEvent):
@@ -30,7 +30,6 @@ class Observers:
 
     def __init__(self, observers: Iterable[tuple[str, Callable[[ProviderEvent], object]]]) -> None:
         self._observers = list(observers)
-        self._watchdog = Watchdog()
 
     def __call__(self, rows: list[Row]) -> None:
         for observer in list(self._observers):
@@ -38,7 +37,7 @@ class Observers:
             try:
                 for row in rows:
                     event = ProviderEvent.from_row(row)
-                    self._watchdog.run(partial(notify, event), PATIENCE_SECONDS)
+                    wait_for(partial(notify, event), PATIENCE_SECONDS)
             except (Exception, SystemExit) as error:
                 reason = "it hangs" if isinstance(error, OverdueError) else describe(error)
                 _log.warning("the plugin %s gets no more events from this run: %s", plugin, reason)

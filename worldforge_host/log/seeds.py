@@ -1,13 +1,7 @@
 """Derives each episode's seeds from the run's seed."""
 
-from hashlib import sha256
-
 from worldforge_host.log.headers import EvaluationHeader
-
-
-def episode_seed(run_seed: int, scenario: str, episode: int) -> int:
-    key = f"{run_seed}:{episode}:{scenario}".encode(errors="backslashreplace")
-    return int.from_bytes(sha256(key).digest()[:4])
+from worldforge_host.portable.generators import episode_seed
 
 
 def seed_of(run: EvaluationHeader, scenario: str, episode: int) -> int:

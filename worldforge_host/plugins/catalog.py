@@ -16,7 +16,8 @@ from worldforge_host.core import checks
 from worldforge_host.core.distributions import distributions
 from worldforge_host.core.errors import describe
 from worldforge_host.plugins import hookspecs
-from worldforge_host.plugins.entries import Entry, PluginError, entry_for_reference, plugin_code
+from worldforge_host.plugins.entries import Entry, entry_for_reference
+from worldforge_host.portable.plugin_errors import PluginError, plugin_code
 
 HOST_DISTRIBUTION = "worldforge-host"
 DISABLE_VARIABLE = "WORLDFORGE_DISABLE_ENTRY_POINTS"

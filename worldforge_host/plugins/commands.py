@@ -6,7 +6,8 @@ import typer
 
 from worldforge_host.core.json_values import type_name
 from worldforge_host.plugins.catalog import HOST_DISTRIBUTION
-from worldforge_host.plugins.entries import Entry, PluginError, plugin_code
+from worldforge_host.plugins.entries import Entry
+from worldforge_host.portable.plugin_errors import PluginError, plugin_code
 
 
 def command_app(entry: Entry, own_commands: Collection[str]) -> typer.Typer:

@@ -1,10 +1,8 @@
 """`Entry`, a name that a plugin registers: loading its target and reporting its status."""
 
-import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,48 +10,12 @@ from typing import Any
 import attrs
 
 from worldforge_host.core import checks
-from worldforge_host.core.errors import ProviderError, WorldForgeError, describe
+from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import digest_json
-from worldforge_host.plugins import local_modules
-from worldforge_host.plugins.error_places import place_of_error
-from worldforge_host.portable.process import forks_ending_here
-from worldforge_host.portable.reads import Reads
-
-
-class PluginError(WorldForgeError):
-    """A plugin cannot be used. The message is only the reason: `naming` adds the plugin."""
-
-    state = "broken"
-
-    def naming(self, kind: str, name: str, distribution: str | None) -> str:
-        origin = f" of {distribution}" if distribution else ""
-        # A plugin that rejects a setting, or finds no server, is not broken.
-        if isinstance(self.__cause__, WorldForgeError | ProviderError):
-            return f"{kind} {name!r}{origin} is not ready: {self}"
-        return f"{kind} {name!r}{origin} is {self.state}: {self.with_place()}"
-
-    def with_place(self) -> str:
-        """Return the reason, and the line of the user's own code that raised, if one did."""
-        return f"{self}, at {place}" if (place := place_of_error(self)) else str(self)
-
-
-class NotConfiguredError(PluginError):
-    """A plugin works, but needs a setting that it has not been given."""
-
-    state = "not configured"
-
-
-@contextmanager
-def plugin_code() -> Iterator[None]:
-    """Run a plugin's code, turning whatever it raises, `SystemExit` too, into `PluginError`."""
-    try:
-        with forks_ending_here():
-            yield
-    except (PluginError, KeyboardInterrupt):
-        raise
-    except BaseException as error:
-        raise PluginError(describe(error)) from error
+from worldforge_host.plugins.inputs import digest_as_loaded
+from worldforge_host.portable.loading import load
+from worldforge_host.portable.plugin_errors import PluginError
 
 
 @attrs.frozen
@@ -66,6 +28,8 @@ class Entry:
     version: str | None = None
     problem: str | None = None
     is_editable: bool = False
+    # The `source_digest` of an entry that another process has loaded.
+    digest: str | None = None
 
     @property
     def reference(self) -> str:
@@ -86,13 +50,10 @@ class Entry:
 
     def source_digest(self) -> str | None:
         """Digest unversioned code: a reference that the user typed, or an editable install."""
-        source = self.reference.rpartition(":")[0] or self.reference
-        if self.distribution:
-            return _digest_package(source) if self.is_editable else None
-        if not self.typed_source:
-            return None
-        file = getattr(_import(source, is_installed=False), "__file__", None)
-        return local_modules.loaded_digests.get(file) or digest_file(Path(file)) if file else None
+        if self.digest or self.distribution:
+            return self.digest or (self.editable_package and _digest_package(self.editable_package))
+        file = self.typed_source and getattr(self.load_with_module()[1], "__file__", None)
+        return digest_as_loaded(file) if file else None
 
     def load(self) -> object:
         return self.load_with_module()[0]
@@ -103,18 +64,7 @@ class Entry:
             raise PluginError(self.problem)
         if not isinstance(self.target, str):
             return self.target, None
-        source, separator, attribute = self.target.rpartition(":")
-        with plugin_code():
-            module = _import(
-                source if separator else attribute, is_installed=bool(self.distribution)
-            )
-            if Reads.current and (file := getattr(module, "__file__", None)):
-                Reads.current.add_loaded(file)
-            if not separator:
-                return module, module
-            if source.endswith(".py"):
-                _require_name(module, source, attribute.partition(".")[0])
-            return reduce(getattr, attribute.split("."), module), module
+        return load(self.target, is_plugin=bool(self.distribution))
 
 
 def entry_for_reference(reference: str) -> Entry:
@@ -136,39 +86,14 @@ def load_reference(reference: str) -> Any:
         raise WorldForgeError(f"cannot load {reference}: {error.with_place()}") from error
 
 
-def _digest_package(module: str) -> str:
-    """Digest the Python files of the top-level package that an imported module is part of."""
-    top = sys.modules.get(module.partition(".")[0])
+def _digest_package(name: str) -> str:
+    """Digest the Python files of a top-level package that has been imported."""
+    top = sys.modules.get(name)
     folders = map(Path, getattr(top, "__path__", ()))
     files = [file for folder in folders for file in sorted(folder.rglob("*.py")) if file.is_file()]
     if not files and (file := getattr(top, "__file__", None)):
         files = [Path(file)]
     return digest_json(list(map(digest_file, files)))
-
-
-def _import(source: str, *, is_installed: bool) -> ModuleType:
-    if is_installed and not source.endswith(".py"):
-        return importlib.import_module(source)
-    if not source.endswith(".py"):
-        if "/" in source or ("." in source and Path(source).is_file()):
-            raise PluginError(f"{source} is not a module, and a file's name must end in .py")
-        return local_modules.import_module(source)
-    path = Path(source).expanduser().resolve()
-    if not path.is_file():
-        raise PluginError(f"there is no file {source}")
-    return local_modules.import_file(path)
-
-
-def _require_name(module: ModuleType, source: str, name: str) -> None:
-    """Raise if a module lacks `name`, listing what it defines and hiding its internal name."""
-    if not hasattr(module, name):
-        defined = [
-            key
-            for key, value in vars(module).items()
-            if getattr(value, "__module__", None) == module.__name__ and not key.startswith("_")
-        ]
-        choices = f". It defines {', '.join(defined[:10])}" if defined else ""
-        raise PluginError(f"{source} has no attribute {name!r}{choices}")
 
 
 @attrs.define

@@ -1,17 +1,13 @@
 """What a run records about where a provider or suite came from, and how it was set up."""
 
-import os
 from collections.abc import Mapping
-from enum import Enum
-from typing import Any
-
-import attrs
 
 from event_store import Redactor
 from worldforge_host.core.json_values import JSONDict, plain
 from worldforge_host.log.origins import Origin
 from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.inputs import Inputs
+from worldforge_host.portable.option_texts import as_json
 
 
 def describe_origin(
@@ -51,20 +47,4 @@ def _has_no_secret(key: str, value: object, redactor: Redactor) -> bool:
 
 
 def options_as_json(options: Mapping[str, object]) -> JSONDict:
-    return {name: plain(_as_json(value), f"the option {name}") for name, value in options.items()}
-
-
-def _as_json(value: Any) -> Any:
-    """Convert an option's value back to JSON."""
-    if isinstance(value, Enum):
-        return _as_json(value.value)
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, list | tuple | set | frozenset):
-        items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
-        return [_as_json(item) for item in items]
-    if attrs.has(type(value)):
-        return _as_json(attrs.asdict(value))
-    if isinstance(value, dict):
-        return {str(key): _as_json(item) for key, item in value.items()}
-    return value if isinstance(value, str | int | float | None) else repr(value)
+    return {name: plain(as_json(value), f"the option {name}") for name, value in options.items()}

@@ -174,6 +174,11 @@ class Inputs:
         self._new.extend(found)
 
 
+def digest_as_loaded(file: str) -> str:
+    """Digest a module's file as it was imported. It may have been edited since."""
+    return _last_read.get(file) or digest_content(Path(file)).digest
+
+
 def _paths_named_by(text: str) -> list[str]:
     """A text names a folder, the matches of a pattern or, if it has a dot or a slash, a file."""
     text = text.removeprefix("file://")

@@ -1,9 +1,9 @@
 """The command line's choice of plugins: `[ALIAS=]NAME` and `--option NAME.KEY=VALUE`."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import attrs
 
@@ -28,6 +28,8 @@ class Selection:
     given_as: str | None = None
     # From Python: the object itself, which `name` then only labels.
     target: object = None
+    # The interpreter that runs a provider, if it is not the host's.
+    python: str | None = None
 
     @classmethod
     def parse(cls, text: str, registered: Collection[str]) -> "Selection":
@@ -45,9 +47,56 @@ class Selection:
         )
 
     @property
+    def is_portable(self) -> bool:
+        """Whether another process could build it, as it holds no object of this one."""
+        is_named = self.target is None and not self.name.startswith("__main__:")
+        return is_named and all(map(_is_plain, self.options.values()))
+
+    @property
     def addresses(self) -> list[str]:
         """The names that an option may use for this selection, most general first."""
         return [self.name.rpartition(":")[2], self.name, *filter(None, [self.alias])]
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_plain, value.values()))
+    if type(value) in (list, tuple):
+        return all(map(_is_plain, cast("list[object]", value)))
+    return type(value) in (str, int, float, bool, type(None)) or isinstance(value, Path)
+
+
+def with_pythons(selections: Sequence[Selection], pythons: Iterable[str]) -> list[Selection]:
+    """Give providers the interpreters of `NAME=PATH`. A path may be an environment's folder."""
+    addresses = {address for selection in selections for address in selection.addresses}
+    paths: dict[str, str] = {}
+    for text in pythons:
+        name = max((one for one in addresses if text.startswith(f"{one}=")), key=len, default="")
+        if not name or name in paths:
+            raise WorldForgeError(
+                "--python must be written NAME=PATH, once for each NAME among: "
+                f"{', '.join(sorted(addresses)) or 'the providers that you name'}"
+            )
+        paths[name] = _interpreter(text.removeprefix(f"{name}="))
+    chosen = []
+    for selection in selections:
+        own = [paths[address] for address in selection.addresses if address in paths]
+        if own and not selection.is_portable:
+            raise WorldForgeError(
+                f"{selection.name} is an object, so it cannot move to another Python"
+            )
+        chosen.append(attrs.evolve(selection, python=own[-1]) if own else selection)
+    return chosen
+
+
+def _interpreter(text: str) -> str:
+    import shutil
+
+    path = Path(text).expanduser()
+    found = shutil.which(path / "bin/python" if path.is_dir() else os.path.expanduser(text))  # noqa: PTH111
+    if not found:
+        raise WorldForgeError(f"--python: {text!r} is no Python interpreter or environment")
+    return str(Path(found).absolute())  # Following the link would leave a virtual environment.
 
 
 def with_claims(selections: Sequence[Selection], catalog: Catalog) -> list[Selection]:

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 _SITE = re.compile(r".*/(?:site|dist)-packages(?=/)")
 _METADATA = re.compile(r"([\w.]+)-([^-]+)(?:-py[\d.]+)?\.(?:dist|egg)-info")
@@ -51,10 +51,17 @@ def versions_of(libraries: Iterable[tuple[str, str] | None]) -> list[str]:
 
 def imported_versions() -> list[str]:
     """Return the distributions that this process has imported, each as `name version`."""
+    return list(_versions_behind(tuple(sys.modules)))
+
+
+@lru_cache(maxsize=1)
+def _versions_behind(names: tuple[str, ...]) -> list[str]:
     files = {
         name: vars(module).get("__file__")
-        for name, module in sys.modules.copy().items()
-        if name.count(".") < 2 and not name.startswith("_") and type(module) is type(sys)
+        for name in names
+        if name.count(".") < 2
+        and name[:1] != "_"
+        and type(module := sys.modules.get(name)) is type(sys)
     }
     # The members of a namespace package come from several distributions.
     tops = (file for name, file in files.items() if not files.get(name.rpartition(".")[0]) and file)

@@ -1,4 +1,4 @@
-"""Finds the texts in an option's value, any of which may name a file."""
+"""Takes options' values apart: into JSON, and into the texts that may name a file."""
 
 from __future__ import annotations
 
@@ -40,6 +40,25 @@ def _parts_of(value: Any) -> list[Any]:
         return list(value)
     if isinstance(value, (set, frozenset)):
         return sorted(value, key=repr)
-    names = [field.name for field in getattr(type(value), "__attrs_attrs__", ())]
-    names += getattr(type(value), "__dataclass_fields__", ())
-    return [getattr(value, name, None) for name in names]
+    return list(_fields_of(value).values())
+
+
+def as_json(value: Any) -> Any:
+    """Convert an option's value back to JSON. An object that has no such form gives its `repr`."""
+    if isinstance(value, Enum):
+        return as_json(value.value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return list(map(as_json, _parts_of(value)))
+    if isinstance(value, dict) or _fields_of(value):
+        items = value if isinstance(value, dict) else _fields_of(value)
+        return {str(key): as_json(item) for key, item in items.items()}
+    return value if value is None or isinstance(value, (str, int, float)) else repr(value)
+
+
+def _fields_of(record: object) -> dict[str, Any]:
+    """A field that is left out of the `repr` may be a secret."""
+    fields = [*getattr(type(record), "__attrs_attrs__", ())]
+    fields += getattr(type(record), "__dataclass_fields__", {}).values()
+    return {field.name: getattr(record, field.name, None) for field in fields if field.repr}

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from importlib.util import source_from_cache
 from types import FrameType
 from typing import Any
 
+from worldforge_host.portable.audit import listen
 from worldforge_host.portable.libraries import is_installed, library_of, versions_of
 
 READ, WRITTEN, IMPORTED = "read", "written", "imported"
@@ -18,6 +19,8 @@ READ, WRITTEN, IMPORTED = "read", "written", "imported"
 LOADED = "loaded"
 
 _WRITES = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+# Memory that is shared for writing is no input.
+_MAPPED = re.compile(rb" r(?:-..|..p) [^/\n]*(/.*)")
 _SHOW_SOURCE_LINES = ("linecache", "tokenize")
 
 # By plugin, what its imports have opened, each with the file of the module that keeps it alive.
@@ -34,9 +37,10 @@ class Reads:
 
     def __init__(self, plugin: str | None = None) -> None:
         """`plugin` is any text that is the same each time this process builds the plugin."""
-        _install_hook()
+        listen("open", _on_open)
         self._by_imports = {} if plugin is None else _opened_by_imports.setdefault(plugin, {})
         self._opened: dict[tuple[str, Any], None] = {}
+        self._known_folders: tuple[str, ...] = ()
         loaded = _files_of_modules() if self._by_imports else ()
         for (kind, what), module in self._by_imports.items():
             if kind == IMPORTED or module in loaded:
@@ -51,6 +55,10 @@ class Reads:
             self.add(IMPORTED, library)
         elif not is_installed(file):
             self.add(LOADED, file)
+
+    def knows(self, file: object) -> bool:
+        """Tell whether a file lies in an installed folder that needs no further look."""
+        return type(file) is str and file.startswith(self._known_folders)
 
     def take(self) -> list[tuple[str, str]]:
         """Return the new paths, each after its kind. `IMPORTED` comes with a `name version`."""
@@ -68,21 +76,22 @@ class Reads:
         before, here = _mapped_files(), os.getcwd()
         with observing(self):
             yield
-        for path in sorted(_mapped_files() - before):
+        for path in sorted(map(os.fsdecode, _mapped_files() - before)):
             is_runtime = ".so" in os.path.basename(path) and not path.startswith(here)
             if not (is_runtime or is_installed(path)):
                 self.add(READ, path)
 
     def _note(self, path: str, flags: int, caller: FrameType) -> None:
         is_module = caller.f_code.co_filename.startswith("<frozen importlib")
-        if is_module and not flags & _WRITES and "__pycache__" in path:
-            path = source_from_cache(path)
-        if is_module and not flags & _WRITES and (library := library_of(path)):
-            self.add(IMPORTED, library)
-            self._by_imports[IMPORTED, library] = path
-        elif "__pycache__" in path or is_installed(path):
+        if is_module and not flags & _WRITES:
+            source = _source_of(path) if "__pycache__" in path else path
+            if is_installed(source):
+                self._note_library(source, path.rpartition("/")[0])
+                return
+            path = source
+        if "__pycache__" in path or is_installed(path):
             return
-        elif flags & _WRITES:
+        if flags & _WRITES:
             self.add(WRITTEN, path)
         elif os.path.isfile(path) and caller.f_globals.get("__name__") not in _SHOW_SOURCE_LINES:
             module = path if is_module else _module_being_imported(caller)
@@ -91,6 +100,14 @@ class Reads:
             self.add(READ, path)
             if module:
                 self._by_imports[READ, path] = module
+
+    def _note_library(self, source: str, folder: str) -> None:
+        if library := library_of(source):
+            self.add(IMPORTED, library)
+            self._by_imports[IMPORTED, library] = source
+            self._known_folders += (os.path.join(*library, ""),)
+        elif folder.endswith("__pycache__"):  # Python's own, but not the packages inside it.
+            self._known_folders += (folder,)
 
 
 @contextmanager
@@ -102,17 +119,23 @@ def observing(reads: Reads | None) -> Iterator[None]:
         Reads.current = outer
 
 
-@cache
-def _install_hook() -> None:
-    sys.addaudithook(_audit)
-
-
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    # Python calls this for every `id()` too, so the first test must be a quick one.
-    if event == "open" and Reads.current and not isinstance(arguments[0], int):
+def _on_open(file: Any, _mode: object, flags: int) -> None:
+    # Importing a library opens hundreds of files, so most must be passed over at once.
+    if Reads.current and not (isinstance(file, int) or Reads.current.knows(file)):
         with suppress(OSError, TypeError, ValueError):
-            path = os.path.abspath(os.fsdecode(arguments[0]))
-            Reads.current._note(path, arguments[2], sys._getframe(1))
+            Reads.current._note(os.path.abspath(os.fsdecode(file)), flags, sys._getframe(2))
+
+
+def _source_of(bytecode: str) -> str:
+    """Also remove stale bytecode: Python misses an edit that keeps the size and the second."""
+    source = source_from_cache(bytecode)
+    with suppress(OSError):
+        if (
+            not is_installed(source)
+            and os.stat(bytecode).st_mtime_ns <= os.stat(source).st_ctime_ns
+        ):
+            os.remove(bytecode)
+    return source
 
 
 def _module_being_imported(frame: FrameType | None) -> str | None:
@@ -130,9 +153,7 @@ def _files_of_modules() -> set[object]:
     return {vars(module).get("__file__") for module in modules if type(module) is type(sys)}
 
 
-def _mapped_files() -> set[str]:
+def _mapped_files() -> set[bytes]:
     with suppress(OSError), open("/proc/self/maps", "rb") as maps:
-        # Memory that is shared for writing is no input.
-        lines = (line for line in maps.read().splitlines() if b" rw-s " not in line)
-        return set(map(os.fsdecode, {line[line.find(b"/") :] for line in lines if b"/" in line}))
+        return set(_MAPPED.findall(maps.read()))
     return set()

@@ -4,10 +4,7 @@ Inside the host, a provider is one object with a method for each of its operatio
 here give that shape to a function, to a `BaseProvider`, and to several objects under one name.
 """
 
-import inspect
-from functools import partial
 from types import ModuleType
-from typing import Any
 
 import attrs
 
@@ -15,41 +12,15 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import type_name
 from worldforge_host.plugins.catalog import SB3_ADVICE
-from worldforge_host.plugins.entries import Entry, NotConfiguredError, PluginError
+from worldforge_host.plugins.entries import Entry
+from worldforge_host.portable.lifecycle import finish
+from worldforge_host.portable.plugin_errors import NotConfiguredError, PluginError
 from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
-from worldforge_host.providers.lifecycle import finish
+from worldforge_host.providers.instance import Instance
 from worldforge_host.providers.notes import NoteCollector
-from worldforge_host.providers.operations import ACT, ACT_BATCH, OPERATIONS
+from worldforge_host.providers.operations import ACT, OPERATIONS
 from worldforge_host.providers.profiles import ProviderProfileSpec
-from worldforge_host.providers.provider import Instance, Provider
-from worldforge_host.providers.requests import Operation
-
-
-class _Function:
-    """Wraps a function as an object that has the function as a method.
-
-    Further methods and attributes, such as `reset`, are looked up on the object that the function
-    is bound to, in the module `named_in` that a reference names, or in the function's own module.
-    """
-
-    def __init__(
-        self, function: object, operation: Operation[Any], named_in: ModuleType | None
-    ) -> None:
-        self._function = function
-        homes = [home for home in _homes(function, named_in) if home is not None]
-        names = [op.method for op in OPERATIONS.values() if op.companion_of == operation.name]
-        for name in (*names, *operation.settings, "reset", "keeps_training_mode"):
-            found = [getattr(home, name) for home in homes if _has(home, name)]
-            if found and not hasattr(function, name):
-                setattr(self, name, found[0])
-        # A file may hold several policies, so its `act_batch` goes only with its `act`.
-        for home in homes if operation is ACT else ():
-            if getattr(home, ACT.method, None) == function and hasattr(home, ACT_BATCH.method):
-                self.act_batch = getattr(home, ACT_BATCH.method)
-        setattr(self, operation.method, function)
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._function, name)
+from worldforge_host.providers.provider import SHAPES, Provider
 
 
 class _Combined:
@@ -77,48 +48,6 @@ class _Combined:
             finish(getattr(part.target, "warmup", lambda: None)())
 
 
-def _homes(function: Any, named_in: ModuleType | None) -> list[object]:
-    """Return where to look for a function's companions, unwrapping `partial` and decorators."""
-    while isinstance(function := inspect.unwrap(function, stop=inspect.ismethod), partial):
-        function = function.func
-    if inspect.ismethod(function):
-        return [function.__self__, named_in]
-    return [named_in, inspect.getmodule(function) if inspect.isfunction(function) else None]
-
-
-def _has(home: object, name: str) -> bool:
-    if not inspect.ismodule(home):
-        return hasattr(home, name)
-    if name != "reset" or not callable(reset := vars(home).get(name)):
-        return name in vars(home)
-    # Ignore a `reset` that the module imported from elsewhere.
-    origin = inspect.getmodule(reset)
-    return origin is home or getattr(origin, name, None) is not reset
-
-
-def function_operation(target: object, wanted: str | None) -> str | None:
-    """Return the operation that calling `target` serves, or `None`.
-
-    Unless a flag such as `--policy` gives the `wanted` operation, the function must have its name.
-    """
-    if not callable(target) or inspect.isclass(target):
-        return None
-    name = getattr(target, "__name__", None)
-    if wanted:
-        served = ACT_BATCH.name if (wanted, name) == (ACT.name, ACT_BATCH.method) else wanted
-        return None if _offered(target, OPERATIONS[wanted].capability) else served
-    return next((op.name for op in _leading() if op.is_standalone and op.method == name), None)
-
-
-def has_any_method(target: object) -> bool:
-    """Tell whether `target` has a provider's method, which a factory function does not."""
-    return any(hasattr(target, operation.method) for operation in _leading())
-
-
-def _leading() -> list[Operation[Any]]:
-    return [operation for operation in OPERATIONS.values() if not operation.companion_of]
-
-
 def adapt(
     target: object,
     notes: NoteCollector | None = None,
@@ -135,15 +64,7 @@ def adapt(
     notes = notes or NoteCollector()
     if isinstance(target, BaseProvider):
         return _from_base_provider(target, notes)
-    served = target
-    if operation := function_operation(target, wanted):
-        served, wanted = _Function(target, OPERATIONS[operation], named_in), operation
-    capability = OPERATIONS[wanted].capability if wanted else None
-    if not (operations := _offered(served, capability)):
-        methods = [op.method for op in _leading() if capability in (None, op.capability)]
-        raise WorldForgeError(
-            f"{type_name(target)} is no provider: it has none of {', '.join(methods)}"
-        )
+    served, operations = SHAPES.served_by(target, wanted, named_in)
     is_standalone = any(OPERATIONS[name].is_standalone for name in operations)
     name, spec = _identity(target, is_standalone=is_standalone)
     return Provider(name, spec, Instance(served, notes), operations, Entry(name, target))
@@ -152,7 +73,9 @@ def adapt(
 def _refuse_sb3_model(target: object) -> None:
     """Its `predict` gives actions, and would pass for our operation of that name."""
     modules = {kind.__module__ for kind in type(target).__mro__}
-    if "stable_baselines3.common.base_class" in modules and not _offered(target, ACT.capability):
+    if "stable_baselines3.common.base_class" in modules and not SHAPES.offered(
+        target, ACT.capability
+    ):
         raise WorldForgeError(
             f"{SB3_ADVICE} Outside of `evaluate`, then give `SB3Provider(checkpoint=model)`"
         )
@@ -164,7 +87,7 @@ def combine(known: Provider, added: Provider) -> Provider:
         raise WorldForgeError(f"{known.name!r} is already registered for {taken[0]}")
     return attrs.evolve(
         known,
-        instance=attrs.evolve(known.instance, target=_Combined(known, added), is_warmed=False),
+        instance=Instance(_Combined(known, added), known.instance.notes, known.inputs),
         operations=[name for name in OPERATIONS if name in (*known.operations, *added.operations)],
         rebuild=None,
         keywords=known.keywords | added.keywords,
@@ -200,7 +123,7 @@ def _declared(provider: BaseProvider) -> list[str]:
     """Return the declared operations. For each capability, prefer the overridden methods."""
     names = []
     for capability in provider.capabilities.enabled_names():
-        offered = _offered(provider, capability)
+        offered = SHAPES.offered(provider, capability)
         methods = {name: OPERATIONS[name].method for name in offered}
         written = [
             name
@@ -223,25 +146,6 @@ def _identity(target: object, *, is_standalone: bool) -> tuple[str, ProviderProf
         checks.text(name, f"{type_name(target)}.name"),
         check_spec(spec, f"{type_name(target)}.profile") or ProviderProfileSpec(),
     )
-
-
-def _offered(target: object, capability: str | None) -> list[str]:
-    names = [
-        operation.name
-        for operation in OPERATIONS.values()
-        if capability in (None, operation.capability)
-        and callable(getattr(target, operation.method, None))
-    ]
-    # A subclass or wrapper that changes only `act` would be bypassed by the `act_batch` within.
-    if ACT.name in names and _depth(target, ACT.method) < _depth(target, ACT_BATCH.method):
-        names = [name for name in names if name != ACT_BATCH.name]
-    return [name for name in names if OPERATIONS[name].companion_of in (None, *names)]
-
-
-def _depth(target: object, attribute: str) -> int:
-    """Return how far Python must look for an attribute: in the object, then in its classes."""
-    homes = [getattr(home, "__dict__", {}) for home in (target, *type(target).__mro__)]
-    return next((depth for depth, home in enumerate(homes) if attribute in home), len(homes))
 
 
 def _collect_notes(provider: BaseProvider, notes: NoteCollector) -> NoteCollector:

@@ -3,13 +3,12 @@
 Files can change unseen, behind native code or a server. These calls are part of no run.
 """
 
-import random
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from event_store import EventBuffer, LogError, StoredRun
+from worldforge_host.core.errors import ProviderError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import Difference, ScenarioStarted
 from worldforge_host.log.headers import EvaluationHeader, Tolerance
@@ -18,8 +17,8 @@ from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.log.runs import attempts_of, header_of
 from worldforge_host.log.seeds import provider_seed, seed_of
+from worldforge_host.portable.generators import preserving_rng_state, seed_or_shift
 from worldforge_host.providers.differences import compare_responses
-from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.session import Session
 
@@ -88,6 +87,9 @@ def sample_of(run: StoredRun, then: ProviderRecord, now: ProviderRecord) -> Samp
 def check_behaviour(session: Session, sample: Sample) -> Behaviour:
     if not sample.exchanges:
         return Behaviour(doubt="the log has no request that can be sent again")
+    # A benchmark may have reset the provider between its calls, or made them on several threads.
+    if sample.seed is None and session.providers.get(sample.provider).has_memory:
+        sample = sample._replace(exchanges=sample.exchanges[:1])
     with preserving_rng_state(), session.recorder.evaluating(Invocation(["wf"])):
         answers = _answers(session, sample)
         difference = _first_difference([one.response for one in sample.exchanges], answers, sample)
@@ -109,13 +111,14 @@ def _answers(
     with suppress(Exception):  # The calls will show whether that matters.
         if sample.seed is None:
             recorder.warm_up(provider)
+            recorder.reset_provider(scope, provider, 0)
         else:
             recorder.reset(scope, provider, sample.seed)
     # In the run, an environment may have drawn from the same generators as the provider.
     if shifts_generators:
-        random.random()
-        if generator := sys.modules.get("numpy.random"):
-            generator.random()
+        seed_or_shift(None)
+        with suppress(ProviderError):
+            provider.instance.seed_generators(None)
     answers = []
     for name, request, _ in sample.exchanges:
         operation = OPERATIONS[name]

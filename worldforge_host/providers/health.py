@@ -14,8 +14,9 @@ def health_of(session: Session, name: str) -> ProviderHealth:
     started, redactor = time.perf_counter(), session.journal.redactor
     is_healthy, details = True, "configured"
     try:
-        if isinstance(target := session.providers.get(name).target, BaseProvider):
-            reported = target.health()
+        provider = session.providers.get(name)
+        if provider.raises_own_errors or isinstance(provider.target, BaseProvider):
+            reported = provider.instance.target.health()
             is_healthy, details = reported.healthy, reported.details
     except ProviderUnavailableError as error:
         if name not in session.catalog.names("provider"):

@@ -1,11 +1,11 @@
 """Collecting the events that a provider emits itself."""
 
 from collections import deque
-from contextvars import ContextVar
 from typing import NamedTuple
 
 from worldforge_host.core import checks
 from worldforge_host.log.observers import EventHandler, ProviderEvent
+from worldforge_host.portable.time_limits import notes_of_call
 
 _MOST_UNCLAIMED = 10_000
 
@@ -19,8 +19,6 @@ class MappingNote(NamedTuple):
 
 
 Note = ProviderEvent | MappingNote
-
-notes_of_call: ContextVar[list[Note] | None] = ContextVar("notes_of_call", default=None)
 
 
 class NoteCollector:

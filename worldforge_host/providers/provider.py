@@ -1,85 +1,42 @@
 """A provider as the host holds it: a name, and one live object with a method for each operation."""
 
-import inspect
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from worldforge_host.core import checks
-from worldforge_host.core.errors import ProviderError, ProviderTimeoutError, WorldForgeError
+from worldforge_host.core.errors import ProviderError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict, plain_object
-from worldforge_host.plugins.entries import Entry, PluginError, plugin_code
+from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.inputs import Inputs
-from worldforge_host.portable.watchdog import OverdueError
-from worldforge_host.providers.lifecycle import Reset, finish
-from worldforge_host.providers.notes import NoteCollector
+from worldforge_host.portable.plugin_errors import PluginError, plugin_code
+from worldforge_host.portable.shapes import Shapes
+from worldforge_host.portable.time_limits import TimeLimits
+from worldforge_host.providers.instance import Instance, LoadTimeoutError
 from worldforge_host.providers.operations import OPERATIONS
-from worldforge_host.providers.placement import LoadTimeoutError, Placement
 from worldforge_host.providers.profiles import (
     ProviderCapabilities,
     ProviderProfile,
     ProviderProfileSpec,
 )
 from worldforge_host.providers.requests import Operation, R, Request, Settings
-from worldforge_host.providers.time_limits import TimeLimits
 
 if TYPE_CHECKING:
     from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 
 _LARGEST_SETTING = 4096
 
-
-@attrs.define(eq=False)
-class Instance:
-    """A live provider object. It is retired when a call to it times out."""
-
-    target: Any
-    notes: NoteCollector
-    placement: Placement = attrs.Factory(Placement)
-    retired: bool = False
-    is_warmed: bool = False
-
-    def run(self, call: Callable[[], object], limits: TimeLimits) -> object:
-        try:
-            return self.placement.run(call, limits)
-        except OverdueError:
-            self.retired = True
-            raise ProviderTimeoutError(f"no answer within {limits.call:g} s") from None
-
-    def warm_up(self, limits: TimeLimits) -> None:
-        """Call the object's `warmup()`, if it has one, once."""
-        if not self.is_warmed:
-            self.is_warmed = True
-            if callable(warmup := getattr(self.target, "warmup", None)):
-                self.placement.load(lambda: finish(warmup()), limits, "warmup()")
-
-    @property
-    def has_reset(self) -> bool:
-        return callable(getattr(self.target, "reset", None))
-
-    @cached_property
-    def keeps_training_mode(self) -> bool:
-        return _says(self.target, "keeps_training_mode")
-
-    @cached_property
-    def owns_its_modules(self) -> bool:
-        return _says(self.target, "owns_its_modules")
-
-    @cached_property
-    def reset(self) -> Reset | None:
-        method = getattr(self.target, "reset", None)
-        return Reset(method, type(self.target).__name__) if callable(method) else None
+SHAPES = Shapes(OPERATIONS)
 
 
 @attrs.define(eq=False)
 class Provider:
     """A named provider with its operations and its current instance.
 
-    `rebuild` replaces an instance that timed out. Only a provider with a factory has it.
+    `rebuild` replaces an instance that timed out or crashed, if another can be made.
     """
 
     name: str
@@ -101,13 +58,16 @@ class Provider:
     raises_own_errors: Collection[str] = attrs.field(default=(), kw_only=True)
     # The texts in its options and their defaults, each after the option's name.
     option_texts: list[tuple[str, str]] = attrs.field(factory=list, kw_only=True)
+    # Whether it is a function or an object as such, of which a process can have only one.
+    is_single: bool = attrs.field(default=False, kw_only=True)
+    # The interpreter that `--python` gave it.
+    python: str | None = attrs.field(default=None, kw_only=True)
     reloading_ms: float = attrs.field(default=0.0, init=False)
     _lock: threading.Lock = attrs.field(factory=threading.Lock, init=False)
 
     @keywords.default
     def _named_keywords(self) -> dict[str, dict[str, bool]]:
-        named = {name: _keywords(OPERATIONS[name], self.target) for name in self.operations}
-        return {name: keywords for name, keywords in named.items() if keywords}
+        return SHAPES.keywords_of(self.target, self.operations)
 
     @property
     def target(self) -> object:
@@ -115,7 +75,7 @@ class Provider:
 
     @property
     def inputs(self) -> Inputs:
-        return self.instance.placement.inputs
+        return self.instance.inputs
 
     @property
     def capabilities(self) -> list[str]:
@@ -176,7 +136,7 @@ class Provider:
     @property
     def queues_actions(self) -> bool:
         """Whether the provider keeps its own action queue, and so must be called at every step."""
-        return _says(self.target, "queues_actions")
+        return self.instance.says("queues_actions")
 
     @property
     def has_memory(self) -> bool:
@@ -186,7 +146,7 @@ class Provider:
     @property
     def shares_state(self) -> bool:
         """Whether instances in other processes would share this one's state, as in a server."""
-        return _says(self.target, "shares_state")
+        return self.instance.says("shares_state")
 
     def spec_as_json(self) -> JSONDict:
         """Return the fields of the profile that do not have their default."""
@@ -208,7 +168,7 @@ class Provider:
 
     def _call_if_present(self, method: str, default: object) -> object:
         call = getattr(self.target, method, None)
-        return self.instance.placement.load(call, self.limits, f"{method}()") if call else default
+        return self.instance.load(call, self.limits, f"{method}()") if call else default
 
     def check_reset(self) -> None:
         """Raise if `reset` has an unusable signature. Call this before running episodes."""
@@ -219,12 +179,12 @@ class Provider:
         try:
             self.instance.warm_up(self.limits)
         except LoadTimeoutError:
-            self.instance.retired, self.rebuild = True, None
+            self.rebuild = None
             raise
 
     def live_instance(self) -> Instance:
-        """Return the instance, or a new one if a call to it has timed out."""
-        if self.instance.retired:
+        """Return the instance, or a new one if that has timed out or crashed."""
+        if self.instance.is_retired:
             with self._lock:
                 started = time.perf_counter()
                 try:
@@ -234,16 +194,17 @@ class Provider:
         return self.instance
 
     def _replace_instance(self) -> None:
-        if not self.instance.retired:  # Another thread has replaced it meanwhile.
+        if not self.instance.is_retired:  # Another thread has replaced it meanwhile.
             return
         try:
             successor = self.rebuild().instance if self.rebuild else self.instance
         except PluginError as error:
-            raise ProviderError(f"a call timed out, and a new instance failed: {error}") from error
+            raise ProviderError(f"its instance was lost, and a new one failed: {error}") from error
         if successor.target is self.target:
             raise ProviderError("an earlier call timed out, and the instance is retired")
         if self.instance.is_warmed:
             successor.warm_up(self.limits)
+        self.instance.close()
         self.instance = successor
 
 
@@ -252,28 +213,9 @@ def _is_given(value: object) -> bool:
     return any(map(_is_given, value)) if type(value) is list else value is not None
 
 
-def _says(target: object, attribute: str) -> bool:
-    with plugin_code():
-        return getattr(target, attribute, False) is True
-
-
 def _settings(defaults: Settings, target: object, provider: str) -> dict[str, int]:
     check = checks.count_up_to(_LARGEST_SETTING)
     return {
         name: check(getattr(target, name, default), f"the {name} of {provider!r}")
         for name, default in defaults.items()
-    }
-
-
-def _keywords(operation: Operation[Any], target: object) -> dict[str, bool]:
-    if not operation.keywords:
-        return {}
-    try:
-        parameters = inspect.signature(getattr(target, operation.method)).parameters
-    except (AttributeError, TypeError, ValueError):  # Native code has no signature.
-        return {}
-    return {
-        name: parameters[name].default is inspect.Parameter.empty
-        for name in operation.keywords
-        if name in parameters
     }

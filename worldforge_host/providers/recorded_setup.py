@@ -19,7 +19,7 @@ from event_store import HOST_PATH, LogReader, StoredRun, claimed
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.headers import JUDGING, RunHeader
-from worldforge_host.log.identity import first_change
+from worldforge_host.log.identity import first_change, versions
 from worldforge_host.log.local import LocalPart
 from worldforge_host.log.origins import Origin, ProviderRecord
 from worldforge_host.log.runs import (
@@ -33,7 +33,7 @@ from worldforge_host.log.runs import (
     locate_run,
 )
 from worldforge_host.plugins.catalog import Catalog
-from worldforge_host.plugins.selection import Selection, assign_options
+from worldforge_host.plugins.selection import Selection, assign_options, with_pythons
 from worldforge_host.portable.option_texts import texts_in
 from worldforge_host.providers.behaviour import Behaviour, Sample
 from worldforge_host.providers.changes import behaviours, changes_since
@@ -109,11 +109,14 @@ def recorded_providers(
 
 
 def selections_of(
-    recorded: Sequence[Recorded], options: Sequence[str], catalog: Catalog
+    recorded: Sequence[Recorded],
+    options: Sequence[str],
+    catalog: Catalog,
+    pythons: Sequence[str] = (),
 ) -> list[Selection]:
     """Give each its recorded options, and then those given now. Raise with all that is lacking."""
     references = [one.reference(catalog) for one in recorded]
-    bare = list(map(_selection, recorded, references))
+    bare = with_pythons(list(map(_selection, recorded, references)), pythons)
     selections, lacking = [], []
     for one, reference, bare_one in zip(
         recorded, references, assign_options(bare, options), strict=True
@@ -123,6 +126,8 @@ def selections_of(
         if reference is None:
             alias = f"{one.name}=" if one.kind == "provider" else ""
             lacking += [f"--{one.kind}", alias + bare_one.name]
+        if "python" in versions(one.origin.imports) and not bare_one.python:
+            lacking += ["--python", f"{one.name}=PATH"]
         for key, value in one.origin.options.items():
             if key not in selections[-1].options:
                 text = "VALUE" if key in one.origin.redacted_options else _as_typed(value)
@@ -144,7 +149,9 @@ def _selection(recorded: Recorded, reference: str | None) -> Selection:
     target = (origin.source_digest and origin.target) or f"FILE.py:{recorded.name}"
     name = reference or origin.plugin or target.replace(HOST_PATH, "FILE.py")
     if isinstance(origin, ProviderRecord):
-        return Selection(name, origin.name, given_as=origin.given_as)
+        return Selection(
+            name, origin.name, given_as=origin.given_as, python=recorded.local.get("python")
+        )
     return Selection(name)
 
 

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from time import perf_counter_ns
 from typing import Any, Generic
 
 import attrs
@@ -15,13 +14,13 @@ from worldforge_host.log.events import PROVIDER_CALL, PROVIDER_NOTE, CallPayload
 from worldforge_host.log.failures import common_types_of, log_failure
 from worldforge_host.log.journal import Invocation, Journal, Scope
 from worldforge_host.log.observers import EventHandler, ProviderEvent
-from worldforge_host.providers.generators import seed_generators
-from worldforge_host.providers.notes import MappingNote, Note, notes_of_call
+from worldforge_host.portable.generators import seed_generators
+from worldforge_host.portable.torch_modules import EvalMode
+from worldforge_host.providers.instance import Instance, Timing, timed
+from worldforge_host.providers.notes import MappingNote
 from worldforge_host.providers.operations import ACT
-from worldforge_host.providers.provider import Instance, Provider
+from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.requests import Operation, R, Request
-from worldforge_host.providers.time_limits import TimeLimits
-from worldforge_host.providers.torch_modules import EvalMode
 
 INVALID_RESULT = "invalid result"
 
@@ -33,21 +32,21 @@ class RequestTooLargeError(WorldForgeError):
     """A request is too large to log, so it was not sent. The provider is not at fault."""
 
 
-class Call(Generic[R]):
+class Call(Timing, Generic[R]):
     """The result or error of one call. A call that never started has no duration.
 
     If `passes_through`, the caller gets the error itself. Otherwise a `ProviderError` wraps it.
     """
 
-    __slots__ = ("duration_ms", "error", "instance", "notes", "passes_through", "result")
+    __slots__ = ("error", "instance", "passes_through", "result")
 
     def __init__(self, instance: Instance | None = None) -> None:
         self.result: R | None = None
         self.error: BaseException | None = None
         self.passes_through = False
-        self.duration_ms: float | None = None
+        self.duration_ms = None
         self.instance = instance
-        self.notes: list[Note] = []
+        self.notes = []
 
     def fail(self, error: BaseException, provider: Provider, operation: Operation[R]) -> None:
         is_own = self.instance and operation.name in provider.raises_own_errors
@@ -104,10 +103,11 @@ class Recorder:
         def in_full(observation: Any) -> Any:
             return self.call(provider, ACT.request_at_once({"observation": observation}), scope)
 
-        if any(provider.limits) or scope.is_adhoc or self.event_handler or not self.makes_calls:
-            return in_full
         instance, eval_mode = provider.instance, self.eval_mode
-        run, unclaimed = instance.placement.directory.run, instance.notes.unclaimed
+        if scope.is_adhoc or self.event_handler or not self.makes_calls or instance.is_retired:
+            return in_full
+        is_direct = instance.is_in_process and not any(provider.limits)
+        run, unclaimed = instance.directory.run, instance.notes.unclaimed
         labels = PROVIDER_CALL, provider.name, ACT.name, scope.scenario, scope.episode, "success"
         append = scope.writer.array_appender(
             labels, ("request", "observation"), ("response", "action")
@@ -119,9 +119,12 @@ class Recorder:
             call: Call[Any] = Call(instance)
             try:
                 invoke: Any = partial(instance.target.act, observation.copy("K"))
-                if eval_mode:
-                    invoke = eval_mode.guarded(instance, invoke, "call")
-                action: Any = run(_timed, invoke, call)
+                if not is_direct:
+                    action: Any = instance.call(invoke, call, provider.limits, eval_mode)
+                elif eval_mode:
+                    action = run(timed, eval_mode.guarded(instance, invoke, "call"), call)
+                else:
+                    action = run(timed, invoke, call)
                 if call.notes or unclaimed or not is_small_array(action):
                     call.result = _accepted(ACT.accept, action, ACT)
             except BaseException as error:
@@ -165,19 +168,19 @@ class Recorder:
     def reset(self, scope: Scope, provider: Provider, seed: int) -> None:
         """Begin an episode: seed the global generators, and reset the provider."""
         seed_generators(seed)
-        self.reset_provider(scope, provider, seed)
+        self.reset_provider(scope, provider, seed, is_seeded=True)
 
-    def reset_provider(self, scope: Scope, provider: Provider, seed: int) -> None:
+    def reset_provider(
+        self, scope: Scope, provider: Provider, seed: int, *, is_seeded: bool = False
+    ) -> None:
         try:
             instance = provider.live_instance()
         except ProviderError:  # The episode's first call will fail with the same error.
             return
         try:
-            if reset := instance.reset:
-                invoke: Callable[[], object] = partial(reset, seed)
-                if self.eval_mode:
-                    invoke = self.eval_mode.guarded(instance, invoke, "reset")
-                instance.run(invoke, provider.limits)
+            if is_seeded:
+                instance.seed_generators(seed)
+            instance.run_reset(seed, provider.limits, self.eval_mode)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -188,20 +191,16 @@ class Recorder:
     def warm_up(self, provider: Provider) -> None:
         """Call a provider's `warmup()` in eval mode. Seeking its modules is then not timed."""
         if self.eval_mode:
-            self.eval_mode.switch(provider.instance, "warmup")
+            provider.instance.switch(self.eval_mode, "warmup")
         provider.warm_up()
         if self.eval_mode:
-            self.eval_mode.switch(provider.instance, "call")
+            provider.instance.switch(self.eval_mode, "call")
 
     def _make(self, call: Call[R], provider: Provider, request: Request[R]) -> None:
         instance = call.instance = provider.live_instance()
-        invoke: Callable[[], object] = request.bind(instance.target)
-        if self.eval_mode:
-            invoke = self.eval_mode.guarded(instance, invoke, "call")
-        if any(provider.limits):
-            returned = _bounded(invoke, call, instance, provider.limits)
-        else:
-            returned = instance.placement.directory.run(_timed, invoke, call)
+        returned = instance.call(
+            request.bind(instance.target), call, provider.limits, self.eval_mode
+        )
         call.result = _accepted(request.accept, returned, request.operation)
 
     def _append(
@@ -293,30 +292,6 @@ def _append_mapping(scope: Scope, provider: str, note: MappingNote) -> None:
             unused=list(note.unused),
             chunk_steps=note.chunk_steps,
         ).append_to(scope.writer)
-
-
-def _timed(invoke: Callable[[], object], call: Call[R]) -> object:
-    token = notes_of_call.set(call.notes)
-    started = perf_counter_ns()
-    try:
-        return invoke()
-    finally:
-        call.duration_ms = (perf_counter_ns() - started) / 1e6
-        notes_of_call.reset(token)
-
-
-def _bounded(
-    invoke: Callable[[], object], call: Call[R], instance: Instance, limits: TimeLimits
-) -> object:
-    # The helper thread gets its own record, so that an abandoned call cannot change `call`.
-    remote: Call[R] = Call()
-    started = perf_counter_ns()
-    try:
-        return instance.run(partial(_timed, invoke, remote), limits)
-    finally:
-        waited_ms = (perf_counter_ns() - started) / 1e6
-        call.duration_ms = waited_ms if remote.duration_ms is None else remote.duration_ms
-        call.notes = list(remote.notes)
 
 
 def _accepted(accept: Callable[[object], R], returned: object, operation: Operation[R]) -> R:

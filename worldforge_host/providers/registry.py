@@ -1,13 +1,9 @@
 """A session's providers by name. A plugin's provider is imported and built on first use."""
 
-import inspect
-import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
-from types import ModuleType
-from typing import TypeVar
 
 import attrs
 
@@ -16,35 +12,34 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError
 from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.plugins.catalog import HOST_DISTRIBUTION, Catalog
-from worldforge_host.plugins.entries import Entry, PluginError, PluginStatus, plugin_code, probing
-from worldforge_host.plugins.factories import Factory, refuse_unknown_options
+from worldforge_host.plugins.entries import Entry, PluginStatus, probing
 from worldforge_host.plugins.identity import describe_origin
 from worldforge_host.plugins.inputs import Inputs
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.portable.generators import (
+    BUILDING_SEED,
+    seed_generators,
+    seeded_for_building,
+    seeding_ends,
+)
+from worldforge_host.portable.loading import (
+    folders_clash,
+    remember_imports,
+    searching,
+    unload_since,
+)
+from worldforge_host.portable.plugin_errors import PluginError
 from worldforge_host.portable.process import OwnDirectory, working_directory
+from worldforge_host.portable.time_limits import TimeLimits
 from worldforge_host.providers.adapters import (
     adapt,
     combine,
-    function_operation,
-    has_any_method,
-    require_configured,
 )
-from worldforge_host.providers.generators import (
-    BUILDING_SEED,
-    restore_rng_state,
-    seed_generators,
-    seeded_for_building,
-    watching_imports,
-)
+from worldforge_host.providers.building import build_provider, check_configured, entry_of
+from worldforge_host.providers.instance import Instance, LoadTimeoutError
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import ACT_BATCH
-from worldforge_host.providers.placement import LoadTimeoutError, Placement
 from worldforge_host.providers.provider import Provider
-from worldforge_host.providers.time_limits import TimeLimits
-
-T = TypeVar("T")
-
-_directories_of_modules: dict[str, str | None] = {}
 
 
 class ProviderRegistry:
@@ -88,22 +83,30 @@ class ProviderRegistry:
             self._unregistered = {
                 key: provider
                 for key, provider in self._unregistered.items()
-                if provider.instance.retired
+                if provider.instance.is_retired
             }
 
-    def select(self, selections: Sequence[Selection]) -> list[str]:
+    def select(self, selections: Sequence[Selection], beside: str = "") -> list[str]:
         """Build a run's providers, and return the names that they run under.
 
-        A bare name of a provider that this registry already holds means that provider.
+        A bare name of a provider that this registry already holds means that provider. `beside`
+        is a reference that this process is about to load too.
         """
-        providers = []
-        # A benchmark continues from the random state that a constructor leaves.
-        with watching_imports():
-            for selection in selections:
-                seed_generators(BUILDING_SEED)
-                is_bare = not (selection.alias or selection.options) and selection.target is None
-                known = self._providers.get(selection.name) if is_bare else None
-                providers.append(known or self._load(selection))
+        references = [one.name for one in selections if self._is_movable(one)]
+        imports, providers = remember_imports(), None
+        if not (references and folders_clash([*references, beside])):
+            try:
+                providers = self._built(selections, are_apart=False)
+            except ProviderUnavailableError:
+                if not (references and folders_clash()):
+                    raise
+        # Their code may have put further folders on the path.
+        if providers is None or (references and folders_clash()):
+            for provider in providers or ():
+                if provider not in self._providers.values():
+                    provider.instance.close()
+            unload_since(imports)
+            providers = self._built(selections, are_apart=True)
         names = [provider.name for provider in providers]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise WorldForgeError(
@@ -111,6 +114,11 @@ class ProviderRegistry:
             )
         self._providers.update(zip(names, providers, strict=True))
         return names
+
+    def close(self) -> None:
+        """End the processes that providers run in."""
+        for provider in self._providers.values():
+            provider.instance.close()
 
     def replace(self, provider: Provider) -> None:
         self._providers[provider.name] = self._limited(provider)
@@ -129,6 +137,7 @@ class ProviderRegistry:
         with unavailable(provider.name, provider.entry.distribution or provider.entry.reference):
             runtime = provider.runtime_manifest()
         origin = describe_origin(provider.entry, provider.options, provider.inputs, self._redactor)
+        origin.local["python"] = provider.python
         return ProviderRecord(
             **attrs.asdict(origin, recurse=False),
             name=provider.name,
@@ -148,55 +157,88 @@ class ProviderRegistry:
 
     def ready_for_episodes(self, names: Sequence[str]) -> list[ProviderRecord]:
         """Build, check and describe the providers of an evaluation."""
-        providers = [_seeded(self.get, name) for name in names]
+        providers = []
+        for name in names:
+            with seeded_for_building():
+                providers.append(self.get(name))
         for provider in providers:
             provider.check_reset()
         return list(map(self.describe, providers))
 
-    def _load(self, selection: Selection) -> Provider:
-        self._redactor.learn(selection.options)
-        entry = selection.entry(self._catalog, "provider")
-        if entry is None:
-            hint = self._catalog.hint("provider", selection.name)
-            raise ProviderUnavailableError(f"unknown provider {selection.name!r}. {hint}")
+    def _built(self, selections: Sequence[Selection], *, are_apart: bool) -> list[Provider]:
+        providers = []
+        # A benchmark continues from the random state that a constructor leaves.
+        with seeding_ends():
+            for selection in selections:
+                seed_generators(BUILDING_SEED)
+                is_bare = selection == Selection(selection.name, given_as=selection.given_as)
+                known = self._providers.get(selection.name) if is_bare else None
+                providers.append(known or self._load(selection, is_apart=are_apart))
+        return providers
 
+    def _is_movable(self, selection: Selection) -> bool:
+        """Tell whether a selection is the user's code, and would be in this process by default."""
+        is_in_process = not (selection.python or any(self._limits))
+        return is_in_process and ":" in selection.name and selection.is_portable
+
+    def _load(self, selection: Selection, *, is_apart: bool = False) -> Provider:
+        self._redactor.learn(selection.options)
+        # Another Python has its own plugins.
+        entry = None if selection.python else entry_of(selection, self._catalog)
+        inputs = Inputs(f"{working_directory()} {selection.name}" if entry else None)
+        inputs.own_package = entry.editable_package if entry else None
+        is_limited = any(self._limits) and selection.is_portable
+        if entry is None or is_limited or (is_apart and self._is_movable(selection)):
+            from worldforge_host.providers.child_instance import build_in_child
+
+            third_party = self._catalog.third_party
+            build = partial(
+                build_in_child, selection, inputs, self._limits, third_party=third_party
+            )
+        else:
+            build = partial(self._build_here, entry, selection, inputs)
+        with unavailable(selection.name, entry.distribution if entry else None):
+            provider = self._limited(build())
+        inputs.add_named(provider.option_texts)
+        inputs.update()
+        if not provider.is_single:  # A hung function keeps changing its module's state.
+            provider.rebuild = partial(_rebuilt, build, inputs)
+        # An object named by reference keeps the name that it gives itself.
+        plugin = provider.entry.name if provider.entry.distribution else None
+        provider.name, provider.python = (
+            selection.alias or plugin or provider.name,
+            selection.python,
+        )
+        return provider
+
+    def _build_here(self, entry: Entry, selection: Selection, inputs: Inputs) -> Provider:
         def build() -> Provider:
             provider = build_provider(entry, selection.options, selection.given_as)
             check_configured(provider)
             return provider
 
-        inputs = Inputs(f"{working_directory()} {entry.reference}")
-        inputs.own_package = entry.editable_package
-        with unavailable(selection.name, entry.distribution), inputs.reads.building():
-            provider = self._placed(inputs, build)
-        inputs.add_named(provider.option_texts)
-        inputs.update()
-        if rebuild := provider.rebuild:
-            provider.rebuild = partial(_seeded, partial(self._placed, inputs), rebuild)
-        # An object named by reference keeps the name that it gives itself.
-        provider.name = selection.alias or (entry.name if entry.distribution else provider.name)
+        builder = Instance(None, NoteCollector(), inputs)
+        with (
+            inputs.reads.building(),
+            searching(entry.reference) if entry.typed_source else nullcontext(),
+        ):
+            try:
+                provider = builder.load(build, self._limits, "building it")
+            except LoadTimeoutError as error:
+                raise PluginError(str(error)) from error
+        provider.instance.inputs, provider.instance.directory = inputs, builder.directory
         return provider
-
-    def _placed(self, inputs: Inputs, build: Callable[[], Provider]) -> Provider:
-        """Build a provider where its calls will run."""
-        if change := inputs.change_on_disk():
-            raise PluginError(change)
-        placement = Placement(inputs)
-        try:
-            provider = placement.load(build, self._limits, "building it")
-        except LoadTimeoutError as error:
-            raise PluginError(str(error)) from error
-        provider.instance.placement = placement
-        return self._limited(provider)
 
     def _limited(self, provider: Provider) -> Provider:
         provider.limits = self._limits
         return provider
 
 
-def _seeded(build: Callable[[T], Provider], source: T) -> Provider:
+def _rebuilt(build: Callable[[], Provider], inputs: Inputs) -> Provider:
+    if change := inputs.change_on_disk():
+        raise PluginError(change)
     with seeded_for_building():
-        return build(source)
+        return build()
 
 
 @contextmanager
@@ -205,64 +247,6 @@ def unavailable(name: str, distribution: str | None = None) -> Iterator[None]:
         yield
     except PluginError as error:
         raise ProviderUnavailableError(error.naming("provider", name, distribution)) from error
-
-
-def build_provider(
-    entry: Entry, options: Mapping[str, str], given_as: str | None = None
-) -> Provider:
-    """Import and build a provider, configured or not. Raise `PluginError` if that fails."""
-    target, named_in, directory = _loaded(entry)
-    is_provider = has_any_method(target)
-    # An installed plugin's function is its factory, whichever flag names it.
-    given_as = None if entry.distribution else given_as
-    is_provider = is_provider or function_operation(target, given_as) is not None
-    if inspect.isclass(target) or (callable(target) and not is_provider):
-        factory = Factory(entry.name, target, options)
-    else:
-        refuse_unknown_options(entry.name, options, [])
-        factory = Factory(entry.name, lambda: target, {})
-
-    def build() -> Provider:
-        notes = NoteCollector()
-        if directory:
-            with plugin_code():
-                os.chdir(directory)
-        if entry.typed_source:
-            restore_rng_state(named_in)
-        made = factory(notes)
-        with plugin_code():
-            try:
-                provider = adapt(made, notes, given_as, named_in if made is target else None)
-            except WorldForgeError as error:
-                raise PluginError(str(error)) from error
-        provider.entry, provider.options = entry, factory.options
-        provider.option_texts = factory.texts
-        # A function cannot be rebuilt either: a hung call keeps changing its module's state.
-        provider.rebuild = None if made is target else build
-        provider.given_as = given_as
-        if not entry.distribution and provider.name != getattr(made, "name", None):
-            provider.name = entry.name
-        return provider
-
-    return build()
-
-
-def _loaded(entry: Entry) -> tuple[object, ModuleType | None, str | None]:
-    """Load an entry, and return the directory that importing its module changed to, if any.
-
-    A module is imported only once, so the directory is remembered for its other providers.
-    """
-    before = working_directory()
-    target, module = entry.load_with_module()
-    source = entry.reference.rpartition(":")[0]
-    if (after := working_directory()) != before:
-        _directories_of_modules[source] = after
-    return target, module, _directories_of_modules.get(source)
-
-
-def check_configured(provider: Provider) -> None:
-    with plugin_code():
-        require_configured(provider.target)
 
 
 @attrs.frozen

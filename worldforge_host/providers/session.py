@@ -16,11 +16,11 @@ from worldforge_host.log.observers import EventHandler
 from worldforge_host.log.runs import Location
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.selection import Selection, with_claims
+from worldforge_host.portable.time_limits import TimeLimits
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.recorder import Recorder
 from worldforge_host.providers.registry import ProviderRegistry
 from worldforge_host.providers.requests import Operation, R, Request
-from worldforge_host.providers.time_limits import TimeLimits
 
 H = TypeVar("H", bound=RunHeader)
 

@@ -20,8 +20,8 @@ from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.log.runs import attempts_of, citing, header_of, header_type_of, info_of
 from worldforge_host.log.seeds import provider_seed, seed_of
+from worldforge_host.portable.generators import preserving_rng_state
 from worldforge_host.providers.differences import compare_responses
-from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.session import Session

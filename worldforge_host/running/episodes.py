@@ -23,11 +23,11 @@ from worldforge_host.log.failures import log_failure
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Scope
 from worldforge_host.log.seeds import provider_seed, seed_of
-from worldforge_host.plugins.error_places import place_of_error
+from worldforge_host.portable.generators import OwnRandomState
+from worldforge_host.portable.plugin_errors import place_of_error
 from worldforge_host.portable.process import forks_ending_here
 from worldforge_host.portable.reads import observing
 from worldforge_host.providers.forge import SessionForge, WorldForge, episode_world
-from worldforge_host.providers.generators import OwnRandomState
 from worldforge_host.providers.late_inputs import LateInputs
 from worldforge_host.providers.session import Session
 from worldforge_host.suites.scenarios import Attachments, EvaluationContext, as_outcome

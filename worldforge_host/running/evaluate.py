@@ -9,9 +9,10 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.journal import Invocation
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import Location
-from worldforge_host.plugins.selection import Selection, with_claims
+from worldforge_host.plugins.selection import Selection, with_claims, with_pythons
+from worldforge_host.portable.generators import preserving_rng_state
+from worldforge_host.portable.loading import remember_imports, unload_since
 from worldforge_host.providers.forge import WorldForge, starting_state
-from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.providers.operations import ACT, ROLLOUT
 from worldforge_host.providers.session import Session
 from worldforge_host.results.report import EvaluationReport, report_of
@@ -49,6 +50,7 @@ def evaluate(
     workers: int | None = None,
     executor: str | None = None,
     scheduler: str | None = None,
+    python: Mapping[str, Location] | None = None,
     timeout: float | None = None,
     load_timeout: float | None = None,
     workspace: Location | None = None,
@@ -60,14 +62,14 @@ def evaluate(
     The arguments are the flags of `wf eval`. `policy`, `model` and `provider` each take a function,
     a class, an object, a reference or a model's file; a list of them; or a dict of them by name.
     `env` is a Gymnasium id, an environment, or a function that makes one. `options` are by
-    `NAME.KEY`.
+    `NAME.KEY`, and `python` has an interpreter for each `NAME`.
 
     A `forge` supplies the workspace, the timeouts and its registered providers. Each episode
     starts from its own copy of `world`, if one is given.
 
-    The caller's random number generators are left as they were. An episode that fails and a
-    requirement that is not met are in the report, and raise nothing. An evaluator that returns
-    something invalid raises `WorldForgeError`, once the whole run is in the log.
+    The caller's random number generators, `sys.path` and own modules are left as they were. An
+    episode that fails and a requirement that is not met are in the report, and raise nothing. An
+    evaluator that returns something invalid raises `WorldForgeError`, once the run is in the log.
     """
     start = None if world is None else starting_state(world)
     forge = forge or (None if world is None else cast("WorldForge", world.forge))
@@ -79,10 +81,11 @@ def evaluate(
 
     by_operation = {None: provider, ACT.name: policy, ROLLOUT.name: model}
     chosen = [one for flag, given in by_operation.items() for one in _selections(given, flag)]
+    pythons = [f"{key}={path}" for key, path in checks.mapping(python or {}, "python").items()]
     setup = EvaluationSetup(
         suite=None if suite is None else _selection(suite, None, None),
         source=SourceFlags(env, None if dataset is None else os.fspath(dataset)),
-        providers=with_claims(chosen, session.catalog),
+        providers=with_pythons(with_claims(chosen, session.catalog), pythons),
         options=list(checks.mapping(options or {}, "options").items()),
         workers=WorkerFlags(
             checks.optional(checks.positive_count)(workers, "workers"), executor, scheduler
@@ -105,8 +108,14 @@ def evaluate(
         forge=forge,
     )
     invocation = Invocation(labels=Labels.checked(name, tags))
-    with preserving_rng_state(), setup.prepared(session) as prepared:
-        run_id = prepared.run(invocation)
+    imports = remember_imports()
+    try:
+        with preserving_rng_state(), setup.prepared(session) as prepared:
+            run_id = prepared.run(invocation)
+    finally:
+        unload_since(imports)
+        if not forge:
+            session.providers.close()
     return report_of(run_id, session.workspace.root)
 
 

@@ -20,8 +20,8 @@ from worldforge_host.core.errors import (
     describe,
 )
 from worldforge_host.core.json_values import JSONDict, type_name
+from worldforge_host.portable.generators import OwnRandomState, preserving_rng_state
 from worldforge_host.portable.process import forks_ending_here
-from worldforge_host.providers.generators import OwnRandomState, preserving_rng_state
 from worldforge_host.running.policies import Asker, Seat, asker_for
 from worldforge_host.running.simulators import (
     checked_steps,

@@ -28,8 +28,8 @@ from worldforge_host.log.events import ScenarioOutcome, WorkerLost
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.plugins.catalog import Catalog
-from worldforge_host.plugins.entries import PluginError
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.portable.plugin_errors import PluginError
 from worldforge_host.providers.behaviour import Behaviour, Sample
 from worldforge_host.providers.session import Session
 from worldforge_host.running.episodes import EpisodeStart, Wave, record_lost_wave
@@ -210,7 +210,9 @@ class WorkerPool(ExitStack):
         if self._executor is None:
             # Workers inherit this. Dividing up the cores would make rounding depend on the worker
             # count.
-            os.environ["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS") or "1"
+            if not os.environ.get("OMP_NUM_THREADS"):
+                os.environ["OMP_NUM_THREADS"] = "1"
+                self.callback(os.environ.pop, "OMP_NUM_THREADS", None)
             self._executor = self._executor_stack.enter_context(self._open())
         try:
             return self._executor.submit(function, *arguments)

@@ -33,10 +33,11 @@ from worldforge_host.log.origins import Origin, ProviderRecord
 from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
 from worldforge_host.log.upcast import as_lossy_request, has_lossy_requests
 from worldforge_host.plugins.entries import Entry
-from worldforge_host.providers.generators import seed_generators
+from worldforge_host.portable.generators import seed_generators
+from worldforge_host.providers.instance import Instance
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.profiles import ProviderProfileSpec
-from worldforge_host.providers.provider import Instance, Provider
+from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.recorded_setup import Recorded, recorded_suites, selections_of
 from worldforge_host.providers.recorder import Call, Recorder
 from worldforge_host.providers.requests import R, Request

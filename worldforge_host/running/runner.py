@@ -20,8 +20,8 @@ from worldforge_host.log.origins import MetricRecord, ProviderRecord, ScenarioRe
 from worldforge_host.log.runs import checked_run, citing, header_of
 from worldforge_host.plugins.catalog import package_versions
 from worldforge_host.plugins.identity import describe_origin, options_as_json
+from worldforge_host.portable.generators import preserving_rng_state
 from worldforge_host.providers.forge import WorldForge
-from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.providers.operations import ACT_BATCH, ROLLOUT
 from worldforge_host.providers.rollouts import RolloutSpec
 from worldforge_host.providers.session import Session

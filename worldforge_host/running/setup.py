@@ -89,7 +89,12 @@ class EvaluationSetup:
         suites, chosen = chosen[: len(possible)], chosen[len(possible) :]
         # Options for a suite say which is meant. Only workers may be able to build the providers.
         suites = [suite for suite in suites if suite.options] or suites
-        built = session.providers.select(chosen) if suites[1:] and not any(self.workers) else None
+        is_open, env = suites[1:] and not any(self.workers), self.source.env
+        built = (
+            session.providers.select(chosen, beside=env if isinstance(env, str) else "")
+            if is_open
+            else None
+        )
         suite = self.source.given_to(_suite_for(session, suites, built))
         if suite.name == "control" and "env" not in suite.options:
             raise WorldForgeError("a policy needs --env, such as Pendulum-v1, or else --dataset")

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from greenlet import getcurrent, greenlet
 
-from worldforge_host.providers.generators import OwnRandomState, preserving_rng_state
+from worldforge_host.portable.generators import OwnRandomState, preserving_rng_state
 
 T = TypeVar("T")
 

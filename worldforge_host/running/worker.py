@@ -21,15 +21,15 @@ from worldforge_host.log.identity import (
 )
 from worldforge_host.log.origins import Observed, ProviderRecord, SuiteRecord
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.portable.generators import preserving_rng_state
 from worldforge_host.portable.process import line_buffer_stdout
+from worldforge_host.portable.time_limits import TimeLimits
+from worldforge_host.portable.torch_modules import EvalMode
 from worldforge_host.providers.behaviour import Behaviour, Sample, check_behaviour
-from worldforge_host.providers.generators import preserving_rng_state
 from worldforge_host.providers.late_inputs import LateInputs
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.registry import unavailable
 from worldforge_host.providers.session import Session
-from worldforge_host.providers.time_limits import TimeLimits
-from worldforge_host.providers.torch_modules import EvalMode
 from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, Wave
 from worldforge_host.running.runner import describe_suite
 from worldforge_host.running.shipping import Destination, Shipment

@@ -8,13 +8,14 @@ from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import type_name
 from worldforge_host.plugins.catalog import Catalog
-from worldforge_host.plugins.entries import Entry, PluginError
-from worldforge_host.plugins.factories import Factory, refuse_unknown_options
+from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.inputs import Inputs
 from worldforge_host.plugins.selection import Selection
+from worldforge_host.portable.factories import Factory, refuse_unknown_options
+from worldforge_host.portable.generators import restore_rng_state, seeded_for_building
 from worldforge_host.portable.option_texts import texts_of
+from worldforge_host.portable.plugin_errors import PluginError
 from worldforge_host.portable.process import working_directory
-from worldforge_host.providers.generators import restore_rng_state, seeded_for_building
 from worldforge_host.providers.rollouts import RolloutSpec
 from worldforge_host.suites.metrics import Metric
 from worldforge_host.suites.scenarios import (

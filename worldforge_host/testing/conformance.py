@@ -11,8 +11,8 @@ from worldforge_host.log.events import ConformanceResult
 from worldforge_host.log.headers import CheckHeader
 from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.log.origins import ProviderRecord
+from worldforge_host.portable.generators import preserving_rng_state, seed_generators
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
-from worldforge_host.providers.generators import preserving_rng_state, seed_generators
 from worldforge_host.providers.operations import ACT, ACT_BATCH
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.session import Session

@@ -61,7 +61,7 @@ def test_the_zoos_statistics_and_frame_stack_are_used_and_recorded(caplog):
     report = evaluate(env=noise(), policy=Path(zipped), seeds=range(4)).to_dict()
     expected = pytest.approx(their_returns(model, noise(), wrap), abs=1e-4)
     assert returns_in(report, "Noise-v0") == expected
-    files = [file for plugin in report["provenance"]["plugins"] for file in plugin.get("files", ())]
+    files = report["provenance"]["plugins"][0]["files"]
     names = [Path(file["path"]).name for file in files]
     assert names == ["Noise-v0.zip", "config.yml", "vecnormalize.pkl"]
     model.save("ppo/Noise-v0_1/best_model")

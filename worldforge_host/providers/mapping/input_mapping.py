@@ -8,6 +8,7 @@ import numpy as np
 
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.portable.time_limits import notes_of_call
 from worldforge_host.providers.mapping.examples import example_observation
 from worldforge_host.providers.mapping.frames import STEPS, FrameChange
 from worldforge_host.providers.mapping.matching import (
@@ -18,7 +19,7 @@ from worldforge_host.providers.mapping.matching import (
 )
 from worldforge_host.providers.mapping.observations import INSTRUCTION, Form, InputSource, flattened
 from worldforge_host.providers.mapping.options import MappingOptions
-from worldforge_host.providers.notes import MappingNote, notes_of_call
+from worldforge_host.providers.notes import MappingNote
 
 Chunk = TypeVar("Chunk")
 

@@ -1,6 +1,9 @@
 """Finds the torch modules that a provider's code can reach."""
 
+from __future__ import annotations
+
 import gc
+import os
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -10,7 +13,12 @@ from typing import Any
 # Replay buffers and vocabularies hold no modules, and would use up the search.
 _MOST_MEMBERS = 10_000
 _MOST_OBJECTS = 100_000
-_LIBRARIES = {"numpy", "torch", "worldforge_host", "event_store", *sys.stdlib_module_names}
+# Python 3.9 has no list of its own modules.
+_PYTHONS_OWN = getattr(sys, "stdlib_module_names", None) or [
+    *sys.builtin_module_names,
+    *(name.removesuffix(".py") for name in os.listdir(os.path.dirname(os.__file__))),
+]
+_LIBRARIES = {"numpy", "torch", "worldforge_host", "event_store", *_PYTHONS_OWN}
 
 
 def modules_behind(target: Any, torch: Any) -> list[Any]:
@@ -44,7 +52,7 @@ def _members(value: Any) -> list[object]:
         return held + _named_globals(value)
     if issubclass(kind, type):
         return [] if _is_library(value.__module__) else [*vars(value).values(), *value.__bases__]
-    if issubclass(kind, ModuleType | FrameType) or _is_plumbing(kind):
+    if issubclass(kind, (ModuleType, FrameType)) or _is_plumbing(kind):
         return []
     members = gc.get_referents(value)
     return members if len(members) <= _MOST_MEMBERS else []

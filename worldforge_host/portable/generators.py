@@ -1,21 +1,28 @@
 """Seeds the global random generators of Python, NumPy and torch, and restores their state.
 
-No library is imported just to seed it. A library that is imported later is seeded on import.
+No library is imported just to seed it. A library that is imported later is seeded as it arrives.
 """
 
-import importlib.util
+from __future__ import annotations
+
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from importlib.machinery import ModuleSpec
+from contextlib import contextmanager
+from hashlib import sha256
 from types import ModuleType
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
-from worldforge_host.log.seeds import episode_seed
+from worldforge_host.portable.audit import listen
 
 # A fixed seed gives a plugin the same randomly initialised weights in every process.
 BUILDING_SEED = 0
+
+
+class _Latest:
+    seed: int | None = None
 
 
 class _Generator(NamedTuple):
@@ -68,15 +75,30 @@ _ON_THE_CPU = _GENERATORS | {
     )
 }
 
-# The random state after each plugin module was imported, by module name.
-_after_import: dict[str, dict[str, object]] = {}
+# The random state after each plugin module was imported.
+_after_import: WeakKeyDictionary[ModuleType, dict[str, object]] = WeakKeyDictionary()
+
+
+def episode_seed(run_seed: int, scenario: str, episode: int) -> int:
+    key = f"{run_seed}:{episode}:{scenario}".encode(errors="backslashreplace")
+    return int.from_bytes(sha256(key).digest()[:4], "big")
 
 
 def seed_generators(seed: int) -> None:
-    """Seed the imported libraries and, within `watching_imports`, those imported later."""
-    _IMPORTS.seed = seed
+    """Seed the imported libraries and, until `seeding_ends` does, those imported later."""
+    listen("import", _on_import)
+    _Latest.seed = seed
     for name, module in _loaded().items():
         _seed(name, module, seed)
+
+
+def seed_or_shift(seed: int | None) -> None:
+    """Without a seed, skip a draw of the generators that an environment might draw from too."""
+    if seed is not None:
+        seed_generators(seed)
+    for name, module in _loaded().items():
+        if seed is None and name != "torch":
+            module.random()
 
 
 class OwnRandomState:
@@ -107,15 +129,13 @@ class OwnRandomState:
 
 
 @contextmanager
-def watching_imports() -> Iterator[None]:
-    outer_seed = _IMPORTS.seed
-    sys.meta_path.insert(0, _IMPORTS)
+def seeding_ends() -> Iterator[None]:
+    """After the block, libraries that arrive no longer get a seed that was set within it."""
+    outer_seed = _Latest.seed
     try:
         yield
     finally:
-        _IMPORTS.seed = outer_seed
-        with suppress(ValueError):  # A plugin may have put another list in its place.
-            sys.meta_path.remove(_IMPORTS)
+        _Latest.seed = outer_seed
 
 
 @contextmanager
@@ -123,12 +143,12 @@ def preserving_rng_state() -> Iterator[None]:
     """Seed libraries as they are imported, and restore the caller's random state on exit."""
     states = _saved()
     try:
-        with watching_imports():
+        with seeding_ends():
             yield
     finally:
         for name, module in _loaded().items():
             if name not in states:  # Imported in the block, so there is no state to restore.
-                _seed(name, module, _IMPORTS.seed or int.from_bytes(os.urandom(4)))
+                _seed(name, module, _Latest.seed or int.from_bytes(os.urandom(4), "big"))
         _restore(states)
 
 
@@ -145,8 +165,8 @@ def restore_rng_state(module: ModuleType | None) -> None:
     A module's top level runs once and may seed or draw, but every instance must get the same
     weights.
     """
-    if module and _IMPORTS.seed == BUILDING_SEED:
-        _restore(_after_import.setdefault(module.__name__, _saved()))
+    if module and _Latest.seed == BUILDING_SEED:
+        _restore(_after_import.setdefault(module, _saved()))
 
 
 def _seed(name: str, module: ModuleType, seed: int) -> None:
@@ -158,7 +178,8 @@ def _loaded() -> dict[str, ModuleType]:
     return {
         name: module
         for name in _GENERATORS
-        if (module := sys.modules.get(name)) and name not in _IMPORTS.under_way
+        if (module := sys.modules.get(name))
+        and not getattr(module.__spec__, "_initializing", False)
     }
 
 
@@ -171,39 +192,10 @@ def _restore(states: dict[str, object]) -> None:
         _GENERATORS[name].restore(sys.modules[name], state)
 
 
-class _SeedOnImport:
-    """An import hook that seeds a library, so that the episode importing it is reproducible."""
-
-    def __init__(self) -> None:
-        self.seed: int | None = None
-        self.under_way: set[str] = set()
-
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name not in _GENERATORS or name in self.under_way or name in sys.modules:
-            return None
-        with self._importing(name):
-            spec = importlib.util.find_spec(name)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-            vars(spec.loader)["exec_module"] = lambda module: self._execute(execute, module)
-        return spec
-
-    def _execute(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
-        name = module.__name__
-        with self._importing(name):
-            others = _saved()  # An import may draw from them.
-            execute(module)
-            _restore(others)
-        if name in _GENERATORS and self.seed is not None:
-            _seed(name, module, self.seed)
-
-    @contextmanager
-    def _importing(self, name: str) -> Iterator[None]:
-        self.under_way.add(name)
-        try:
-            yield
-        finally:
-            self.under_way.discard(name)
-
-
-_IMPORTS = _SeedOnImport()
+def _on_import(name: str, *_: object) -> None:
+    """Python is about to import a library. Do that first, so that it is seeded before any draw."""
+    if name in _GENERATORS and _Latest.seed is not None and name not in sys.modules:
+        others = _saved()  # An import may draw from them.
+        module = importlib.import_module(name)
+        _restore(others)
+        _seed(name, module, _Latest.seed)

@@ -1,16 +1,22 @@
 """Converting the text of `--option` to the type that the parameter is annotated with."""
 
+from __future__ import annotations
+
+import json
 import math
 import os
+import sys
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from enum import Enum
 from inspect import Parameter, isclass
 from pathlib import Path
-from types import NoneType, SimpleNamespace, UnionType
+from types import SimpleNamespace
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_files import parse_json
+
+NoneType = type(None)
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _DESCRIPTIONS = {bool: "true or false", int: "an integer", float: "a number", NoneType: "null"}
@@ -19,7 +25,8 @@ _DESCRIPTIONS = {bool: "true or false", int: "an integer", float: "a number", No
 def convert_option(name: str, text: str, parameter: Parameter, scope: dict[str, Any]) -> Any:
     """Convert `text` to the first type of the annotation that it fits."""
     kind = _declared_type(name, parameter, scope)
-    members = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    is_union = get_origin(kind) is Union or type(kind).__name__ == "UnionType"
+    members = get_args(kind) if is_union else (kind,)
     for member in members:
         with suppress(KeyError, ValueError):
             return _convert(text, member)
@@ -47,7 +54,10 @@ def _declared_type(name: str, parameter: Parameter, scope: dict[str, Any]) -> An
         )
         return type(parameter.default) if has_typed_default else str
     # Resolve only this annotation: another may name a type imported only for type checking.
-    holder = SimpleNamespace(__annotations__={"option": parameter.annotation})
+    annotation = parameter.annotation
+    if sys.version_info < (3, 10) and isinstance(annotation, str) and "|" in annotation:
+        annotation = f"__import__('typing').Union[{annotation.replace('|', ',')}]"
+    holder = SimpleNamespace(__annotations__={"option": annotation})
     try:
         return get_type_hints(holder, scope)["option"]
     except NameError as error:
@@ -69,10 +79,39 @@ def _convert(text: str, kind: Any) -> Any:
         return choices[text]
     if isclass(origin := get_origin(kind) or kind) and issubclass(origin, os.PathLike):
         return Path(text).expanduser()
-
+    if kind is int and text.isdecimal():
+        return int(text)
+    if not has_host():
+        return _from_json(json.loads(text), kind)
     from worldforge_host.core.converter import structure
+    from worldforge_host.core.json_files import parse_json
 
-    return int(text) if kind is int and text.isdecimal() else structure(parse_json(text), kind)
+    return structure(parse_json(text), kind)
+
+
+def has_host() -> bool:
+    """Tell whether this process has all of the host, and not only the folder `portable`."""
+    return hasattr(sys.modules["worldforge_host"], "__all__")
+
+
+def _from_json(value: Any, kind: Any) -> Any:
+    """Without the host's converter, convert a container's items as if each were typed."""
+    origin, inner = get_origin(kind) or kind, [one for one in get_args(kind) if one is not ...]
+
+    def item(part: Any, place: int) -> Any:
+        if not inner or inner[min(place, len(inner) - 1)] in (Any, object):
+            return part
+        text = part if isinstance(part, str) else json.dumps(part)
+        return _convert(text, inner[min(place, len(inner) - 1)])
+
+    if isinstance(value, list) and isclass(origin) and issubclass(origin, (Sequence, Set)):
+        make = origin if origin in (tuple, set, frozenset) else list
+        return make(item(part, place) for place, part in enumerate(value))
+    if isinstance(value, dict) and isclass(origin) and issubclass(origin, Mapping):
+        return {key: item(part, 1) for key, part in value.items()}
+    if kind is int and isinstance(value, (int, float)) and value == int(value):
+        return int(value)
+    raise ValueError(value)
 
 
 def _choices(kind: Any) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """Calls a provider's `reset` and `warmup`, whatever their signature, sync or async."""
 
+from __future__ import annotations
+
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextlib import closing
 from inspect import Parameter
 
 from worldforge_host.core.errors import WorldForgeError
@@ -64,10 +67,6 @@ def finish(returned: object) -> None:
     if returned is not None and inspect.isawaitable(returned):
         import asyncio
 
-        # With a factory, the runner leaves the thread's own event loop in place.
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            runner.run(_awaited(returned))
-
-
-async def _awaited(awaitable: Awaitable[object]) -> None:
-    await awaitable
+        # `asyncio.run` would not leave the thread's own event loop in place.
+        with closing(asyncio.new_event_loop()) as loop:
+            loop.run_until_complete(returned)

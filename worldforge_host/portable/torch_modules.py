@@ -3,6 +3,8 @@
 The host never imports torch. Nothing here does any work until a provider has imported it.
 """
 
+from __future__ import annotations
+
 import sys
 import threading
 import warnings
@@ -11,14 +13,23 @@ from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from types import FunctionType
-from typing import Any
+from typing import Any, Protocol
 
 from worldforge_host.core.errors import ProviderError
-from worldforge_host.providers.provider import Instance
-from worldforge_host.providers.torch_search import modules_behind, names_in
+from worldforge_host.portable.torch_search import modules_behind, names_in
 
 # Within a checked call, the layers that it has tried to run in training mode.
 _refused: ContextVar[list[str] | None] = ContextVar("layers_in_training_mode", default=None)
+
+
+class Instance(Protocol):
+    target: Any
+
+    @property
+    def keeps_training_mode(self) -> bool: ...
+
+    @property
+    def owns_its_modules(self) -> bool: ...
 
 
 class EvalMode(ExitStack):
@@ -30,7 +41,7 @@ class EvalMode(ExitStack):
 
     def __init__(self, *, keeps_values: bool, checks_layers: bool) -> None:
         super().__init__()
-        self._keeps_values, self._checks_layers = keeps_values, checks_layers
+        self._keeps_values, self.checks_layers = keeps_values, checks_layers
         self._searched: set[tuple[Instance, str]] = set()
         self._modules: dict[int, Any] = {}
         self._in_training: dict[int, Any] = {}
@@ -44,11 +55,9 @@ class EvalMode(ExitStack):
         if instance.owns_its_modules:
             return call
         if "torch" not in sys.modules:
-            return (
-                partial(self._watching_for_torch, instance, call) if self._checks_layers else call
-            )
+            return partial(self._watching_for_torch, instance, call) if self.checks_layers else call
         self.switch(instance, stage)
-        if self._checks_layers and not instance.keeps_training_mode:
+        if self.checks_layers and not instance.keeps_training_mode:
             self._add_hook()
             return partial(_checked, call)
         return call

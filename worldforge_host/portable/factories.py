@@ -1,14 +1,17 @@
 """Calling a plugin's class or factory. Its keyword parameters are the plugin's options."""
 
+from __future__ import annotations
+
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from inspect import Parameter
-from typing import Any, Unpack, get_origin
+from typing import Any
 
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.plugins.entries import NotConfiguredError, plugin_code
-from worldforge_host.plugins.local_modules import building, is_user_code
+from worldforge_host.portable.libraries import is_installed
 from worldforge_host.portable.option_texts import texts_of
+from worldforge_host.portable.plugin_errors import NotConfiguredError, plugin_code
 
 _HANDLER = "event_handler"
 _CATCH_ALL = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -29,7 +32,7 @@ class Factory:
         refuse_unknown_options(name, given, list(known))
         self.options = {key: self._convert(name, known[key], given[key]) for key in sorted(given)}
         # An installed plugin's defaults are covered by its version.
-        defaults = {key: known[key].default for key in known} if is_user_code(make) else {}
+        defaults = {key: known[key].default for key in known} if _is_users(make) else {}
         self.texts = texts_of(defaults | self.options)
         missing = [
             key for key in known if known[key].default is Parameter.empty and key not in given
@@ -39,7 +42,7 @@ class Factory:
             raise NotConfiguredError(f"needs {wanted}")
 
     def __call__(self, event_handler: object = None) -> object:
-        with plugin_code(), building(self._make):
+        with plugin_code():
             asks = any(
                 parameter.name == _HANDLER or parameter.kind is Parameter.VAR_KEYWORD
                 for parameter in self._parameters
@@ -50,9 +53,15 @@ class Factory:
     def _convert(self, name: str, parameter: Parameter, text: object) -> Any:
         if not isinstance(text, str):  # Python callers give values as they are.
             return text
-        from worldforge_host.plugins.option_values import convert_option
+        from worldforge_host.portable.option_values import convert_option
 
         return convert_option(f"{name}.{parameter.name}", text, parameter, _scope_of(self._make))
+
+
+def _is_users(make: object) -> bool:
+    module = str(getattr(make, "__module__", ""))
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return bool(file and not is_installed(file) and not module.startswith("worldforge"))
 
 
 def _scope_of(make: Callable[..., object]) -> dict[str, Any]:
@@ -65,15 +74,14 @@ def _parameters_of(make: Callable[..., object]) -> list[Parameter]:
     parameters = list(inspect.signature(make).parameters.values())
     if not (parameters and _is_unpacked(parameters[-1])):
         return parameters
-    from worldforge_host.plugins.option_values import unpacked
+    from worldforge_host.portable.option_values import unpacked
 
     return parameters[:-1] + unpacked(parameters[-1], _scope_of(make))
 
 
 def _is_unpacked(parameter: Parameter) -> bool:
-    kind = parameter.annotation
-    says_so = "Unpack[" in kind if isinstance(kind, str) else get_origin(kind) is Unpack
-    return says_so and parameter.kind is Parameter.VAR_KEYWORD
+    origin = getattr(parameter.annotation, "__origin__", parameter.annotation)
+    return parameter.kind is Parameter.VAR_KEYWORD and "Unpack" in str(origin)
 
 
 def refuse_unknown_options(name: str, given: Mapping[str, str], known: list[str]) -> None:

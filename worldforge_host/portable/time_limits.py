@@ -1,9 +1,11 @@
-"""A provider's time limits, and `seconds_left`, which tells a provider the time remaining."""
+"""What a provider's code can reach during a call: the time that is left, and the call's notes."""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -11,6 +13,7 @@ T = TypeVar("T")
 _GRACE_SECONDS = 0.02
 
 _seconds_left: ContextVar[Callable[[], float] | None] = ContextVar("seconds_left", default=None)
+notes_of_call: ContextVar[list[Any] | None] = ContextVar("notes_of_call", default=None)
 
 
 class TimeLimits(NamedTuple):
