@@ -108,6 +108,11 @@ def test_a_benchmark_and_the_checks_take_inputs_from_a_file():
         ({"reward": np.zeros((4, 6))}, "an observation or a latent"),
         ({"latent": np.zeros((4, 6)), "reward": np.zeros(4)}, r"reward must be \(4, 6\)"),
         ({"latent": np.zeros((1, 6, 2))}, r"latent must be \(4, 6, ...\)"),
+        ({"samples": np.zeros((4, 6, 3))}, r"samples must be \(S, 4, 6, ...\)"),
+        ({"samples": np.zeros((1, 4, 6, 3))}, "2 or more draws"),
+        ({"samples": np.zeros((5, 4, 6, 1))}, r"samples must be \(5, 4, 6, 3\)"),
+        ({"latent": np.zeros((4, 6)), "terminated": [True] * 4}, r"terminated must be \(4, 6\)"),
+        ({"latent": np.zeros((4, 6)), "terminated": np.full((4, 6), 0.1)}, "must hold booleans"),
         ([[1.0], [1.0, 2.0]], "regular array"),
         (None, "an observation or a latent"),
     ],
@@ -115,6 +120,14 @@ def test_a_benchmark_and_the_checks_take_inputs_from_a_file():
 def test_an_answer_that_does_not_fit_the_request_is_the_providers_error(returned, message):
     with pytest.raises(ProviderError, match=message):
         rolled(returned)
+
+
+def test_the_mean_of_samples_is_the_observation_and_end_flags_become_booleans():
+    draws = np.stack([np.zeros((4, 6, 3), np.uint8), np.full((4, 6, 3), 255, np.uint8)])
+    result = rolled({"samples": {"x": draws}, "terminated": np.eye(4, 6)[..., None]}, {"x": STATE})
+    assert np.array_equal(result.observation["x"], np.full((4, 6, 3), 127.5))
+    assert result.terminated.dtype == bool
+    assert np.array_equal(result.terminated, np.eye(4, 6))
 
 
 def test_key_named_observation_is_either_an_observation_key_or_a_result_field():

@@ -19,12 +19,15 @@ class RolloutResult(NamedTuple):
     """A world model's prediction for K action sequences over H steps. Unpredicted parts are None.
 
     `observation` and `latent` are arrays, or dicts of them, that begin with the axes (K, H).
-    `reward` is (K, H).
+    `reward` and the booleans `terminated` are (K, H). `samples` are S draws of the observation,
+    (S, K, H, ...). If the model returns no `observation` beside them, it is their mean.
     """
 
     observation: Any = None
     reward: Any = None
     latent: Any = None
+    samples: Any = None
+    terminated: Any = None
 
 
 _PARTS = set(RolloutResult._fields)
@@ -75,8 +78,8 @@ class Rollout(Operation[RolloutResult]):
     def accept(self, returned: object) -> RolloutResult:
         assert isinstance(returned, Mapping)
         parts = {key: _predicted(part, key) for key, part in returned.items() if part is not None}
-        if "observation" not in parts and "latent" not in parts:
-            raise WorldForgeError("it must hold an observation or a latent")
+        if not parts.keys() & {"observation", "latent", "samples"}:
+            raise WorldForgeError("it must hold an observation or a latent, or samples")
         return RolloutResult(**parts)
 
     def answer(self, returned: object, arguments: JSONDict) -> RolloutResult:
@@ -93,11 +96,15 @@ class Rollout(Operation[RolloutResult]):
             _require_like(result.observation, observations, leading, "observation")
         if result.latent is not None:
             _require_leading(result.latent, leading, "latent")
-        if result.reward is None:
-            return result
-        if getattr(result.reward, "shape", None) not in (leading, (*leading, 1)):
-            raise WorldForgeError(f"reward must be {leading}, not {_form(result.reward)}")
-        return result._replace(reward=result.reward.reshape(leading))
+        if result.samples is not None:
+            _require_samples(result.samples, observations, leading)
+            if result.observation is None:
+                result = result._replace(observation=_mapped(_mean_draw, result.samples))
+        if result.reward is not None:
+            result = result._replace(reward=_per_step(result.reward, leading, "reward"))
+        if result.terminated is not None:
+            result = result._replace(terminated=_end_flags(result.terminated, leading))
+        return result
 
     def encode(self, result: RolloutResult) -> JSONDict:
         return {key: part for key, part in result._asdict().items() if part is not None}
@@ -161,7 +168,7 @@ class Encode(Operation[Any]):
 
 
 def _is_labelled(returned: object, observations: object) -> bool:
-    """Tell a dict of `observation`, `reward` and `latent` from a predicted dict observation.
+    """Tell a dict of the parts of a `RolloutResult` from a predicted dict observation.
 
     Goal environments have a key `observation` of their own.
     """
@@ -182,7 +189,8 @@ def _refuse_unknown_keys(returned: object, observations: object) -> None:
         for key in returned:
             if key not in _PARTS | own:
                 raise WorldForgeError(
-                    f"it has the unknown key {key!r}. Return only observation, latent and reward"
+                    f"it has the unknown key {key!r}. Return only observation, latent, reward, "
+                    "samples and terminated"
                 )
 
 
@@ -219,7 +227,38 @@ def _numbers(value: Any, name: str) -> Any:
     return array
 
 
-def _require_like(predicted: Any, given: Any, leading: tuple[int, int], name: str) -> None:
+def _per_step(value: Any, leading: tuple[int, int], name: str) -> Any:
+    if getattr(value, "shape", None) not in (leading, (*leading, 1)):
+        raise WorldForgeError(f"{name} must be {leading}, not {_form(value)}")
+    return value.reshape(leading)
+
+
+def _end_flags(value: Any, leading: tuple[int, int]) -> Any:
+    flags = _per_step(value, leading, "terminated")
+    # As a boolean, a probability of 0.01 would end every episode.
+    if ((flags != 0) & (flags != 1)).any():
+        raise WorldForgeError("terminated must hold booleans. Compare a probability with 0.5")
+    return flags.astype(bool)
+
+
+def _require_samples(samples: Any, given: Any, leading: tuple[int, int]) -> None:
+    name, first = next(_leaves(samples, "samples"))
+    if first.shape[1:3] != leading or len(first) < 2:
+        raise WorldForgeError(
+            f"{name} must be (S, {leading[0]}, {leading[1]}, ...), with S of 2 or more draws, "
+            f"not {first.shape}"
+        )
+    _require_like(samples, given, (len(first), *leading), "samples")
+
+
+def _mean_draw(draws: Any) -> Any:
+    import numpy as np
+
+    with np.errstate(invalid="ignore", over="ignore"):  # A rollout may diverge.
+        return draws.mean(axis=0)
+
+
+def _require_like(predicted: Any, given: Any, leading: tuple[int, ...], name: str) -> None:
     if isinstance(given, Mapping):
         if not isinstance(predicted, Mapping) or predicted.keys() != given.keys():
             raise WorldForgeError(f"{name} must be {_form(given)}, not {_form(predicted)}")
@@ -227,7 +266,7 @@ def _require_like(predicted: Any, given: Any, leading: tuple[int, int], name: st
             _require_like(predicted[key], item, leading, f"{name}[{key!r}]")
     elif getattr(predicted, "shape", None) != (wanted := (*leading, *given.shape[1:])):
         raise WorldForgeError(
-            f"{name} must be {wanted}, for {leading[0]} action sequences of {leading[1]} "
+            f"{name} must be {wanted}, for {leading[-2]} action sequences of {leading[-1]} "
             f"predicted steps, not {_form(predicted)}"
         )
 
