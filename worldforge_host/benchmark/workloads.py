@@ -11,7 +11,7 @@ from worldforge_host.core.descriptions import described
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, digest_json
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, Samples, is_given
-from worldforge_host.providers.operations import ACT, ACT_BATCH, OPERATIONS
+from worldforge_host.providers.operations import ACT_BATCH, OPERATIONS
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.registry import unavailable
 from worldforge_host.providers.requests import Operation, Request
@@ -118,8 +118,9 @@ def samples_of(workloads: Sequence[Workload]) -> list[Samples]:
 
 
 def unbatched(operations: Sequence[str]) -> list[str]:
-    """Leave out `act_batch` where there is an `act`, which serves one environment."""
-    return [name for name in operations if name != ACT_BATCH.name or ACT.name not in operations]
+    """Leave out `act_batch` where there is an `act`, and likewise `rollout_batch`."""
+    batches = {f"{name}_batch" for name in operations}
+    return [name for name in operations if name not in batches]
 
 
 def _operations_for(plan: BenchmarkPlan, provider: Provider) -> list[str]:

@@ -36,7 +36,7 @@ def evaluate(
         typer.Option(
             metavar="NAME",
             help="A name, module:attr or file.py:attr. Default: prediction for a world model; "
-            "control for a policy, or imitation with --dataset; else physics.",
+            "control for a policy, or imitation with --dataset; imagined for both; else physics.",
         ),
     ] = None,
     environment: options.Environment = None,

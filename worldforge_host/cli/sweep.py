@@ -25,6 +25,7 @@ from worldforge_host.log.runs import check_run, header_of, outcomes_of, runs_nam
 from worldforge_host.plugins.catalog import SB3_ADVICE
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.changes import behaviours, changes_since
+from worldforge_host.providers.operations import ROLLOUT
 from worldforge_host.providers.session import Session
 from worldforge_host.reports.outcome import ExitCode, Outcome
 from worldforge_host.results.summary import summarise_evaluation
@@ -79,10 +80,16 @@ class Sweep:
         codes.append(print_table(run_ids, workspace, TableSettings(), report_format))
         return next((code for code in _WORST_FIRST if code in codes), ExitCode.FINISHED)
 
+    @property
+    def _simulators(self) -> list[Selection]:
+        """Beside a policy, a world model stays the same for all checkpoints."""
+        given = self.setup.providers
+        return [one for one in given if one.given_as == ROLLOUT.name] if given[1:] else []
+
     def _provider(self, pattern: str) -> Selection:
         """Return the provider that is given, or else the one that claims the first checkpoint."""
-        if len(self.setup.providers) == 1:
-            return self.setup.providers[0]
+        if len(self.setup.providers) == len(self._simulators) + 1:
+            return next(one for one in self.setup.providers if one not in self._simulators)
         advice = ""
         if not self.setup.providers:
             first = Path(find_checkpoints(pattern)[0].path)
@@ -117,7 +124,7 @@ class Sweep:
         self, session: Session, provider: Selection, path: str
     ) -> Iterator[PreparedEvaluation]:
         options = [*self.setup.options, f"{_address(provider)}.checkpoint={path}"]
-        setup = attrs.evolve(self.setup, providers=[provider], options=options)
+        setup = attrs.evolve(self.setup, providers=[provider, *self._simulators], options=options)
         with setup.prepared(session) as prepared:
             refuse_check_if_measured(prepared.header, check=self.check)
             yield prepared
@@ -178,11 +185,11 @@ def _hides_a_setting(header: EvaluationHeader) -> bool:
     return any(
         origin.options.get(option) != REDACTED
         and all(file.get("option") != option for file in origin.files)
-        for origin in (header.suite, *header.providers)
+        for origin in header.origins
         for option in origin.redacted_options
     )
 
 
 def _work(header: EvaluationHeader) -> JSONDict:
     work = {key: value for key, value in to_stored(header).items() if key not in _NO_SETTINGS}
-    return work | {"suite": header.suite.target, "providers": header.provider_names}
+    return work | {"suite": header.suite.target, "providers": header.built_names, "simulator": None}

@@ -41,6 +41,7 @@ class EpisodeRow(NamedTuple):
     positions: Sequence[JSONDict] = ()
     event: tuple[str, int] = ("", 0)
     blobs: Sequence[str] = ()
+    imagined_by: str | None = None
 
     @property
     def is_finished(self) -> bool:
@@ -55,6 +56,11 @@ class EpisodeRow(NamedTuple):
     def is_excused(self) -> bool:
         """Whether it ended in an error that was not the provider's fault."""
         return self.error_source in _NOT_THE_PROVIDERS
+
+    @property
+    def has_diverged(self) -> bool:
+        """Whether it was imagined, and the world model gave out before its end."""
+        return bool(self.imagined_by and self.metrics.get("diverged"))
 
     def reported(self, metric: MetricRecord) -> float | None:
         """Return the number that the episode itself gave for a metric."""

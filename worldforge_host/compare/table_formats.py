@@ -125,7 +125,9 @@ def caption(table: Table) -> str:
     over = table.settings.over
     counted = f"runs, one for each {' and '.join(over)}" if over else "episodes"
     methods = wording.methods([row.mean for row in table.rows])
-    return f"{table.metric.name}: {declared(table.metric)}. n counts {counted}. {methods}".strip()
+    imagined = wording.imagined_notice(value.row for row in table.rows for value in row.samples)
+    sentences = f"{table.metric.name}: {declared(table.metric)}. n counts {counted}.", methods
+    return " ".join(filter(None, (*sentences, imagined)))
 
 
 def curve_plot(table: Table) -> CurvePlot | None:
@@ -211,7 +213,9 @@ def _answer(table: Table) -> tuple[str, str, str | None]:
 
 def _figures(table: Table, row: TableRow) -> JSONDict:
     low, high = row.mean.interval or (None, None)
+    model = row.entries[-1].run.header.imagined_by
     return {
+        **({"imagined_by": model} if model else {}),
         table.settings.statistic: row.mean.value,
         "interval_low": low,
         "interval_high": high,
@@ -231,7 +235,8 @@ def _csv_key(text: str) -> object:
 
 def _shown(table: Table) -> tuple[list[str], list[list[str]]]:
     name = "IQM" if table.settings.statistic == "iqm" else "mean"
-    header = [*table.columns, f"{name} {table.metric.name}", "95 % interval", "n"]
+    imagined = "imagined " if table.rows[0].entries[-1].run.header.simulator else ""
+    header = [*table.columns, f"{name} {imagined}{table.metric.name}", "95 % interval", "n"]
     has_gaps = any(row.lacking for row in table.rows)
     rows = [
         [

@@ -8,6 +8,7 @@ import itertools
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from worldforge_host.compare.episodes import Value, worst_bound
@@ -87,6 +88,26 @@ def judge(
 
     A gate lets a difference within the `margin` pass, by default a share of the baseline's mean.
     """
+    compare = partial(_compare, metric=metric, unpaired=unpaired, is_gate=is_gate, margin=margin)
+    judged = compare(old, new)
+    # A diverged rollout is the world model's fault, so it may neither win nor lose for a policy.
+    loser = {IMPROVED: old, REGRESSED: new}.get(judged.status, ())
+    if diverged := {value.row.trial for value in loser if value.row.has_diverged}:
+        rest = ([one for one in side if one.row.trial not in diverged] for side in (old, new))
+        if compare(*rest).status != judged.status:
+            remark = f"the world model diverged in {len(diverged):,} episodes, which would decide"
+            return judged.overruled(INCONCLUSIVE, remark)
+    return judged
+
+
+def _compare(
+    old: Sequence[Value],
+    new: Sequence[Value],
+    metric: MetricRecord,
+    unpaired: bool,
+    is_gate: bool,
+    margin: float | None,
+) -> Judgement:
     pairs = [] if unpaired else pairs_of(old, new)
     if obstacle := obstacle_to_comparing(old, new, pairs):
         sides = mean_of(old, metric), mean_of(new, metric)

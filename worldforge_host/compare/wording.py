@@ -1,7 +1,7 @@
 """A judgement in words and in JSON, and what else a reader should know beside it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from worldforge_host.compare.episodes import EpisodeRow, grouped
@@ -114,6 +114,12 @@ def methods(means: Sequence[Mean], differences: Sequence[str | None] = ()) -> st
     return " ".join(sentences)
 
 
+def imagined_notice(rows: Iterable[EpisodeRow]) -> str:
+    models = sorted({row.imagined_by for row in rows if row.imagined_by})
+    notice = f"These figures are not real, but imagined by the world model {' and '.join(models)}."
+    return notice if models else ""
+
+
 def caveats(rows: Sequence[EpisodeRow]) -> Iterator[str]:
     """Yield what the episodes have measured that could change the reading of a result."""
     lost, outside, diverged = list[str](), list[str](), list[str]()
@@ -127,6 +133,8 @@ def caveats(rows: Sequence[EpisodeRow]) -> Iterator[str]:
             if count := sum(bool(row.metrics.get(name)) for row in own):
                 found.append(f"{provider} in {count:,} of {len(own):,} episodes")
 
+    if imagined := imagined_notice(rows):
+        yield imagined
     if lost:
         yield f"Some successes were lost again, so success_once exceeds success: {_some(lost)}."
     if outside:

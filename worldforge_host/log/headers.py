@@ -110,12 +110,21 @@ class RunHeader(Record):
 
     @property
     def origins(self) -> list[Origin]:
-        return [*self.suites, *self.providers]
+        return [*self.suites, *self.built_providers]
+
+    @property
+    def built_providers(self) -> list[ProviderRecord]:
+        """The providers that are judged, and then any that stands in for the environment."""
+        return self.providers
 
     @property
     def provider_names(self) -> list[str]:
         """The providers' names, in the order in which they were given."""
         return [provider.name for provider in self.providers]
+
+    @property
+    def built_names(self) -> list[str]:
+        return [provider.name for provider in self.built_providers]
 
     @property
     def keeps_arrays(self) -> bool:
@@ -142,7 +151,8 @@ class EvaluationHeader(RunHeader):
     With `until_decided`, `episodes` is the most that may run. With `unpaired`, the starts are
     independent draws that no seed repeats. `num_envs` episodes play side by side, as a wave.
     A rerun of one episode says which was its `first_episode` in the whole run, and a rerun of
-    `only_scenario` gives that scenario's position in the suite.
+    `only_scenario` gives that scenario's position in the suite. A `simulator` is the world model
+    in which the episodes are imagined.
     """
 
     kind = "evaluation"
@@ -166,10 +176,19 @@ class EvaluationHeader(RunHeader):
     num_envs: int = sparse(1)
     first_episode: int = sparse(0)
     only_scenario: int | None = sparse()
+    simulator: ProviderRecord | None = sparse()
 
     @property
     def suites(self) -> list[SuiteRecord]:
         return [self.suite]
+
+    @property
+    def built_providers(self) -> list[ProviderRecord]:
+        return [*self.providers, self.simulator] if self.simulator else self.providers
+
+    @property
+    def imagined_by(self) -> str | None:
+        return self.simulator.name if self.simulator else None
 
     @property
     def keeps_arrays(self) -> bool:

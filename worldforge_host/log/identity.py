@@ -36,7 +36,9 @@ def version_changes(old: Origin, now: Mapping[str, str]) -> Iterator[str]:
 def suite_change(
     old: EvaluationHeader, new: EvaluationHeader, varied: Collection[str]
 ) -> str | None:
-    """Describe how the suites of two runs read other files, or imported other versions."""
+    """Describe how the suites of two runs read other files, versions or world models."""
+    if change := _simulator_change(old.simulator, new.simulator, varied):
+        return change
     before, now = named_digests(old.suite.files), named_digests(new.suite.files)
     has_same_options = old.suite.options == new.suite.options
     found = [
@@ -56,6 +58,20 @@ def suite_change(
     change = next(version_changes(old.suite, versions(new.suite.imports)), None)
     if change and "packages" not in varied:
         return f"the suite's {change.removeprefix('its ')} (to allow that, give --vary packages)"
+    return None
+
+
+def _simulator_change(
+    old: ProviderRecord | None, new: ProviderRecord | None, varied: Collection[str]
+) -> str | None:
+    if not (old and new):
+        is_mixed = old or new
+        return "one is imagined and the other real (use `wf agreement`)" if is_mixed else None
+    change = first_change(
+        *({"name": one.name, **provider_identity(one)} for one in (old, new))
+    ) or next(file_changes(named_digests(old.files), named_digests(new.files)), None)
+    if change and "model" not in varied:
+        return f"their world models differ: {change} (to allow that, give --vary model)"
     return None
 
 

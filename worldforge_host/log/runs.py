@@ -121,6 +121,8 @@ def _with_late_inputs(run: StoredRun, kind: type[H]) -> H:
     changes["providers"] = [one.with_inputs(late[one.name]) for one in header.providers]
     if isinstance(header, EvaluationHeader):
         changes["suite"] = header.suite.with_inputs(late[None])
+        if model := header.simulator:
+            changes["simulator"] = model.with_inputs(late[model.name])
     return attrs.evolve(header, **changes)
 
 

@@ -13,6 +13,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.portable.factories import Factory, refuse_unknown_options
 
 _ACT, _ACT_BATCH = "act", "act_batch"
+_BATCHES = {_ACT: _ACT_BATCH, "rollout": "rollout_batch"}
 
 
 class Shapes:
@@ -58,8 +59,9 @@ class Shapes:
             and callable(getattr(target, operation.method, None))
         ]
         # A subclass or wrapper that changes only `act` would be bypassed by the `act_batch` within.
-        if _ACT in names and _depth(target, _ACT) < _depth(target, _ACT_BATCH):
-            names = [name for name in names if name != _ACT_BATCH]
+        for single, batch in _BATCHES.items():
+            if single in names and _depth(target, single) < _depth(target, batch):
+                names = [name for name in names if name != batch]
         return [name for name in names if self.operations[name].companion_of in (None, *names)]
 
     def keywords_of(self, target: object, names: Iterable[str]) -> dict[str, dict[str, bool]]:
@@ -107,14 +109,16 @@ class _Function:
     ) -> None:
         self._function = function
         homes = [home for home in _homes(function, named_in) if home is not None]
+        batch = _BATCHES.get(operation.name)
+        companions = [name for name in companions if name != batch]
         for name in (*companions, *operation.settings, "reset", "keeps_training_mode"):
             found = [getattr(home, name) for home in homes if _has(home, name)]
             if found and not hasattr(function, name):
                 setattr(self, name, found[0])
         # A file may hold several policies, so its `act_batch` goes only with its `act`.
-        for home in homes if operation.name == _ACT else ():
-            if getattr(home, _ACT, None) == function and hasattr(home, _ACT_BATCH):
-                self.act_batch = getattr(home, _ACT_BATCH)
+        for home in homes:
+            if batch and getattr(home, operation.name, None) == function and hasattr(home, batch):
+                setattr(self, batch, getattr(home, batch))
         setattr(self, operation.method, function)
 
     def __getattr__(self, name: str) -> object:

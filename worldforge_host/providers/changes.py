@@ -47,9 +47,11 @@ def changes_since(
     old, local = info_of(run, header_type_of(run)).header, LocalPart.of(run)
     if source and source is not run:
         local = local._replace(paths=LocalPart.of(source).paths | local.paths)
-    providers = {provider.name: provider for provider in old.providers}
+    providers = {provider.name: provider for provider in old.built_providers}
     pairs: list[tuple[Origin, Origin]] = list(zip(old.suites, planned.suites, strict=False))
-    pairs += [(providers[now.name], now) for now in planned.providers if now.name in providers]
+    pairs += [
+        (providers[now.name], now) for now in planned.built_providers if now.name in providers
+    ]
     # Whichever plugin first imports a shared module gets its digest, so look in all of them.
     known = {name for origin in old.origins for name in origin.digests}
     written = {name for origin in local.origins for name in origin.get("written", ())}
@@ -96,10 +98,10 @@ def behaviours(
     run: StoredRun, planned: RunHeader, check: Callable[[Sample], Behaviour]
 ) -> dict[str, Behaviour]:
     """Have each provider that the run has called answer a few of its requests again."""
-    recorded = info_of(run, header_type_of(run)).header.providers
+    recorded = info_of(run, header_type_of(run)).header.built_providers
     return {
         now.name: check(sample_of(run, then, now))
-        for then, now in zip(recorded, planned.providers, strict=True)
+        for then, now in zip(recorded, planned.built_providers, strict=True)
         if run.select("1", "kind = 'provider.call' AND provider = ?", then.name).fetchone()
     }
 

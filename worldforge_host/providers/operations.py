@@ -21,7 +21,7 @@ from worldforge_host.providers.results import (
     EmbeddingResult,
     PredictionPayload,
 )
-from worldforge_host.providers.rollouts import Encode, Rollout
+from worldforge_host.providers.rollouts import Encode, Rollout, RolloutBatch
 
 T = TypeVar("T", PredictionPayload, EmbeddingResult, ActionScoreResult, ActionPolicyResult)
 
@@ -281,11 +281,12 @@ POLICY = SelectActions(ActionPolicyResult)
 ACT = Act()
 ACT_BATCH = ActBatch()
 ROLLOUT = Rollout()
+ROLLOUT_BATCH = RolloutBatch()
 ENCODE = Encode()
 
 OPERATIONS: dict[str, Operation[Any]] = {
     operation.name: operation
-    for operation in (PREDICT, EMBED, SCORE, POLICY, ACT, ACT_BATCH, ROLLOUT, ENCODE)
+    for operation in (PREDICT, EMBED, SCORE, POLICY, ACT, ACT_BATCH, ROLLOUT, ROLLOUT_BATCH, ENCODE)
 }
 
 

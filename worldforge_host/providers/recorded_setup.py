@@ -91,7 +91,8 @@ def recorded_providers(
 ) -> list[Recorded]:
     """`given` has a reference for each provider in order, or for some as `NAME=REFERENCE`."""
     header, local = header_of(run, header_type_of(run)), LocalPart.of(run)
-    names = [name for name in header.provider_names if name in only or not only]
+    left_out = set(header.provider_names) - set(only) if only else set()
+    names = [name for name in header.built_names if name not in left_out]
     references = dict(text.partition("=")[::2] for text in given)
     if not references.keys() <= set(names) or not all(references.values()):
         if len(given) != len(names):
@@ -103,7 +104,7 @@ def recorded_providers(
         }
     return [
         Recorded(one, one.name, references.get(one.name), local.origin(place), local.is_own)
-        for place, one in enumerate(header.providers, len(header.suites))
+        for place, one in enumerate(header.built_providers, len(header.suites))
         if one.name in names
     ]
 

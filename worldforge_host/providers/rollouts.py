@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, type_name
+from worldforge_host.core.stacks import row_of, stacked
 from worldforge_host.log.events import CallPayload
 from worldforge_host.providers.requests import Operation, Settings
 
@@ -90,8 +91,7 @@ class Rollout(Operation[RolloutResult]):
         if not is_labelled:
             _refuse_unknown_keys(returned, observations)
         result = self.accept(returned if is_labelled else {"observation": returned})
-        sequences, steps = arguments["actions"].shape[:2]
-        leading = (sequences, steps // arguments["stride"])
+        observations, leading = self._expected(arguments)
         if result.observation is not None:
             _require_like(result.observation, observations, leading, "observation")
         if result.latent is not None:
@@ -105,6 +105,11 @@ class Rollout(Operation[RolloutResult]):
         if result.terminated is not None:
             result = result._replace(terminated=_end_flags(result.terminated, leading))
         return result
+
+    def _expected(self, arguments: JSONDict) -> tuple[Any, tuple[int, ...]]:
+        """Return one start's observations, and the axes that each part of an answer begins with."""
+        sequences, steps = arguments["actions"].shape[:2]
+        return arguments["observations"], (sequences, steps // arguments["stride"])
 
     def encode(self, result: RolloutResult) -> JSONDict:
         return {key: part for key, part in result._asdict().items() if part is not None}
@@ -127,6 +132,38 @@ class Rollout(Operation[RolloutResult]):
             "actions": actions.repeat(stride, 1),
             "past_actions": actions[0, :1].repeat((context - 1) * stride, 0),
         }
+
+
+class RolloutBatch(Rollout):
+    """`rollout` from several starts. Each argument, and the answer, has a first axis of starts."""
+
+    name = method = "rollout_batch"
+    companion_of = "rollout"
+
+    def checked(
+        self, observations: object, actions: object, context: int, stride: int, **keywords: object
+    ) -> JSONDict:
+        _count({"observations": observations, "actions": actions})
+        first = super().checked(row_of(observations, 0), row_of(actions, 0), context, stride)
+        return first | {"observations": observations, "actions": actions, **keywords}
+
+    def _expected(self, arguments: JSONDict) -> tuple[Any, tuple[int, ...]]:
+        starts, sequences, steps = arguments["actions"].shape[:3]
+        leading = (starts, sequences, steps // arguments["stride"])
+        return row_of(arguments["observations"], 0), leading
+
+    def example(self, provider: str, inputs: JSONDict) -> JSONDict:
+        return _as_batch(super().example(provider, inputs))
+
+    def from_sample(self, sample: JSONDict, settings: Settings) -> JSONDict:
+        return _as_batch(super().from_sample(sample, settings))
+
+
+def _as_batch(arguments: JSONDict) -> JSONDict:
+    return {
+        key: [value] if key in ("instruction", "seed") else stacked([value])
+        for key, value in arguments.items()
+    }
 
 
 class Encode(Operation[Any]):
@@ -227,13 +264,13 @@ def _numbers(value: Any, name: str) -> Any:
     return array
 
 
-def _per_step(value: Any, leading: tuple[int, int], name: str) -> Any:
+def _per_step(value: Any, leading: tuple[int, ...], name: str) -> Any:
     if getattr(value, "shape", None) not in (leading, (*leading, 1)):
         raise WorldForgeError(f"{name} must be {leading}, not {_form(value)}")
     return value.reshape(leading)
 
 
-def _end_flags(value: Any, leading: tuple[int, int]) -> Any:
+def _end_flags(value: Any, leading: tuple[int, ...]) -> Any:
     flags = _per_step(value, leading, "terminated")
     # As a boolean, a probability of 0.01 would end every episode.
     if ((flags != 0) & (flags != 1)).any():
@@ -241,12 +278,12 @@ def _end_flags(value: Any, leading: tuple[int, int]) -> Any:
     return flags.astype(bool)
 
 
-def _require_samples(samples: Any, given: Any, leading: tuple[int, int]) -> None:
+def _require_samples(samples: Any, given: Any, leading: tuple[int, ...]) -> None:
     name, first = next(_leaves(samples, "samples"))
-    if first.shape[1:3] != leading or len(first) < 2:
+    if first.shape[1 : 1 + len(leading)] != leading or len(first) < 2:
         raise WorldForgeError(
-            f"{name} must be (S, {leading[0]}, {leading[1]}, ...), with S of 2 or more draws, "
-            f"not {first.shape}"
+            f"{name} must be (S, {', '.join(map(str, leading))}, ...), with S of 2 or more "
+            f"draws, not {first.shape}"
         )
     _require_like(samples, given, (len(first), *leading), "samples")
 

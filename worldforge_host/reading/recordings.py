@@ -167,9 +167,13 @@ class Recording:
             return []
         start, end = span.start, span.end
         last, blocks, is_batch = start.hash, [], False
-        for row in reader.unchecked_run(end.run_id).events(_BETWEEN, start.seq + 1, end.seq):
+        run = reader.unchecked_run(end.run_id)
+        simulator = run.start.data().get("simulator", {}).get("name")
+        for row in run.events(_BETWEEN, start.seq + 1, end.seq):
             if (last := event_hash(last, row)) != row.hash:
                 raise BrokenChainError(end.run_id, row.seq, _CHANGED)
+            if simulator and row.provider == simulator:  # It stands in for the environment.
+                continue
             is_own = _labels(row)[1:] == _labels(start)[1:]
             if row.kind == PROVIDER_CALL and (is_own or start.episode in _episodes_of(row)):
                 self._seqs.append(row.seq)

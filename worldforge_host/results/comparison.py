@@ -108,7 +108,7 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
         if header.imported:
             return None
         inputs = {
-            "the suite": f"{suite.id} ({suite.name})",
+            "the suite": suite.id if header.simulator else f"{suite.id} ({suite.name})",
             "episodes": header.episodes,
             "seed": f"seeds {seed_list(header.seeds, None)}" if header.seeds else header.seed,
             "the first episode": header.first_episode,

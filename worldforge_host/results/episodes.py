@@ -44,6 +44,7 @@ def row_of(header: EvaluationHeader, outcome: ScenarioOutcome) -> EpisodeRow:
         outcome.conditions,
         outcome.duration_ms,
         outcome.positions or (),
+        imagined_by=header.imagined_by,
     )
 
 

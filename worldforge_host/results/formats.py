@@ -44,6 +44,8 @@ def as_dict(evaluation: Evaluation) -> JSONDict:
         "provenance": evaluation.provenance.to_dict(),
     }
 
+    if model := evaluation.run.header.imagined_by:
+        report["imagined_by"] = model
     if evaluation.suite.metrics:
         report["metrics"] = list(map(to_stored, evaluation.suite.metrics))
         report["headline"] = evaluation.headline.name if evaluation.headline else None

@@ -238,9 +238,11 @@ class Evaluation:
 
     @cached_property
     def provenance(self) -> Provenance:
+        model = self.run.header.simulator
         return Provenance.of(
             self.run,
             plugin_record("suite", self.suite.id, self.suite),
+            *([plugin_record("simulator", model.name, model)] if model else []),
             suite_id=self.suite.id,
             suite_version=self.suite.suite_version,
             capabilities=self.suite.required_capabilities,

@@ -69,6 +69,11 @@ class EvaluationReport(NotebookReport):
         return self._evaluation.suite.name
 
     @property
+    def imagined_by(self) -> str | None:
+        """The name of the world model in which the episodes took place, if they were not real."""
+        return self._evaluation.run.header.imagined_by
+
+    @property
     def claim_boundary(self) -> str:
         """What the suite says that its results do not show."""
         return self.provenance.claim_boundary
@@ -152,6 +157,7 @@ class EvaluationReport(NotebookReport):
                 "score": row.score,
                 "passed": row.passed,
                 "error_message": row.error,
+                **({"imagined_by": row.imagined_by} if row.imagined_by else {}),
             }
             metrics = {f"metric:{k}" if k in own else k: v for k, v in row.metrics.items()}
             records.append(own | metrics)
@@ -162,10 +168,12 @@ class EvaluationReport(NotebookReport):
 
         A metric has the keys `return`, `return_ci_low` and `return_ci_high`. A figure that the run
         cannot give is left out. With several providers, each key starts with `PROVIDER/`.
+        Those of an imagined run start with `imagined/MODEL/`.
         """
+        prefix = f"imagined/{self.imagined_by}/" if self.imagined_by else ""
         has_several = len(self._evaluation.providers) > 1
         return {
-            f"{summary.provider}/{key}" if has_several else key: value
+            prefix + (f"{summary.provider}/{key}" if has_several else key): value
             for summary in self.provider_summaries
             for key, value in summary.scalars().items()
         }

@@ -60,7 +60,7 @@ class Drift:
         if isinstance(info.header, EvaluationHeader):
             self._provider.check_reset()
         self._remedy = info.header.how_to_keep_arrays
-        then = (record for record in info.header.providers if record.name == self._recorded)
+        then = (record for record in info.header.built_providers if record.name == self._recorded)
         self._header = DriftHeader(
             parent=citing(run),
             providers=[session.providers.describe(self._provider)],

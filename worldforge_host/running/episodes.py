@@ -116,31 +116,32 @@ class EpisodeRunner:
                 endings = run_side_by_side(list(zip(tasks, states, strict=True)), play_wave)
         # Before the outcomes, so that no finished episode rests on an input that the log lacks.
         self._late_inputs.log(events, None, self._suite.inputs)
-        self._late_inputs.log(
-            events, first.provider, self._session.providers.get(first.provider).inputs
-        )
+        for name in filter(None, (first.provider, header.imagined_by)):
+            self._late_inputs.log(events, name, self._session.providers.get(name).inputs)
         _commit(events, endings)
         return [outcome for outcome, _ in endings]
 
     def _seed(self, episode: PlannedEpisode) -> int:
         return seed_of(self._start.header, episode.scenario, episode.number)
 
-    def _reset(self, first: PlannedEpisode, scope: Scope) -> ProviderError | None:
-        """Reset the provider, and return the error that the wave's episodes then end in."""
-        session, seed = self._session, self._seed(first)
-        try:
-            with forks_ending_here(), session.journal.entered(scope):
-                provider = session.providers.get(first.provider)
-                session.recorder.reset(scope, provider, provider_seed(seed))
-        except ProviderError as error:
-            return error
+    def _reset(self, first: PlannedEpisode, scope: Scope) -> Exception | None:
+        """Reset the providers, and return the error that the wave's episodes then end in."""
+        session, seed = self._session, provider_seed(self._seed(first))
+        # The world model has a seed of its own, so that its noise is not the policy's.
+        seeds = {self._start.header.imagined_by: provider_seed(seed), first.provider: seed}
+        for name in filter(None, seeds):
+            try:
+                with forks_ending_here(), session.journal.entered(scope):
+                    session.recorder.reset(scope, session.providers.get(name), seeds[name])
+            except ProviderError as error:
+                return error if name == first.provider else EnvironmentFailedError(str(error))
         return None
 
     def _episode(
         self,
         episode: PlannedEpisode,
         scope: Scope,
-        failed_reset: ProviderError | None,
+        failed_reset: Exception | None,
         cameras: Mapping[int, Camera] | None,
     ) -> _Ending:
         events, wanted = scope.writer, self._start.header.video
@@ -202,6 +203,7 @@ class EpisodeRunner:
                 seed=seed,
                 episode=episode.number + header.first_episode,
                 providers=header.provider_names,
+                simulator=header.imagined_by,
                 camera=camera,
                 attached=attached,
             )

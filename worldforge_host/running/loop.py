@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import compress, repeat
 from operator import attrgetter
 from typing import Any, Literal
@@ -22,6 +23,7 @@ from worldforge_host.core.errors import (
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.portable.generators import OwnRandomState, preserving_rng_state
 from worldforge_host.portable.process import forks_ending_here
+from worldforge_host.running.foresight import Foresee, rollout_for
 from worldforge_host.running.policies import Asker, Seat, asker_for
 from worldforge_host.running.simulators import (
     checked_steps,
@@ -80,6 +82,7 @@ def run_episode(
     reset_options: Mapping[str, Any] | None = None,
     observe: Callable[[Any], Any] | None = None,
     policy: Callable[[Any], Any] | None = None,
+    foresee: Foresee | None = None,
 ) -> EpisodeResult:
     """Reset `environment` with the episode's seed, and let the provider act until it ends.
 
@@ -88,6 +91,8 @@ def run_episode(
     `chunk_steps` actions are taken. `success` says which steps' `is_success` or `success` count.
     `observe` makes the policy's observation of the environment's, only when the policy is asked.
     `policy` is asked in place of the provider: it gets an observation, and returns as `act` does.
+    `foresee` is called before any steps are taken, with the wave's environments, the actions that
+    each is about to get, and a function that asks `context.simulator` what they lead to.
 
     Under `--num-envs`, this waits for the other episodes of the wave, and all play side by side.
     A bad action raises `ProviderError`, and a fault of the environment `EnvironmentFailedError`.
@@ -106,6 +111,7 @@ def run_episode(
             environment=environment,
             observation=observation,
             observe=observe,
+            foresee=foresee,
             limit=limit,
             keeps_success=success == "any",
             draws_globally=has_drawn,
@@ -121,12 +127,18 @@ def play_wave(wave: Sequence["LiveEpisode"]) -> None:
     if wave[1:]:
         refuse_shared([episode.environment for episode in wave])
     playing, asker = wave, asker_for([episode.seat for episode in wave])
+    foresee = wave[0].foresee
     try:
         with forks_ending_here():
             while playing:
                 seats, goes_on = [episode.seat for episode in playing], [True]
+                environments = [episode.environment for episode in playing]
                 while all(goes_on):
-                    taking = map(LiveEpisode.take, playing, asker.ask(seats), repeat(asker))
+                    answers = asker.ask(seats)
+                    if foresee:
+                        chunks = list(map(LiveEpisode.coming, playing, answers, repeat(asker)))
+                        foresee(environments, chunks, partial(rollout_for, seats))
+                    taking = map(LiveEpisode.take, playing, answers, repeat(asker))
                     if any(map(_random_state_of, playing)):
                         with preserving_rng_state():
                             goes_on = list(taking)
@@ -151,6 +163,7 @@ class LiveEpisode:
     environment: Any
     observation: Any
     observe: Callable[[Any], Any] | None
+    foresee: Foresee | None
     limit: int
     keeps_success: bool
     # Whether the environment has been seen to draw from the global random generators.
@@ -180,6 +193,14 @@ class LiveEpisode:
                 play_wave([self])
         finally:  # The steps before a failure may explain it.
             self.log.write(terminated=self.terminated, truncated=self.truncated)
+
+    def coming(self, answer: Any, asker: Asker) -> list[Any]:
+        """Return the actions that `take` will apply, unless the episode ends before."""
+        try:
+            chunk = asker.actions_in(answer, self.seat)
+        except BadActionError:  # `take` will report it.
+            return []
+        return [action for action, _ in chunk[: self.limit - self.seat.step]]
 
     def take(self, answer: Any, asker: Asker) -> bool:
         """Apply a policy's action or chunk, and tell whether the episode goes on."""

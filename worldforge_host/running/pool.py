@@ -113,7 +113,7 @@ class WorkerPool(ExitStack):
     def run(
         self, writer: RunWriter, start: EpisodeStart, waves: Iterable[Wave]
     ) -> Iterator[ScenarioOutcome]:
-        software = software_of(start.header.suite, start.header.providers)
+        software = software_of(start.header.suite, start.header.built_providers)
         # Spill next to the log, because the system's temporary folder is often in memory.
         folder = TemporaryDirectory(
             prefix=f".{writer.run_id}.spill-", dir=self._workspace, ignore_cleanup_errors=True

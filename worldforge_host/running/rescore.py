@@ -183,7 +183,8 @@ def prepare_rescore(
         settings = attrs.evolve(settings, episodes=played.episodes, seeds=played.seeds)
 
     prepared = PreparedEvaluation(session, plan._replace(settings=settings))
-    prepared.build_on(source, providers=info.header.providers, rescored_from=source.run_id)
+    providers, simulator = info.header.providers, info.header.simulator
+    prepared.build_on(source, providers=providers, simulator=simulator, rescored_from=source.run_id)
     return prepared
 
 
@@ -197,12 +198,12 @@ def prepare_playback(
     session.recorder = Playback(session.journal, run)
     for provider in _recorded_providers(run):
         session.providers.replace(provider)
-    return plan_from_run(run, session, selection, header_of(run, RunHeader).provider_names)
+    return plan_from_run(run, session, selection, header_of(run, EvaluationHeader).built_names)
 
 
 def _recorded_providers(run: StoredRun) -> Iterator[Provider]:
     """Yield a stub for each provider that the run listed or called."""
-    records = {provider.name: provider for provider in header_of(run, RunHeader).providers}
+    records = {one.name: one for one in header_of(run, EvaluationHeader).built_providers}
     operations = defaultdict[str, set[str]](set)
     for name, record in records.items():
         operations[name].update(record.operations or record.capabilities)

@@ -62,7 +62,7 @@ def rest_of_evaluation(
 ) -> PreparedEvaluation:
     old, (suite, *providers) = header_of(run, EvaluationHeader), selections
     # The suite comes first, as in the first attempt and on workers. They may share a file.
-    plan = plan_from_run(run, session, suite, old.provider_names, video=old.video)
+    plan = plan_from_run(run, session, suite, old.built_names, video=old.video)
     if not workers:
         session.providers.select(providers)
     prepared = PreparedEvaluation(session, plan, workers)
@@ -73,6 +73,7 @@ def rest_of_evaluation(
             now = load_dataset_manifest(cited.path).to_reference()
             require_same(cited.path, {"digest": cited.sha256}, {"digest": now["sha256"]})
     unconfirmed = require_unchanged(run, new, prepared.executor.check_behaviour)
+    model = prepared.header.simulator
     prepared.build_on(
         run,
         resumes=True,
@@ -82,6 +83,7 @@ def rest_of_evaluation(
         tags=old.tags,
         suite=with_original_digests(old.suite, prepared.header.suite),
         providers=list(map(with_original_digests, old.providers, prepared.header.providers)),
+        simulator=old.simulator and model and with_original_digests(old.simulator, model),
     )
     prepared.finished = {(done.provider, done.index, done.episode) for done, _ in outcomes_of(run)}
     return prepared

@@ -44,6 +44,7 @@ _NEEDS_ACT_BATCH = """provider {!r} has no act_batch of its own. A simple one is
 class EvaluationPlan(NamedTuple):
     """`world` is the state that episodes start from, and `forge` the one that evaluators get.
 
+    If the suite uses a simulator, that is the last of the `providers`.
     The last three fields are for a rerun of a part, and stand for the rest of the whole run.
     """
 
@@ -110,7 +111,13 @@ class PreparedEvaluation:
         self._recorder = session.recorder
         settings = plan.settings
         suite, providers = describe_suite(plan.suite, journal), self.executor.describe_providers()
-        most = plan.suite.most_episodes
+        most, simulator = plan.suite.most_episodes, None
+        if plan.suite.uses_simulator:
+            *providers, simulator = providers
+            if not providers or ROLLOUT.capability not in simulator.capabilities:
+                raise WorldForgeError(f"the suite {suite.id!r} needs a policy and a world model")
+            # Every format shows the suite's name.
+            suite = attrs.evolve(suite, name=f"{suite.name} by {simulator.name}")
         if fit := plan.suite.fit_to_models:
             models = {
                 one.name: RolloutSpec(**one.settings.get(ROLLOUT.name, {})) for one in providers
@@ -136,6 +143,7 @@ class PreparedEvaluation:
         self.header = EvaluationHeader(
             suite=suite,
             providers=providers,
+            simulator=simulator,
             seed=seed,
             episodes=episodes,
             seeds=seeds,
@@ -223,7 +231,7 @@ class PreparedEvaluation:
         suite = self.header.suite
         check_requirements(self.header)
         check_comparison(self.header)
-        self._journal.check_names(self.header.provider_names, "the provider")
+        self._journal.check_names(self.header.built_names, "the provider")
         self._journal.check_names([scenario.name for scenario in suite.scenarios], "the scenario")
         checks.unique(
             [manifest.id for manifest in self._plan.settings.dataset_manifests], "the dataset"

@@ -99,6 +99,8 @@ class EvaluationSetup:
         if suite.name == "control" and "env" not in suite.options:
             raise WorldForgeError("a policy needs --env, such as Pendulum-v1, or else --dataset")
         definition = definition_of(load_suite(session.catalog, suite))
+        if definition.uses_simulator:
+            chosen = _with_simulator_last(chosen)
         with self.workers.pool(session, [suite, *chosen]) as pool:
             if pool:
                 names = [selection.alias or selection.name for selection in chosen]
@@ -113,6 +115,8 @@ class EvaluationSetup:
         if source.env is not None and source.dataset:
             raise WorldForgeError("give --env or --dataset, not both")
         for_policies = source.suite_like("control")
+        if {ROLLOUT.name, ACT.name} <= given_as:
+            return ["imagined"]
         if ROLLOUT.name in given_as or (source.dataset and not given_as):
             return ["prediction"]
         if ACT.name in given_as or (source.env is not None and not given_as):
@@ -123,6 +127,17 @@ class EvaluationSetup:
         if suite in ("prediction", "mpc"):
             return "copy"
         return "mock" if self.source.env is None else "random"
+
+
+def _with_simulator_last(chosen: Sequence[Selection]) -> list[Selection]:
+    models = [one for one in chosen if one.given_as == ROLLOUT.name]
+    policies = [one for one in chosen if one.given_as != ROLLOUT.name]
+    if len(models) != 1 or not policies:
+        raise WorldForgeError(
+            "an imagined run takes one --model, and a --policy or more. Make a run for each "
+            "model, and give them all to `wf agreement`"
+        )
+    return [*policies, *models]
 
 
 def _suite_for(session: Session, suites: list[Selection], built: list[str] | None) -> Selection:

@@ -86,7 +86,7 @@ class _Setup:
 
     def changed_input(self, header: EvaluationHeader) -> str | None:
         """Describe an input of the run that differs on this worker, or return `None`."""
-        names = ["the suite", *(f"the provider {name!r}" for name in header.provider_names)]
+        names = ["the suite", *(f"the provider {name!r}" for name in header.built_names)]
         here = [self.described_suite, *self.providers]
         outputs = Observed(outputs=self.late_inputs.found.outputs)
         for name, theirs, ours in zip(names, header.origins, here, strict=True):

@@ -83,6 +83,8 @@ class EvaluationContext:
     episode: int = 0
     # The names of all the run's providers.
     providers: Sequence[str] = ()
+    # The name of the world model that stands in for the environment, if the suite uses one.
+    simulator: str | None = None
     # Set if a video of the episode is wanted. `run_episode` films with it.
     camera: Camera | None = None
     _attached: Attachments = attrs.field(factory=Attachments, repr=False)

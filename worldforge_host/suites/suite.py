@@ -36,7 +36,7 @@ _DEFAULT_METRIC_SEMANTICS = (
 _SEMANTICS_OF_DECLARED_METRICS = "Each scenario's evaluator measures the suite's own metrics."
 
 
-STANDARD_SUITES = ("control", "prediction", "mpc", "imitation")
+STANDARD_SUITES = ("control", "prediction", "mpc", "imitation", "imagined")
 
 FitToModels = Callable[[Mapping[str, RolloutSpec]], tuple[Mapping[str, object], int | None]]
 
@@ -52,6 +52,8 @@ class EvaluationSuite:
 
     `fit_to_models` is called before a run, with each provider's context and stride by its name.
     It may refuse them. It returns the options that they imply, and the run's `most_episodes`.
+
+    With `uses_simulator`, a run's one world model is not judged. It is `context.simulator`.
     """
 
     _registered: ClassVar[dict[str, Callable[[], "EvaluationSuite"]]] = {}
@@ -76,6 +78,7 @@ class EvaluationSuite:
         counts_seeds: bool = False,
         most_episodes: int | None = None,
         fit_to_models: FitToModels | None = None,
+        uses_simulator: bool = False,
     ) -> None:
         self.name = checks.text(name, "name")
         default_id = self.name.lower().replace(" ", "-")
@@ -96,6 +99,7 @@ class EvaluationSuite:
         self._counts_seeds = checks.flag(counts_seeds, "counts_seeds")
         self._most_episodes = checks.optional(checks.positive_count)(most_episodes, "most_episodes")
         self._fit_to_models = fit_to_models
+        self._uses_simulator = checks.flag(uses_simulator, "uses_simulator")
 
     @classmethod
     def custom(
@@ -176,6 +180,7 @@ class SuiteDefinition(NamedTuple):
     counts_seeds: bool
     most_episodes: int | None
     fit_to_models: FitToModels | None
+    uses_simulator: bool
     close: Callable[[], object]
     inputs: Inputs
 
@@ -199,6 +204,7 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
         counts_seeds=suite._counts_seeds,
         most_episodes=suite._most_episodes,
         fit_to_models=suite._fit_to_models,
+        uses_simulator=suite._uses_simulator,
         close=suite.close,
         inputs=inputs,
     )

@@ -113,6 +113,12 @@ class EnvironmentSource:
         with _seeded_globals(seed), self._lent(seed, renders=False) as environment:
             yield environment
 
+    @contextmanager
+    def start(self, seed: int, keywords: Mapping[str, Any]) -> Iterator[Any]:
+        """Lend the first observation that the host's loop would get for a seed."""
+        with self.episode(seed) as environment, _seeded_globals(seed):
+            yield environment.reset(seed=seed, **keywords)[0]
+
     def close(self) -> None:
         """Close the idle environments, but not the caller's. A later episode makes a new one."""
         idle, self._idle = self._idle, []

@@ -3,7 +3,7 @@
 import itertools
 import math
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ from worldforge_suite_standard.datasets import DatasetError, Episode, open_datas
 from worldforge_suite_standard.faults import blaming_the_source
 from worldforge_suite_standard.limits import MOST_STEPS, require_count
 from worldforge_suite_standard.world_models import trees
+from worldforge_suite_standard.world_models.actions import space_of_recorded
 
 _MOST_DIMENSIONS_REPORTED = 64
 _DIMENSIONS_PLOTTED = 8
@@ -173,15 +174,6 @@ class ImitationSuite(EvaluationSuite):
             context.attach_plot(title, series, x="step", y="action")
 
 
-class _Box(NamedTuple):
-    """An action space, as the episode loop knows one. A data set does not say its bounds."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    low: float
-    high: float
-
-
 class _Playback:
     """An environment that plays a recording whatever it is told, and notes what it was told.
 
@@ -193,11 +185,7 @@ class _Playback:
         self.recorded = episode.actions()
         self.predicted: list[Any] = []
         self.asked_at: list[int] = []
-        shape, dtype = self.recorded.shape[1:], self.recorded.dtype
-        if dtype.kind == "f":
-            self.action_space = _Box(shape, np.promote_types(dtype, "float32"), -np.inf, np.inf)
-        else:
-            self.action_space = _Box(shape, np.dtype("int64"), -(2**31), 2**31 - 1)
+        self.action_space = space_of_recorded(self.recorded)
 
     def reset(self, *, seed: int) -> tuple[int, JSONDict]:
         return 0, {}

@@ -1,7 +1,7 @@
 """The action spaces whose actions stack into an array, and random sequences of them."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,3 +49,17 @@ class Actions:
     def for_environment(self, action: Array) -> Any:
         """Return a copy that `step` takes, and may change."""
         return int(action) if self.is_discrete else np.array(action)
+
+
+class _Box(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    low: float
+    high: float
+
+
+def space_of_recorded(actions: Array) -> _Box:
+    """Return an action space, as the episode loop knows one. A data set does not say its bounds."""
+    if actions.dtype.kind == "f":
+        return _Box(actions.shape[1:], np.promote_types(actions.dtype, "float32"), -np.inf, np.inf)
+    return _Box(actions.shape[1:], np.dtype("int64"), -(2**31), 2**31 - 1)

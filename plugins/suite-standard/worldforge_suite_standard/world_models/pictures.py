@@ -47,9 +47,14 @@ def _line(start: float, path: Array, index: int) -> list[tuple[float, float]]:
     return [(step, float(value)) for step, value in enumerate(values)]
 
 
-def _small(image: Array, like: Array) -> Array:
-    """Show the newest colour frame of a stack, or else the first channel in grey."""
+def as_colours(image: Array, like: Array) -> Array:
+    """Show the newest colour frame of a stack, or else the first channel in grey, as uint8."""
     (frame,) = trees.as_pixels(image[None], like)
     frame = frame[..., :1].repeat(3, axis=-1) if frame.shape[-1] % 3 else frame[..., -3:]
+    return np.asarray(np.nan_to_num(frame).clip(0, 255).round(), np.uint8)
+
+
+def _small(image: Array, like: Array) -> Array:
+    frame = as_colours(image, like)
     every = math.ceil(max(frame.shape) / _LONGEST_SIDE)
-    return np.asarray(np.nan_to_num(frame[::every, ::every]).clip(0, 255).round(), np.uint8)
+    return frame[::every, ::every]

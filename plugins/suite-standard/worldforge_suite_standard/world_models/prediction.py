@@ -20,7 +20,7 @@ from worldforge_host import (
 )
 from worldforge_suite_standard.environments import EnvironmentSource
 from worldforge_suite_standard.faults import blaming_the_source
-from worldforge_suite_standard.limits import require_count
+from worldforge_suite_standard.limits import refuse_given, require_count
 from worldforge_suite_standard.world_models import trees
 from worldforge_suite_standard.world_models.branches import StartPolicy, Truth, past_steps
 from worldforge_suite_standard.world_models.pictures import attach_pictures
@@ -84,7 +84,7 @@ class PredictionSuite(EvaluationSuite):
         choices |= {"revision": revision, "action_alignment": action_alignment}
         choices["episode_length"] = episode_length
         if env is not None and dataset is None:
-            _refuse_given("--dataset", dataset_episodes=dataset_episodes, **choices)
+            refuse_given("--dataset", dataset_episodes=dataset_episodes, **choices)
             if not 2 <= branches <= _MOST_BRANCHES or max_start < 0:
                 raise WorldForgeError(
                     f"branches must be from 2 to {_MOST_BRANCHES}, and max_start 0 or more"
@@ -97,7 +97,7 @@ class PredictionSuite(EvaluationSuite):
         elif dataset is not None and env is None:
             from worldforge_suite_standard.datasets import open_dataset
 
-            _refuse_given(
+            refuse_given(
                 "--env",
                 env_kwargs=env_kwargs,
                 reset_options=reset_options,
@@ -243,8 +243,3 @@ def _horizons(given: list[int] | int | str) -> list[int]:
             f"horizons must be from 1 to {_LONGEST_HORIZON:,}, such as 1,5,10, not {given!r}"
         )
     return sorted(set(map(int, texts)), reverse=True)
-
-
-def _refuse_given(flag: str, **options: object) -> None:
-    if given := [name for name, value in options.items() if value is not None]:
-        raise WorldForgeError(f"the option {given[0]} goes with {flag}")

@@ -30,6 +30,29 @@ def as_tree(observation: Any) -> Tree:
     return array
 
 
+def shaped_like(observation: Any, tree: Tree) -> Any:
+    """Undo `as_tree`: return the tree's values in an observation's form, and with its text."""
+    if type(observation) is np.ndarray or isinstance(observation, np.generic):
+        return tree if observation.ndim else tree[()]
+    if isinstance(observation, Mapping):
+        return {
+            key: shaped_like(part, tree[key]) if key in tree else part
+            for key, part in observation.items()
+        }
+    if isinstance(observation, tuple):
+        by_index = {str(index): part for index, part in enumerate(observation)}
+        return tuple(shaped_like(by_index, tree).values())
+    return tree.tolist() if isinstance(observation, int | float | list) else tree
+
+
+def rows(tree: Tree) -> list[Tree]:
+    """Split a tree along its first axis."""
+    if not isinstance(tree, dict):
+        return list(tree)
+    columns = zip(*map(rows, tree.values()), strict=True)
+    return [dict(zip(tree, row, strict=True)) for row in columns]
+
+
 def mapped(change: Callable[..., Any], *trees: Tree) -> Tree:
     """Apply `change` to the arrays that lie at the same place in each tree."""
     if isinstance(trees[0], dict):
