@@ -38,9 +38,13 @@ class Reads:
     def __init__(self, plugin: str | None = None) -> None:
         """`plugin` is any text that is the same each time this process builds the plugin."""
         listen("open", _on_open)
-        self._by_imports = {} if plugin is None else _opened_by_imports.setdefault(plugin, {})
         self._opened: dict[tuple[str, Any], None] = {}
         self._known_folders: tuple[str, ...] = ()
+        self.recall(plugin)
+
+    def recall(self, plugin: str | None) -> None:
+        """Count what the coming imports opened when this process last made them for `plugin`."""
+        self._by_imports = {} if plugin is None else _opened_by_imports.setdefault(plugin, {})
         loaded = _files_of_modules() if self._by_imports else ()
         for (kind, what), module in self._by_imports.items():
             if kind == IMPORTED or module in loaded:

@@ -212,7 +212,8 @@ def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
 
 def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
     """Import and build a plugin's suite. Raise `PluginError` if that fails."""
-    inputs = Inputs(f"{working_directory()} {entry.reference} {texts_of(options)}")
+    plugin = f"{working_directory()} {entry.reference}"
+    inputs = Inputs(plugin)
     inputs.own_package = entry.editable_package
     with inputs.reads.building():
         suite, module = entry.load_with_module()
@@ -220,6 +221,7 @@ def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
             restore_rng_state(module)
         inputs.update()
         inputs.counts_code_as_files = True
+        inputs.reads.recall(f"{plugin} {texts_of(options)}")
         converted: Mapping[str, object] = {}
         if callable(suite):
             factory = Factory(entry.name, suite, options)
