@@ -21,4 +21,4 @@ class SwingUp:
     act_batch = act  # It takes a first axis of environments too.
 
 
-tuned, light, lighter, heavy, heavier = map(SwingUp, (10.0, 7.0, 5.0, 13.0, 16.0))
+tuned, light, lighter, lightest, heavy = map(SwingUp, (10.0, 7.0, 6.0, 5.0, 16.0))

@@ -77,8 +77,8 @@ class ImaginedSuite(EvaluationSuite):
             episodes=openings.count or 50,
             claim_boundary=(
                 "Only the starts are real. Every later observation is a world model's prediction, "
-                "and a policy may exploit its errors. `wf agreement` says how far these figures "
-                "can be trusted."
+                "and a policy may exploit its errors. The command wf agreement says how far these "
+                "figures can be trusted."
             ),
             metric_semantics=(
                 f"return is the undiscounted sum of the {'judge' if judge else 'model'}'s rewards. "
