@@ -96,11 +96,13 @@ def values_of(rows: Sequence[EpisodeRow], metric: MetricRecord) -> list[Value]:
     A provider has failed if its episode ended in an error, reported `None`, or lacks a number that
     another provider has for the same seed. Leaving such an episode out would reward a crash.
     A bad answer can make a suite's own code raise, so such an error is the provider's if another
-    provider got through that episode.
+    provider got through that episode. A provider that never mentions a metric without a worst
+    bound, as a model that predicts no rewards does, has no mean and has not failed.
     """
     numbers = [row.reported(metric) for row in rows]
     starts = {row.trial for row, number in zip(rows, numbers, strict=True) if number is not None}
     having = {row.scenario for row in rows if row.states(metric)}
+    reporters = {row.provider for row in rows if row.states(metric)}
     # A scenario whose sound episodes never mention the metric does not have it.
     sound = [row for row in rows if row.is_finished and row.error is None]
     without = {row.scenario for row in sound} - having
@@ -110,10 +112,11 @@ def values_of(rows: Sequence[EpisodeRow], metric: MetricRecord) -> list[Value]:
             return Value(row, number)
         if row.error is None and metric.if_missing is not None:
             return Value(row, metric.if_missing)
+        is_owed = row.provider in reporters or row.error or worst_bound(metric) is not None
         is_failed = metric.higher_is_better is not None and (
             (row.error is not None and row.error_source != "suite" and row.scenario not in without)
             or metric.name in row.metrics
-            or row.trial in starts
+            or (row.trial in starts and bool(is_owed))
         )
         return Value(row, worst_bound(metric) if is_failed else None, is_failed)
 
