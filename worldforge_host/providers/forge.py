@@ -278,6 +278,11 @@ class WorldForge:
         found = self.session.providers.resolve(provider, ROLLOUT.name)
         return RolloutSpec(**found.settings_for(ROLLOUT))
 
+    def rollout_keywords(self, provider: object) -> list[str]:
+        """Return the optional keywords that a world model's `rollout` names, such as `seed`."""
+        found = self.session.providers.resolve(provider, ROLLOUT.name)
+        return list(found.keywords.get(ROLLOUT.name, ()))
+
     def encode(self, provider: object, observations: object) -> Any:
         """Ask a world model for the latents of stacked observations, and log the call."""
         found = self.session.providers.resolve(provider, ROLLOUT.name)

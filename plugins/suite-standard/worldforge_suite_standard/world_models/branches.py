@@ -16,6 +16,7 @@ from worldforge_suite_standard.environments import EnvironmentSource
 from worldforge_suite_standard.world_models import trees
 from worldforge_suite_standard.world_models.actions import Actions
 from worldforge_suite_standard.world_models.trees import Array, Tree
+from worldforge_suite_standard.wrappers import WholeEpisodes
 
 _TRIES = 8
 
@@ -26,7 +27,8 @@ Policy = Callable[[Any], Any]
 class Truth(NamedTuple):
     """`history` is (context, ...), `actions` (K, H * stride, ...) and `futures` (K, H, ...).
 
-    `origin` says where the start lies.
+    `origin` says where the start lies. `rewards` is (K, H), each the sum over a stride, and
+    `reward_fault` says why they cannot serve as the truth.
     """
 
     history: Tree
@@ -35,6 +37,8 @@ class Truth(NamedTuple):
     futures: Tree
     origin: JSONDict
     instruction: str | None = None
+    rewards: Array | None = None
+    reward_fault: str | None = None
 
 
 def past_steps(spec: RolloutSpec) -> int:
@@ -47,6 +51,14 @@ class _Path(NamedTuple):
 
     observations: list[Tree]
     actions: list[Array]
+
+
+class _Branch(NamedTuple):
+    """The observation and the reward after each action."""
+
+    observations: list[Tree]
+    rewards: list[float]
+    reward_fault: str | None
 
 
 class Brancher:
@@ -83,7 +95,8 @@ class Brancher:
         start = max(int(for_start.integers(len(lead.actions), endpoint=True)), earliest)
         for tries_left in reversed(range(_TRIES)):
             sequences = self.actions.sequences(count, steps, for_branches)
-            paths = [self._branch(seed, lead, start, sequence) for sequence in sequences]
+            branches = [self._branch(seed, lead, start, sequence) for sequence in sequences]
+            paths = [branch.observations for branch in branches]
             shortest = min(map(len, paths))
             if shortest == steps or not tries_left:
                 break
@@ -91,7 +104,8 @@ class Brancher:
             start = max(start - (steps - shortest), earliest) if tries_left > 2 else earliest
         if (lasting := shortest - shortest % spec.stride) == 0:
             raise EnvironmentFailedError(f"the episode ended within a stride of {spec.stride}")
-        self._require_same(paths[0], self._branch(seed, lead, start, sequences[0]), start + 1)
+        again = self._branch(seed, lead, start, sequences[0])
+        self._require_same(paths[0], again.observations, start + 1)
         first = start - past_steps(spec)
         past = lead.actions[first:start]
         history = trees.stacked(lead.observations[first : start + 1 : spec.stride])
@@ -100,12 +114,15 @@ class Brancher:
         seen = [*lead.observations[start - earliest : start + 1], *futures]
         if not all(np.isfinite(leaf).all() for one in seen for leaf in trees.leaves(one).values()):
             raise EnvironmentFailedError("an observation holds a NaN or an infinity")
+        rewards = np.array([branch.rewards[:lasting] for branch in branches])
         return Truth(
             history=history,
             past_actions=np.array(past, self.actions.dtype).reshape(-1, *self.actions.shape),
             actions=sequences[:, :lasting],
             futures=trees.stacked(futures),
             origin={"step": start},
+            rewards=rewards.reshape(count, -1, spec.stride).sum(axis=2),
+            reward_fault=next(filter(None, (branch.reward_fault for branch in branches)), None),
         )
 
     def _lead(self, seed: int, choose: Policy, steps: int) -> _Path:
@@ -144,21 +161,22 @@ class Brancher:
             )
         return list(chunk.astype(self.actions.dtype))
 
-    def _branch(self, seed: int, lead: _Path, start: int, sequence: Array) -> list[Tree]:
-        """Return the observation after each action of `sequence`, until the episode ends."""
-        as_action, observations = self.actions.for_environment, []
+    def _branch(self, seed: int, lead: _Path, start: int, sequence: Array) -> _Branch:
+        """Take the actions of `sequence` from the start, until the episode ends."""
+        as_action, observations, rewards = self.actions.for_environment, [], []
         with self._source.repeatable_episode(seed) as environment, _blaming_the_environment():
             observation, _ = environment.reset(seed=seed, **self._reset_keywords)
             for action in lead.actions[:start]:
                 observation = environment.step(as_action(action))[0]
             arrived = trees.as_tree(observation)
             for action in sequence:
-                observation, _, *ends, _ = environment.step(as_action(action))
+                observation, reward, *ends, _ = environment.step(as_action(action))
                 observations.append(trees.as_tree(observation))
+                rewards.append(_as_reward(reward))
                 if any(ends):
                     break
         self._require_same([lead.observations[start]], [arrived], start)
-        return observations
+        return _Branch(observations, rewards, _reward_fault(environment, rewards))
 
     def _require_same(self, first: list[Tree], again: list[Tree], first_step: int) -> None:
         for step, pair in enumerate(zip(first, again, strict=False), first_step):
@@ -186,6 +204,25 @@ class StartPolicy:
         if callable(self._reset):
             takes_seed = "seed" in inspect.signature(self._reset).parameters
             self._reset(**{"seed": seed} if takes_seed else {})
+
+
+def _as_reward(reward: Any) -> float:
+    try:
+        return float(reward.item() if hasattr(reward, "item") else reward)
+    except (TypeError, ValueError, RuntimeError):
+        return np.nan
+
+
+def _reward_fault(environment: Any, rewards: list[float]) -> str | None:
+    """The fault is not raised here, because it matters only to a model that predicts rewards."""
+    if not np.isfinite(rewards).all():
+        return "a reward of the environment is not one finite number"
+    try:
+        if isinstance(environment, WholeEpisodes):
+            environment.require_clear_rewards()
+    except EnvironmentFailedError as error:
+        return str(error)
+    return None
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from worldforge_host import EvaluationContext
-from worldforge_suite_standard.world_models import measures, trees
+from worldforge_suite_standard.world_models import trees
 from worldforge_suite_standard.world_models.scoring import Comparison
 from worldforge_suite_standard.world_models.trees import Array
 
@@ -15,7 +15,7 @@ _LONGEST_SIDE = 128
 
 def attach_pictures(context: EvaluationContext, compared: Comparison, noun: str) -> None:
     """Show the first two action sequences, up to where the model diverges."""
-    sound = measures.sound_steps(*compared)
+    sound = compared.sound_steps()
     cameras = [key for key, last in compared.last.items() if trees.is_image(last)]
     for key in cameras[:_MOST_CAMERAS]:
         steps = np.unique(np.linspace(1, max(sound, 1), _MOST_FRAMES).round().astype(int))

@@ -21,7 +21,7 @@ from worldforge_host import (
 from worldforge_suite_standard.environments import EnvironmentSource
 from worldforge_suite_standard.faults import blaming_the_source
 from worldforge_suite_standard.limits import refuse_given, require_count
-from worldforge_suite_standard.world_models import trees
+from worldforge_suite_standard.world_models import ensembles, trees
 from worldforge_suite_standard.world_models.branches import StartPolicy, Truth, past_steps
 from worldforge_suite_standard.world_models.pictures import attach_pictures
 from worldforge_suite_standard.world_models.scoring import Comparison, declared_metrics, scored
@@ -30,9 +30,10 @@ from worldforge_suite_standard.world_models.starts import (
     RecordedStarts,
     model_seed,
 )
-from worldforge_suite_standard.world_models.trees import Tree
+from worldforge_suite_standard.world_models.trees import Array, Tree
 
 _MOST_BRANCHES = 256
+_MOST_SAMPLES = 1000
 _LONGEST_HORIZON = 10_000
 _CLAIM = (
     "This suite compares predictions with what followed from {}. It does not show that a planner "
@@ -42,7 +43,9 @@ _CLAIM = (
 _ERRORS = (
     "mse@H is the mean squared error after H predicted steps, and copy_mse@H that of repeating the "
     "last observation. diverged is the share of starts whose rollout held a NaN or ran away. From "
-    "there on, its errors are null."
+    "there on, its errors are null. For a model that gives samples, mse@H is that of their mean "
+    "and grows with their spread, so compare such models by crps@H. coverage90@H is the share of "
+    "true numbers inside the 90 % interval."
 )
 _MATCH = (
     "action_match@H is the share of predicted paths that lie nearest their own true path, once "
@@ -64,6 +67,7 @@ class PredictionSuite(EvaluationSuite):
         env_kwargs: dict[str, Any] | None = None,
         reset_options: dict[str, Any] | None = None,
         context: int | None = None,
+        samples: int | None = None,
         reuse_env: bool = False,
         branches: int = 8,
         max_start: int = 50,
@@ -78,7 +82,8 @@ class PredictionSuite(EvaluationSuite):
         self._horizons, self._instruction = _horizons(horizons), instruction
         if context is not None and not 1 <= context <= _LONGEST_HORIZON:
             raise WorldForgeError(f"context must be from 1 to {_LONGEST_HORIZON:,}")
-        self._context, self._has_warned = context, False
+        require_count("samples", samples, _MOST_SAMPLES, least=2)
+        self._context, self._samples, self._warned = context, samples, set[str]()
         self._starts: EnvironmentStarts | RecordedStarts
         choices: dict[str, Any] = {"observation_keys": observation_keys, "action_key": action_key}
         choices |= {"revision": revision, "action_alignment": action_alignment}
@@ -169,15 +174,29 @@ class PredictionSuite(EvaluationSuite):
             "seed": model_seed(seed),
         }
 
+    def _warn_once(self, message: str, *values: object) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            logging.getLogger("worldforge").warning(message, *values)
+
     def _warn_if_short(self, steps: int) -> None:
-        if steps < self._horizons[0] and not self._has_warned:
-            self._has_warned = True
-            logging.getLogger("worldforge").warning(
+        if steps < self._horizons[0]:
+            self._warn_once(
                 "random actions end an episode of %s within %d predicted steps. Such a start has "
                 "no figures for the horizons that it does not reach",
                 self._starts.name,
                 self._horizons[0],
             )
+
+    def _rewards(self, predicted: Array | None, truth: Truth) -> tuple[Array, Array] | None:
+        if predicted is None:
+            return None
+        if truth.rewards is None:
+            self._warn_once("the rewards of a data set are not read, so there is no reward_mse")
+            return None
+        if truth.reward_fault:
+            raise EnvironmentFailedError(truth.reward_fault)
+        return predicted, truth.rewards
 
     def _evaluate(self, context: EvaluationContext) -> EvaluationScenarioOutcome:
         specs = {name: context.forge.rollout_spec(name) for name in context.providers}
@@ -185,21 +204,27 @@ class PredictionSuite(EvaluationSuite):
         with blaming_the_source():
             truth = self._starts.draw(context.seed, spec, shared - 1, self._horizons[0], context)
         last, observed, latent = trees.taken(truth.history, -1), None, None
-        context.mark_start(
-            [truth.origin, last],
-            unit=truth.origin.get("dataset_episode"),
-            conditions={"prediction.context": shared, "stride": spec.stride},
-        )
+        conditions = {"prediction.context": shared, "stride": spec.stride}
+        conditions |= {"sampling": True} if self._samples else {}
         self._warn_if_short(truth.actions.shape[1] // spec.stride)
-        predicted = context.forge.rollout(context.provider, **self._request(truth, context.seed))
+        request = self._request(truth, context.seed)
+        try:
+            predicted = ensembles.predict(context, request, self._samples)
+        except ensembles.CannotSampleError:
+            conditions["sampling"] = False  # The model is not worse for it, so it gets no verdict.
+            raise
+        finally:
+            unit = truth.origin.get("dataset_episode")
+            context.mark_start([truth.origin, last], unit=unit, conditions=conditions)
         if predicted.observation is not None:
-            observed = Comparison.of(predicted.observation, truth.futures, last)
+            observed = Comparison.of(predicted.observation, truth.futures, last, predicted.samples)
         if predicted.latent is not None:
             if "encode" in context.forge.provider_operations(context.provider):
                 latent = _in_latents(context, predicted.latent, truth.futures, last)
             elif observed is None:
                 raise ProviderError("a model that predicts only latents needs encode(observations)")
-        metrics = scored(truth.futures, observed, latent, self._horizons)
+        rewards = self._rewards(predicted.reward, truth)
+        metrics = scored(truth.futures, observed, latent, self._horizons, rewards)
         if shown := observed or latent:
             attach_pictures(context, shown, "observation" if observed else "latent")
         metrics["start"] = truth.origin

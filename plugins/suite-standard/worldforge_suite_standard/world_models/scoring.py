@@ -1,29 +1,41 @@
 """The metrics that `prediction` declares, and their values for one start."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from worldforge_host import JSONDict, Metric, ProviderError
-from worldforge_suite_standard.world_models import measures, trees
+from worldforge_suite_standard.world_models import measures, trees, uncertainty
 from worldforge_suite_standard.world_models.measures import Paths
 from worldforge_suite_standard.world_models.trees import Array, Tree
 
 _OWN_SPACE = "the model's own units, which do not compare between models"
+_IDEAL = "shares (best at 0.9)"
 
 
 class Comparison(NamedTuple):
-    """Predicted and true paths (K, H, ...), and the last that the model was shown, by key."""
+    """Predicted and true paths (K, H, ...), and the last that the model was shown, by key.
+
+    If the model gave `draws` (S, K, H, ...), the predicted paths are their mean.
+    """
 
     predicted: Paths
     true: Paths
     last: Paths
+    draws: Paths | None = None
 
     @classmethod
-    def of(cls, predicted: Tree, true: Tree, last: Tree) -> "Comparison":
-        """Flatten three trees of one structure."""
-        return cls(*map(trees.leaves, (predicted, true, last)))
+    def of(cls, predicted: Tree, true: Tree, last: Tree, draws: Tree = None) -> "Comparison":
+        """Flatten trees of one structure."""
+        flat = None if draws is None else trees.leaves(draws)
+        return cls(trees.leaves(predicted), trees.leaves(true), trees.leaves(last), flat)
+
+    def sound_steps(self) -> int:
+        """Count the steps before the prediction diverges. A mean could hide one wild draw."""
+        draws = {key: one.reshape(-1, *one.shape[2:]) for key, one in (self.draws or {}).items()}
+        return measures.sound_steps(draws or self.predicted, self.true, self.last)
 
 
 def declared_metrics(observation: Tree, horizons: Sequence[int], branches: bool) -> list[Metric]:
@@ -42,8 +54,11 @@ def _per_horizon(observation: Paths, branches: bool) -> Iterator[Metric]:
         yield Metric("action_match", low=0, high=1)
     # The errors over all keys come first, so that no single key gives the headline.
     for prefix in dict.fromkeys(["", *(_prefix(key, observation) for key in sorted(observation))]):
-        for name in ("mse", "copy_mse"):
+        for name in ("mse", "copy_mse", "crps"):
             yield Metric(prefix + name, higher_is_better=False, low=0)
+        yield Metric(f"{prefix}coverage90", higher_is_better=None, unit=_IDEAL, low=0, high=1)
+        if branches and not prefix:
+            yield Metric("reward_mse", higher_is_better=False, low=0)
     for key, value in sorted(observation.items()):
         prefix = _prefix(key, observation)
         for whose in ("", "copy_") if trees.is_image(value) else ():
@@ -58,13 +73,20 @@ def _per_horizon(observation: Paths, branches: bool) -> Iterator[Metric]:
 
 
 def scored(
-    futures: Tree, observed: Comparison | None, latent: Comparison | None, horizons: Sequence[int]
+    futures: Tree,
+    observed: Comparison | None,
+    latent: Comparison | None,
+    horizons: Sequence[int],
+    rewards: tuple[Array, Array] | None = None,
 ) -> JSONDict:
-    """Return the metrics of one start. Past a divergence, the model's errors are None."""
+    """Return the metrics of one start. Past a divergence, the model's errors are None.
+
+    `rewards` are the predicted and the true ones.
+    """
     given = [one for one in (observed, latent) if one is not None]
     true = trees.leaves(futures)
     count, steps = next(iter(true.values())).shape[:2]
-    sound = min(measures.sound_steps(*one) for one in given)
+    sound = min(one.sound_steps() for one in given)
     metrics: JSONDict = {"diverged": float(sound < steps)}
     matches = measures.action_matches(given[0].predicted, given[0].true, sound) if count > 1 else []
     ceilings = measures.match_ceilings(true) if count > 1 else []
@@ -76,6 +98,10 @@ def scored(
             values["match_ceiling"] = ceilings[horizon - 1]
         if observed:
             values |= _errors(observed, horizon - 1, is_sound)
+        if observed and observed.draws:
+            values |= _spread(observed.draws, observed.true, horizon - 1, is_sound)
+        if rewards:
+            values["reward_mse"] = _reward_error(*rewards, horizon - 1) if is_sound else None
         if latent:
             values |= _latent_errors(latent, horizon - 1, is_sound)
         metrics |= {f"{name}@{horizon}": value for name, value in values.items()}
@@ -104,6 +130,36 @@ def _figures(guess: Paths, true: Paths) -> dict[tuple[str, str], float | None]:
             found |= measures.image_quality(*pixels)
         figures |= {(_prefix(key, true), name): value for name, value in found.items()}
     return figures
+
+
+def _spread(draws: Paths, true: Paths, step: int, is_sound: bool) -> JSONDict:
+    """Return the figures of the draws: over all numbers, and for each key if there are several."""
+    groups = {_prefix(key, true): [key] for key in true} | {"": list(true)}
+    if not is_sound:
+        return {prefix + name: None for prefix in groups for name in ("crps", "coverage90")}
+
+    pairs = {key: (draws[key][:, :, step], true[key][:, step]) for key in true}
+    for drawn, actual in pairs.values():
+        if trees.is_image(actual[0]):  # Their mean no longer has the type that this looks for.
+            _require_pixel_values(drawn, actual)
+    scores = {key: uncertainty.crps(*pair) for key, pair in pairs.items()}
+    covered = {key: uncertainty.coverage(*pair) for key, pair in pairs.items()}
+    figures: JSONDict = {}
+    for prefix, keys in groups.items():
+        total = math.fsum(scores[key].sum() for key in keys)
+        figures[f"{prefix}crps"] = total / sum(scores[key].size for key in keys)
+        if tested := sum(covered[key][1] for key in keys):
+            shares = measures.sum_in_any_order(covered[key][0] for key in keys) / tested
+            curve = dict(zip(map(str, uncertainty.LEVELS), shares.tolist(), strict=True))
+            figures[f"{prefix}coverage90"] = curve["90"]
+            figures |= {} if prefix else {"calibration": curve}
+    return figures
+
+
+def _reward_error(predicted: Array, true: Array, step: int) -> float | None:
+    with np.errstate(over="ignore"):
+        error = measures.squared_error((predicted[:, step], true[:, step]))
+    return error if math.isfinite(error) else None
 
 
 def _latent_errors(latent: Comparison, step: int, is_sound: bool) -> JSONDict:
