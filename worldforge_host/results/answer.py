@@ -112,7 +112,11 @@ class Answer:
     def _ties_broken(self) -> Iterator[str]:
         """`action_match` is soon at its ceiling, while the errors may still differ widely."""
         family, _, horizon = self.metric.name.partition("@") if self.metric else ("", "", "")
-        error = self.evaluation.reported_metrics.get(f"mse@{horizon}")
+        # The error of a mean of samples would favour the model that is too sure of itself.
+        has_samples = all(f"crps@{horizon}" in one.metrics for one in self.evaluation.summaries)
+        error = self.evaluation.reported_metrics.get(
+            f"{'crps' if has_samples else 'mse'}@{horizon}"
+        )
         if family != "action_match" or error is None or self.evaluation.race:
             return
         comparisons = self.evaluation.comparisons

@@ -14,6 +14,7 @@ from worldforge_host.reports.plots import Mark, delta_plot
 from worldforge_host.reports.templating import render
 from worldforge_host.reports.text import csv_lines, csv_table, exact
 from worldforge_host.results.answer import Answer
+from worldforge_host.results.calibration import calibration_plots
 from worldforge_host.results.gallery import (
     CLAIM_BOUNDARY,
     EMBEDDED_CASES_PER_PROVIDER,
@@ -192,6 +193,7 @@ def as_html(evaluation: Evaluation) -> str:
         contrasts=delta_plot(marks),
         series_plot=series_plot,
         horizon_plots=list(horizon_plots(evaluation)),
+        calibration_plots=list(calibration_plots(evaluation)),
     )
 
 

@@ -17,7 +17,8 @@ def horizon_plots(evaluation: Evaluation) -> Iterator[tuple[JSONDict, SeriesPlot
     """Yield each figure, with a line for each provider. An error has its copy baseline too."""
     curves = _curves(evaluation)
     errors = [name for name in curves if name.endswith("mse") and not name.endswith("copy_mse")]
-    for name in [name for name in curves if name in ("action_match", *errors)][:_MOST_PLOTS]:
+    shown = [name for name in curves if name in ("action_match", "crps", *errors)]
+    for name in shown[:_MOST_PLOTS]:
         lines = dict(curves[name])
         copies = curves.get(f"{name.removesuffix('mse')}copy_mse", {}) if name in errors else {}
         # Providers may differ in it: by their latents, their strides or where they diverged.
