@@ -26,14 +26,22 @@ def studentised_ends(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
         squares = np.maximum(_added(drawn * drawn) - subtotal * subtotal / size, 0)
         total, variance = total + subtotal, variance + squares * (size / (size - 1))
     # A resample of one value, repeated, has no spread.
-    return _ends(total / np.sqrt(np.maximum(variance, 1e-200)))
+    return percentile_ends(total / np.sqrt(np.maximum(variance, 1e-200)))
 
 
 def trimmed_mean_ends(groups: Sequence[Sequence[float]], cut: int) -> tuple[float, float]:
     """Return the 2.5 and 97.5 % points of the mean without `cut` values at either end."""
     drawn = np.sort(np.concatenate(_resampled(groups)), axis=0)
     kept = drawn[cut : len(drawn) - cut]
-    return _ends(_added(kept) / len(kept))
+    return percentile_ends(_added(kept) / len(kept))
+
+
+def resampled_means(rows: Floats, stream: int = 0) -> Floats:
+    """Return the mean of each row in each resample of the columns. Equal streams draw alike."""
+    size = rows.shape[1]
+    shares = rows / size
+    draws = (_draw(b"column %d %d" % (stream, place), size, _RESAMPLES) for place in range(size))
+    return _added(shares[:, chosen] for chosen in draws)
 
 
 def _resampled(groups: Sequence[Sequence[float]]) -> list[Floats]:
@@ -44,18 +52,21 @@ def _resampled(groups: Sequence[Sequence[float]]) -> list[Floats]:
 
 @lru_cache(maxsize=4)
 def _draws(sizes: tuple[int, ...]) -> list[NDArray[np.int64]]:
-    draws = []
-    for number, size in enumerate(sizes):
-        stream = hashlib.shake_128(b"bootstrap %d" % number).digest(4 * size * _RESAMPLES)
-        uniform = np.frombuffer(stream, "<u4").astype(np.int64).reshape(size, _RESAMPLES)
-        draws.append(uniform * size >> 32)
-    return draws
+    return [
+        _draw(b"bootstrap %d" % number, size, size * _RESAMPLES).reshape(size, _RESAMPLES)
+        for number, size in enumerate(sizes)
+    ]
+
+
+def _draw(key: bytes, size: int, count: int) -> NDArray[np.int64]:
+    uniform = np.frombuffer(hashlib.shake_128(key).digest(4 * count), "<u4").astype(np.int64)
+    return uniform * size >> 32
 
 
 def _added(rows: Iterable[Floats]) -> Floats:
     return reduce(np.add, rows)
 
 
-def _ends(values: Floats) -> tuple[float, float]:
+def percentile_ends(values: Floats) -> tuple[float, float]:
     ordered = np.sort(values)
     return float(ordered[_TAIL - 1]), float(ordered[-_TAIL])

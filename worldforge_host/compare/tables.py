@@ -119,7 +119,7 @@ def table_of(runs: Sequence[RunRows], settings: TableSettings) -> Table:
         for key, group in _grouped(entries, columns).items()
     ]
     used = {run_id for row in rows for run_id in row.run_ids}
-    gaps = [gap for run, own in runs if run.run_id in used and (gap := _gap(run, own))]
+    gaps = [gap for run, own in runs if run.run_id in used and (gap := gap_in(run, own))]
     for place, gap in list(_unequal_tasks(rows, settings)):
         rows[place] = rows[place]._replace(mean=Mean(None))
         gaps.append(f"the row {pairs(rows[place].keys)} {gap}, so it has no figure")
@@ -244,7 +244,7 @@ def _require_same_work(entries: Sequence[_Entry], varying: Sequence[str], advice
             )
 
 
-def _gap(run: RunInfo[EvaluationHeader], rows: Sequence[EpisodeRow]) -> str | None:
+def gap_in(run: RunInfo[EvaluationHeader], rows: Sequence[EpisodeRow]) -> str | None:
     if not run.is_complete:
         return f"run {run.run_id} is incomplete: {run.why_incomplete}"
     errors = sum(row.error is not None for row in rows)
