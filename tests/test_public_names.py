@@ -9,7 +9,8 @@ import worldforge_host
 from support.commands import REPOSITORY
 
 EXPORTED = {
-    "worldforge_host": """Action ActionPolicyResult ActionScoreResult BBox BaseProvider
+    "worldforge_host": """Action ActionPolicyResult ActionScoreResult AgreementReport
+        BBox BaseProvider agreement
         BenchmarkBudget BenchmarkGateReport BenchmarkGateViolation BenchmarkInputs
         BenchmarkPreset BenchmarkReport BenchmarkResult BrokenChainError Checkpoint Cost
         DatasetManifest DemoReport DriftReport Embedder EmbeddingResult

@@ -36,6 +36,7 @@ COMMANDS: dict[str, str | dict[str, str]] = {
         "import": "bundles:import_paths",
     },
     "table": "table:table",
+    "agreement": "agreement:judge_models",
     "evidence": "bundles:evidence",
     "verify": "verify:verify",
     "sign": "verify:sign",

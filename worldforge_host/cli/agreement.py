@@ -1,0 +1,58 @@
+"""`wf agreement`"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from worldforge_host.cli import console, options
+from worldforge_host.reports.outcome import ExitCode
+
+
+class Format(StrEnum):
+    MARKDOWN = "markdown"
+    JSON = "json"
+    CSV = "csv"
+    HTML = "html"
+
+
+def judge_models(
+    real: Annotated[
+        str, typer.Argument(metavar="REAL", help="A run, or a CSV file of real trials.")
+    ],
+    imagined: Annotated[
+        list[str], typer.Argument(metavar="IMAGINED...", help="A run or CSV file for each model.")
+    ],
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Default: the headline. For an undeclared one, NAME:higher or NAME:lower.",
+        ),
+    ] = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar='"FIGURE OP VALUE"',
+            help='Exit 1 unless this holds for every model, such as "mmrv <= 0.05". Repeatable.',
+        ),
+    ] = None,
+    output_format: Annotated[
+        Format, typer.Option("--format", help="The format.")
+    ] = Format.MARKDOWN,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write here, not to stdout.")
+    ] = None,
+    workspace: options.WorkspaceFlag = None,
+) -> None:
+    """Say whether world models rank policies as reality does, and estimate the real means."""
+    from worldforge_host.sim_to_real.report import agreement  # It needs NumPy, and help does not.
+
+    report = agreement(real, *imagined, metric=metric, require=require or (), workspace=workspace)
+    console.result_to(output, getattr(report, f"to_{output_format}")(), report.files)
+    for line in (*report.gaps, *report.unmet):
+        console.say(line)
+    if report.unmet:
+        raise typer.Exit(ExitCode.GATE_REFUSED)
+    raise typer.Exit(ExitCode.EVIDENCE_NOT_WHOLE if report.gaps else ExitCode.FINISHED)

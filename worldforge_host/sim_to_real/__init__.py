@@ -1,0 +1,1 @@
+"""`wf agreement`: how far the episodes imagined in a world model can stand in for real ones."""
