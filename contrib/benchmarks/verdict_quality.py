@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import simulated_episodes
+import simulated_models
 from side_by_side import WF, WORKLOADS, at_least, at_most, report_of
 
 _WORKER = f"{WORKLOADS}:Worker"
@@ -52,8 +53,14 @@ def main() -> bool:
     parser.add_argument("--calibration-trials", type=int, default=50)
     parser.add_argument("--simulations", type=int, default=2000)
     parser.add_argument("--no-timings", action="store_true", help="Only simulate episodes.")
+    parser.add_argument("--only-agreement", action="store_true", help="Only simulate models.")
     arguments = parser.parse_args()
-    simulated = list(simulated_episodes.verdicts(arguments.simulations))
+    if arguments.only_agreement:
+        return all(simulated_models.verdicts(arguments.simulations))
+    simulated = [
+        *simulated_episodes.verdicts(arguments.simulations),
+        *simulated_models.verdicts(arguments.simulations),
+    ]
     if arguments.no_timings:
         return all(simulated)
     with TemporaryDirectory() as name:
