@@ -18,7 +18,7 @@ from worldforge_host.log.origins import MetricRecord
 from worldforge_host.log.runs import header_of
 from worldforge_host.results.episodes import finished_rows
 
-_OPERATORS = {
+OPERATORS = {
     ">=": operator.ge,
     "<=": operator.le,
     "==": operator.eq,
@@ -30,13 +30,13 @@ _TYPESET = str.maketrans({"\u2265": ">=", "\u2264": "<=", "\u2212": "-"})
 
 
 def parse_requirement(text: str) -> Requirement:
-    found = re.fullmatch(rf"([^<>=]+)({'|'.join(_OPERATORS)})(.+)", text.translate(_TYPESET))
+    found = re.fullmatch(rf"([^<>=]+)({'|'.join(OPERATORS)})(.+)", text.translate(_TYPESET))
     with suppress(ValueError):
         if found and found[1].strip() and math.isfinite(threshold := float(found[3])):
             return Requirement(found[1].strip(), found[2], threshold)
     raise WorldForgeError(
         f'the requirement {text!r} must be METRIC OP NUMBER, in quotes, such as "return >= -200". '
-        f"OP is one of {' '.join(_OPERATORS)}"
+        f"OP is one of {' '.join(OPERATORS)}"
     )
 
 
@@ -76,7 +76,7 @@ def _judge(
     observed = None
     if values and (worst is not None or not lacking):
         observed = math.fsum([*values, lacking * (worst or 0)]) / episodes
-    holds = observed is not None and _OPERATORS[requirement.operator](
+    holds = observed is not None and OPERATORS[requirement.operator](
         observed, requirement.threshold
     )
     return RequirementVerdict(

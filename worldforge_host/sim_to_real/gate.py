@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import Requirement
-from worldforge_host.running.requirements import _OPERATORS, parse_requirement
+from worldforge_host.running.requirements import OPERATORS, parse_requirement
 from worldforge_host.sim_to_real.projection import FIGURES, Agreement
 
 
@@ -18,7 +18,7 @@ class Check(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        holds = _OPERATORS[self.requirement.operator]
+        holds = OPERATORS[self.requirement.operator]
         return self.observed is not None and bool(holds(self.observed, self.requirement.threshold))
 
 
