@@ -10,8 +10,8 @@ TILT = math.radians(12)
 
 
 class Damper:
-    def __init__(self, checkpoint=None):
-        self.gain = float(Path(checkpoint).read_text()) if checkpoint else 0.3
+    def __init__(self, checkpoint=None, gain=0.3):
+        self.gain = float(Path(checkpoint).read_text()) if checkpoint else gain
 
     def act(self, observation):
         return np.clip(-self.gain * observation[..., 2:], -2, 2)

@@ -36,6 +36,16 @@ class Scatter(NamedTuple):
     up: Axis
     points: list[tuple[PolicyMeans, list[float], list[float]]]
 
+    @property
+    def label_heights(self) -> dict[str, float]:
+        """Place each policy's name above its point or, if another name is there, below that."""
+        placed: dict[str, tuple[float, float]] = {}
+        for means, *_ in sorted(self.points, key=lambda point: -sum(point[0].limits)):
+            x, y = self.across.at(means.real.value), self.up.at(sum(means.limits) / 2) - 5
+            near = (height + 11 for other, height in placed.values() if abs(other - x) < 60)
+            placed[means.policy] = x, max([y, *near])
+        return {policy: height for policy, (_, height) in placed.items()}
+
 
 def as_dict(agreement: Agreement, checks: Sequence[Check]) -> JSONDict:
     verdict, leader = wording.verdict_of(agreement, checks), agreement.leader()

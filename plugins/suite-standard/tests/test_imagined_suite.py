@@ -12,7 +12,7 @@ from hypothesis import given, settings, strategies
 from support import imagined as own, world_models as models
 from support.commands import new_run, wf
 from support.logs import query, tamper
-from worldforge_host import WorldForgeError, evaluate, reading, replay
+from worldforge_host import WorldForgeError, agreement, evaluate, reading, replay
 
 JSON = ("--format", "json")
 REAL = ("eval", "--env", "Pendulum-v1", "--policy", "own.py:Damper", "--episodes", 4)
@@ -208,6 +208,21 @@ def test_a_bad_action_costs_only_its_own_episode():
 
     report = imagine(own.Swing, policy=Slips, num_envs=3)
     assert [bool(result.error) for result in report.results] == [False, False, True]
+
+
+def test_agreement_tells_an_exact_model_from_one_that_turns_actions_round():
+    policies = {f"gain {gain}": own.Damper(gain=gain) for gain in (-1, 0, 1)}
+    shared = {"policy": policies, "episodes": 12, "num_envs": 12}
+    real = evaluate(env="Pendulum-v1", options={"control.max_steps": 30}, **shared)
+    runs = [
+        imagine(model, options={"max_steps": 30}, **shared).run_id
+        for model in (models.wrong_sign, models.exact)
+    ]
+    wrong, exact = agreement(real.run_id, *runs).to_dict()["models"]
+    assert (exact["mmrv"], exact["pearson"]) == (0, pytest.approx(1))
+    assert wrong["mmrv"] > 0 > wrong["pearson"]
+    with pytest.raises(WorldForgeError, match="imagined by exact, so it cannot be REAL"):
+        agreement(runs[1], real.run_id)
 
 
 def test_every_format_says_by_which_model_the_figures_are_imagined():
