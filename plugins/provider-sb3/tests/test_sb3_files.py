@@ -132,7 +132,9 @@ def test_wrong_files_are_named():
     trained().save("agent")
     with pytest.raises(WorldForgeError, match=r"there is no file lost\.pkl"):
         SB3Provider(checkpoint="agent", vecnormalize="lost.pkl")
-    VecNormalize(DummyVecEnv([lambda: gymnasium.make("CartPole-v1")])).save("other.pkl")
+    other = VecNormalize(DummyVecEnv([lambda: gymnasium.make("CartPole-v1")]))
+    other.reset()
+    other.save("other.pkl")
     with pytest.raises(WorldForgeError, match=r"the mean of the statistics has \(4,\)"):
         SB3Provider(checkpoint="agent", vecnormalize="other.pkl")
 
