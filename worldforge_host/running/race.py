@@ -42,11 +42,15 @@ class BettingTest:
     def __init__(self) -> None:
         self._wealth = {side: [1.0] * len(_STAKES) for side in (-1, 1)}
 
-    def add(self, lead: float) -> None:
-        """Take one pair: the second provider's value minus the first's, as a share of the range."""
+    def add(self, lead: float, *, can_win: bool = True) -> None:
+        """Take one pair: the second provider's value minus the first's, as a share of the range.
+
+        Without `can_win`, it counts against the provider that is behind, but not for the other.
+        """
         for side, wealth in self._wealth.items():
+            gain = side * lead if can_win else min(side * lead, 0)
             wealth[:] = (
-                min(part * (1 + stake * side * lead), _MOST_WEALTH)
+                min(part * (1 + stake * gain), _MOST_WEALTH)
                 for part, stake in zip(wealth, _STAKES, strict=True)
             )
 
@@ -115,7 +119,8 @@ class Race:
                     )
                 self._choose_metric(self._rows[turn] for turn in batch)
             for number, position in itertools.product(wave, positions):
-                test.add(self._lead(*(self._rows.pop((n, position, number)) for n in (0, 1))))
+                pair = [self._rows.pop((place, position, number)) for place in (0, 1)]
+                test.add(self._lead(*pair), can_win=not any(row.has_diverged for row in pair))
             if test.leader is not None:
                 break
         return RaceVerdict(
@@ -138,7 +143,7 @@ class Race:
 
     def _choose_metric(self, rows: Iterable[EpisodeRow]) -> None:
         """Take the one that was asked for, or else the headline of the first sound episode."""
-        sound = next((row for row in rows if row.error is None), None)
+        sound = next((row for row in rows if row.error is None and not row.has_diverged), None)
         if self._metric or sound is None:
             return
         suite, wanted = self._header.suite, self._header.compared_metric

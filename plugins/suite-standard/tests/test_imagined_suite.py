@@ -191,6 +191,19 @@ def test_a_diverged_rollout_is_counted_and_never_looks_good(fault):
     assert "the world model diverged in 12 episodes" in report.to_markdown()
 
 
+@pytest.mark.parametrize("first", ["bold", "calm"])
+def test_a_race_is_neither_won_nor_stopped_by_a_diverged_rollout(first):
+    def rollout(observations, actions):
+        return models.exact(observations, actions) * (math.nan if actions.any() else 1)
+
+    policies = {"bold": lambda seen: np.ones(1), "calm": lambda seen: np.zeros(1)}
+    policies = {first: policies[first]} | policies
+    settings = {"episodes": 15, "until_decided": True}
+    report = imagine(rollout, lambda *_: {"success": True}, policies, {"max_steps": 1}, **settings)
+    assert len(report.results) == 30
+    assert "calm is better" not in report.to_markdown()
+
+
 @pytest.mark.parametrize("num_envs", [1, 3])
 def test_an_error_of_the_model_is_not_the_policys(num_envs):
     report = imagine(lambda observations, actions: 1 / 0, num_envs=num_envs)
