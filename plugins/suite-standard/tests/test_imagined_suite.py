@@ -204,6 +204,15 @@ def test_a_race_is_neither_won_nor_stopped_by_a_diverged_rollout(first):
     assert "calm is better" not in report.to_markdown()
 
 
+def test_a_diverged_episode_does_not_pass_for_a_short_one():
+    def rollout(observations, actions):
+        return models.exact(observations, actions) * (math.nan if observations[0, 0] > 0.9 else 1)
+
+    report = imagine(rollout, options={"max_steps": 6}, require=["steps <= 5"])
+    assert 0 < sum(column(report, "diverged")) < 3
+    assert [one["passed"] for one in report.requirements] == [False]
+
+
 @pytest.mark.parametrize("num_envs", [1, 3])
 def test_an_error_of_the_model_is_not_the_policys(num_envs):
     report = imagine(lambda observations, actions: 1 / 0, num_envs=num_envs)

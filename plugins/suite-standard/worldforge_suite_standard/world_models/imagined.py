@@ -117,7 +117,7 @@ class ImaginedSuite(EvaluationSuite):
             foresee=foresee,
         )
         if environment.has_diverged:
-            return context.outcome(metrics={"return": None, "steps": result.steps, "diverged": 1})
+            return context.outcome(metrics={"return": None, "diverged": 1})
         return context.outcome(metrics=result.metrics | {"diverged": 0})
 
 
