@@ -213,6 +213,20 @@ def test_a_diverged_episode_does_not_pass_for_a_short_one():
     assert [one["passed"] for one in report.requirements] == [False]
 
 
+@pytest.mark.parametrize(
+    ("verdict", "message"),
+    [
+        ({"reward": 1, "terminated": 0.01}, "terminated must be true or false, not 0.01"),
+        ((1.0, False), "one number, not (1.0, False). To say more, return a dict"),
+        (None, "one number, not None"),
+        (np.ones(2), "one number, not array"),
+    ],
+)
+def test_a_judges_unclear_answer_is_refused(verdict, message):
+    (result,) = imagine(own.Swing, lambda *_: verdict, episodes=1).results
+    assert message in result.error
+
+
 @pytest.mark.parametrize("num_envs", [1, 3])
 def test_an_error_of_the_model_is_not_the_policys(num_envs):
     report = imagine(lambda observations, actions: 1 / 0, num_envs=num_envs)

@@ -125,19 +125,10 @@ class ImaginedEnvironment:
                 )
             return own.reward * len(actions) / self.stride, own.terminated, {}
 
-        reward, terminated, info = 0.0, False, {}
+        reward, terminated, info = 0.0, False, JSONDict()
         for action in actions:
-            verdict = self._judge(before, action, self._observation)
-            if isinstance(verdict, Mapping):
-                if not verdict or verdict.keys() - _VERDICT_KEYS:
-                    raise WorldForgeError(
-                        "a judge's dict has the keys reward, success or terminated, not "
-                        f"{list(verdict)}"
-                    )
-                terminated |= bool(verdict.get("terminated"))
-                info = {"success": verdict["success"]} if "success" in verdict else {}
-                verdict = verdict.get("reward", 0.0)
-            reward += float(verdict.item() if hasattr(verdict, "item") else verdict)
+            earned, ends, info = _read_verdict(self._judge(before, action, self._observation))
+            reward, terminated = reward + earned, terminated or ends
         return reward, terminated, info
 
     def _first_latent(self, context: EvaluationContext) -> Tree | None:
@@ -171,6 +162,27 @@ def foresee(
         predicted = predict(rows, _request(group, [plans[row] for row in rows]))
         for environment, steps in zip(group, _steps_in(predicted, group), strict=True):
             environment.expect(steps)
+
+
+def _read_verdict(verdict: Any) -> tuple[float, bool, JSONDict]:
+    """Return a judge's answer as a step's reward, its end and its `info`."""
+    parts = verdict if isinstance(verdict, Mapping) else {"reward": verdict}
+    if not parts or parts.keys() - _VERDICT_KEYS:
+        raise WorldForgeError(
+            f"a judge's dict has the keys reward, success or terminated, not {list(parts)}"
+        )
+    # As a boolean, a probability of 0.01 would end every episode.
+    if (ends := parts.get("terminated") or False) not in (0, 1):
+        raise WorldForgeError(f"a judge's terminated must be true or false, not {ends!r}")
+    reward = parts.get("reward", 0.0)
+    try:
+        number = float(reward.item() if hasattr(reward, "item") else reward)
+    except (TypeError, ValueError, RuntimeError):
+        raise WorldForgeError(
+            f"a judge's reward must be one number, not {reward!r:.60}. To say more, return a dict "
+            "with reward, success and terminated"
+        ) from None
+    return number, bool(ends), {"success": parts["success"]} if "success" in parts else {}
 
 
 def _request(group: Sequence[ImaginedEnvironment], plans: list[list[Any]]) -> JSONDict:
