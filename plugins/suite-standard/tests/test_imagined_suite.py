@@ -227,6 +227,15 @@ def test_a_judges_unclear_answer_is_refused(verdict, message):
     assert message in result.error
 
 
+def test_images_from_0_to_1_are_not_rounded_to_black():
+    def rollout(observations, actions):
+        return models.blob(observations, actions) / 255
+
+    options = {"max_steps": 3}
+    report = imagine(rollout, lambda *_: 1, lambda seen: np.ones(2), options, env=models.Blob)
+    assert ["seem to be normalised" in str(one.error) for one in report.results] == [True] * 3
+
+
 @pytest.mark.parametrize("num_envs", [1, 3])
 def test_an_error_of_the_model_is_not_the_policys(num_envs):
     report = imagine(lambda observations, actions: 1 / 0, num_envs=num_envs)

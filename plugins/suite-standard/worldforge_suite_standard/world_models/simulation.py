@@ -11,12 +11,14 @@ from worldforge_host import (
     EnvironmentFailedError,
     EvaluationContext,
     JSONDict,
+    ProviderError,
     RolloutResult,
     WorldForgeError,
 )
 from worldforge_suite_standard.world_models import trees
 from worldforge_suite_standard.world_models.frames import frame_of
 from worldforge_suite_standard.world_models.openings import Opening
+from worldforge_suite_standard.world_models.scoring import _require_pixel_values
 from worldforge_suite_standard.world_models.starts import model_seed
 from worldforge_suite_standard.world_models.trees import Array, Tree
 
@@ -68,6 +70,11 @@ class ImaginedEnvironment:
             key: max_value or _limit(start, bounds.get(key))
             for key, start in trees.leaves(self.like).items()
         }
+
+    @property
+    def is_at_start(self) -> bool:
+        """Whether its observation is still the real one."""
+        return self._observation is self._first
 
     def reset(self, *, seed: int) -> tuple[Any, JSONDict]:
         """Return the real start."""
@@ -207,6 +214,8 @@ def _steps_in(predicted: RolloutResult, group: Sequence[ImaginedEnvironment]) ->
             "encode(observations) to give the policy its first one"
         )
     paths, sound = trees.taken(paths, np.s_[:, 0]), np.array(True)
+    if first.is_at_start and not first.is_latent:  # Later, a rollout may well fade to black.
+        _require_the_scale_of_images(trees.taken(paths, (0, 0)), first)
     for key, values in trees.leaves(paths).items():
         largest = np.abs(values).reshape(*values.shape[:2], -1).max(axis=-1)
         sound = sound & (largest <= np.array([[one.limits[key]] for one in group]))
@@ -218,6 +227,18 @@ def _steps_in(predicted: RolloutResult, group: Sequence[ImaginedEnvironment]) ->
     columns = (column.ravel().tolist() for column in (sound, rewards, ends))
     steps, length = list(map(_Step, observations, *columns)), sound.shape[1]
     return [steps[start : start + length] for start in range(0, len(steps), length)]
+
+
+def _require_the_scale_of_images(predicted: Tree, environment: ImaginedEnvironment) -> None:
+    """Rounded to uint8, floats from 0 to 1 would show the policy a black frame."""
+    try:
+        for key, real in trees.leaves(environment.like).items():
+            if trees.is_image(real):
+                _require_pixel_values(trees.leaves(predicted)[key], real)
+    except ProviderError as error:
+        raise EnvironmentFailedError(
+            f"the world model {environment.model!r} failed: {error}"
+        ) from None
 
 
 def _as_observed(paths: Array, like: Array) -> Array:
