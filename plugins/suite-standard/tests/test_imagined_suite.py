@@ -236,6 +236,16 @@ def test_images_from_0_to_1_are_not_rounded_to_black():
     assert ["seem to be normalised" in str(one.error) for one in report.results] == [True] * 3
 
 
+@pytest.mark.parametrize(("state", "diverged"), [(-1, 1), (16, 1), (0, 0), (15.2, 0)])
+def test_a_discrete_state_that_does_not_exist_has_diverged(state, diverged):
+    def rollout(observations, actions):
+        return np.full(actions.shape, state)
+
+    table, options = np.ones(16, int), {"max_steps": 3}
+    report = imagine(rollout, lambda *_: 1, lambda seen: table[seen], options, env="FrozenLake-v1")
+    assert column(report, "diverged") == [diverged] * 3
+
+
 @pytest.mark.parametrize("num_envs", [1, 3])
 def test_an_error_of_the_model_is_not_the_policys(num_envs):
     report = imagine(lambda observations, actions: 1 / 0, num_envs=num_envs)

@@ -1,5 +1,6 @@
 """Where `imagined` gets the real beginning of an episode: an environment, or a recording."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,14 +20,14 @@ if TYPE_CHECKING:
 class Opening(NamedTuple):
     """A model's first context, and the actions within it. The policy starts at its last step.
 
-    `bounds` has the largest value that the observation space allows, for each key that has one.
+    `spaces` describes the observation space, by the keys of the observation's arrays.
     """
 
     observations: list[Any]
     past_actions: Array
     action_space: Any
     max_steps: int
-    bounds: dict[str, float]
+    spaces: dict[str, JSONDict]
     instruction: str | None = None
 
 
@@ -42,7 +43,7 @@ class EnvironmentOpenings:
         self._keywords = {} if reset_options is None else {"options": reset_options}
         self._space, self._max_steps = environment.action_space, step_limit(environment, max_steps)
         self._idle = Actions(self._space).idle()
-        self._bounds = _bounds_of(describe_space(getattr(environment, "observation_space", None)))
+        self._parts = dict(_parts(describe_space(getattr(environment, "observation_space", None))))
         self.name, self.packages, self.close = source.name, source.packages, source.close
         self.description = (
             f"The policy acts in a world model for at most {self._max_steps} steps, from a start "
@@ -54,7 +55,7 @@ class EnvironmentOpenings:
         with blaming_the_source(), self._source.start(seed, self._keywords) as observation:
             first = trees.shaped_like(observation, _finite(trees.as_tree(observation)))
         idle = np.repeat(self._idle[None], past_steps(spec), axis=0)
-        return Opening([first] * spec.context, idle, self._space, self._max_steps, self._bounds)
+        return Opening([first] * spec.context, idle, self._space, self._max_steps, self._parts)
 
 
 class RecordedOpenings:
@@ -89,11 +90,9 @@ def _finite(tree: trees.Tree) -> trees.Tree:
     return tree
 
 
-def _bounds_of(space: JSONDict, path: str = "") -> dict[str, float]:
-    if parts := space.get("spaces"):
-        named = parts.items() if isinstance(parts, dict) else enumerate(parts)
-        inner = (_bounds_of(part, f"{path}.{key}" if path else str(key)) for key, part in named)
-        return {key: bound for bounds in inner for key, bound in bounds.items()}
-    largest = float(np.abs(np.array([space.get("low"), space.get("high")], float)).max())
-    # Some spaces write the largest float for an open end.
-    return {path: largest} if largest < 1e30 else {}
+def _parts(space: JSONDict, path: str = "") -> Iterator[tuple[str, JSONDict]]:
+    if not (parts := space.get("spaces")):
+        yield path, space
+        return
+    for key, part in parts.items() if isinstance(parts, dict) else enumerate(parts):
+        yield from _parts(part, f"{path}.{key}" if path else str(key))

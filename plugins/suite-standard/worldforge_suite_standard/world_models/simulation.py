@@ -65,9 +65,9 @@ class ImaginedEnvironment:
         self.is_latent, self._taken = latent is not None, list[Any]()
         self._first = self._observation = latent if self.is_latent else opening.observations[-1]
         self.like = trees.as_tree(self._first)
-        bounds = {} if self.is_latent else opening.bounds
+        self.spaces = {} if self.is_latent else opening.spaces
         self.limits = {
-            key: max_value or _limit(start, bounds.get(key))
+            key: max_value or _limit(start, self.spaces.get(key, {}))
             for key, start in trees.leaves(self.like).items()
         }
 
@@ -219,6 +219,10 @@ def _steps_in(predicted: RolloutResult, group: Sequence[ImaginedEnvironment]) ->
     for key, values in trees.leaves(paths).items():
         largest = np.abs(values).reshape(*values.shape[:2], -1).max(axis=-1)
         sound = sound & (largest <= np.array([[one.limits[key]] for one in group]))
+        if (space := first.spaces.get(key, {})).get("type") in ("Discrete", "MultiDiscrete"):
+            # A policy's table has no row for such a state, or would take -1 for its last.
+            exists = (values.round() >= space["low"]) & (values.round() <= space["high"])
+            sound = sound & exists.reshape(*values.shape[:2], -1).all(axis=-1)
     rewards, ends = (
         np.full(sound.shape, default) if own is None else own[:, 0]
         for own, default in ((predicted.reward, None), (predicted.terminated, False))
@@ -252,6 +256,8 @@ def _as_observed(paths: Array, like: Array) -> Array:
     return rows
 
 
-def _limit(start: Array, bound: float | None) -> float:
+def _limit(start: Array, space: JSONDict) -> float:
+    bound = float(np.abs(np.array([space.get("low"), space.get("high")], float)).max())
     largest = max(1.0, float(np.abs(start).max(initial=0)))
-    return _PAST_THE_START * largest if bound is None else _PAST_A_BOUND * max(bound, largest)
+    # An open end is NaN here. Some spaces write the largest float for it.
+    return _PAST_A_BOUND * max(bound, largest) if bound < 1e30 else _PAST_THE_START * largest
