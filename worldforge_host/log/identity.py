@@ -69,7 +69,7 @@ def _simulator_change(
         return "one is imagined and the other real (use `wf agreement`)" if is_mixed else None
     change = first_change(
         *({"name": one.name, **provider_identity(one)} for one in (old, new))
-    ) or next(file_changes(named_digests(old.files), named_digests(new.files)), None)
+    ) or next(file_changes(old.digests, new.digests), None)
     if change and "model" not in varied:
         return f"their world models differ: {change} (to allow that, give --vary model)"
     return None

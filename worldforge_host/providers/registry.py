@@ -38,7 +38,7 @@ from worldforge_host.providers.adapters import (
 from worldforge_host.providers.building import build_provider, check_configured, entry_of
 from worldforge_host.providers.instance import Instance, LoadTimeoutError
 from worldforge_host.providers.notes import NoteCollector
-from worldforge_host.providers.operations import ACT_BATCH
+from worldforge_host.providers.operations import ACT_BATCH, ROLLOUT
 from worldforge_host.providers.provider import Provider
 
 
@@ -166,15 +166,15 @@ class ProviderRegistry:
         return list(map(self.describe, providers))
 
     def _built(self, selections: Sequence[Selection], *, are_apart: bool) -> list[Provider]:
-        providers = []
+        providers = {}
         # A benchmark continues from the random state that a constructor leaves.
         with seeding_ends():
-            for selection in selections:
+            for place, selection in sorted(enumerate(selections), key=_is_no_world_model):
                 seed_generators(BUILDING_SEED)
                 is_bare = selection == Selection(selection.name, given_as=selection.given_as)
                 known = self._providers.get(selection.name) if is_bare else None
-                providers.append(known or self._load(selection, is_apart=are_apart))
-        return providers
+                providers[place] = known or self._load(selection, is_apart=are_apart)
+        return [providers[place] for place in sorted(providers)]
 
     def _is_movable(self, selection: Selection) -> bool:
         """Tell whether a selection is the user's code, and would be in this process by default."""
@@ -284,3 +284,8 @@ def discover_providers(catalog: Catalog) -> EntryPointDiscovery:
         tuple(status for status in found if status.reason is not None),
         catalog.third_party,
     )
+
+
+def _is_no_world_model(placed: tuple[int, Selection]) -> bool:
+    """A shared module counts for its first importer, and a simulator must be seen to change."""
+    return placed[1].given_as != ROLLOUT.name

@@ -246,6 +246,20 @@ def test_a_discrete_state_that_does_not_exist_has_diverged(state, diverged):
     assert column(report, "diverged") == [diverged] * 3
 
 
+@pytest.mark.parametrize("in_the_policy", ["", "import physics"])
+def test_a_changed_module_of_the_model_is_not_a_better_policy(in_the_policy):
+    Path("agent.py").write_text(f"{in_the_policy}\ndef act(seen): return [0.0]")
+    Path("world.py").write_text(
+        "import own, physics\nclass World(own.Swing):\n"
+        "    def __init__(self): self.gravity = physics.GRAVITY"
+    )
+    command = (*COMMAND[:3], "--policy", "agent.py:act", "--model", "world.py:World", *COMMAND[9:])
+    for gravity in (10, 5):
+        Path("physics.py").write_text(f"GRAVITY = {gravity}")
+        new_run(*command, "--episodes", 2, "--name", f"g{gravity}")
+    assert "physics.py has other content" in wf("runs", "compare", "g10", "g5", expect=2).errors
+
+
 @pytest.mark.parametrize("num_envs", [1, 3])
 def test_an_error_of_the_model_is_not_the_policys(num_envs):
     report = imagine(lambda observations, actions: 1 / 0, num_envs=num_envs)
