@@ -99,3 +99,20 @@ class Adder:
         )
         path = (observations[-1] + actions.cumsum(axis=1))[:, self.stride - 1 :: self.stride]
         return {"observation": path, "reward": np.full(path.shape[:2], self.stride)}
+
+
+def jitter(observation):
+    return np.random.uniform(-1, 1, 1)
+
+
+class Gusty:
+    """Its noise comes from the global generator, or else from one that `reset` seeds."""
+
+    def __init__(self, is_global: bool = True):
+        self.is_global = is_global
+
+    def reset(self, seed):
+        self.random = np.random if self.is_global else np.random.default_rng(seed)
+
+    def rollout(self, observations, actions):
+        return Swing().rollout(observations, actions) + self.random.normal(0, 0.01, 3)

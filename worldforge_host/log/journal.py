@@ -65,6 +65,8 @@ class Scope:
     # In a wave: the provider that only the episode loop may call, and this episode's generators.
     batched_provider: str | None = None
     random_state: Any = None
+    # The generators of the world model that stands in for the environment, while it draws.
+    simulator_state: Any = None
 
 
 class Invocation(NamedTuple):

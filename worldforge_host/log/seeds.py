@@ -14,3 +14,9 @@ def seed_of(run: EvaluationHeader, scenario: str, episode: int) -> int:
 def provider_seed(seed: int) -> int:
     """Derive the provider's seed. With the suite's seed, it could reproduce the hidden state."""
     return episode_seed(seed, "provider", 0)
+
+
+def reset_seed(header: EvaluationHeader, provider: str, scenario: str, episode: int) -> int:
+    """A simulator has a seed of its own, so that its noise is not the policy's."""
+    seed = provider_seed(seed_of(header, scenario, episode))
+    return provider_seed(seed) if provider == header.imagined_by else seed

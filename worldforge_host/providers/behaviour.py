@@ -15,8 +15,8 @@ from worldforge_host.log.headers import EvaluationHeader, Tolerance
 from worldforge_host.log.identity import placement_of
 from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.log.origins import ProviderRecord
-from worldforge_host.log.runs import attempts_of, header_of
-from worldforge_host.log.seeds import provider_seed, seed_of
+from worldforge_host.log.runs import attempts_of, header_of, header_type_of
+from worldforge_host.log.seeds import reset_seed
 from worldforge_host.portable.generators import preserving_rng_state, seed_or_shift
 from worldforge_host.providers.differences import compare_responses
 from worldforge_host.providers.operations import OPERATIONS
@@ -53,18 +53,26 @@ class Behaviour(NamedTuple):
         return f"Only digests show that {provider} is the same model as before, as {self.doubt}"
 
 
+def events_of(run: StoredRun, provider: str, *kinds: str) -> str:
+    """Return SQL for a provider's calls and its episodes' `kinds`. It takes the provider's name."""
+    header, listed = header_of(run, header_type_of(run)), ", ".join(map(repr, kinds))
+    if isinstance(header, EvaluationHeader) and header.imagined_by == provider:
+        # A simulator takes part in the episodes of every policy.
+        return f"(kind IN ({listed}) OR kind = 'provider.call' AND provider = ?)"
+    return f"kind IN ({listed}, 'provider.call') AND provider = ?"
+
+
 def sample_of(run: StoredRun, then: ProviderRecord, now: ProviderRecord) -> Sample:
     """Only a new instance's first calls can be repeated, as later ones depend on its state."""
     is_moved = placement_of(then)["device"] != placement_of(now)["device"]
     sample = Sample(now.name, None, [], _ACROSS_DEVICES if is_moved else _ON_ONE_DEVICE)
-    kinds = "provider = ? AND kind IN ('scenario.started', 'provider.call', 'scenario.outcome')"
+    kinds = events_of(run, then.name, "scenario.started", "scenario.outcome")
     for attempt in attempts_of(run):
         for row in attempt.events(kinds, then.name):
             if row.kind == ScenarioStarted.kind and sample.seed is None:
-                seed = seed_of(
-                    header_of(run, EvaluationHeader), row.scenario or "", row.episode or 0
-                )
-                sample = sample._replace(seed=provider_seed(seed))
+                header = header_of(run, EvaluationHeader)
+                seed = reset_seed(header, then.name, row.scenario or "", row.episode or 0)
+                sample = sample._replace(seed=seed)
             elif row.kind != ScenarioStarted.kind:
                 is_whole = not (row.is_redacted("request") or row.is_redacted("response"))
                 if (

@@ -19,8 +19,9 @@ from worldforge_host.log.headers import DriftHeader, EvaluationHeader, Tolerance
 from worldforge_host.log.journal import Invocation, Scope
 from worldforge_host.log.origins import ProviderRecord
 from worldforge_host.log.runs import attempts_of, citing, header_of, header_type_of, info_of
-from worldforge_host.log.seeds import provider_seed, seed_of
+from worldforge_host.log.seeds import reset_seed
 from worldforge_host.portable.generators import preserving_rng_state
+from worldforge_host.providers.behaviour import events_of
 from worldforge_host.providers.differences import compare_responses
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.provider import Provider
@@ -125,9 +126,8 @@ class Drift:
 
     def _events(self) -> Iterator[Row]:
         """Read a page at a time, as an open cursor would block the writer of a log without WAL."""
-        wanted = (
-            "kind IN ('provider.call', 'scenario.started') AND provider = ? AND seq BETWEEN ? AND ?"
-        )
+        wanted = events_of(self._run, self._recorded, "scenario.started")
+        wanted += " AND seq BETWEEN ? AND ?"
         for attempt in attempts_of(self._run):
             for first in range(1, attempt.head.seq + 1, _PAGE):
                 yield from list(attempt.events(wanted, self._recorded, first, first + _PAGE - 1))
@@ -139,10 +139,10 @@ class Drift:
     def _reset(self, scope: Scope, started: ScenarioStarted) -> None:
         if started.episode % self._evaluation.num_envs:  # A wave has one reset.
             return
-        seed = seed_of(self._evaluation, started.scenario, started.episode)
+        seed = reset_seed(self._evaluation, self._recorded, started.scenario, started.episode)
         self._rest_of_episode = None
         try:
-            self._recorder.reset(scope, self._provider, provider_seed(seed))
+            self._recorder.reset(scope, self._provider, seed)
         except ProviderError as error:
             now = describe_safely(error, scope.writer.redactor).removeprefix("ProviderError: ")
             first: Difference = {"field": "(reset)", "recorded": "success", "answered": now}

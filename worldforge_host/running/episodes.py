@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple, TypedDict
 
@@ -22,7 +23,7 @@ from worldforge_host.log.events import PHASE_OF_PASSED, Event, ScenarioOutcome, 
 from worldforge_host.log.failures import log_failure
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Scope
-from worldforge_host.log.seeds import provider_seed, seed_of
+from worldforge_host.log.seeds import provider_seed, reset_seed, seed_of
 from worldforge_host.portable.generators import OwnRandomState
 from worldforge_host.portable.plugin_errors import place_of_error
 from worldforge_host.portable.process import forks_ending_here
@@ -97,7 +98,7 @@ class EpisodeRunner:
         header, first = self._start.header, wave[0]
         _commit(events, ((ScenarioStarted(**one.labels, index=one.position), {}) for one in wave))
         scopes = [Scope(events, first.scenario, episode.number) for episode in wave]
-        failed_reset = self._reset(first, scopes[0])
+        failed_reset = self._reset(first, scopes)
         tasks = [
             partial(self._episode, episode, scope, failed_reset, cameras)
             for episode, scope in zip(wave, scopes, strict=True)
@@ -124,15 +125,18 @@ class EpisodeRunner:
     def _seed(self, episode: PlannedEpisode) -> int:
         return seed_of(self._start.header, episode.scenario, episode.number)
 
-    def _reset(self, first: PlannedEpisode, scope: Scope) -> Exception | None:
+    def _reset(self, first: PlannedEpisode, scopes: list[Scope]) -> Exception | None:
         """Reset the providers, and return the error that the wave's episodes then end in."""
-        session, seed = self._session, provider_seed(self._seed(first))
-        # The world model has a seed of its own, so that its noise is not the policy's.
-        seeds = {self._start.header.imagined_by: provider_seed(seed), first.provider: seed}
-        for name in filter(None, seeds):
+        session, header = self._session, self._start.header
+        for name in filter(None, (header.imagined_by, first.provider)):
+            seed, own = reset_seed(header, name, first.scenario, first.number), None
+            if name == header.imagined_by:
+                own = OwnRandomState(seed)
+                for scope in scopes:
+                    scope.simulator_state = own
             try:
-                with forks_ending_here(), session.journal.entered(scope):
-                    session.recorder.reset(scope, session.providers.get(name), seeds[name])
+                with forks_ending_here(), session.journal.entered(scopes[0]), own or nullcontext():
+                    session.recorder.reset(scopes[0], session.providers.get(name), seed)
             except ProviderError as error:
                 return error if name == first.provider else EnvironmentFailedError(str(error))
         return None

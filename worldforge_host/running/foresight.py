@@ -8,6 +8,7 @@ import attrs
 from worldforge_host.core.errors import EnvironmentFailedError, ProviderError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.stacks import row_of, stacked
+from worldforge_host.portable.generators import preserving_rng_state
 from worldforge_host.providers.operations import ROLLOUT, ROLLOUT_BATCH
 from worldforge_host.providers.requests import Operation
 from worldforge_host.providers.rollouts import RolloutResult
@@ -19,6 +20,18 @@ Foresee = Callable[[Sequence[Any], Sequence[Sequence[Any]], Predict], None]
 
 
 def rollout_for(wave: Sequence[Seat], rows: Sequence[int], arguments: JSONDict) -> RolloutResult:
+    """Ask the model with its own random state, so that the policy draws as in a real episode."""
+    if (own := wave[0].scope.simulator_state) is None:
+        return _rollout(wave, rows, arguments)
+    with preserving_rng_state(), own:
+        result = _rollout(wave, rows, arguments)
+    if not own.has_drawn:  # Swapping the states costs several steps.
+        for seat in wave:
+            seat.scope.simulator_state = None
+    return result
+
+
+def _rollout(wave: Sequence[Seat], rows: Sequence[int], arguments: JSONDict) -> RolloutResult:
     """Make one call of `rollout_batch`, or else one of `rollout` for each row."""
     seats, context = [wave[row] for row in rows], wave[0].context
     offered = context.forge.provider_operations(str(context.simulator))

@@ -260,6 +260,20 @@ def test_a_changed_module_of_the_model_is_not_a_better_policy(in_the_policy):
     assert "physics.py has other content" in wf("runs", "compare", "g10", "g5", expect=2).errors
 
 
+@pytest.mark.parametrize("is_global", [True, False])
+def test_a_models_noise_is_its_own_and_can_be_repeated(is_global):
+    model = ("--model", "model=own.py:Gusty", "--option", f"model.is_global={is_global}")
+    command = (*COMMAND[:3], "--policy", "own.py:jitter", "--episodes", 3, *model, *COMMAND[9:])
+    results = wf(*command, "--name", "whole", *JSON).json["results"]
+    assert wf(*command, "--timeout", 60, *JSON).json["results"] == results
+    wf("drift", "whole", "--from", "jitter", "--policy", "own.py:jitter", "--check")
+    wf("drift", "whole", "--from", "model", *model, "--check")
+
+    cut = new_run(*command)
+    tamper(f"DELETE FROM events WHERE run_id = '{cut}' AND seq > 20")
+    assert wf("resume", cut, *JSON).json["results"] == results
+
+
 @pytest.mark.parametrize("num_envs", [1, 3])
 def test_an_error_of_the_model_is_not_the_policys(num_envs):
     report = imagine(lambda observations, actions: 1 / 0, num_envs=num_envs)
