@@ -125,7 +125,7 @@ def _figures(guess: Paths, true: Paths) -> dict[tuple[str, str], float | None]:
     for key, paths in true.items():
         found = {"mse": measures.squared_error((guess[key], paths))}
         if trees.is_image(paths[0]):
-            _require_pixel_values(guess[key], paths)
+            require_pixel_values(guess[key], paths)
             pixels = (trees.as_pixels(one, paths[0]) for one in (guess[key], paths))
             found |= measures.image_quality(*pixels)
         figures |= {(_prefix(key, true), name): value for name, value in found.items()}
@@ -141,7 +141,7 @@ def _spread(draws: Paths, true: Paths, step: int, is_sound: bool) -> JSONDict:
     pairs = {key: (draws[key][:, :, step], true[key][:, step]) for key in true}
     for drawn, actual in pairs.values():
         if trees.is_image(actual[0]):  # Their mean no longer has the type that this looks for.
-            _require_pixel_values(drawn, actual)
+            require_pixel_values(drawn, actual)
     scores = {key: uncertainty.crps(*pair) for key, pair in pairs.items()}
     covered = {key: uncertainty.coverage(*pair) for key, pair in pairs.items()}
     figures: JSONDict = {}
@@ -185,7 +185,7 @@ def _pooled_error(guess: Paths, true: Paths) -> float:
     return measures.squared_error(*((guess[key], true[key]) for key in true))
 
 
-def _require_pixel_values(predicted: Array, true: Array) -> None:
+def require_pixel_values(predicted: Array, true: Array) -> None:
     if true.dtype.kind == "f":
         if predicted.dtype == np.uint8 and predicted.max() > 1:
             raise ProviderError("the predicted images are uint8. Return floats from 0 to 1")

@@ -18,7 +18,7 @@ from worldforge_host import (
 from worldforge_suite_standard.world_models import trees
 from worldforge_suite_standard.world_models.frames import frame_of
 from worldforge_suite_standard.world_models.openings import Opening
-from worldforge_suite_standard.world_models.scoring import _require_pixel_values
+from worldforge_suite_standard.world_models.scoring import require_pixel_values
 from worldforge_suite_standard.world_models.starts import model_seed
 from worldforge_suite_standard.world_models.trees import Array, Tree
 
@@ -238,7 +238,7 @@ def _require_the_scale_of_images(predicted: Tree, environment: ImaginedEnvironme
     try:
         for key, real in trees.leaves(environment.like).items():
             if trees.is_image(real):
-                _require_pixel_values(trees.leaves(predicted)[key], real)
+                require_pixel_values(trees.leaves(predicted)[key], real)
     except ProviderError as error:
         raise EnvironmentFailedError(
             f"the world model {environment.model!r} failed: {error}"
