@@ -101,6 +101,7 @@ def test_a_running_evaluation_is_told_from_a_killed_one():
             assert log.entries()[0].status == log.run().entry.status == "running"
         finally:
             process.kill()
+    wait_until(lambda: log.entries()[0].status != "running")  # Its fork ends a moment later.
     assert log.entries()[0].status == log.run().entry.status == "incomplete"
 
 

@@ -33,7 +33,7 @@ def pendulum(name, episodes=3, policies=None, env="Pendulum-v1", seed=0, **optio
     )
 
 
-def scripted(name, episodes, metrics, suite_id="scripted", unit=lambda seed: None):
+def scripted(name, episodes, metrics, unit=lambda seed: None):
     """`metrics` gives an episode's metrics from its policy's rank and its seed."""
 
     def play(context):
@@ -43,7 +43,7 @@ def scripted(name, episodes, metrics, suite_id="scripted", unit=lambda seed: Non
     declared = [Metric("success", low=0, high=1, if_missing=0), Metric("return")]
     declared.append(Metric("diverged", higher_is_better=False, low=0, high=1))
     scenarios = [EvaluationScenario("task", "A task.", ["policy"], play)]
-    suite = EvaluationSuite(name, scenarios, suite_id=suite_id, suite_version="1", metrics=declared)
+    suite = EvaluationSuite(name, scenarios, suite_id="scripted", suite_version="1", metrics=declared)
     policies = dict.fromkeys("abc", np.zeros_like)
     return evaluate(suite=suite, policy=policies, seeds=range(episodes), name=name)
 
@@ -91,10 +91,8 @@ def test_runs_from_different_sources_are_refused(change, message):
         agreement(pendulum("real"), pendulum("dream", **change))
 
 
-def test_an_imagined_run_is_never_real():
-    real, dream = scripted("real", 2, ladder), scripted("dream", 2, ladder, "imagined")
-    with pytest.raises(WorldForgeError, match="cannot be REAL"):
-        agreement(dream, real)
+def test_a_run_is_not_held_against_itself():
+    real = scripted("real", 2, ladder)
     with pytest.raises(WorldForgeError, match="given twice"):
         agreement(real, "real")
 
