@@ -43,7 +43,9 @@ def scripted(name, episodes, metrics, unit=lambda seed: None):
     declared = [Metric("success", low=0, high=1, if_missing=0), Metric("return")]
     declared.append(Metric("diverged", higher_is_better=False, low=0, high=1))
     scenarios = [EvaluationScenario("task", "A task.", ["policy"], play)]
-    suite = EvaluationSuite(name, scenarios, suite_id="scripted", suite_version="1", metrics=declared)
+    suite = EvaluationSuite(
+        name, scenarios, suite_id="scripted", suite_version="1", metrics=declared
+    )
     policies = dict.fromkeys("abc", np.zeros_like)
     return evaluate(suite=suite, policy=policies, seeds=range(episodes), name=name)
 

@@ -5,12 +5,13 @@ No library is imported just to seed it. A library that is imported later is seed
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
+from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -193,9 +194,30 @@ def _restore(states: dict[str, object]) -> None:
 
 
 def _on_import(name: str, *_: object) -> None:
-    """Python is about to import a library. Do that first, so that it is seeded before any draw."""
-    if name in _GENERATORS and _Latest.seed is not None and name not in sys.modules:
-        others = _saved()  # An import may draw from them.
-        module = importlib.import_module(name)
-        _restore(others)
-        _seed(name, module, _Latest.seed)
+    """Python is about to import a library. See that it is seeded before any draw."""
+    is_wanted = name in _GENERATORS and _Latest.seed is not None and name not in sys.modules
+    if is_wanted and _SeedOnArrival not in sys.meta_path:
+        sys.meta_path.insert(0, _SeedOnArrival)
+
+
+class _SeedOnArrival:
+    """A finder for one import, since no audit event follows an import. It removes itself."""
+
+    @classmethod
+    def find_spec(cls, name: str, *_: object) -> Any:
+        if name not in _GENERATORS:
+            return None
+        sys.meta_path.remove(cls)
+        spec: Any = importlib.util.find_spec(name)
+
+        def execute_and_seed(module: ModuleType) -> None:
+            del spec.loader.exec_module
+            others = _saved()  # An import may draw from them.
+            spec.loader.exec_module(module)
+            _restore(others)
+            if _Latest.seed is not None:
+                _seed(name, module, _Latest.seed)
+
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader.exec_module = execute_and_seed  # type: ignore[method-assign]
+        return spec
