@@ -29,7 +29,7 @@ def ending_of(command):
         os.dup2(output.fileno(), 1)
         os.dup2(errors.fileno(), 2)
         try:
-            main.run()
+            main.run(report=lambda code: None)
         except SystemExit as ending:
             code = ending.code
         undo_set_up()
