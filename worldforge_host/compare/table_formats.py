@@ -125,7 +125,10 @@ def caption(table: Table) -> str:
     over = table.settings.over
     counted = f"runs, one for each {' and '.join(over)}" if over else "episodes"
     methods = wording.methods([row.mean for row in table.rows])
-    imagined = wording.imagined_notice(value.row for row in table.rows for value in row.samples)
+    rows = [value.row for row in table.rows for entry in row.entries for value in entry.values]
+    imagined = wording.imagined_notice(rows)
+    if diverged := sum(row.has_diverged for row in rows):
+        imagined += f" It diverged in {diverged:,} episodes, which count as failures."
     sentences = f"{table.metric.name}: {declared(table.metric)}. n counts {counted}.", methods
     return " ".join(filter(None, (*sentences, imagined)))
 

@@ -189,6 +189,7 @@ def test_a_diverged_rollout_is_counted_and_never_looks_good(fault):
     # It is the model's fault, so the other policy does not win by it.
     assert "calm is better" not in report.to_markdown()
     assert "the world model diverged in 12 episodes" in report.to_markdown()
+    assert "It diverged in 12 episodes" in wf("table", report.run_id).text
 
 
 @pytest.mark.parametrize("first", ["bold", "calm"])
