@@ -106,7 +106,8 @@ class _Server:
         self.owns_its_modules = getattr(self.target, "owns_its_modules", False) is True
         if not order["path"]:  # Another interpreter, of which the parent knows nothing.
             for package in (*imported_versions(), "python {}.{}.{}".format(*sys.version_info)):
-                self._reads.add(IMPORTED, package)
+                if not package.startswith("worldforge-host "):  # That is the parent's copy.
+                    self._reads.add(IMPORTED, package)
         return described
 
     def _build(self, order: dict[str, Any]) -> dict[str, Any]:
