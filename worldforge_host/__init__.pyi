@@ -85,6 +85,7 @@ from .running.loop import (
 )
 from .running.simulators import step_limit as step_limit
 from .running.spaces import describe_space as describe_space
+from .running.sweep_report import SweepReport as SweepReport
 from .sim_to_real.report import AgreementReport as AgreementReport, agreement as agreement
 from .suites.manifests import (
     DatasetManifest as DatasetManifest,

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldforge_host.compare.episodes import EpisodeRow, by_provider, values_of
-from worldforge_host.compare.tables import TableSettings, table_of
 from worldforge_host.compare.verdicts import Judgement, judge
 from worldforge_host.log.events import ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader
@@ -13,6 +12,8 @@ from worldforge_host.log.runs import RunInfo
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.results.episodes import planned_rows, row_of
 from worldforge_host.results.projection import Evaluation
+from worldforge_host.tables.settings import TableSettings
+from worldforge_host.tables.table import tables_of
 
 # A value for each provider, scenario and episode.
 Draws = NDArray[np.float64]
@@ -68,5 +69,5 @@ def gate(old: Draws, new: Draws, metric: MetricRecord) -> Judgement:
 def table_leader(draws: Draws, metric: MetricRecord) -> bool:
     """Tell whether a table calls its leading row surely better than any other."""
     evaluation = evaluation_of(draws, metric)
-    found = table_of([(evaluation.run, evaluation.rows)], TableSettings()).leader()
+    found = tables_of([(evaluation.run, evaluation.rows)], TableSettings())[0].leader()
     return found is not None and any(one.status == "improved" for one in found[1].values())

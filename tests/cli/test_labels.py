@@ -27,7 +27,7 @@ def test_a_name_resolves_to_its_newest_run_wherever_an_id_works():
     ):
         wf(*command.split())
     wf("rescore", "ppo")
-    assert query("SELECT name, tags ->> 'step' FROM runs WHERE name = 'ppo'") == [
+    assert query("SELECT name, tags ->> 'step' FROM runs WHERE name = 'ppo' ORDER BY 2") == [
         ("ppo", "1"),
         ("ppo", "2"),
     ]

@@ -1,12 +1,12 @@
 """`wf agreement`"""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from worldforge_host.cli import console, options
+from worldforge_host.reports.file_formats import format_of
 from worldforge_host.reports.outcome import ExitCode
 
 
@@ -38,19 +38,16 @@ def judge_models(
             help='Exit 1 unless this holds for every model, such as "mmrv <= 0.05". Repeatable.',
         ),
     ] = None,
-    output_format: Annotated[
-        Format, typer.Option("--format", help="The format.")
-    ] = Format.MARKDOWN,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write here, not to stdout.")
-    ] = None,
+    output_format: Annotated[Format | None, options.FORMAT_BY_SUFFIX] = None,
+    output: options.Output = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Say whether world models rank policies as reality does, and estimate the real means."""
     from worldforge_host.sim_to_real.report import agreement  # It needs NumPy, and help does not.
 
+    file_format = format_of(output, output_format, list(Format))
     report = agreement(real, *imagined, metric=metric, require=require or (), workspace=workspace)
-    console.result_to(output, getattr(report, f"to_{output_format}")(), report.files)
+    console.result_to(output, getattr(report, f"to_{file_format}")(), report.files)
     for line in (*report.gaps, *report.unmet):
         console.say(line)
     if report.unmet:

@@ -39,8 +39,7 @@ def calibrate_budget(
         typer.Option(metavar="FILE|PRESET", help="The budget to compare with. It is only read."),
     ] = None,
     output: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Default: <workspace>/benchmark-calibration/<stamp>."),
+        Path | None, options.folder_flag("<workspace>/benchmark-calibration/<stamp>")
     ] = None,
     headroom_ratio: Annotated[
         float,

@@ -21,8 +21,7 @@ _COPIED = ("safe_to_attach", "included_count", "excluded_count", "first_triage_s
 def bundle_run(
     run: options.Run,
     output: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Default: <workspace>/issue-bundles/<run-id>."),
+        Path | None, options.folder_flag("<workspace>/issue-bundles/<run-id>")
     ] = None,
     overwrite: options.Overwrite = False,
     output_format: Annotated[
@@ -57,8 +56,7 @@ def evidence(
         typer.Option(metavar="RUN", help="A run to include. Repeatable. Default: all."),
     ] = None,
     output: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Default: <workspace>/evidence-bundles/<stamp>."),
+        Path | None, options.folder_flag("<workspace>/evidence-bundles/<stamp>")
     ] = None,
     overwrite: options.Overwrite = False,
     no_fixture_digests: Annotated[

@@ -1,7 +1,6 @@
 """`wf runs compare`"""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -16,6 +15,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import indented_json
 from worldforge_host.evidence.compared_runs import compared_run
 from worldforge_host.evidence.sources import RunSources
+from worldforge_host.reports.file_formats import format_of
 from worldforge_host.reports.outcome import NOT_COMPARABLE, ExitCode
 
 
@@ -86,19 +86,15 @@ def compare(
     strict: Annotated[
         bool, typer.Option("--strict", help="As --check, and exit 1 if inconclusive too.")
     ] = False,
-    output_format: Annotated[
-        Format, typer.Option("--format", help="The format.")
-    ] = Format.MARKDOWN,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write here, not to stdout.")
-    ] = None,
+    output_format: Annotated[Format | None, options.FORMAT_BY_SUFFIX] = None,
+    output: options.Output = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Put runs side by side, or judge a candidate against a baseline."""
     if len(runs) < 2:
         raise WorldForgeError("a comparison takes two runs at least")
-    check = check or strict
-    needs_verdict = check or output_format == Format.JUNIT
+    check, file_format = check or strict, format_of(output, output_format, list(Format))
+    needs_verdict = check or file_format == Format.JUNIT
     if needs_verdict and mode == Mode.COMPARISON:
         raise WorldForgeError("--check, --strict and JUnit go with --mode regression")
     if margin is not None:
@@ -119,10 +115,10 @@ def compare(
         else SideBySide(compared)
     )
     rendering = regression_formats if is_judged else comparison
-    if output_format == Format.JSON:
+    if file_format == Format.JSON:
         text = indented_json(rendering.as_dict(subject))
     else:
-        text = getattr(rendering, f"as_{output_format}")(subject)
+        text = getattr(rendering, f"as_{file_format}")(subject)
     console.result_to(
         output, text, [file for item in found if item.saved for file in item.saved.files]
     )

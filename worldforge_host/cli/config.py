@@ -16,7 +16,7 @@ from worldforge_host.core.json_values import plain
 
 _MOST_MEGABYTES = 1
 # The parameters whose flags are KEY=VALUE. A file may hold a table for them.
-_KEYED = ("settings", "tags")
+_KEYED = ("settings", "tags", "swept", "perturbed")
 _FROM_THE_FILE = "worldforge.config"
 # tomllib's time grows with the square of a dotted key's length.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
@@ -80,6 +80,8 @@ def _parameter(key: str, flags: Mapping[str, Any]) -> Any:
 
 
 def _as_flag_values(key: str, value: Any, parameter: Any) -> Any:
+    if isinstance(value, dict) and parameter.name in ("swept", "perturbed"):
+        return list(_lists(value))
     if isinstance(value, dict) and parameter.name in _KEYED:
         return list(_settings(value, is_nested=parameter.name == "settings"))
     if getattr(parameter, "is_flag", False):
@@ -100,4 +102,24 @@ def _settings(table: Mapping[str, Any], *, is_nested: bool) -> Iterator[str]:
         if is_nested and isinstance(value, dict) and "." not in key:
             yield from (f"{key}.{setting}" for setting in _settings(value, is_nested=False))
         else:
-            yield f"{key}={value if isinstance(value, str) else json.dumps(plain(value, key))}"
+            yield f"{key}={_as_typed(value, key)}"
+
+
+def _lists(table: Mapping[str, Any]) -> Iterator[str]:
+    """`[perturb]` with `delay = [1, 2]` is `--perturb delay=1,2`."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from (f"{key}.{setting}" for setting in _lists(value))
+        else:
+            values = [
+                _as_typed(one, key) for one in (value if isinstance(value, list) else [value])
+            ]
+            if isinstance(value, list) and any(
+                isinstance(one, str) and "," in one for one in value
+            ):
+                raise WorldForgeError(f"a text in the list {key} cannot hold a comma")
+            yield f"{key}={','.join(values)}"
+
+
+def _as_typed(value: object, key: str) -> str:
+    return value if isinstance(value, str) else json.dumps(plain(value, key))

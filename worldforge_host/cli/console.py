@@ -84,15 +84,19 @@ def results(lines: Iterable[str], ending: str = "\n") -> None:
             stream.write(f"{line}{ending}".encode(encoding, errors="backslashreplace"))
 
 
-def result_to(file: Path | None, text: str, inputs: Iterable[Path | None]) -> None:
+def result_to(file: Path | None, content: str | bytes, inputs: Iterable[Path | None] = ()) -> None:
     """Print, or else write a file that the user named."""
     if file is None:
-        return result(text)
+        return result(str(content))
+    require_free(file, inputs)
+    return write_atomically(file, content if isinstance(content, bytes) else f"{content}\n")
+
+
+def require_free(file: Path, inputs: Iterable[Path | None]) -> None:
     if file.resolve().name.startswith(Workspace(Path()).log.name):
         raise WorldForgeError(f"the output {file} would replace an event log")
     if any(path and file.resolve() == path.resolve() for path in inputs):
         raise WorldForgeError(f"the output {file} would replace one of the command's inputs")
-    return write_atomically(file, f"{text}\n")
 
 
 def command_line() -> list[str]:

@@ -1,5 +1,6 @@
 """`wf eval`"""
 
+from contextlib import closing
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -10,11 +11,13 @@ import typer
 from worldforge_host.cli import console, options
 from worldforge_host.cli.choices import ProviderFlags, refuse_check_if_measured
 from worldforge_host.cli.config import load_config, with_config
-from worldforge_host.cli.running import run_and_report
+from worldforge_host.cli.running import run_and_report, write_report
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.labels import Labels
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.providers.session import Session
+from worldforge_host.reports.file_formats import format_of
+from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.running.settings import EvaluationSettings
 from worldforge_host.running.setup import EvaluationSetup, SourceFlags, WorkerFlags
 
@@ -45,7 +48,8 @@ def evaluate(
     models: options.Models = None,
     providers: options.Providers = None,
     settings: options.Options = None,
-    report_format: options.Format = options.ReportFormat.MARKDOWN,
+    report_format: Annotated[options.EvaluationFormat | None, options.FORMAT_BY_SUFFIX] = None,
+    output: options.Output = None,
     workspace: options.WorkspaceFlag = None,
     dataset_manifest: Annotated[
         list[Path] | None,
@@ -106,8 +110,26 @@ def evaluate(
             metavar="PATTERN", help="Evaluate each match of, say, 'runs/s{seed}/{step}.pt'."
         ),
     ] = None,
+    swept: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--sweep",
+            metavar="NAME.KEY=A,B",
+            help="Make a run for each value of an option. Several make a grid.",
+        ),
+    ] = None,
+    perturbed: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--perturb",
+            metavar="FACTOR=A,B",
+            help="Make a run for each level, and a clean one. The factors are delay, "
+            "observation_noise, pixel_noise, dropped_frames, sticky_actions, action_noise, "
+            "action_gain, blank and file.py:function. Repeatable.",
+        ),
+    ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Evaluate the checkpoints that are done, too.")
+        bool, typer.Option("--force", help="Make a sweep's finished runs again, too.")
     ] = False,
     name: options.Name = None,
     tags: options.Tags = None,
@@ -127,6 +149,15 @@ def evaluate(
     """
     console.reserve_stdout()
     settings = with_config(context, "settings", settings)
+    swept, perturbed = (
+        with_config(context, "swept", swept),
+        with_config(context, "perturbed", perturbed),
+    )
+    is_sweep = checkpoints is not None or swept or perturbed
+    offered = [one for one in options.EvaluationFormat if not (is_sweep and one == "junit")]
+    file_format = format_of(output, report_format, offered)
+    if output:
+        console.require_free(output, [config, Path(dataset or ""), *(dataset_manifest or ())])
     labels = Labels.from_flags(name, with_config(context, "tags", tags))
     run_settings = EvaluationSettings(
         seed=seed,
@@ -154,27 +185,42 @@ def evaluate(
         workers=WorkerFlags(workers, executor, scheduler),
         settings=run_settings,
     )
-    if checkpoints is not None:
-        from worldforge_host.cli.sweep import Sweep
+    if is_sweep:
+        from worldforge_host.cli.sweep import SweepCommand
+        from worldforge_host.running.sweeps import Sweep
+        from worldforge_host.running.variants import parse_lists
 
+        command = SweepCommand(session.workspace, check, write_directory=workspace is not None)
         sweep = Sweep(
             setup=setup,
-            new_session=new_session,
             labels=labels,
-            check=check,
+            checkpoints=checkpoints,
+            swept=parse_lists("--sweep", swept),
+            perturbed=parse_lists("--perturb", perturbed),
             force=force,
-            write_directory=workspace is not None,
+            new_session=lambda: closing(new_session()),
+            launch=command.launch,
+            say=console.say,
         )
-        raise typer.Exit(sweep.run(checkpoints, report_format))
+        raise typer.Exit(command.run(sweep, file_format, output and output.absolute()))
     if force:
-        raise WorldForgeError("--force goes with --checkpoints")
+        raise WorldForgeError("--force goes with --checkpoints, --sweep or --perturb")
+    output = output and output.absolute()  # A plugin may change the working directory.
+    is_printed = output is None and file_format != "latex"
     with setup.prepared(session) as prepared:
         refuse_check_if_measured(prepared.header, check=check)
         ending = run_and_report(
             prepared.run,
             session.workspace,
-            report_format,
+            file_format if is_printed else None,
             write_directory=workspace is not None,
             labels=labels,
         )
+    if not is_printed:
+        console.say(ending.replay.outcome.verdict.detail)
+        try:
+            write_report(ending.replay, file_format, output, session.workspace)
+        except (OSError, WorldForgeError) as error:  # The run's own verdict still counts.
+            console.say(f"error: cannot write the report: {error}")
+            ending = ending._replace(error=ending.error or ExitCode.EVIDENCE_NOT_WHOLE)
     ending.exit(check=check)

@@ -2,9 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.reports.file_formats import BY_SUFFIX
 
 
 class ReportFormat(StrEnum):
@@ -13,6 +16,18 @@ class ReportFormat(StrEnum):
     CSV = "csv"
     HTML = "html"
     JUNIT = "junit"
+
+
+class EvaluationFormat(StrEnum):
+    MARKDOWN = "markdown"
+    JSON = "json"
+    CSV = "csv"
+    HTML = "html"
+    JUNIT = "junit"
+    LATEX = "latex"
+    PDF = "pdf"
+    SVG = "svg"
+    PNG = "png"
 
 
 class PageFormat(StrEnum):
@@ -24,6 +39,17 @@ class PageFormat(StrEnum):
 class ListFormat(StrEnum):
     JSON = "json"
     MARKDOWN = "markdown"
+
+
+def folder_flag(default: str) -> Any:
+    """Return `--output` for a command that writes a folder."""
+    return typer.Option(metavar="DIR", callback=_refuse_a_file, help=f"Default: {default}.")
+
+
+def _refuse_a_file(context: typer.Context, folder: Path | None) -> Path | None:
+    if folder and folder.suffix.lower() in BY_SUFFIX and not folder.is_dir():
+        raise WorldForgeError(f"this command writes a folder, and {folder} is the name of a file")
+    return folder
 
 
 Run = Annotated[
@@ -41,6 +67,13 @@ WorkspaceFlag = Annotated[
     ),
 ]
 Format = Annotated[ReportFormat, typer.Option("--format", help="The report's format.")]
+FORMAT_BY_SUFFIX = typer.Option(
+    "--format", help="Default: by the suffix of --output, else markdown."
+)
+Output = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", dir_okay=False, help="Write here, in the format of its suffix."),
+]
 ListingFormat = Annotated[ListFormat, typer.Option("--format", help="The output's format.")]
 Providers = Annotated[
     list[str] | None,

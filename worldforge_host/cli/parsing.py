@@ -4,6 +4,7 @@ That import takes a sixth of a short command's time, and defaults, text and vali
 need it. Typer still converts all other values, and words every error.
 """
 
+from collections import Counter
 from enum import StrEnum
 from functools import partial
 from typing import Any, get_args, get_type_hints
@@ -13,14 +14,24 @@ from typer.core import TyperCommand, TyperGroup
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _refuse_repeats(self, ctx, args)
         _skip_needless_conversions(self, ctx)
         return super().parse_args(ctx, args)
 
 
 class Group(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _refuse_repeats(self, ctx, args)
         _skip_needless_conversions(self, ctx)
         return super().parse_args(ctx, args)
+
+
+def _refuse_repeats(command: Any, context: Any, arguments: list[str]) -> None:
+    """Typer would keep the last value of a flag, and silently drop the others."""
+    given = command.make_parser(context).parse_args(list(arguments))[2]
+    for flag, count in Counter(given).items():
+        if count > 1 and not (flag.multiple or flag.is_flag):
+            context.fail(f"{flag.opts[0]} takes one value, and is given more than once.")
 
 
 def _skip_needless_conversions(command: Any, context: Any) -> None:

@@ -74,9 +74,7 @@ def new(
             help="A clone, wheel or git URL of the host, for the README's install command.",
         ),
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: ./worldforge-<kind>-<name>.")
-    ] = None,
+    output: Annotated[Path | None, options.folder_flag("./worldforge-<kind>-<name>")] = None,
 ) -> None:
     """Write a small, working plugin package with tests and a README."""
     folder = write_package(kind.value, name, capability or [], host, output)

@@ -1,6 +1,7 @@
 """Shared by the commands that start a run: announces it, and reports it however it ends."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 import typer
@@ -10,8 +11,11 @@ from worldforge_host.cli import console
 from worldforge_host.cli.progress import progress_bar
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.kinds import replay_of
+from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Invocation
 from worldforge_host.log.labels import Labels
+from worldforge_host.log.runs import checked_run
+from worldforge_host.reports.file_formats import FIGURES
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.replay import Replay
 
@@ -69,3 +73,18 @@ def run_and_report(
         console.say(f"error: cannot write the run's files: {error}")
         error_code = error_code or ExitCode.EVIDENCE_NOT_WHOLE
     return Ending(replay, error_code)
+
+
+def write_report(replay: Replay, file_format: str, file: Path | None, workspace: Workspace) -> None:
+    """Print or save a run's report. A figure or LaTeX is that of its table."""
+    if file_format not in (*FIGURES, "latex"):
+        return console.result_to(file, replay.printed(file_format))
+    from worldforge_host.results.summary import rows_of_runs
+    from worldforge_host.tables.report import Tabulation
+    from worldforge_host.tables.settings import TableSettings
+
+    with LogReader(workspace.log) as log:
+        runs = rows_of_runs([checked_run(log, replay.run.run_id, EvaluationHeader.kind)])
+    metrics = [*filter(None, [runs[0][0].header.compared_metric])]
+    table = Tabulation(runs, TableSettings(by=["provider"], metrics=metrics))
+    return console.result_to(file, table.written(file_format))

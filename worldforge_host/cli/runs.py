@@ -10,12 +10,14 @@ import typer
 
 from event_store import LogReader, log_exists
 from worldforge_host.cli import console, options
+from worldforge_host.cli.running import write_report
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.kinds import index_entries, manifest_of, replay_run
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import locate_run, opened_run
+from worldforge_host.reports.file_formats import BY_SUFFIX, format_of
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.phrases import figure, pairs
 from worldforge_host.reports.text import markdown_table, visible_json
@@ -103,29 +105,34 @@ def show(
 def replay_report(
     run: options.Run,
     report_format: Annotated[
-        options.ReportFormat | None,
+        options.EvaluationFormat | None,
         typer.Option(
             "--format", help="The format to print. Default: markdown, or none with --output."
         ),
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", file_okay=False, help="Write the run directory's files here."),
+        typer.Option(
+            metavar="DIR|FILE",
+            help="Write the run directory's files here, or one report in the format of its suffix.",
+        ),
     ] = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Check a run's chain and rebuild its report from the log alone."""
+    is_file = output and output.suffix.lower() in BY_SUFFIX and not output.is_dir()
+    file, folder = (output, None) if is_file else (None, output)
+    file_format = format_of(file, report_format, list(options.EvaluationFormat))
     replay = replay_run(run, workspace)
-    if output is not None:
+    if folder:
         try:
-            replay.write_directory(output)
+            replay.write_directory(folder)
         except NotADirectoryError:
-            raise WorldForgeError(f"--output {output} is inside a file") from None
-        console.say(f"wrote {output}")
-    if report_format or output is None:
-        console.print_report(replay, report_format or options.ReportFormat.MARKDOWN)
-    else:
-        console.warn_if_incomplete(replay)
+            raise WorldForgeError(f"--output {folder} is a file, or inside one") from None
+        console.say(f"wrote {folder}")
+    if report_format or not folder:
+        write_report(replay, file_format, file, locate_run(run, workspace)[0])
+    console.warn_if_incomplete(replay)
     raise typer.Exit(ExitCode.FINISHED if replay.run.is_complete else ExitCode.EVIDENCE_NOT_WHOLE)
 
 

@@ -11,6 +11,7 @@ from worldforge_host.cli import console, options
 from worldforge_host.core.json_values import indented_json
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.journal import Invocation
+from worldforge_host.reports.file_formats import format_of
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.testing.core_performance import BUDGETS_MS, measure_core, read_budgets
 from worldforge_host.testing.demo import WORKFLOW, run_demo
@@ -53,14 +54,13 @@ def core_performance(
             help="Keep what the checks write here. Default: a temporary folder.",
         ),
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write here, not to stdout.")
-    ] = None,
+    output: options.Output = None,
     budget_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A JSON object of milliseconds by check.")
     ] = None,
 ) -> None:
     """Time five of the host's own code paths, and exit 1 if one is over its budget."""
+    format_of(output, None, ["json"])
     budgets = read_budgets(budget_file) if budget_file else BUDGETS_MS
     with TemporaryDirectory(prefix="worldforge-") as temporary:
         place = Workspace.locate(temporary if workspace is None else workspace)

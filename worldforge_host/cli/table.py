@@ -1,32 +1,35 @@
 """`wf table`"""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 from worldforge_host.cli import console, options
-from worldforge_host.compare.table_formats import FORMATS
-from worldforge_host.compare.tables import TableSettings, table_of
+from worldforge_host.core import checks
 from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.headers import EvaluationHeader
-from worldforge_host.log.runs import Location
+from worldforge_host.reports.file_formats import format_of
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.results.summary import rows_of_runs
+from worldforge_host.tables import settings
+from worldforge_host.tables.references import read_references
+from worldforge_host.tables.report import FORMATS, Tabulation
+
+TableFormat = StrEnum("TableFormat", FORMATS)  # type: ignore[misc]
 
 
-class TableFormat(StrEnum):
-    MARKDOWN = "markdown"
-    CSV = "csv"
-    JSON = "json"
-    LATEX = "latex"
-    HTML = "html"
+class Spread(StrEnum):
+    INTERVAL = "interval"
+    STDERR = "stderr"
+    STD = "std"
 
 
-def _keys(meaning: str) -> Any:
-    return typer.Option(metavar="KEY", help=f"{meaning} Repeatable.")
+def _key(meaning: str) -> Any:
+    return typer.Option(metavar="KEY", help=meaning)
 
 
 def table(
@@ -35,50 +38,82 @@ def table(
         typer.Argument(metavar="RUN...", help="Evaluations. A name means all that have it."),
     ],
     metric: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: the headline.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Default: the headline. Repeat it for a column each."),
     ] = None,
-    by: Annotated[list[str] | None, _keys("A tag that tells rows apart. Default: all.")] = None,
+    by: Annotated[
+        list[str] | None, _key("What tells rows apart. Repeatable. Default: every tag.")
+    ] = None,
+    columns: Annotated[
+        str | None, _key("What tells columns apart, such as env or scenario.")
+    ] = None,
     over: Annotated[
-        list[str] | None, _keys("A tag to average over: the training seed, then any task.")
+        list[str] | None,
+        _key("What to average over: the training seed, then any task. Repeatable."),
     ] = None,
-    vary: Annotated[list[str] | None, _keys("A suite's option that may differ.")] = None,
+    best: Annotated[
+        str | None, _key("Take the best of these, such as step, without its luck.")
+    ] = None,
+    tags: Annotated[
+        list[str] | None,
+        typer.Option("--tag", metavar="KEY=VALUE", help="Only runs with this value. Repeatable."),
+    ] = None,
+    vary: Annotated[list[str] | None, _key("A suite's option that may differ. Repeatable.")] = None,
+    spread: Annotated[
+        Spread | None, typer.Option(help="Write each figure as mean ± this. Default: interval.")
+    ] = None,
     iqm: Annotated[bool, typer.Option("--iqm", help="Give the interquartile mean.")] = False,
-    unpaired: options.Unpaired = False,
-    output_format: Annotated[
-        TableFormat, typer.Option("--format", help="The format.")
-    ] = TableFormat.MARKDOWN,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write here, not to stdout.")
+    reference_scores: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A CSV file of env, low and high, for one scale."),
     ] = None,
+    unpaired: options.Unpaired = False,
+    output_format: Annotated[TableFormat | None, options.FORMAT_BY_SUFFIX] = None,
+    output: options.Output = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
-    """Tabulate a metric over many evaluations, such as those of a sweep over checkpoints."""
-    settings = TableSettings(
-        metric=metric,
+    """Tabulate or plot metrics over many evaluations, such as those of a sweep.
+
+    A KEY is a tag, a recorded option, provider, name, run, env, suite or scenario.
+    """
+    file_format = format_of(output, output_format, FORMATS)
+    checks.unique(metric or [], "the metric")
+    if iqm and spread not in (None, Spread.INTERVAL):
+        checks.refuse("--spread", "interval with --iqm", str(spread))
+    wanted = settings.TableSettings(
+        metrics=metric or (),
         by=by or (),
+        column=None if columns == "metric" else columns,
         over=over or (),
+        best=best,
+        only=_values_by_key(tags or ()),
         vary=vary or (),
         statistic="iqm" if iqm else "mean",
+        spread=cast("settings.Spread | None", spread or (columns and Spread.INTERVAL)),
+        references=read_references(reference_scores) if reference_scores else {},
         unpaired=unpaired,
     )
-    raise typer.Exit(print_table(runs, workspace, settings, output_format, output))
+    with RunSources(workspace) as sources:
+        found = [one for name in runs for one in sources.find_each(name, EvaluationHeader.kind)]
+        found.sort(key=lambda source: source.run.start.created_at)
+        result = Tabulation(rows_of_runs([source.run for source in found]), wanted)
+    inputs = [file for source in found if source.saved for file in source.saved.files]
+    raise typer.Exit(print_table(result, file_format, output, [*inputs, reference_scores]))
 
 
 def print_table(
-    runs: Sequence[str],
-    workspace: Location | None,
-    settings: TableSettings,
-    output_format: str,
-    output: Path | None = None,
+    result: Tabulation, file_format: str, output: Path | None, inputs: Sequence[Path | None] = ()
 ) -> ExitCode:
-    with RunSources(workspace) as sources:
-        found = [
-            source for name in runs for source in sources.find_each(name, EvaluationHeader.kind)
-        ]
-        found.sort(key=lambda source: source.run.start.created_at)
-        result = table_of(rows_of_runs([source.run for source in found]), settings)
-    inputs = [file for source in found if source.saved for file in source.saved.files]
-    console.result_to(output, FORMATS[output_format](result), inputs)
+    console.result_to(output, result.written(file_format), inputs)
     for line in (*result.notes, *result.gaps):
         console.say(line)
     return ExitCode.EVIDENCE_NOT_WHOLE if result.gaps else ExitCode.FINISHED
+
+
+def _values_by_key(tags: Sequence[str]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for key, equals, value in (tag.partition("=") for tag in tags):
+        if not equals:
+            checks.refuse("--tag", "KEY=VALUE", key)
+        found[key.strip()].append(value.strip())
+    return found

@@ -110,7 +110,7 @@ def values_of(rows: Sequence[EpisodeRow], metric: MetricRecord) -> list[Value]:
     def value(row: EpisodeRow, number: float | None) -> Value:
         if number is not None or not having or not row.is_finished or row.is_excused:
             return Value(row, number)
-        if row.error is None and metric.if_missing is not None:
+        if row.error is None and metric.if_missing is not None and row.scenario in having:
             return Value(row, metric.if_missing)
         is_owed = row.provider in reporters or row.error or worst_bound(metric) is not None
         is_failed = metric.higher_is_better is not None and (

@@ -36,6 +36,13 @@ class CannotBatchError(WorldForgeError):
         return f"--num-envs cannot be used here: {super().__str__()}"
 
 
+class CannotPerturbError(WorldForgeError):
+    """A perturbation does not fit the suite or its spaces."""
+
+    def __str__(self) -> str:
+        return f"--perturb cannot be used here: {super().__str__()}"
+
+
 class ProviderError(RuntimeError):
     """A provider failed or is unavailable."""
 

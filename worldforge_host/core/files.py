@@ -11,10 +11,12 @@ _SAFE_NAME = r"(?!\.\.?(?:/|$))[^\x00-\x1f/\\:<>?\[\]]{1,120}"
 _SAFE_PATH = re.compile(rf"(?!~)(?:{_SAFE_NAME}/){{0,20}}{_SAFE_NAME}")
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     """Write so that a crash leaves the old content or the new, never half of either."""
     with replacing(path) as partial:
-        partial.write_bytes(text.encode(errors="backslashreplace"))
+        partial.write_bytes(
+            content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        )
 
 
 @contextmanager

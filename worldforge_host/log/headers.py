@@ -8,6 +8,7 @@ import attrs
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import Record, record, sparse
 from worldforge_host.log.origins import Origin, ProviderRecord, SuiteRecord
+from worldforge_host.log.perturbations import Perturbation, perturbation_in
 
 
 class Host(TypedDict):
@@ -185,6 +186,10 @@ class EvaluationHeader(RunHeader):
     @property
     def built_providers(self) -> list[ProviderRecord]:
         return [*self.providers, self.simulator] if self.simulator else self.providers
+
+    @property
+    def perturbation(self) -> Perturbation | None:
+        return perturbation_in(self.suite.options)
 
     @property
     def imagined_by(self) -> str | None:

@@ -31,6 +31,7 @@ from worldforge_host.log.headers import (
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.local import LOCAL, local_part
 from worldforge_host.log.observers import Observers, ProviderEvent
+from worldforge_host.log.perturbations import Perturbation
 from worldforge_host.log.views import VIEWS
 from worldforge_host.portable.libraries import imported_versions
 
@@ -67,6 +68,10 @@ class Scope:
     random_state: Any = None
     # The generators of the world model that stands in for the environment, while it draws.
     simulator_state: Any = None
+    # What the episode loop must apply, and whether it has. A rehearsal ends before any step.
+    perturbation: Perturbation | None = None
+    is_perturbed: bool = False
+    is_rehearsal: bool = False
 
 
 class Invocation(NamedTuple):

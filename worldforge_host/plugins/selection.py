@@ -167,7 +167,8 @@ def _split(option: str, addresses: Collection[str]) -> tuple[str, str, str]:
     for address in sorted(addresses, key=len, reverse=True):
         key, equals, value = option.removeprefix(f"{address}.").partition("=")
         if option.startswith(f"{address}.") and equals and key:
-            return address, key.replace("-", "_"), value
+            parameter, dot, parts = key.partition(".")
+            return address, parameter.replace("-", "_") + dot + parts, value
     # The value is left out of the message: it may be a secret.
     raise WorldForgeError(
         f"the option {option.partition('=')[0]!r} must be written NAME.KEY=VALUE, "

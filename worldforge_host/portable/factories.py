@@ -29,13 +29,14 @@ class Factory:
             for parameter in self._parameters
             if parameter.kind not in _CATCH_ALL and parameter.name != _HANDLER
         }
-        refuse_unknown_options(name, given, list(known))
-        self.options = {key: self._convert(name, known[key], given[key]) for key in sorted(given)}
+        named = {key.partition(".")[0]: key for key in sorted(given)}
+        refuse_unknown_options(name, named, list(known))
+        self.options = {key: self._convert(name, known[key], given) for key in named}
         # An installed plugin's defaults are covered by its version.
         defaults = {key: known[key].default for key in known} if _is_users(make) else {}
         self.texts = texts_of(defaults | self.options)
         missing = [
-            key for key in known if known[key].default is Parameter.empty and key not in given
+            key for key in known if known[key].default is Parameter.empty and key not in named
         ]
         if missing:
             wanted = " ".join(f"--option {name}.{key}=VALUE" for key in missing)
@@ -50,12 +51,17 @@ class Factory:
             handler = {_HANDLER: event_handler} if asks and event_handler else {}
             return self._make(**self.options, **handler)
 
-    def _convert(self, name: str, parameter: Parameter, text: object) -> Any:
-        if not isinstance(text, str):  # Python callers give values as they are.
-            return text
-        from worldforge_host.portable.option_values import convert_option
+    def _convert(self, name: str, parameter: Parameter, given: Mapping[str, object]) -> Any:
+        value, prefix = given.get(parameter.name, parameter.default), f"{parameter.name}."
+        parts = {key[len(prefix) :]: given[key] for key in sorted(given) if key.startswith(prefix)}
+        if not (parts or isinstance(value, str)):  # Python callers give values as they are.
+            return value
+        from worldforge_host.portable.option_values import convert_option, with_parts
 
-        return convert_option(f"{name}.{parameter.name}", text, parameter, _scope_of(self._make))
+        option, scope = f"{name}.{parameter.name}", _scope_of(self._make)
+        if parts:
+            return with_parts(option, value, parts, parameter, scope)
+        return convert_option(option, str(value), parameter, scope)
 
 
 def _is_users(make: object) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import math
 import os
@@ -15,6 +16,7 @@ from types import SimpleNamespace
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.portable.option_texts import as_json
 
 NoneType = type(None)
 
@@ -31,6 +33,46 @@ def convert_option(name: str, text: str, parameter: Parameter, scope: dict[str, 
         with suppress(KeyError, ValueError):
             return _convert(text, member)
     raise WorldForgeError(f"the option {name} must be {' or '.join(map(_describe, members))}")
+
+
+def with_parts(
+    name: str, value: Any, parts: Mapping[str, object], parameter: Parameter, scope: dict[str, Any]
+) -> Any:
+    """Set parts of an option that is a dict or a record, each by its dotted path."""
+    whole = {} if value is None or value is Parameter.empty else _untyped(value)
+    whole = whole if isinstance(whole, dict) else as_json(whole)
+    for path, part in parts.items():
+        whole = _with_part(name, whole, path.split("."), _untyped(part))
+    if parameter.annotation in (Parameter.empty, Any) and not hasattr(
+        parameter.default, "__dict__"
+    ):
+        return whole
+    try:
+        text = json.dumps(whole)
+    except TypeError:  # It holds objects from Python, which stay as they are.
+        return whole
+    if isinstance(converted := convert_option(name, text, parameter, scope), (str, Path)):
+        raise WorldForgeError(f"the option {name} has no parts")
+    return converted
+
+
+def _with_part(name: str, whole: Any, path: list[str], part: object) -> Any:
+    if not path:
+        return part
+    if not isinstance(whole, dict):
+        raise WorldForgeError(f"the option {name} has no part {path[0]!r}")
+    inner = _with_part(f"{name}.{path[0]}", whole.get(path[0], {}), path[1:], part)
+    return {**whole, path[0]: inner}
+
+
+def _untyped(value: object) -> object:
+    """Read a text that no annotation describes: as JSON or as Python writes it, or else as text."""
+    if not isinstance(value, str):
+        return value
+    for read in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return read(value)
+    return value
 
 
 def unpacked(keywords: Parameter, scope: dict[str, Any]) -> list[Parameter]:

@@ -51,6 +51,9 @@ class Session:
         self.providers = ProviderRegistry(catalog, self.journal.redactor, self.limits)
         self.recorder = Recorder(self.journal, self.limits.call, event_handler)
 
+    def close(self) -> None:
+        self.providers.close()
+
     def call(self, provider: object, request: Request[R]) -> R:
         """Send a request to a provider, given by name or as an object, and log the call."""
         return self.recorder.call(self.providers.resolve(provider), request)

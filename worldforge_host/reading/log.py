@@ -9,7 +9,6 @@ import attrs
 
 from event_store import BrokenChainError, LogReader, StoredRun, log_exists
 from worldforge_host.compare.findings import Criteria
-from worldforge_host.compare.tables import TableSettings, table_of
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.evidence.compared_runs import compared_run
@@ -22,6 +21,8 @@ from worldforge_host.reading.entries import RunEntry, broken_entry, stated_entry
 from worldforge_host.reading.runs import Run
 from worldforge_host.reading.tables import Table, public_table
 from worldforge_host.results.summary import rows_of_runs
+from worldforge_host.tables.settings import TableSettings
+from worldforge_host.tables.table import tables_of
 
 _RUNS_KEPT = 4
 
@@ -119,9 +120,8 @@ class Log:
         with LogReader(self.path) as log:
             found = [run for name in runs for run in _evaluations(log, name)]
             found.sort(key=attrgetter("start.created_at"))
-            return public_table(
-                table_of(rows_of_runs(found), TableSettings(metric=metric, over=over, vary=vary))
-            )
+            settings = TableSettings(metrics=[metric] if metric else [], over=over, vary=vary)
+            return public_table(*tables_of(rows_of_runs(found), settings))
 
     def _checked(self, log: LogReader, run_id: str, is_running: bool) -> tuple[StoredRun, RunEntry]:
         try:

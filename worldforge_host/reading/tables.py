@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from worldforge_host.compare import tables
-from worldforge_host.compare.table_formats import caption, verdict_of
 from worldforge_host.reports.outcome import Verdict
+from worldforge_host.tables import table as tables
+from worldforge_host.tables.formats import caption, verdict_of
 
 
 @attrs.frozen(kw_only=True)

@@ -57,6 +57,10 @@ def markdown_cell(value: object) -> str:
     return _Escaped(text.replace("\\*", "*") if text.count("*") == 1 else text)
 
 
+def markdown_bold(value: object) -> str:
+    return _Escaped(f"**{markdown_text(value)}**")
+
+
 def markdown_code(value: object) -> str:
     """Set a command as code, so that it can be copied from a terminal as it stands."""
     text = visible_line(str(value))

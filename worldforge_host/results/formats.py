@@ -9,6 +9,7 @@ from worldforge_host.compare import wording
 from worldforge_host.compare.episodes import EpisodeRow
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.log.converter import to_stored
+from worldforge_host.log.perturbations import PERTURBED_BY
 from worldforge_host.reports.outcome import IMPROVED
 from worldforge_host.reports.plots import Mark, delta_plot
 from worldforge_host.reports.templating import render
@@ -45,8 +46,12 @@ def as_dict(evaluation: Evaluation) -> JSONDict:
         "provenance": evaluation.provenance.to_dict(),
     }
 
-    if model := evaluation.run.header.imagined_by:
-        report["imagined_by"] = model
+    header = evaluation.run.header
+    unusual = {
+        "imagined_by": header.imagined_by,
+        PERTURBED_BY: header.suite.options.get(PERTURBED_BY),
+    }
+    report |= {key: value for key, value in unusual.items() if value}
     if evaluation.suite.metrics:
         report["metrics"] = list(map(to_stored, evaluation.suite.metrics))
         report["headline"] = evaluation.headline.name if evaluation.headline else None
@@ -97,6 +102,7 @@ def as_csv(evaluation: Evaluation) -> str:
     header += ["episode"] if evaluation.episodes > 1 else []
     header += ["rescored_from"] if evaluation.provenance.rescored_from else []
     run = evaluation.run.header
+    header += [PERTURBED_BY] if run.perturbation else []
     if not run.imported and (run.seed or run.seeds or run.episodes > 1 or run.suite.metrics):
         header += ["run_seed", "seed"]
     if not (declared := run.suite.metrics):
@@ -129,6 +135,7 @@ def _rounds_to_an_end(result: EvaluationResult) -> bool:
 def _csv_rows(evaluation: Evaluation) -> Iterator[JSONDict]:
     shared: JSONDict = {"suite_id": evaluation.suite.id, "suite": evaluation.suite.name}
     shared |= evaluation.run.lineage | {"run_seed": evaluation.provenance.seed}
+    shared[PERTURBED_BY] = str(evaluation.run.header.perturbation)
     for cell in evaluation.rows:
         # A CSV cannot else say that it is incomplete, and a missing row would go unnoticed.
         values = evaluation.result_of(cell).to_dict() if cell.is_finished else _UNFINISHED

@@ -76,9 +76,12 @@ def summary_of(played: PlayedRun) -> Summary:
         figures += f"The means leave out {left_out:,} episodes that have no value. "
     datasets = [reference["id"] for reference in header.dataset_manifests]
     has_source = header.rescored_from or header.imported
+    verdict = _verdict(info, phases, figures)
+    if header.perturbation:
+        verdict = verdict._replace(detail=f"Perturbed by {header.perturbation}. {verdict.detail}")
     return Summary(
         info,
-        _outcome(played, _verdict(info, phases, figures), phases),
+        _outcome(played, verdict, phases),
         operation=suite.id,
         inputs={
             "suite_id": suite.id,

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple, TypedDict
@@ -12,6 +12,7 @@ import attrs
 from event_store import BlobRef, EventBuffer
 from worldforge_host.core.errors import (
     CannotBatchError,
+    CannotPerturbError,
     EnvironmentFailedError,
     InvalidOutcomeError,
     ProviderError,
@@ -23,6 +24,7 @@ from worldforge_host.log.events import PHASE_OF_PASSED, Event, ScenarioOutcome, 
 from worldforge_host.log.failures import log_failure
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Scope
+from worldforge_host.log.perturbations import Perturbation
 from worldforge_host.log.seeds import provider_seed, reset_seed, seed_of
 from worldforge_host.portable.generators import OwnRandomState
 from worldforge_host.portable.plugin_errors import place_of_error
@@ -36,6 +38,7 @@ from worldforge_host.suites.suite import SuiteDefinition
 from worldforge_host.suites.videos import Camera, ClipCamera, is_failure
 
 _log = logging.getLogger("worldforge")
+_NOT_ON_THE_LOOP = "the suite does not play its episodes with run_episode"
 
 
 class PlannedEpisode(NamedTuple):
@@ -97,7 +100,10 @@ class EpisodeRunner:
         """
         header, first = self._start.header, wave[0]
         _commit(events, ((ScenarioStarted(**one.labels, index=one.position), {}) for one in wave))
-        scopes = [Scope(events, first.scenario, episode.number) for episode in wave]
+        perturbation = self._suite.perturbation
+        scopes = [
+            Scope(events, first.scenario, one.number, perturbation=perturbation) for one in wave
+        ]
         failed_reset = self._reset(first, scopes)
         tasks = [
             partial(self._episode, episode, scope, failed_reset, cameras)
@@ -121,6 +127,23 @@ class EpisodeRunner:
             self._late_inputs.log(events, name, self._session.providers.get(name).inputs)
         _commit(events, endings)
         return [outcome for outcome, _ in endings]
+
+    def rehearse(self, perturbations: Sequence[Perturbation]) -> None:
+        """Begin the first episode, unlogged, and raise unless the perturbations can apply to it."""
+        from worldforge_host.running.perturbing import Rehearsed
+
+        first = PlannedEpisode(
+            self._start.header.provider_names[0], 0, self._suite.scenarios[0].name, 0
+        )
+        unlogged = EventBuffer("", self._session.journal.redactor)
+        scope = Scope(unlogged, first.scenario, first.number, is_rehearsal=True)
+        try:
+            self._measure(first, scope, Attachments(), None)
+        except Rehearsed as start:
+            return start.check(perturbations)
+        except Exception:  # The clean run will report it.
+            return None
+        raise CannotPerturbError(_NOT_ON_THE_LOOP)
 
     def _seed(self, episode: PlannedEpisode) -> int:
         return seed_of(self._start.header, episode.scenario, episode.number)
@@ -214,6 +237,8 @@ class EpisodeRunner:
             outcome = as_outcome(scenario.evaluator(context), context, self._suite.metrics)
         if scope.fault:
             raise scope.fault
+        if scope.perturbation and not scope.is_perturbed:
+            raise CannotPerturbError(_NOT_ON_THE_LOOP)
         return ScenarioOutcome(
             **episode.labels,
             phase=PHASE_OF_PASSED[outcome.passed],

@@ -1,8 +1,11 @@
 """`evaluate`: in one call from Python, what `wf eval` does."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from typing import TYPE_CHECKING, Any, Literal, cast
+from contextlib import closing, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
@@ -16,15 +19,25 @@ from worldforge_host.providers.forge import WorldForge, starting_state
 from worldforge_host.providers.operations import ACT, ROLLOUT
 from worldforge_host.providers.session import Session
 from worldforge_host.results.report import EvaluationReport, report_of
+from worldforge_host.running.runner import PreparedEvaluation
 from worldforge_host.running.settings import EvaluationSettings
 from worldforge_host.running.setup import EvaluationSetup, SourceFlags, WorkerFlags
 from worldforge_host.suites.suite import EvaluationSuite
 
 if TYPE_CHECKING:
     from worldforge_host.boxes.world import World
+    from worldforge_host.running.sweep_report import SweepReport
 
 
-def evaluate(
+@overload
+def evaluate(*, checkpoints: Location, **settings: Any) -> "SweepReport": ...
+@overload
+def evaluate(*, sweep: Mapping[str, Any], **settings: Any) -> "SweepReport": ...
+@overload
+def evaluate(*, perturb: Mapping[Any, Any], **settings: Any) -> "SweepReport": ...
+@overload
+def evaluate(**settings: Any) -> EvaluationReport: ...
+def evaluate(  # type: ignore[misc]
     *,
     env: object = None,
     dataset: Location | None = None,
@@ -44,6 +57,10 @@ def evaluate(
     record: Literal["full", "digests"] | None = None,
     video: Literal["failures", "all"] | None = None,
     dataset_manifests: Sequence[Any] | None = None,
+    checkpoints: Location | None = None,
+    sweep: Mapping[str, Any] | None = None,
+    perturb: Mapping[Any, Any] | None = None,
+    force: bool = False,
     name: str | None = None,
     tags: Mapping[str, object] | None = None,
     num_envs: int = 1,
@@ -56,13 +73,16 @@ def evaluate(
     workspace: Location | None = None,
     forge: WorldForge | None = None,
     world: "World | None" = None,
-) -> EvaluationReport:
+) -> "EvaluationReport | SweepReport":
     """Evaluate policies or world models, log every call, and return the report.
 
     The arguments are the flags of `wf eval`. `policy`, `model` and `provider` each take a function,
     a class, an object, a reference or a model's file; a list of them; or a dict of them by name.
     `env` is a Gymnasium id, an environment, or a function that makes one. `options` are by
     `NAME.KEY`, and `python` has an interpreter for each `NAME`.
+
+    With `checkpoints`, `sweep` or `perturb`, it makes many runs and returns a `SweepReport`. The
+    last two have a list for each option or factor, as in `perturb={"delay": [1, 2]}`.
 
     A `forge` supplies the workspace, the timeouts and its registered providers. Each episode
     starts from its own copy of `world`, if one is given.
@@ -75,9 +95,8 @@ def evaluate(
     forge = forge or (None if world is None else cast("WorldForge", world.forge))
     if forge and (workspace or timeout or load_timeout):
         raise WorldForgeError("with a forge, give workspace and timeouts to WorldForge()")
-    session = (
-        forge.session if forge else Session(workspace, timeout=timeout, load_timeout=load_timeout)
-    )
+    new_session = partial(Session, workspace, timeout=timeout, load_timeout=load_timeout)
+    session = forge.session if forge else new_session()
 
     by_operation = {None: provider, ACT.name: policy, ROLLOUT.name: model}
     chosen = [one for flag, given in by_operation.items() for one in _selections(given, flag)]
@@ -107,16 +126,39 @@ def evaluate(
         world=start,
         forge=forge,
     )
-    invocation = Invocation(labels=Labels.checked(name, tags))
-    imports = remember_imports()
+    labels, imports = Labels.checked(name, tags), remember_imports()
     try:
-        with preserving_rng_state(), setup.prepared(session) as prepared:
-            run_id = prepared.run(invocation)
+        with preserving_rng_state():
+            if checkpoints is None and sweep is None and perturb is None:
+                with setup.prepared(session) as prepared:
+                    run_id = _launch(prepared, labels)
+                return report_of(run_id, session.workspace.root)
+
+            from worldforge_host.running.sweep_report import SweepReport
+            from worldforge_host.running.sweeps import Sweep
+
+            done = Sweep(
+                setup=setup,
+                labels=labels,
+                checkpoints=None if checkpoints is None else os.fspath(checkpoints),
+                swept=checks.mapping(sweep or {}, "sweep"),
+                perturbed=checks.instance(Mapping)(perturb or {}, "perturb"),  # type: ignore[type-abstract]
+                force=force,
+                new_session=lambda: nullcontext(session) if forge else closing(new_session()),
+                launch=_launch,
+                say=logging.getLogger("worldforge").info,
+            ).run()
     finally:
         unload_since(imports)
         if not forge:
-            session.providers.close()
-    return report_of(run_id, session.workspace.root)
+            session.close()
+    for failure in done.failures:
+        logging.getLogger("worldforge").warning("%s", failure)
+    return SweepReport([*done.outcomes], done.failures, done.table, session.workspace.root)
+
+
+def _launch(prepared: PreparedEvaluation, labels: Labels) -> str:
+    return prepared.run(Invocation(labels=labels))
 
 
 def _selections(given: object, given_as: str | None) -> list[Selection]:

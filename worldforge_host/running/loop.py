@@ -2,6 +2,7 @@
 
 import math
 import random
+from array import array
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -23,7 +24,9 @@ from worldforge_host.core.errors import (
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.portable.generators import OwnRandomState, preserving_rng_state
 from worldforge_host.portable.process import forks_ending_here
+from worldforge_host.running.factors import Factor, Task
 from worldforge_host.running.foresight import Foresee, rollout_for
+from worldforge_host.running.perturbing import Rehearsed, factor_for, wrapped
 from worldforge_host.running.policies import Asker, Seat, asker_for
 from worldforge_host.running.simulators import (
     checked_steps,
@@ -31,7 +34,7 @@ from worldforge_host.running.simulators import (
     refuse_shared,
     step_limit,
 )
-from worldforge_host.running.spaces import BadActionError, NotFiniteError, read_space
+from worldforge_host.running.spaces import BadActionError, Checked, NotFiniteError, read_space
 from worldforge_host.running.steps import StepLog
 from worldforge_host.suites.scenarios import EvaluationContext
 
@@ -44,6 +47,7 @@ class EpisodeResult:
 
     `success` is None if no step reported any, and `actions_out_of_bounds` if no action could be.
     Where only the last step counts for `success`, `success_once` says whether any step had it.
+    `asked_at` has the steps before which the policy was asked.
     """
 
     total_reward: float
@@ -52,10 +56,15 @@ class EpisodeResult:
     truncated: bool
     success: bool | None
     success_once: bool | None = None
-    policy_calls: int
+    asked_at: Sequence[int]
     actions_out_of_bounds: int | None
     observation: Any
     info: Mapping[str, Any]
+
+    @property
+    def policy_calls(self) -> int:
+        """How often the policy was asked."""
+        return len(self.asked_at)
 
     @property
     def metrics(self) -> JSONDict:
@@ -82,6 +91,7 @@ def run_episode(
     reset_options: Mapping[str, Any] | None = None,
     observe: Callable[[Any], Any] | None = None,
     policy: Callable[[Any], Any] | None = None,
+    watch: Callable[[Any], object] | None = None,
     foresee: Foresee | None = None,
 ) -> EpisodeResult:
     """Reset `environment` with the episode's seed, and let the provider act until it ends.
@@ -91,6 +101,7 @@ def run_episode(
     `chunk_steps` actions are taken. `success` says which steps' `is_success` or `success` count.
     `observe` makes the policy's observation of the environment's, only when the policy is asked.
     `policy` is asked in place of the provider: it gets an observation, and returns as `act` does.
+    `watch` gets every observation as the policy would, for a `policy` that keeps a history.
     `foresee` is called before any steps are taken, with the wave's environments, the actions that
     each is about to get, and a function that asks `context.simulator` what they lead to.
 
@@ -102,16 +113,28 @@ def run_episode(
     if success not in ("last", "any"):
         checks.refuse("success", "last or any", success)
     scope = context.forge.session.journal.current_scope()
+    perturbation, factor = scope.perturbation, None
     with drawing_in_own_context(environment) if scope.batched_provider else nullcontext():
+        if perturbation and perturbation.function:
+            environment = wrapped(environment, perturbation)
         observation, has_drawn = _reset(environment, context.seed, reset_options)
         context.mark_start(observation)
+        if perturbation or scope.is_rehearsal:
+            seen = observe(observation) if observe else observation
+            task = Task(seen, getattr(environment, "action_space", None), instruction)
+            if not perturbation:
+                raise Rehearsed(task, is_imagined=foresee is not None)
+            factor = factor_for(perturbation, task, context.provider, context.seed)
+            instruction, scope.is_perturbed = factor.instruction if factor else instruction, True
         space = read_space(getattr(environment, "action_space", None))
         episode = LiveEpisode(
             seat=Seat(context, scope, space, instruction, most, policy),
             environment=environment,
             observation=observation,
             observe=observe,
+            watch=watch,
             foresee=foresee,
+            factor=factor,
             limit=limit,
             keeps_success=success == "any",
             draws_globally=has_drawn,
@@ -163,7 +186,9 @@ class LiveEpisode:
     environment: Any
     observation: Any
     observe: Callable[[Any], Any] | None
+    watch: Callable[[Any], object] | None
     foresee: Foresee | None
+    factor: Factor | None
     limit: int
     keeps_success: bool
     # Whether the environment has been seen to draw from the global random generators.
@@ -172,7 +197,8 @@ class LiveEpisode:
     log: StepLog
     info: Mapping[str, Any] = attrs.Factory(dict)
     total_reward: float = 0.0
-    policy_calls: int = 0
+    asked_at: "array[int]" = attrs.Factory(lambda: array("I"))
+    foreseen: Sequence[Checked] | None = None
     out_of_bounds: int = 0
     terminated: bool = False
     truncated: bool = False
@@ -197,15 +223,15 @@ class LiveEpisode:
     def coming(self, answer: Any, asker: Asker) -> list[Any]:
         """Return the actions that `take` will apply, unless the episode ends before."""
         try:
-            chunk = asker.actions_in(answer, self.seat)
+            self.foreseen = self._chunk_in(answer, asker)
         except BadActionError:  # `take` will report it.
-            return []
-        return [action for action, _ in chunk[: self.limit - self.seat.step]]
+            self.foreseen = None
+        return [action for action, _ in (self.foreseen or ())[: self.limit - self.seat.step]]
 
     def take(self, answer: Any, asker: Asker) -> bool:
         """Apply a policy's action or chunk, and tell whether the episode goes on."""
         try:
-            chunk, call = asker.actions_in(answer, self.seat), asker.scope.last_call
+            chunk, call = self.foreseen or self._chunk_in(answer, asker), asker.scope.last_call
             if (own := self.random_state) is None:
                 return self._apply(chunk, call)
             with own:
@@ -235,7 +261,7 @@ class LiveEpisode:
             truncated=self.truncated,
             success=self.succeeded,
             success_once=self.succeeded_once if has_both else None,
-            policy_calls=self.policy_calls,
+            asked_at=self.asked_at,
             actions_out_of_bounds=(
                 self.out_of_bounds if self.seat.space.has_continuous_part else None
             ),
@@ -243,12 +269,22 @@ class LiveEpisode:
             info=self.info,
         )
 
-    def _apply(self, chunk: Sequence[tuple[Any, bool]], call: int | None) -> bool:
-        self.policy_calls += 1
+    def _chunk_in(self, answer: Any, asker: Asker) -> Sequence[Checked]:
+        """Return the actions as the environment will get them."""
+        most, factor = self.seat.chunk_steps, self.factor
+        if factor is None:
+            return asker.actions_in(answer, self.seat, most)
+        # A late chunk begins with actions for steps that have passed.
+        chunk = asker.actions_in(answer, self.seat, most and most + factor.age)
+        timely = chunk[min(factor.age, len(chunk) - 1) :]
+        return [(factor.applied(action), is_outside) for action, is_outside in timely]
+
+    def _apply(self, chunk: Sequence[Checked], call: int | None) -> bool:
+        self.asked_at.append(self.seat.step)
         camera, is_inside_the_chunk = self.seat.context.camera, False
         for action, is_outside in chunk:
             if is_inside_the_chunk:
-                self._keep_observation()
+                self._pass_by()
             is_inside_the_chunk = True
             # The environment may clip it in place.
             applied = action.copy() if type(action) is np.ndarray else copy_of(action)
@@ -258,7 +294,8 @@ class LiveEpisode:
             if camera is not None:
                 camera.film(self.environment, is_last=is_over)
             if is_over:
-                self._keep_observation()
+                if not self.observe:
+                    self._pass_by()
                 return False
         self._look()
         return True
@@ -284,17 +321,27 @@ class LiveEpisode:
         return number
 
     def _look(self) -> None:
-        seat = self.seat
-        try:
-            seat.seen = self.observe(self.observation) if self.observe else self.observation
-        except Exception as error:
-            raise _failed(f"to give the observation for step {seat.step}", error) from error
-        if seat.function:  # Its calls need not hold the observation.
-            self._keep_observation()
+        self.seat.seen = self._seen()
+        if self.seat.function and not self.observe:  # Its calls need not hold the observation.
+            self.log.add_observation(self.seat.seen)
 
-    def _keep_observation(self) -> None:
+    def _pass_by(self) -> None:
+        """Keep an observation that the policy is not asked about. `observe` is slow, if given."""
         if not self.observe:
-            self.log.add_observation(self.observation)
+            self.log.add_observation(self._seen())
+        elif self.watch or (self.factor and self.factor.has_memory):
+            self._seen()
+
+    def _seen(self) -> Any:
+        try:
+            seen = self.observe(self.observation) if self.observe else self.observation
+            if self.factor:
+                seen = self.factor.seen(seen)
+            if self.watch:
+                self.watch(seen)
+        except Exception as error:
+            raise _failed(f"to give the observation for step {self.seat.step}", error) from error
+        return seen
 
 
 def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> tuple[Any, bool]:

@@ -59,8 +59,8 @@ class Asker:
         self.scope.last_call = None
         return [seat.function(seat.seen) for seat in playing if seat.function]
 
-    def actions_in(self, answer: Any, seat: Seat) -> Sequence[Checked]:
-        return seat.space.actions_in(answer, seat.chunk_steps)
+    def actions_in(self, answer: Any, seat: Seat, most: int | None) -> Sequence[Checked]:
+        return seat.space.actions_in(answer, most)
 
 
 class _ByCall(Asker):
@@ -137,9 +137,9 @@ class _ByActBatch(_ByCall):
         by_seat = dict(zip(seats, answers, strict=True))
         return [by_seat[seat] for seat in playing]
 
-    def actions_in(self, answer: Any, seat: Seat) -> Sequence[Checked]:
+    def actions_in(self, answer: Any, seat: Seat, most: int | None) -> Sequence[Checked]:
         is_ready = self._is_checked and type(answer) is np.ndarray  # A scalar's row is no array.
-        return ((answer, False),) if is_ready else super().actions_in(answer, seat)
+        return ((answer, False),) if is_ready else super().actions_in(answer, seat, most)
 
 
 class _BySelectActions(_ByCall):
@@ -153,9 +153,9 @@ class _BySelectActions(_ByCall):
             info["instruction"] = seat.instruction
         return (self._call({"info": info}),)
 
-    def actions_in(self, answer: Any, seat: Seat) -> Sequence[Checked]:
+    def actions_in(self, answer: Any, seat: Seat, most: int | None) -> Sequence[Checked]:
         chunk = []
-        for action in answer.actions[: seat.chunk_steps]:
+        for action in answer.actions[:most]:
             if action.kind != "control" or "values" not in action.parameters:
                 raise BadActionError(
                     f"the action must be Action.control(values), not {action.to_json()[:200]}"

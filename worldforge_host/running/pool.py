@@ -27,6 +27,7 @@ from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeErro
 from worldforge_host.log.events import ScenarioOutcome, WorkerLost
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.origins import ProviderRecord
+from worldforge_host.log.perturbations import Perturbation
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.portable.plugin_errors import PluginError
@@ -39,6 +40,7 @@ from worldforge_host.running.worker import (
     Job,
     check_provider,
     describe_providers,
+    rehearse,
     run_wave,
     software_of,
 )
@@ -96,6 +98,9 @@ class WorkerPool(ExitStack):
 
     def check_behaviour(self, sample: Sample) -> Behaviour:
         return self._ask(check_provider, sample)
+
+    def rehearse(self, start: EpisodeStart, perturbations: Sequence[Perturbation]) -> None:
+        self._ask(rehearse, start, perturbations)
 
     def _ask(self, function: Callable[..., T], *arguments: object) -> T:
         try:

@@ -30,6 +30,7 @@ from worldforge_host.log.failures import rebuild_error
 from worldforge_host.log.headers import EvaluationHeader, Requirement, RunHeader
 from worldforge_host.log.journal import Journal, Scope
 from worldforge_host.log.origins import Origin, ProviderRecord
+from worldforge_host.log.perturbations import PERTURBED_BY
 from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
 from worldforge_host.log.upcast import as_lossy_request, has_lossy_requests
 from worldforge_host.plugins.entries import Entry
@@ -193,7 +194,8 @@ def prepare_playback(
 ) -> EvaluationPlan:
     """Make the session replay `run`. Return a plan for the recorded suite, or the given one."""
     if suite.given and suite.given not in suite.references:  # It has options of its own.
-        suite = suite._replace(origin=Origin(), local={})
+        kept = {key: value for key, value in suite.usable_options().items() if key == PERTURBED_BY}
+        suite = suite._replace(origin=Origin(options=kept), local={})
     (selection,) = selections_of([suite], options, session.catalog)
     session.recorder = Playback(session.journal, run)
     for provider in _recorded_providers(run):

@@ -20,7 +20,7 @@ from worldforge_host.providers.session import Session
 from worldforge_host.running.runner import EpisodeExecutor, EvaluationPlan, PreparedEvaluation
 from worldforge_host.running.settings import EvaluationSettings
 from worldforge_host.suites.manifests import load_dataset_manifest
-from worldforge_host.suites.suite import definition_of, load_suite
+from worldforge_host.suites.suite import load_definition
 
 
 def plan_from_run(
@@ -42,7 +42,7 @@ def plan_from_run(
         record=header.record,
         num_envs=header.num_envs,
     )
-    definition = definition_of(load_suite(session.catalog, suite))
+    definition = load_definition(session.catalog, suite)
     world = run.document(run.start, "world")
     return EvaluationPlan(
         definition,

@@ -17,6 +17,7 @@ from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.journal import Invocation, Journal
 from worldforge_host.log.local import LOCAL
 from worldforge_host.log.origins import MetricRecord, ProviderRecord, ScenarioRecord, SuiteRecord
+from worldforge_host.log.perturbations import Perturbation
 from worldforge_host.log.runs import checked_run, citing, header_of
 from worldforge_host.plugins.catalog import package_versions
 from worldforge_host.plugins.identity import describe_origin, options_as_json
@@ -73,6 +74,8 @@ class EpisodeExecutor(Protocol):
 
     def check_behaviour(self, sample: "Sample") -> "Behaviour": ...
 
+    def rehearse(self, start: EpisodeStart, perturbations: Sequence[Perturbation]) -> None: ...
+
     def run(
         self, writer: RunWriter, start: EpisodeStart, waves: Iterable[Wave]
     ) -> Iterator[ScenarioOutcome]:
@@ -90,6 +93,11 @@ class InProcess(NamedTuple):
         from worldforge_host.providers.behaviour import check_behaviour
 
         return check_behaviour(self.session, sample)
+
+    def rehearse(self, start: EpisodeStart, perturbations: Sequence[Perturbation]) -> None:
+        suite = self.plan.suite
+        with preserving_rng_state(), self.session.recorder.evaluating(Invocation()), closing(suite):
+            EpisodeRunner(self.session, suite, start, self.plan.forge).rehearse(perturbations)
 
     def run(
         self, writer: RunWriter, start: EpisodeStart, waves: Iterable[Wave]
@@ -185,6 +193,10 @@ class PreparedEvaluation:
             name: run.document(run.start, name) for name in run.start.blobs() if name != LOCAL
         }
 
+    @property
+    def start(self) -> EpisodeStart:
+        return EpisodeStart(self.header, self.blobs.get("world"))
+
     def run(self, invocation: Invocation) -> str:
         """Run all episodes but the finished ones, and return the run's id."""
         header = self.header
@@ -223,8 +235,7 @@ class PreparedEvaluation:
             if (stored[place], position, number) not in self.finished
         )
         waves = itertools.groupby(episodes, lambda one: (*one[:2], one.number // header.num_envs))
-        start = EpisodeStart(header, self.blobs.get("world"))
-        for outcome in self.executor.run(writer, start, (tuple(wave) for _, wave in waves)):
+        for outcome in self.executor.run(writer, self.start, (tuple(wave) for _, wave in waves)):
             progress.add(outcome)
 
     def _check(self) -> None:

@@ -9,13 +9,14 @@ import attrs
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.perturbations import PERTURBED_BY, Perturbation
 from worldforge_host.plugins.selection import Option, Selection, assign_options
 from worldforge_host.providers.forge import WorldForge
 from worldforge_host.providers.operations import ACT, ROLLOUT
 from worldforge_host.providers.session import Session
 from worldforge_host.running.runner import EpisodeExecutor, EvaluationPlan, PreparedEvaluation
 from worldforge_host.running.settings import EvaluationSettings
-from worldforge_host.suites.suite import definition_of, load_suite
+from worldforge_host.suites.suite import load_definition
 
 # The suite that does on recorded episodes what another does in an environment.
 ON_A_DATASET = {"control": "imitation"}
@@ -79,6 +80,17 @@ class EvaluationSetup:
     settings: EvaluationSettings
     world: JSONDict | None = None
     forge: WorldForge | None = None
+    perturbation: Perturbation | None = None
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether it names all that it uses, and holds no live object."""
+        values = {str(place): one for place, one in enumerate([*self.source, *self.options])}
+        selections = [*filter(None, [self.suite]), *self.providers, Selection("", options=values)]
+        is_live = (
+            self.forge or self.world or callable(self.perturbation and self.perturbation.function)
+        )
+        return not is_live and all(one.is_portable for one in selections)
 
     @contextmanager
     def prepared(self, session: Session) -> Iterator[PreparedEvaluation]:
@@ -98,7 +110,10 @@ class EvaluationSetup:
         suite = self.source.given_to(_suite_for(session, suites, built))
         if suite.name == "control" and "env" not in suite.options:
             raise WorldForgeError("a policy needs --env, such as Pendulum-v1, or else --dataset")
-        definition = definition_of(load_suite(session.catalog, suite))
+        if self.perturbation:
+            options = {**suite.options, PERTURBED_BY: self.perturbation.as_option()}
+            suite = attrs.evolve(suite, options=options)
+        definition = load_definition(session.catalog, suite)
         if definition.uses_simulator:
             chosen = _with_simulator_last(chosen)
         with self.workers.pool(session, [suite, *chosen]) as pool:

@@ -23,9 +23,7 @@ def step_limit(environment: Any, max_steps: int | None = None) -> int:
     Raises `WorldForgeError` if none of them sets a limit, as the episode might never end.
     """
     given = checked_steps(max_steps, "max_steps")
-    layers = [environment]
-    while len(layers) < _MOST_WRAPPERS and hasattr(getattr(layers[-1], "env", None), "step"):
-        layers.append(layers[-1].env)
+    layers = layers_of(environment)
     limits = [getattr(layer, "_max_episode_steps", None) for layer in layers]
     if not any(limits):  # Each wrapper copies the spec when it is read, which is slow.
         limits.append(getattr(getattr(environment, "spec", None), "max_episode_steps", None))
@@ -34,6 +32,14 @@ def step_limit(environment: Any, max_steps: int | None = None) -> int:
     if not (given or any(limits)):
         raise WorldForgeError("the environment has no time limit, so it needs the option max_steps")
     return int(min(filter(None, [given, *limits])))
+
+
+def layers_of(environment: Any) -> list[Any]:
+    """Return an environment and all that it wraps, outermost first."""
+    layers = [environment]
+    while len(layers) < _MOST_WRAPPERS and hasattr(getattr(layers[-1], "env", None), "step"):
+        layers.append(layers[-1].env)
+    return layers
 
 
 def _simulators_limit(environment: Any) -> int | None:

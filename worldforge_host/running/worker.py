@@ -20,6 +20,7 @@ from worldforge_host.log.identity import (
     versions,
 )
 from worldforge_host.log.origins import Observed, ProviderRecord, SuiteRecord
+from worldforge_host.log.perturbations import Perturbation
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.portable.generators import preserving_rng_state
 from worldforge_host.portable.process import line_buffer_stdout
@@ -33,7 +34,7 @@ from worldforge_host.providers.session import Session
 from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, Wave
 from worldforge_host.running.runner import describe_suite
 from worldforge_host.running.shipping import Destination, Shipment
-from worldforge_host.suites.suite import definition_of, load_suite
+from worldforge_host.suites.suite import load_definition
 
 # Each of a worker's threads has its own providers, as runtimes tie their state to a thread.
 _local = threading.local()
@@ -71,7 +72,7 @@ class _Setup:
         multiprocessing.set_start_method(None, force=True)
         self.key = job.key
         self.session = session = Session(timeout=job.limits.call, load_timeout=job.limits.load)
-        self.suite = definition_of(load_suite(session.catalog, job.suite))
+        self.suite = load_definition(session.catalog, job.suite)
         # The providers are the worker's own, so nothing is given back.
         session.recorder.eval_mode = EvalMode(keeps_values=False, checks_layers=True)
         registry = session.providers
@@ -132,6 +133,12 @@ def describe_providers(job: Job) -> list[ProviderRecord]:
 def check_provider(job: Job, sample: Sample) -> Behaviour:
     with _process_lock:
         return check_behaviour(_setup_for(job).session, sample)
+
+
+def rehearse(job: Job, start: EpisodeStart, perturbations: Sequence[Perturbation]) -> None:
+    with _process_lock, preserving_rng_state():
+        setup = _setup_for(job)
+        EpisodeRunner(setup.session, setup.suite, start).rehearse(perturbations)
 
 
 def run_wave(job: Job, assignment: Assignment, wave: Wave) -> Shipment:

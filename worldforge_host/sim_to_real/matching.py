@@ -89,6 +89,10 @@ def _obstacles(first: Source, second: Source) -> Iterator[str]:
     """A file says nothing of where its starts and policies came from, so only runs are checked."""
     if not (first.header and second.header):
         return
+    was, now = (str(one.perturbation or "nothing") for one in (first.header, second.header))
+    if was != now:
+        yield f"it was perturbed by {now}, and the other by {was}"
+
     old, new = _start_settings(first.header), _start_settings(second.header)
     if change := first_change(
         *({key: one[key] for key in old if key in new} for one in (old, new))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import attrs
 
 from worldforge_host.compare.episodes import EpisodeRow, chosen_metric, metric_named, metrics_of
-from worldforge_host.compare.tables import gap_in
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_files import prefix_errors
 from worldforge_host.evidence.sources import RunSources
@@ -18,6 +17,7 @@ from worldforge_host.reports.phrases import declared
 from worldforge_host.results.projection import Evaluation
 from worldforge_host.results.report import EvaluationReplay
 from worldforge_host.sim_to_real.trial_files import DIVERGED, SUFFIXES, TrialFile, read_trial_file
+from worldforge_host.tables.table import gap_in
 
 # What a file's column means if no run declares it.
 _USUAL = {

@@ -1,14 +1,19 @@
 """`EvaluationSuite`: defining, finding and running suites."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+import attrs
 
 import worldforge_host
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_files import parse_json
 from worldforge_host.core.json_values import type_name
+from worldforge_host.log.perturbations import PERTURBED_BY, Perturbation, perturbation_in
 from worldforge_host.plugins.catalog import Catalog
-from worldforge_host.plugins.entries import Entry
+from worldforge_host.plugins.entries import Entry, load_reference
 from worldforge_host.plugins.inputs import Inputs
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.portable.factories import Factory, refuse_unknown_options
@@ -37,6 +42,9 @@ _SEMANTICS_OF_DECLARED_METRICS = "Each scenario's evaluator measures the suite's
 
 
 STANDARD_SUITES = ("control", "prediction", "mpc", "imitation", "imagined")
+
+_SOURCES = ("env", "dataset")
+_REFERENCE = re.compile(r"[^{\[]+:[\w.]+")
 
 FitToModels = Callable[[Mapping[str, RolloutSpec]], tuple[Mapping[str, object], int | None]]
 
@@ -156,7 +164,10 @@ class EvaluationSuite:
 
     def run_report(self, providers: object, **settings: Any) -> "EvaluationReport":
         """Short for `evaluate(suite=self, provider=providers, **settings)`."""
-        return worldforge_host.evaluate(suite=self, provider=providers, **settings)
+        report: EvaluationReport = worldforge_host.evaluate(
+            suite=self, provider=providers, **settings
+        )
+        return report
 
     def close(self) -> None:
         """Release a simulator or the like. The host calls it at the end of each run."""
@@ -183,6 +194,33 @@ class SuiteDefinition(NamedTuple):
     uses_simulator: bool
     close: Callable[[], object]
     inputs: Inputs
+    perturbation: Perturbation | None = None
+
+
+def load_definition(catalog: Catalog, selection: Selection) -> SuiteDefinition:
+    """Build a suite. The option that names a perturbation is the host's, and no suite gets it."""
+    options = dict(selection.options)
+    given = options.pop(PERTURBED_BY, None)
+    definition = definition_of(load_suite(catalog, attrs.evolve(selection, options=options)))
+    if given is None:
+        return definition
+
+    recorded = {PERTURBED_BY: parse_json(given) if isinstance(given, str) else given}
+    if (perturbation := perturbation_in(recorded)) is None:
+        checks.refuse(PERTURBED_BY, "what --perturb records", given)
+    if isinstance(perturbation.function, str):
+        wrapper = load_wrapper(perturbation.function, definition.inputs)
+        perturbation = perturbation._replace(function=wrapper)
+    return definition._replace(
+        options={**definition.options, **recorded}, perturbation=perturbation
+    )
+
+
+def load_wrapper(reference: str, inputs: Inputs) -> object:
+    inputs.reads.recall(f"{working_directory()} {reference}")
+    with inputs.reads.building():
+        wrapper = load_reference(reference)
+    return wrapper if callable(wrapper) else checks.refuse(reference, "a function", wrapper)
 
 
 def definition_of(suite: EvaluationSuite) -> SuiteDefinition:
@@ -221,7 +259,13 @@ def build_suite(entry: Entry, options: Mapping[str, str]) -> EvaluationSuite:
             restore_rng_state(module)
         inputs.update()
         inputs.counts_code_as_files = True
-        inputs.reads.recall(f"{plugin} {texts_of(options)}")
+        # The runs of a sweep import an environment once, and all of them rest on its modules.
+        code = [
+            text
+            for option, text in texts_of(options)
+            if option in _SOURCES or _REFERENCE.fullmatch(text)
+        ]
+        inputs.reads.recall(f"{plugin} {code}")
         converted: Mapping[str, object] = {}
         if callable(suite):
             factory = Factory(entry.name, suite, options)

@@ -1,5 +1,6 @@
 """`pusht-control`: does a policy push the block onto its goal?"""
 
+from collections import deque
 from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, Literal
@@ -105,6 +106,7 @@ class _Control:
     def _play(self, context: EvaluationContext, table: "_Table") -> EvaluationScenarioOutcome:
         offered = context.forge.provider_operations(context.provider)
         selects = {"act", "act_batch"}.isdisjoint(offered)
+        recent = deque[Any](maxlen=2)
         result = run_episode(
             context,
             table,
@@ -112,7 +114,8 @@ class _Control:
             chunk_steps=self._chunk_steps,
             success="any",
             instruction=_INSTRUCTION,
-            policy=partial(self._select, context, table) if selects else None,
+            policy=partial(self._select, context, table, recent) if selects else None,
+            watch=recent.append,
         )
         coverages = table.coverages
         frames = {"start": table.first_frame, f"step {result.steps}": table.picture()}
@@ -130,9 +133,11 @@ class _Control:
             metrics=metrics | {"best_coverage": max(coverages), "policy_calls": result.policy_calls}
         )
 
-    def _select(self, context: EvaluationContext, table: "_Table", seen: Any) -> Floats:
+    def _select(
+        self, context: EvaluationContext, table: "_Table", recent: deque[Any], seen: Any
+    ) -> Floats:
         seed = (_policy_seed(context.seed) + 7919 * len(table.coverages)) % 2**32
-        info = {**_as_info(seen), "previous": _as_info(table.previous), **self._task, "seed": seed}
+        info = {**_as_info(seen), "previous": _as_info(recent[0]), **self._task, "seed": seed}
         if "rollout" in context.forge.provider_operations(context.provider):
             # Only world models get it, so that other providers' recorded runs can be rescored.
             info["velocity"] = table.velocity
@@ -152,12 +157,11 @@ class _Table:
 
     def reset(self, *, seed: int) -> Any:
         self._seen, info = self._environment.reset(seed=seed)
-        self.previous, self.first_frame = self._seen, self.picture()
+        self.first_frame = self.picture()
         self.velocity: list[float] = info["vel_agent"].tolist()
         return self._seen, info
 
     def step(self, target: Any) -> Any:
-        self.previous = self._seen
         self._seen, reward, *ends, info = self._environment.step(target)
         self.velocity = info["vel_agent"].tolist()
         # The simulator adds up the block's parts in the order of their addresses in memory.

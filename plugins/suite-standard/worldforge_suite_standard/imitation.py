@@ -132,7 +132,8 @@ class ImitationSuite(EvaluationSuite):
             raise
         recorded, predicted = map(_as_table, (playback.recorded, playback.predicted))
         # Nothing comes before the first action. So the baseline starts with the second.
-        repeated = recorded[np.maximum(np.array(playback.asked_at[1:], int) - 1, 0)]
+        asked_at = np.repeat(result.asked_at, np.diff([*result.asked_at, result.steps]))
+        repeated = recorded[np.maximum(asked_at[1:].astype(int) - 1, 0)]
         self._plot(context, episode.number, recorded, predicted)
         return context.outcome(
             metrics={
@@ -184,7 +185,6 @@ class _Playback:
         self._episode, self.last_asked = episode, 0
         self.recorded = episode.actions()
         self.predicted: list[Any] = []
-        self.asked_at: list[int] = []
         self.action_space = space_of_recorded(self.recorded)
 
     def reset(self, *, seed: int) -> tuple[int, JSONDict]:
@@ -196,7 +196,6 @@ class _Playback:
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, JSONDict]:
         self.predicted.append(action)
-        self.asked_at.append(self.last_asked)
         return len(self.predicted), 0.0, False, False, {}
 
 

@@ -129,7 +129,7 @@ class MpcSuite(EvaluationSuite):
         search = self._search._replace(steps=self._search.steps * spec.stride)
         _require_room(search, self._actions)
         with self._source.episode(context.seed, renders=context.camera is not None) as environment:
-            memory = _Memory(environment, spec, self._actions)
+            memory = _Memory(spec, self._actions)
             controller = _Controller(
                 context,
                 memory,
@@ -139,7 +139,7 @@ class MpcSuite(EvaluationSuite):
                 self._instruction,
             )
             try:
-                result = self._run(context, memory, policy=controller.act)
+                result = self._run(context, environment, policy=controller.act, watch=memory.see)
             finally:  # The decisions before a failure may explain it.
                 controller.attach_decisions()
         candidates = len(controller.decisions) * search.rounds * search.samples
@@ -162,31 +162,22 @@ def _require_room(search: Search, actions: Actions) -> None:
 
 
 class _Memory:
-    """Wraps the environment, to keep as many of its last steps as the model looks back on.
+    """The last observations and actions, as many as the model looks back on.
 
     Before the episode has that many, the first observation stands in, with idle actions.
     """
 
-    def __init__(self, environment: Any, spec: RolloutSpec, actions: Actions) -> None:
-        self.env, self.steps = environment, 0
+    def __init__(self, spec: RolloutSpec, actions: Actions) -> None:
+        self.steps = -1
         self._stride, self._span, self._space = spec.stride, past_steps(spec), actions
         self._observations = deque[Tree](maxlen=self._span + 1)
-        self._actions = deque([actions.idle()] * self._span, maxlen=self._span)
+        self.actions = deque([actions.idle()] * self._span, maxlen=self._span)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.env, name)
-
-    def reset(self, **keywords: Any) -> Any:
-        observation, info = self.env.reset(**keywords)
-        self._observations.extend([trees.as_tree(observation)] * (self._span + 1))
-        return observation, info
-
-    def step(self, action: Any) -> Any:
-        self._actions.append(np.array(action))
-        returned = self.env.step(action)
-        self._observations.append(trees.as_tree(returned[0]))
+    def see(self, observation: Any) -> None:
         self.steps += 1
-        return returned
+        self._observations.extend(
+            [trees.as_tree(observation)] * (1 if self.steps else self._span + 1)
+        )
 
     def history(self) -> Tree:
         history = trees.stacked(list(self._observations)[:: self._stride])
@@ -195,7 +186,7 @@ class _Memory:
         return history
 
     def past_actions(self) -> Array:
-        return np.array(self._actions, self._space.dtype).reshape(-1, *self._space.shape)
+        return np.array(self.actions, self._space.dtype).reshape(-1, *self._space.shape)
 
 
 class _Controller:
@@ -234,6 +225,7 @@ class _Controller:
         with np.errstate(over="ignore", invalid="ignore"):  # What diverges is counted.
             decision = self._planner.decide(lambda actions: cost(rollout(actions), actions), begun)
         self.decisions.append((memory.steps, decision))
+        memory.actions.extend(np.array(decision.plan[: self._taken]))
         # The loop takes one action faster than a chunk of one.
         return decision.plan[: self._taken] if self._taken > 1 else decision.plan[0].copy()
 

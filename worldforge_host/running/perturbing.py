@@ -1,0 +1,125 @@
+"""From what `--perturb` says to the factor, or the user's wrapper, that one episode gets."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from worldforge_host.core import checks
+from worldforge_host.core.errors import CannotPerturbError, EnvironmentFailedError, describe
+from worldforge_host.core.ordering import as_number
+from worldforge_host.log.perturbations import Perturbation, clean_level
+from worldforge_host.running.factors import FACTORS, Factor, Task
+from worldforge_host.running.simulators import layers_of
+
+MEASURED = "measured@"
+_WRAPPED = "_worldforge_wrapped"
+
+
+class Rehearsed(BaseException):
+    """Ends a rehearsal at the start of its episode. No evaluator's `except Exception` takes it."""
+
+    def __init__(self, task: Task, *, is_imagined: bool) -> None:
+        self._task, self._is_imagined = task, is_imagined
+
+    def check(self, perturbations: Sequence[Perturbation]) -> None:
+        for perturbation in perturbations:
+            if perturbation.function and self._is_imagined:
+                raise CannotPerturbError(f"{perturbation}: a world model cannot be wrapped")
+            if not perturbation.level.startswith(MEASURED):
+                factor_for(perturbation, self._task, "", 0)
+
+
+class Curve(NamedTuple):
+    """A factor and its levels, of which the clean one is left out."""
+
+    factor: str
+    perturbations: list[Perturbation]
+
+
+def curve_of(given: Any, levels: Sequence[object]) -> Curve:
+    """Check one factor of `--perturb`. `given` is its name, or the user's function."""
+    function = given if callable(given) or ":" in checks.text(given, "a factor") else None
+    name = getattr(given, "__name__", type(given).__name__) if callable(given) else given
+    name = name.rpartition(":")[2] if function else name.strip().replace("-", "_")
+    if not (function or name in FACTORS):
+        checks.refuse("a factor", f"one of {', '.join(FACTORS)} or file.py:function", given)
+    texts = [_written(_level(Perturbation(name, str(one).strip(), function))) for one in levels]
+    checks.unique(texts, f"the level of {name}")
+    others = [text for text in texts if text != clean_level(name)]
+    return Curve(name, [Perturbation(name, text, function) for text in others])
+
+
+def control_rate(level: str) -> float | None:
+    """Return the HZ of a delay `measured@HZ`."""
+    return as_number(level.removeprefix(MEASURED)) if level.startswith(MEASURED) else None
+
+
+def factor_for(perturbation: Perturbation, task: Task, provider: str, seed: int) -> Factor | None:
+    """Noise has a stream of its own, which is the same for every provider and level."""
+    if perturbation.function:
+        return None
+    level = perturbation.steps[provider] if perturbation.steps else _level(perturbation)
+    stream = int.from_bytes(sha256(f"perturbation:{seed}".encode()).digest()[:8])
+    try:
+        return FACTORS[perturbation.factor](level, task, np.random.default_rng(stream))
+    except CannotPerturbError as error:
+        raise CannotPerturbError(f"{perturbation}: {error.args[0]}") from None
+
+
+def wrapped(environment: Any, perturbation: Perturbation) -> Any:
+    """Apply the user's function once to a simulator, as it may change it and not only wrap it."""
+    marks = getattr(layers_of(environment)[-1], "__dict__", {})
+    if earlier := marks.get(_WRAPPED):
+        if earlier[0] is environment and earlier[1] == perturbation:
+            return earlier[2]
+        raise EnvironmentFailedError(
+            f"{earlier[1]} has changed this environment already. Give a function that makes a new "
+            "one, and leave out reuse_env"
+        )
+    try:
+        made = perturbation.function(_as_gymnasium(environment), _level(perturbation))
+        if not hasattr(made, "step"):
+            raise TypeError(f"it must return an environment, not {made!r}")
+    except Exception as error:
+        raise EnvironmentFailedError(f"{perturbation} failed: {describe(error)}") from error
+    marks[_WRAPPED] = environment, perturbation, made
+    return made
+
+
+def _level(perturbation: Perturbation) -> Any:
+    name, text, number = perturbation.factor, perturbation.level, as_number(perturbation.level)
+    if number is not None and number.is_integer() and abs(number) < 2**53:
+        number = int(number)
+    if perturbation.function or name == "blank":
+        checks.text(text, f"a level of {name}")
+        return text if number is None or name == "blank" else number
+    if name == "delay" and (control_rate(text) or 0) > 0:
+        return text
+    kind = FACTORS[name]
+    if number is None or not 0 <= number <= kind.highest or (name == "delay" and number % 1):
+        checks.refuse(f"a level of {name}", kind.levels, text)
+    return number
+
+
+def _written(level: object) -> str:
+    return level if isinstance(level, str) else repr(level)
+
+
+def _as_gymnasium(environment: Any) -> Any:
+    """Gymnasium's wrappers take only its own class, and a suite's environment may be none."""
+    gymnasium = sys.modules.get("gymnasium")
+    if gymnasium is None or isinstance(environment, gymnasium.Env):
+        return environment
+
+    def reset(_: object, *, seed: int, options: object = None) -> Any:
+        return environment.reset(seed=seed, **({} if options is None else {"options": options}))
+
+    members: dict[str, Any] = {"reset": reset}
+    for name in ("step", "render", "metadata", "action_space", "observation_space"):
+        with suppress(AttributeError):
+            members[name] = staticmethod(getattr(environment, name))
+    return type("Env", (gymnasium.Env,), members)()

@@ -1,0 +1,51 @@
+"""`--best KEY`: each training run's best checkpoint, without the luck that made it the best."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from worldforge_host.compare.episodes import EpisodeRow, grouped
+from worldforge_host.compare.means import mean_of
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.log.origins import MetricRecord
+from worldforge_host.tables.entries import Entry, by_keys, factor_of
+
+
+def cross_fitted(entries: Sequence[Entry], key: str, metric: MetricRecord) -> Iterator[Entry]:
+    """Choose on one half of the episodes, and yield the other half of the chosen. Then swap.
+
+    All candidates are halved alike, as a start that is easy for one is easy for the others.
+    """
+    if metric.higher_is_better is None:
+        raise WorldForgeError(f"--best needs a metric with a direction, and {metric.name} has none")
+    if key in map(factor_of, entries):
+        raise WorldForgeError(f"{key} is a perturbation, which has no best level")
+    # A run that was cut short has no figure to be chosen by.
+    whole = [entry for entry in entries if entry.run.is_complete] or entries
+    candidates = list(by_keys(whole, [key]).values())
+    units = sorted({_unit(value.row) for entry in whole for value in entry.values})
+    tasks = grouped(units, lambda unit: unit[0]).values()
+    if min(map(len, tasks)) < 2:
+        raise WorldForgeError("--best needs two episodes of each task, to choose on one of them")
+
+    halves = [{unit for task in tasks for unit in task[side::2]} for side in (0, 1)]
+    for choosing, scoring in (halves, halves[::-1]):
+        gains = [_gain(_part(candidate, choosing), metric) for candidate in candidates]
+        yield from _part(candidates[gains.index(max(gains))], scoring)
+
+
+def _unit(row: EpisodeRow) -> tuple[str, str, int]:
+    return row.scenario, row.unit or "", 0 if row.unit else row.trial[1]
+
+
+def _part(entries: Sequence[Entry], units: set[tuple[str, str, int]]) -> list[Entry]:
+    parts = (
+        entry._replace(values=[value for value in entry.values if _unit(value.row) in units])
+        for entry in entries
+    )
+    return [part for part in parts if part.values]
+
+
+def _gain(entries: Sequence[Entry], metric: MetricRecord) -> float:
+    values = [value for entry in entries for value in entry.values]
+    found = mean_of(values, metric, with_interval=False).value
+    return -math.inf if found is None else found if metric.higher_is_better else -found

@@ -1,0 +1,253 @@
+"""One metric of many evaluations: a row for each value of some keys, such as a training step."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from worldforge_host.compare.episodes import (
+    EpisodeRow,
+    Value,
+    chosen_metric,
+    grouped,
+    metric_named,
+    metrics_of,
+)
+from worldforge_host.compare.means import Mean, mean_of
+from worldforge_host.compare.verdicts import Judgement, leader_of
+from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.ordering import natural_key
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.origins import MetricRecord
+from worldforge_host.log.runs import RunInfo
+from worldforge_host.reports.phrases import declared, pairs
+from worldforge_host.tables import references
+from worldforge_host.tables.best import cross_fitted
+from worldforge_host.tables.entries import (
+    NAME,
+    OF_EVERY_RUN,
+    PROVIDER,
+    RUN,
+    TASK_KEYS,
+    Entry,
+    RunRows,
+    by_keys,
+    by_scenario,
+    entries_of,
+    factor_of,
+    scored,
+)
+from worldforge_host.tables.pooling import current, require_one_setup
+from worldforge_host.tables.settings import TableSettings
+
+
+class TableRow(NamedTuple):
+    """`samples` are what the mean is over: episodes or, with `over`, the means of training runs."""
+
+    keys: dict[str, str]
+    mean: Mean
+    samples: list[Value]
+    entries: list[Entry]
+
+    @property
+    def run_ids(self) -> list[str]:
+        return list(dict.fromkeys(entry.run.run_id for entry in self.entries))
+
+    @property
+    def episodes(self) -> int:
+        return sum(value.number is not None for entry in self.entries for value in entry.values)
+
+    @property
+    def lacking(self) -> int:
+        """The number of episodes that have no value of their own."""
+        values = (value for entry in self.entries for value in entry.values)
+        return sum(value.number is None or value.is_failed for value in values)
+
+    @property
+    def can_be_judged(self) -> bool:
+        return self.mean.value is not None and all(entry.run.is_complete for entry in self.entries)
+
+
+class Table(NamedTuple):
+    """`columns` are the keys of each row, and `factors` those of them that are perturbations.
+
+    `gaps` are the ways in which the evidence is not whole, and `notes` what was left out.
+    """
+
+    metric: MetricRecord
+    settings: TableSettings
+    columns: list[str]
+    factors: list[str]
+    rows: list[TableRow]
+    notes: list[str]
+    gaps: list[str]
+
+    @property
+    def is_unpaired(self) -> bool:
+        headers = (entry.header for row in self.rows for entry in row.entries)
+        return bool(
+            self.settings.unpaired or self.settings.over or any(h.unpaired for h in headers)
+        )
+
+    @property
+    def label(self) -> str:
+        """The metric's name, which says so if its figures are imagined."""
+        return "imagined " * bool(self.rows[0].entries[-1].header.simulator) + self.metric.name
+
+    def leader(self) -> tuple[TableRow, dict[int, Judgement]] | None:
+        """Return the row with the best mean, judged against each other row that has a mean."""
+        if self.metric.higher_is_better is None or self.settings.statistic != "mean":
+            return None
+        sides = {place: row.samples for place, row in enumerate(self.rows) if row.can_be_judged}
+        found = leader_of(sides, self.metric, unpaired=self.is_unpaired)
+        return found and (self.rows[found[0]], found[1])
+
+
+def tables_of(runs: Sequence[RunRows], settings: TableSettings) -> list[Table]:
+    """Return a table for each metric. `runs` are evaluations with their rows, oldest first."""
+    entries = entries_of(runs, settings)
+    metrics = [_metric(entries, name) for name in settings.metrics] or [_metric(entries, None)]
+    columns, notes = _columns(entries, settings), list[str]()
+    keys = [*columns, *settings.over]
+    require_one_setup(entries, [*keys, *settings.keys], settings.vary)
+    entries = current(entries, [*keys, *settings.keys], notes)
+    gaps = list(dict.fromkeys(filter(None, _gaps_in(runs, entries))))
+    if settings.best:  # The first metric chooses, and one checkpoint stands for all tasks.
+        groups = by_keys(scored(entries, metrics[0]), keys).values()
+        tries = (
+            one for group in groups for one in grouped(group, lambda e: e.environment).values()
+        )
+        entries = [part for one in tries for part in cross_fitted(one, settings.best, metrics[0])]
+
+    factors = [key for key in columns if key in map(factor_of, entries)]
+    tables = []
+    for metric in metrics:
+        own = scored(entries, metric)
+        if settings.references and settings.column not in TASK_KEYS:
+            own, metric = _normalised(own, settings), references.normalised_metric(metric)
+        groups = by_keys(by_scenario(own, keys), columns).values()
+        rows = [_row(group, columns, metric, settings) for group in groups]
+        rows.sort(key=lambda row: _order(row, factors))
+        tables.append(
+            _without_unequal_tasks(Table(metric, settings, columns, factors, rows, notes, gaps))
+        )
+    return tables
+
+
+def gap_in(run: RunInfo[EvaluationHeader], rows: Sequence[EpisodeRow]) -> str | None:
+    if not run.is_complete:
+        return f"run {run.run_id} is incomplete: {run.why_incomplete}"
+    errors = sum(row.error is not None for row in rows)
+    return f"in run {run.run_id}, {errors} episodes ended in an error" if errors else None
+
+
+def is_on_one_scale(metric: MetricRecord) -> bool:
+    """Tell whether a metric means the same in every environment, as a success rate does."""
+    return metric.low is not None and metric.high is not None
+
+
+def _gaps_in(runs: Sequence[RunRows], entries: Sequence[Entry]) -> Iterator[str | None]:
+    used = grouped(entries, lambda entry: entry.run.run_id)
+    for run, _ in runs:
+        if own := used.get(run.run_id):
+            yield gap_in(run, [value.row for entry in own for value in entry.values])
+
+
+def _metric(entries: Sequence[Entry], name: str | None) -> MetricRecord:
+    """Without a name, take the first metric that is reported in every environment."""
+    suite = max(entries, key=lambda entry: entry.run.started_at).header.suite
+    groups = grouped(entries, lambda entry: entry.environment).values()
+    rows = [[value.row for entry in group for value in entry.values] for group in groups]
+    if name is None and rows[1:]:
+        shared = (
+            m for m in metrics_of(suite) if all(any(r.states(m) for r in own) for own in rows)
+        )
+        name = next((metric.name for metric in shared), None)
+    metric = chosen_metric(suite, [row for own in rows for row in own], name)
+    for other in {entry.header.suite.id: entry.header.suite for entry in entries}.values():
+        found = metric_named(other, metric.name)
+        if found and other.id != suite.id and declared(found) != declared(metric):
+            raise WorldForgeError(
+                f"the suites {other.id} and {suite.id} declare {metric.name} differently"
+            )
+    return metric
+
+
+def _columns(entries: Sequence[Entry], settings: TableSettings) -> list[str]:
+    """Without `by`, every tag tells rows apart. So does a level, or a provider that differs."""
+    looked_up = {*OF_EVERY_RUN, *settings.only}
+    tags = [key for entry in entries for key in entry.header.tags if key in entry.keys]
+    tags = [
+        key for key in tags if key not in looked_up or len({e.keys.get(key) for e in entries}) > 1
+    ]
+    named = [*(settings.by or tags), *filter(None, map(factor_of, entries))]
+    # In a table with columns, a name that only says which column a run is in adds nothing.
+    known = [*named, settings.column] if settings.column else []
+    groups = by_keys(by_scenario(entries, known), known).values()
+    differing = [
+        key
+        for key in (NAME, PROVIDER)
+        if any(len({one.keys[key] for one in group}) > 1 for group in groups)
+    ]
+    has_labels = (
+        named or settings.column or settings.best or all(entry.keys[NAME] for entry in entries)
+    )
+    wanted = dict.fromkeys([*[RUN] * (not has_labels), *differing, *named])
+    rest = [key for key in wanted if key not in (*settings.over, settings.best, settings.column)]
+    if not rest and PROVIDER not in settings.keys:
+        rest = [PROVIDER]
+    return [*rest, *filter(None, [settings.column])] or [NAME]
+
+
+def _normalised(entries: Sequence[Entry], settings: TableSettings) -> list[Entry]:
+    return [
+        entry._replace(
+            values=references.normalised(entry.values, [entry.environment], settings.references)
+        )
+        for entry in entries
+    ]
+
+
+def _row(
+    entries: list[Entry], columns: Sequence[str], metric: MetricRecord, settings: TableSettings
+) -> TableRow:
+    environments = list(dict.fromkeys(entry.environment for entry in entries))
+    if environments[1:] and not (settings.references or is_on_one_scale(metric)):
+        raise WorldForgeError(
+            f"{metric.name} is on another scale in {environments[0]} than in {environments[1]}, "
+            f"so they cannot share a figure. {references.ADVICE}"
+        )
+    samples = []
+    for key, cell in by_keys(entries, settings.over).items():
+        values = [value for entry in cell for value in entry.values]
+        if settings.over:  # Episodes of one training run share its luck, so its mean is one value.
+            found, first = mean_of(values, metric, with_interval=False), values[0].row
+            task = pairs(dict(zip(settings.over[1:], key[1:], strict=True)))
+            row = first._replace(scenario=task, unit=key[0], state="measured", error_source=None)
+            values = [Value(row, found.value, found.value is None and bool(found.failed))]
+        samples += values
+    keys = {key: entries[0].keys.get(key, "") for key in columns}
+    return TableRow(keys, mean_of(samples, metric, settings.statistic), samples, entries)
+
+
+def _order(row: TableRow, factors: Sequence[str]) -> list[object]:
+    """Each curve's clean row comes first, and then one factor after another."""
+    factor = factor_of(row.entries[0]) or ""
+    place = (factors.index(factor), natural_key(row.keys[factor])) if factor in factors else (-1,)
+    return [*(natural_key(text) for key, text in row.keys.items() if key not in factors), place]
+
+
+def _without_unequal_tasks(table: Table) -> Table:
+    """Take the figure from each row that would weigh tasks otherwise than another row does."""
+    counts = [Counter(value.row.scenario for value in row.samples) for row in table.rows]
+    kinds, rows, gaps = {frozenset(own) for own in counts}, [], [*table.gaps]
+    for row, own in zip(table.rows, counts, strict=True):
+        # Rows that share no task are about different tasks, unless they are meant to average them.
+        related = (other for other in kinds if table.settings.over or own.keys() & other)
+        gap = None
+        if lacking := sorted({task for other in related for task in other} - own.keys()):
+            gap = f"lacks {', '.join(lacking)}"
+        elif len(set(own.values())) > 1:
+            gap = f"has fewer runs of {own.most_common()[-1][0]} than of other tasks"
+        rows.append(row._replace(mean=Mean(None)) if gap else row)
+        gaps += [f"the row {pairs(row.keys)} {gap}, so it has no figure"] if gap else []
+    return table._replace(rows=rows, gaps=gaps)
