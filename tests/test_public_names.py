@@ -21,7 +21,8 @@ EXPORTED = {
         Prediction PredictionPayload Predictor ProviderBenchmarkHarness
         ProviderBudgetExceededError ProviderCapabilities ProviderError ProviderEvent
         ProviderHealth ProviderProfileSpec ProviderSummary RolloutResult RolloutSpec
-        Rotation SceneObject ScenePhysics StructuredGoal World WorldForge WorldForgeError
+        Rotation SceneObject ScenePhysics StructuredGoal SweepReport World
+        WorldForge WorldForgeError
         WorldStateError __version__ checked_array describe_space evaluate get_preset
         hookimpl list_presets load_benchmark_budgets load_benchmark_inputs
         load_dataset_manifest load_preset_budgets load_preset_inputs load_reference

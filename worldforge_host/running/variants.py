@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from event_store import names_a_secret
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.perturbations import Perturbation, clean_level
@@ -73,6 +74,8 @@ def option_grid(swept: Mapping[str, Sequence[object]]) -> list[Variant]:
     endings = [key.rpartition(".")[2] for key in swept]
     axes = []
     for (key, values), ending in zip(swept.items(), endings, strict=True):
+        if names_a_secret(ending):
+            raise WorldForgeError(f"{key} is a secret, and a sweep would log its values as tags")
         tag, texts = ending if endings.count(ending) == 1 else key, _tags_of(values)
         checks.unique(texts, f"the value of {key}")
         axes.append(

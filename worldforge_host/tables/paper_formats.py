@@ -74,6 +74,7 @@ def as_latex(paper: Paper) -> str:
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{latex.escaped(caption(paper))}}}",
+            r"\smallskip",
             *latex.tabular(*_grid(paper, latex.escaped, figure), len(paper.keys)),
             r"\end{table}",
         ]

@@ -29,7 +29,9 @@ def require_one_setup(entries: Sequence[Entry], keys: Sequence[str], vary: Seque
         raise WorldForgeError("some runs are imagined and others real. Use `wf agreement`")
     for environment in {entry.environment for entry in entries} if is_split else [None]:
         own = [entry for entry in entries if environment in (None, entry.environment)]
-        _require_same_work(own, varying, "Give --vary KEY to allow an option to differ")
+        _require_same_work(
+            own, varying, "Show an option with --by KEY, or allow it with --vary KEY"
+        )
 
 
 def current(entries: Sequence[Entry], keys: Sequence[str], notes: list[str]) -> list[Entry]:

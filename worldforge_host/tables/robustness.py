@@ -9,7 +9,7 @@ from worldforge_host.compare.verdicts import Judgement, corrected, judge
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.ordering import as_number
 from worldforge_host.log.perturbations import clean_level
-from worldforge_host.reports.outcome import IMPROVED, NOT_COMPARABLE, REGRESSED
+from worldforge_host.reports.outcome import IMPROVED, INCONCLUSIVE, NOT_COMPARABLE, REGRESSED
 from worldforge_host.reports.phrases import figure, pairs, span
 from worldforge_host.tables.entries import NAME, PROVIDER, factor_of
 from worldforge_host.tables.table import Table, TableRow
@@ -95,7 +95,8 @@ def sentences(table: Table, curves: Sequence[Curve]) -> Iterator[str]:
         rivals = grouped(own, lambda one: pairs(one.keys | {PROVIDER: "", NAME: ""}))
         matches = [pair for group in rivals.values() for pair in combinations(group, 2)]
         changes = [change for pair in matches if (change := _change_of_places(table, *pair))]
-        if matches and not changes:
+        is_whole = all(drop.amount is not None for curve in own for drop in curve.drops)
+        if matches and is_whole and not changes:
             changes = [f"No two providers change places under {own[0].factor}."]
         yield from changes
 
@@ -115,7 +116,10 @@ def _judged(table: Table, old: TableRow, new: TableRow) -> Judgement:
 
     if not all(entry.run.is_complete for entry in (*old.entries, *new.entries)):
         return Judgement(table.metric, NOT_COMPARABLE, remark="not all episodes have finished")
-    return judge(samples(old), samples(new), table.metric, unpaired=table.is_unpaired)
+    judged = judge(samples(old), samples(new), table.metric, unpaired=table.is_unpaired)
+    if judged.status == INCONCLUSIVE and judged.difference is None:
+        return judged.overruled(NOT_COMPARABLE, "episodes lack a value")
+    return judged
 
 
 def _where_worse(curve: Curve) -> str:
@@ -134,11 +138,14 @@ def _where_worse(curve: Curve) -> str:
         found = f"is first surely worse than clean at {at([first])}"
         found += f", by {figure(first.amount)}" if first.amount is not None else ""
         found += f" (95 % interval {span(first.interval)})" if first.interval else ""
+        found += f", {first.judged.remark}" if first.judged.remark else ""
     return f"{curve.name} {', and '.join(str(part) for part in (found, why) if part)}."
 
 
 def _change_of_places(table: Table, one: Curve, other: Curve) -> str | None:
     at_first = _judged(table, one.clean, other.clean)
+    if at_first.status == NOT_COMPARABLE:
+        return f"{one.name} cannot be ranked against {other.name}, as {at_first.remark}."
     if not at_first.gain:
         return None
     ahead, behind = (other, one) if at_first.gain > 0 else (one, other)

@@ -179,7 +179,8 @@ def _columns(entries: Sequence[Entry], settings: TableSettings) -> list[str]:
     tags = [
         key for key in tags if key not in looked_up or len({e.keys.get(key) for e in entries}) > 1
     ]
-    named = [*(settings.by or tags), *filter(None, map(factor_of, entries))]
+    factors = list(filter(None, map(factor_of, entries)))
+    named = [*(settings.by or [key for key in tags if key not in factors]), *factors]
     # In a table with columns, a name that only says which column a run is in adds nothing.
     known = [*named, settings.column] if settings.column else []
     groups = by_keys(by_scenario(entries, known), known).values()
