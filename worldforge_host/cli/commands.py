@@ -27,6 +27,7 @@ COMMANDS: dict[str, str | dict[str, str]] = {
     "rescore": "reruns:rescore",
     "drift": "reruns:drift",
     "render": "render:render",
+    "export": "export:export",
     "runs": {
         "": "runs:runs_group",
         "list": "runs:list_runs",

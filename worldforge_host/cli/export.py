@@ -1,0 +1,5 @@
+"""`wf export`"""
+
+
+def export() -> None:
+    """Write episodes as a data set."""

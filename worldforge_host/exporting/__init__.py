@@ -1,0 +1,1 @@
+"""Writes logged episodes as a data set."""
