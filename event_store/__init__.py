@@ -10,6 +10,7 @@ from event_store.buffer import Batch, EventBuffer
 from event_store.copying import copy_run
 from event_store.database import log_exists
 from event_store.decoding import NotRestorableError
+from event_store.deleting import compact, remove_runs
 from event_store.encoding import is_small_array
 from event_store.errors import (
     BrokenChainError,
@@ -23,21 +24,29 @@ from event_store.errors import (
 )
 from event_store.event import ProviderEvent
 from event_store.host_paths import HOST_PATH
-from event_store.liveness import claimed
+from event_store.liveness import claimed, is_alive
 from event_store.packing import BlobPacker, BlobRef
 from event_store.reader import LogReader
 from event_store.redaction import Redactor
-from event_store.rows import RUN_COPIED, RUN_FINISHED, RUN_STARTED, Row
+from event_store.rows import RUN_COPIED, RUN_DELETED, RUN_FINISHED, RUN_STARTED, Row
 from event_store.secret_names import names_a_secret
 from event_store.secret_patterns import REDACTED
 from event_store.stored_run import StoredRun
-from event_store.verification import Blob, RunCheck, blob_faults, blobs_of, verify_run
+from event_store.verification import (
+    Blob,
+    RunCheck,
+    blob_faults,
+    blobs_of,
+    check_predecessors,
+    verify_run,
+)
 from event_store.writer import RunWriter
 
 __all__ = [
     "HOST_PATH",
     "REDACTED",
     "RUN_COPIED",
+    "RUN_DELETED",
     "RUN_FINISHED",
     "RUN_STARTED",
     "Batch",
@@ -64,12 +73,16 @@ __all__ = [
     "UnreadableLogError",
     "blob_faults",
     "blobs_of",
+    "check_predecessors",
     "claimed",
+    "compact",
     "copy_run",
     "digest_of",
+    "is_alive",
     "is_small_array",
     "log_exists",
     "names_a_secret",
     "parts_of",
+    "remove_runs",
     "verify_run",
 ]

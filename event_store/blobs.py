@@ -17,6 +17,8 @@ _PART = re.compile(
     rb'\{"\$(?:bytes":|(?P<array>array)":\{[^{}]*"data":)"(?P<digest>sha256:[0-9a-f]{64})"\}'
 )
 
+_ARRAY = re.compile(rb'\{"\$array":\{"dtype":"([^"]*)","shape":\[([\d,]*)\],"data":"([^"]*)"')
+
 BlobRow = tuple[str, int, str, bytes]
 Content = bytes | memoryview
 # Stores a blob and returns its digest. The caller may reuse the buffer afterwards.
@@ -88,3 +90,13 @@ def parts_of(document: bytes) -> Iterator[tuple[str, bool]]:
     """Yield the digest of each blob that a document refers to, and whether it is an array."""
     for marker in _PART.finditer(document):
         yield marker["digest"].decode(), marker["array"] is not None
+
+
+def frames_in(document: bytes) -> Iterator[str]:
+    """Yield the digest of each array in a document that is an image, or a stack of them."""
+    for dtype, shape, digest in _ARRAY.findall(document):
+        sides = [int(side) for side in shape.split(b",") if side][-3:]
+        is_bytes = dtype == b"|u1" and sum(side >= 8 for side in sides) >= 2
+        has_channels = len(sides) == 3 and {1, 3} & {sides[0], sides[-1]}
+        if is_bytes or (has_channels and sum(side >= 48 for side in sides) == 2):
+            yield digest.decode()

@@ -23,16 +23,20 @@ _STARTS_HERE = (
     r"|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)|(?<=(?<![\w:/.])/))"
 )
 
+# These roots are common words too, as in the ROS topic /run/camera/rgb. The disk tells them apart.
+_TOPIC = re.compile(r"(/(?:run|data|work|workspace|media|sys|dev)/[a-z_]+)(?:/[a-z_]+)*\.?")
+
 
 class HostPaths:
     """Rewrites paths inside the working directory as relative ones, and hides all others."""
 
-    def __init__(self) -> None:
-        working_directory = Path.cwd()
-        home = Path(os.path.expanduser("~"))  # noqa: PTH111 - Path.home() raises without a home
-        roots = set(_USUAL_ROOTS)
+    def __init__(self, *, of_this_host: bool = True) -> None:
+        """Unless they are `of_this_host`, nothing is looked up, and all likely paths are hidden."""
+        working_directory = Path.cwd() if of_this_host else Path("/")
+        home = Path(os.path.expanduser("~" if of_this_host else "/home"))  # noqa: PTH111 - Path.home() may raise
+        roots, self._looks = set(_USUAL_ROOTS), of_this_host
         with suppress(OSError):
-            roots.update(entry.name for entry in Path("/").iterdir())
+            roots.update(entry.name for entry in Path("/").iterdir() if of_this_host)
         root = "|".join(map(re.escape, sorted(roots)))
         starts = [
             rf"{_STARTS_HERE}/(?:{root})",
@@ -54,13 +58,18 @@ class HostPaths:
     def remove(self, text: str) -> str:
         if "/" not in text and "\\" not in text:
             return text
-        return self._path.sub(HOST_PATH, self._relative(text))
+        return self._path.sub(self._hidden, self._relative(text))
 
     def hidden_in(self, text: str) -> list[str]:
         """Return the paths that `remove` hides."""
         if "/" not in text and "\\" not in text:
             return []
-        return [found[0] for found in self._path.finditer(self._relative(text))]
+        found = self._path.finditer(self._relative(text))
+        return [path[0] for path in found if self._hidden(path) == HOST_PATH]
+
+    def _hidden(self, path: re.Match[str]) -> str:
+        topic = _TOPIC.fullmatch(path[0]) if self._looks else None
+        return path[0] if topic and not os.path.lexists(topic[1]) else HOST_PATH
 
     def _relative(self, text: str) -> str:
         return self._inside.sub(lambda m: "" if m[1] else ".", text) if self._inside else text

@@ -1,6 +1,8 @@
 """Redacts secrets whose values are known, in any escaping."""
 
+import base64
 import re
+from collections.abc import Iterator
 
 from event_store.secret_patterns import REDACTED
 
@@ -44,8 +46,18 @@ def _pattern(secret: str) -> str:
     """Return a regex for a secret. A short one matches only as a whole word."""
     escaped = "".join(map(_in_any_escaping, secret))
     if len(secret) >= SHORTEST_UNMISTAKABLE:
-        return escaped
+        return "|".join([escaped, *_in_base64(secret)])
     return rf"(?a:(?:(?<!\w)(?<!\d\.)|(?<=%[0-9A-F]{{2}})|(?<=\\[nrt])){escaped}(?!\w))"
+
+
+def _in_base64(secret: str) -> Iterator[str]:
+    """Match a secret's encoding at each of the three offsets that it can have."""
+    content = secret.encode(errors="surrogatepass")
+    for shift in range(3):
+        encoded = base64.b64encode(bytes(shift) + content).decode()
+        # The characters at its ends depend on what stands beside it, too.
+        own = encoded[(8 * shift + 5) // 6 : 8 * (shift + len(content)) // 6]
+        yield re.sub("[+/]", "[-+/_]", own) + "[A-Za-z0-9+/_-]?={0,2}"
 
 
 def _in_any_escaping(character: str) -> str:

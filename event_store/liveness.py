@@ -29,3 +29,11 @@ def claimed(log: Path, run_id: str) -> Iterator[None]:
         finally:
             with suppress(OSError):
                 path.unlink()
+
+
+def is_alive(log: Path, run_id: str) -> bool:
+    try:
+        with claimed(log, run_id):
+            return False
+    except RunIsAliveError:
+        return True

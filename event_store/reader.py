@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from types import TracebackType
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from event_store.database import is_damage, open_for_reading, translate_errors
 from event_store.errors import BrokenChainError, DamagedLogError, LogError, UnknownRunError
-from event_store.rows import RUN_COPIED
+from event_store.rows import RUN_COPIED, RUN_DELETED
 from event_store.run_list import RunList
 from event_store.schema import StoredSchema
 from event_store.stored_run import BY_KEY, IS_NO_CALL, StoredRun, UncheckedRun
@@ -38,7 +38,7 @@ class LogReader:
         self.passed_integrity_check = False
         self._runs: dict[str, StoredRun] = {}
         self._run_list = RunList(self.connection)
-        self._copy_notes: dict[str, dict[str, Any]] | None = None
+        self._notes: dict[str, dict[str, dict[str, Any]]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -60,7 +60,12 @@ class LogReader:
     def release(self) -> None:
         """Give up the snapshot before writing to the same log: without WAL, it blocks writers."""
         self.connection.commit()
-        self._run_list, self._copy_notes = RunList(self.connection), None
+        self._run_list, self._notes = RunList(self.connection), {}
+
+    @property
+    def blocks_writers(self) -> bool:
+        """Whether no run can write while this snapshot is open, as is so without WAL."""
+        return bool(self.connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal")
 
     def run_ids(self) -> list[str]:
         """Return the run ids from the primary key index, in the order in which runs started."""
@@ -99,17 +104,27 @@ class LogReader:
 
     def copy_note(self, run_id: str, head: str) -> dict[str, Any] | None:
         """Return the payload of the `run.copied` event that brought a run here, if there is one."""
-        if self._copy_notes is None:
-            # The index only locates the notes. If it hides one, the run is checked more strictly.
-            query = f"SELECT DISTINCT run_id FROM events WHERE {IS_NO_CALL} AND kind = ?"
-            importers = self.connection.execute(query, (RUN_COPIED,)).fetchall()
-            self._copy_notes = {}
-            for (importer,) in importers:
-                with suppress(BrokenChainError):
-                    for event in self.run(importer).events_of(RUN_COPIED):
-                        note = event.data()
-                        self._copy_notes[f"{note.get('run_id')} {note.get('log_head')}"] = note
-        return self._copy_notes.get(f"{run_id} {head}")
+        if RUN_COPIED not in self._notes:
+            notes = (note for _, note in self._events_noted(RUN_COPIED))
+            self._notes[RUN_COPIED] = {f"{n.get('run_id')} {n.get('log_head')}": n for n in notes}
+        return self._notes[RUN_COPIED].get(f"{run_id} {head}")
+
+    def deletion_notes(self) -> dict[str, dict[str, Any]]:
+        """Return each run's last `run.deleted` payload. One from another log says nothing here."""
+        if RUN_DELETED not in self._notes:
+            own = (note for run, note in self._events_noted(RUN_DELETED) if run.copy_note is None)
+            self._notes[RUN_DELETED] = {str(note.get("run_id")): note for note in own}
+        return self._notes[RUN_DELETED]
+
+    def _events_noted(self, kind: str) -> Iterator[tuple[StoredRun, dict[str, Any]]]:
+        # The index only locates the notes. If it hides one, the run is checked more strictly.
+        query = f"""
+            SELECT run_id FROM events WHERE {IS_NO_CALL} AND kind = ?
+            GROUP BY run_id ORDER BY min(rowid)"""
+        for (run_id,) in self.connection.execute(query, (kind,)).fetchall():
+            with suppress(BrokenChainError):
+                run = self.run(run_id)
+                yield from ((run, event.data()) for event in run.events_of(kind))
 
     def storage_faults(self) -> list[str]:
         """Run SQLite's integrity check, and return the malformed pages and wrong indexes."""
@@ -156,6 +171,7 @@ class LogReader:
         partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
+            partial.touch(self.absolute_path.stat().st_mode & 0o666 | 0o600)
             with closing(sqlite3.connect(partial)) as copy:
                 self.connection.backup(copy)
                 copy.execute("PRAGMA journal_mode = DELETE")

@@ -14,6 +14,7 @@ from event_store.errors import BrokenChainError
 RUN_STARTED = "run.started"
 RUN_FINISHED = "run.finished"
 RUN_COPIED = "run.copied"
+RUN_DELETED = "run.deleted"
 
 
 class Row(NamedTuple):

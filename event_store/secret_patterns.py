@@ -52,6 +52,11 @@ _LOGIN_FLAG = re.compile(
     r"(?!\d{1,5}\b|//)[^\s\"']++"
 )
 _SMALL_NUMBER_OR_FLAG = re.compile(r"(?i)\d{1,3}|\d+\.\d+|true|false|none|null")
+# Such a message is about a dict or a vocabulary, and is of no use without the word that it quotes.
+_FAILED_LOOKUP = re.compile(
+    r"(?i)(?:missing|unknown|unexpected|duplicate|no such) (?:key|token):? ?['\"]?$"
+)
+_WORDS_AND_NUMBERS = re.compile(r"(?=.*[g-z])(?:[a-z]{2,16}+\d{0,3}+_?){1,6}+[a-z]?")
 _CLOSING_PUNCTUATION = ",;.)]}\"'"
 
 _URL = re.compile(r"(?<![A-Za-z\d+])([A-Za-z][A-Za-z\d+]{0,30}+://)([^\s<>\"]++)")
@@ -138,7 +143,9 @@ def _closing_punctuation(text: str) -> str:
 
 def _without_mentioned(mention: re.Match[str]) -> str:
     # Error messages about models quote a name such as `layer1_conv2_weight` as a "key".
-    return mention[0] if is_identifier(mention[2]) else mention[1] + REDACTED
+    is_lookup = _FAILED_LOOKUP.search(mention.string, max(0, mention.start() - 12), mention.end(1))
+    is_name = is_identifier(mention[2]) or (is_lookup and _WORDS_AND_NUMBERS.fullmatch(mention[2]))
+    return mention[0] if is_name else mention[1] + REDACTED
 
 
 def _without_named_values(text: str) -> str:
@@ -158,6 +165,8 @@ def _named_values(text: str) -> Iterator[tuple[str, int, str]]:
             continue
         start, value = _value_after(name, text, label.end())
         harmless = REDACTED.startswith(value) or _SMALL_NUMBER_OR_FLAG.fullmatch(value)
+        is_lookup = _FAILED_LOOKUP.search(text, max(0, label.start() - 12), label.end())
+        harmless = harmless or (is_lookup and _WORDS_AND_NUMBERS.fullmatch(value))
         if not harmless and is_secret(name, value):
             yield name, start, value
             position = start + len(value)

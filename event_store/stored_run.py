@@ -52,6 +52,7 @@ class OpenLog(Protocol):
     def run(self, run_id: str) -> "StoredRun": ...
     def runs_with(self, json_path: str, value: str) -> list[str]: ...
     def copy_note(self, run_id: str, head: str) -> dict[str, Any] | None: ...
+    def deletion_notes(self) -> dict[str, dict[str, Any]]: ...
 
 
 class StoredRun:
@@ -190,6 +191,10 @@ class StoredRun:
                 raise OmittedBlobError(
                     f"run {self.run_id} came in a bundle that left out the blob {damage.digest}"
                 ) from None
+            is_part = event.kind == "provider.call" and damage.digest not in event.payload
+            note = self.log.deletion_notes().get(self.run_id, {})
+            if damage.is_missing and is_part and note.get("frames_only"):
+                raise OmittedBlobError(f"the frames of run {self.run_id} were deleted") from None
             raise BrokenChainError(self.run_id, event.seq, str(damage)) from None
         except sqlite3.DatabaseError as error:
             if not is_damage(error):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from event_store.blobs import DamagedBlobError, parts_of, read_blob
 from event_store.errors import BrokenChainError, OmittedBlobError, UnknownRunError
 from event_store.reader import LogReader
-from event_store.rows import Row
+from event_store.rows import RUN_DELETED, Row
 from event_store.stored_run import StoredRun
 
 _MOST_RECENT = 4096
@@ -41,7 +41,7 @@ def verify_run(log: LogReader, run_id: str) -> RunCheck:
         for _ in _blobs_of_events(run, map(Row._make, run.verified_events())):
             pass
         raise
-    _check_predecessor(log, run)
+    check_predecessors(log, run)
     omitted = Counter(blob.content is None for blob in blobs_of(run))
     return RunCheck(run.head.seq, omitted[False], omitted[True], run.head.hash)
 
@@ -116,22 +116,28 @@ def _content(run: StoredRun, event: Row, digest: str) -> bytes | None:
         return None
 
 
-def _check_predecessor(log: LogReader, run: StoredRun) -> None:
+def check_predecessors(log: LogReader, run: StoredRun) -> None:
+    """Raise if the run before this one is gone without a record, or one before a deleted run."""
     # The predecessor of a copied run is in the log that it came from.
-    if run.copy_note is not None:
-        return
-    match run.start.data().get("previous_run"):
+    if run.copy_note is None:
+        for event in (run.start, *run.events_of(RUN_DELETED)):
+            if reason := _fault_of(log, event.data().get("previous_run")):
+                raise BrokenChainError(run.run_id, event.seq, reason)
+
+
+def _fault_of(log: LogReader, previous: object) -> str | None:
+    match previous:
         case None:
-            return
-        case {"run_id": str(run_id), "hash": cited_hash}:
+            return None
+        case {"run_id": str(run_id), "hash": cited}:
+            note = log.deletion_notes().get(run_id, {})
+            if note.get("start_hash") == cited and not note.get("frames_only"):
+                return None
             try:
-                if log.run(run_id).start.hash == cited_hash:
-                    return
-                reason = f"the run before it, {run_id}, was rewritten"
+                is_same = log.run(run_id).start.hash == cited
             except UnknownRunError:
-                reason = f"the run before it, {run_id}, was removed"
+                return f"the run before it, {run_id}, was removed"
             except BrokenChainError:
-                return  # That run's own check names the damage.
-        case _:
-            reason = "its previous_run cites no run"
-    raise BrokenChainError(run.run_id, 1, reason)
+                return None  # That run's own check names the damage.
+            return None if is_same else f"the run before it, {run_id}, was rewritten"
+    return "its previous_run cites no run"

@@ -9,10 +9,17 @@ from typing import TYPE_CHECKING, cast
 from event_store import BrokenChainError, LogReader, StoredRun
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import to_stored
-from worldforge_host.log.events import ConformanceResult, RunCopied, RunSigned
+from worldforge_host.log.events import (
+    ConformanceResult,
+    GateVerdict,
+    RunCopied,
+    RunDeleted,
+    RunSigned,
+)
 from worldforge_host.log.headers import (
     BenchmarkHeader,
     CheckHeader,
+    DeletionHeader,
     DemoHeader,
     DriftHeader,
     EvaluationHeader,
@@ -20,6 +27,7 @@ from worldforge_host.log.headers import (
     ImportHeader,
     RunHeader,
     SignatureHeader,
+    VerdictHeader,
 )
 from worldforge_host.log.runs import Location, info_of, opened_run
 from worldforge_host.reports.kinds import RunKind
@@ -57,6 +65,28 @@ def summarise_signature(run: StoredRun) -> Summary:
     signed = next(RunSigned.all_in(run), None)
     results = {"fingerprint": signed and signed.fingerprint}
     return Summary(info, inputs={"parent": to_stored(info.header.parent)}, results=results)
+
+
+def summarise_verdict(run: StoredRun) -> Summary:
+    info, found = info_of(run, VerdictHeader), next(GateVerdict.all_in(run), None)
+    cited = {
+        key: value
+        for key, value in to_stored(info.header).items()
+        if key in ("parent", "baselines")
+    }
+    summary = Summary(info, operation=info.header.gate, inputs=cited)
+    if found is None:
+        return summary
+    has_passed, detail = found.phase == "passed", f"{found.status}: {found.detail}"
+    verdict = Verdict("passed" if has_passed else "failed", found.phase.capitalize(), detail)
+    outcome = Outcome("completed" if has_passed else "failed", verdict)
+    return summary._replace(outcome=outcome, results={"verdict": found.phase, "detail": detail})
+
+
+def summarise_deletion(run: StoredRun) -> Summary:
+    keys = ("run_id", "log_head", "name", "status", "headline", "frames_only")
+    deleted = [{key: getattr(one, key) for key in keys} for one in RunDeleted.all_in(run)]
+    return Summary(info_of(run, DeletionHeader), results={"deleted_runs": deleted})
 
 
 _KINDS = (
@@ -98,6 +128,8 @@ _KINDS = (
         replay="results.demo_report:DemoReplay",
         comparison="results.demo_report:ComparedDemo",
     ),
+    RunKind(header=VerdictHeader, summary="kinds:summarise_verdict", expected="The gate passes."),
+    RunKind(header=DeletionHeader, summary="kinds:summarise_deletion"),
     RunKind(header=CheckHeader, summary="kinds:summarise_check"),
     RunKind(header=ImportHeader, summary="kinds:summarise_import"),
     RunKind(header=SignatureHeader, summary="kinds:summarise_signature"),
@@ -118,6 +150,22 @@ def kind_listed_as(name: str) -> RunKind:
 
 def manifest_of(run: StoredRun) -> JSONDict:
     return kind_of(run).summarise(run).manifest()
+
+
+def headline_in(manifest: JSONDict) -> str | None:
+    """Say in a few words what a run found."""
+    from worldforge_host.reports.phrases import figure
+    from worldforge_host.results.summary import headline_caveat
+
+    results = manifest.get("result_summary", {})
+    if headline := results.get("headline"):
+        means = (
+            f"{headline['metric']} {', '.join(map(figure, headline['means'].values() or [None]))}"
+        )
+        return f"{means} ({caveat})" if (caveat := headline_caveat(headline)) else means
+    if manifest.get("kind") == "eval" and results.get("passed_count") is not None:
+        return f"{results['passed_count']} of {results.get('result_count')} passed"
+    return results.get("detail", "").partition(":")[0] or None
 
 
 def index_entries(log: LogReader) -> list[JSONDict]:

@@ -101,6 +101,11 @@ def write_calibration(
 
 
 def _current_budget(name: str) -> SourceFile[list[BenchmarkBudget]]:
+    preset = Path(name).stem.removeprefix("budget-")
+    if name != preset and not Path(name).exists() and preset in Catalog().names("preset"):
+        raise WorldForgeError(
+            f"there is no file {name}. For the preset's, give --current-budget {preset}"
+        )
     if Path(name).exists() or Path(name).suffix or Path(name).name != name:
         return attrs.evolve(read_budget_file(name), path=shareable_path(Path(name)))
     budget = budget_file_of(load_preset(Catalog(), name))

@@ -77,7 +77,8 @@ def summarise_benchmark(run: StoredRun) -> Summary:
         "" if header.workloads else "; ".join(skip.reason for skip in BenchmarkSkipped.all_in(run)),
         warmup_failures(run),
     )
-    totals = found.totals
+    totals, timed = found.totals, {operation for _, operation in header.workloads}
+    ran = [operation for operation in header.requested_operations if operation in timed]
     results: JSONDict = {
         "result_count": len(found.tallies),
         "error_count": totals["errors"],
@@ -91,7 +92,7 @@ def summarise_benchmark(run: StoredRun) -> Summary:
     return Summary(
         info,
         _outcome(found),
-        operation=", ".join(header.requested_operations),
+        operation=", ".join(ran or header.requested_operations),
         inputs={"providers": header.provider_names, "operations": header.named_operations},
         results=results,
         artifact_paths=REPORT_PATHS | (_GATE_PATHS if header.has_gate else {}),

@@ -1,13 +1,18 @@
 """`wf agreement`"""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from worldforge_host.cli import console, options
+from worldforge_host.cli.gates import logged
+from worldforge_host.evidence.sources import RunSources
+from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.reports.file_formats import format_of
 from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.sim_to_real.trial_files import SUFFIXES
 
 
 class Format(StrEnum):
@@ -50,6 +55,17 @@ def judge_models(
     console.result_to(output, getattr(report, f"to_{file_format}")(), report.files)
     for line in (*report.gaps, *report.unmet):
         console.say(line)
-    if report.unmet:
-        raise typer.Exit(ExitCode.GATE_REFUSED)
-    raise typer.Exit(ExitCode.EVIDENCE_NOT_WHOLE if report.gaps else ExitCode.FINISHED)
+    code = ExitCode.EVIDENCE_NOT_WHOLE if report.gaps else ExitCode.FINISHED
+    code = ExitCode.GATE_REFUSED if report.unmet else code
+    if require:
+        with RunSources(workspace) as sources:
+            names = [
+                name for name in (real, *imagined) if Path(name).suffix.lower() not in SUFFIXES
+            ]
+            runs = [sources.find(name, EvaluationHeader.kind) for name in names]
+            status, detail = (
+                "not met" if report.unmet else "met",
+                "; ".join(report.unmet or require),
+            )
+            code = logged("agreement", code, runs, workspace, status=status, detail=detail)
+    raise typer.Exit(code)

@@ -35,6 +35,8 @@ COMMANDS: dict[str, str | dict[str, str]] = {
         "compare": "compare:compare",
         "bundle": "bundles:bundle_run",
         "import": "bundles:import_paths",
+        "merge": "housekeeping:merge",
+        "delete": "housekeeping:delete",
     },
     "table": "table:table",
     "agreement": "agreement:judge_models",

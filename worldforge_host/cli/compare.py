@@ -12,9 +12,10 @@ from worldforge_host.compare.regression import Regression
 from worldforge_host.compare.side_by_side import SideBySide
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_values import indented_json
+from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.evidence.compared_runs import compared_run
 from worldforge_host.evidence.sources import RunSources
+from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.reports.file_formats import format_of
 from worldforge_host.reports.outcome import NOT_COMPARABLE, ExitCode
 
@@ -38,6 +39,7 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 def compare(
+    context: typer.Context,
     runs: Annotated[
         list[str],
         typer.Argument(
@@ -102,9 +104,10 @@ def compare(
     criteria = Criteria(metric, margin, vary or (), dict(map(_pair, pair or ())), unpaired)
     if checks.number(tolerance, "--tolerance") < 1:
         checks.refuse("--tolerance", "a factor of 1 or more, such as 1.5", tolerance)
-    with RunSources(workspace) as sources:
-        found = [sources.find(name) for name in runs]
-        compared = [compared_run(source).judged_by(criteria) for source in found]
+    sources = context.with_resource(RunSources(workspace))
+    found = [sources.find(name) for name in runs]
+    compared = [compared_run(source).judged_by(criteria) for source in found]
+    sources.release()
     is_default = mode is None and len(compared) == 2 and compared[0].defaults_to_regression_mode
     is_judged = needs_verdict or is_default or mode == Mode.REGRESSION
     if is_judged and len(compared) != 2:
@@ -126,7 +129,24 @@ def compare(
     for remark in (*gaps, *(() if is_judged else subject.unpaired)):
         console.say(remark)
     code = ExitCode.EVIDENCE_NOT_WHOLE if gaps else ExitCode.FINISHED
-    raise typer.Exit(_conclude(subject, check=check) if is_judged else code)
+    code = _conclude(subject, check=check) if is_judged else code
+    if check:
+        from worldforge_host.cli.gates import logged
+
+        code = logged("runs compare", code, found, workspace, **_verdict(subject))
+    raise typer.Exit(code)
+
+
+def _verdict(regression: Regression) -> JSONDict:
+    judged = next((finding.judged for finding in regression.findings if finding.judged), None)
+    is_timed = regression.candidate.run.kind == BenchmarkHeader.kind
+    return {
+        "status": regression.status,
+        "detail": regression_formats.verdict_of(regression).detail,
+        "metric": judged and judged.metric.name,
+        "margin": judged.margin if judged else regression.tolerance if is_timed else None,
+        "findings": regression_formats.as_dict(regression)["verdicts"],
+    }
 
 
 def _conclude(regression: Regression, *, check: bool) -> ExitCode:

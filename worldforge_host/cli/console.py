@@ -4,10 +4,10 @@ import logging
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import write_atomically
@@ -82,6 +82,23 @@ def results(lines: Iterable[str], ending: str = "\n") -> None:
     with suppress(BrokenPipeError), open(_results.fileno(), "wb", closefd=False) as stream:
         for line in lines:
             stream.write(f"{line}{ending}".encode(encoding, errors="backslashreplace"))
+
+
+class Spool(ExitStack):
+    """If it `is_on`, it prints only when its block ends, so that a pager keeps no lock alive."""
+
+    is_on = False
+
+    def results(self, lines: Iterable[str], ending: str = "\n") -> None:
+        if not self.is_on:
+            return results(lines, ending)
+        from tempfile import TemporaryFile
+
+        text: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+        file = self.enter_context(TemporaryFile("w+", **text))  # noqa: SIM115
+        self.callback(results, file, "")
+        self.callback(file.seek, 0)
+        return file.writelines(line + ending for line in lines)
 
 
 def result_to(file: Path | None, content: str | bytes, inputs: Iterable[Path | None] = ()) -> None:

@@ -86,6 +86,10 @@ def evaluate(
         int,
         typer.Option(min=1, metavar="N", help="Play so many episodes side by side, by act_batch."),
     ] = 1,
+    shard: Annotated[
+        str | None,
+        typer.Option(metavar="I/N", help="Play part I of N, counted from 0, for `wf runs merge`."),
+    ] = None,
     workers: options.Workers = None,
     executor: options.ExecutorName = None,
     scheduler: options.Scheduler = None,
@@ -169,6 +173,7 @@ def evaluate(
         until_decided=until_decided,
         unpaired=unpaired,
         num_envs=num_envs,
+        shard=shard,
         record=record,
         video=video,
         dataset_manifests=dataset_manifest,

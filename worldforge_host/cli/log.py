@@ -48,11 +48,12 @@ def query(
     """
     faults: list[str] = []
     try:
-        with LogReader(Workspace.locate(workspace).log) as log:
+        with console.Spool() as spool, LogReader(Workspace.locate(workspace).log) as log:
+            spool.is_on = log.blocks_writers
             faults += [] if no_verify else event_faults(log)
             sources = set(VIEWS)  # A query that fails may have met damage in any of them.
             try:
-                sources = _answer(log, sql, output_format)
+                sources = _answer(log, sql, output_format, spool)
             finally:
                 faults += [] if no_verify else source_faults(log, sources)
     except WorldForgeError as error:
@@ -65,12 +66,12 @@ def query(
     raise typer.Exit(ExitCode.GATE_REFUSED if faults else ExitCode.FINISHED)
 
 
-def _answer(log: LogReader, sql: str, output_format: QueryFormat) -> set[str]:
+def _answer(log: LogReader, sql: str, output_format: QueryFormat, spool: console.Spool) -> set[str]:
     """Print a query's rows, and return the names of the tables and views that it read."""
     documents = Documents(log)
     try:
         rows, sources = log.query(sql, VIEWS)
-        _print(rows, output_format)
+        _print(rows, output_format, spool)
     except sqlite3.Error as error:
         if documents.error:
             raise documents.error from None
@@ -82,14 +83,14 @@ def _answer(log: LogReader, sql: str, output_format: QueryFormat) -> set[str]:
     return sources
 
 
-def _print(cursor: sqlite3.Cursor, output_format: QueryFormat) -> None:
+def _print(cursor: sqlite3.Cursor, output_format: QueryFormat, spool: console.Spool) -> None:
     if cursor.description is None:
         raise WorldForgeError("the statement gives no rows; only queries can be run")
     columns, rows = [column[0] for column in cursor.description], map(with_hex, cursor)
     if output_format == QueryFormat.CSV:
-        console.results(csv_lines(columns, rows), "\r\n")
+        spool.results(csv_lines(columns, rows), "\r\n")
     else:
-        console.results(
+        spool.results(
             (json_lines if output_format == QueryFormat.JSON else table_lines)(columns, rows)
         )
 
@@ -119,9 +120,10 @@ def events(
     """
     names = {"kind": kind, "provider": provider, "operation": operation, "scenario": scenario}
     filters = {**names, "phase": phase, "episode": episode, "seq": seq}
-    with RunSources(workspace) as sources:
-        stored = sources.find(run).run
-        console.results(map(json_line, events_matching(stored, filters, with_blobs=blobs)))
+    with console.Spool() as spool, RunSources(workspace) as sources:
+        stored, log, *_ = sources.find(run)
+        spool.is_on = log.blocks_writers
+        spool.results(map(json_line, events_matching(stored, filters, with_blobs=blobs)))
 
 
 def backup(

@@ -109,6 +109,20 @@ StateDir = Annotated[
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace the files that this command wrote there.")
 ]
+KEY = typer.Option(
+    metavar="FILE",
+    help="Sign with this OpenSSH private key, or the public half of one in ssh-agent.",
+)
+Signers = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Require a signature by a key in this OpenSSH allowed_signers file."
+    ),
+]
+Full = Annotated[
+    bool,
+    typer.Option("--full", help="Keep every blob, such as frames, so that it can be rescored."),
+]
 Workers = Annotated[
     int | None,
     typer.Option("--workers", min=1, metavar="N", help="Run episodes in so many processes."),

@@ -11,10 +11,12 @@ from event_store import LogReader, StoredRun
 from worldforge_host.benchmark.harness import run_and_judge
 from worldforge_host.benchmark.resume import answer_differences, repeated_benchmark
 from worldforge_host.cli import console, options
+from worldforge_host.cli.gates import logged
 from worldforge_host.cli.recorded import Given, benchmark_setup
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
+from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.headers import JUDGING, BenchmarkHeader, EvaluationHeader, RunHeader
 from worldforge_host.log.journal import Invocation
 from worldforge_host.log.labels import Labels
@@ -90,17 +92,28 @@ def rerun(
             )
         found = [] if fresh_seeds else list(differences(old, log.run(ending.replay.run.run_id)))
     code, differing = ending.conclude(), list(filter(None, found))
-    if differing:
-        count = f"{len(differing):,} of {len(found):,} {unit}"
-        console.say(f"the result differs from that of run {old.run_id} in {count}: {differing[0]}")
-    elif found:
-        console.say(f"the result is the same as that of run {old.run_id}, in {len(found):,} {unit}")
-    elif not fresh_seeds:
-        console.say(f"the result cannot be compared, as run {old.run_id} has none of its {unit}")
+    status, detail = _comparison(old.run_id, len(found), differing, unit)
+    if not fresh_seeds:
+        console.say(detail)
     if check and code in (ExitCode.FINISHED, ExitCode.EVIDENCE_NOT_WHOLE):
         unjudged = code if found else ExitCode.EVIDENCE_NOT_WHOLE
         code = ExitCode.GATE_REFUSED if differing else unjudged
+        with RunSources(place.root) as sources:
+            both = [sources.find(run_id) for run_id in (old.run_id, ending.replay.run.run_id)]
+            code = logged("rerun", code, both, None, status=status, detail=detail)
     raise typer.Exit(code)
+
+
+def _comparison(run_id: str, compared: int, differing: list[str], unit: str) -> tuple[str, str]:
+    if differing:
+        count = f"{len(differing):,} of {compared:,} {unit}"
+        return "differs", f"the result differs from that of run {run_id} in {count}: {differing[0]}"
+    if compared:
+        return "same", f"the result is the same as that of run {run_id}, in {compared:,} {unit}"
+    return (
+        "not_comparable",
+        f"the result cannot be compared, as run {run_id} has none of its {unit}",
+    )
 
 
 def _name_changes(run: StoredRun, source: StoredRun, planned: RunHeader) -> None:

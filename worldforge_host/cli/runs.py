@@ -14,17 +14,18 @@ from worldforge_host.cli.running import write_report
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.kinds import index_entries, manifest_of, replay_run
+from worldforge_host.kinds import headline_in, index_entries, manifest_of, replay_run
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import locate_run, opened_run
 from worldforge_host.reports.file_formats import BY_SUFFIX, format_of
 from worldforge_host.reports.outcome import ExitCode
-from worldforge_host.reports.phrases import figure, pairs
+from worldforge_host.reports.phrases import pairs
 from worldforge_host.reports.text import markdown_table, visible_json
-from worldforge_host.results.summary import headline_caveat
 
 _LISTED = ("run_id", "kind", "status", "provider", "operation", "event_count")
-_IF_ANY = ("name", "tags", "headline", "resumed_from", "rescored_from")
+_IF_ANY = ("name", "tags", "headline", "shard", "resumed_from", "rescored_from", "chain")
+# Checking reads every call, which a list cannot afford. `wf runs show` and `wf verify` do it.
+_UNCHECKED: JSONDict = {"chain": "unchecked"}
 
 
 def list_runs(
@@ -42,7 +43,7 @@ def list_runs(
     place, manifests = Workspace.locate(workspace), {}
     if log_exists(place.log):
         with LogReader(place.log) as log:
-            manifests = {entry["run_id"]: entry for entry in index_entries(log)}
+            manifests = {entry["run_id"]: entry | _UNCHECKED for entry in index_entries(log)}
     wanted, folder = Labels.from_flags(name, tags), place.root / "runs"
     shown = [
         one for one in manifests.values() if wanted.matches(one.get("name"), one.get("tags", {}))
@@ -64,23 +65,11 @@ def list_runs(
 
 def _listing(manifests: Sequence[JSONDict]) -> str:
     rows = [
-        manifest | {"tags": pairs(manifest.get("tags", {})), "headline": _headline(manifest)}
+        manifest | {"tags": pairs(manifest.get("tags", {})), "headline": headline_in(manifest)}
         for manifest in manifests
     ]
     columns = [*_LISTED, *(key for key in _IF_ANY if any(row.get(key) for row in rows))]
     return markdown_table(columns, [[row.get(key) for key in columns] for row in rows])
-
-
-def _headline(manifest: JSONDict) -> str | None:
-    results = manifest.get("result_summary", {})
-    if headline := results.get("headline"):
-        means = (
-            f"{headline['metric']} {', '.join(map(figure, headline['means'].values() or [None]))}"
-        )
-        return f"{means} ({caveat})" if (caveat := headline_caveat(headline)) else means
-    if manifest.get("kind") == "eval" and results.get("passed_count") is not None:
-        return f"{results['passed_count']} of {results.get('result_count')} passed"
-    return None
 
 
 def show(
@@ -137,4 +126,4 @@ def replay_report(
 
 
 def runs_group() -> None:
-    """List, compare, bundle and import stored runs."""
+    """List, compare, bundle, import, merge and delete stored runs."""

@@ -8,15 +8,14 @@ from typing import Annotated
 
 import typer
 
-from event_store import LogChangedError
+from event_store import LogChangedError, LogReader
 from worldforge_host.cli import console, options
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.evidence.audit import AuditLine, check_bundle, check_log, check_report
 from worldforge_host.evidence.openssh import AllowedSigners
 from worldforge_host.evidence.signatures import sign_run
 from worldforge_host.log.journal import Invocation
-from worldforge_host.log.runs import locate_run
-from worldforge_host.reports.outcome import ExitCode
+from worldforge_host.log.runs import find_run, locate_run
 from worldforge_host.reports.text import visible_line
 
 _MOST_TRIES = 10
@@ -33,13 +32,7 @@ def verify(
         Path | None,
         typer.Option(metavar="FILE", help="Compare a JSON report with the log instead."),
     ] = None,
-    signers: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Require a signature by a key in this OpenSSH allowed_signers file.",
-        ),
-    ] = None,
+    signers: options.Signers = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Check hash chains, blobs, cited heads and the file itself. Exit 1 and name each fault."""
@@ -54,8 +47,7 @@ def verify(
         check = partial(check_log, run, workspace, allowed)
     findings = _retry_if_log_changed(check)
     console.results(visible_line(f"{state:6} {text}") for state, text in findings)
-    is_ok = all(finding.is_ok for finding in findings)
-    raise typer.Exit(ExitCode.FINISHED if is_ok else ExitCode.GATE_REFUSED)
+    raise typer.Exit(min(filter(None, (one.exit_code for one in findings)), default=0))
 
 
 def _retry_if_log_changed(check: Callable[[], Iterator[AuditLine]]) -> list[AuditLine]:
@@ -67,16 +59,16 @@ def _retry_if_log_changed(check: Callable[[], Iterator[AuditLine]]) -> list[Audi
 
 
 def sign(
-    run: options.Run,
-    key: Annotated[
-        Path,
-        typer.Option(
-            metavar="FILE", help="An OpenSSH private key, or the public half of one in ssh-agent."
-        ),
-    ],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, names or 'latest'.")],
+    key: Annotated[Path, options.KEY],
     workspace: options.WorkspaceFlag = None,
 ) -> None:
-    """Check a run and sign its head. The signature is logged as a new run that cites it."""
+    """Check runs and sign their heads. Each signature is logged as a new run that cites one."""
     invocation = Invocation(console.command_line(), lambda run_id: console.say(f"run {run_id}"))
-    signed, event = sign_run(*locate_run(run, workspace), key, invocation)
-    console.result(f"signed {signed.run_id}, head {signed.log_head}, with {event.fingerprint}")
+    found = []
+    for place, name in (locate_run(run, workspace) for run in runs):
+        with LogReader(place.log) as log:
+            found.append((place, find_run(log, name)))
+    for place, run_id in dict.fromkeys(found):
+        signed, event = sign_run(place, run_id, key, invocation)
+        console.result(f"signed {signed.run_id}, head {signed.log_head}, with {event.fingerprint}")

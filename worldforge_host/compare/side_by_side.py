@@ -91,7 +91,7 @@ def as_csv(comparison: SideBySide) -> str:
     header = (
         *("run_id", "created_at", "command", "provider"),
         *comparison.runs[0].csv_columns,
-        *("artifact_refs_json", "provenance_refs_json"),
+        *("artifact_refs_json", "provenance_refs_json", "missing_evidence_json", "skip_reason"),
     )
     if any(run.description["rescored_from"] for run in comparison.runs):
         header += ("rescored_from",)
@@ -102,7 +102,8 @@ def as_csv(comparison: SideBySide) -> str:
 def _whole_rows(comparison: SideBySide) -> Iterator[JSONDict]:
     for number, compared in enumerate(comparison.runs, 1):
         run = compared.description
-        refs = {f"{k}_json": canonical_json(run[k]) for k in ("artifact_refs", "provenance_refs")}
+        lists = ("artifact_refs", "provenance_refs", "missing_evidence")
+        refs = {f"{key}_json": canonical_json(run[key]) for key in lists}
         for row in comparison.rows_of(compared):
             yield {"number": number, **run, **refs, **row}
 

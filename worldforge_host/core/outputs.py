@@ -1,14 +1,16 @@
 """Writes an output folder without touching files that the command did not write."""
 
+import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import file_inside
 from worldforge_host.core.workspace import Workspace
+
+_STAGING = ".partial"
 
 
 @contextmanager
@@ -24,25 +26,61 @@ def output_folder(
         raise WorldForgeError(f"the output {directory} is a file, or is inside one")
     if Workspace(directory).log.exists():
         raise WorldForgeError(f"the output {directory} is a workspace; choose another folder")
-    if not overwrite and directory.exists() and any(directory.iterdir()):
+    target = directory.resolve()
+    aside = target.with_name(f".{target.name}.replaced")
+    if aside.is_dir() and not target.exists():  # A kill came between the two renames below.
+        aside.rename(target)
+    shutil.rmtree(target / _STAGING, ignore_errors=True)
+    present = _files_in(target)
+    if not overwrite and target.exists() and any(target.iterdir()):
         raise WorldForgeError(
             f"the output {directory} is not empty; give --overwrite or another folder"
         )
-    with TemporaryDirectory(prefix="worldforge-") as name:
-        staging = Path(name)
+
+    # On the target's own disk, so that a full one shows before anything is replaced.
+    is_swapped = present <= {*earlier} and _can_be_renamed(target)
+    staging = target.with_name(f".{target.name}{_STAGING}") if is_swapped else target / _STAGING
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir(parents=True)
+    try:
         yield staging
-        new = [
-            path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()
-        ]
-        off_limits = [path.resolve() for path in protected]
+        new, off_limits = _files_in(staging), [path.resolve() for path in protected]
         for file in {*new, *earlier}:
             _check_target(directory, file, off_limits, is_ours=file in earlier)
-        for file in set(earlier) - set(new):
-            _remove(directory, file)
-        for file in new:
-            (directory / file).parent.mkdir(parents=True, exist_ok=True)
-            (directory / file).unlink(missing_ok=True)
-            shutil.move(staging / file, directory / file)
+        if is_swapped:
+            _swap(staging, target, aside)
+        else:
+            _move_files(staging, target, new, set(earlier) - new)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _files_in(folder: Path) -> set[str]:
+    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return {path.relative_to(folder).as_posix() for path in files}
+
+
+def _can_be_renamed(folder: Path) -> bool:
+    is_in_use = Path.cwd().is_relative_to(folder) or folder.is_mount()
+    return not folder.exists() or (not is_in_use and os.access(folder.parent, os.W_OK))
+
+
+def _swap(staging: Path, target: Path, aside: Path) -> None:
+    shutil.rmtree(aside, ignore_errors=True)
+    if target.exists():
+        shutil.copymode(target, staging)
+        target.rename(aside)
+    staging.rename(target)
+    shutil.rmtree(aside, ignore_errors=True)
+
+
+def _move_files(staging: Path, target: Path, new: set[str], stale: set[str]) -> None:
+    for file in new:
+        (target / file).parent.mkdir(parents=True, exist_ok=True)
+    for file in new:
+        (staging / file).replace(target / file)
+    for file in stale:
+        _remove(target, file)
 
 
 def _check_target(directory: Path, file: str, protected: list[Path], *, is_ours: bool) -> None:

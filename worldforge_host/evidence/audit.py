@@ -1,16 +1,19 @@
 """The checks of `wf verify` for a log, a bundle or a report: a line for each run and fault."""
 
 import logging
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from event_store import BrokenChainError, DamagedLogError, LogReader, StoredRun, verify_run
 from worldforge_host.core.errors import MismatchError
+from worldforge_host.evidence.absent_runs import REMOVED
 from worldforge_host.evidence.log_checks import definition_faults
 from worldforge_host.evidence.openssh import AllowedSigners
 from worldforge_host.evidence.signatures import needs_signature, signer_of
 from worldforge_host.evidence.sources import RunSources
+from worldforge_host.log.deletions import deleted_runs, describe_deleted
 from worldforge_host.log.headers import SignatureHeader
 from worldforge_host.log.runs import (
     check_run,
@@ -20,18 +23,20 @@ from worldforge_host.log.runs import (
     info_of,
     locate_run,
 )
+from worldforge_host.reports.outcome import ExitCode
 
 
 class AuditLine(NamedTuple):
     """One line of `wf verify`. A run that is `UNSIGNED` is otherwise sound."""
 
-    state: Literal["ok", "BROKEN", "UNSIGNED"]
+    state: Literal["ok", "deleted", "absent", "UNCHECKED", "BROKEN", "UNSIGNED"]
     text: str
 
     @property
-    def is_ok(self) -> bool:
-        """Whether this leaves the exit code at 0."""
-        return self.state == "ok"
+    def exit_code(self) -> ExitCode:
+        if self.state == "UNCHECKED":
+            return ExitCode.EVIDENCE_NOT_WHOLE
+        return ExitCode.GATE_REFUSED if self.state.isupper() else ExitCode.FINISHED
 
 
 def check_log(
@@ -47,6 +52,8 @@ def check_log(
             run_ids = log.run_ids() if run is None else [find_run(log, name)]
             for run_id in run_ids:
                 yield _check_run(log, run_id, requirement)
+            for record in deleted_runs(log).values() if run is None else ():
+                yield AuditLine("deleted", f"{record.run_id}: {describe_deleted(record)}")
             if (
                 run is not None
                 and requirement.is_pending
@@ -61,12 +68,12 @@ def check_log(
 def check_bundle(
     folder: Path, workspace: str | None, signers: AllowedSigners | None
 ) -> Iterator[AuditLine]:
-    """Check a bundle, and warn of the files that cannot be compared with its events."""
+    """Check a bundle. Name the runs that it lacks, and the files that cannot be checked."""
     from worldforge_host.evidence.verifying import verify_bundle
 
     try:
         with RunSources(workspace) as sources:
-            runs, unchecked = verify_bundle(folder, sources)
+            runs, unchecked, absent = verify_bundle(folder, sources)
             requirement = _SignatureRequirement(signers)
             for run in runs:
                 text = f"{run.run_id}: rebuilt from its events, head {run.head.hash}"
@@ -75,7 +82,21 @@ def check_bundle(
     except (MismatchError, DamagedLogError) as error:
         yield AuditLine("BROKEN", str(error))
         return
-    _warn_of(unchecked)
+    for run_id, why in absent.items():
+        yield AuditLine("BROKEN" if REMOVED in why else "absent", f"{run_id}: {why}")
+    for name in unchecked:
+        yield AuditLine("UNCHECKED", f"{name} is of another version")
+    if unchecked:
+        rebuild = f"wf runs import {shlex.quote(str(folder))} --workspace audit && "
+        rebuild += "wf evidence --workspace audit --output rebuilt"
+        yield AuditLine("UNCHECKED", f"to rebuild these from the verified events: {rebuild}")
+
+
+def unsigned(runs: Iterable[StoredRun], signers: AllowedSigners) -> list[str]:
+    """Name each run that needs a signature by one of the signers, and has none."""
+    requirement = _SignatureRequirement(signers)
+    lines = [*(requirement.judge(run, f"run {run.run_id}") for run in runs), *requirement.unmet()]
+    return [line.text for line in lines if line.exit_code]
 
 
 def _warn_of(unchecked: list[str]) -> None:
@@ -130,7 +151,8 @@ def _check_run(log: LogReader, run_id: str, requirement: _SignatureRequirement) 
         check_run(run)
         counts = f"{check.event_count} events, {check.blob_count} blobs"
         if check.omitted_blob_count:
-            counts += f" ({check.omitted_blob_count} more were left out of its bundle)"
+            how = "deleted" if run_id in log.deletion_notes() else "left out of its bundle"
+            counts += f" ({check.omitted_blob_count} more were {how})"
         return requirement.judge(run, f"{_named(run)}: {counts}, head {check.head}")
     except BrokenChainError as broken:
         requirement.is_pending = False

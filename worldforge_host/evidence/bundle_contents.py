@@ -45,7 +45,8 @@ def blobs_path(run_id: str) -> str:
 class BundleContents:
     """Writes runs into a folder, and gathers the manifest's entries for them."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, is_full: bool) -> None:
+        self._is_full = is_full
         self.runs: list[JSONDict] = []
         self.files: dict[str, JSONDict] = {}
         self.omitted_blobs: list[JSONDict] = []
@@ -78,7 +79,7 @@ class BundleContents:
                 **_triage(
                     manifest,
                     kind_listed_as(manifest["kind"]),
-                    list(replay.failures()) if replay else [],
+                    list(replay.failures()) if replay else _refusal(manifest),
                 ),
                 "skip_reason": manifest["result_summary"].get("skip_reason"),
                 "validation_errors": [],
@@ -91,7 +92,8 @@ class BundleContents:
         local = local_digests(run)
         for blob in blobs_of(run):
             reason = _LOCAL if blob.digest in local else _why_left_out(blob)
-            if reason and blob.digest not in self._needed:
+            is_wanted = self._is_full and reason not in (_LOCAL, _NOT_LOGGED)
+            if reason and not is_wanted and blob.digest not in self._needed:
                 size = None if blob.content is None else len(blob.content)
                 entry = {"digest": blob.digest, "size_bytes": size, "reason": reason}
                 self.omitted_blobs.append({"run_id": run.run_id, **entry})
@@ -137,7 +139,7 @@ class BundleContents:
             return
         if content is None:
             self._list(path, source, kind, _NOT_LOGGED)
-        elif len(content) > LARGEST_INCLUDED:
+        elif len(content) > LARGEST_INCLUDED and not self._is_full:
             self._list(path, source, kind, _TOO_LARGE, digest_bytes(content), len(content))
         else:
             self._add(path, source, kind, [content])
@@ -196,6 +198,11 @@ def _why_left_out(blob: Blob) -> str | None:
 
 def _json_lines(values: Iterable[object]) -> Iterator[bytes]:
     return (orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE) for value in values)
+
+
+def _refusal(manifest: JSONDict) -> list[str]:
+    detail = manifest["result_summary"].get("detail")
+    return [detail] if detail and manifest["status"] == "failed" else []
 
 
 def _triage(manifest: JSONDict, kind: RunKind, failures: list[str]) -> JSONDict:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from event_store import StoredRun
+from event_store import Redactor, StoredRun
 from worldforge_host.benchmark.preset_plans import budget_file_of, build_preset, inputs_file_of
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import is_safe_path, shareable_path
@@ -12,12 +12,17 @@ from worldforge_host.core.json_values import JSONDict, digest_bytes, indented_js
 from worldforge_host.core.outputs import output_folder
 from worldforge_host.core.version import __version__
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
+from worldforge_host.evidence.absent_runs import absent_runs
 from worldforge_host.evidence.bundle_contents import BundleContents
 from worldforge_host.evidence.saved_runs import read_object
+from worldforge_host.evidence.scanning import Scan
 from worldforge_host.evidence.sources import FoundRun
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.templating import render
+
+# The texts of a run that the pages quote.
+QUOTED = ("command", "provider", "operation", "observed_failure", "skip_reason")
 
 
 def write_bundle(
@@ -27,16 +32,13 @@ def write_bundle(
     *,
     overwrite: bool = False,
     as_issue: bool = False,
+    is_full: bool = False,
     fixtures: Iterable[JSONDict] = (),
 ) -> JSONDict:
     """Bundle runs with the runs that they cite and their signatures, and return the manifest."""
     if not sources:
         raise WorldForgeError(f"the workspace {workspace.root} holds no runs")
-    runs = {source.run.run_id: (source.run, False) for source in sources}
-    for parent in (run for source in sources for run in source.ancestors()):
-        runs.setdefault(parent.run_id, (parent, True))
-    for signature in (run for source in sources for run in source.signatures()):
-        runs.setdefault(signature.run_id, (signature, False))
+    runs = bundled_runs(sources)
     protected = [workspace.root / "runs", workspace.root / "reports"]
     protected += [source.saved.file for source in sources if source.saved]
     if directory.resolve() == workspace.root.resolve():
@@ -51,8 +53,11 @@ def write_bundle(
             "worldforge_version": __version__,
             "source_workspace": shareable_path(workspace.root),
             "fixture_digests": list(fixtures),
-            **write_runs(folder, runs.values()),
+            "full": is_full,
+            "absent_runs": absent_runs(sources, [run for run, _ in runs]),
+            **write_runs(folder, runs, is_full=is_full),
         }
+        manifest = _scanned(manifest, folder)
         if as_issue:
             step = manifest["runs"][0]["first_triage_step"]
             manifest |= {"bundle_kind": "issue-run", "issue_template": "issue.md"}
@@ -62,9 +67,19 @@ def write_bundle(
     return manifest
 
 
-def write_runs(folder: Path, runs: Iterable[tuple[StoredRun, bool]]) -> JSONDict:
+def bundled_runs(sources: Sequence[FoundRun]) -> list[tuple[StoredRun, bool]]:
+    """Return each run of a bundle, and whether it only comes with another."""
+    runs = {source.run.run_id: (source.run, False) for source in sources}
+    for other in (run for source in sources for run in (*source.ancestors(), *source.judgements())):
+        runs.setdefault(other.run_id, (other, True))
+    for signature in (run for source in sources for run in source.signatures()):
+        runs.setdefault(signature.run_id, (signature, False))
+    return list(runs.values())
+
+
+def write_runs(folder: Path, runs: Iterable[tuple[StoredRun, bool]], *, is_full: bool) -> JSONDict:
     """Write the runs' files and return their manifest entries. Each item is (run, is_parent)."""
-    contents = BundleContents(folder)
+    contents = BundleContents(folder, is_full=is_full)
     for run, is_parent in runs:
         contents.add(run, is_parent=is_parent)
     files = [contents.files[path] for path in sorted(contents.files)]
@@ -78,8 +93,25 @@ def totals(manifest: JSONDict) -> JSONDict:
         "run_count": len(manifest["runs"]),
         "included_count": included,
         "excluded_count": len(manifest["files"]) - included,
-        "safe_to_attach": included == len(manifest["files"]),
+        "safe_to_attach": included == len(manifest["files"]) and not manifest.get("findings"),
     }
+
+
+def _scanned(manifest: JSONDict, folder: Path) -> JSONDict:
+    """Mark the files that hold something private, and take that out of what the pages show."""
+    redactor = Redactor.for_this_host()
+    redactor.learn_environment()
+    scan = Scan(folder, [file["path"] for file in manifest["files"] if file["included"]], redactor)
+    flagged = {finding.path for finding in scan.findings}
+    marks = {"safe_to_attach": False, "local_only": True}
+    manifest = manifest | {
+        "findings": [finding._asdict() for finding in scan.findings],
+        "files": [file | marks if file["path"] in flagged else file for file in manifest["files"]],
+    }
+    for key, fields in (("runs", QUOTED), ("absent_runs", ("why", "state"))):
+        for entry in manifest[key] if flagged or key == "absent_runs" else ():
+            entry |= {field: scan.public(entry[field]) for field in fields if entry[field]}
+    return manifest | totals(manifest)
 
 
 def packaged_fixtures() -> list[JSONDict]:
@@ -114,9 +146,21 @@ _CLAIM_BOUNDARY = (
 )
 
 
+_SCOPE = (
+    "The text in every file was scanned for secrets, signed URLs and host paths. Requests and "
+    "responses are included, so check that you may share those, and any images."
+)
+
+
 def pages_of(manifest: JSONDict) -> dict[str, str]:
     kinds = ("summary", "issue") if "issue_template" in manifest else ("summary",)
-    values = {"bundle": manifest, "verdict": _verdict_of(manifest), "claim": _CLAIM_BOUNDARY}
+    manifest = {"absent_runs": [], "findings": []} | manifest  # An earlier version wrote neither.
+    values = {
+        "bundle": manifest,
+        "verdict": _verdict_of(manifest),
+        "claim": _CLAIM_BOUNDARY,
+        "scope": _SCOPE,
+    }
     return {
         f"{kind}.{suffix}": render(f"bundle.{suffix}", is_issue=kind == "issue", **values)
         for kind in kinds
@@ -129,5 +173,8 @@ def _verdict_of(manifest: JSONDict) -> Verdict:
     detail = f"{count} {'run' if count == 1 else 'runs'} in {manifest['included_count']} files."
     if manifest["safe_to_attach"]:
         return Verdict("neutral", "Safe to attach", detail)
-    left_out = f"{manifest['excluded_count']} more were left out, so the evidence is not whole."
-    return Verdict("unfinished", "Review before attaching", f"{detail} {left_out}")
+    if excluded := manifest["excluded_count"]:
+        detail += f" {excluded} more were left out, so the evidence is not whole."
+    if manifest["findings"]:
+        detail += " A scan found what may be private, in the places listed here."
+    return Verdict("unfinished", "Review before attaching", detail)

@@ -137,6 +137,11 @@ def add_runs(runs: Iterable[PortableRun], workspace: Workspace, command: Sequenc
             copy_run(workspace.log, run.run_id, run.rows, run.blobs)
 
 
+def duplicate_in(log: LogReader | None, run: StoredRun) -> str | None:
+    """Return the id under which a log has this run already. Raise if the id is another's."""
+    return _duplicate_id(run, list(_possible_duplicates(run, log))) if log else None
+
+
 def _identity_keys(run: StoredRun) -> list[str]:
     """Return the keys that could identify a duplicate: the run id and any report digest."""
     imported = header_of(run, RunHeader).imported

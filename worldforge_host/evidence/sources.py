@@ -14,13 +14,22 @@ from typing import TYPE_CHECKING, NamedTuple
 from event_store import LogReader, StoredRun, UnknownRunError, UnreadableLogError, log_exists
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
-from worldforge_host.log.headers import INCIDENTAL, RunHeader, SignatureHeader
+from worldforge_host.log.headers import (
+    INCIDENTAL,
+    DeletionHeader,
+    GateHeader,
+    ImportHeader,
+    RunHeader,
+    SignatureHeader,
+    VerdictHeader,
+)
 from worldforge_host.log.runs import (
     LATEST,
     Location,
     check_kind,
     check_starts,
     checked_run,
+    citers_of,
     header_of,
     locate_run,
     runs_named,
@@ -40,17 +49,24 @@ class FoundRun(NamedTuple):
     saved: "SavedRun | None" = None
 
     def ancestors(self) -> Iterator[StoredRun]:
-        """Yield the run that this one cites, and so on, as far as its log has them."""
-        run, seen = self.run, {self.run.run_id}
-        while (parent := header_of(run, RunHeader).parent) and parent.run_id not in seen:
-            if not self.log.has_run(parent.run_id):
-                return
-            seen.add(parent.run_id)
-            yield (run := checked_run(self.log, parent.run_id))
+        """Yield the runs that this one cites, and so on, as far as its log has them."""
+        waiting, seen = [self.run], {self.run.run_id}
+        while waiting:
+            for cited in header_of(waiting.pop(), RunHeader).citations:
+                if cited.run_id not in seen and self.log.has_run(cited.run_id):
+                    seen.add(cited.run_id)
+                    waiting.append(checked_run(self.log, cited.run_id))
+                    yield waiting[-1]
+
+    def judgements(self) -> Iterator[StoredRun]:
+        """Yield the gates that judged this run, so that none is left behind."""
+        citers = (citer for citer, _ in citers_of(self.run))
+        kinds = (GateHeader.kind, VerdictHeader.kind)
+        return (checked_run(self.log, one.run_id) for one in citers if one.start.operation in kinds)
 
     def signatures(self) -> Iterator[StoredRun]:
-        """Yield the signatures of this run and its ancestors, which are copied with them."""
-        for run in (self.run, *self.ancestors()):
+        """Yield the signatures of this run and of those that come with it."""
+        for run in (self.run, *self.ancestors(), *self.judgements()):
             yield from (checked_run(self.log, signing.run_id) for signing in signatures_of(run))
 
 
@@ -116,9 +132,24 @@ class RunSources(ExitStack):
         logged = (
             {run_id: log.run(run_id).start.operation for run_id in log.run_ids()} if log else {}
         )
-        names = {run_id for run_id, kind in logged.items() if kind not in INCIDENTAL}
+        left_out = set(INCIDENTAL) - {VerdictHeader.kind, DeletionHeader.kind}
+        names = {run_id for run_id, kind in logged.items() if kind not in left_out}
         names |= {folder.name for folder in self.workspace.run_directories()}
         return [self.find(name) for name in sorted(names)]
+
+    def find_every(self, path: Path) -> list[FoundRun]:
+        """Like `find_all`, where a workspace or a backup stands for all the runs in its log."""
+        file = Workspace(path).log if path.is_dir() else path
+        if not file.is_file() or not _is_sqlite(file):
+            return self.find_all(path)
+        log = self._opened(file)
+        log.check_run_ids()
+        runs = [
+            run for run in map(log.run, log.run_ids()) if run.start.operation != ImportHeader.kind
+        ]
+        unlogged = [one for one in Workspace(path).run_directories() if not log.has_run(one.name)]
+        found = [FoundRun(checked_run(log, run.run_id), log, None) for run in runs]
+        return found + list(map(self._saved, unlogged))
 
     def release(self) -> None:
         for log in self._logs.values():
@@ -191,6 +222,14 @@ class RunSources(ExitStack):
         return [place for place in places if place.log in self._logs or log_exists(place.log)]
 
     def log_of(self, workspace: Workspace) -> LogReader:
-        if workspace.log not in self._logs:
-            self._logs[workspace.log] = self.enter_context(LogReader(workspace.log))
-        return self._logs[workspace.log]
+        return self._opened(workspace.log)
+
+    def _opened(self, file: Path) -> LogReader:
+        if file not in self._logs:
+            self._logs[file] = self.enter_context(LogReader(file))
+        return self._logs[file]
+
+
+def _is_sqlite(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return stream.read(15) == b"SQLite format 3"

@@ -3,28 +3,31 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from event_store import StoredRun, UnreadableLogError
+from event_store import HOST_PATH, REDACTED, StoredRun, UnreadableLogError
 from worldforge_host.core.errors import MismatchError, WorldForgeError
 from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import JSONDict, digest_json
 from worldforge_host.core.ordering import natural_key
 from worldforge_host.core.version import __version__
 from worldforge_host.core.workspace import BUNDLE_MANIFEST
+from worldforge_host.evidence.absent_runs import cited_and_absent
 from worldforge_host.evidence.bundle_reading import load_bundle
-from worldforge_host.evidence.bundles import pages_of, totals, write_runs
+from worldforge_host.evidence.bundles import QUOTED, pages_of, totals, write_runs
 from worldforge_host.evidence.importing import REPORT_DIGEST
 from worldforge_host.evidence.report_checks import check_against_log, differences
 from worldforge_host.evidence.saved_runs import read_object, read_saved_run
+from worldforge_host.evidence.scanning import Scan
 from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.headers import RunHeader
 from worldforge_host.log.runs import checked_run, header_of
 
 
 class BundleCheck(NamedTuple):
-    """A verified bundle. `unchecked` lists unlisted files and those of another version."""
+    """A verified bundle. `unchecked` lists what another version wrote, and `absent` its gaps."""
 
     runs: list[StoredRun]
     unchecked: list[str]
+    absent: dict[str, str]
 
 
 def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
@@ -33,8 +36,13 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     index, manifest = load_bundle(folder, scratch), read_object(folder / BUNDLE_MANIFEST)
     log = sources.log_of(scratch)
     runs = [(log.run(run.run_id), run.is_parent) for run in index.runs]
-    rebuilt, stored = write_runs(again, runs), [run for run, _ in runs]
+    rebuilt, stored = (
+        write_runs(again, runs, is_full=manifest.get("full") is True),
+        [run for run, _ in runs],
+    )
     is_older = _is_of_an_earlier_version(folder, index.worldforge_version, stored)
+    if manifest.get("findings"):
+        _take_redactions(manifest["runs"], rebuilt["runs"])
     expected = {"runs": rebuilt["runs"], **totals(manifest)}
     stated = {key: manifest.get(key) for key in expected}
     wrong, superseded = differences(stated, expected, is_older=is_older)
@@ -52,8 +60,31 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     unchecked = [f"{BUNDLE_MANIFEST} at {place}" for place in superseded]
     unchecked += [part for name in ours for part in _unchecked_parts(name, folder, again, is_older)]
     present = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
-    unlisted = present - {*ours, BUNDLE_MANIFEST}
-    return BundleCheck(stored, sorted({*unchecked, *unlisted}))
+    if unlisted := sorted(present - {*ours, BUNDLE_MANIFEST}):
+        raise MismatchError(
+            f"the bundle {folder} holds files that are not its own: {', '.join(unlisted[:10])}"
+        )
+    included = [file.path for file in index.files if file.included]
+    if manifest["safe_to_attach"] and (found := Scan(folder, included, None).findings):
+        if not is_older:
+            raise MismatchError(
+                f"it is called safe to attach, but {found[0].path} holds {found[0].kind}"
+            )
+        unchecked.append(f"{BUNDLE_MANIFEST} at $.safe_to_attach")
+    stated_absent = {
+        one["run_id"]: f"{one['why']} ({one['state']})" for one in manifest.get("absent_runs", ())
+    }
+    return BundleCheck(stored, sorted(set(unchecked)), cited_and_absent(stored) | stated_absent)
+
+
+def _take_redactions(stated: list[JSONDict], rebuilt: list[JSONDict]) -> None:
+    """The sender's scan may have known secrets that this machine does not."""
+    for theirs, ours in zip(stated, rebuilt, strict=True):
+        for field in QUOTED:
+            text = str(theirs.get(field)).replace(HOST_PATH, REDACTED)
+            rest = iter(str(ours[field]))  # Cleaning only takes characters away.
+            if all(character in rest for character in text.replace(REDACTED, "")):
+                ours[field] = theirs.get(field)
 
 
 def _is_of_an_earlier_version(folder: Path, version: str, runs: list[StoredRun]) -> bool:

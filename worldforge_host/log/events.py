@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, NotRequired, Self, TypedDict, cast
 
-from event_store import RUN_COPIED, BlobRef, EventBuffer, Row, StoredRun
+from event_store import RUN_COPIED, RUN_DELETED, BlobRef, EventBuffer, Row, StoredRun
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import Record, from_event, record, sparse, to_stored
 from worldforge_host.log.origins import FileDigest
@@ -388,6 +388,43 @@ class RunCopied(Event):
     run_id: str
     log_head: str
     omitted_blobs: list[str]
+
+
+@record(kw_only=True)
+class RunDeleted(Event):
+    """A run was deleted, or with `frames_only` the images in its calls.
+
+    `start_hash` and `previous_run` keep the runs before and after it tied together.
+    """
+
+    kind = RUN_DELETED
+
+    run_id: str
+    log_head: str
+    name: str | None
+    tags: dict[str, str]
+    status: str
+    headline: str | None
+    start_hash: str
+    previous_run: JSONDict | None
+    frames_only: bool = sparse(False)
+
+
+@record(kw_only=True)
+class GateVerdict(Event):
+    """A gate has `passed`, `failed`, or stayed `inconclusive`. `status` is what it found.
+
+    `findings` has each thing that was compared, with its own status, margin and figures.
+    """
+
+    kind = "gate.verdict"
+
+    phase: str
+    status: str
+    detail: str
+    metric: str | None = None
+    margin: float | None = None
+    findings: list[JSONDict] = sparse([])
 
 
 @record(kw_only=True)

@@ -86,6 +86,7 @@ class RunHeader(Record):
 
     It also fills in `git`, and the imported `packages`, each as `name version`. A resumed run has
     `unconfirmed`: for each provider whose answers could not be checked, a sentence that says why.
+    A merged run cites its shards in `merged_from`, and a verdict what it judged against.
     """
 
     kind: ClassVar[str]
@@ -96,6 +97,8 @@ class RunHeader(Record):
     providers: list[ProviderRecord] = sparse([])
     parent: Parent | None = sparse()
     resumes: bool = sparse(False)
+    merged_from: list[Parent] = sparse([])
+    baselines: list[Parent] = sparse([])
     rescored_from: str | None = sparse()
     rerun_of: str | None = sparse()
     imported: Imported | None = sparse()
@@ -104,6 +107,11 @@ class RunHeader(Record):
     git: GitState | None = sparse()
     packages: list[str] = sparse([])
     unconfirmed: list[str] = sparse([])
+
+    @property
+    def citations(self) -> list[Parent]:
+        """The runs that this one rests on."""
+        return [*filter(None, [self.parent]), *self.merged_from, *self.baselines]
 
     @property
     def suites(self) -> list[SuiteRecord]:
@@ -153,7 +161,7 @@ class EvaluationHeader(RunHeader):
     independent draws that no seed repeats. `num_envs` episodes play side by side, as a wave.
     A rerun of one episode says which was its `first_episode` in the whole run, and a rerun of
     `only_scenario` gives that scenario's position in the suite. A `simulator` is the world model
-    in which the episodes are imagined.
+    in which the episodes are imagined. A `shard` is its number, from 0, and the count of all.
     """
 
     kind = "evaluation"
@@ -178,6 +186,7 @@ class EvaluationHeader(RunHeader):
     first_episode: int = sparse(0)
     only_scenario: int | None = sparse()
     simulator: ProviderRecord | None = sparse()
+    shard: list[int] | None = sparse()
 
     @property
     def suites(self) -> list[SuiteRecord]:
@@ -202,7 +211,20 @@ class EvaluationHeader(RunHeader):
     @property
     def planned_episodes(self) -> int:
         """The number of episodes of all providers and scenarios together."""
-        return len(self.providers) * len(self.suite.scenarios) * self.episodes
+        each = len(self.suite.scenarios) * self.episodes
+        return len(self.providers) * (len(self.trials()) if self.shard else each)
+
+    @property
+    def waves_in_a_scenario(self) -> int:
+        return -(-self.episodes // self.num_envs)
+
+    def trials(self) -> list[tuple[int, int]]:
+        """Return each scenario's position with each episode's number. Shards take turns by wave."""
+        (shard, count), each = self.shard or (0, 1), self.waves_in_a_scenario
+        waves = (
+            divmod(wave, each) for wave in range(shard, each * len(self.suite.scenarios), count)
+        )
+        return [(place, n) for place, wave in waves for n in self.wave_of(wave * self.num_envs)]
 
     def wave_of(self, episode: int) -> range:
         """Return the numbers of the episodes that play side by side with this one."""
@@ -344,6 +366,21 @@ class SignatureHeader(RunHeader):
     parent: Parent
 
 
+@record(kw_only=True)
+class VerdictHeader(RunHeader):
+    """A `gate` that a command applied to stored runs: to its parent, against its `baselines`."""
+
+    kind = "verdict"
+
+    gate: str
+
+
+class DeletionHeader(RunHeader):
+    """A record of the runs, or the frames, that were deleted."""
+
+    kind = "deletion"
+
+
 class CheckHeader(RunHeader):
     """The calls of a conformance check."""
 
@@ -372,7 +409,10 @@ HEADERS: dict[str, type[RunHeader]] = {header.kind: header for header in RunHead
 
 
 # Runs that have no report, and that `latest` passes over.
-INCIDENTAL = (AdhocHeader.kind, ImportHeader.kind, CheckHeader.kind, SignatureHeader.kind)
+INCIDENTAL = (
+    *(AdhocHeader.kind, ImportHeader.kind, CheckHeader.kind, SignatureHeader.kind),
+    *(VerdictHeader.kind, DeletionHeader.kind),
+)
 # Runs that judge an earlier one. A command that builds on a run means that one by `latest`.
 JUDGING = (GateHeader.kind, DriftHeader.kind)
 

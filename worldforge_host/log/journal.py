@@ -180,14 +180,12 @@ class Journal:
             keeps_arrays=header.keeps_arrays,
             compresses_aside=isinstance(header, EvaluationHeader),  # A benchmark needs every core.
         )
-        header = attrs.evolve(
-            header,
-            worldforge_version=__version__,
-            command=list(invocation.command),
-            host=describe_host(),
-        )
+        # A merged run took place where its shards did.
+        host = header.host if header.merged_from else describe_host()
+        command = list(invocation.command)
+        header = attrs.evolve(header, worldforge_version=__version__, command=command, host=host)
         try:
-            if isinstance(header, EvaluationHeader | BenchmarkHeader):
+            if isinstance(header, EvaluationHeader | BenchmarkHeader) and not header.merged_from:
                 git, diff = git_state()
                 header = attrs.evolve(header, git=git, packages=imported_versions())
                 diff = diff and self.redactor.keeping_paths().text(diff)

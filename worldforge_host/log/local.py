@@ -49,6 +49,8 @@ class LocalPart(NamedTuple):
     def of(cls, run: StoredRun) -> Self:
         if run.copy_note is not None or header_of(run, RunHeader).imported:
             return cls(is_own=False)
+        if shards := header_of(run, RunHeader).merged_from:
+            return cls.of(run.sibling(shards[0].run_id))
         if (start := run.document(run.start, LOCAL)) is None:
             return cls(is_own=True)
         if Path(start["log"]).resolve() != run.log_path.resolve():  # The whole log was handed on.

@@ -1,6 +1,6 @@
 """Finds runs in the log, checks their citations, and reads their headers."""
 
-import itertools
+import logging
 import os
 import re
 from collections import defaultdict
@@ -22,6 +22,7 @@ from event_store import (
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.converter import from_event
+from worldforge_host.log.deletions import deleted_runs, describe_deleted
 from worldforge_host.log.events import InputsObserved, ScenarioOutcome
 from worldforge_host.log.headers import (
     HEADERS,
@@ -36,6 +37,8 @@ from worldforge_host.log.headers import (
 from worldforge_host.log.origins import Observed
 
 LATEST = "latest"
+
+_log = logging.getLogger("worldforge")
 
 H = TypeVar("H", bound=RunHeader, covariant=True)
 Location = str | os.PathLike[str]
@@ -131,20 +134,31 @@ def citing(run: StoredRun) -> Parent:
 
 
 def attempts_of(run: StoredRun) -> list[StoredRun]:
-    """Return the runs that `run` resumes, oldest first, then `run`. Its report covers them all."""
-    attempts = [run]
-    while '"resumes":' in (start := attempts[0].start).payload:
-        attempts[0].check_start()
-        header = header_of(attempts[0], RunHeader)
-        if not (header.resumes and header.parent):
-            break
-        try:
-            attempts.insert(0, run.sibling(header.parent.run_id))
-        except UnknownRunError:
-            raise BrokenChainError(start.run_id, 1, "the run that it resumes is missing") from None
-        if attempts[0].run_id in {later.run_id for later in attempts[1:]}:
-            raise BrokenChainError(start.run_id, 1, "it resumes itself")
-    return attempts
+    """Return the runs that `run` resumes or merges, oldest first, then `run`.
+
+    Its report covers them all.
+    """
+    attempts, waiting = dict[str, StoredRun](), [run]
+    while waiting:
+        later = waiting.pop()
+        if later.run_id in attempts:
+            raise BrokenChainError(later.run_id, 1, "it resumes itself")
+        attempts[later.run_id] = later
+        for earlier in _continued_by(later):
+            try:
+                waiting.append(run.sibling(earlier.run_id))
+            except UnknownRunError:
+                reason = f"the run that it resumes is missing: {earlier.run_id}"
+                raise BrokenChainError(later.run_id, 1, reason) from None
+    return list(reversed(attempts.values()))
+
+
+def _continued_by(run: StoredRun) -> list[Parent]:
+    if '"resumes":' not in run.start.payload and '"merged_from":' not in run.start.payload:
+        return []
+    run.check_start()
+    header = header_of(run, RunHeader)
+    return [header.parent] if header.resumes and header.parent else header.merged_from
 
 
 def find_run(
@@ -158,16 +172,30 @@ def find_run(
     if named := runs_named(log, name):
         of_kind = [run_id for run_id in named if log.run(run_id).start.operation == kind]
         check_starts(log, since=(newest := (of_kind or named)[-1]))
+        _say_which(log, name, of_kind or named)
         return newest
     matches = [run_id for run_id in log.run_ids() if name and run_id.startswith(name)]
     if len(matches) == 1:
         return matches[0]
     if log.has_run(name):
         return name
+    for record in deleted_runs(log).values():
+        if name and (name == record.name or record.run_id.startswith(name)) and not matches:
+            raise UnknownRunError(f"run {record.run_id} was deleted: {describe_deleted(record)}")
     if not matches:
         raise UnknownRunError(f"{log.path} has no run {name!r}; `wf runs list` shows its runs")
     some = ", ".join(matches[-3:])
     raise UnknownRunError(f"{name!r} is a prefix of the ids of {len(matches)} runs, such as {some}")
+
+
+def _say_which(log: LogReader, name: str, named: list[str]) -> None:
+    newest = log.run(named[-1])
+    if others := named[1:] and set(named) - {one.run_id for one in attempts_of(newest)}:
+        _log.warning(
+            "%d runs have the name %r, and this takes the newest, %s. `wf table` takes them all, "
+            "and `wf runs merge` joins shards",
+            *(len(others) + 1, name, newest.run_id),
+        )
 
 
 def runs_named(log: LogReader, name: str) -> list[str]:
@@ -214,12 +242,14 @@ def check_run(run: StoredRun) -> None:
     attempts = attempts_of(run)
     for attempt in attempts:
         attempt.check_chain()
-    for earlier, later in itertools.pairwise(attempts):
-        if header_of(later, RunHeader).parent != citing(earlier):
-            reason = f"the run that it resumes, {earlier.run_id}, does not end as it did"
-            raise BrokenChainError(later.run_id, 1, reason)
+    for later in attempts:
+        for earlier in _continued_by(later):
+            if earlier != citing(run.sibling(earlier.run_id)):
+                reason = f"the run that it resumes, {earlier.run_id}, does not end as it did"
+                raise BrokenChainError(later.run_id, 1, reason)
     for attempt in attempts:
-        _check_own_citation(attempt)
+        for cited in header_of(attempt, RunHeader).citations:
+            _check_citation(attempt, cited)
         for citer, head in citers_of(attempt):
             if not _has_cited_head(attempt, citer, head):
                 reason = f"run {citer.run_id} cites the head {head}, which this run no longer has"
@@ -247,9 +277,7 @@ def signatures_of(run: StoredRun) -> list[StoredRun]:
     return [citer for citer, _ in citers_of(run) if citer.start.operation == SignatureHeader.kind]
 
 
-def _check_own_citation(run: StoredRun) -> None:
-    if (parent := header_of(run, RunHeader).parent) is None:
-        return
+def _check_citation(run: StoredRun, parent: Parent) -> None:
     if not run.log.has_run(parent.run_id):
         if run.copy_note is None:
             raise BrokenChainError(

@@ -34,8 +34,8 @@ RELEASED_VIEWS = {
 # The places of a report or manifest that were dropped since, or that are computed by rules which
 # have been corrected since. Recorded values are never among them.
 _SUPERSEDED = re.compile(
-    r"\.(workflow_trace|comparisons|paired_comparisons)\b"
-    r"|\.headline\.|\.missing$|[._]interval(\[\d\])?$|^\$(\.runs\[\d+\])?\.status$"
+    r"\.(workflow_trace|failure_gallery|cases|comparisons|paired_comparisons)\b"
+    r"|\.headline\.|\.missing$|[._]interval(\[\d\])?$|^\$(\.runs\[\d+\])?\.(status|operation)$"
 )
 
 

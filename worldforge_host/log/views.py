@@ -3,8 +3,61 @@
 `wf verify` compares a file's views with these, so after a release any change needs a new format.
 """
 
+# The run of `start`, and those that it resumes or merges.
+_ATTEMPTS = """
+    WITH RECURSIVE attempts (id) AS (
+        SELECT start.run_id
+        UNION
+        SELECT json_extract(cited.value, '$.run_id')
+        FROM attempts JOIN events AS own ON own.run_id = id AND own.seq = 1, json_each(iif(
+            json_extract(own.payload, '$.resumes'),
+            json_array(json_extract(own.payload, '$.parent')),
+            json_extract(own.payload, '$.merged_from'))) AS cited)"""
+_ERRORS = f"""({_ATTEMPTS}
+    SELECT count(*) FROM events WHERE run_id IN attempts AND kind <> 'provider.call'
+        AND kind = 'scenario.outcome' AND phase = 'error') + ({_ATTEMPTS}
+    SELECT count(*) FROM (
+        SELECT 1 FROM events WHERE run_id IN attempts AND kind <> 'provider.call'
+            AND kind = 'benchmark.finished'
+        GROUP BY provider, operation
+        HAVING sum(json_extract(payload, '$.errors')) = sum(json_extract(payload, '$.iterations'))
+            AND sum(json_extract(payload, '$.errors')) > 0))"""
+_STATUS = f"""CASE
+    WHEN head.kind <> 'run.finished' OR head.phase <> 'completed' THEN 'incomplete'
+    WHEN json_extract(start.payload, '$.imported.manifest.status') IS NOT NULL
+        THEN json_extract(start.payload, '$.imported.manifest.status')
+    WHEN start.operation = 'benchmark' AND json_extract(start.payload, '$.workloads') = '[]'
+        THEN 'skipped'
+    WHEN json_extract(start.payload, '$.unmeasured') IS NOT NULL OR {_ERRORS} OR EXISTS ({_ATTEMPTS}
+        SELECT 1 FROM events WHERE run_id IN attempts AND kind <> 'provider.call' AND kind IN (
+            'scenario.outcome', 'requirement.verdict', 'budget.verdict', 'paired.verdict',
+            'gate.verdict', 'drift.compared', 'check.result', 'demo.summary')
+        AND iif(kind = 'gate.verdict', phase <> 'passed',
+            phase IN ('failed', 'regressed', 'differs'))
+        AND (kind <> 'scenario.outcome' OR json_extract(start.payload, '$.suite.metrics') IS NULL))
+        THEN 'failed'
+    WHEN start.operation = 'demo_showcase' THEN coalesce(
+        (SELECT phase FROM events WHERE run_id = start.run_id AND kind = 'demo.summary'),
+        'completed')
+    ELSE 'completed' END"""
+
+
+def _inputs(key: str) -> str:
+    """Return the files or modules of `model`, with those that it opened during the run."""
+    return f"""(
+        SELECT json_group_object(path, digest) FROM (
+            SELECT json_extract(file.value, '$.path') AS path,
+                json_extract(file.value, '$.digest') AS digest
+            FROM (
+                SELECT model.value AS source
+                UNION ALL
+                SELECT payload FROM events WHERE run_id = model.run_id AND kind <> 'provider.call'
+                    AND kind = 'inputs.observed' AND provider = json_extract(model.value, '$.name')
+            ), json_each(source, '$.{key}') AS file GROUP BY 1, 2))"""
+
+
 VIEWS = {
-    "runs": """
+    "runs": f"""
         SELECT
             start.run_id,
             start.operation AS kind,
@@ -27,10 +80,43 @@ VIEWS = {
             head.seq AS event_count,
             head.hash AS log_head,
             json_extract(start.payload, '$.name') AS name,
-            json_extract(start.payload, '$.tags') AS tags
+            json_extract(start.payload, '$.tags') AS tags,
+            {_STATUS} AS status,
+            {_ERRORS} AS error_count,
+            json_extract(start.payload, '$.shard') AS shard,
+            json_extract(start.payload, '$.merged_from') AS merged_from
         FROM events AS start JOIN events AS head ON head.run_id = start.run_id
             AND head.seq = (SELECT max(seq) FROM events WHERE run_id = start.run_id)
         WHERE start.kind = 'run.started' AND start.kind <> 'provider.call'""",
+    "run_providers": f"""
+        SELECT *,
+            json_array(target, version, model, options, source_digest, files, modules) AS identity
+        FROM (
+            SELECT
+                run_id,
+                json_extract(value, '$.name') AS provider,
+                role,
+                json_extract(value, '$.target') AS target,
+                json_extract(value, '$.distribution') AS distribution,
+                json_extract(value, '$.version') AS version,
+                json_extract(value, '$.model') AS model,
+                json_extract(value, '$.options') AS options,
+                json_extract(value, '$.runtime') AS runtime,
+                json_extract(value, '$.source_digest') AS source_digest,
+                {_inputs("files")} AS files,
+                {_inputs("modules")} AS modules,
+                json_extract(git, '$.commit') AS git_commit,
+                json_extract(git, '$.dirty') AS git_dirty
+            FROM (
+                SELECT run_id, json_extract(payload, '$.git') AS git, one.value,
+                    iif(one.key = json_array_length(payload, '$.providers'),
+                        'simulator', 'provider') AS role
+                FROM events, json_each(json_insert(
+                    json_extract(payload, '$.providers'), '$[#]',
+                    json_extract(payload, '$.simulator')
+                )) AS one
+                WHERE kind = 'run.started' AND kind <> 'provider.call' AND one.type = 'object'
+            ) AS model)""",
     "provider_calls": """
         SELECT
             run_id, seq, created_at, provider, operation, scenario, episode, phase, duration_ms,
@@ -39,7 +125,11 @@ VIEWS = {
             json_extract(payload, '$.message') AS message,
             json_extract(payload, '$.blobs.request') AS request_digest,
             json_extract(payload, '$.blobs.response') AS response_digest,
-            json_extract(payload, '$.episodes') AS episodes
+            json_extract(payload, '$.episodes') AS episodes,
+            coalesce(json_extract(payload, '$.blobs.request'),
+                json_extract(payload, '$.inline.request')) AS request_key,
+            coalesce(json_extract(payload, '$.blobs.response'),
+                json_extract(payload, '$.inline.response')) AS response_key
         FROM events WHERE kind = 'provider.call'""",
     "steps": """
         SELECT
@@ -91,6 +181,20 @@ VIEWS = {
             json_extract(payload, '$.episodes') AS episodes,
             json_extract(payload, '$.lacking') AS lacking
         FROM events WHERE kind = 'requirement.verdict' AND kind <> 'provider.call'""",
+    "gate_verdicts": """
+        SELECT
+            verdict.run_id, verdict.created_at,
+            json_extract(start.payload, '$.gate') AS gate,
+            json_extract(start.payload, '$.parent.run_id') AS judged_run_id,
+            json_extract(start.payload, '$.baselines[0].run_id') AS baseline_run_id,
+            verdict.phase = 'passed' AS passed,
+            json_extract(verdict.payload, '$.status') AS status,
+            json_extract(verdict.payload, '$.metric') AS metric,
+            json_extract(verdict.payload, '$.margin') AS margin,
+            json_extract(verdict.payload, '$.detail') AS detail
+        FROM events AS verdict
+        JOIN events AS start ON start.run_id = verdict.run_id AND start.seq = 1
+        WHERE verdict.kind = 'gate.verdict' AND verdict.kind <> 'provider.call'""",
     "budget_verdicts": """
         SELECT
             run_id, seq, created_at,

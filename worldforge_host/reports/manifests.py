@@ -61,6 +61,7 @@ class Summary(NamedTuple):
             **{key: run_id for key, run_id in run.lineage.items() if run_id},
             **({"name": run.header.name} if run.header.name else {}),
             **({"tags": run.header.tags} if run.header.tags else {}),
+            **_sharding(run.header),
             "layout": {folder: f"{folder}/" for folder in FOLDERS},
         }
         if run.imported:
@@ -69,3 +70,9 @@ class Summary(NamedTuple):
                 "result_summary": {**self.results, **stated.get("result_summary", {})}
             }
         return manifest if run.is_complete else manifest | {"status": "incomplete"}
+
+
+def _sharding(header: RunHeader) -> JSONDict:
+    if isinstance(header, EvaluationHeader) and header.shard:
+        return {"shard": "{}/{}".format(*header.shard)}
+    return {"merged_from": [one.run_id for one in header.merged_from]} if header.merged_from else {}

@@ -13,7 +13,7 @@ from worldforge_host.log.origins import ProviderRecord, SuiteRecord
 from worldforge_host.log.runs import RunInfo, attempts_of
 
 _CITED_OF_AN_IMPORT = ("source", "report_digest", "result_digest", "original_run_id")
-_IF_ANY = ("input_mappings", "git", "packages", "rerun_of")
+_IF_ANY = ("input_mappings", "git", "packages", "rerun_of", "merged_from", "shard")
 
 
 @attrs.frozen(kw_only=True)
@@ -55,6 +55,8 @@ class Provenance:
     episode_seeds: JSONDict | None = None
     input_mappings: list[JSONDict] = attrs.Factory(list)
     rerun_of: str | None = None
+    merged_from: list[JSONDict] = attrs.Factory(list)
+    shard: list[int] | None = None
     git: GitState | None = None
     packages: dict[str, str] = attrs.Factory(dict)
 
@@ -83,6 +85,8 @@ class Provenance:
             log_head=run.head,
             host=run.header.host,
             rerun_of=run.header.rerun_of,
+            merged_from=list(map(attrs.asdict, run.header.merged_from)),
+            shard=getattr(run.header, "shard", None),
             git=run.header.git,
             packages=versions(run.header.packages),
             plugins=[

@@ -64,6 +64,10 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
     plot_caption = "Score minus the baseline's. To the right is better."
 
     def judged_by(self, criteria: Criteria) -> AnyComparedRun:
+        if self.evaluation.run.header.shard:
+            raise WorldForgeError(
+                f"run {self.run.run_id} is one shard. Join all with `wf runs merge`"
+            )
         # An option may be given with its suite's name, as for `--option`.
         varied = [key.rpartition(".")[2] for key in criteria.varied]
         is_on_metric = (

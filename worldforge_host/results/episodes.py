@@ -51,12 +51,12 @@ def row_of(header: EvaluationHeader, outcome: ScenarioOutcome) -> EpisodeRow:
 def planned_rows(header: EvaluationHeader, finished: Iterable[EpisodeRow]) -> list[EpisodeRow]:
     """Return a row for every provider, scenario and episode of the plan, in that order."""
     known = {(row.provider, row.scenario, row.number): row for row in finished}
+    trials = [(header.suite.scenarios[place], number) for place, number in header.trials()]
     return [
         known.get((provider, scenario.name, number))
         or EpisodeRow(provider, scenario.name, number, _seed(header, scenario.name, number))
         for provider in header.provider_names
-        for scenario in header.suite.scenarios
-        for number in range(header.episodes)
+        for scenario, number in trials
     ]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 
+from event_store.strict import public_entry, public_text
 from worldforge_host.compare.episodes import EpisodeRow
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.results.projection import Evaluation
@@ -110,7 +111,7 @@ def project_gallery(evaluation: Evaluation, per_provider: int | None) -> Gallery
 
 def failure_case(evaluation: Evaluation, row: EpisodeRow) -> EvaluationFailureCase:
     result = evaluation.result_of(row)
-    detail = f"metric keys: {', '.join(sorted(result.metrics)) or 'none'}"
+    detail = f"metric keys: {', '.join(map(public_text, sorted(result.metrics))) or 'none'}"
     if result.error is not None:
         detail = f"error: {_preview(result.error)}"
     return EvaluationFailureCase(
@@ -136,11 +137,14 @@ def failure_case(evaluation: Evaluation, row: EpisodeRow) -> EvaluationFailureCa
 
 
 def _preview(value: Any, key: str = "", depth: int = 0) -> Any:
-    """Abridge a value. Secrets and host paths are gone already: the log never held them."""
+    """Abridge a value, and clean it for a public issue. The log keeps metrics as they were."""
     if isinstance(value, str):
-        return _LOOPBACK_URL.sub("[host-local-url]", value)
+        return public_text(_LOOPBACK_URL.sub("[host-local-url]", value))
     if isinstance(value, dict):
-        kept = {name: _preview(value[name], name, depth + 1) for name in sorted(value)[:_MOST_KEYS]}
+        kept = {
+            public_text(name): _preview(public_entry(name, value[name]), name, depth + 1)
+            for name in sorted(value)[:_MOST_KEYS]
+        }
         omitted = len(value) - len(kept)
         return kept | {"_omitted_key_count": omitted} if omitted else kept
     if isinstance(value, list):

@@ -79,8 +79,9 @@ class Evaluation:
 
     @cached_property
     def scenarios(self) -> dict[str, str]:
-        """Each scenario's description, by its name."""
-        return {scenario.name: scenario.description for scenario in self.suite.scenarios}
+        """Each scenario's description, by its name. A shard may have only some."""
+        played = {row.scenario for row in self.rows}
+        return {one.name: one.description for one in self.suite.scenarios if one.name in played}
 
     @property
     def baseline(self) -> str:
@@ -174,7 +175,7 @@ class Evaluation:
     @property
     def _decisive_metric(self) -> MetricRecord | None:
         metric, is_test = self.compared_metric, not self.suite.metrics and self.episodes == 1
-        can_decide = self.run.is_complete and not is_test
+        can_decide = self.run.is_complete and not (is_test or self.run.header.shard)
         return metric if can_decide and metric and metric.higher_is_better is not None else None
 
     @cached_property

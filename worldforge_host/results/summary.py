@@ -79,6 +79,9 @@ def summary_of(played: PlayedRun) -> Summary:
     verdict = _verdict(info, phases, figures)
     if header.perturbation:
         verdict = verdict._replace(detail=f"Perturbed by {header.perturbation}. {verdict.detail}")
+    if header.shard:
+        rest = "This is shard {} of {}, counted from 0. `wf runs merge` joins and judges them all."
+        verdict = verdict._replace(detail=f"{verdict.detail} {rest.format(*header.shard)}")
     return Summary(
         info,
         _outcome(played, verdict, phases),

@@ -5,8 +5,9 @@ import operator
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
-from event_store import StoredRun
+from event_store import LogReader, RunWriter, StoredRun
 from worldforge_host.compare.episodes import (
     grouped,
     metric_named,
@@ -15,7 +16,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.events import RequirementVerdict
 from worldforge_host.log.headers import EvaluationHeader, Requirement
 from worldforge_host.log.origins import MetricRecord
-from worldforge_host.log.runs import header_of
+from worldforge_host.log.runs import checked_run, header_of
 from worldforge_host.results.episodes import finished_rows
 
 OPERATORS = {
@@ -49,6 +50,14 @@ def check_requirements(header: EvaluationHeader) -> None:
                 f"the suite {header.suite.id!r} has no metric {requirement.metric!r}. "
                 f"Its metrics are: {', '.join(declared)}"
             )
+
+
+def log_requirements(header: EvaluationHeader, writer: RunWriter, log_path: Path) -> None:
+    if header.requirements:
+        with LogReader(log_path) as log:
+            verdicts = list(judge_requirements(checked_run(log, writer.run_id)))
+        for verdict in verdicts:
+            verdict.append_to(writer)
 
 
 def judge_requirements(run: StoredRun) -> Iterator[RequirementVerdict]:

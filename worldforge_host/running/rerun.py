@@ -74,6 +74,7 @@ def _settings(run: StoredRun, part: Part) -> dict[str, Any]:
     # Requirements and races are about all of a run.
     old = played_run(run).info.header
     settings: dict[str, Any] = {"require": (), "until_decided": False, "baseline": None}
+    settings |= {"shard": None} if part.episode is not None or part.scenario else {}
     settings |= {"episodes": old.episodes, "seeds": old.seeds}
     if part.episode is not None:
         if part.episode >= old.episodes or part.fresh_seeds:

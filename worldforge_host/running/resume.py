@@ -41,6 +41,7 @@ def plan_from_run(
         unpaired=header.unpaired,
         record=header.record,
         num_envs=header.num_envs,
+        shard=header.shard,
     )
     definition = load_definition(session.catalog, suite)
     world = run.document(run.start, "world")

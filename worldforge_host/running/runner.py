@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import attrs
 
-from event_store import LogReader, RunWriter, StoredRun
+from event_store import RunWriter, StoredRun
 from worldforge_host.core import checks
 from worldforge_host.core.errors import CannotBatchError, WorldForgeError
 from worldforge_host.core.json_values import JSONDict
@@ -18,7 +18,7 @@ from worldforge_host.log.journal import Invocation, Journal
 from worldforge_host.log.local import LOCAL
 from worldforge_host.log.origins import MetricRecord, ProviderRecord, ScenarioRecord, SuiteRecord
 from worldforge_host.log.perturbations import Perturbation
-from worldforge_host.log.runs import checked_run, citing, header_of
+from worldforge_host.log.runs import citing, header_of
 from worldforge_host.plugins.catalog import package_versions
 from worldforge_host.plugins.identity import describe_origin, options_as_json
 from worldforge_host.portable.generators import preserving_rng_state
@@ -29,7 +29,7 @@ from worldforge_host.providers.session import Session
 from worldforge_host.running.episodes import EpisodeRunner, EpisodeStart, PlannedEpisode, Wave
 from worldforge_host.running.progress import Progress
 from worldforge_host.running.race import Race, Turn, check_comparison
-from worldforge_host.running.requirements import check_requirements, judge_requirements
+from worldforge_host.running.requirements import check_requirements, log_requirements
 from worldforge_host.running.settings import EvaluationSettings, checked_episodes, checked_record
 from worldforge_host.suites.suite import SuiteDefinition
 
@@ -162,6 +162,7 @@ class PreparedEvaluation:
             until_decided=settings.until_decided,
             unpaired=settings.unpaired,
             num_envs=settings.num_envs,
+            shard=settings.shard,
             first_episode=plan.first_episode,
             only_scenario=plan.only_scenario,
             record=settings.record or checked_record(plan.suite.record),
@@ -212,14 +213,10 @@ class PreparedEvaluation:
                 ending = race.run(play, self._stored_names)
                 ending.append_to(writer)
             else:
-                sizes = len(header.providers), len(header.suite.scenarios), header.episodes
-                places, positions, numbers = map(range, sizes)
-                play(itertools.product(places, positions, numbers))
-            if header.requirements:
-                with LogReader(self._journal.workspace.log) as log:
-                    verdicts = list(judge_requirements(checked_run(log, writer.run_id)))
-                for verdict in verdicts:
-                    verdict.append_to(writer)
+                places, trials = range(len(header.providers)), header.trials()
+                play((place, *trial) for place in places for trial in trials)
+            if not header.shard:  # The merged run is judged.
+                log_requirements(header, writer, self._journal.workspace.log)
         return writer.run_id
 
     @property
@@ -242,6 +239,12 @@ class PreparedEvaluation:
         suite = self.header.suite
         check_requirements(self.header)
         check_comparison(self.header)
+        waves = self.header.waves_in_a_scenario * len(suite.scenarios)
+        if self.header.shard and self.header.shard[1] > waves:
+            what = "episodes" if self.header.num_envs == 1 else "waves of episodes"
+            raise WorldForgeError(
+                f"there are only {waves} {what} for {self.header.shard[1]} shards"
+            )
         self._journal.check_names(self.header.built_names, "the provider")
         self._journal.check_names([scenario.name for scenario in suite.scenarios], "the scenario")
         checks.unique(

@@ -50,6 +50,18 @@ def _seeds(value: Any, name: str) -> list[int]:
     return seeds
 
 
+def _shard(value: Any, name: str) -> list[int]:
+    text = (
+        value
+        if isinstance(value, str)
+        else "/".join(map(str, value if isinstance(value, list | tuple) else ()))
+    )
+    found = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    if not found or int(found[1]) >= int(found[2]):
+        checks.refuse("shard", "I/N with I from 0 to N - 1, such as 0/8", value)
+    return [int(found[1]), int(found[2])]
+
+
 def _requirements(value: Any, name: str) -> list[Requirement]:
     return [
         one if isinstance(one, Requirement) else parse_requirement(checks.text(one, "require"))
@@ -82,11 +94,16 @@ class EvaluationSettings:
     until_decided: Annotated[bool, checks.flag] = False
     unpaired: Annotated[bool, checks.flag] = False
     num_envs: Annotated[int, checked_num_envs] = 1
+    shard: Annotated[Any, optional(_shard)] = None
     record: Annotated[str | None, optional(checked_record)] = None
     video: Annotated[str | None, optional(_video)] = None
     dataset_manifests: Annotated[Any, _manifests] = ()
 
     def __attrs_post_init__(self) -> None:
+        if self.shard and self.until_decided:
+            raise WorldForgeError(
+                "a shard sees only its own episodes, so it cannot stop once decided"
+            )
         if self.seeds and (self.seed or self.episodes not in (None, len(self.seeds))):
             raise WorldForgeError(
                 "seeds gives one episode for each, so leave out seed and episodes"

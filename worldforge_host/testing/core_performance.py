@@ -1,5 +1,6 @@
-"""Timing five of the host's own code paths, once each, to catch a gross slowdown."""
+"""Timing five of the host's own code paths, to catch a gross slowdown."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -28,8 +29,9 @@ BUDGETS_MS = {
     "evidence_bundle_creation": 500.0,
     "report_rendering": 250.0,
 }
+_TRIES = 5
 _CLAIM_BOUNDARY = (
-    "Each of the host's own code paths is timed once, on this machine, to catch a gross slowdown. "
+    "Each of the host's own code paths is timed on this machine, to catch a gross slowdown. "
     "This says nothing of providers, production load, physical fidelity, media quality, safety or "
     "performance on a real robot."
 )
@@ -63,9 +65,12 @@ def measure_core(workspace: Workspace, budgets: Mapping[str, float], *, is_kept:
 
 
 def _timed(name: str, check: Callable[[], Path], budget_ms: float) -> JSONDict:
-    started = time.perf_counter()
-    artifact = check()
-    duration_ms = round((time.perf_counter() - started) * 1000, 3)
+    """A busy machine only ever adds time, so the fastest of a few tries counts."""
+    duration_ms = math.inf
+    for _ in range(_TRIES):
+        started = time.perf_counter()
+        artifact = check()
+        duration_ms = min(duration_ms, round((time.perf_counter() - started) * 1000, 3))
     return {
         "name": name,
         "duration_ms": duration_ms,

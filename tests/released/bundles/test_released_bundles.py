@@ -6,6 +6,7 @@
 
 import hashlib
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -37,16 +38,19 @@ def edit(path, old, new, *, update_digest):
         manifest.write_bytes(manifest.read_bytes().replace(*digests))
 
 
-def test_the_bundle_verifies():
-    verified = wf("verify", "--bundle", BUNDLE)
+def test_its_events_verify_and_its_pages_can_be_rebuilt():
+    lines = wf("verify", "--bundle", BUNDLE, expect=3).text.splitlines()
     runs = json.loads((BUNDLE / "evidence_manifest.json").read_text("utf-8"))["runs"]
     assert [run["run_id"] for run in runs] == [RUNS[name] for name in BUNDLED]
-    for line, run in zip(verified.text.splitlines(), runs, strict=True):
+    for line, run in zip(lines, runs, strict=False):
         assert line.split()[:2] == ["ok", f"{run['run_id']}:"]
         assert line.endswith(run["log_head"])
     # Pages may be laid out anew, but no recorded value may go unchecked.
-    unchecked = [line for line in verified.errors.splitlines() if ".json" in line]
-    assert all(any(key in line for key in COMPUTED) for line in unchecked)
+    unchecked = [line for line in lines if ".json" in line]
+    assert all(any(key in line for key in (*COMPUTED, ".operation")) for line in unchecked)
+    for command in lines[-1].partition(": ")[2].split(" && "):
+        wf(*shlex.split(command)[1:])
+    wf("verify", "--bundle", "rebuilt")
 
 
 def test_the_bundle_imports_with_its_events_and_reports():

@@ -62,6 +62,11 @@ def measured_evaluations():
     yield "mapped", new_run(*pendulum, *fitted, "--option", "control.max_steps=5")
     batch = ("--provider", "random", "--num-envs", 2, "--option", "control.max_steps=5")
     yield "waves", new_run(*pendulum, *batch)
+    for shard in ("0/2", "1/2"):
+        wf(*pendulum, "--provider", "random", "--option", "control.max_steps=5", "--shard", shard)
+    yield "merged", new_run("runs", "merge", ".worldforge")
+    wf(*pendulum, "--provider", "random", "--option", "control.max_steps=5", "--perturb", "delay=1")
+    yield "perturbed", query("SELECT run_id FROM runs WHERE tags ->> 'delay' = '1'")[0][0]
     yield "prediction", new_run(*pendulum, "--provider", "copy")
 
 
@@ -91,6 +96,8 @@ def runs_without_reports():
     subprocess.run(
         ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", "key"], check=True
     )
+    wf("rerun", new_run("eval"), "--check")
+    wf("runs", "delete", new_run("eval", "--name", "scrap"), "--yes")
     wf("sign", "contest", "--key", "key")
     wf("plugins", "check", "timed.py:Embedding", "--live", "--option", "Embedding.sleep_ms=0")
     with WorldForge() as forge:

@@ -62,7 +62,9 @@ def test_the_log_verifies_keeps_its_views_and_can_grow(folder):
     events = query("SELECT * FROM events ORDER BY rowid")
     wf("eval")
     assert query("SELECT * FROM events ORDER BY rowid")[: len(events)] == events
-    assert len(wf("verify").text.splitlines()) == len(views["runs"]) + 1
+    assert wf("verify").text.count("ok     ") == len(views["runs"]) + 1
+    listed = {run["run_id"]: run["status"] for run in wf("runs", "list").json}
+    assert dict(query("SELECT run_id, status FROM runs")) == listed
     wf("evidence", "--output", "bundle")  # This renders every run in every format.
     wf("verify", "--bundle", "bundle")
 
