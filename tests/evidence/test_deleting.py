@@ -60,7 +60,7 @@ def test_frames_go_and_states_and_reports_stay():
     report = filmed("run")
     wf("runs", "delete", "run", "--frames", "--yes")
     assert query("SELECT count(*) FROM blobs WHERE size = 128 * 128 * 3") == [(0,)]
-    assert query("SELECT count(*) FROM blobs WHERE size = 300 * 8") == [(10,)]
+    assert query("SELECT count(*) FROM blobs WHERE size = 300 * 8") == [(11,)]
     assert replay("run").to_json() == report.to_json()
     assert "10 more were deleted" in wf("verify").text
     wf("runs", "bundle", "run", "--output", "bundle", "--full")

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import resource
 import subprocess
 from pathlib import Path
@@ -58,8 +57,10 @@ def test_a_private_metric_is_found_and_kept_out_of_the_gallery(key):
 def test_secrets_with_plain_names_never_reach_an_issue():
     Path("p.py").write_text(
         "import base64\nclass P:\n"
-        "    def __init__(self, webhook='', login='', wandb='', api_key='', later=''): self.key = api_key\n"
-        "    def act(self, _): raise OSError(base64.b64encode(b'me:' + self.key.encode()).decode())"
+        "    def __init__(self, webhook='', login='', wandb='', api_key='', later=''):\n"
+        "        self.key = api_key\n"
+        "    def act(self, _):\n"
+        "        raise OSError(base64.b64encode(b'me:' + self.key.encode()).decode())"
     )
     given = {
         "webhook": "https://hooks.test/T0001/Zq8Lm3Vx7Rt2Kp9Wn4Yb6Hc1",
@@ -162,7 +163,8 @@ def test_a_full_disk_leaves_the_old_bundle():
         preexec_fn=limit,
         expect=3,
     )
-    assert (manifest(), sorted(os.listdir())) == (before, [".worldforge", "bundle", "idle"])
+    assert manifest() == before
+    assert sorted(path.name for path in Path().iterdir()) == [".worldforge", "bundle", "idle"]
     wf("verify", "--bundle", "bundle")
 
 

@@ -91,14 +91,15 @@ class Spool(ExitStack):
 
     def results(self, lines: Iterable[str], ending: str = "\n") -> None:
         if not self.is_on:
-            return results(lines, ending)
+            results(lines, ending)
+            return
         from tempfile import TemporaryFile
 
         text: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
         file = self.enter_context(TemporaryFile("w+", **text))  # noqa: SIM115
         self.callback(results, file, "")
         self.callback(file.seek, 0)
-        return file.writelines(line + ending for line in lines)
+        file.writelines(line + ending for line in lines)
 
 
 def result_to(file: Path | None, content: str | bytes, inputs: Iterable[Path | None] = ()) -> None:

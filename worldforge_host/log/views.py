@@ -5,11 +5,11 @@
 
 # The run of `start`, and those that it resumes or merges.
 _ATTEMPTS = """
-    WITH RECURSIVE attempts (id) AS (
+    WITH RECURSIVE attempts (attempt) AS (
         SELECT start.run_id
         UNION
         SELECT json_extract(cited.value, '$.run_id')
-        FROM attempts JOIN events AS own ON own.run_id = id AND own.seq = 1, json_each(iif(
+        FROM attempts JOIN events AS own ON own.run_id = attempt AND own.seq = 1, json_each(iif(
             json_extract(own.payload, '$.resumes'),
             json_array(json_extract(own.payload, '$.parent')),
             json_extract(own.payload, '$.merged_from'))) AS cited)"""
