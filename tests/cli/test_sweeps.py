@@ -164,6 +164,13 @@ def test_a_config_file_holds_sweeps_and_perturbations(still):
     ]
 
 
+def test_a_flag_sweeps_what_the_config_file_sets_and_sets_what_it_sweeps(still):
+    save("c.toml", "[option.control]\nchunk_steps = 9\n[sweep]\ncontrol.env_kwargs.g = [8, 9]\n")
+    flags = ("--sweep", "control.chunk_steps=1,2", "--option", "control.env_kwargs.g=5")
+    rows = wf(*PENDULUM, "--config", "c.toml", *flags).json["rows"]
+    assert [row["keys"] for row in rows] == [{"chunk_steps": "1"}, {"chunk_steps": "2"}]
+
+
 def test_python_sweeps_checkpoints_and_skips_them_but_never_a_live_object():
     settings = {"suite": "m.py:targets", "options": {"targets.reports_hits": False}}
     save("runs/s1/9.pt", "half written")

@@ -207,6 +207,17 @@ def test_the_users_function_changes_each_simulator_once(reuse_env):
     assert done.reports[1].provenance.tags == {"heavier": "0.5"}
 
 
+def test_a_simulator_that_the_users_function_has_changed_serves_no_other_factor():
+    one, settings = gymnasium.make("Pendulum-v1"), PENDULUM | {"policy": swing}
+    perturb = {heavier: [1], "delay": [1]}
+    with pytest.raises(WorldForgeError, match="could change your environment"):
+        evaluate(perturb=perturb, **settings | {"env": one})
+    assert one.unwrapped.g == 10
+
+    late = evaluate(perturb=perturb, **settings | {"env": lambda: one}).reports[-1]
+    assert all("heavier=1 has changed this" in result.error for result in late.results)
+
+
 def test_a_planner_sees_only_what_the_perturbation_lets_through():
     histories = []
 

@@ -17,6 +17,7 @@ from worldforge_host.core.json_values import plain
 _MOST_MEGABYTES = 1
 # The parameters whose flags are KEY=VALUE. A file may hold a table for them.
 _KEYED = ("settings", "tags", "swept", "perturbed")
+_SET_OPTIONS = ("settings", "swept")
 _FROM_THE_FILE = "worldforge.config"
 # tomllib's time grows with the square of a dotted key's length.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
@@ -61,7 +62,8 @@ def load_config(context: typer.Context, path: Path | None) -> Path | None:
 
 def with_config(context: typer.Context, name: str, given: Sequence[str] | None) -> list[str]:
     """Return the file's KEY=VALUE settings and the flags'. A flag replaces one with its key."""
-    keys = {setting.partition("=")[0] for setting in given or ()}
+    rivals = _SET_OPTIONS if name in _SET_OPTIONS else (name,)
+    keys = {one.partition("=")[0] for rival in rivals for one in context.params[rival] or ()}
     from_file = context.meta.get(_FROM_THE_FILE, {}).get(name, [])
     return [*(one for one in from_file if one.partition("=")[0] not in keys), *(given or ())]
 

@@ -115,7 +115,7 @@ def run_episode(
     scope = context.forge.session.journal.current_scope()
     perturbation, factor = scope.perturbation, None
     with drawing_in_own_context(environment) if scope.batched_provider else nullcontext():
-        if perturbation and perturbation.function:
+        if perturbation:
             environment = wrapped(environment, perturbation)
         observation, has_drawn = _reset(environment, context.seed, reset_options)
         context.mark_start(observation)

@@ -71,7 +71,10 @@ def factor_for(perturbation: Perturbation, task: Task, provider: str, seed: int)
 
 
 def wrapped(environment: Any, perturbation: Perturbation) -> Any:
-    """Apply the user's function once to a simulator, as it may change it and not only wrap it."""
+    """Apply any function of the user's, which may change a simulator and not only wrap it.
+
+    So it is applied once, and that simulator serves no other perturbation.
+    """
     marks = getattr(layers_of(environment)[-1], "__dict__", {})
     if earlier := marks.get(_WRAPPED):
         if earlier[0] is environment and earlier[1] == perturbation:
@@ -80,6 +83,8 @@ def wrapped(environment: Any, perturbation: Perturbation) -> Any:
             f"{earlier[1]} has changed this environment already. Give a function that makes a new "
             "one, and leave out reuse_env"
         )
+    if not perturbation.function:
+        return environment
     try:
         made = perturbation.function(_as_gymnasium(environment), _level(perturbation))
         if not hasattr(made, "step"):

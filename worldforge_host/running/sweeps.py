@@ -136,7 +136,13 @@ class Sweep:
 
     def _rehearse(self, variant: Variant, perturbations: Sequence[Perturbation]) -> None:
         """Refuse what cannot apply. Any other fault is reported for the run that has it."""
+        env = self.setup.source.env
         for one in perturbations:
+            if one.function and hasattr(env, "step") and not isinstance(env, type):
+                raise CannotPerturbError(
+                    f"{one} could change your environment for all later runs. "
+                    "Give a function that makes a new one"
+                )
             if isinstance(one.function, str):
                 load_wrapper(one.function, Inputs())
             elif not one.function and control_rate(one.level) and self.setup.settings.num_envs > 1:
