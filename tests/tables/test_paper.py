@@ -96,8 +96,8 @@ def test_the_column_over_environments_is_rliables_iqm():
     table = scores(10, 10)
     for task, seeds in enumerate(table):
         for seed, score in enumerate(seeds):
-            run({f"env{task}": [task - 100 * (1 + task) * score]}, seed=seed)
-    rows = [f"env{task};{task};{task - 100 * (1 + task)}" for task in range(10)]
+            run({f"env{task}": [task + 100 * (1 + task) * score]}, seed=seed)
+    rows = [f"env{task};{task};{task + 100 * (1 + task)}" for task in range(10)]
     Path("scores.csv").write_text("\r\n".join(["Env;Low;High", *rows]), "utf-8-sig")
     flags = ("--columns", "env", "--over", "seed", "--reference-scores", "scores.csv")
     found = cells(*flags)["ppo", "IQM"]
@@ -162,3 +162,37 @@ def test_an_environment_that_reports_no_success_gets_no_rate_of_zero():
     assert [cell["value"] for cell in cells("--columns", "env").values()] == [3.5, 1.5]
     found = cells("--columns", "env", "--metric", "success", expect=3)
     assert [cell["value"] for cell in found.values()] == [0.5, None, None]
+
+
+def test_rows_compete_only_on_their_own_task():
+    for seed in range(3):
+        for env, means in {"easy": (900, 1000), "hard": (0.5, 0.1)}.items():
+            for method, mean in zip("ab", means, strict=True):
+                run({env: [mean * (1 + seed / 1000)]}, method, seed=seed, where=env)
+    flags = ("table", "paper", "--over", "seed")
+    assert wf(*flags, "--by", "env", "--by", "where", *JSON).json["answer"] == (
+        "easy: The row provider=b, where=easy is surely better than every other. "
+        "hard: The row provider=a, where=hard is surely better than every other."
+    )
+    assert "only one side has the task" in wf(*flags, "--vary", "files", *JSON).json["answer"]
+    turned = wf(*flags, "--by", "env", "--by", "where", "--columns", "provider").text
+    assert ("**1001.0 ± 2.5**" in turned, "**0.5005 ± 0.0012**" in turned) == (True, True)
+
+
+def test_a_mean_over_environments_needs_all_of_them():
+    for method, env in ("ax", "ay", "bx"):
+        run({env: [{"success": env == "x"}]}, method)
+    found = wf("table", "paper", "--over", "env", "--vary", "files", *JSON, expect=3).json
+    assert [row["mean"] for row in found["rows"]] == [0.5, None]
+
+
+def test_reference_scores_must_be_those_of_the_first_metric():
+    run({env: [{"success": 1, "return": 30}] * 2 for env in "ab"})
+    flags = ("--columns", "scenario", "--reference-scores", "scores.csv")
+    Path("scores.csv").write_text("env,low,high\na,10,50\nb,10,50")
+    found = cells(*flags, "--metric", "return", "--metric", "success")
+    assert [found["ppo", key]["value"] for key in ("return, IQM", "success, mean")] == [0.5, 1]
+    assert "success cannot reach" in wf("table", "paper", *flags, expect=2).errors
+
+    Path("scores.csv").write_text("env,low,high\na,10,50\nb,50,10")
+    assert "Swap them" in wf("table", "paper", *flags, "--metric", "return", expect=2).errors

@@ -14,6 +14,7 @@ def cross_fitted(entries: Sequence[Entry], key: str, metric: MetricRecord) -> It
     """Choose on one half of the episodes, and yield the other half of the chosen. Then swap.
 
     All candidates are halved alike, as a start that is easy for one is easy for the others.
+    Under perturbations the clean run chooses, so that a drop is that of one checkpoint.
     """
     if metric.higher_is_better is None:
         raise WorldForgeError(f"--best needs a metric with a direction, and {metric.name} has none")
@@ -22,6 +23,11 @@ def cross_fitted(entries: Sequence[Entry], key: str, metric: MetricRecord) -> It
     # A run that was cut short has no figure to be chosen by.
     whole = [entry for entry in entries if entry.run.is_complete] or entries
     candidates = list(by_keys(whole, [key]).values())
+    levels = [len({str(entry.header.perturbation) for entry in own}) for own in candidates]
+    candidates = [
+        own for own, count in zip(candidates, levels, strict=True) if count == max(levels)
+    ]
+    clean = [[entry for entry in own if not factor_of(entry)] or own for own in candidates]
     units = sorted({_unit(value.row) for entry in whole for value in entry.values})
     tasks = grouped(units, lambda unit: unit[0]).values()
     if min(map(len, tasks)) < 2:
@@ -29,7 +35,7 @@ def cross_fitted(entries: Sequence[Entry], key: str, metric: MetricRecord) -> It
 
     halves = [{unit for task in tasks for unit in task[side::2]} for side in (0, 1)]
     for choosing, scoring in (halves, halves[::-1]):
-        gains = [_gain(_part(candidate, choosing), metric) for candidate in candidates]
+        gains = [_gain(_part(candidate, choosing), metric) for candidate in clean]
         yield from _part(candidates[gains.index(max(gains))], scoring)
 
 

@@ -1,9 +1,10 @@
 """The entries of a table: each provider of each run, with the keys that it can be found by."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from worldforge_host.compare.episodes import EpisodeRow, Value, grouped, values_of
+from worldforge_host.compare.episodes import EpisodeRow, Value, grouped, metric_named, values_of
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
@@ -74,8 +75,17 @@ def factor_of(entry: Entry) -> str | None:
 
 
 def scored(entries: Sequence[Entry], metric: MetricRecord) -> list[Entry]:
-    values = iter(values_of([value.row for entry in entries for value in entry.values], metric))
-    return [entry._replace(values=[next(values) for _ in entry.values]) for entry in entries]
+    """A run whose suite lacks a metric, as with other horizons, has not failed to give it."""
+    sides = [metric_named(entry.header.suite, metric.name) is None for entry in entries]
+    rows = grouped(zip(sides, entries, strict=True), lambda one: one[0])
+    values = {
+        side: iter(values_of([value.row for _, entry in own for value in entry.values], metric))
+        for side, own in rows.items()
+    }
+    return [
+        entry._replace(values=[next(values[side]) for _ in entry.values])
+        for side, entry in zip(sides, entries, strict=True)
+    ]
 
 
 def by_scenario(entries: Iterable[Entry], keys: Sequence[str]) -> Iterator[Entry]:
@@ -119,14 +129,11 @@ def _keys(run: RunInfo[EvaluationHeader], provider: str) -> dict[str, str]:
 
 def _factors_among(entries: Sequence[Entry]) -> list[str]:
     """The clean run of a sweep is also tagged with the factors whose other runs are not here."""
-    perturbed = list(filter(factor_of, entries))
-    tags = [
-        key
-        for entry in entries
-        for key, level in entry.header.tags.items()
-        if perturbed and level == clean_level(key) and not any(key in one.keys for one in perturbed)
-    ]
-    return list(dict.fromkeys([*filter(None, map(factor_of, perturbed)), *tags]))
+    factors, tags = [*filter(None, map(factor_of, entries))], defaultdict(list)
+    for entry in entries if factors else ():
+        for key, level in entry.header.tags.items():
+            tags[key].append(level == clean_level(key) and not factor_of(entry))
+    return list(dict.fromkeys([*factors, *(key for key in tags if all(tags[key]))]))
 
 
 def _level(entry: Entry, factor: str) -> str:

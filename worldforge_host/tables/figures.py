@@ -35,9 +35,12 @@ _UNDATED: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}
 
 def draw(panels: Sequence[Panel], file_format: str, remark: str = "") -> bytes:
     """`remark` is printed above the panels."""
-    if not 0 < len(panels) <= _MOST_PANELS:
+    if not panels:
+        raise WorldForgeError("no row has a value to draw. The table says why")
+    if len(panels) > _MOST_PANELS:
         raise WorldForgeError(
-            f"a figure takes 1 to {_MOST_PANELS} panels, and this has {len(panels)}"
+            f"a figure takes {_MOST_PANELS} panels at most, and this has {len(panels)}. "
+            "Choose some with --tag KEY=VALUE"
         )
     import matplotlib
     from matplotlib.figure import Figure

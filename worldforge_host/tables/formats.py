@@ -1,8 +1,10 @@
 """A table of one metric, with a row for each figure, in each format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from worldforge_host.compare import wording
+from worldforge_host.compare.episodes import grouped
+from worldforge_host.compare.verdicts import Judgement
 from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.ordering import as_number
 from worldforge_host.log.converter import to_stored
@@ -13,7 +15,7 @@ from worldforge_host.reports.templating import render
 from worldforge_host.reports.text import csv_lines, markdown_code, markdown_table, markdown_text
 from worldforge_host.tables import latex, robustness
 from worldforge_host.tables.curves import panels_of
-from worldforge_host.tables.entries import factor_of
+from worldforge_host.tables.entries import TASK_KEYS, factor_of
 from worldforge_host.tables.page_plots import curve_plot
 from worldforge_host.tables.table import Table, TableRow
 
@@ -74,11 +76,12 @@ def as_latex(table: Table) -> str:
 
 
 def as_html(table: Table) -> str:
-    header, rows = _shown(table)
+    (header, rows), verdict, answers = _shown(table), verdict_of(table), _answer(table)[1]
     return render(
         "table.html",
-        verdict=verdict_of(table),
-        title=f"{table.metric.name} by {' and '.join(table.columns)}",
+        verdict=verdict._replace(detail="") if answers[1:] else verdict,
+        answers=answers if answers[1:] else [],
+        title=f"{table.metric.name} by {', '.join(table.columns)}",
         plots=list(map(curve_plot, panels_of([table]))),
         header=header,
         rows=[[(text, False) for text in row] for row in rows],
@@ -103,8 +106,11 @@ def caption(table: Table) -> str:
     counted = f"runs, one for each {' and '.join(over)}" if over else "episodes"
     sentences = [f"{table.metric.name}: {declared(table.metric)}. n counts {counted}."]
     sentences += [wording.methods([row.mean for row in table.rows]), choice(table)]
-    if table.factors and robustness.curves_of(table):
-        how = "between two samples" if table.is_unpaired else "on the same starts"
+    if drops := [drop for drop in _drops(table).values() if drop.amount is not None]:
+        ways = (
+            "on the same starts" if one.judged.pairs else "between two samples" for one in drops
+        )
+        how = " or ".join(dict.fromkeys(ways))
         sentences.append(
             f"A drop is from the clean run, {how}. "
             "Verdicts have Holm's correction for each curve's levels."
@@ -175,15 +181,16 @@ def _answer(table: Table) -> tuple[str, Sequence[str], str | None]:
             None,
         )
 
-    leading = table.leader()
-    if not (leading and leading[1]):
-        return (
-            title,
-            ["No row is called best: that takes two means of a metric with a direction."],
-            None,
-        )
+    tasks = grouped(table.rows, lambda row: row.task)
+    leaders = {task: table._replace(rows=rows).leader() for task, rows in tasks.items()}
+    leads = {task: found for task, found in leaders.items() if found and found[1]}
+    if not leads:
+        needed = "two means of a metric with a direction" + ", on one task" * (len(tasks) > 1)
+        return title, [f"No row is called best: that takes {needed}."], None
+    if len(tasks) > 1:
+        return title, [_lead_on(task, *found) for task, found in leads.items()], None
 
-    leader, against = leading
+    ((leader, against),) = leads.values()
     is_best, answer = wording.lead(f"The row {pairs(leader.keys)}", against)
     if is_best:
         closest = min(against, key=lambda place: against[place].gain)
@@ -206,6 +213,11 @@ def _answer(table: Table) -> tuple[str, Sequence[str], str | None]:
         [f"{answer} Its lead is partly luck, so measure it again on fresh seeds:"],
         command,
     )
+
+
+def _lead_on(task: Sequence[str], leader: TableRow, against: Mapping[int, Judgement]) -> str:
+    method = {key: text for key, text in leader.keys.items() if key not in TASK_KEYS}
+    return f"{', '.join(task)}: {wording.lead(f'The row {pairs(method)}', against)[1]}"
 
 
 def _drops(table: Table) -> dict[int, robustness.Drop]:

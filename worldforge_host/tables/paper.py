@@ -62,7 +62,7 @@ def paper_of(tables: Sequence[Table]) -> Paper:
             overall.append(pooled)
             title = prefix + ("IQM" if pooled.settings.statistic == "iqm" else "mean")
             cells += _cells(pooled, [title] * len(pooled.rows), notes)
-        elif column in TASK_KEYS and len(set(titles)) > 1:
+        elif table is first and column in TASK_KEYS and len(set(titles)) > 1:
             notes.append(
                 f"{table.metric.name} has no one scale for a column over all. {references.ADVICE}"
             )
@@ -191,13 +191,8 @@ def _of_task(row: TableRow, column: str, table: Table) -> list[Value]:
     """Each task is a stratum. In a mean, a seed is one unit, as its model may do all tasks."""
     settings, samples, task = table.settings, row.samples, row.keys[column]
     if settings.references:
-        named = [
-            value._replace(row=value.row._replace(scenario=value.row.scenario or task))
-            for value in samples
-        ]
-        samples = references.normalised(
-            named, [task, row.entries[0].environment], settings.references
-        )
+        names = [task, row.entries[0].environment]
+        samples = references.normalised(samples, names, settings.references)
     is_one_unit = settings.over and settings.statistic == "mean"
     return [
         value._replace(

@@ -96,6 +96,7 @@ def as_html(paper: Paper) -> str:
         title=title,
         header=[text for text, _ in header],
         rows=rows,
+        answers=[],
         plots=[],
         caption="",
         sources=sources,
@@ -134,13 +135,16 @@ def _sentences(paper: Paper) -> Iterator[str]:
             "IQM is the interquartile mean over all columns, of scores that are normalised by "
             f"reference scores, with its 95 % interval by {BOOTSTRAP}."
         )
-    elif paper.overall:
+    if any(not table.settings.references for table in paper.overall):
         yield "The last column is over all the others, with equal weights."
     if any(cell.is_bold for cell in paper.cells):
         yield "Bold marks the best, and those that are not surely worse at the 5 % level."
-    if lacking := sum(row.lacking for row in first.rows if row.episodes or row.mean.failed):
+    if lacking := max(
+        sum(row.lacking for row in table.rows if row.episodes or row.mean.failed)
+        for table in paper.tables
+    ):
         yield (
-            f"{lacking:,} episodes have no value of their own. A failure counts as the worst "
+            f"A value is missing for {lacking:,} of the episodes. A failure counts as the worst "
             "value or, if there is none, leaves n/a."
         )
     yield formats.imagination(first)
@@ -183,11 +187,12 @@ def _grid(
     paper: Paper, key: Callable[[str], T], figure: Callable[[str, bool], T]
 ) -> tuple[list[T], list[list[T]]]:
     columns = grouped(paper.cells, lambda cell: (cell.title, id(cell.table)))
+    scales = grouped(paper.cells, lambda cell: (id(cell.table), cell.row.task)).values()
+    decimals = {
+        id(cell): most for own in scales for most in [max(map(_decimals, own))] for cell in own
+    }
     shown = [
-        {
-            cell.method: figure(_shown(cell, max(map(_decimals, cells))), cell.is_bold)
-            for cell in cells
-        }
+        {cell.method: figure(_shown(cell, decimals[id(cell)]), cell.is_bold) for cell in cells}
         for cells in columns.values()
     ]
     methods = sorted(

@@ -1,10 +1,18 @@
 """Which entries may stand in one table, and which may share a figure."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
+from worldforge_host.compare.episodes import grouped
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.log.identity import first_change, may_pool, suite_change
+from worldforge_host.log.identity import (
+    file_changes,
+    first_change,
+    may_pool,
+    provider_identity,
+    suite_change,
+)
 from worldforge_host.log.origins import named_digests
 from worldforge_host.tables.entries import (
     OF_EVERY_RUN,
@@ -13,83 +21,124 @@ from worldforge_host.tables.entries import (
     TASK_KEYS,
     Entry,
     by_keys,
+    factor_of,
     flat_options,
     options_named,
 )
 
 
-def require_one_setup(entries: Sequence[Entry], keys: Sequence[str], vary: Sequence[str]) -> None:
-    """An option may differ if a key shows it. Each environment may have a setup of its own."""
-    shown = [key for key in keys if key not in OF_EVERY_RUN]
+def current(
+    entries: Sequence[Entry], keys: Sequence[str], vary: Sequence[str], notes: list[str]
+) -> list[Entry]:
+    """Return the entries that no newer one replaces, and refuse those that did other work.
+
+    An option may differ if a key shows it. Each environment may have a setup of its own.
+    """
     models = [entry.header.simulator for entry in entries]
-    varies_model = any(options_named(key, one, one.name) for key in shown for one in models if one)
-    varying = [*vary, *shown, *["model"] * varies_model]
-    is_split = set(keys) & set(TASK_KEYS)
     if len({model is None for model in models}) > 1:
         raise WorldForgeError("some runs are imagined and others real. Use `wf agreement`")
-    for environment in {entry.environment for entry in entries} if is_split else [None]:
-        own = [entry for entry in entries if environment in (None, entry.environment)]
-        _require_same_work(
-            own, varying, "Show an option with --by KEY, or allow it with --vary KEY"
-        )
+    shown = [key for key in keys if key not in OF_EVERY_RUN]
+    varies_model = any(options_named(key, one, one.name) for key in shown for one in models if one)
+    is_split, kept = bool(set(keys) & set(TASK_KEYS)), []
+    for own in grouped(entries, lambda entry: is_split and entry.environment).values():
+        pooled = [entry for cell in by_keys(own, keys).values() for entry in _pooled(cell, notes)]
+        pooled = _without_stale_levels(pooled, notes)
+        _require_same_work(pooled, [*vary, *shown, *["model"] * varies_model])
+        kept += pooled
+    return kept
 
 
-def current(entries: Sequence[Entry], keys: Sequence[str], notes: list[str]) -> list[Entry]:
+def _pooled(cell: Sequence[Entry], notes: list[str]) -> list[Entry]:
     """Pool the runs of one checkpoint on other starts. The newest replaces any others."""
-    is_split = set(keys) & set(TASK_KEYS)
-    return [
-        entry
-        for group in by_keys(entries, keys).values()
-        for environment in dict.fromkeys(one.environment if is_split else None for one in group)
-        for entry in _current(
-            [one for one in group if environment in (None, one.environment)], notes
-        )
-    ]
-
-
-def _current(cell: Sequence[Entry], notes: list[str]) -> list[Entry]:
     newest = cell[-1]
+    for entry in cell:  # Edited code replaces a run, but other settings make another experiment.
+        if change := first_change(_settings(entry), _settings(newest)):
+            raise _other_work(entry, newest, change, "choose runs with --tag KEY=VALUE")
     for key in dict.fromkeys(key for entry in cell for key in entry.keys if key != RUN):
         if len({entry.keys.get(key) for entry in cell}) > 1:
             raise WorldForgeError(
                 f"runs that differ in {key!r} would share a figure. "
                 f"Give --over {key} to average over it, --best {key} to choose, or --by {key}"
             )
-    _require_same_work(cell, [], "Tell them apart with a tag")
-    kept: list[Entry] = []
-    for entry in reversed(cell):
+    kept = [newest]
+    for entry in reversed(cell[:-1]):
         trials = {value.row.trial for later in kept for value in later.values}
-        is_same = entry is newest or may_pool(entry.header, newest.header, entry.provider)
-        if not is_same or any(value.row.trial in trials for value in entry.values):
-            notes.append(
-                f"{entry.keys[PROVIDER]} of run {entry.run.run_id} "
-                f"is replaced by run {newest.run.run_id}"
-            )
-        else:
+        if (
+            may_pool(entry.header, newest.header, entry.provider)
+            and not any(_change_of_work(entry, later, ()) for later in kept)
+            and trials.isdisjoint(value.row.trial for value in entry.values)
+        ):
             kept.insert(0, entry)
+        else:
+            notes.append(f"{_named(entry)} is replaced by run {newest.run.run_id}")
     return kept
 
 
-def _require_same_work(entries: Sequence[Entry], varying: Sequence[str], advice: str) -> None:
-    names = {key.rpartition(".")[2] for key in varying}
-    first, *others = entries
-    for before, entry in zip(entries, others, strict=False):
-        works = _work(first), _work(entry)
-        options = (key for work in works for key in work if key.startswith("option "))
-        allowed = {key for key in options if names & set(key.removeprefix("option ").split("."))}
-        old, new = ({key: work[key] for key in work if key not in allowed} for work in works)
-        if "files" in varying or any(works[0].get(key) != works[1].get(key) for key in allowed):
-            # Another option names other code, which a scenario's description may cite.
-            old, new = (
-                {key: one[key] for key in one if key.startswith(("suite", "option "))}
-                for one in (old, new)
-            )
-        changes = (suite_change(one.header, entry.header, varying) for one in (first, before))
-        if change := next(filter(None, changes), None) or first_change(old, new):
-            raise WorldForgeError(
-                f"run {entry.run.run_id} did other work than run {first.run.run_id}: "
-                f"{change}. {advice}"
-            )
+def _without_stale_levels(entries: Sequence[Entry], notes: list[str]) -> list[Entry]:
+    """A curve is of one model. A later sweep of an edited one may have had fewer levels."""
+    apart = {RUN, *map(factor_of, entries)}
+    keys = sorted({key for entry in entries for key in entry.keys} - apart)
+    kept = []
+    for curve in by_keys(entries, keys).values():
+        newest = max(curve, key=lambda entry: entry.run.started_at)
+        for entry in curve:
+            if any(map(factor_of, curve)) and (change := _change_of_model(entry, newest)):
+                notes.append(f"{_named(entry)} is left out: in run {newest.run.run_id}, {change}")
+            else:
+                kept.append(entry)
+    return kept
+
+
+def _change_of_model(old: Entry, new: Entry) -> str | None:
+    before, now = (
+        next(one for one in entry.header.providers if one.name == entry.provider)
+        for entry in (old, new)
+    )
+    # A perturbation may change which files a policy gets to read.
+    shared = {name: digest for name, digest in before.digests.items() if name in now.digests}
+    if before.source_digest != now.source_digest:
+        return "its code has changed"
+    return first_change(provider_identity(before), provider_identity(now)) or next(
+        file_changes(shared, now.digests), None
+    )
+
+
+def _require_same_work(entries: Sequence[Entry], varying: Sequence[str]) -> None:
+    for before, entry in pairwise(entries):
+        for other in (entries[0], before):
+            if change := _change_of_work(other, entry, varying):
+                raise _other_work(other, entry, change, "allow it with --vary KEY")
+
+
+def _change_of_work(first: Entry, second: Entry, varying: Sequence[str]) -> str | None:
+    names, works = {key.rpartition(".")[2] for key in varying}, (_work(first), _work(second))
+    options = (key for work in works for key in work if key.startswith("option "))
+    allowed = {key for key in options if names & set(key.removeprefix("option ").split("."))}
+    old, new = ({key: work[key] for key in work if key not in allowed} for work in works)
+    if "files" in varying or any(works[0].get(key) != works[1].get(key) for key in allowed):
+        # Another option names other code, which a scenario's description may cite.
+        old, new = (
+            {key: one[key] for key in one if key.startswith(("suite", "option "))}
+            for one in (old, new)
+        )
+    return suite_change(first.header, second.header, varying) or first_change(old, new)
+
+
+def _other_work(first: Entry, second: Entry, change: str, advice: str) -> WorldForgeError:
+    return WorldForgeError(
+        f"run {second.run.run_id} did other work than run {first.run.run_id}: {change}. "
+        f"Show an option with --by KEY, or {advice}"
+    )
+
+
+def _settings(entry: Entry) -> JSONDict:
+    suite = entry.header.suite
+    return {
+        "suite": suite.id,
+        **flat_options(suite.options, "option "),
+        "scenarios": [scenario.name for scenario in suite.scenarios],
+        "world model": entry.header.imagined_by,
+    }
 
 
 def _work(entry: Entry) -> JSONDict:
@@ -101,3 +150,7 @@ def _work(entry: Entry) -> JSONDict:
         **named_digests(suite.modules, "module"),
         "description of scenarios": suite.scenarios_digest,
     }
+
+
+def _named(entry: Entry) -> str:
+    return f"{entry.keys[PROVIDER]} of run {entry.run.run_id}"

@@ -24,14 +24,33 @@ def read_references(path: Path) -> References:
             low, high = (number_in(named.get(name, ""), name) for name in _COLUMNS[1:])
             if low == high:
                 raise WorldForgeError("its low and its high are equal")
+            if not named["env"]:
+                raise WorldForgeError("its env is empty")
             if named["env"] in found:
                 raise WorldForgeError(f"{named['env']} has a row above already")
             found[named["env"]] = low, high
     return found
 
 
+def require_fit(scores: References, metric: MetricRecord) -> None:
+    """Refuse scores that are of another metric, or that would turn its order around."""
+    for name, (low, high) in scores.items():
+        subject = f"the reference scores of {name} are {low:g} and {high:g}"
+        if (metric.low is not None and min(low, high) < metric.low) or (
+            metric.high is not None and max(low, high) > metric.high
+        ):
+            raise WorldForgeError(
+                f"{subject}, which {metric.name} cannot reach. Name their metric with --metric"
+            )
+        if metric.higher_is_better not in (None, high > low):
+            raise WorldForgeError(
+                f"{subject}. Swap them: low becomes 0, so it must be the worse {metric.name}"
+            )
+
+
 def normalised_metric(metric: MetricRecord) -> MetricRecord:
-    return MetricRecord(f"normalised {metric.name}")
+    has_direction = metric.higher_is_better is not None
+    return MetricRecord(f"normalised {metric.name}", True if has_direction else None)
 
 
 def normalised(values: Sequence[Value], names: Sequence[str], scores: References) -> list[Value]:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import attrs
+
 from worldforge_host.compare.episodes import (
     EpisodeRow,
     Value,
@@ -36,7 +38,7 @@ from worldforge_host.tables.entries import (
     factor_of,
     scored,
 )
-from worldforge_host.tables.pooling import current, require_one_setup
+from worldforge_host.tables.pooling import current
 from worldforge_host.tables.settings import TableSettings
 
 
@@ -47,6 +49,11 @@ class TableRow(NamedTuple):
     mean: Mean
     samples: list[Value]
     entries: list[Entry]
+
+    @property
+    def task(self) -> tuple[str, ...]:
+        """Its keys that name an environment or a task. Rows compete only on the same one."""
+        return tuple(text for key, text in self.keys.items() if key in TASK_KEYS)
 
     @property
     def run_ids(self) -> list[str]:
@@ -108,28 +115,31 @@ def tables_of(runs: Sequence[RunRows], settings: TableSettings) -> list[Table]:
     metrics = [_metric(entries, name) for name in settings.metrics] or [_metric(entries, None)]
     columns, notes = _columns(entries, settings), list[str]()
     keys = [*columns, *settings.over]
-    require_one_setup(entries, [*keys, *settings.keys], settings.vary)
-    entries = current(entries, [*keys, *settings.keys], notes)
+    entries = current(entries, [*keys, *settings.keys], settings.vary, notes)
     gaps = list(dict.fromkeys(filter(None, _gaps_in(runs, entries))))
-    if settings.best:  # The first metric chooses, and one checkpoint stands for all tasks.
-        groups = by_keys(scored(entries, metrics[0]), keys).values()
-        tries = (
-            one for group in groups for one in grouped(group, lambda e: e.environment).values()
-        )
-        entries = [part for one in tries for part in cross_fitted(one, settings.best, metrics[0])]
-
     factors = [key for key in columns if key in map(factor_of, entries)]
+    if settings.best:  # The first metric chooses one checkpoint for all tasks and levels.
+        groups = by_keys(scored(entries, metrics[0]), [key for key in keys if key not in factors])
+        entries = [
+            part
+            for group in groups.values()
+            for tries in grouped(group, lambda entry: entry.environment).values()
+            for part in cross_fitted(tries, settings.best, metrics[0])
+        ]
+    references.require_fit(settings.references, metrics[0])
+
     tables = []
     for metric in metrics:
         own = scored(entries, metric)
         if settings.references and settings.column not in TASK_KEYS:
             own, metric = _normalised(own, settings), references.normalised_metric(metric)
-        groups = by_keys(by_scenario(own, keys), columns).values()
-        rows = [_row(group, columns, metric, settings) for group in groups]
+        cells = by_keys(by_scenario(own, keys), columns).values()
+        rows = [_row(cell, columns, metric, settings) for cell in cells]
         rows.sort(key=lambda row: _order(row, factors))
         tables.append(
             _without_unequal_tasks(Table(metric, settings, columns, factors, rows, notes, gaps))
         )
+        settings = attrs.evolve(settings, references={})  # They are scores of the first metric.
     return tables
 
 
@@ -137,7 +147,8 @@ def gap_in(run: RunInfo[EvaluationHeader], rows: Sequence[EpisodeRow]) -> str | 
     if not run.is_complete:
         return f"run {run.run_id} is incomplete: {run.why_incomplete}"
     errors = sum(row.error is not None for row in rows)
-    return f"in run {run.run_id}, {errors} episodes ended in an error" if errors else None
+    counted = f"{errors:,} episode{'s' * (errors != 1)}"
+    return f"in run {run.run_id}, {counted} ended in an error" if errors else None
 
 
 def is_on_one_scale(metric: MetricRecord) -> bool:
@@ -217,17 +228,21 @@ def _row(
             f"{metric.name} is on another scale in {environments[0]} than in {environments[1]}, "
             f"so they cannot share a figure. {references.ADVICE}"
         )
-    samples = []
+    samples, tasks = [], ", ".join(sorted(_scenarios_of(entries)))
     for key, cell in by_keys(entries, settings.over).items():
         values = [value for entry in cell for value in entry.values]
         if settings.over:  # Episodes of one training run share its luck, so its mean is one value.
             found, first = mean_of(values, metric, with_interval=False), values[0].row
-            task = pairs(dict(zip(settings.over[1:], key[1:], strict=True)))
+            task = pairs(dict(zip(settings.over[1:], key[1:], strict=True))) or tasks
             row = first._replace(scenario=task, unit=key[0], state="measured", error_source=None)
             values = [Value(row, found.value, found.value is None and bool(found.failed))]
         samples += values
     keys = {key: entries[0].keys.get(key, "") for key in columns}
     return TableRow(keys, mean_of(samples, metric, settings.statistic), samples, entries)
+
+
+def _scenarios_of(entries: Sequence[Entry]) -> frozenset[str]:
+    return frozenset(value.row.scenario for entry in entries for value in entry.values)
 
 
 def _order(row: TableRow, factors: Sequence[str]) -> list[object]:
@@ -240,15 +255,19 @@ def _order(row: TableRow, factors: Sequence[str]) -> list[object]:
 def _without_unequal_tasks(table: Table) -> Table:
     """Take the figure from each row that would weigh tasks otherwise than another row does."""
     counts = [Counter(value.row.scenario for value in row.samples) for row in table.rows]
-    kinds, rows, gaps = {frozenset(own) for own in counts}, [], [*table.gaps]
-    for row, own in zip(table.rows, counts, strict=True):
+    are_named = bool(table.settings.over[1:])
+    tasks = (
+        [*map(frozenset, counts)] if are_named else [_scenarios_of(r.entries) for r in table.rows]
+    )
+    kinds, rows, gaps = set(tasks), [], [*table.gaps]
+    for row, own, count in zip(table.rows, tasks, counts, strict=True):
         # Rows that share no task are about different tasks, unless they are meant to average them.
-        related = (other for other in kinds if table.settings.over or own.keys() & other)
+        related = (other for other in kinds if are_named or own & other)
         gap = None
-        if lacking := sorted({task for other in related for task in other} - own.keys()):
+        if lacking := sorted({task for other in related for task in other} - own):
             gap = f"lacks {', '.join(lacking)}"
-        elif len(set(own.values())) > 1:
-            gap = f"has fewer runs of {own.most_common()[-1][0]} than of other tasks"
+        elif len(set(count.values())) > 1:
+            gap = f"has fewer runs of {count.most_common()[-1][0]} than of other tasks"
         rows.append(row._replace(mean=Mean(None)) if gap else row)
         gaps += [f"the row {pairs(row.keys)} {gap}, so it has no figure"] if gap else []
     return table._replace(rows=rows, gaps=gaps)
