@@ -117,6 +117,8 @@ def test_a_choice_that_fits_nothing_or_mixes_policies_is_refused():
     refused("no episode succeeded", provider="box", successes=True)
     evaluate(env="Pendulum-v1", provider="random", episodes=1, options={"control.max_steps": 2})
     refused("the run reports no success", successes=True)
+    play(lambda _: 1 / 0, seeds=[3])
+    refused("there are only the episodes of .* that ended in an error: 0")
 
 
 def test_episodes_keep_their_scenarios_and_instructions():
@@ -239,6 +241,15 @@ def test_killed_resumed_and_rescored_runs_give_the_episodes_that_finished():
     for command in ("resume", "rescore"):
         run_id = new_run(command, run_id, env=path)
         assert_same(export(run_id), without_final(truth(view="camera")))
+
+
+def test_frames_that_cannot_be_matched_to_steps_are_refused():
+    def warming_up(context):
+        context.forge.act(context.provider, walks.Walk("image").reset(seed=0)[0])
+        return {}
+
+    walks.play_suite(walks.box, a=("image", warming_up))
+    refused("its frames are in 4 calls, and its steps came from 3")
 
 
 def test_a_perturbed_run_must_be_asked_for_and_says_so():

@@ -144,7 +144,7 @@ def _chosen(
             whole.append(episode)
     left_out = [f"the episodes {why}: {', '.join(numbers)}" for why, numbers in lost.items()]
     if not whole:
-        raise WorldForgeError(f"no episode is left without {'; '.join(left_out)}")
+        raise WorldForgeError(f"nothing to export: there are only {'; '.join(left_out)}")
     if choice.successes and not any(map(_success_of, whole)):
         is_reported = any(_success_of(episode) is not None for episode in whole)
         why = "no episode succeeded" if is_reported else "the run reports no success"

@@ -95,8 +95,13 @@ def _observed(steps: Steps, asked: list[dict[str, Any]]) -> dict[str, dict[int, 
     # Without a call, only an observation of one part is known to have lost no image.
     keys = list(asked[0]) if asked else [OBSERVATIONS]
     has_frames = not states.keys() >= set(keys)
-    if states.keys() - keys or (has_frames and len(asked) != len(steps.asked_at)):
+    if states.keys() - keys or (has_frames and not asked):
         raise WorldForgeError(_OWN_CALLS)
+    if has_frames and len(asked) != len(steps.asked_at):
+        raise WorldForgeError(
+            f"its frames are in {len(asked)} calls, and its steps came from {len(steps.asked_at)}. "
+            "Export a run that is not rescored, and whose suite makes no calls of its own"
+        )
     if not keys:
         raise WorldForgeError("its observations are empty")
     return {
