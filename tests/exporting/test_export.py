@@ -127,8 +127,13 @@ def test_episodes_keep_their_scenarios_and_instructions():
     export()
     listed = [(one["scenario"], one["instruction"]) for one in provenance()["episodes"]]
     assert listed == [("a", "go a")] * 4 + [("b", "go b")] * 4
-    export(scenario="b")
-    assert imitation_errors(OUT, walks.told, instruction="go b") == NO_ERRORS
+    assert imitation_errors(OUT, walks.told) == NO_ERRORS * 2
+
+
+def test_actions_of_zero_are_not_taken_for_placeholders():
+    play(lambda _: np.zeros(2), "image")
+    export()
+    assert imitation_errors(OUT, lambda _: np.zeros(2)) == NO_ERRORS
 
 
 def test_a_policy_that_takes_no_instruction_has_that_of_the_suite():
@@ -273,6 +278,7 @@ def test_an_imagined_run_must_be_asked_for_and_loses_the_episodes_that_diverged(
     arrays, start = export(imagined=True), truth(seeds=[3])["observations"][0]
     np.testing.assert_array_equal(arrays["next_observations"], [2 * start, 4 * start])
     assert provenance()["imagined_by"] == "model"
+    assert "were imagined by model." in evaluate(dataset=OUT, policy=walks.box).to_markdown()
     assert provenance()["description"].endswith(", imagined by model.")
     assert provenance()["left_out"][0].endswith("that diverged: 1")
 

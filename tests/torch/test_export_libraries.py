@@ -155,6 +155,18 @@ def test_lerobot_reads_what_happened(policy, view, names):
     assert imitation_errors(OUT, policy, observation_keys=keys) == NO_ERRORS
 
 
+def test_a_discrete_policy_imitates_its_lerobot_export():
+    play(walks.discrete, "integer", "discrete")
+    to_lerobot()
+    assert imitation_errors(OUT, walks.discrete, observation_keys="observation.state") == NO_ERRORS
+
+
+def test_a_policy_gets_its_instruction_back_from_minari():
+    play(walks.told, options={"instruction": "walk on"})
+    to_minari()
+    assert imitation_errors(OUT, walks.told) == NO_ERRORS
+
+
 def test_lerobot_reads_integers_and_the_parts_of_an_action():
     play(walks.parts, "integer", "parts", seeds=[1, 4])
     frames, expected = list(to_lerobot()), truth(walks.parts, "integer", "parts", [1, 4])

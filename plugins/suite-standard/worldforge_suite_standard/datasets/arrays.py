@@ -1,5 +1,6 @@
 """Episodes in plain arrays: one `.npz` or HDF5 file, or a folder of `.npz` files."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from worldforge_suite_standard.datasets.array_files import ArrayFile
 from worldforge_suite_standard.datasets.limits import MAX_EPISODES, check_count
 from worldforge_suite_standard.datasets.marks import Spans, find_episodes
 from worldforge_suite_standard.datasets.padding import without_padding
-from worldforge_suite_standard.datasets.reader import Array, DatasetError, Reader
+from worldforge_suite_standard.datasets.reader import Array, DatasetError, Reader, reading
 from worldforge_suite_standard.datasets.tables import Table
 
 
@@ -43,6 +44,9 @@ class ArrayReader(Reader):
         self._tables: list[Table] = []
         self._spans: list[Spans] = []
         self.format, self.keys = files[0].path.suffix.lower(), files[0].keys
+        if path.is_file() and "worldforge" in self.keys:
+            with reading(path):
+                self.provenance = json.loads(files[0].read("worldforge", 0, 0, 1).item())
         self.default_observation_keys = self._usual_key(names.OBSERVATIONS)
         self.default_action_key = self._usual_key(names.ACTIONS)
 
@@ -65,7 +69,7 @@ class ArrayReader(Reader):
                     f"{file.path} has one more observation than actions in each episode, so "
                     f"action_alignment cannot be {NEXT_ROW}"
                 )
-        if unaligned:
+        if unaligned and (self._alignment or not self.provenance):
             alignment = align(unaligned, self._alignment, str(self._path))
             self.format += f", action_alignment={alignment}"
         if self._episode_length:
@@ -79,7 +83,8 @@ class ArrayReader(Reader):
         for index in np.unique(self._places(numbers)[0]):
             table = self._tables[index]
             self._opened(table.file)
-            self._spans[index] = without_padding(table, self._spans[index])
+            if not self.provenance:  # An export has no padding, so its zeros are real.
+                self._spans[index] = without_padding(table, self._spans[index])
             arrays = (table.actions, *table.observations)
             row_shapes.add(tuple(rows.file.header(rows.key)[0][rows.axes :] for rows in arrays))
             if len(row_shapes) > 1:

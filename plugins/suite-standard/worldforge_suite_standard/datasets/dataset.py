@@ -86,6 +86,9 @@ class Dataset:
             f"with the observations {', '.join(keys)} and the actions {action_key}. "
             f"The files that hold them are {self.digest}."
         )
+        for kind in ("imagined", "perturbed"):
+            if cause := reader.provenance.get(f"{kind}_by"):
+                self.description += f" The episodes were {kind} by {cause}."
 
     def __len__(self) -> int:
         return len(self.numbers)

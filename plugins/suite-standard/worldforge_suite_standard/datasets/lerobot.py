@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from worldforge_suite_standard.datasets import lerobot_depth as depth
-from worldforge_suite_standard.datasets.decoding import arrow_rows, decode_images
+from worldforge_suite_standard.datasets.decoding import arrow_rows, decode_images, read_json
 from worldforge_suite_standard.datasets.lerobot_index import LeRobotIndex
 from worldforge_suite_standard.datasets.lerobot_rows import DataFile
 from worldforge_suite_standard.datasets.limits import check_row_size
@@ -34,6 +34,8 @@ class LeRobotReader(Reader):
         self.default_observation_keys = (
             ",".join(f"{key}={key}" for key in index.observation_keys) or "observation.state"
         )
+        if (exported := root / "meta/worldforge.json").is_file():
+            self.provenance = read_json(exported)
         self._episode: int | None = None
         self._columns: dict[str, Any] = {}
         self._data: DataFile | None = None
@@ -74,7 +76,9 @@ class LeRobotReader(Reader):
             if feature.get("dtype") != "image":
                 # GR00T's loader never looks at the declared shape, so it is often wrong.
                 is_strict = not self._index.is_gr00t
-                return arrow_rows(rows, feature.get("shape"), what, is_strict=is_strict)
+                is_scalar = (feature.get("info") or {}).get("is_scalar")
+                shape = () if is_scalar else feature.get("shape")
+                return arrow_rows(rows, shape, what, is_strict=is_strict)
             if None in (files := [image["bytes"] for image in rows.to_pylist()]):
                 raise DatasetError(f"{what} holds only the paths of images, and not the images")
             images = decode_images(files, what)
@@ -89,7 +93,7 @@ class LeRobotReader(Reader):
         (task,) = np.ravel(self._column(number, column)[step].as_py()).tolist()
         if task not in self._index.tasks:
             raise DatasetError(f"episode {number} has the task {task}, which meta/ does not list")
-        return self._index.tasks[task]
+        return self._index.tasks[task] or None
 
     def dimension_names(self, key: str) -> list[str] | None:
         names, shape = self._features[key].get("names"), self._features[key].get("shape") or ()

@@ -40,6 +40,7 @@ class _MinariReader(Reader):
 
     def __init__(self, folder: Path, metadata: dict[str, Any], storage: str) -> None:
         self._folder, self._storage = folder, storage
+        self.provenance = metadata.get("worldforge", {})
         self.format, self.numbers = f"Minari, {storage}", range(metadata["total_episodes"])
         check_count(metadata["total_episodes"], MAX_EPISODES, "episodes", folder)
         self.keys = self._spaces = {

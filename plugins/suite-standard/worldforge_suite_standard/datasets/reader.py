@@ -1,7 +1,7 @@
 """What the reader of each format provides, and how it reports a bad file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -37,6 +37,8 @@ class Reader(ABC):
     may_hold_empty_episodes: ClassVar[bool] = False
     # The distributions whose versions can change a value that is read.
     packages: ClassVar[Sequence[str]] = ()
+    # What `wf export` recorded, if it wrote the data set.
+    provenance: Mapping[str, Any] = {}
 
     @abstractmethod
     def steps(
@@ -70,7 +72,8 @@ class Reader(ABC):
 
     def instruction(self, number: int, step: int) -> str | None:
         """Return the task in words, if the format records one."""
-        return None
+        listed = self.provenance.get("episodes", ())
+        return listed[number].get("instruction") if number < len(listed) else None
 
     def dimension_names(self, key: str) -> list[str] | None:
         """Return what each number in a row stands for, if the format records that."""
