@@ -72,7 +72,7 @@ def test_the_run_directory_has_the_layout_of_0_5():
     assert manifest["input_summary"]["dataset_manifests"] == ["mock-evaluation-fixtures"]
     assert printed.json["provenance"]["dataset_manifests"][0]["path"] == manifest_file
     listed = wf("runs", "list", "--workspace-dir", "ws").json
-    assert listed == [manifest | {"path": str(directory)}]
+    assert listed == [manifest | {"path": str(directory), "chain": "unchecked"}]
     assert [wf("runs", "show", "latest", env={"WORLDFORGE_WORKSPACE": "ws"}).json] == listed
 
 
@@ -209,7 +209,7 @@ def test_password_equal_to_a_log_keyword_changes_no_result(password):
 
 
 def test_names_that_redaction_makes_equal_are_refused():
-    done = wf("eval", "--provider", "/data/a=mock", "--provider", "/data/b=mock", expect=2)
+    done = wf("eval", "--provider", "/data/1=mock", "--provider", "/data/2=mock", expect=2)
     assert "once redacted" in done.errors
 
 

@@ -242,7 +242,7 @@ def test_unmistakable_secrets_are_removed_from_data(redactor, value, cleaned):
 
 def test_a_payloads_fields_are_cleaned_each_by_its_own_rule():
     redactor = Redactor.for_this_host(data_fields=["metrics"])
-    payload = {"metrics": {"token": "/data/a"}, "message": "in /data/a"}
+    payload = {"metrics": {"token": "/data/a.pt"}, "message": "in /data/a.pt"}
     assert redactor.payload(payload) == payload | {"message": f"in {PATH}"}
 
 

@@ -105,7 +105,8 @@ class Answer:
         close = [name for name, judged in against.items() if judged.status == INCONCLUSIVE]
         rival = min(close, key=lambda name: against[name].gain, default=None)
         run = self.evaluation.run
-        has_command = rival and not run.imported
+        # Other seeds would draw from the same recordings.
+        has_command = rival and not run.imported and not any(r.unit for r in self.evaluation.rows)
         command = rerun_command(run, [leader, str(rival)], "--fresh-seeds") if has_command else None
         return wording.lead(leader, against)[1], command
 

@@ -59,6 +59,13 @@ def prepare_rerun(
     if not workers:
         session.providers.select(providers)
     prepared = PreparedEvaluation(session, plan._replace(absent_models=absent), workers)
+    if part.fresh_seeds and (count := prepared.case_count):
+        played = {seed % count for seed in old.seeds or ()}
+        if any(seed % count in played for seed in prepared.header.seeds or ()):
+            raise WorldForgeError(
+                f"the run played {len(played)} of the suite's {count} cases, so --fresh-seeds "
+                "would repeat some. Evaluate on other recordings"
+            )
     prepared.build_on(run, parent=None, rerun_of=run.run_id)
     return prepared
 

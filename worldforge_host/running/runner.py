@@ -145,8 +145,10 @@ class PreparedEvaluation:
         if plan.suite.counts_seeds and not seeds:
             first = seed * plan.suite.episodes
             seed, seeds = 0, list(range(first, first + episodes))
-        if plan.suite.counts_seeds and most:
-            cases = [str(given % most) for given in seeds or ()]
+        # Seeds that number a fixed set of cases count round it.
+        self.case_count = most if plan.suite.counts_seeds else None
+        if self.case_count:
+            cases = [str(given % self.case_count) for given in seeds or ()]
             checks.unique(cases, f"seeds count round {most} cases, so the case")
         self.header = EvaluationHeader(
             suite=suite,

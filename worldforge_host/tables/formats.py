@@ -204,6 +204,7 @@ def _answer(table: Table) -> tuple[str, Sequence[str], str | None]:
     if (
         is_pooled
         or entry.run.imported
+        or any(value.row.unit for value in entry.values)  # Other seeds have the same recordings.
         or any(one.status == NOT_COMPARABLE for one in against.values())
     ):
         return title, [answer], None

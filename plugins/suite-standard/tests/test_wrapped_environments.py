@@ -193,6 +193,19 @@ def test_an_unknown_wrappers_rewards_count_only_inside_a_recorder_or_an_id(caplo
     assert not caplog.text
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: wrappers.NormalizeReward(Bonus(pendulum())),
+        lambda: Bonus(wrappers.NormalizeReward(pendulum())),
+        lambda: wrappers.RecordEpisodeStatistics(Bonus(wrappers.ClipReward(pendulum(), -1, 1))),
+    ],
+)
+def test_a_training_wrapper_does_not_excuse_an_unknown_one(make):
+    for result in evaluate(env=make, policy=rest, seeds=SEEDS).results:
+        assert "Bonus changes the return" in result.error
+
+
 def test_an_unknown_wrapper_that_changes_rewards_gives_no_return_without_a_recorder():
     report = evaluate(env=lambda: Bonus(pendulum()), policy=rest, seeds=SEEDS)
     for result, own in zip(report.results, own_returns(), strict=True):

@@ -4,7 +4,7 @@ The host watches what the task inside the wrappers does, so unknown wrappers are
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -64,8 +64,14 @@ def whole_episodes(environment: Any) -> Iterator[Any]:
     if all(type(layer).__name__ in _ADDED_BY_MAKE for layer in layers[:game]):
         yield environment
         return
-    with _tapped(layers[task]) as task_tap, _tapped(layers[game]) as game_tap:
-        yield WholeEpisodes(layers[:game], task_tap, game_tap)
+    with ExitStack() as stack:
+        task_tap, game_tap = (stack.enter_context(_tapped(layers[at])) for at in (task, game))
+        training = [
+            (stack.enter_context(_tapped(layer)), stack.enter_context(_tapped(layer.env)))
+            for layer in layers[:task]
+            if _is_any(layer, _FOR_TRAINING)
+        ]
+        yield WholeEpisodes(layers[:game], task_tap, game_tap, training)
 
 
 def _task_and_game(layers: list[Any]) -> tuple[int, int]:
@@ -99,11 +105,12 @@ class _Tap:
 
     def __init__(self, layer: Any) -> None:
         self.layer, self._step, self._reset = layer, layer.step, layer.reset
-        self.reward, self.steps, self.ends = 0.0, 0, (False, False)
+        self.reward, self.total, self.steps, self.ends = 0.0, 0.0, 0, (False, False)
         self.was_reset = self.is_playing = self.has_restarted = self.refuses_reset = False
 
     def step(self, *arguments: Any, **keywords: Any) -> Any:
         returned = self._step(*arguments, **keywords)
+        self.total += _number(returned[1])
         if not self.has_restarted:
             self.reward += _number(returned[1])
             self.steps += 1
@@ -135,8 +142,12 @@ def _tapped(layer: Any) -> Iterator[_Tap]:
 class WholeEpisodes:
     """One episode of a wrapped environment, with the wrappers' observations and actions."""
 
-    def __init__(self, wrappers: list[Any], task: _Tap, game: _Tap) -> None:
+    def __init__(
+        self, wrappers: list[Any], task: _Tap, game: _Tap, training: list[tuple[_Tap, _Tap]]
+    ) -> None:
+        """`training` has a tap outside and a tap inside each wrapper that only serves training."""
         self.env, self._wrappers, self._task, self._game = wrappers[0], wrappers, task, game
+        self._training = training
         self._has_recorder = _is_any(task.layer, _RECORDERS)
         self._own_return = self._wrapped_return = 0.0
 
@@ -158,7 +169,9 @@ class WholeEpisodes:
     def step(self, action: Any) -> tuple[Any, float, Any, Any, Any]:
         """Take a step, and go on to the next life if a wrapper ends only this one."""
         task = self._task
+        explained = self._added_for_training()
         observation, wrapped, terminated, truncated, info = self.env.step(action)
+        self._wrapped_return -= self._added_for_training() - explained
         if task.has_restarted:  # A wrapper has already begun the next episode.
             terminated, truncated = task.ends[0], not task.ends[0]
         elif terminated and not truncated and not any(self._game.ends):
@@ -173,15 +186,18 @@ class WholeEpisodes:
         return observation, reward, terminated, truncated, info
 
     def require_clear_rewards(self) -> None:
-        """Refuse changed rewards, unless something shows that they were only meant for training."""
-        is_known = self._has_recorder or any(_is_any(one, _FOR_TRAINING) for one in self._wrappers)
-        if not (is_known or np.isclose(self._own_return, self._wrapped_return)):
+        """Refuse rewards that an unknown wrapper changed, unless a recorder marks the task."""
+        if not (self._has_recorder or np.isclose(self._own_return, self._wrapped_return)):
             raise EnvironmentFailedError(
                 f"{self._suspects()} changes the return from {self._own_return:g} to "
                 f"{self._wrapped_return:g}, and either could be the task's. Add "
                 "`env = gymnasium.wrappers.RecordEpisodeStatistics(env)` before that wrapper if it "
-                "only serves training, or after it if it is part of the task"
+                "only serves training, or after it if it is part of the task. Clip or normalise "
+                "rewards only after that line"
             )
+
+    def _added_for_training(self) -> float:
+        return sum(outside.total - inside.total for outside, inside in self._training)
 
     def _next_life(self) -> Any:
         self._game.refuses_reset, self._task.is_playing = True, False
