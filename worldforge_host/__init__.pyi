@@ -72,11 +72,11 @@ from .providers.results import (
 from .providers.rollouts import RolloutResult as RolloutResult, RolloutSpec as RolloutSpec
 from .results.demo_report import DemoReport as DemoReport
 from .results.drift_report import DriftReport as DriftReport
-from .results.gallery import EvaluationFailureCase as EvaluationFailureCase
-from .results.report import (
+from .results.gallery import (
+    EvaluationFailureCase as EvaluationFailureCase,
     EvaluationFailureGallery as EvaluationFailureGallery,
-    EvaluationReport as EvaluationReport,
 )
+from .results.report import EvaluationReport as EvaluationReport
 from .results.summaries import ProviderSummary as ProviderSummary
 from .running.evaluate import evaluate as evaluate
 from .running.loop import (

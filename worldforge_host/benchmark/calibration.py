@@ -18,6 +18,7 @@ from worldforge_host.benchmark.budgets import (
 )
 from worldforge_host.benchmark.comparison import ComparedBenchmark
 from worldforge_host.compare.compared import check_comparable
+from worldforge_host.compare.episodes import grouped
 from worldforge_host.core.errors import WorldForgeError
 
 ENOUGH_RUNS = 5
@@ -63,9 +64,7 @@ class Calibration:
 
     @cached_property
     def pools(self) -> dict[tuple[str, str], list[Observation]]:
-        pools = defaultdict(list)
-        for observation in self.observations:
-            pools[observation.result.provider, observation.result.operation].append(observation)
+        pools = grouped(self.observations, lambda one: (one.result.provider, one.result.operation))
         return dict(sorted(pools.items()))
 
     @cached_property

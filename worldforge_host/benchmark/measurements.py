@@ -113,13 +113,9 @@ def series_of(block: Block) -> Floats:
 
 def _first_call_ms(block: Block) -> float | None:
     if block.finish:
-        first_ms = block.finish.first_call_ms
-    else:
-        first = block.run.select(
-            "iif(phase = 'success', duration_ms, NULL)", block.calls
-        ).fetchone()
-        first_ms = first and first[0]
-    return first_ms
+        return block.finish.first_call_ms
+    first = block.run.select("iif(phase = 'success', duration_ms, NULL)", block.calls).fetchone()
+    return first[0] if first else None
 
 
 def _wall_time_ms(block: Block) -> float:

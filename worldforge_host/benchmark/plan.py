@@ -9,7 +9,7 @@ from worldforge_host.benchmark.budgets import BenchmarkBudget
 from worldforge_host.benchmark.files import SourceFile
 from worldforge_host.benchmark.presets import BenchmarkPreset
 from worldforge_host.core import checks
-from worldforge_host.core.checks import checked, list_of, optional
+from worldforge_host.core.checks import checked, list_of, optional, unqualified
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import BenchmarkSkipped
 from worldforge_host.log.headers import BenchmarkHeader, Pairing
@@ -43,14 +43,6 @@ def _concurrency(value: Any, name: str) -> int:
     return threads
 
 
-def _iterations(value: Any, name: str) -> int:
-    return checks.count_up_to(_MOST_CALLS)(value, "iterations")
-
-
-def _warmup(value: Any, name: str) -> int:
-    return checks.count_up_to(_MOST_CALLS, least=0)(value, "warmup")
-
-
 def _pairing(value: Pairing, name: str) -> Pairing:
     checks.count_up_to(_MOST_PAIRS)(value.pairs, "pairs")
     return value
@@ -65,9 +57,9 @@ class BenchmarkPlan:
 
     providers: Annotated[list[str], list_of(checks.text)]
     operations: Annotated[list[str], _operations] = attrs.Factory(list)
-    iterations: Annotated[int, _iterations] = 5
+    iterations: Annotated[int, unqualified(checks.count_up_to(_MOST_CALLS))] = 5
     concurrency: Annotated[int, _concurrency] = 1
-    warmup: Annotated[int, _warmup] = 0
+    warmup: Annotated[int, unqualified(checks.count_up_to(_MOST_CALLS, least=0))] = 0
     num_envs: Annotated[int | None, optional(checked_num_envs)] = None
     inputs: Annotated[BenchmarkInputs | None, optional(checks.instance(BenchmarkInputs))] = None
     input_file: SourceFile[BenchmarkInputs] | None = None

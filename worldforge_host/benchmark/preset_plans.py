@@ -91,10 +91,8 @@ def readiness(
     may_be_absent = set(preset.requires_provider_profiles + preset.requires_provider_choice)
     if preset.failure_tolerance == SKIP_WHEN_ENV_MISSING:
         may_be_absent.update(preset.providers)
-    selections = {name: Selection(name) for name in sorted(may_be_absent)}
-    selections = {selection.name: selection for selection in chosen} | {
-        name: selection for name, selection in selections.items() if name not in preset.providers
-    }
+    others = map(Selection, sorted(may_be_absent.difference(preset.providers)))
+    selections = {selection.name: selection for selection in (*chosen, *others)}
     ready, skips = {}, {}
     for name, selection in selections.items():
         if name in may_be_absent and (skip := _skip_by_profile(selection)):

@@ -1,10 +1,11 @@
 """Finds a benchmark's blocks, and counts their calls without reading each one."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from event_store import StoredRun
+from worldforge_host.compare.episodes import grouped
 from worldforge_host.log.events import PROVIDER_NOTE, BenchmarkFinished, BenchmarkStarted
 from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.log.runs import attempts_of
@@ -60,9 +61,7 @@ def blocks_by_workload(
     run: StoredRun, header: BenchmarkHeader
 ) -> dict[tuple[str, str], list[Block]]:
     """Return the blocks of each provider and operation that has begun, in the planned order."""
-    found = defaultdict(list)
-    for block in blocks_of(run):
-        found[block.workload].append(block)
+    found = grouped(blocks_of(run), lambda block: block.workload)
     return {workload: found[workload] for workload in header.workload_keys if workload in found}
 
 

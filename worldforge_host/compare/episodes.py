@@ -141,6 +141,12 @@ def headline_of(suite: SuiteRecord, rows: Sequence[EpisodeRow]) -> MetricRecord 
     return next((m for m in metrics_of(suite) if any(row.states(m) for row in rows)), None)
 
 
+def split_direction(wanted: str | None) -> tuple[str, str]:
+    """Split `--metric NAME[:higher|:lower]` into the name and the direction, which may be empty."""
+    name, _, direction = (wanted or "").rpartition(":")
+    return (name, direction) if direction in ("higher", "lower") else (wanted or "", "")
+
+
 def chosen_metric(suite: SuiteRecord, rows: Sequence[EpisodeRow], name: str | None) -> MetricRecord:
     """Return the metric that a user named, which need not be declared, or else the headline."""
     if name is None:

@@ -21,7 +21,7 @@ from worldforge_host.reports.outcome import (
 )
 from worldforge_host.reports.phrases import figure
 from worldforge_host.reports.templating import render
-from worldforge_host.reports.text import csv_lines
+from worldforge_host.reports.text import csv_text
 
 _COLUMNS = ("category", "name", "status", "baseline", "candidate", "delta", "detail")
 
@@ -76,7 +76,7 @@ def as_dict(regression: Regression) -> JSONDict:
 
 
 def as_csv(regression: Regression) -> str:
-    return "\r\n".join(csv_lines(_COLUMNS, _rows(regression)))
+    return csv_text(_COLUMNS, _rows(regression))
 
 
 def as_markdown(regression: Regression) -> str:

@@ -10,7 +10,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.templating import render
-from worldforge_host.reports.text import csv_lines
+from worldforge_host.reports.text import csv_text
 
 CLAIM_BOUNDARY = (
     "This comparison holds for these runs, on their inputs and machines. It ranks no provider, and "
@@ -96,7 +96,7 @@ def as_csv(comparison: SideBySide) -> str:
     if any(run.description["rescored_from"] for run in comparison.runs):
         header += ("rescored_from",)
     rows = ([row[name] for name in header] for row in _whole_rows(comparison))
-    return "\r\n".join(csv_lines(header, rows))
+    return csv_text(header, rows)
 
 
 def _whole_rows(comparison: SideBySide) -> Iterator[JSONDict]:

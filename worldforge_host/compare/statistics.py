@@ -16,13 +16,9 @@ def wilson_interval(successes: int, trials: int) -> list[float]:
 
 
 def mean(values: Sequence[float]) -> float:
-    scale = _scale(values)
+    # Dividing by a power of two is exact, and keeps the sum finite.
+    scale = 2.0**600 if max(map(abs, values)) > 1e100 else 1.0
     return math.fsum(value / scale for value in values) / len(values) * scale
-
-
-def _scale(values: Sequence[float]) -> float:
-    """Return a power of two that keeps sums and squares finite. Dividing by one is exact."""
-    return 2.0**600 if max(map(abs, values)) > 1e100 else 1.0
 
 
 def student_t(freedom: int) -> float:

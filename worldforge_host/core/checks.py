@@ -100,6 +100,11 @@ def instance(kind: type[T]) -> Check[T]:
     return check
 
 
+def unqualified(check: Check[T]) -> Check[T]:
+    """Make a check's errors name only the field, for a class that the user never sees."""
+    return lambda value, name: check(value, name.rpartition(".")[2])
+
+
 def optional(check: Check[T]) -> Check[T | None]:
     return lambda value, name: None if value is None else check(value, name)
 

@@ -59,6 +59,10 @@ class ProviderUnavailableError(ProviderError):
     """A provider is unknown, not configured or broken. This is raised before any call."""
 
 
+# These come from what the user asked for, so another try would fail in the same way.
+SETUP_ERRORS = (WorldForgeError, ProviderUnavailableError)
+
+
 def message_of(error: BaseException) -> str:
     """Return an exception's text, which may be empty, even if its `__str__` is broken."""
     try:

@@ -14,8 +14,7 @@ from worldforge_host.core.json_values import type_name
 from worldforge_host.plugins.catalog import SB3_ADVICE
 from worldforge_host.plugins.entries import Entry
 from worldforge_host.portable.lifecycle import finish
-from worldforge_host.portable.plugin_errors import NotConfiguredError, PluginError
-from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
+from worldforge_host.providers.base import BaseProvider
 from worldforge_host.providers.instance import Instance
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import ACT, OPERATIONS
@@ -105,18 +104,6 @@ def _from_base_provider(provider: BaseProvider, notes: NoteCollector) -> Provide
         Entry(provider.name, provider),
         raises_own_errors=declared,
     )
-
-
-def require_configured(target: object) -> None:
-    if not isinstance(target, BaseProvider):
-        return
-    installation = installation_needed(target)
-    if not target.configured():
-        raise NotConfiguredError(
-            "; ".join(filter(None, (configuration_needed(target), installation)))
-        )
-    if installation:
-        raise PluginError(installation)
 
 
 def _declared(provider: BaseProvider) -> list[str]:

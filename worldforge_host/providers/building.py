@@ -15,9 +15,10 @@ from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.portable.generators import restore_rng_state
 from worldforge_host.portable.option_texts import as_json
-from worldforge_host.portable.plugin_errors import PluginError, plugin_code
+from worldforge_host.portable.plugin_errors import NotConfiguredError, PluginError, plugin_code
 from worldforge_host.portable.process import working_directory
-from worldforge_host.providers.adapters import adapt, require_configured
+from worldforge_host.providers.adapters import adapt
+from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.provider import SHAPES, Provider
 
@@ -60,7 +61,14 @@ def build_provider(
 
 def check_configured(provider: Provider) -> None:
     with plugin_code():
-        require_configured(provider.target)
+        if not isinstance(target := provider.target, BaseProvider):
+            return
+        installation = installation_needed(target)
+        if not target.configured():
+            needs = filter(None, (configuration_needed(target), installation))
+            raise NotConfiguredError("; ".join(needs))
+        if installation:
+            raise PluginError(installation)
 
 
 def build_for_parent(order: Mapping[str, Any]) -> tuple[Provider, dict[str, Any]]:

@@ -74,6 +74,8 @@ def build_in_child(
 
 
 class ChildInstance(Instance):
+    is_in_process = False
+
     def __init__(self, child: Child, inputs: Inputs, limits: TimeLimits) -> None:
         self.link = _Link(child, inputs, limits)
         super().__init__(_Remote(self.link), self.link.notes, inputs)
@@ -83,10 +85,6 @@ class ChildInstance(Instance):
     @property
     def is_retired(self) -> bool:
         return self.link.child.has_ended
-
-    @property
-    def is_in_process(self) -> bool:
-        return False
 
     def close(self) -> None:
         self._stop()
@@ -190,7 +188,6 @@ class _Remote:
         kind, value = asked or ("missing", None)
         if kind == "missing":
             self._missing.add(name)
-        if kind == "missing":
             raise AttributeError(name)
         found = vars(self)[name] = _Method(self._link, name) if kind == "method" else value
         return found

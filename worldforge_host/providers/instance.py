@@ -45,6 +45,8 @@ def timed(invoke: Callable[[], object], timing: Timing) -> object:
 class Instance:
     """With a time limit, each call gets a thread. One that overruns retires the instance."""
 
+    is_in_process = True
+
     def __init__(self, target: Any, notes: NoteCollector, inputs: Inputs | None = None) -> None:
         self.target, self.notes, self.inputs = target, notes, inputs or Inputs()
         self.directory = OwnDirectory(self.inputs.reads)
@@ -53,10 +55,6 @@ class Instance:
     @property
     def is_retired(self) -> bool:
         return self._has_hung
-
-    @property
-    def is_in_process(self) -> bool:
-        return True
 
     def close(self) -> None:
         """Release whatever the host has started for the instance."""

@@ -28,8 +28,8 @@ class NoteCollector:
     to the log.
     """
 
-    def __init__(self, downstream: EventHandler | None = None) -> None:
-        self.downstream = downstream
+    def __init__(self) -> None:
+        self.downstream: EventHandler | None = None
         self.unclaimed: deque[ProviderEvent] = deque(maxlen=_MOST_UNCLAIMED)
 
     def __call__(self, event: ProviderEvent) -> None:

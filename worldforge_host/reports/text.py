@@ -80,7 +80,11 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
 
 def csv_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Format a report's table, with four decimals and lower-case booleans."""
-    return "\r\n".join(csv_lines(header, ([_rounded(cell) for cell in row] for row in rows)))
+    return csv_text(header, ([_rounded(cell) for cell in row] for row in rows))
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "\r\n".join(csv_lines(header, rows))
 
 
 def exact(number: float | None) -> str | None:

@@ -13,6 +13,7 @@ from worldforge_host.compare.episodes import (
     Value,
     chosen_metric,
     grouped,
+    split_direction,
     values_of,
 )
 from worldforge_host.compare.findings import (
@@ -307,11 +308,7 @@ class ComparedOnMetric(ComparedEvaluation):
 
     def _metric(self, baseline: Self) -> MetricRecord:
         old = baseline.evaluation
-        wanted = self.criteria.metric or old.run.header.compared_metric
-        name, _, direction = (wanted or "").rpartition(":")
-        if direction not in ("higher", "lower"):
-            name, direction = wanted or "", ""
-
+        name, direction = split_direction(self.criteria.metric or old.run.header.compared_metric)
         metric = chosen_metric(old.suite, [*old.rows, *self.evaluation.rows], name or None)
         if metric.higher_is_better is None and direction:
             return attrs.evolve(metric, higher_is_better=direction == "higher")

@@ -13,7 +13,7 @@ from worldforge_host.log.perturbations import PERTURBED_BY
 from worldforge_host.reports.outcome import IMPROVED
 from worldforge_host.reports.plots import Mark, delta_plot
 from worldforge_host.reports.templating import render
-from worldforge_host.reports.text import csv_lines, csv_table, exact
+from worldforge_host.reports.text import csv_table, csv_text, exact
 from worldforge_host.results.answer import Answer
 from worldforge_host.results.calibration import calibration_plots
 from worldforge_host.results.gallery import (
@@ -122,9 +122,7 @@ def as_csv(evaluation: Evaluation) -> str:
         ]
         for row in _csv_rows(evaluation)
     )
-    return "\r\n".join(
-        csv_lines([*header, "error_message", *titles, "declared_metrics_json"], rows)
-    )
+    return csv_text([*header, "error_message", *titles, "declared_metrics_json"], rows)
 
 
 def _rounds_to_an_end(result: EvaluationResult) -> bool:

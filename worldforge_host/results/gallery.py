@@ -8,7 +8,8 @@ import attrs
 
 from event_store.strict import public_entry, public_text
 from worldforge_host.compare.episodes import EpisodeRow
-from worldforge_host.core.json_values import JSONDict
+from worldforge_host.core.json_values import JSONDict, canonical_json
+from worldforge_host.reports.templating import render
 from worldforge_host.results.projection import Evaluation
 
 EMBEDDED_CASES_PER_PROVIDER = 3
@@ -61,8 +62,8 @@ class EvaluationFailureCase:
 
 
 @attrs.frozen(kw_only=True)
-class Gallery:
-    """Failed episodes, with the digests of the report that they come from."""
+class EvaluationFailureGallery:
+    """Failed episodes by provider, score and scenario, with the digests of their report."""
 
     schema_version: int = 1
     suite_id: str
@@ -86,6 +87,14 @@ class Gallery:
         """Return the gallery as JSON values."""
         return {**attrs.asdict(self), "case_count": self.case_count}
 
+    def to_json(self) -> str:
+        """Return `to_dict()` as compact JSON with sorted keys."""
+        return canonical_json(self.to_dict())
+
+    def to_markdown(self) -> str:
+        """Return a page with a section for each case."""
+        return render("gallery.md", gallery=self)
+
 
 def worst_failures(evaluation: Evaluation, per_provider: int | None) -> list[EpisodeRow]:
     """Return the failed rows by provider, score and scenario, at most so many of each provider."""
@@ -95,8 +104,8 @@ def worst_failures(evaluation: Evaluation, per_provider: int | None) -> list[Epi
     return [row for _, rows in groups for row in itertools.islice(rows, per_provider)]
 
 
-def project_gallery(evaluation: Evaluation, per_provider: int | None) -> Gallery:
-    return Gallery(
+def project_gallery(evaluation: Evaluation, per_provider: int | None) -> EvaluationFailureGallery:
+    return EvaluationFailureGallery(
         suite_id=evaluation.suite.id,
         suite=evaluation.suite.name,
         suite_version=evaluation.suite.suite_version,

@@ -48,11 +48,8 @@ def _view(title: str, positions: Sequence[JSONDict], points: list[list[float]], 
     span = max(_SMALLEST_SPAN, max(map(abs, xs + ys)) * 1e-6)
     per_pixel = 1.55 * max((max(xs) - min(xs)) / width, (max(ys) - min(ys)) / height, span / height)
 
-    def axis(values: Sequence[float], start: int, end: int) -> Axis:
-        middle, reach = (min(values) + max(values)) / 2, per_pixel * abs(end - start) / 2
-        return Axis(middle - reach, middle + reach, start, end)
-
-    across, upward = axis(xs, _LEFT, _RIGHT), axis(ys, _BOTTOM, _TOP)
+    across = _axis(xs, per_pixel * width, _LEFT, _RIGHT)
+    upward = _axis(ys, per_pixel * height, _BOTTOM, _TOP)
     tracks = []
     for marks in positions:
         placed = {role: bounded(marks[role]) for role in _ROLES if marks[role]}

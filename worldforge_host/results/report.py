@@ -14,29 +14,18 @@ from worldforge_host.log.runs import opened_run
 from worldforge_host.reports.notebook import NotebookReport, data_frame
 from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay
-from worldforge_host.reports.templating import render
 from worldforge_host.results import formats
-from worldforge_host.results.gallery import EMBEDDED_CASES_PER_PROVIDER, Gallery, project_gallery
+from worldforge_host.results.gallery import (
+    EMBEDDED_CASES_PER_PROVIDER,
+    EvaluationFailureGallery,
+    project_gallery,
+)
 from worldforge_host.results.projection import Evaluation, event_of, project_evaluation
 from worldforge_host.results.summaries import ProviderSummary
 from worldforge_host.results.summary import explained, played_run, summary_of
 from worldforge_host.suites.outcomes import EvaluationResult
 
 _MOST_ERRORS_SHOWN = 5
-
-
-class EvaluationFailureGallery(Gallery):
-    """Failed scenarios, by provider, score and scenario."""
-
-    __slots__ = ()
-
-    def to_json(self) -> str:
-        """Return `to_dict()` as compact JSON with sorted keys."""
-        return canonical_json(self.to_dict())
-
-    def to_markdown(self) -> str:
-        """Return a page with a section for each case."""
-        return render("gallery.md", gallery=self)
 
 
 @attrs.frozen(repr=False)
@@ -115,8 +104,7 @@ class EvaluationReport(NotebookReport):
         most = checks.optional(checks.positive_count)(
             max_cases_per_provider, "max_cases_per_provider"
         )
-        gallery = project_gallery(self._evaluation, most)
-        return EvaluationFailureGallery(**attrs.asdict(gallery, recurse=False))
+        return project_gallery(self._evaluation, most)
 
     def to_dict(self) -> JSONDict:
         """Return the whole report as JSON values."""

@@ -23,7 +23,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar, cast
 
 from event_store import LogError, RunWriter
-from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError, describe
+from worldforge_host.core.errors import SETUP_ERRORS, WorldForgeError, describe
 from worldforge_host.log.events import ScenarioOutcome, WorkerLost
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.origins import ProviderRecord
@@ -54,9 +54,6 @@ _TRIES = 3
 _RUN_BESIDE = "run_beside"
 _STOPPED = "the scheduler stopped, cannot be reached, or cancelled the work"
 _IN_FLIGHT_ON_A_CLUSTER = 256
-# These errors would occur on every worker, so they end the run.
-_BAD_SETUP = (WorldForgeError, ProviderUnavailableError)
-
 _log = logging.getLogger("worldforge")
 
 
@@ -105,7 +102,7 @@ class WorkerPool(ExitStack):
     def _ask(self, function: Callable[..., T], *arguments: object) -> T:
         try:
             answer: T = self._submit(function, self._job, *arguments).result()
-        except _BAD_SETUP:
+        except SETUP_ERRORS:
             raise
         except CancelledError as cancelled:
             raise WorldForgeError(f"{_STOPPED} before the run began") from cancelled
@@ -185,7 +182,7 @@ class WorkerPool(ExitStack):
                 f"{_STOPPED}. The finished episodes are in the log: "
                 f"run the rest with `wf resume {writer.run_id}`"
             ) from cancelled
-        if isinstance(error, (*_BAD_SETUP, LogError)):
+        if isinstance(error, (*SETUP_ERRORS, LogError)):
             raise error
         if error is None:
             for name, digest in future.result().late_inputs.items():

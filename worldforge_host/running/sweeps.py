@@ -13,11 +13,7 @@ import attrs
 
 from event_store import LogReader
 from worldforge_host.core import checks
-from worldforge_host.core.errors import (
-    CannotPerturbError,
-    ProviderUnavailableError,
-    WorldForgeError,
-)
+from worldforge_host.core.errors import SETUP_ERRORS, CannotPerturbError, WorldForgeError
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.perturbations import Perturbation
@@ -40,8 +36,6 @@ from worldforge_host.running.variants import Variant, listed, option_grid, varia
 from worldforge_host.suites.suite import load_wrapper
 from worldforge_host.tables.report import Tabulation
 from worldforge_host.tables.settings import TableSettings
-
-_BAD_SETUP = (WorldForgeError, ProviderUnavailableError)
 
 
 class SweptRuns(NamedTuple):
@@ -96,7 +90,7 @@ class Sweep:
                     self._evaluate(_measured(variant, clean, workspace.root), own, finished)
                 )
                 clean = clean if variant.perturbation else run_ids[-1]
-            except _BAD_SETUP as error:
+            except SETUP_ERRORS as error:
                 errors.append(type(error)(*error.args))  # Its stack trace would keep the model.
                 failures.append(f"{variant} could not be evaluated: {error}")
                 self.say(f"error: {error}")
@@ -148,7 +142,7 @@ class Sweep:
             elif not one.function and control_rate(one.level) and self.setup.settings.num_envs > 1:
                 raise CannotPerturbError(f"{one}: a batch's latency is not one robot's")
         refusal = None
-        with suppress(*_BAD_SETUP), self._prepared(variant) as (_, prepared):
+        with suppress(*SETUP_ERRORS), self._prepared(variant) as (_, prepared):
             try:
                 _refuse_own_instruction(prepared, perturbations)
                 prepared.executor.rehearse(prepared.start, perturbations)

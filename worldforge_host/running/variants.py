@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from event_store import names_a_secret
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import unwrap_scalar
 from worldforge_host.log.perturbations import Perturbation, clean_level
 from worldforge_host.plugins.selection import Option
 from worldforge_host.portable.option_texts import as_json
@@ -60,10 +61,7 @@ def listed(name: str, values: Any) -> list[Any]:
         values = [part.strip() for part in parts]
     elif not isinstance(values, Iterable):
         values = [values]
-    found = [
-        one.item() if getattr(one, "shape", None) == () else one
-        for one in itertools.islice(values, _MOST_RUNS + 1)
-    ]
+    found = list(map(unwrap_scalar, itertools.islice(values, _MOST_RUNS + 1)))
     if not found or any(isinstance(one, str) and not one for one in found):
         raise WorldForgeError(f"{name} needs values with commas between, as in NAME=1,2,4")
     return found

@@ -8,7 +8,7 @@ from worldforge_host.log.converter import to_stored
 from worldforge_host.reports.phrases import declared, figure, span
 from worldforge_host.reports.plots import Axis, axis_around
 from worldforge_host.reports.templating import render
-from worldforge_host.reports.text import csv_lines, markdown_table, markdown_text
+from worldforge_host.reports.text import csv_text, markdown_table, markdown_text
 from worldforge_host.sim_to_real import wording
 from worldforge_host.sim_to_real.gate import Check
 from worldforge_host.sim_to_real.prediction_powered import Combined
@@ -86,7 +86,7 @@ def as_csv(agreement: Agreement) -> str:
         for model in agreement.models
         for policy in model.policies
     ]
-    return "\r\n".join(csv_lines([*rows[0]], ([*row.values()] for row in rows)))
+    return csv_text([*rows[0]], ([*row.values()] for row in rows))
 
 
 def as_markdown(agreement: Agreement, checks: Sequence[Check]) -> str:

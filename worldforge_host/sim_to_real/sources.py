@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 import attrs
 
-from worldforge_host.compare.episodes import EpisodeRow, chosen_metric, metric_named, metrics_of
+from worldforge_host.compare.episodes import (
+    EpisodeRow,
+    chosen_metric,
+    metric_named,
+    metrics_of,
+    split_direction,
+)
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_files import prefix_errors
 from worldforge_host.evidence.sources import RunSources
@@ -105,10 +111,7 @@ def _names(opened: Sequence[Opened]) -> list[str]:
 
 
 def _metric(opened: Sequence[Opened], wanted: str | None) -> MetricRecord:
-    name, _, direction = (wanted or "").rpartition(":")
-    if direction not in ("higher", "lower"):
-        name, direction = wanted or "", ""
-
+    name, direction = split_direction(wanted)
     real = opened[0].content
     suites = [one.content.suite for one in opened if isinstance(one.content, Evaluation)]
     if isinstance(real, Evaluation):

@@ -17,10 +17,7 @@ from worldforge_host.core.json_values import JSONDict, digest_bytes
 _FIXTURE_SUFFIXES = (".json", ".jsonl", ".csv", ".txt", ".md")
 _LOCATOR_OF_KIND = {"local-fixture": "path", "remote-reference": "uri", "host-asset": "asset_id"}
 _LOOKS_LIKE_A_PATH = re.compile(r"[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]|file:")
-
-
-def _trimmed(value: Any, name: str) -> str:
-    return checks.text(value, name.rpartition(".")[2])
+_trimmed = checks.unqualified(checks.text)
 
 
 @attrs.frozen(field_transformer=checked)

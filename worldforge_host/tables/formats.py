@@ -12,7 +12,7 @@ from worldforge_host.reports.commands import rerun_command
 from worldforge_host.reports.outcome import NOT_COMPARABLE, Verdict
 from worldforge_host.reports.phrases import declared, figure, pairs, span
 from worldforge_host.reports.templating import render
-from worldforge_host.reports.text import csv_lines, markdown_code, markdown_table, markdown_text
+from worldforge_host.reports.text import csv_text, markdown_code, markdown_table, markdown_text
 from worldforge_host.tables import latex, robustness
 from worldforge_host.tables.curves import panels_of
 from worldforge_host.tables.entries import TASK_KEYS, factor_of
@@ -56,7 +56,7 @@ def as_csv(table: Table) -> str:
         [*map(csv_key, row.keys.values()), *own.values()]
         for row, own in zip(table.rows, found, strict=True)
     )
-    return "\r\n".join(csv_lines([*table.columns, *found[0]], rows))
+    return csv_text([*table.columns, *found[0]], rows)
 
 
 def as_markdown(table: Table) -> str:

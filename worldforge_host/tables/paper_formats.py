@@ -11,7 +11,7 @@ from worldforge_host.log.converter import to_stored
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.phrases import declared
 from worldforge_host.reports.templating import render
-from worldforge_host.reports.text import csv_lines, markdown_bold, markdown_table, markdown_text
+from worldforge_host.reports.text import csv_text, markdown_bold, markdown_table, markdown_text
 from worldforge_host.tables import formats, latex
 from worldforge_host.tables.paper import BOOTSTRAP, Cell, Paper
 from worldforge_host.tables.table import TableRow
@@ -53,7 +53,7 @@ def as_csv(paper: Paper) -> str:
         [*map(formats.csv_key, cell.method), *own.values()]
         for cell, own in zip(paper.cells, figures, strict=True)
     )
-    return "\r\n".join(csv_lines([*paper.keys, *figures[0]], rows))
+    return csv_text([*paper.keys, *figures[0]], rows)
 
 
 def as_markdown(paper: Paper) -> str:
