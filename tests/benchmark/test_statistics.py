@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 
 from worldforge_host.benchmark.measurements import latency_figures, median_interval
 from worldforge_host.benchmark.plots import histogram, timeline
-from worldforge_host.compare.statistics import rare_count
+from worldforge_host.compare.statistics import binomial_critical_value
 
 latencies = st.lists(st.floats(0, 1e7), min_size=1, max_size=300).map(np.array)
 
@@ -33,7 +33,7 @@ def test_rare_count_matches_the_binomial_distribution(tosses):
     def at_most(heads):
         return sum(math.comb(tosses, each) for each in range(heads + 1)) / 2**tosses
 
-    heads = rare_count(tosses, 0.025)
+    heads = binomial_critical_value(tosses, 0.025)
     assert at_most(heads) <= 0.025 < at_most(heads + 1)
 
 

@@ -20,7 +20,7 @@ from worldforge_host.log.observers import ProviderEvent
 from worldforge_host.portable.waiting import abandon_thread
 from worldforge_host.providers.late_inputs import LateInputs
 from worldforge_host.providers.provider import Provider
-from worldforge_host.providers.recorder import Call, Recorder, append_note
+from worldforge_host.providers.recorder import CallResult, Recorder, append_note
 
 _log = logging.getLogger("worldforge")
 
@@ -40,7 +40,7 @@ class BlockRunner:
         self._errors = 0
         self._reset: Callable[[], None] | None = None
         self._resetting_ms = 0.0
-        self._first: Call[Any] | None = None
+        self._first: CallResult[Any] | None = None
         self._lock = threading.Lock()
         self._late_inputs = LateInputs()
 
@@ -129,7 +129,7 @@ class BlockRunner:
                 self._errors += call.error is not None
                 self._notify(scope, workload, number, call)
 
-    def _notify(self, scope: Scope, workload: Workload, number: int, call: Call[Any]) -> None:
+    def _notify(self, scope: Scope, workload: Workload, number: int, call: CallResult[Any]) -> None:
         provider, operation = workload.key
         if self._on_progress:
             self._calls_made += 1

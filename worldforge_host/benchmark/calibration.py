@@ -33,7 +33,7 @@ class Observation(NamedTuple):
     result: BenchmarkResult
 
 
-class Change(NamedTuple):
+class LimitChange(NamedTuple):
     """A change to the threshold named `metric`. `observed_baseline` is the worst baseline."""
 
     provider: str
@@ -68,11 +68,13 @@ class Calibration:
         return dict(sorted(pools.items()))
 
     @cached_property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[LimitChange]:
         results = [observation.result for observation in self.observations]
         unmatched = [budget for budget in self.current if not any(map(budget.matches, results))]
         dropped = [
-            Change(budget.provider or "*", budget.operation or "*", name, old, None, None, True)
+            LimitChange(
+                budget.provider or "*", budget.operation or "*", name, old, None, None, True
+            )
             for budget in unmatched
             for name in THRESHOLDS
             if (old := getattr(budget, name)) is not None
@@ -115,7 +117,7 @@ class Calibration:
             found.append("the baselines were not all measured on one kind of machine")
         return found
 
-    def _changes(self, pool: Sequence[Observation]) -> Iterator[Change]:
+    def _changes(self, pool: Sequence[Observation]) -> Iterator[LimitChange]:
         first = pool[0].result
         most_failed = max((one.result for one in pool), key=lambda result: result.error_count)
         applying = list(budgets_for(most_failed, self.current).values())
@@ -135,7 +137,9 @@ class Calibration:
                 for old in limits
             )
             old = limits[0] if limits else None
-            yield Change(first.provider, first.operation, name, old, candidate, worst, loosened)
+            yield LimitChange(
+                first.provider, first.operation, name, old, candidate, worst, loosened
+            )
 
     def _limit(self, name: str, observed: Sequence[float]) -> float | None:
         direction = -1 if name.startswith("min_") else 1

@@ -13,7 +13,13 @@ from worldforge_host.benchmark.budgets import BenchmarkResult
 from worldforge_host.benchmark.projection import Benchmark
 from worldforge_host.benchmark.report import BenchmarkReplay
 from worldforge_host.compare.compared import ComparedRun
-from worldforge_host.compare.findings import Finding, MetricDelta, delta_of, difference, overall
+from worldforge_host.compare.findings import (
+    MetricDelta,
+    ResultFinding,
+    delta_of,
+    difference,
+    overall,
+)
 from worldforge_host.core.json_values import JSONDict, digest_json
 from worldforge_host.log.events import BudgetVerdict
 from worldforge_host.log.headers import BenchmarkHeader, Citation
@@ -131,11 +137,11 @@ class ComparedBenchmark(ComparedRun[BenchmarkReplay]):
                 ),
             }
 
-    def findings(self, baseline: Self, tolerance: float) -> Iterator[Finding]:
+    def findings(self, baseline: Self, tolerance: float) -> Iterator[ResultFinding]:
         return (judge_result(*pair, tolerance) for pair in self._paired_results(baseline))
 
     @staticmethod
-    def plot(findings: Sequence[Finding], tolerance: float | None) -> DifferencePlot | None:
+    def plot(findings: Sequence[ResultFinding], tolerance: float | None) -> DifferencePlot | None:
         marks = [
             Mark(found.label, median.candidate / median.baseline, found.status and median.status)
             for found in findings
@@ -161,10 +167,12 @@ def _digest(cited: Citation | None) -> str | None:
     return f"sha256:{cited['sha256']}" if cited else None
 
 
-def judge_result(old: BenchmarkResult | None, new: BenchmarkResult, tolerance: float) -> Finding:
+def judge_result(
+    old: BenchmarkResult | None, new: BenchmarkResult, tolerance: float
+) -> ResultFinding:
     about = {"provider": new.provider, "operation": new.operation}
     if old is None or not old.iterations or not new.iterations:
-        return Finding(about, None, INCONCLUSIVE, "one of the runs made no such call")
+        return ResultFinding(about, None, INCONCLUSIVE, "one of the runs made no such call")
     timing = _timing_deltas(old, new, tolerance)
     appeared, vanished = _errors_only_in(new, old), _errors_only_in(old, new)
     errors, retries, successes = (
@@ -183,7 +191,7 @@ def judge_result(old: BenchmarkResult | None, new: BenchmarkResult, tolerance: f
     else:
         reason = _timing_reason(timing, min(old.success_count, new.success_count), tolerance)
     deltas = [*timing, errors, retries, successes]
-    return Finding(about, old.provider, status, reason, deltas, appeared, vanished)
+    return ResultFinding(about, old.provider, status, reason, deltas, appeared, vanished)
 
 
 def _timing_deltas(

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldforge_host.benchmark.budgets import BenchmarkResult
-from worldforge_host.benchmark.tallies import Block, counted_notes
-from worldforge_host.compare.statistics import rare_count
+from worldforge_host.benchmark.tallies import CallBlock, counted_notes
+from worldforge_host.compare.statistics import binomial_critical_value
 from worldforge_host.core.json_values import JSONDict
 
 _FAILURE_COLUMNS = (
@@ -64,7 +64,7 @@ class _EventGroup:
         }
 
 
-def measure(blocks: Sequence[Block], concurrency: int) -> Measurement:
+def measure(blocks: Sequence[CallBlock], concurrency: int) -> Measurement:
     """Pool the blocks of one provider and operation."""
     provider, operation = blocks[0].workload
     series = np.concatenate([series_of(block) for block in blocks])
@@ -104,21 +104,21 @@ def measure(blocks: Sequence[Block], concurrency: int) -> Measurement:
     return Measurement(result, series)
 
 
-def series_of(block: Block) -> Floats:
+def series_of(block: CallBlock) -> Floats:
     rows = block.run.select("iif(phase = 'success', duration_ms, -1)", block.counted_calls)
     series = np.fromiter(chain.from_iterable(rows), np.float64)
     series[series < 0] = np.nan
     return series
 
 
-def _first_call_ms(block: Block) -> float | None:
+def _first_call_ms(block: CallBlock) -> float | None:
     if block.finish:
         return block.finish.first_call_ms
     first = block.run.select("iif(phase = 'success', duration_ms, NULL)", block.calls).fetchone()
     return first[0] if first else None
 
 
-def _wall_time_ms(block: Block) -> float:
+def _wall_time_ms(block: CallBlock) -> float:
     if block.finish:
         return block.finish.duration_ms
     # The block did not finish, so take the time from its first and last call.
@@ -172,5 +172,5 @@ def percentile(ordered: Floats, share: float) -> float | None:
 
 def median_interval(ordered: Floats) -> tuple[float, float] | None:
     """Return the two order statistics that hold the median with at least 95 % confidence."""
-    rank = rare_count(len(ordered), 0.025)
+    rank = binomial_critical_value(len(ordered), 0.025)
     return None if rank < 0 else (float(ordered[rank]), float(ordered[-1 - rank]))

@@ -13,7 +13,7 @@ import numpy as np
 from event_store import StoredRun
 from worldforge_host.benchmark.measurements import Floats, median_interval, percentile, series_of
 from worldforge_host.benchmark.tallies import blocks_of
-from worldforge_host.compare.statistics import rare_count
+from worldforge_host.compare.statistics import binomial_critical_value
 from worldforge_host.log.events import PairedVerdict
 from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.log.runs import header_of
@@ -49,10 +49,10 @@ def judge(baseline: Sequence[Floats], candidate: Sequence[Floats]) -> PairedVerd
     old_errors, new_errors = (
         int(np.isnan(np.concatenate(side)).sum()) for side in (baseline, candidate)
     )
-    chance_alone = rare_count(slower + faster, SIGNIFICANCE)
+    chance_alone = binomial_critical_value(slower + faster, SIGNIFICANCE)
     if new_errors > old_errors:
         status, reason = "regressed", f"{new_errors} calls failed, against {old_errors}"
-    elif ratio is None or rare_count(len(ratios), SIGNIFICANCE) < 0:
+    elif ratio is None or binomial_critical_value(len(ratios), SIGNIFICANCE) < 0:
         status, reason = "inconclusive", f"{len(ratios)} pairs are too few for a verdict"
     elif faster <= chance_alone and ratio >= LEAST_EFFECT:
         status, reason = "regressed", f"slower in {slower} of {len(ratios)} pairs"

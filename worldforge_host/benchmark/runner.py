@@ -144,22 +144,22 @@ def _as_pair(plan: BenchmarkPlan, pairing: Pairing, providers: Sequence[Provider
     return attrs.evolve(plan, operations=wanted or unbatched(shared), pairing=pairing)
 
 
-class Turn(NamedTuple):
+class PlannedBlock(NamedTuple):
     workload: Workload
     iterations: int
     warmup: int
 
 
-def turns_of(plan: BenchmarkPlan, workloads: Sequence[Workload]) -> list[Turn]:
-    turns = [Turn(workload, plan.iterations, plan.warmup) for workload in workloads]
+def turns_of(plan: BenchmarkPlan, workloads: Sequence[Workload]) -> list[PlannedBlock]:
+    turns = [PlannedBlock(workload, plan.iterations, plan.warmup) for workload in workloads]
     if plan.pairing:
         turns = list(_interleaved(plan, plan.pairing, workloads))
     return list(_remaining(turns, plan.resumption.made, plan.warmup)) if plan.resumption else turns
 
 
 def _remaining(
-    turns: Sequence[Turn], made: Mapping[tuple[str, str], int], warmup: int
-) -> Iterator[Turn]:
+    turns: Sequence[PlannedBlock], made: Mapping[tuple[str, str], int], warmup: int
+) -> Iterator[PlannedBlock]:
     """Drop the calls that were already made. The new process warms up again."""
     to_skip, warmed = dict(made), set()
     for workload, iterations, _ in turns:
@@ -167,13 +167,13 @@ def _remaining(
         skipped = min(iterations, to_skip[key])
         to_skip[key] -= skipped
         if skipped < iterations:
-            yield Turn(workload, iterations - skipped, 0 if key in warmed else warmup)
+            yield PlannedBlock(workload, iterations - skipped, 0 if key in warmed else warmup)
             warmed.add(key)
 
 
 def _interleaved(
     plan: BenchmarkPlan, pairing: Pairing, workloads: Sequence[Workload]
-) -> Iterator[Turn]:
+) -> Iterator[PlannedBlock]:
     rng = random.Random(pairing.seed)
     size, longer = divmod(plan.iterations, pairing.pairs)
     for operation in dict.fromkeys(workload.operation for workload in workloads):
@@ -183,4 +183,4 @@ def _interleaved(
         rng.shuffle(orders)
         for number, order in enumerate(orders):
             for workload in order:
-                yield Turn(workload, size + (number < longer), 0 if number else plan.warmup)
+                yield PlannedBlock(workload, size + (number < longer), 0 if number else plan.warmup)

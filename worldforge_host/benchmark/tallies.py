@@ -17,7 +17,7 @@ _IS_NOT_INTERRUPTED = (
 )
 
 
-class Block(NamedTuple):
+class CallBlock(NamedTuple):
     """The events from `first_seq` to `last_seq`. `finish` is `None` if the run stopped there."""
 
     run: StoredRun
@@ -46,7 +46,7 @@ class Block(NamedTuple):
         return " AND ".join(conditions)
 
 
-def blocks_of(run: StoredRun) -> Iterator[Block]:
+def blocks_of(run: StoredRun) -> Iterator[CallBlock]:
     """Yield the blocks of all attempts, in order."""
     for attempt in attempts_of(run):
         finishes = attempt.events_of(BenchmarkFinished.kind)
@@ -54,18 +54,18 @@ def blocks_of(run: StoredRun) -> Iterator[Block]:
             row = next(finishes, None)
             finish = BenchmarkFinished.from_row(row) if row else None
             last_seq = (row or attempt.head).seq
-            yield Block(attempt, BenchmarkStarted.from_row(start), finish, start.seq, last_seq)
+            yield CallBlock(attempt, BenchmarkStarted.from_row(start), finish, start.seq, last_seq)
 
 
 def blocks_by_workload(
     run: StoredRun, header: BenchmarkHeader
-) -> dict[tuple[str, str], list[Block]]:
+) -> dict[tuple[str, str], list[CallBlock]]:
     """Return the blocks of each provider and operation that has begun, in the planned order."""
     found = grouped(blocks_of(run), lambda block: block.workload)
     return {workload: found[workload] for workload in header.workload_keys if workload in found}
 
 
-def counted_notes(block: Block) -> Iterator[tuple[str, str, float | None]]:
+def counted_notes(block: CallBlock) -> Iterator[tuple[str, str, float | None]]:
     """Yield the operation, phase and duration of the provider's own events, except warm-up."""
     within = f"seq BETWEEN {block.first_seq} AND {block.last_seq} AND {_IS_COUNTED}"
     # A provider's own event for the end of a call must not count as a second call.
@@ -78,7 +78,7 @@ def counted_notes(block: Block) -> Iterator[tuple[str, str, float | None]]:
     )
 
 
-def tally(blocks: list[Block]) -> Counter[str]:
+def tally(blocks: list[CallBlock]) -> Counter[str]:
     """Count `calls`, `errors`, `retries` and provider `events`, leaving out the warm-up."""
     counts: Counter[str] = Counter()
     for block in blocks:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from worldforge_host.boxes.plans import Plan, PlanRequest
 from worldforge_host.boxes.state import objects_of
-from worldforge_host.boxes.tasks import Task, goal_of_text, task_for
+from worldforge_host.boxes.tasks import PlanningTask, goal_of_text, task_for
 from worldforge_host.core.actions import Action
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
@@ -85,7 +85,7 @@ def _by_prediction(forge: Forge, state: JSONDict, request: PlanRequest) -> Plan:
 
 
 def _roll_out(
-    forge: Forge, provider: str, state: JSONDict, actions: list[Action], task: Task
+    forge: Forge, provider: str, state: JSONDict, actions: list[Action], task: PlanningTask
 ) -> _Rollout:
     states, physics_scores, objects = [], [], task.start
     for taken, action in enumerate(actions):

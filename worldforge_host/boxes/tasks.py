@@ -19,7 +19,7 @@ _TEXT_OFFSETS = {"right": Position(1.0, 0.0, 0.0), "dishwasher": Position(0.8, 0
 _DEFAULT_TEXT_OFFSET = Position(0.3, 0.0, 0.0)
 
 
-class Task(NamedTuple):
+class PlanningTask(NamedTuple):
     """A goal for one scene, with `candidates` in order of preference, shortest first."""
 
     goal: StructuredGoal
@@ -50,31 +50,33 @@ def goal_of_text(text: str, objects: Objects) -> StructuredGoal:
     return StructuredGoal.object_at(object_id=first.id, position=first.position + offset)
 
 
-def task_for(goal: StructuredGoal, objects: Objects) -> Task:
+def task_for(goal: StructuredGoal, objects: Objects) -> PlanningTask:
     if goal.kind == "spawn_object":
         return _spawning(goal, objects)
     subject = _select(objects, goal.object_id, goal.object_name)
     if goal.position is not None:
-        return Task(goal, objects, {subject.id: goal.position}, [[_move(subject, goal.position)]])
+        return PlanningTask(
+            goal, objects, {subject.id: goal.position}, [[_move(subject, goal.position)]]
+        )
     other = _select(objects, goal.reference_object_id, goal.reference_object_name)
     if other.id == subject.id:
         raise WorldForgeError(f"the goal {goal.kind} needs two different objects")
     if goal.offset is not None:
         targets = {subject.id: other.position + goal.offset, other.id: other.position}
-        return Task(goal, objects, targets, [[_move(subject, targets[subject.id])]])
+        return PlanningTask(goal, objects, targets, [[_move(subject, targets[subject.id])]])
     there, back = _move(subject, other.position), _move(other, subject.position)
     park = _move(subject, _free_place(objects, subject.position, subject.bbox))
     targets = {subject.id: other.position, other.id: subject.position}
-    return Task(goal, objects, targets, [[there, back], [park, back, there]])
+    return PlanningTask(goal, objects, targets, [[there, back], [park, back, there]])
 
 
-def _spawning(goal: StructuredGoal, objects: Objects) -> Task:
+def _spawning(goal: StructuredGoal, objects: Objects) -> PlanningTask:
     assert goal.object_name is not None
     places = [goal.position or DEFAULT_SPAWN_POSITION]
     if goal.position is None and objects:
         places.append(_free_place(objects, places[0], BBox.around(places[0])))
     unmoved = {key: box.position for key, box in objects.items()}
-    return Task(
+    return PlanningTask(
         goal, objects, unmoved, [[Action.spawn_object(goal.object_name, p)] for p in places]
     )
 

@@ -18,22 +18,22 @@ _RESAMPLES = 1999
 _TAIL = 50
 
 
-def studentised_ends(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
+def studentised_quantiles(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
     """Return the 2.5 and 97.5 % points of the mean's t statistic. Each group's mean must be 0."""
     total = variance = np.zeros(_RESAMPLES)
     for drawn in _resampled(groups):
-        size, subtotal = len(drawn), _added(drawn)
-        squares = np.maximum(_added(drawn * drawn) - subtotal * subtotal / size, 0)
+        size, subtotal = len(drawn), _sum_rows(drawn)
+        squares = np.maximum(_sum_rows(drawn * drawn) - subtotal * subtotal / size, 0)
         total, variance = total + subtotal, variance + squares * (size / (size - 1))
     # A resample of one value, repeated, has no spread.
-    return percentile_ends(total / np.sqrt(np.maximum(variance, 1e-200)))
+    return percentile_interval(total / np.sqrt(np.maximum(variance, 1e-200)))
 
 
-def trimmed_mean_ends(groups: Sequence[Sequence[float]], cut: int) -> tuple[float, float]:
+def trimmed_mean_interval(groups: Sequence[Sequence[float]], cut: int) -> tuple[float, float]:
     """Return the 2.5 and 97.5 % points of the mean without `cut` values at either end."""
     drawn = np.sort(np.concatenate(_resampled(groups)), axis=0)
     kept = drawn[cut : len(drawn) - cut]
-    return percentile_ends(_added(kept) / len(kept))
+    return percentile_interval(_sum_rows(kept) / len(kept))
 
 
 def resampled_means(rows: Floats, stream: int = 0) -> Floats:
@@ -41,7 +41,7 @@ def resampled_means(rows: Floats, stream: int = 0) -> Floats:
     size = rows.shape[1]
     shares = rows / size
     draws = (_draw(b"column %d %d" % (stream, place), size, _RESAMPLES) for place in range(size))
-    return _added(shares[:, chosen] for chosen in draws)
+    return _sum_rows(shares[:, chosen] for chosen in draws)
 
 
 def _resampled(groups: Sequence[Sequence[float]]) -> list[Floats]:
@@ -63,10 +63,10 @@ def _draw(key: bytes, size: int, count: int) -> NDArray[np.int64]:
     return uniform * size >> 32
 
 
-def _added(rows: Iterable[Floats]) -> Floats:
+def _sum_rows(rows: Iterable[Floats]) -> Floats:
     return reduce(np.add, rows)
 
 
-def percentile_ends(values: Floats) -> tuple[float, float]:
+def percentile_interval(values: Floats) -> tuple[float, float]:
     ordered = np.sort(values)
     return float(ordered[_TAIL - 1]), float(ordered[-_TAIL])

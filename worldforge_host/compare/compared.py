@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, Self, TypeVar
 
 import attrs
 
-from worldforge_host.compare.findings import Criteria, Finding, counterparts
+from worldforge_host.compare.findings import Criteria, ResultFinding, counterparts
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.log.events import BudgetVerdict
@@ -78,10 +78,10 @@ class ComparedRun(ABC, Generic[P]):
         """Yield a row for each result, with its difference from the baseline's."""
 
     @abstractmethod
-    def findings(self, baseline: Self, tolerance: float) -> Iterator[Finding]:
+    def findings(self, baseline: Self, tolerance: float) -> Iterator[ResultFinding]:
         """Judge each result against the baseline's."""
 
-    def totals(self, baseline: Self, findings: Sequence[Finding]) -> Iterator[Finding]:
+    def totals(self, baseline: Self, findings: Sequence[ResultFinding]) -> Iterator[ResultFinding]:
         """Yield sums over the findings, which decide nothing."""
         return iter(())
 
@@ -93,7 +93,7 @@ class ComparedRun(ABC, Generic[P]):
         return self.plot_caption
 
     @staticmethod
-    def plot(findings: Sequence[Finding], tolerance: float | None) -> DifferencePlot | None:
+    def plot(findings: Sequence[ResultFinding], tolerance: float | None) -> DifferencePlot | None:
         """Plot the main delta of each finding."""
         return delta_plot(
             [
@@ -136,7 +136,7 @@ class ComparedRun(ABC, Generic[P]):
 
     @property
     def work(self) -> Mapping[str, object]:
-        """What must be equal in runs that are compared. A run is not checked on what it lacks."""
+        """The values that must be equal in compared runs. A missing value is not checked."""
         return {
             "operation": ", ".join(sorted(self.operations)),
             "capability": ", ".join(self.capabilities),
@@ -205,7 +205,7 @@ class ComparedRun(ABC, Generic[P]):
 
     @property
     def gaps(self) -> list[str]:
-        """The ways in which the run is not whole evidence."""
+        """The reasons why the run's evidence is incomplete."""
         why = self.run.why_incomplete
         return [f"run {self.run.run_id} is incomplete: {why}"] if why else []
 

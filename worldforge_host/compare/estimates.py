@@ -76,9 +76,10 @@ def stratified_estimate(
 
 
 def equal_values_interval(value: float, size: int, low: float, high: float) -> list[float]:
-    """Allow for the share of other values that so many draws miss 2.5 % of the time.
+    """Return a binomial interval for the mean of a sample whose values are all equal.
 
-    They could lie at either bound, so this holds for any distribution.
+    It allows for the share of other values that `size` draws miss 2.5 % of the time. Those could
+    lie at either bound, so the interval holds for any distribution.
     """
     share = round(1 - 0.025 ** (1 / size), 12)  # `**` may differ in the last bit between machines.
     return [value * (1 - share) + bound * share for bound in (low, high)]
@@ -94,7 +95,7 @@ def interquartile_mean(values: Iterable[float]) -> float:
 def _mean_half_widths(groups: Groups) -> tuple[float, float]:
     """Student's interval, widened on the side to which a studentised bootstrap finds it skewed."""
     centred = list(map(_centred, groups))
-    size, (spread, freedom) = sum(map(len, groups)), _spread_of_total(centred)
+    size, (spread, freedom) = sum(map(len, groups)), _standard_error_of_sum(centred)
     if not spread:
         return 0.0, 0.0
     quantile = student_t(freedom)
@@ -106,9 +107,9 @@ def _mean_half_widths(groups: Groups) -> tuple[float, float]:
         shift = skew * (2 * quantile * quantile + 1) / 6
         lowest, highest = -quantile - shift, quantile - shift
     elif size - len(groups) >= _LEAST_FREEDOM_RESAMPLED:
-        from worldforge_host.compare.bootstrap import studentised_ends
+        from worldforge_host.compare.bootstrap import studentised_quantiles
 
-        lowest, highest = studentised_ends(centred)
+        lowest, highest = studentised_quantiles(centred)
     below, above = (
         min(max(quantile, end), _MOST_WIDENING * quantile) for end in (highest, -lowest)
     )
@@ -121,17 +122,18 @@ def _iqm_half_widths(groups: Groups) -> tuple[float, float]:
     size, cut = len(values), len(values) // 4
     least, most, kept = values[cut], values[-1 - cut], size - 2 * cut
     winsorised = [_centred([min(max(value, least), most) for value in group]) for group in groups]
-    spread, freedom = _spread_of_total(winsorised)
-    reach = student_t(max(1, min(freedom, kept - 1))) * spread / kept
+    spread, freedom = _standard_error_of_sum(winsorised)
+    half_width = student_t(max(1, min(freedom, kept - 1))) * spread / kept
     if size > _MOST_RESAMPLED:
-        return reach, reach
-    from worldforge_host.compare.bootstrap import trimmed_mean_ends
+        return half_width, half_width
+    from worldforge_host.compare.bootstrap import trimmed_mean_interval
 
-    middle, (lowest, highest) = interquartile_mean(values), trimmed_mean_ends(groups, cut)
+    middle, (lowest, highest) = interquartile_mean(values), trimmed_mean_interval(groups, cut)
     # Resampling small groups understates their spread.
     rest = size - len(groups)
     widening = math.sqrt(size / rest) * student_t(rest) / NORMAL_QUANTILE
-    return max(reach, (middle - lowest) * widening), max(reach, (highest - middle) * widening)
+    below, above = (middle - lowest) * widening, (highest - middle) * widening
+    return max(half_width, below), max(half_width, above)
 
 
 def _centred(values: Sequence[float]) -> list[float]:
@@ -139,7 +141,7 @@ def _centred(values: Sequence[float]) -> list[float]:
     return [value - middle for value in values]
 
 
-def _spread_of_total(centred: Groups) -> tuple[float, int]:
+def _standard_error_of_sum(centred: Groups) -> tuple[float, int]:
     """Return the standard error of the values' sum, and Satterthwaite's degrees of freedom."""
     parts = [
         (

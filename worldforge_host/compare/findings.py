@@ -1,4 +1,4 @@
-"""What became of one provider's operation or scenario between two runs."""
+"""How one provider's result for an operation or scenario changed between two runs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -38,7 +38,7 @@ class MetricDelta(NamedTuple):
         return difference(self.baseline, self.candidate)
 
 
-class Finding(NamedTuple):
+class ResultFinding(NamedTuple):
     """`about` names the provider and its subject. `interval` is that of the first, main delta."""
 
     about: JSONDict
@@ -60,7 +60,7 @@ class Finding(NamedTuple):
 
     @property
     def is_open(self) -> bool:
-        """Whether a regression is neither shown nor ruled out, by the main delta too."""
+        """Whether the finding or its main delta is inconclusive, and no regression is shown."""
         statuses = [self.status, *(delta.status for delta in self.deltas[:1])]
         return INCONCLUSIVE in statuses and self.status != REGRESSED
 
@@ -70,7 +70,7 @@ def difference(baseline: float | None, candidate: float | None) -> float | None:
 
 
 def overall(statuses: Iterable[str]) -> str:
-    """One regression decides, however much else improved."""
+    """Combine statuses into one. A single regression outweighs any number of improvements."""
     present = set(statuses)
     return next(
         (status for status in (REGRESSED, IMPROVED, INCONCLUSIVE) if status in present), UNCHANGED

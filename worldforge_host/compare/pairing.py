@@ -53,5 +53,5 @@ def obstacle_to_comparing(
 
 
 def starts_differ(*starts: str | None) -> bool:
-    """An old log has no starts, and nor has an episode that failed before it began."""
+    """Tell whether the known starts differ. Old logs and early failures record no start."""
     return len(set(starts) - {None}) > 1

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from worldforge_host.compare.compared import AnyComparedRun
-from worldforge_host.compare.findings import Finding, overall
+from worldforge_host.compare.findings import ResultFinding, overall
 from worldforge_host.compare.side_by_side import SideBySide
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
@@ -36,7 +36,7 @@ class Regression:
         if unpaired := SideBySide([self.baseline, self.candidate]).unpaired:
             raise WorldForgeError(unpaired[0])
 
-    def fails(self, finding: Finding) -> bool:
+    def fails(self, finding: ResultFinding) -> bool:
         return finding.status == REGRESSED or (self.is_strict and finding.is_open)
 
     @property
@@ -71,9 +71,11 @@ class Regression:
         return None
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[ResultFinding]:
         if obstacle := self.obstacle:
-            return [Finding({"run": self.candidate.run.run_id}, None, NOT_COMPARABLE, obstacle)]
+            return [
+                ResultFinding({"run": self.candidate.run.run_id}, None, NOT_COMPARABLE, obstacle)
+            ]
 
         found = list(self.candidate.findings(self.baseline, self.tolerance))
         used = {item.baseline_provider for item in found} | set(
@@ -81,10 +83,12 @@ class Regression:
         )
         dropped = [name for name in self.baseline.description["providers"] if name not in used]
         reason = "it is in the baseline alone"
-        return found + [Finding({"provider": name}, name, INCONCLUSIVE, reason) for name in dropped]
+        return found + [
+            ResultFinding({"provider": name}, name, INCONCLUSIVE, reason) for name in dropped
+        ]
 
     @cached_property
-    def totals(self) -> list[Finding]:
+    def totals(self) -> list[ResultFinding]:
         return list(self.candidate.totals(self.baseline, self.findings))
 
     @cached_property
@@ -99,10 +103,10 @@ class Regression:
     @cached_property
     def budget_changes(self) -> JSONDict:
         old, new = self.baseline.budget_passed, self.candidate.budget_passed
-        stand_in = {
+        baseline_names = {
             finding.about.get("provider"): finding.baseline_provider for finding in self.findings
         }
-        before, after = _violations(self.baseline, {}), _violations(self.candidate, stand_in)
+        before, after = _violations(self.baseline, {}), _violations(self.candidate, baseline_names)
         if new is False and (old is not False or (before and after - before)):
             status = "budget-violation"
         elif old is False and new:
@@ -184,11 +188,11 @@ class Regression:
 
 
 def _violations(
-    compared: AnyComparedRun, stand_in: Mapping[Any, str | None]
+    compared: AnyComparedRun, baseline_names: Mapping[Any, str | None]
 ) -> set[tuple[str, ...]]:
-    """Name each under the provider that it is compared with."""
+    """Return a run's budget violations, keyed by the baseline's provider names."""
 
     return {
-        (c.budget_selector, stand_in.get(c.provider) or c.provider, c.operation, c.metric)
+        (c.budget_selector, baseline_names.get(c.provider) or c.provider, c.operation, c.metric)
         for c in compared.violations
     }

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from worldforge_host.compare import wording
-from worldforge_host.compare.findings import Finding, MetricDelta
+from worldforge_host.compare.findings import MetricDelta, ResultFinding
 from worldforge_host.compare.regression import Regression
 from worldforge_host.compare.side_by_side import SideBySide, shared_keys
 from worldforge_host.core.json_values import JSONDict
@@ -102,7 +102,7 @@ def as_junit(regression: Regression) -> str:
     return _render("regression.xml", regression, cases=cases)
 
 
-def _junit_element(regression: Regression, finding: Finding) -> str | None:
+def _junit_element(regression: Regression, finding: ResultFinding) -> str | None:
     if regression.fails(finding):
         return "failure"
     if finding.is_undecided or finding.status == NOT_COMPARABLE:
@@ -147,18 +147,18 @@ def _advice(regression: Regression) -> str | None:
     return regression.baseline.advice if is_open else None
 
 
-def _figures(finding: Finding) -> JSONDict:
+def _figures(finding: ResultFinding) -> JSONDict:
     if finding.judged is None:
         return {}
     names = finding.about["provider"], str(finding.baseline_provider)
     return {"figures": wording.to_dict(*names, finding.judged)}
 
 
-def _subject(finding: Finding) -> JSONDict:
+def _subject(finding: ResultFinding) -> JSONDict:
     return {**finding.about, "baseline_provider": finding.baseline_provider}
 
 
-def _deltas(regression: Regression) -> Iterator[tuple[Finding, MetricDelta]]:
+def _deltas(regression: Regression) -> Iterator[tuple[ResultFinding, MetricDelta]]:
     findings = (*regression.totals, *regression.findings)
     return ((finding, delta) for finding in findings for delta in finding.deltas)
 

@@ -11,8 +11,10 @@ _MOST_COUNTED_EXACTLY = 2000
 
 def wilson_interval(successes: int, trials: int) -> list[float]:
     middle = (successes + _Z**2 / 2) / (trials + _Z**2)
-    reach = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
-    return [middle - reach if successes else 0.0, middle + reach if successes < trials else 1.0]
+    deviation = math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4)
+    half_width = _Z * deviation / (trials + _Z**2)
+    low, high = middle - half_width, middle + half_width
+    return [low if successes else 0.0, high if successes < trials else 1.0]
 
 
 def mean(values: Sequence[float]) -> float:
@@ -22,7 +24,7 @@ def mean(values: Sequence[float]) -> float:
 
 
 def student_t(freedom: int) -> float:
-    """Fisher's expansion around the normal quantile. From 5 on it is right to three decimals."""
+    """Return the 97.5 % t quantile. Fisher's expansion is right to three decimals from 5 on."""
     terms = (
         _Z,
         (_Z**3 + _Z) / 4,
@@ -62,8 +64,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(1.0, adjusted[p]) for p in p_values]
 
 
-def rare_count(tosses: int, chance: float) -> int:
-    """Return the most heads that a fair coin stays at or under with that chance at most, or -1."""
+def binomial_critical_value(tosses: int, chance: float) -> int:
+    """Return the largest k with P(heads <= k) <= `chance` for a fair coin, or -1 if none."""
     if tosses > _MOST_COUNTED_EXACTLY:
         from statistics import NormalDist
 

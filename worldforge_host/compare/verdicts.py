@@ -264,14 +264,14 @@ def _decided(judged: Judgement, p_value: float, gain: float) -> Judgement:
 
 
 def _p_value(judged: Judgement, freedom: int) -> float:
-    """Return the p-value that the interval implies: it is under 5 % just if that leaves out 0."""
+    """Return the p-value that the interval implies: under 5 % exactly if it excludes 0."""
     assert judged.interval is not None
     if not judged.difference or freedom < 1:
         return 1.0
-    reach = abs(judged.difference - judged.interval[judged.difference < 0])
-    if not reach:
+    half_width = abs(judged.difference - judged.interval[judged.difference < 0])
+    if not half_width:
         return 0.0
-    return student_p_value(student_t(freedom) * judged.difference / reach, freedom)
+    return student_p_value(student_t(freedom) * judged.difference / half_width, freedom)
 
 
 def _mean_difference(pairs: Sequence[Pair], found: Estimate, metric: MetricRecord) -> Estimate:
@@ -284,8 +284,9 @@ def _mean_difference(pairs: Sequence[Pair], found: Estimate, metric: MetricRecor
         # Bonett and Price's interval for paired rates adds one pair each way.
         up = (numbers.count((metric.low, metric.high)) + 1) / (len(pairs) + 2)
         down = (numbers.count((metric.high, metric.low)) + 1) / (len(pairs) + 2)
-        reach = NORMAL_QUANTILE * math.sqrt((up + down - (up - down) ** 2) / (len(pairs) + 2))
-        ends, method = [(up - down - reach) * width, (up - down + reach) * width], "Bonett-Price"
+        half_width = NORMAL_QUANTILE * math.sqrt((up + down - (up - down) ** 2) / (len(pairs) + 2))
+        ends = [(up - down - half_width) * width, (up - down + half_width) * width]
+        method = "Bonett-Price"
     elif found.interval is None:
         ends, method = equal_values_interval(found.value, found.size, -width, width), "binomial"
     else:
@@ -304,7 +305,7 @@ def _as_gate(judged: Judgement, margin: float | None) -> Judgement:
         return judged._replace(status=REGRESSED)
 
     if judged.status == UNCHANGED or (judged.interval is None and judged.pairs):
-        return _without_spread(judged, before)
+        return _gate_without_variance(judged, before)
     if judged.interval is None or judged.units < 5:
         return judged
     least, most = sorted(_gain(end, metric) for end in judged.interval)
@@ -313,8 +314,8 @@ def _as_gate(judged: Judgement, margin: float | None) -> Judgement:
     return judged._replace(rules_out_drop=judged.status != REGRESSED and least >= -margin)
 
 
-def _without_spread(judged: Judgement, before: float) -> Judgement:
-    """Every pair differs by the same amount, often 0. Coarse results can do that by chance."""
+def _gate_without_variance(judged: Judgement, before: float) -> Judgement:
+    """Gate pairs that all differ by one amount, often 0. Coarse metrics can do so by chance."""
     if abs(judged.gain) > judged.margin:
         return judged._replace(rules_out_drop=judged.status == IMPROVED)
 
@@ -337,9 +338,9 @@ def _without_spread(judged: Judgement, before: float) -> Judgement:
 
 
 def _collapsed_scenarios(judged: Judgement, margin: float) -> list[str]:
-    """Find scenarios that are worse past the margin, by sign tests that share one chance.
+    """Find scenarios that are worse past the margin, by sign tests with a Bonferroni correction.
 
-    As Tarone showed, a scenario with too few pairs ever to pass its test needs no share.
+    Following Tarone, a scenario with too few pairs ever to be significant is not counted.
     """
     scenarios = units_of([(after.row, _minus(after, before)) for before, after in judged.pairs])
     units = {name: list(map(mean, own)) for name, own in sorted(scenarios.items())}

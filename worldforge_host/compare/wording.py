@@ -53,7 +53,7 @@ def reason(judged: Judgement) -> str:
         parts.append(f"p = {figure(float(f'{judged.p_value:.3g}'))}")
     if judged.worse_scenarios:
         parts.append(f"worse by a sign test in {_some(judged.worse_scenarios)}")
-    return "; ".join(filter(None, [*parts, judged.remark or _outlook(judged)]))
+    return "; ".join(filter(None, [*parts, judged.remark or _power_advice(judged)]))
 
 
 def shown(found: Mean) -> str:
@@ -143,7 +143,7 @@ def caveats(rows: Sequence[EpisodeRow]) -> Iterator[str]:
         yield f"Rollouts diverged: {_some(diverged)}."
 
 
-def _outlook(judged: Judgement) -> str:
+def _power_advice(judged: Judgement) -> str:
     margin = f"the margin of {figure(judged.margin)}"
     if judged.status == UNCHANGED:
         return f"within {margin}"
@@ -166,15 +166,15 @@ def _outlook(judged: Judgement) -> str:
 
 
 def _more_units(judged: Judgement) -> int | None:
-    """Count for each scenario, if the difference is what it seems and intervals go as 1/sqrt(n)."""
+    """Estimate the further units per scenario that a verdict needs, at the observed difference."""
     if judged.status != INCONCLUSIVE or judged.difference is None:
         return None
 
     needed = judged.units + max(1.0, _LEAST_DIFFERING - judged.better - judged.worse)
     if judged.interval:
-        reach = judged.interval[1] / 2 - judged.interval[0] / 2
+        half_width = judged.interval[1] / 2 - judged.interval[0] / 2
         room = max(abs(judged.gain), judged.margin + judged.gain)
-        ratio = reach / room if room else math.inf
+        ratio = half_width / room if room else math.inf
         needed = max(needed, _FOR_POWER * judged.units * ratio * ratio)
     if needed > _MOST_ADVISED:
         return None

@@ -21,13 +21,13 @@ def described(value: Any) -> Any:
     if isinstance(value, float):
         return repr(float(value))
     kind = type(value)
-    stand_in = {"type": f"{kind.__module__}.{kind.__qualname__}", "json_serializable": False}
+    placeholder = {"type": f"{kind.__module__}.{kind.__qualname__}", "json_serializable": False}
     if isinstance(value, bytes):
-        return stand_in | {"sha256": digest_bytes(value)}
+        return placeholder | {"sha256": digest_bytes(value)}
     if hasattr(value, "__array__"):
         with suppress(TypeError, ValueError, RuntimeError):
-            return stand_in | _array_identity(value)
-    return stand_in
+            return placeholder | _array_identity(value)
+    return placeholder
 
 
 def _array_identity(value: Any) -> JSONDict:

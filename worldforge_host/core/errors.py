@@ -30,7 +30,7 @@ class EnvironmentFailedError(RuntimeError):
 
 
 class CannotBatchError(WorldForgeError):
-    """Episodes cannot share their calls. It ends the run, since every wave would fail alike."""
+    """Episodes cannot be batched. This ends the run, since every wave would fail the same way."""
 
     def __str__(self) -> str:
         return f"--num-envs cannot be used here: {super().__str__()}"

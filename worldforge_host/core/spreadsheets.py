@@ -32,7 +32,7 @@ class Sheet(NamedTuple):
 
 
 def read_sheet(path: Path, columns: Sequence[str], *, max_megabytes: int) -> Sheet:
-    """The header is the first row that names all these columns, and it sets the delimiter."""
+    """Read a CSV file. The first row that names all `columns` is the header."""
     text = read_text_file(path, max_megabytes=max_megabytes)
     problem = f"no row names the columns {', '.join(columns[:-1])} and {columns[-1]}"
     with prefix_errors(path):
@@ -61,7 +61,7 @@ def plain_digits(cell: str) -> str:
 
 
 def number_in(cell: str, column: str, others: str = "") -> float:
-    """`others` names the words that the column takes too, for the message."""
+    """Parse a cell as a number. `others` lists the column's non-numeric values, for the error."""
     if (number := as_number(plain_digits(cell))) is None:
         raise WorldForgeError(
             f"its {column} is {cell!r}. Write {others}a plain number with a decimal point, "

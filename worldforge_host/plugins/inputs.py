@@ -137,7 +137,7 @@ class Inputs:
             self._all.written.append(_name(written))
 
     def _make_output(self, path: str, record: FileDigest) -> None:
-        """Of a named file or folder that is written to, only what the plugin has read counts."""
+        """Reclassify a named path as an output. Files in it that the plugin read remain inputs."""
         del self._named[path]
         self._record(Observed(outputs=[record["path"]]))
         for file in [one for one in self._digests if f"{one}/".startswith(f"{path}/")]:
@@ -180,7 +180,7 @@ def digest_as_loaded(file: str) -> str:
 
 
 def _paths_named_by(text: str) -> list[str]:
-    """A text names a folder, the matches of a pattern or, if it has a dot or a slash, a file."""
+    """Return the folder, glob matches or file that a text names. A bare word is never a file."""
     text = text.removeprefix("file://")
     full = os.path.expanduser(text) if "\0" not in text else ""
     if os.path.isfile(full):

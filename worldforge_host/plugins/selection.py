@@ -48,7 +48,7 @@ class Selection:
 
     @property
     def is_portable(self) -> bool:
-        """Whether another process could build it, as it holds no object of this one."""
+        """Whether another process could build it, because it holds no live object."""
         is_named = self.target is None and not self.name.startswith("__main__:")
         return is_named and all(map(_is_plain, self.options.values()))
 
@@ -130,7 +130,7 @@ def _is_file(text: str) -> bool:
 
 
 def _name_among(file: Path, files: Sequence[Path]) -> str:
-    """Return a file's stem, after the first folder that tells it from the files of that stem."""
+    """Return a file's stem, prefixed with a distinguishing folder if other files share the stem."""
     others = [other for other in files if other.stem == file.stem and other != file]
     own = (part for part in file.parent.parts if not any(part in other.parts for other in others))
     folder = next(filter(lambda part: part.strip("/.~"), own), None) if others else None

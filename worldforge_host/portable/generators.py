@@ -1,6 +1,6 @@
 """Seeds the global random generators of Python, NumPy and torch, and restores their state.
 
-No library is imported just to seed it. A library that is imported later is seeded as it arrives.
+No library is imported just to seed it. A library that is imported later is seeded on import.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from worldforge_host.portable.audit import listen
 BUILDING_SEED = 0
 
 
-class _Latest:
+class _ImportSeed:
     seed: int | None = None
 
 
@@ -86,15 +86,15 @@ def episode_seed(run_seed: int, scenario: str, episode: int) -> int:
 
 
 def seed_generators(seed: int) -> None:
-    """Seed the imported libraries and, until `seeding_ends` does, those imported later."""
+    """Seed the imported libraries, and any that are imported within this `import_seed_scope`."""
     listen("import", _on_import)
-    _Latest.seed = seed
+    _ImportSeed.seed = seed
     for name, module in _loaded().items():
         _seed(name, module, seed)
 
 
 def seed_or_shift(seed: int | None) -> None:
-    """Without a seed, skip a draw of the generators that an environment might draw from too."""
+    """Seed the generators or, without a seed, advance Python's and NumPy's by one draw."""
     if seed is not None:
         seed_generators(seed)
     for name, module in _loaded().items():
@@ -103,7 +103,7 @@ def seed_or_shift(seed: int | None) -> None:
 
 
 class OwnRandomState:
-    """The global generators as one episode of a wave has them.
+    """The global random state of one episode in a wave.
 
     Entering it replaces their state, so do that within `preserving_rng_state`, once for all the
     episodes. `has_drawn` says whether the last block drew from any of them.
@@ -130,13 +130,13 @@ class OwnRandomState:
 
 
 @contextmanager
-def seeding_ends() -> Iterator[None]:
-    """After the block, libraries that arrive no longer get a seed that was set within it."""
-    outer_seed = _Latest.seed
+def import_seed_scope() -> Iterator[None]:
+    """Undo the block's effect on the seed that newly imported libraries get."""
+    outer_seed = _ImportSeed.seed
     try:
         yield
     finally:
-        _Latest.seed = outer_seed
+        _ImportSeed.seed = outer_seed
 
 
 @contextmanager
@@ -144,12 +144,12 @@ def preserving_rng_state() -> Iterator[None]:
     """Seed libraries as they are imported, and restore the caller's random state on exit."""
     states = _saved()
     try:
-        with seeding_ends():
+        with import_seed_scope():
             yield
     finally:
         for name, module in _loaded().items():
             if name not in states:  # Imported in the block, so there is no state to restore.
-                _seed(name, module, _Latest.seed or int.from_bytes(os.urandom(4), "big"))
+                _seed(name, module, _ImportSeed.seed or int.from_bytes(os.urandom(4), "big"))
         _restore(states)
 
 
@@ -166,7 +166,7 @@ def restore_rng_state(module: ModuleType | None) -> None:
     A module's top level runs once and may seed or draw, but every instance must get the same
     weights.
     """
-    if module and _Latest.seed == BUILDING_SEED:
+    if module and _ImportSeed.seed == BUILDING_SEED:
         _restore(_after_import.setdefault(module, _saved()))
 
 
@@ -195,12 +195,12 @@ def _restore(states: dict[str, object]) -> None:
 
 def _on_import(name: str, *_: object) -> None:
     """Python is about to import a library. See that it is seeded before any draw."""
-    is_wanted = name in _GENERATORS and _Latest.seed is not None and name not in sys.modules
-    if is_wanted and _SeedOnArrival not in sys.meta_path:
-        sys.meta_path.insert(0, _SeedOnArrival)
+    is_wanted = name in _GENERATORS and _ImportSeed.seed is not None and name not in sys.modules
+    if is_wanted and _SeedOnImport not in sys.meta_path:
+        sys.meta_path.insert(0, _SeedOnImport)
 
 
-class _SeedOnArrival:
+class _SeedOnImport:
     """A finder for one import, since no audit event follows an import. It removes itself."""
 
     @classmethod
@@ -215,8 +215,8 @@ class _SeedOnArrival:
             others = _saved()  # An import may draw from them.
             spec.loader.exec_module(module)
             _restore(others)
-            if _Latest.seed is not None:
-                _seed(name, module, _Latest.seed)
+            if _ImportSeed.seed is not None:
+                _seed(name, module, _ImportSeed.seed)
 
         if spec and isinstance(spec.loader, SourceFileLoader):
             spec.loader.exec_module = execute_and_seed  # type: ignore[method-assign]

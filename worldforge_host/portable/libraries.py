@@ -51,11 +51,11 @@ def versions_of(libraries: Iterable[tuple[str, str] | None]) -> list[str]:
 
 def imported_versions() -> list[str]:
     """Return the distributions that this process has imported, each as `name version`."""
-    return list(_versions_behind(tuple(sys.modules)))
+    return list(_versions_of_modules(tuple(sys.modules)))
 
 
 @lru_cache(maxsize=1)
-def _versions_behind(names: tuple[str, ...]) -> list[str]:
+def _versions_of_modules(names: tuple[str, ...]) -> list[str]:
     files = {
         name: vars(module).get("__file__")
         for name in names
@@ -87,7 +87,7 @@ def _metadata_of(root: str, package: str) -> str | None:
 
 @cache
 def _find_metadata(root: str, package: str, version_of_root: int) -> str | None:
-    """Most packages are named like their distribution. Reading every list of files is slow."""
+    """Find a package's metadata folder. Try its name first, as reading every RECORD is slow."""
     folders, name = _metadata_folders(root, version_of_root), package.partition(".")[0].lower()
     if name in folders:
         return folders[name]

@@ -40,13 +40,13 @@ def load(reference: str, *, is_plugin: bool = False) -> tuple[object, ModuleType
 
 
 def folders_clash(references: Iterable[str] = ()) -> bool:
-    """Tell whether these references and the loaded code would mean two modules by one name."""
+    """Tell whether these references and the loaded code have a module name collision."""
     searches = [_folders_of(reference.rpartition(":")[0]) for reference in references]
     searches += [[folder for folder in one if folder in sys.path] for one in _searched]
     meant: dict[str, str] = {}
     for folders in {tuple(folders) for folders in searches}:
         modules = {
-            name: path for folder in folders[::-1] for name, path in _offered(folder).items()
+            name: path for folder in folders[::-1] for name, path in _modules_in(folder).items()
         }
         for name, path in modules.items():
             other = meant.setdefault(name, path)
@@ -140,22 +140,22 @@ def _is_file_module(name: str, module: object) -> bool:
 
 
 def _folders_of(source: str) -> list[str]:
-    """A file's own folder comes first, and then the working directory."""
+    """Return where a reference's imports are found: its file's folder, then the working one."""
     here = os.getcwd()
     if source.endswith(".py"):
         return list(dict.fromkeys([str(Path(source).expanduser().resolve().parent), here]))
-    return [here] if source.partition(".")[0] in _offered(here) else []
+    return [here] if source.partition(".")[0] in _modules_in(here) else []
 
 
 def _put_on_path(folder: str, *, is_first: bool) -> None:
-    """A folder comes after the libraries, unless another of the user's would hide its modules."""
+    """Append a folder to `sys.path`, or insert it before a user folder that would shadow it."""
     importlib.invalidate_caches()
-    ours = _offered(folder) if is_first else {}
+    ours = _modules_in(folder) if is_first else {}
     for place, entry in enumerate(sys.path):
         if entry == folder:
             return
         is_users = os.path.abspath(entry) != folder and not is_installed(f"{entry}/_")
-        theirs = _offered(entry) if ours and is_users else {}
+        theirs = _modules_in(entry) if ours and is_users else {}
         if any(
             _is_module(ours[name]) and _is_module(theirs[name]) for name in ours.keys() & theirs
         ):
@@ -164,7 +164,7 @@ def _put_on_path(folder: str, *, is_first: bool) -> None:
     sys.path.append(folder)
 
 
-def _offered(folder: str) -> dict[str, str]:
+def _modules_in(folder: str) -> dict[str, str]:
     """Return the paths in a folder that may be modules, by the name that would import them."""
     folder = os.path.abspath(folder)
     with suppress(OSError):
@@ -182,9 +182,9 @@ def _is_module(path: str) -> bool:
 
 
 def _loaded_from_elsewhere(folders: Iterable[str]) -> str | None:
-    """Name a module of these folders for which another of the user's is loaded already."""
+    """Return a module of these folders whose name is already loaded from another user folder."""
     roots = set(map(os.path.realpath, folders))
-    for name, path in (pair for root in roots for pair in _offered(root).items()):
+    for name, path in (pair for root in roots for pair in _modules_in(root).items()):
         root = _root_of(sys.modules.get(name))
         is_other = (
             root and os.path.realpath(root) not in roots and not is_installed(f"{root}/{name}/_")

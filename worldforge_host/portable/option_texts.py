@@ -16,7 +16,7 @@ def texts_of(options: Mapping[str, object]) -> list[tuple[str, str]]:
 
 
 def texts_in(value: Any) -> Iterator[str]:
-    """Look into containers, records, JSON and lists with commas. A `Path` gets a slash."""
+    """Yield the strings and paths in containers, records, JSON and comma-separated lists."""
     if isinstance(value, (Enum, type)):
         return
     if isinstance(value, os.PathLike):
@@ -58,7 +58,7 @@ def as_json(value: Any) -> Any:
 
 
 def _fields_of(record: object) -> dict[str, Any]:
-    """A field that is left out of the `repr` may be a secret."""
+    """Return a record's fields, except those with `repr=False`, which may be secrets."""
     fields = [*getattr(type(record), "__attrs_attrs__", ())]
     fields += getattr(type(record), "__dataclass_fields__", {}).values()
     return {field.name: getattr(record, field.name, None) for field in fields if field.repr}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from worldforge_host.core.errors import ProviderError, WorldForgeError, causes_of, describe
 from worldforge_host.portable.libraries import is_installed
-from worldforge_host.portable.process import forks_ending_here
+from worldforge_host.portable.process import exiting_forks
 
 _OURS = ("worldforge", "event_store")
 _MOST_FRAMES = 40
@@ -43,7 +43,7 @@ class NotConfiguredError(PluginError):
 def plugin_code() -> Iterator[None]:
     """Run a plugin's code, turning whatever it raises, `SystemExit` too, into `PluginError`."""
     try:
-        with forks_ending_here():
+        with exiting_forks():
             yield
     except (PluginError, KeyboardInterrupt):
         raise

@@ -32,7 +32,7 @@ def exit_if_forked(process_id: int, error: BaseException | None) -> None:
 
 
 @contextmanager
-def forks_ending_here() -> Iterator[None]:
+def exiting_forks() -> Iterator[None]:
     process_id = os.getpid()
     try:
         yield

@@ -131,7 +131,7 @@ def _on_open(file: Any, _mode: object, flags: int) -> None:
 
 
 def _source_of(bytecode: str) -> str:
-    """Also remove stale bytecode: Python misses an edit that keeps the size and the second."""
+    """Return the source's path, and delete stale bytecode. Python misses a same-second edit."""
     source = source_from_cache(bytecode)
     with suppress(OSError):
         if (

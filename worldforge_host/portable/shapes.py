@@ -65,7 +65,7 @@ class Shapes:
         return [name for name in names if self.operations[name].companion_of in (None, *names)]
 
     def keywords_of(self, target: object, names: Iterable[str]) -> dict[str, dict[str, bool]]:
-        """By operation, the optional arguments that its method names, and if it requires each."""
+        """Map each operation to the keywords that its method names, and if each is required."""
         found = {}
         for operation in (
             self.operations[name] for name in names if self.operations[name].keywords
@@ -108,7 +108,7 @@ class _Function:
         self, function: object, operation: Any, companions: list[str], named_in: ModuleType | None
     ) -> None:
         self._function = function
-        homes = [home for home in _homes(function, named_in) if home is not None]
+        homes = [home for home in _namespaces(function, named_in) if home is not None]
         batch = _BATCHES.get(operation.name)
         companions = [name for name in companions if name != batch]
         for name in (*companions, *operation.settings, "reset", "keeps_training_mode"):
@@ -125,7 +125,7 @@ class _Function:
         return getattr(self._function, name)
 
 
-def _homes(function: Any, named_in: ModuleType | None) -> list[object]:
+def _namespaces(function: Any, named_in: ModuleType | None) -> list[object]:
     """Return where to look for a function's companions, unwrapping `partial` and decorators."""
     while isinstance(function := inspect.unwrap(function, stop=inspect.ismethod), partial):
         function = function.func

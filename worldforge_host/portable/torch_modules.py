@@ -16,13 +16,13 @@ from types import FunctionType
 from typing import Any, Protocol
 
 from worldforge_host.core.errors import ProviderError
-from worldforge_host.portable.torch_search import modules_behind, names_in
+from worldforge_host.portable.torch_search import names_in, reachable_modules
 
 # Within a checked call, the layers that it has tried to run in training mode.
 _refused: ContextVar[list[str] | None] = ContextVar("layers_in_training_mode", default=None)
 
 
-class Instance(Protocol):
+class ModuleOwner(Protocol):
     target: Any
 
     @property
@@ -42,14 +42,14 @@ class EvalMode(ExitStack):
     def __init__(self, *, keeps_values: bool, checks_layers: bool) -> None:
         super().__init__()
         self._keeps_values, self.checks_layers = keeps_values, checks_layers
-        self._searched: set[tuple[Instance, str]] = set()
+        self._searched: set[tuple[ModuleOwner, str]] = set()
         self._modules: dict[int, Any] = {}
         self._in_training: dict[int, Any] = {}
         self._is_eval = self._has_hook = False
         self._lock = threading.Lock()
 
     def guarded(
-        self, instance: Instance, call: Callable[[], object], stage: str
+        self, instance: ModuleOwner, call: Callable[[], object], stage: str
     ) -> Callable[[], object]:
         """Get the modules ready for `call`, and return what to call in its place."""
         if instance.owns_its_modules:
@@ -62,29 +62,29 @@ class EvalMode(ExitStack):
             return partial(_checked, call)
         return call
 
-    def switch(self, instance: Instance, stage: str) -> None:
-        """Set the mode. Modules are sought once in each `stage`, as a `reset` may load them."""
+    def switch(self, instance: ModuleOwner, stage: str) -> None:
+        """Set the mode. Search for modules once per `stage`, as a `reset` may load them."""
         if "torch" not in sys.modules or instance.owns_its_modules:
             return
         is_eval = not instance.keeps_training_mode
         if (instance, stage) not in self._searched or is_eval != self._is_eval:
             with self._lock:
                 if (instance, stage) not in self._searched:
-                    self._take_over(modules_behind(instance.target, sys.modules["torch"]))
+                    self._track_modules(reachable_modules(instance.target, sys.modules["torch"]))
                 self._set_mode(is_eval=is_eval)
                 self._searched.add((instance, stage))
 
-    def _watching_for_torch(self, instance: Instance, call: Callable[[], object]) -> object:
+    def _watching_for_torch(self, instance: ModuleOwner, call: Callable[[], object]) -> object:
         """A call that first imports torch runs unchecked, so look at its modules afterwards."""
         returned = call()
         if "torch" in sys.modules and not instance.keeps_training_mode:
-            found = modules_behind(instance.target, sys.modules["torch"])
+            found = reachable_modules(instance.target, sys.modules["torch"])
             # A reset returns nothing, and the next call finds the modules in time.
             if returned is not None and (layers := list(filter(_acts_as_in_training, found))):
                 raise _refusal(type(layers[0]).__name__)
         return returned
 
-    def _take_over(self, found: list[Any]) -> None:
+    def _track_modules(self, found: list[Any]) -> None:
         new = {id(module): module for module in found if id(module) not in self._modules}
         if not new:
             return
@@ -195,7 +195,7 @@ def _acts_as_in_training(module: Any) -> bool:
 
 @cache
 def _reads_its_mode(kind: type) -> bool:
-    """Dropout's code names `training`, as does a user's own noisy layer. Linear's does not."""
+    """Tell whether a layer's code reads `training`, as Dropout's does and Linear's does not."""
     torch = sys.modules["torch"]
     return issubclass(kind, torch.jit.ScriptModule) or any(
         "training" in names_in(member.__code__)

@@ -21,7 +21,7 @@ _PYTHONS_OWN = getattr(sys, "stdlib_module_names", None) or [
 _LIBRARIES = {"numpy", "torch", "worldforge_host", "event_store", *_PYTHONS_OWN}
 
 
-def modules_behind(target: Any, torch: Any) -> list[Any]:
+def reachable_modules(target: Any, torch: Any) -> list[Any]:
     """Return the modules among its attributes, closures and the globals that its code names."""
     seen, waiting, modules = {id(target): target}, deque([target]), []
     while waiting:
@@ -78,5 +78,5 @@ def _is_library(module: object) -> bool:
 
 
 def _is_plumbing(kind: type) -> bool:
-    """A logger or a session leads to everything else in the process."""
+    """Tell whether a type is a logger or a session, which would lead the search everywhere."""
     return str(kind.__module__) in ("logging", "worldforge_host.providers.session")

@@ -70,7 +70,7 @@ def adapt(
 
 
 def _refuse_sb3_model(target: object) -> None:
-    """Its `predict` gives actions, and would pass for our operation of that name."""
+    """Refuse a bare Stable-Baselines3 model, whose `predict` is not our operation `predict`."""
     modules = {kind.__module__ for kind in type(target).__mro__}
     if "stable_baselines3.common.base_class" in modules and not SHAPES.offered(
         target, ACT.capability

@@ -63,7 +63,7 @@ def events_of(run: StoredRun, provider: str, *kinds: str) -> str:
 
 
 def sample_of(run: StoredRun, then: ProviderRecord, now: ProviderRecord) -> Sample:
-    """Only a new instance's first calls can be repeated, as later ones depend on its state."""
+    """Return a provider's first calls in a run. Later calls depend on its state."""
     is_moved = placement_of(then)["device"] != placement_of(now)["device"]
     sample = Sample(now.name, None, [], _ACROSS_DEVICES if is_moved else _ON_ONE_DEVICE)
     kinds = events_of(run, then.name, "scenario.started", "scenario.outcome")

@@ -114,7 +114,7 @@ def _identity(origin: Origin) -> dict[str, object]:
 
 
 def _changed_files(then: Origin, now: Origin, local: LocalPart) -> Iterator[str]:
-    """A file that has not been opened yet is looked up on the disk."""
+    """Describe each input that has changed. Files that are not open yet are read from disk."""
     digests = now.digests
     listed = [("file", file) for file in then.files] + [("module", one) for one in then.modules]
     old = then.digests
@@ -131,7 +131,7 @@ def _changed_files(then: Origin, now: Origin, local: LocalPart) -> Iterator[str]
 
 
 def _new_files(now: Origin, known: set[str]) -> Iterator[str]:
-    """A file that an option names may be an output of the earlier run, so only reads count."""
+    """Describe each newly read file. Files that options name are skipped: they may be outputs."""
     for kind, file in [("file", one) for one in now.files] + [("module", m) for m in now.modules]:
         names = {f"file {file['path']}", f"module {file['path']}"}
         if "option" not in file and not names & known:

@@ -33,7 +33,7 @@ class ProviderCrashError(ProviderError):
 
 
 class Child:
-    """Its output goes to our stderr, and it is killed with all its own children when we end."""
+    """A provider's process. It writes to our stderr, and its process group dies with us."""
 
     def __init__(self, python: str) -> None:
         self.has_ended = False
@@ -175,10 +175,10 @@ class Child:
             os.close(self._descriptors.pop())
 
 
-def _let_go_after_fork() -> None:
-    """A fork that held a child's lifeline would keep the child alive."""
+def _close_pipes_after_fork() -> None:
+    """Close inherited pipes. A fork that held a child's lifeline would keep the child alive."""
     for child in _running:
         child._close_pipes()
 
 
-os.register_at_fork(after_in_child=_let_go_after_fork)
+os.register_at_fork(after_in_child=_close_pipes_after_fork)

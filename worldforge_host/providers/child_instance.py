@@ -23,7 +23,7 @@ from worldforge_host.portable.torch_modules import EvalMode
 from worldforge_host.portable.waiting import OverdueError
 from worldforge_host.portable.wire import unpack
 from worldforge_host.providers.child import Child, ProviderCrashError
-from worldforge_host.providers.instance import Instance, LoadTimeoutError, T, Timing
+from worldforge_host.providers.instance import CallTiming, Instance, LoadTimeoutError, T
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.profiles import ProviderProfileSpec
@@ -90,7 +90,7 @@ class ChildInstance(Instance):
         self._stop()
 
     def call(
-        self, invoke: Any, timing: Timing, limits: TimeLimits, mode: EvalMode | None
+        self, invoke: Any, timing: CallTiming, limits: TimeLimits, mode: EvalMode | None
     ) -> object:
         request = "call", _checks_layers(mode), invoke.func.name, invoke.args, invoke.keywords
         return self.link.call(request, timing)
@@ -126,8 +126,8 @@ class _Link:
         self.child, self.notes = child, NoteCollector()
         self._reads, self._limits = inputs.reads, limits
 
-    def call(self, request: tuple[object, ...], timing: Timing | None = None) -> Any:
-        timing, started = timing or Timing(), perf_counter()
+    def call(self, request: tuple[object, ...], timing: CallTiming | None = None) -> Any:
+        timing, started = timing or CallTiming(), perf_counter()
         try:
             return self._ask(request, self._limits.call, timing)
         except OverdueError:
@@ -139,12 +139,12 @@ class _Link:
 
     def load(self, what: str, *request: object) -> Any:
         try:
-            return self._ask(request, self._limits.load, Timing())
+            return self._ask(request, self._limits.load, CallTiming())
         except OverdueError:
             message = f"{what} did not end within {self._limits.load:g} s{self.child.last_lines}"
             raise LoadTimeoutError(message) from None
 
-    def _ask(self, request: tuple[object, ...], seconds: float | None, timing: Timing) -> Any:
+    def _ask(self, request: tuple[object, ...], seconds: float | None, timing: CallTiming) -> Any:
         answer = self.child.ask(request, seconds)
         try:
             error, value, timing.duration_ms, news = unpack(*answer)
@@ -175,7 +175,7 @@ def _rebuilt(described: Any) -> Exception:
 
 
 class _Remote:
-    """Stands for the provider's object: it has the same attributes and methods."""
+    """A proxy for the provider's object, with the same attributes and methods."""
 
     def __init__(self, link: _Link) -> None:
         self._link = link

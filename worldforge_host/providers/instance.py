@@ -22,7 +22,7 @@ class LoadTimeoutError(ProviderTimeoutError):
     """Building a provider or warming it up outlasted the load timeout."""
 
 
-class Timing:
+class CallTiming:
     """How long a call took, if it began, and the events that the provider emitted in it."""
 
     __slots__ = ("duration_ms", "notes")
@@ -32,7 +32,7 @@ class Timing:
         self.notes: list[Note] = []
 
 
-def timed(invoke: Callable[[], object], timing: Timing) -> object:
+def timed(invoke: Callable[[], object], timing: CallTiming) -> object:
     token = notes_of_call.set(timing.notes)
     started = perf_counter_ns()
     try:
@@ -43,7 +43,7 @@ def timed(invoke: Callable[[], object], timing: Timing) -> object:
 
 
 class Instance:
-    """With a time limit, each call gets a thread. One that overruns retires the instance."""
+    """A provider's live object. With a timeout, calls run on threads and an overrun retires it."""
 
     is_in_process = True
 
@@ -62,7 +62,7 @@ class Instance:
     def call(
         self,
         invoke: Callable[[], object],
-        timing: Timing,
+        timing: CallTiming,
         limits: TimeLimits,
         mode: EvalMode | None,
     ) -> object:
@@ -71,9 +71,9 @@ class Instance:
         if limits.call is None:
             return self.directory.run(timed, invoke, timing)
         # The thread gets a record of its own, which it may still change after a timeout.
-        own, started = Timing(), perf_counter_ns()
+        own, started = CallTiming(), perf_counter_ns()
         try:
-            return self._within(limits, partial(timed, invoke, own))
+            return self._call_with_timeout(limits, partial(timed, invoke, own))
         finally:
             waited_ms = (perf_counter_ns() - started) / 1e6
             timing.duration_ms = waited_ms if own.duration_ms is None else own.duration_ms
@@ -82,7 +82,7 @@ class Instance:
     def run_reset(self, seed: int, limits: TimeLimits, mode: EvalMode | None) -> None:
         if self.reset:
             invoke = partial(self.reset, seed)
-            self._within(limits, mode.guarded(self, invoke, "reset") if mode else invoke)
+            self._call_with_timeout(limits, mode.guarded(self, invoke, "reset") if mode else invoke)
 
     def seed_generators(self, seed: int | None) -> None:
         """Repeat `seed_or_shift` in the instance's own process, if it has one."""
@@ -106,7 +106,7 @@ class Instance:
             self._has_hung = True
             raise LoadTimeoutError(f"{what} did not end within {limits.load:g} s") from None
 
-    def _within(self, limits: TimeLimits, call: Callable[[], object]) -> object:
+    def _call_with_timeout(self, limits: TimeLimits, call: Callable[[], object]) -> object:
         try:
             call = partial(call_with_deadline, call, limits.call)
             return self.directory.run(wait_for, call, limits.call)
@@ -120,17 +120,17 @@ class Instance:
 
     @cached_property
     def keeps_training_mode(self) -> bool:
-        return self.says("keeps_training_mode")
+        return self.has_flag("keeps_training_mode")
 
     @cached_property
     def owns_its_modules(self) -> bool:
-        return self.says("owns_its_modules")
+        return self.has_flag("owns_its_modules")
 
     @cached_property
     def reset(self) -> Callable[[int], object] | None:
         method = getattr(self.target, "reset", None)
         return Reset(method, type(self.target).__name__) if callable(method) else None
 
-    def says(self, attribute: str) -> bool:
+    def has_flag(self, attribute: str) -> bool:
         with plugin_code():
             return getattr(self.target, attribute, False) is True

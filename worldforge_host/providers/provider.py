@@ -136,7 +136,7 @@ class Provider:
     @property
     def queues_actions(self) -> bool:
         """Whether the provider keeps its own action queue, and so must be called at every step."""
-        return self.instance.says("queues_actions")
+        return self.instance.has_flag("queues_actions")
 
     @property
     def has_memory(self) -> bool:
@@ -146,7 +146,7 @@ class Provider:
     @property
     def shares_state(self) -> bool:
         """Whether instances in other processes would share this one's state, as in a server."""
-        return self.instance.says("shares_state")
+        return self.instance.has_flag("shares_state")
 
     def spec_as_json(self) -> JSONDict:
         """Return the fields of the profile that do not have their default."""
@@ -209,7 +209,7 @@ class Provider:
 
 
 def _is_given(value: object) -> bool:
-    """A batch has a list with an entry for each row."""
+    """Tell whether a keyword has a value. In a batch, it is a list with an entry for each row."""
     return any(map(_is_given, value)) if type(value) is list else value is not None
 
 

@@ -161,7 +161,7 @@ def _as_typed(value: object) -> str | None:
 
 
 def _may_name_code(value: object) -> bool:
-    """A checkpoint counts too, as loading a pickle runs code. A loader may add its ending."""
+    """Tell whether an option may name code. A checkpoint counts, as unpickling runs code."""
     texts = [str(value)] if isinstance(value, int | float) else texts_in(value)
     return any(
         re.search(r"[:/\\*~]|\w\.[A-Za-z_]", text)

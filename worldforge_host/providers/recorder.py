@@ -16,7 +16,7 @@ from worldforge_host.log.journal import Invocation, Journal, Scope
 from worldforge_host.log.observers import EventHandler, ProviderEvent
 from worldforge_host.portable.generators import seed_generators
 from worldforge_host.portable.torch_modules import EvalMode
-from worldforge_host.providers.instance import Instance, Timing, timed
+from worldforge_host.providers.instance import CallTiming, Instance, timed
 from worldforge_host.providers.notes import MappingNote
 from worldforge_host.providers.operations import ACT
 from worldforge_host.providers.provider import Provider
@@ -32,7 +32,7 @@ class RequestTooLargeError(WorldForgeError):
     """A request is too large to log, so it was not sent. The provider is not at fault."""
 
 
-class Call(Timing, Generic[R]):
+class CallResult(CallTiming, Generic[R]):
     """The result or error of one call. A call that never started has no duration.
 
     If `passes_through`, the caller gets the error itself. Otherwise a `ProviderError` wraps it.
@@ -116,7 +116,7 @@ class Recorder:
         def act(observation: Any) -> Any:
             if not is_small_array(observation):
                 return in_full(observation)
-            call: Call[Any] = Call(instance)
+            call: CallResult[Any] = CallResult(instance)
             try:
                 invoke: Any = partial(instance.target.act, observation.copy("K"))
                 if not is_direct:
@@ -144,12 +144,12 @@ class Recorder:
         provider: Provider,
         request: Request[R],
         before: Callable[[], None] | None = None,
-    ) -> Call[R]:
+    ) -> CallResult[R]:
         """Make a call and log it. Only Ctrl-C and a failure of the log itself are raised.
 
         `before` is not timed. If it raises, the call fails with its error.
         """
-        call: Call[R] = Call()
+        call: CallResult[R] = CallResult()
         try:
             blobs = {"request": request.stored_in(scope.writer)}
         except TooLargeError as error:
@@ -196,7 +196,7 @@ class Recorder:
         if self.eval_mode:
             provider.instance.switch(self.eval_mode, "call")
 
-    def _make(self, call: Call[R], provider: Provider, request: Request[R]) -> None:
+    def _make(self, call: CallResult[R], provider: Provider, request: Request[R]) -> None:
         instance = call.instance = provider.live_instance()
         returned = instance.call(
             request.bind(instance.target), call, provider.limits, self.eval_mode
@@ -208,7 +208,7 @@ class Recorder:
         scope: Scope,
         provider: str,
         operation: Operation[R],
-        call: Call[R],
+        call: CallResult[R],
         blobs: dict[str, BlobRef],
     ) -> None:
         writer = scope.writer
@@ -253,7 +253,7 @@ class Recorder:
             raise call.error
 
 
-def _append_notes(scope: Scope, provider: str, call: Call[R]) -> None:
+def _append_notes(scope: Scope, provider: str, call: CallResult[R]) -> None:
     if call.instance is not None:
         call.notes[:0] = call.instance.notes.take_unclaimed()
     for note in call.notes:
@@ -301,7 +301,7 @@ def _accepted(accept: Callable[[object], R], returned: object, operation: Operat
         raise ProviderError(f"{INVALID_RESULT} from {operation.name}: {error}") from None
 
 
-def _result_of(call: Call[R], scope: Scope, provider: str) -> R:
+def _result_of(call: CallResult[R], scope: Scope, provider: str) -> R:
     if call.result is not None:
         return call.result
     error = call.error
@@ -320,7 +320,7 @@ def _notify(
     operation: str,
     phase: str,
     payload: CallPayload,
-    call: Call[R],
+    call: CallResult[R],
 ) -> None:
     """Give the forge's handler the provider's events, and one event for the call's end."""
     has_them = call.instance is not None and call.instance.notes.downstream == handler

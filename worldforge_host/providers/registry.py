@@ -18,9 +18,9 @@ from worldforge_host.plugins.inputs import Inputs
 from worldforge_host.plugins.selection import Selection
 from worldforge_host.portable.generators import (
     BUILDING_SEED,
+    import_seed_scope,
     seed_generators,
     seeded_for_building,
-    seeding_ends,
 )
 from worldforge_host.portable.loading import (
     folders_clash,
@@ -168,8 +168,8 @@ class ProviderRegistry:
     def _built(self, selections: Sequence[Selection], *, are_apart: bool) -> list[Provider]:
         providers = {}
         # A benchmark continues from the random state that a constructor leaves.
-        with seeding_ends():
-            for place, selection in sorted(enumerate(selections), key=_is_no_world_model):
+        with import_seed_scope():
+            for place, selection in sorted(enumerate(selections), key=_world_models_first):
                 seed_generators(BUILDING_SEED)
                 is_bare = selection == Selection(selection.name, given_as=selection.given_as)
                 known = self._providers.get(selection.name) if is_bare else None
@@ -286,6 +286,6 @@ def discover_providers(catalog: Catalog) -> EntryPointDiscovery:
     )
 
 
-def _is_no_world_model(placed: tuple[int, Selection]) -> bool:
-    """A shared module counts for its first importer, and a simulator must be seen to change."""
+def _world_models_first(placed: tuple[int, Selection]) -> bool:
+    """Sort world models first, so that a shared module is recorded as the simulator's input."""
     return placed[1].given_as != ROLLOUT.name

@@ -75,7 +75,7 @@ def comparison_of(baseline: AnyComparedRun, candidate: AnyComparedRun) -> Compar
     )
 
 
-def _between(old: AnyComparedRun, new: AnyComparedRun, found: findings.Finding) -> Finding:
+def _between(old: AnyComparedRun, new: AnyComparedRun, found: findings.ResultFinding) -> Finding:
     verdict = Verdict(STATE_OF_CHANGE[found.status], f"{found.label}: {found.status}", found.reason)
     provider = found.about.get("provider")
     if not (isinstance(old, ComparedEvaluation) and isinstance(new, ComparedEvaluation)):

@@ -34,7 +34,7 @@ class Table:
     notes: Sequence[str]
 
 
-def public_table(table: tables.Table) -> Table:
+def public_table(table: tables.MetricTable) -> Table:
     rows = [
         TableRow(
             keys=row.keys,

@@ -24,7 +24,7 @@ FINISHED = Outcome("completed", Verdict("neutral", "Finished", ""))
 
 
 class Summary(NamedTuple):
-    """What a kind of run says of one run."""
+    """A run's outcome, and the fields of its manifest."""
 
     run: RunInfo[RunHeader]
     outcome: Outcome = FINISHED

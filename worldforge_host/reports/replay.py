@@ -64,4 +64,4 @@ class Replay:
             write_atomically(directory / path, text)
 
     def keep_in(self, workspace: Workspace) -> None:
-        """Write what this kind of run leaves in its workspace unasked."""
+        """Write the files that this kind of run saves in its workspace by default."""

@@ -35,7 +35,7 @@ _SOURCES = {
 }
 
 
-class Spread(NamedTuple):
+class Distribution(NamedTuple):
     """One provider's values of a metric. `bins` count them over the range of all providers."""
 
     provider: str
@@ -111,7 +111,7 @@ class Answer:
         return wording.lead(leader, against)[1], command
 
     def _ties_broken(self) -> Iterator[str]:
-        """`action_match` is soon at its ceiling, while the errors may still differ widely."""
+        """Yield a caveat if providers tie on a saturated `action_match` but differ in error."""
         family, _, horizon = self.metric.name.partition("@") if self.metric else ("", "", "")
         # The error of a mean of samples would favour the model that is too sure of itself.
         has_samples = all(f"crps@{horizon}" in one.metrics for one in self.evaluation.summaries)
@@ -149,7 +149,7 @@ class Answer:
         return (min(numbers), max(numbers)) if numbers else None
 
     @cached_property
-    def spreads(self) -> list[Spread]:
+    def spreads(self) -> list[Distribution]:
         if (metric := self.metric) is None or self.range is None:
             return []
 
@@ -163,7 +163,8 @@ class Answer:
                 bins[min(int(share * _BINS), _BINS - 1)] += 1
             mean = self.evaluation.mean(metric, provider)
             iqm = self.evaluation.mean(metric, provider, statistic="iqm")
-            spreads += [Spread(provider, mean, iqm, bins)] if mean.episodes or mean.failed else []
+            if mean.episodes or mean.failed:
+                spreads.append(Distribution(provider, mean, iqm, bins))
         return spreads
 
     @property
@@ -210,7 +211,7 @@ class Answer:
         return sorted(means, key=lambda mean: mean[1], reverse=not metric.higher_is_better)[:most]
 
     def worst_episodes(self, each: int) -> list[EpisodeRow]:
-        """Return so many of each provider, failures first. A success is never among them."""
+        """Return each provider's `each` worst episodes, failures first. Successes are left out."""
         if (metric := self.metric) is None:
             errors = self.evaluation.in_state("error")
             return [row for row in errors if not Value(row, None).is_excused][:each]
@@ -252,7 +253,7 @@ class Answer:
 
     @property
     def caution(self) -> str | None:
-        """Equal results in every episode suggest that a scenario ignores its seed."""
+        """A warning if all episodes of a scenario are identical, as when it ignores its seed."""
         varying = {
             scenario
             for (_, scenario), (first, *rest) in self.evaluation.groups.items()

@@ -18,8 +18,8 @@ from worldforge_host.compare.episodes import (
 )
 from worldforge_host.compare.findings import (
     Criteria,
-    Finding,
     MetricDelta,
+    ResultFinding,
     delta_of,
     difference,
     overall,
@@ -160,7 +160,7 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
                 "event_count": self.manifest["event_count"],
             }
 
-    def findings(self, baseline: Self, tolerance: float) -> Iterator[Finding]:
+    def findings(self, baseline: Self, tolerance: float) -> Iterator[ResultFinding]:
         """Judge each scenario as a test, and then what varies between episodes as a metric."""
         for provider in self.evaluation.providers:
             score, passed = (self.finding(baseline, provider, metric) for metric in (SCORE, PASSED))
@@ -183,14 +183,14 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
                 outcomes = [{old.number for old, _ in own} for own in pairs.values()]
                 yield from [passed] * (not pairs or any(len(one) > 1 for one in outcomes))
 
-    def finding(self, baseline: Self, provider: str, metric: MetricRecord) -> Finding:
+    def finding(self, baseline: Self, provider: str, metric: MetricRecord) -> ResultFinding:
         """Judge one provider against its counterpart, as a gate does."""
         about, other = (
             {"provider": provider, "metric": metric.name},
             self.counterparts(baseline)[provider],
         )
         if other is None:
-            return Finding(about, None, INCONCLUSIVE, "the baseline has no such provider")
+            return ResultFinding(about, None, INCONCLUSIVE, "the baseline has no such provider")
 
         old, new = self._values(baseline, other, provider, metric)
         headers = baseline.evaluation.run.header, self.evaluation.run.header
@@ -200,7 +200,7 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
         )
         means = judged.baseline.value, judged.candidate.value
         caveats = [text.removesuffix(".") for text in wording.caveats([value.row for value in new])]
-        return Finding(
+        return ResultFinding(
             about,
             other,
             judged.status,
@@ -224,7 +224,7 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
         values = values_of([*old, *new], metric)
         return values[: len(old)], values[len(old) :]
 
-    def totals(self, baseline: Self, findings: Sequence[Finding]) -> Iterator[Finding]:
+    def totals(self, baseline: Self, findings: Sequence[ResultFinding]) -> Iterator[ResultFinding]:
         for old, new in self._paired_summaries(baseline):
             supported = {
                 found.status for found in findings if found.about.get("provider") == new.provider
@@ -240,7 +240,9 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
                 for metric in _TOTALS
             ]
             about = {"provider": new.provider}
-            yield Finding(about, old.provider if old else None, overall(supported), "", deltas)
+            yield ResultFinding(
+                about, old.provider if old else None, overall(supported), "", deltas
+            )
 
     def _paired_summaries(
         self, baseline: Self
@@ -299,11 +301,11 @@ class ComparedOnMetric(ComparedEvaluation):
                 "event_count": self.manifest["event_count"],
             }
 
-    def findings(self, baseline: Self, tolerance: float) -> Iterator[Finding]:
+    def findings(self, baseline: Self, tolerance: float) -> Iterator[ResultFinding]:
         metric = self._metric(baseline)
         return (self.finding(baseline, provider, metric) for provider in self.evaluation.providers)
 
-    def totals(self, baseline: Self, findings: Sequence[Finding]) -> Iterator[Finding]:
+    def totals(self, baseline: Self, findings: Sequence[ResultFinding]) -> Iterator[ResultFinding]:
         return iter(())
 
     def _metric(self, baseline: Self) -> MetricRecord:
@@ -322,7 +324,7 @@ class ComparedOnMetric(ComparedEvaluation):
         return metric
 
 
-def _scenario_finding(pairs: Sequence[Pair], has_collapsed: bool) -> Finding:
+def _scenario_finding(pairs: Sequence[Pair], has_collapsed: bool) -> ResultFinding:
     """A scenario that always passed is a test, and one failure breaks it."""
     old, new = ([value.row for value in side] for side in zip(*pairs, strict=True))
     gained = sum(
@@ -352,7 +354,7 @@ def _scenario_finding(pairs: Sequence[Pair], has_collapsed: bool) -> Finding:
     appeared, vanished = (
         f"eval:{side[0].provider}:{side[0].scenario}:{word}" for side in (new, old)
     )
-    return Finding(
+    return ResultFinding(
         {"provider": new[0].provider, "scenario": new[0].scenario},
         old[0].provider,
         status or score.status,

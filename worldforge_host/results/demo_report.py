@@ -7,7 +7,7 @@ import attrs
 
 from event_store import StoredRun
 from worldforge_host.compare.compared import ComparedRun
-from worldforge_host.compare.findings import Finding, delta_of
+from worldforge_host.compare.findings import ResultFinding, delta_of
 from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.log.headers import RunHeader
 from worldforge_host.log.runs import RunInfo
@@ -75,10 +75,10 @@ class ComparedDemo(ComparedRun[DemoReplay]):
         about = {"provider": self.manifest["provider"], "workflow": self.replay.report.workflow}
         yield about | self.results_key()
 
-    def findings(self, baseline: Self, tolerance: float) -> Iterator[Finding]:
+    def findings(self, baseline: Self, tolerance: float) -> Iterator[ResultFinding]:
         is_safe = (float(run.results_key()["safe_to_attach"]) for run in (baseline, self))
         delta = delta_of("safe_to_attach", *is_safe, higher_is_better=True)
         reason = "safe to attach" if delta.candidate else "not safe to attach"
-        yield Finding(
+        yield ResultFinding(
             {"workflow": self.replay.report.workflow}, None, delta.status, reason, [delta]
         )

@@ -35,7 +35,7 @@ def input_digest(header: EvaluationHeader, world: JSONDict | None) -> str:
 
 
 def world_digest(world: JSONDict) -> str:
-    """Two scripts that build the same world get other random ids, and must get the same digest."""
+    """Digest a world with its random ids renumbered, so that equal worlds get equal digests."""
     scene: dict[str, Any] = world["scene"]
     ordered = {
         **world,

@@ -10,7 +10,7 @@ from worldforge_host.results.projection import Evaluation
 
 _MOST_PLOTS = 6
 
-Curve = list[tuple[int, float]]
+_Points = list[tuple[int, float]]
 
 
 def horizon_plots(evaluation: Evaluation) -> Iterator[tuple[JSONDict, SeriesPlot]]:
@@ -29,9 +29,9 @@ def horizon_plots(evaluation: Evaluation) -> Iterator[tuple[JSONDict, SeriesPlot
         yield _plot(name, lines)
 
 
-def _curves(evaluation: Evaluation) -> dict[str, dict[str, Curve]]:
+def _curves(evaluation: Evaluation) -> dict[str, dict[str, _Points]]:
     """The means at two horizons or more, by metric and provider."""
-    curves: dict[str, dict[str, Curve]] = {}
+    curves: dict[str, dict[str, _Points]] = {}
     # In the run's order, which gives a provider the colour that it has in the other plots.
     order = evaluation.providers
     summaries = sorted(evaluation.summaries, key=lambda summary: order.index(summary.provider))
@@ -44,7 +44,7 @@ def _curves(evaluation: Evaluation) -> dict[str, dict[str, Curve]]:
     return {name: lines for name, lines in curves.items() if max(map(len, lines.values())) > 1}
 
 
-def _plot(name: str, lines: dict[str, Curve]) -> tuple[JSONDict, SeriesPlot]:
+def _plot(name: str, lines: dict[str, _Points]) -> tuple[JSONDict, SeriesPlot]:
     values = [value for curve in lines.values() for _, value in curve]
     is_logarithmic = name.endswith("mse") and needs_log_scale(values)
     scale = math.log10 if is_logarithmic else float

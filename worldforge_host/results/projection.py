@@ -156,7 +156,7 @@ class Evaluation:
         others = [name for name in self.providers if name != self.baseline]
         judged = corrected([self.judge(metric, name) for name in others])
         if self.race:
-            judged = [_as_raced(judged[0], self.race.provider, self.baseline)]
+            judged = [_with_race_verdict(judged[0], self.race.provider, self.baseline)]
         return dict(zip(others, judged, strict=True))
 
     @cached_property
@@ -309,7 +309,7 @@ def event_of(run: StoredRun, row: EpisodeRow) -> Row:
 
 
 def _undeclared(name: str, numbers: list[float]) -> MetricRecord:
-    """Take varying values of one sign to keep it, and those from 0 to 1 to be shares."""
+    """Infer an undeclared metric's bounds from the sign and range of its values."""
     least, most = min(numbers), max(numbers)
     if least == most:
         return MetricRecord(name, None)
@@ -317,8 +317,8 @@ def _undeclared(name: str, numbers: list[float]) -> MetricRecord:
     return MetricRecord(name, None, low=0.0 if least >= 0 else None, high=high)
 
 
-def _as_raced(judged: Judgement, winner: str | None, baseline: str) -> Judgement:
-    """A run that stops when it is ahead voids an ordinary interval, so its own test decides."""
+def _with_race_verdict(judged: Judgement, winner: str | None, baseline: str) -> Judgement:
+    """Use the sequential test's verdict. Early stopping invalidates a fixed-sample interval."""
     if judged.status == NOT_COMPARABLE:
         return judged
     judged = judged._replace(interval=None, method=None, p_value=None)

@@ -28,7 +28,7 @@ from worldforge_host.log.perturbations import Perturbation
 from worldforge_host.log.seeds import provider_seed, reset_seed, seed_of
 from worldforge_host.portable.generators import OwnRandomState
 from worldforge_host.portable.plugin_errors import place_of_error
-from worldforge_host.portable.process import forks_ending_here
+from worldforge_host.portable.process import exiting_forks
 from worldforge_host.portable.reads import observing
 from worldforge_host.providers.forge import SessionForge, WorldForge, episode_world
 from worldforge_host.providers.late_inputs import LateInputs
@@ -158,7 +158,7 @@ class EpisodeRunner:
                 for scope in scopes:
                     scope.simulator_state = own
             try:
-                with forks_ending_here(), session.journal.entered(scopes[0]), own or nullcontext():
+                with exiting_forks(), session.journal.entered(scopes[0]), own or nullcontext():
                     session.recorder.reset(scopes[0], session.providers.get(name), seed)
             except ProviderError as error:
                 return error if name == first.provider else EnvironmentFailedError(str(error))
@@ -177,7 +177,7 @@ class EpisodeRunner:
         blobs: dict[str, BlobRef] = {}
         started = time.perf_counter()
         try:
-            with forks_ending_here():
+            with exiting_forks():
                 if failed_reset:
                     raise failed_reset
                 camera = cameras.get(episode.number) if cameras else clip
@@ -187,7 +187,7 @@ class EpisodeRunner:
         except BaseException as error:
             events.flush()  # If it was the log that failed, this ends the run.
             source = _source_of(error, scope)
-            self._point_at(error, episode, source)
+            self._warn_with_location(error, episode, source)
             outcome, blobs = _failure(events, self._start.header, episode, error, source)
         duration_ms = (time.perf_counter() - started) * 1000
         blobs |= {"figures": events.put(attached.figures)} if attached.figures else {}
@@ -200,7 +200,9 @@ class EpisodeRunner:
         )
         return outcome, blobs
 
-    def _point_at(self, error: BaseException, episode: PlannedEpisode, source: str) -> None:
+    def _warn_with_location(
+        self, error: BaseException, episode: PlannedEpisode, source: str
+    ) -> None:
         """Name the user's line once. The log cannot: it keeps no paths of this machine."""
         _log.debug("%s failed", episode, exc_info=error)
         if (place := place_of_error(error)) and place not in self._named_places:

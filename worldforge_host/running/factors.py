@@ -18,7 +18,7 @@ _SMALLEST_SIDE = 8
 
 
 class Task(NamedTuple):
-    """What a policy meets at the start of an episode."""
+    """An episode's first observation, action space and instruction."""
 
     observation: Any
     action_space: Any
@@ -66,7 +66,7 @@ class _Repeats(Factor):
     levels, highest = "a chance from 0 to 1", 1
     _last: Any = None
 
-    def _or_the_last(self, value: Any) -> Any:
+    def _maybe_repeat(self, value: Any) -> Any:
         if self._last is None or self._random.random() >= self._level:
             self._last = copy_of(value)
         return copy_of(self._last)
@@ -76,12 +76,12 @@ class DroppedFrames(_Repeats):
     has_memory = True
 
     def seen(self, observation: Any) -> Any:
-        return self._or_the_last(observation)
+        return self._maybe_repeat(observation)
 
 
 class StickyActions(_Repeats):
     def applied(self, action: Any) -> Any:
-        return self._or_the_last(action)
+        return self._maybe_repeat(action)
 
 
 class _OnParts(Factor):
@@ -239,7 +239,7 @@ def _bounds_in(space: Any) -> Any:
 
 
 def _is_image(array: Array) -> bool:
-    """That is uint8 with a height and a width, or floats with a channel axis too."""
+    """Tell whether an array is an image: uint8 with two sides, or floats with channels too."""
     sides = sum(size >= _SMALLEST_SIDE for size in array.shape)
     if array.dtype == np.uint8:
         return array.ndim > 2 or sides == 2

@@ -34,7 +34,7 @@ class FinishedRuns:
         return None if _hides_a_setting(planned) else self._newest.get(_place(planned, tags))
 
 
-def did_the_same(run: StoredRun, planned: EvaluationHeader) -> bool:
+def matches_plan(run: StoredRun, planned: EvaluationHeader) -> bool:
     """Tell whether a run finished without an error, with these settings and inputs."""
     check_run(run)
     return (
@@ -50,7 +50,7 @@ def _place(header: EvaluationHeader, tags: Mapping[str, str]) -> str:
 
 
 def _hides_a_setting(header: EvaluationHeader) -> bool:
-    """Two paths or URLs can look the same in the log. A secret says who asks, and not what."""
+    """Tell whether redaction hides an option that matters, such as a path. Secrets do not."""
     return any(
         origin.options.get(option) != REDACTED
         and all(file.get("option") != option for file in origin.files)

@@ -12,41 +12,41 @@ from worldforge_host.portable.generators import preserving_rng_state
 from worldforge_host.providers.operations import ROLLOUT, ROLLOUT_BATCH
 from worldforge_host.providers.requests import Operation
 from worldforge_host.providers.rollouts import RolloutResult
-from worldforge_host.running.policies import Seat
+from worldforge_host.running.policies import Slot
 
 # Takes the places of some episodes in the wave, and the arguments of `rollout_batch` for those.
 Predict = Callable[[Sequence[int], JSONDict], RolloutResult]
 Foresee = Callable[[Sequence[Any], Sequence[Sequence[Any]], Predict], None]
 
 
-def rollout_for(wave: Sequence[Seat], rows: Sequence[int], arguments: JSONDict) -> RolloutResult:
+def rollout_for(wave: Sequence[Slot], rows: Sequence[int], arguments: JSONDict) -> RolloutResult:
     """Ask the model with its own random state, so that the policy draws as in a real episode."""
     if (own := wave[0].scope.simulator_state) is None:
         return _rollout(wave, rows, arguments)
     with preserving_rng_state(), own:
         result = _rollout(wave, rows, arguments)
     if not own.has_drawn:  # Swapping the states costs several steps.
-        for seat in wave:
-            seat.scope.simulator_state = None
+        for slot in wave:
+            slot.scope.simulator_state = None
     return result
 
 
-def _rollout(wave: Sequence[Seat], rows: Sequence[int], arguments: JSONDict) -> RolloutResult:
+def _rollout(wave: Sequence[Slot], rows: Sequence[int], arguments: JSONDict) -> RolloutResult:
     """Make one call of `rollout_batch`, or else one of `rollout` for each row."""
-    seats, context = [wave[row] for row in rows], wave[0].context
+    slots, context = [wave[row] for row in rows], wave[0].context
     offered = context.forge.provider_operations(str(context.simulator))
     if wave[0].scope.batched_provider and ROLLOUT_BATCH.name in offered:
-        episodes = [seat.scope.episode for seat in seats]
+        episodes = [slot.scope.episode for slot in slots]
         return _call(wave, ROLLOUT_BATCH, arguments, episode=None, episodes=episodes)
     results = [
-        _call(wave, ROLLOUT, row_of(arguments, place), episode=seat.scope.episode)
-        for place, seat in enumerate(seats)
+        _call(wave, ROLLOUT, row_of(arguments, place), episode=slot.scope.episode)
+        for place, slot in enumerate(slots)
     ]
     return RolloutResult(**stacked(list(map(ROLLOUT.encode, results))))
 
 
 def _call(
-    wave: Sequence[Seat], operation: Operation[RolloutResult], arguments: JSONDict, **labels: Any
+    wave: Sequence[Slot], operation: Operation[RolloutResult], arguments: JSONDict, **labels: Any
 ) -> RolloutResult:
     session, name = wave[0].context.forge.session, str(wave[0].context.simulator)
     # A scope of its own, so that the policy's call stays the one that the steps cite.
@@ -55,8 +55,8 @@ def _call(
         request = model.request(operation, arguments, is_sent_at_once=True)
         return session.recorder.call(model, request, scope)
     except Exception as error:
-        for seat in wave:
-            seat.scope.fault = seat.scope.fault or scope.fault
+        for slot in wave:
+            slot.scope.fault = slot.scope.fault or scope.fault
         if isinstance(error, ProviderError) or error is scope.last_provider_error:
             raise EnvironmentFailedError(f"the world model {name!r} failed: {error}") from error
         raise

@@ -23,11 +23,11 @@ from worldforge_host.core.errors import (
 )
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.portable.generators import OwnRandomState, preserving_rng_state
-from worldforge_host.portable.process import forks_ending_here
+from worldforge_host.portable.process import exiting_forks
 from worldforge_host.running.factors import Factor, Task
 from worldforge_host.running.foresight import Foresee, rollout_for
 from worldforge_host.running.perturbing import Rehearsed, factor_for, wrapped
-from worldforge_host.running.policies import Asker, Seat, asker_for
+from worldforge_host.running.policies import PolicyCaller, Slot, caller_for
 from worldforge_host.running.simulators import (
     checked_steps,
     drawing_in_own_context,
@@ -128,7 +128,7 @@ def run_episode(
             instruction, scope.is_perturbed = factor.instruction if factor else instruction, True
         space = read_space(getattr(environment, "action_space", None))
         episode = LiveEpisode(
-            seat=Seat(context, scope, space, instruction, most, policy),
+            slot=Slot(context, scope, space, instruction, most, policy),
             environment=environment,
             observation=observation,
             observe=observe,
@@ -149,19 +149,19 @@ def play_wave(wave: Sequence["LiveEpisode"]) -> None:
     """Play episodes to their ends. A failed call ends all of them, and any other fault its own."""
     if wave[1:]:
         refuse_shared([episode.environment for episode in wave])
-    playing, asker = wave, asker_for([episode.seat for episode in wave])
+    playing, caller = wave, caller_for([episode.slot for episode in wave])
     foresee = wave[0].foresee
     try:
-        with forks_ending_here():
+        with exiting_forks():
             while playing:
-                seats, goes_on = [episode.seat for episode in playing], [True]
+                slots, goes_on = [episode.slot for episode in playing], [True]
                 environments = [episode.environment for episode in playing]
                 while all(goes_on):
-                    answers = asker.ask(seats)
+                    answers = caller.ask(slots)
                     if foresee:
-                        chunks = list(map(LiveEpisode.coming, playing, answers, repeat(asker)))
-                        foresee(environments, chunks, partial(rollout_for, seats))
-                    taking = map(LiveEpisode.take, playing, answers, repeat(asker))
+                        chunks = list(map(LiveEpisode.upcoming, playing, answers, repeat(caller)))
+                        foresee(environments, chunks, partial(rollout_for, slots))
+                    taking = map(LiveEpisode.take, playing, answers, repeat(caller))
                     if any(map(_random_state_of, playing)):
                         with preserving_rng_state():
                             goes_on = list(taking)
@@ -172,9 +172,9 @@ def play_wave(wave: Sequence["LiveEpisode"]) -> None:
         raise
     except BaseException as error:
         for episode in playing:
-            scope = episode.seat.scope
-            scope.last_provider_error = asker.scope.last_provider_error
-            scope.fault = scope.fault or asker.scope.fault
+            scope = episode.slot.scope
+            scope.last_provider_error = caller.scope.last_provider_error
+            scope.fault = scope.fault or caller.scope.fault
             episode.fail(error)
 
 
@@ -182,7 +182,7 @@ def play_wave(wave: Sequence["LiveEpisode"]) -> None:
 class LiveEpisode:
     """One environment between its reset and its end."""
 
-    seat: Seat
+    slot: Slot
     environment: Any
     observation: Any
     observe: Callable[[Any], Any] | None
@@ -207,11 +207,11 @@ class LiveEpisode:
     failure: tuple[BaseException, Any] | None = None
 
     def play(self) -> None:
-        if camera := self.seat.context.camera:
+        if camera := self.slot.context.camera:
             camera.film(self.environment)
-        self._look()
+        self._update_observation()
         try:
-            if self.seat.scope.batched_provider:
+            if self.slot.scope.batched_provider:
                 from worldforge_host.running.side_by_side import wait_for_the_others
 
                 wait_for_the_others(self)
@@ -220,18 +220,18 @@ class LiveEpisode:
         finally:  # The steps before a failure may explain it.
             self.log.write(terminated=self.terminated, truncated=self.truncated)
 
-    def coming(self, answer: Any, asker: Asker) -> list[Any]:
+    def upcoming(self, answer: Any, caller: PolicyCaller) -> list[Any]:
         """Return the actions that `take` will apply, unless the episode ends before."""
         try:
-            self.foreseen = self._chunk_in(answer, asker)
+            self.foreseen = self._chunk_in(answer, caller)
         except BadActionError:  # `take` will report it.
             self.foreseen = None
-        return [action for action, _ in (self.foreseen or ())[: self.limit - self.seat.step]]
+        return [action for action, _ in (self.foreseen or ())[: self.limit - self.slot.step]]
 
-    def take(self, answer: Any, asker: Asker) -> bool:
+    def take(self, answer: Any, caller: PolicyCaller) -> bool:
         """Apply a policy's action or chunk, and tell whether the episode goes on."""
         try:
-            chunk, call = self.foreseen or self._chunk_in(answer, asker), asker.scope.last_call
+            chunk, call = self.foreseen or self._chunk_in(answer, caller), caller.scope.last_call
             if (own := self.random_state) is None:
                 return self._apply(chunk, call)
             with own:
@@ -246,7 +246,7 @@ class LiveEpisode:
 
     def fail(self, error: BaseException) -> None:
         if isinstance(error, BadActionError):
-            error = _blame(error, self.observation, self.seat.step)
+            error = _bad_action_error(error, self.observation, self.slot.step)
         self.failure = self.failure or (error, error.__traceback__)
 
     def result(self) -> EpisodeResult:
@@ -256,35 +256,35 @@ class LiveEpisode:
         has_both = not self.keeps_success and self.succeeded is not None
         return EpisodeResult(
             total_reward=self.total_reward,
-            steps=self.seat.step,
+            steps=self.slot.step,
             terminated=self.terminated,
             truncated=self.truncated,
             success=self.succeeded,
             success_once=self.succeeded_once if has_both else None,
             asked_at=self.asked_at,
             actions_out_of_bounds=(
-                self.out_of_bounds if self.seat.space.has_continuous_part else None
+                self.out_of_bounds if self.slot.space.has_continuous_part else None
             ),
             observation=self.observation,
             info=self.info,
         )
 
-    def _chunk_in(self, answer: Any, asker: Asker) -> Sequence[Checked]:
+    def _chunk_in(self, answer: Any, caller: PolicyCaller) -> Sequence[Checked]:
         """Return the actions as the environment will get them."""
-        most, factor = self.seat.chunk_steps, self.factor
+        most, factor = self.slot.chunk_steps, self.factor
         if factor is None:
-            return asker.actions_in(answer, self.seat, most)
+            return caller.actions_in(answer, self.slot, most)
         # A late chunk begins with actions for steps that have passed.
-        chunk = asker.actions_in(answer, self.seat, most and most + factor.age)
+        chunk = caller.actions_in(answer, self.slot, most and most + factor.age)
         timely = chunk[min(factor.age, len(chunk) - 1) :]
         return [(factor.applied(action), is_outside) for action, is_outside in timely]
 
     def _apply(self, chunk: Sequence[Checked], call: int | None) -> bool:
-        self.asked_at.append(self.seat.step)
-        camera, is_inside_the_chunk = self.seat.context.camera, False
+        self.asked_at.append(self.slot.step)
+        camera, is_inside_the_chunk = self.slot.context.camera, False
         for action, is_outside in chunk:
             if is_inside_the_chunk:
-                self._pass_by()
+                self._skip_observation()
             is_inside_the_chunk = True
             # The environment may clip it in place.
             applied = action.copy() if type(action) is np.ndarray else copy_of(action)
@@ -295,13 +295,13 @@ class LiveEpisode:
                 camera.film(self.environment, is_last=is_over)
             if is_over:
                 if not self.observe:
-                    self._pass_by()
+                    self._skip_observation()
                 return False
-        self._look()
+        self._update_observation()
         return True
 
     def _step(self, action: Any) -> float:
-        seat = self.seat
+        slot = self.slot
         try:
             self.observation, reward, terminated, truncated, info = self.environment.step(action)
             number = float(reward.item() if hasattr(reward, "item") else reward)
@@ -312,27 +312,27 @@ class LiveEpisode:
             if (info or self.succeeded) and not (self.succeeded and self.keeps_success):
                 self.succeeded = _success_in(self.info, self.succeeded)
                 self.succeeded_once = self.succeeded_once or bool(self.succeeded)
-            if terminated or truncated or seat.step + 1 >= self.limit:
+            if terminated or truncated or slot.step + 1 >= self.limit:
                 self.terminated = bool(terminated)
                 self.truncated = bool(truncated or not terminated)
         except Exception as error:
-            raise _failed(f"in step {seat.step}", error) from error
-        seat.step += 1
+            raise _failed(f"in step {slot.step}", error) from error
+        slot.step += 1
         return number
 
-    def _look(self) -> None:
-        self.seat.seen = self._seen()
-        if self.seat.function and not self.observe:  # Its calls need not hold the observation.
-            self.log.add_observation(self.seat.seen)
+    def _update_observation(self) -> None:
+        self.slot.seen = self._policy_observation()
+        if self.slot.function and not self.observe:  # Its calls need not hold the observation.
+            self.log.add_observation(self.slot.seen)
 
-    def _pass_by(self) -> None:
+    def _skip_observation(self) -> None:
         """Keep an observation that the policy is not asked about. `observe` is slow, if given."""
         if not self.observe:
-            self.log.add_observation(self._seen())
+            self.log.add_observation(self._policy_observation())
         elif self.watch or (self.factor and self.factor.has_memory):
-            self._seen()
+            self._policy_observation()
 
-    def _seen(self) -> Any:
+    def _policy_observation(self) -> Any:
         try:
             seen = self.observe(self.observation) if self.observe else self.observation
             if self.factor:
@@ -340,7 +340,7 @@ class LiveEpisode:
             if self.watch:
                 self.watch(seen)
         except Exception as error:
-            raise _failed(f"to give the observation for step {self.seat.step}", error) from error
+            raise _failed(f"to give the observation for step {self.slot.step}", error) from error
         return seen
 
 
@@ -383,7 +383,7 @@ def _failed(when: str, error: Exception) -> EnvironmentFailedError:
     return EnvironmentFailedError(f"the environment failed {when}: {describe(error)}")
 
 
-def _blame(error: BadActionError, observation: Any, steps: int) -> Exception:
+def _bad_action_error(error: BadActionError, observation: Any, steps: int) -> Exception:
     if isinstance(error, NotFiniteError) and _holds_nan(observation):
         return EnvironmentFailedError(
             f"the observation for step {steps} holds a NaN, and so does the action for it"

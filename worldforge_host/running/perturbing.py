@@ -33,14 +33,14 @@ class Rehearsed(BaseException):
                 factor_for(perturbation, self._task, "", 0)
 
 
-class Curve(NamedTuple):
+class FactorLevels(NamedTuple):
     """A factor and its levels, of which the clean one is left out."""
 
     factor: str
     perturbations: list[Perturbation]
 
 
-def curve_of(given: Any, levels: Sequence[object]) -> Curve:
+def factor_levels(given: Any, levels: Sequence[object]) -> FactorLevels:
     """Check one factor of `--perturb`. `given` is its name, or the user's function."""
     function = given if callable(given) or ":" in checks.text(given, "a factor") else None
     name = getattr(given, "__name__", type(given).__name__) if callable(given) else given
@@ -50,7 +50,7 @@ def curve_of(given: Any, levels: Sequence[object]) -> Curve:
     texts = [_written(_level(Perturbation(name, str(one).strip(), function))) for one in levels]
     checks.unique(texts, f"the level of {name}")
     others = [text for text in texts if text != clean_level(name)]
-    return Curve(name, [Perturbation(name, text, function) for text in others])
+    return FactorLevels(name, [Perturbation(name, text, function) for text in others])
 
 
 def control_rate(level: str) -> float | None:
@@ -59,7 +59,7 @@ def control_rate(level: str) -> float | None:
 
 
 def factor_for(perturbation: Perturbation, task: Task, provider: str, seed: int) -> Factor | None:
-    """Noise has a stream of its own, which is the same for every provider and level."""
+    """Build an episode's factor. Its random stream is the same for every provider and level."""
     if perturbation.function:
         return None
     level = perturbation.steps[provider] if perturbation.steps else _level(perturbation)
@@ -115,7 +115,7 @@ def _written(level: object) -> str:
 
 
 def _as_gymnasium(environment: Any) -> Any:
-    """Gymnasium's wrappers take only its own class, and a suite's environment may be none."""
+    """Adapt an environment to `gymnasium.Env`, the only class that Gymnasium's wrappers take."""
     gymnasium = sys.modules.get("gymnasium")
     if gymnasium is None or isinstance(environment, gymnasium.Env):
         return environment

@@ -163,7 +163,7 @@ class Race:
         self._metric = metric
 
     def _lead(self, *rows: EpisodeRow) -> float:
-        """A pair counts if its starts are equal, and no earlier pair had its unit."""
+        """Return the second provider's scaled lead, or 0 if starts differ or a unit repeats."""
         unit = rows[0].scenario, rows[0].unit or rows[1].unit or f"#{rows[0].number}"
         is_repeated = unit in self._units
         self._units.add(unit)

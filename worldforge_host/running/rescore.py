@@ -40,7 +40,7 @@ from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.profiles import ProviderProfileSpec
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.recorded_setup import Recorded, recorded_suites, selections_of
-from worldforge_host.providers.recorder import Call, Recorder
+from worldforge_host.providers.recorder import CallResult, Recorder
 from worldforge_host.providers.requests import R, Request
 from worldforge_host.providers.session import Session
 from worldforge_host.running.resume import plan_from_run
@@ -79,7 +79,7 @@ class Playback(Recorder):
 
     def record(
         self, scope: Scope, provider: Provider, request: Request[R], before: object = None
-    ) -> Call[R]:
+    ) -> CallResult[R]:
         self._number += 1
         try:
             return self._replayed(scope, provider.name, request)
@@ -90,7 +90,7 @@ class Playback(Recorder):
             )
             raise scope.fault from None
 
-    def _replayed(self, scope: Scope, provider: str, request: Request[R]) -> Call[R]:
+    def _replayed(self, scope: Scope, provider: str, request: Request[R]) -> CallResult[R]:
         event, operation = next(self._calls, None), request.operation
         if event is None:
             raise NotRecordedError("no such call was recorded")
@@ -98,7 +98,7 @@ class Playback(Recorder):
         payload = call_payload(event)
         if event.is_redacted("response"):
             raise NotRecordedError("the response was redacted")
-        call: Call[R] = Call()
+        call: CallResult[R] = CallResult()
         if event.phase == "success":
             call.result = operation.decode(self._response(event), payload)
         else:

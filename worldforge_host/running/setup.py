@@ -37,7 +37,7 @@ class SourceFlags(NamedTuple):
         return attrs.evolve(suite, options={**suite.options, **given})
 
     def suite_like(self, name: str) -> str:
-        """Return a standard suite's name, or that of its like for a data set."""
+        """Return a standard suite's name or, with a data set, that of its offline counterpart."""
         return ON_A_DATASET.get(name, name) if self.dataset else name
 
 
@@ -156,7 +156,7 @@ def _with_simulator_last(chosen: Sequence[Selection]) -> list[Selection]:
 
 
 def _suite_for(session: Session, suites: list[Selection], built: list[str] | None) -> Selection:
-    """Of a policy's suite and a world model's, take the first unless only the second can run."""
+    """Choose the suite for policies, unless the providers can only run the one for world models."""
     if all(suite.options for suite in suites) and suites[1:]:
         raise WorldForgeError("options are given for two suites. Choose one with --suite")
     offered = [session.providers.get(name).capabilities for name in built or ()]

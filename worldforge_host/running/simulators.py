@@ -43,7 +43,7 @@ def layers_of(environment: Any) -> list[Any]:
 
 
 def _simulators_limit(environment: Any) -> int | None:
-    """These simulators end an episode themselves, so the figure only has to be no lower."""
+    """Return an upper bound on the episode length that Atari or dm_control enforces itself."""
     steps = math.inf
     if hasattr(environment, "ale"):
         frames = environment.ale.getInt("max_num_frames_per_episode") or math.inf
@@ -69,7 +69,7 @@ def refuse_shared(environments: Sequence[Any]) -> None:
 
 @contextmanager
 def drawing_in_own_context(environment: Any) -> Iterator[None]:
-    """Gymnasium's MuJoCo renderer draws into the last OpenGL context that anyone has made."""
+    """Make each MuJoCo renderer use its own OpenGL context, and not the last one created."""
     parts = _parts_of(environment, set())
     renderers = [getattr(part, "__dict__", {}).get("mujoco_renderer") for part in parts]
     with ExitStack() as restoring:

@@ -28,8 +28,8 @@ from worldforge_host.reports.outcome import Outcome
 from worldforge_host.results.summary import rows_of_runs, summarise_evaluation
 from worldforge_host.running.checkpoint_patterns import Match, find_checkpoints
 from worldforge_host.running.factors import INSTRUCTION
-from worldforge_host.running.finished_runs import FinishedRuns, did_the_same
-from worldforge_host.running.perturbing import control_rate, curve_of
+from worldforge_host.running.finished_runs import FinishedRuns, matches_plan
+from worldforge_host.running.perturbing import control_rate, factor_levels
 from worldforge_host.running.runner import PreparedEvaluation
 from worldforge_host.running.setup import EvaluationSetup
 from worldforge_host.running.variants import Variant, listed, option_grid, variants_of
@@ -69,7 +69,9 @@ class Sweep:
 
     def _run(self, matches: Sequence[Match]) -> SweptRuns:
         grid = option_grid({key: listed(key, values) for key, values in self.swept.items()})
-        curves = [curve_of(key, listed(str(key), levels)) for key, levels in self.perturbed.items()]
+        curves = [
+            factor_levels(key, listed(str(key), levels)) for key, levels in self.perturbed.items()
+        ]
         variants = variants_of(matches, grid, curves)
         checks.unique([*self.labels.tags, *variants[0].tags], "the tag")
         name = self.labels.name or self._default_name()
@@ -161,7 +163,7 @@ class Sweep:
                 return self.launch(prepared, labels)
             with LogReader(session.workspace.log) as log:
                 run, check = log.run(earlier), prepared.executor.check_behaviour
-                found = behaviours(run, planned, check) if did_the_same(run, planned) else None
+                found = behaviours(run, planned, check) if matches_plan(run, planned) else None
             if found is None:
                 return self.launch(prepared, labels)
         if any(behaviour.change for behaviour in found.values()):

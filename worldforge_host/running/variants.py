@@ -15,7 +15,7 @@ from worldforge_host.log.perturbations import Perturbation, clean_level
 from worldforge_host.plugins.selection import Option
 from worldforge_host.portable.option_texts import as_json
 from worldforge_host.running.checkpoint_patterns import Match
-from worldforge_host.running.perturbing import Curve
+from worldforge_host.running.perturbing import FactorLevels
 
 _MOST_RUNS = 100_000
 _PIECE = re.compile(r'"(?:[^"\\]|\\.)*+"|.', re.DOTALL)
@@ -68,7 +68,7 @@ def listed(name: str, values: Any) -> list[Any]:
 
 
 def option_grid(swept: Mapping[str, Sequence[object]]) -> list[Variant]:
-    """An option's tag is the last part of its name, unless another ends in that too."""
+    """Return every combination of the options, each tagged by its last name if that is unique."""
     endings = [key.rpartition(".")[2] for key in swept]
     axes = []
     for (key, values), ending in zip(swept.items(), endings, strict=True):
@@ -86,7 +86,7 @@ def option_grid(swept: Mapping[str, Sequence[object]]) -> list[Variant]:
 
 
 def variants_of(
-    matches: Sequence[Match], grid: Sequence[Variant], curves: Sequence[Curve]
+    matches: Sequence[Match], grid: Sequence[Variant], curves: Sequence[FactorLevels]
 ) -> list[Variant]:
     """Options make a grid. Factors vary one at a time, and share a clean run."""
     levels = [Variant({curve.factor: clean_level(curve.factor) for curve in curves})]
@@ -111,7 +111,7 @@ def variants_of(
 
 
 def _tags_of(values: Sequence[object]) -> list[str]:
-    """The log hides absolute paths, so those lose the folder that they share."""
+    """Format values as tags. Absolute paths lose their common prefix, as the log redacts them."""
     plain = [as_json(getattr(value, "__name__", value)) for value in values]
     texts = [one if isinstance(one, str) else json.dumps(one) for one in plain]
     folders = [os.path.dirname(text) for text in texts if text.startswith("/")]  # noqa: PTH120

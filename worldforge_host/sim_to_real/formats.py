@@ -10,7 +10,7 @@ from worldforge_host.reports.plots import Axis, axis_around
 from worldforge_host.reports.templating import render
 from worldforge_host.reports.text import csv_text, markdown_table, markdown_text
 from worldforge_host.sim_to_real import wording
-from worldforge_host.sim_to_real.gate import Check
+from worldforge_host.sim_to_real.gate import RequirementCheck
 from worldforge_host.sim_to_real.prediction_powered import Combined
 from worldforge_host.sim_to_real.projection import Agreement, Figure, ModelAgreement, PolicyMeans
 
@@ -47,7 +47,7 @@ class Scatter(NamedTuple):
         return {policy: height for policy, (_, height) in placed.items()}
 
 
-def as_dict(agreement: Agreement, checks: Sequence[Check]) -> JSONDict:
+def as_dict(agreement: Agreement, checks: Sequence[RequirementCheck]) -> JSONDict:
     verdict, leader = wording.verdict_of(agreement, checks), agreement.leader()
     return {
         "schema_version": 1,
@@ -89,7 +89,7 @@ def as_csv(agreement: Agreement) -> str:
     return csv_text([*rows[0]], ([*row.values()] for row in rows))
 
 
-def as_markdown(agreement: Agreement, checks: Sequence[Check]) -> str:
+def as_markdown(agreement: Agreement, checks: Sequence[RequirementCheck]) -> str:
     verdict = wording.verdict_of(agreement, checks)
     opening = (verdict.detail, *map(wording.explained, checks), *agreement.matched.gaps)
     parts = [f"# {markdown_text(verdict.headline)}", *map(markdown_text, opening)]
@@ -102,7 +102,7 @@ def as_markdown(agreement: Agreement, checks: Sequence[Check]) -> str:
     return "\n\n".join([*parts, *map(markdown_text, closing)])
 
 
-def as_html(agreement: Agreement, checks: Sequence[Check]) -> str:
+def as_html(agreement: Agreement, checks: Sequence[RequirementCheck]) -> str:
     sections = [
         (model, _scatter(model), _policies(agreement, model), _disagreements(model))
         for model in agreement.models

@@ -9,7 +9,7 @@ from worldforge_host.running.requirements import OPERATORS, parse_requirement
 from worldforge_host.sim_to_real.projection import FIGURES, Agreement
 
 
-class Check(NamedTuple):
+class RequirementCheck(NamedTuple):
     """A figure that cannot be computed is not `observed`, and does not pass."""
 
     model: str
@@ -31,9 +31,9 @@ def parse_requirements(texts: Iterable[str]) -> list[Requirement]:
     return requirements
 
 
-def checks_of(agreement: Agreement, requirements: Iterable[Requirement]) -> list[Check]:
+def checks_of(agreement: Agreement, requirements: Iterable[Requirement]) -> list[RequirementCheck]:
     return [
-        Check(model.source.name, one, model.figures[one.metric].value)
+        RequirementCheck(model.source.name, one, model.figures[one.metric].value)
         for one in requirements
         for model in agreement.models
     ]

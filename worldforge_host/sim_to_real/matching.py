@@ -75,7 +75,7 @@ def match(real: Source, models: Sequence[Source], metric: MetricRecord) -> Match
 
 
 def _check_spelling(source: Source, shared: Sequence[str]) -> None:
-    """A typing error makes a policy that no other source has, on starts that the true one lacks."""
+    """Refuse a likely typo: an unknown policy that has only the starts that a known one lacks."""
     keys = grouped(source.rows, lambda key: key[0])
     for stray, policy in product([name for name in keys if name not in shared], shared):
         if not (source.header or any((policy, start) in source.rows for _, start in keys[stray])):
@@ -86,7 +86,7 @@ def _check_spelling(source: Source, shared: Sequence[str]) -> None:
 
 
 def _obstacles(first: Source, second: Source) -> Iterator[str]:
-    """A file says nothing of where its starts and policies came from, so only runs are checked."""
+    """Yield the reasons why two runs cannot be matched. CSV files have no provenance to check."""
     if not (first.header and second.header):
         return
     was, now = (str(one.perturbation or "nothing") for one in (first.header, second.header))
@@ -127,7 +127,7 @@ def _start_settings(header: EvaluationHeader) -> JSONDict:
 
 
 def _identity(provider: ProviderRecord, digest_names: set[str]) -> JSONDict:
-    """One file can hold many policies, and can be given by more than one path."""
+    """Identify a policy by its attribute name and digests, whatever path its file was given by."""
     return {
         "function or class": (provider.target or "").rpartition(":")[2],
         **provider_identity(provider),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldforge_host.compare.bootstrap import Floats, percentile_ends, resampled_means
+from worldforge_host.compare.bootstrap import Floats, percentile_interval, resampled_means
 from worldforge_host.compare.estimates import Estimate, stratified_estimate
 from worldforge_host.compare.statistics import mean
 from worldforge_host.log.origins import MetricRecord
@@ -104,7 +104,7 @@ def project_agreement(metric: MetricRecord, real: Source, models: Sequence[Sourc
         obstacle = f"all policies have the same real {metric.name}"
     elif table.shape[1] >= LEAST_STARTS:
         again = resampled_means(table, stream=1)
-        noise_floor = _tidy(mean(ranking.mmrv(means[:, 1:], again, again).tolist()))
+        noise_floor = _rounded(mean(ranking.mmrv(means[:, 1:], again, again).tolist()))
 
     whole = Agreement(metric, real, matched, table.shape[1], noise_floor, obstacle, [])
     return whole._replace(models=[_model(whole, table, means, model) for model in models])
@@ -147,7 +147,9 @@ def _model(whole: Agreement, table: Floats, real: Floats, model: Source) -> Mode
     figures = {name: _figure(series.get(name), whole.samples) for name in FIGURES}
     status = _status(whole, figures["mmrv"], float(np.ptp(real[:, 0])))
     resampled = series.get("mmrv", real[0])[1:]
-    return ModelAgreement(model, status, figures, resampled, policies, _farthest(matched, given))
+    return ModelAgreement(
+        model, status, figures, resampled, policies, _largest_disagreements(matched, given)
+    )
 
 
 def _table(matched: Matched, value: Callable[[tuple[str, str]], float]) -> Floats:
@@ -169,7 +171,7 @@ def _estimate(values: Floats, metric: MetricRecord) -> Estimate:
 def _series(
     whole: Agreement, real: Floats, least: Floats, most: Floats | None
 ) -> dict[str, Floats]:
-    """With failures, the means reach up to `most`, and only worst cases can be given."""
+    """Return each figure for every resample. With failures, only worst cases are known."""
     if whole.obstacle:
         return {}
     upper = least if most is None else most
@@ -186,14 +188,14 @@ def _figure(series: Floats | None, samples: int) -> Figure:
     if series is None or not math.isfinite(value := float(series[0])):
         return Figure()
     if samples < LEAST_STARTS:
-        return Figure(_tidy(value))
+        return Figure(_rounded(value))
     # A resample that has no correlation widens the interval at both ends.
-    low = percentile_ends(np.nan_to_num(series[1:], nan=-1))[0]
-    high = percentile_ends(np.nan_to_num(series[1:], nan=1))[1]
-    return Figure(_tidy(value), [_tidy(min(low, value)), _tidy(max(high, value))])
+    low = percentile_interval(np.nan_to_num(series[1:], nan=-1))[0]
+    high = percentile_interval(np.nan_to_num(series[1:], nan=1))[1]
+    return Figure(_rounded(value), [_rounded(min(low, value)), _rounded(max(high, value))])
 
 
-def _tidy(value: float) -> float:
+def _rounded(value: float) -> float:
     """Drop rounding errors, which would fail `mmrv <= 0.05` at exactly 0.05."""
     return float(f"{value:.12g}") + 0.0
 
@@ -222,7 +224,9 @@ def _combined(
     return combine(real, paired, extra, whole.metric)
 
 
-def _farthest(matched: Matched, given: dict[tuple[str, str], float]) -> list[Disagreement]:
+def _largest_disagreements(
+    matched: Matched, given: dict[tuple[str, str], float]
+) -> list[Disagreement]:
     keys = ((policy, start) for start in matched.starts for policy in matched.policies)
     pairs = [Disagreement(*key, matched.real[key], given[key]) for key in keys if key in given]
     pairs.sort(key=lambda pair: -abs(pair.imagined - pair.real))

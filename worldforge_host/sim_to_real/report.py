@@ -13,7 +13,7 @@ from worldforge_host.log.runs import Location
 from worldforge_host.reports.notebook import NotebookReport
 from worldforge_host.results.report import EvaluationReport
 from worldforge_host.sim_to_real import formats, wording
-from worldforge_host.sim_to_real.gate import Check, checks_of, parse_requirements
+from worldforge_host.sim_to_real.gate import RequirementCheck, checks_of, parse_requirements
 from worldforge_host.sim_to_real.projection import Agreement, project_agreement
 from worldforge_host.sim_to_real.sources import open_source, sources_of
 
@@ -23,7 +23,7 @@ class AgreementReport(NotebookReport):
     """How well models rank policies as reality does. `files` are those that were read."""
 
     _agreement: Agreement
-    _checks: Sequence[Check]
+    _checks: Sequence[RequirementCheck]
     files: Sequence[Path]
 
     def __repr__(self) -> str:

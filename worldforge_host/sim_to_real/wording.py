@@ -6,7 +6,7 @@ from itertools import permutations
 from worldforge_host.compare.episodes import grouped
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.phrases import figure, span
-from worldforge_host.sim_to_real.gate import Check
+from worldforge_host.sim_to_real.gate import RequirementCheck
 from worldforge_host.sim_to_real.projection import (
     AGREES,
     DISAGREES,
@@ -18,7 +18,7 @@ from worldforge_host.sim_to_real.projection import (
 from worldforge_host.sim_to_real.ranking import is_above
 
 
-def verdict_of(agreement: Agreement, checks: Sequence[Check]) -> Verdict:
+def verdict_of(agreement: Agreement, checks: Sequence[RequirementCheck]) -> Verdict:
     if agreement.obstacle:
         reason = f"{agreement.obstacle[0].upper()}{agreement.obstacle[1:]}."
         verdict = Verdict("neutral", "The ranking cannot be judged", reason)
@@ -53,7 +53,7 @@ def with_interval(found: Figure) -> str:
     return figure(found.value) + (f" ({span(found.interval)})" if found.interval else "")
 
 
-def explained(check: Check) -> str:
+def explained(check: RequirementCheck) -> str:
     observed = "cannot be computed" if check.observed is None else f"is {check.observed:.6g}"
     outcome = "Met" if check.passed else "Not met"
     required = check.requirement

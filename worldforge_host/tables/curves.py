@@ -10,7 +10,7 @@ from worldforge_host.core.ordering import as_number, natural_key
 from worldforge_host.reports.phrases import pairs
 from worldforge_host.reports.plots import needs_log_scale
 from worldforge_host.tables.entries import NAME, PROVIDER, TASK_KEYS, factor_of
-from worldforge_host.tables.table import Table, TableRow
+from worldforge_host.tables.table import GroupRow, MetricTable
 
 _HORIZON = "horizon, in predicted steps"
 
@@ -36,7 +36,7 @@ class Panel(NamedTuple):
 _Marks = Sequence[tuple[Mapping[str, str], str, Mean]]
 
 
-def panels_of(tables: Sequence[Table]) -> list[Panel]:
+def panels_of(tables: Sequence[MetricTable]) -> list[Panel]:
     """Return a panel for each metric, factor and environment. Metrics `NAME@H` share theirs."""
     parts = [table.metric.name.rpartition("@") for table in tables]
     if parts[1:] and all(horizon.isdecimal() for _, _, horizon in parts):
@@ -47,7 +47,7 @@ def panels_of(tables: Sequence[Table]) -> list[Panel]:
     return [panel for table in tables for panel in _of_table(table)]
 
 
-def _of_table(table: Table) -> Iterator[Panel]:
+def _of_table(table: MetricTable) -> Iterator[Panel]:
     for factor in table.factors:
         rows = [row for row in table.rows if factor_of(row.entries[0]) in (None, factor)]
         yield from _panels(table, factor, table.label, [_mark(row, factor, table) for row in rows])
@@ -61,12 +61,14 @@ def _of_table(table: Table) -> Iterator[Panel]:
         )
 
 
-def _mark(row: TableRow, along: str, table: Table) -> tuple[Mapping[str, str], str, Mean]:
+def _mark(row: GroupRow, along: str, table: MetricTable) -> tuple[Mapping[str, str], str, Mean]:
     keys = {key: text for key, text in row.keys.items() if key not in (along, *table.factors)}
     return keys, row.keys[along], row.mean
 
 
-def _over_horizon(name: str, own: Sequence[tuple[tuple[str, str, str], Table]]) -> Iterator[Panel]:
+def _over_horizon(
+    name: str, own: Sequence[tuple[tuple[str, str, str], MetricTable]]
+) -> Iterator[Panel]:
     marks: list[tuple[Mapping[str, str], str, Mean]] = []
     for (family, _, horizon), table in own:
         rows = [(row.keys, horizon, row.mean) for row in table.rows]
@@ -78,7 +80,7 @@ def _over_horizon(name: str, own: Sequence[tuple[tuple[str, str, str], Table]]) 
     return _panels(own[0][1], _HORIZON, name, marks)
 
 
-def _panels(table: Table, across: str, metric: str, marks: _Marks) -> Iterator[Panel]:
+def _panels(table: MetricTable, across: str, metric: str, marks: _Marks) -> Iterator[Panel]:
     splits = (*TASK_KEYS, table.settings.column)
     statistic = "IQM" if table.settings.statistic == "iqm" else "mean"
     titled = grouped(marks, lambda mark: _label({k: v for k, v in mark[0].items() if k in splits}))
@@ -107,6 +109,6 @@ def _panels(table: Table, across: str, metric: str, marks: _Marks) -> Iterator[P
 
 
 def _label(keys: Mapping[str, str]) -> str:
-    """A name speaks for itself, and a tag's value needs its key."""
+    """Format keys as a label: a name on its own, and a tag as `key=value`."""
     are_names = (PROVIDER, NAME, *TASK_KEYS)
     return ", ".join(text if key in are_names else pairs({key: text}) for key, text in keys.items())

@@ -26,7 +26,7 @@ _UNSET = "default"
 RunRows = tuple[RunInfo[EvaluationHeader], Sequence[EpisodeRow]]
 
 
-class Entry(NamedTuple):
+class RunEntry(NamedTuple):
     """One provider in one run."""
 
     run: RunInfo[EvaluationHeader]
@@ -44,11 +44,11 @@ class Entry(NamedTuple):
         return self.header.suite.id if others else first.name
 
 
-def entries_of(runs: Sequence[RunRows], settings: TableSettings) -> list[Entry]:
+def entries_of(runs: Sequence[RunRows], settings: TableSettings) -> list[RunEntry]:
     """Return the entries that the settings choose. Their values are for `scored` to fill in."""
     checks.unique(settings.keys, "the key")
     entries = [
-        Entry(run, name, _keys(run, name), [Value(row, None) for row in own])
+        RunEntry(run, name, _keys(run, name), [Value(row, None) for row in own])
         for run, rows in runs
         for name, own in grouped(rows, lambda row: row.provider).items()
     ]
@@ -70,12 +70,12 @@ def entries_of(runs: Sequence[RunRows], settings: TableSettings) -> list[Entry]:
     return entries
 
 
-def factor_of(entry: Entry) -> str | None:
+def factor_of(entry: RunEntry) -> str | None:
     return (perturbation := entry.header.perturbation) and perturbation.factor
 
 
-def scored(entries: Sequence[Entry], metric: MetricRecord) -> list[Entry]:
-    """A run whose suite lacks a metric, as with other horizons, has not failed to give it."""
+def scored(entries: Sequence[RunEntry], metric: MetricRecord) -> list[RunEntry]:
+    """Fill in each entry's values. A run whose suite lacks the metric has not failed."""
     sides = [metric_named(entry.header.suite, metric.name) is None for entry in entries]
     rows = grouped(zip(sides, entries, strict=True), lambda one: one[0])
     values = {
@@ -88,7 +88,7 @@ def scored(entries: Sequence[Entry], metric: MetricRecord) -> list[Entry]:
     ]
 
 
-def by_scenario(entries: Iterable[Entry], keys: Sequence[str]) -> Iterator[Entry]:
+def by_scenario(entries: Iterable[RunEntry], keys: Sequence[str]) -> Iterator[RunEntry]:
     """Split entries, if one of the keys tells their episodes apart."""
     for entry in entries:
         own = [key for key in keys if key not in entry.keys and key in _OF_EPISODES]
@@ -97,7 +97,9 @@ def by_scenario(entries: Iterable[Entry], keys: Sequence[str]) -> Iterator[Entry
             yield entry._replace(keys=entry.keys | dict.fromkeys(own, name), values=values)
 
 
-def by_keys(entries: Iterable[Entry], keys: Sequence[str]) -> dict[tuple[str, ...], list[Entry]]:
+def by_keys(
+    entries: Iterable[RunEntry], keys: Sequence[str]
+) -> dict[tuple[str, ...], list[RunEntry]]:
     groups = grouped(entries, lambda entry: tuple(entry.keys.get(key, "") for key in keys))
     return dict(sorted(groups.items(), key=lambda item: list(map(natural_key, item[0]))))
 
@@ -127,8 +129,8 @@ def _keys(run: RunInfo[EvaluationHeader], provider: str) -> dict[str, str]:
     return {PROVIDER: provider, NAME: run.header.name or "", RUN: run.run_id} | run.header.tags
 
 
-def _factors_among(entries: Sequence[Entry]) -> list[str]:
-    """The clean run of a sweep is also tagged with the factors whose other runs are not here."""
+def _factors_among(entries: Sequence[RunEntry]) -> list[str]:
+    """Return the perturbation factors, including those that only tag a sweep's clean run."""
     factors, tags = [*filter(None, map(factor_of, entries))], defaultdict(list)
     for entry in entries if factors else ():
         for key, level in entry.header.tags.items():
@@ -136,12 +138,12 @@ def _factors_among(entries: Sequence[Entry]) -> list[str]:
     return list(dict.fromkeys([*factors, *(key for key in tags if all(tags[key]))]))
 
 
-def _level(entry: Entry, factor: str) -> str:
+def _level(entry: RunEntry, factor: str) -> str:
     found = entry.header.perturbation
     return found.level if found and found.factor == factor else clean_level(factor)
 
 
-def _look_up(key: str, entries: Sequence[Entry], *, is_required: bool) -> None:
+def _look_up(key: str, entries: Sequence[RunEntry], *, is_required: bool) -> None:
     """Give entries a key that is no tag of theirs: their environment, or an option."""
     lacking = [entry for entry in entries if key not in entry.keys]
     if key in _OF_EPISODES and len(lacking) == len(entries):
@@ -156,7 +158,7 @@ def _look_up(key: str, entries: Sequence[Entry], *, is_required: bool) -> None:
         entry.keys[key] = text or _UNSET
 
 
-def _recorded(entry: Entry, key: str) -> str | None:
+def _recorded(entry: RunEntry, key: str) -> str | None:
     header = entry.header
     if key in ("env", "suite"):
         return entry.environment if key == "env" else header.suite.id
@@ -169,7 +171,7 @@ def _recorded(entry: Entry, key: str) -> str | None:
     return setting(*found.values()) if found else None
 
 
-def _filtered(entry: Entry, key: str, wanted: Sequence[str]) -> Entry | None:
+def _filtered(entry: RunEntry, key: str, wanted: Sequence[str]) -> RunEntry | None:
     def is_wanted(text: str) -> bool:
         number = as_number(text)
         return text in wanted or (number is not None and number in map(as_number, wanted))

@@ -17,12 +17,12 @@ from worldforge_host.tables import latex, robustness
 from worldforge_host.tables.curves import panels_of
 from worldforge_host.tables.entries import TASK_KEYS, factor_of
 from worldforge_host.tables.page_plots import curve_plot
-from worldforge_host.tables.table import Table, TableRow
+from worldforge_host.tables.table import GroupRow, MetricTable
 
 _NO_DROP = dict.fromkeys(("drop", "drop_low", "drop_high", "status"))
 
 
-def as_json(table: Table) -> str:
+def as_json(table: MetricTable) -> str:
     curves = [
         {
             "keys": one.keys,
@@ -50,7 +50,7 @@ def as_json(table: Table) -> str:
     )
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: MetricTable) -> str:
     found = _all_figures(table)
     rows = (
         [*map(csv_key, row.keys.values()), *own.values()]
@@ -59,7 +59,7 @@ def as_csv(table: Table) -> str:
     return csv_text([*table.columns, *found[0]], rows)
 
 
-def as_markdown(table: Table) -> str:
+def as_markdown(table: MetricTable) -> str:
     _, answer, command = _answer(table)
     lines = [markdown_text(line) for line in (caption(table), *table.gaps, *table.notes)]
     bullet = "- " if answer[1:] else ""
@@ -68,14 +68,14 @@ def as_markdown(table: Table) -> str:
     return "\n\n".join([markdown_table(*_shown(table)), *lines])
 
 
-def as_latex(table: Table) -> str:
+def as_latex(table: MetricTable) -> str:
     header, rows = _shown(table)
     first, *others = ([latex.escaped(cell) for cell in row] for row in (header, *rows))
     comments = map(latex.comment, (caption(table), *table.gaps))
     return "\n".join([*comments, *latex.tabular(first, others, len(table.columns))])
 
 
-def as_html(table: Table) -> str:
+def as_html(table: MetricTable) -> str:
     (header, rows), verdict, answers = _shown(table), verdict_of(table), _answer(table)[1]
     return render(
         "table.html",
@@ -101,11 +101,11 @@ FORMATS = {
 }
 
 
-def caption(table: Table) -> str:
+def caption(table: MetricTable) -> str:
     over = table.settings.over
     counted = f"runs, one for each {' and '.join(over)}" if over else "episodes"
     sentences = [f"{table.metric.name}: {declared(table.metric)}. n counts {counted}."]
-    sentences += [wording.methods([row.mean for row in table.rows]), choice(table)]
+    sentences += [wording.methods([row.mean for row in table.rows]), best_caption(table)]
     if drops := [drop for drop in _drops(table).values() if drop.amount is not None]:
         ways = (
             "on the same starts" if one.judged.pairs else "between two samples" for one in drops
@@ -115,10 +115,10 @@ def caption(table: Table) -> str:
             f"A drop is from the clean run, {how}. "
             "Verdicts have Holm's correction for each curve's levels."
         )
-    return " ".join(filter(None, [*sentences, imagination(table)]))
+    return " ".join(filter(None, [*sentences, imagined_caption(table)]))
 
 
-def choice(table: Table) -> str:
+def best_caption(table: MetricTable) -> str:
     if not (key := table.settings.best):
         return ""
     return (
@@ -126,7 +126,7 @@ def choice(table: Table) -> str:
     )
 
 
-def imagination(table: Table) -> str:
+def imagined_caption(table: MetricTable) -> str:
     rows = [value.row for row in table.rows for entry in row.entries for value in entry.values]
     imagined = wording.imagined_notice(rows)
     if diverged := sum(row.has_diverged for row in rows):
@@ -134,7 +134,7 @@ def imagination(table: Table) -> str:
     return imagined
 
 
-def verdict_of(table: Table) -> Verdict:
+def verdict_of(table: MetricTable) -> Verdict:
     title, answer, command = _answer(table)
     detail = " ".join([*answer, command or ""]).strip()
     if table.gaps:
@@ -142,7 +142,7 @@ def verdict_of(table: Table) -> Verdict:
     return Verdict("neutral", title, detail)
 
 
-def figures(table: Table, row: TableRow) -> JSONDict:
+def figures(table: MetricTable, row: GroupRow) -> JSONDict:
     low, high = row.mean.interval or (None, None)
     model, best = row.entries[-1].header.imagined_by, table.settings.best
     chosen = dict.fromkeys(entry.keys[best] for entry in row.entries) if best else ()
@@ -166,7 +166,7 @@ def csv_key(text: str) -> object:
     return number if number is not None and number < 0 else text
 
 
-def _answer(table: Table) -> tuple[str, Sequence[str], str | None]:
+def _answer(table: MetricTable) -> tuple[str, Sequence[str], str | None]:
     """Return a title, who leads and how surely, and a command that tests that on fresh seeds."""
     title = f"{table.metric.name} by {', '.join(table.columns)}"
     levels = {tuple(row.keys[factor] for factor in table.factors) for row in table.rows}
@@ -216,23 +216,23 @@ def _answer(table: Table) -> tuple[str, Sequence[str], str | None]:
     )
 
 
-def _lead_on(task: Sequence[str], leader: TableRow, against: Mapping[int, Judgement]) -> str:
+def _lead_on(task: Sequence[str], leader: GroupRow, against: Mapping[int, Judgement]) -> str:
     method = {key: text for key, text in leader.keys.items() if key not in TASK_KEYS}
     return f"{', '.join(task)}: {wording.lead(f'The row {pairs(method)}', against)[1]}"
 
 
-def _drops(table: Table) -> dict[int, robustness.Drop]:
+def _drops(table: MetricTable) -> dict[int, robustness.Drop]:
     return {id(drop.row): drop for curve in robustness.curves_of(table) for drop in curve.drops}
 
 
-def _all_figures(table: Table) -> list[JSONDict]:
+def _all_figures(table: MetricTable) -> list[JSONDict]:
     drops = {place: drop.to_dict() for place, drop in _drops(table).items()}
     return [
         figures(table, row) | drops.get(id(row), _NO_DROP if drops else {}) for row in table.rows
     ]
 
 
-def _shown(table: Table) -> tuple[list[str], list[list[str]]]:
+def _shown(table: MetricTable) -> tuple[list[str], list[list[str]]]:
     name = "IQM" if table.settings.statistic == "iqm" else "mean"
     header = [*table.columns, f"{name} {table.label}", "95 % interval", "n"]
     rows = [

@@ -16,7 +16,7 @@ from worldforge_host.reports.outcome import IMPROVED, NOT_COMPARABLE
 from worldforge_host.reports.phrases import pairs
 from worldforge_host.tables import references
 from worldforge_host.tables.entries import NAME, PROVIDER, TASK_KEYS
-from worldforge_host.tables.table import Table, TableRow, is_on_one_scale
+from worldforge_host.tables.table import GroupRow, MetricTable, is_on_one_scale
 
 BOOTSTRAP = "a stratified bootstrap"
 
@@ -24,8 +24,8 @@ BOOTSTRAP = "a stratified bootstrap"
 class Cell(NamedTuple):
     """`spread` is `None` where the values show none. An IQM has an `interval` in its place."""
 
-    table: Table
-    row: TableRow
+    table: MetricTable
+    row: GroupRow
     title: str
     spread: float | None = None
     interval: Sequence[float] | None = None
@@ -42,15 +42,15 @@ class Cell(NamedTuple):
 class Paper(NamedTuple):
     """`overall` has a table for each column that is over all environments or tasks."""
 
-    tables: Sequence[Table]
-    overall: Sequence[Table]
+    tables: Sequence[MetricTable]
+    overall: Sequence[MetricTable]
     keys: list[str]
     cells: list[Cell]
     notes: list[str]
     gaps: list[str]
 
 
-def paper_of(tables: Sequence[Table]) -> Paper:
+def paper_of(tables: Sequence[MetricTable]) -> Paper:
     first, cells, notes = tables[0], list[Cell](), [*tables[0].notes]
     column, overall = first.settings.column, []
     for table in tables:
@@ -72,12 +72,12 @@ def paper_of(tables: Sequence[Table]) -> Paper:
     )
 
 
-def _title(column: str, row: TableRow) -> str:
+def _title(column: str, row: GroupRow) -> str:
     is_name = column in (PROVIDER, NAME, *TASK_KEYS)
     return row.keys[column] if is_name else pairs({column: row.keys[column]})
 
 
-def _cells(table: Table, titles: Sequence[str], notes: list[str]) -> Iterator[Cell]:
+def _cells(table: MetricTable, titles: Sequence[str], notes: list[str]) -> Iterator[Cell]:
     bold = {id(row) for rivals in _rivals(table) for row in _best_of(rivals, table, notes)}
     for row, title in zip(table.rows, titles, strict=True):
         cell = Cell(table, row, title, is_bold=id(row) in bold)
@@ -89,8 +89,8 @@ def _cells(table: Table, titles: Sequence[str], notes: list[str]) -> Iterator[Ce
             yield cell._replace(spread=_spread(row, table))
 
 
-def _rivals(table: Table) -> Iterator[list[TableRow]]:
-    """Rows compete on one task, at one level of a perturbation, and as a rule in one column."""
+def _rivals(table: MetricTable) -> Iterator[list[GroupRow]]:
+    """Group the rows that compete: those with the same task, level and, usually, column."""
     same = [key for key in table.columns if key in (*TASK_KEYS, *table.factors)]
     column = table.settings.column
     methods = [key for key in table.columns if key not in (*same, column)]
@@ -104,7 +104,7 @@ def _rivals(table: Table) -> Iterator[list[TableRow]]:
     yield from grouped(table.rows, lambda row: tuple(map(row.keys.get, same))).values()
 
 
-def _best_of(rivals: Sequence[TableRow], table: Table, notes: list[str]) -> list[TableRow]:
+def _best_of(rivals: Sequence[GroupRow], table: MetricTable, notes: list[str]) -> list[GroupRow]:
     """Return the best row, and those that are not surely worse."""
     rows, metric = [row for row in rivals if row.can_be_judged], table.metric
     if metric.higher_is_better is None or not (rows and rivals[1:]):
@@ -131,13 +131,13 @@ def _best_of(rivals: Sequence[TableRow], table: Table, notes: list[str]) -> list
     ]
 
 
-def _units(row: TableRow) -> list[list[float]]:
+def _units(row: GroupRow) -> list[list[float]]:
     """Return the independent values of each task."""
     numbers = [(value.row, value.number) for value in row.samples if value.number is not None]
     return [list(map(mean, own)) for own in units_of(numbers).values()]
 
 
-def _spread(row: TableRow, table: Table) -> float | None:
+def _spread(row: GroupRow, table: MetricTable) -> float | None:
     if table.settings.spread in (None, "interval"):  # The wider side, as the two may differ.
         ends = row.mean.interval or ()
         return max((abs(end - (row.mean.value or 0)) for end in ends), default=None)
@@ -149,15 +149,16 @@ def _spread(row: TableRow, table: Table) -> float | None:
     )
 
 
-def _bootstrapped(row: TableRow) -> Sequence[float] | None:
+def _bootstrapped(row: GroupRow) -> Sequence[float] | None:
     """Return the percentile interval that papers know from rliable."""
-    from worldforge_host.compare.bootstrap import trimmed_mean_ends
+    from worldforge_host.compare.bootstrap import trimmed_mean_interval
 
     tasks = sorted(map(sorted, _units(row)))
-    return trimmed_mean_ends(tasks, sum(map(len, tasks)) // 4) if min(map(len, tasks)) > 1 else None
+    cut = sum(map(len, tasks)) // 4
+    return trimmed_mean_interval(tasks, cut) if min(map(len, tasks)) > 1 else None
 
 
-def _overall(table: Table) -> Table | None:
+def _overall(table: MetricTable) -> MetricTable | None:
     """Pool each method's columns, if those are tasks and their scores are on one scale."""
     settings, column = table.settings, table.settings.column or ""
     tasks = {row.keys.get(column, "") for row in table.rows}
@@ -183,12 +184,12 @@ def _overall(table: Table) -> Table | None:
             gap = "has more values in some columns than in others"
         gaps += [f"the row {pairs(keys)} {gap}, so it has no figure over all"] if gap else []
         entries = [entry for row in own for entry in row.entries]
-        rows.append(TableRow(keys, Mean(None) if gap else found, samples, entries))
-    return Table(metric, settings, columns, table.factors, rows, [], gaps)
+        rows.append(GroupRow(keys, Mean(None) if gap else found, samples, entries))
+    return MetricTable(metric, settings, columns, table.factors, rows, [], gaps)
 
 
-def _of_task(row: TableRow, column: str, table: Table) -> list[Value]:
-    """Each task is a stratum. In a mean, a seed is one unit, as its model may do all tasks."""
+def _of_task(row: GroupRow, column: str, table: MetricTable) -> list[Value]:
+    """Label a row's values for pooling: stratified by task or, in a mean, clustered by seed."""
     settings, samples, task = table.settings, row.samples, row.keys[column]
     if settings.references:
         names = [task, row.entries[0].environment]

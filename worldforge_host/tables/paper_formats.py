@@ -14,7 +14,7 @@ from worldforge_host.reports.templating import render
 from worldforge_host.reports.text import csv_text, markdown_bold, markdown_table, markdown_text
 from worldforge_host.tables import formats, latex
 from worldforge_host.tables.paper import BOOTSTRAP, Cell, Paper
-from worldforge_host.tables.table import TableRow
+from worldforge_host.tables.table import GroupRow
 
 T = TypeVar("T")
 
@@ -129,7 +129,7 @@ def _sentences(paper: Paper) -> Iterator[str]:
     else:
         how = f" ({methods})" if methods and spread == "interval" else ""
         yield f"Mean {subject}, ± {_SPREADS[spread]}{how}."
-    yield formats.choice(first)
+    yield formats.best_caption(first)
     if paper.overall and first.settings.references:
         yield (
             "IQM is the interquartile mean over all columns, of scores that are normalised by "
@@ -147,10 +147,10 @@ def _sentences(paper: Paper) -> Iterator[str]:
             f"A value is missing for {lacking:,} of the episodes. A failure counts as the worst "
             "value or, if there is none, leaves n/a."
         )
-    yield formats.imagination(first)
+    yield formats.imagined_caption(first)
 
 
-def _counted(rows: Sequence[TableRow], over: Sequence[str]) -> str:
+def _counted(rows: Sequence[GroupRow], over: Sequence[str]) -> str:
     known = [row for row in rows if row.mean.value is not None] or rows
     count = _range([row.mean.episodes for row in known])
     if over:

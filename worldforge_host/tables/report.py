@@ -12,7 +12,7 @@ from worldforge_host.tables.curves import panels_of
 from worldforge_host.tables.entries import RunRows
 from worldforge_host.tables.paper import paper_of
 from worldforge_host.tables.settings import TableSettings
-from worldforge_host.tables.table import Table, tables_of
+from worldforge_host.tables.table import MetricTable, tables_of
 
 FORMATS = (*formats.FORMATS, *FIGURES)
 
@@ -49,7 +49,7 @@ class Tabulation:
             return paper_formats.FORMATS[file_format](self._paper)
         return formats.FORMATS[file_format](self.tables[0])
 
-    def _over_horizon(self) -> list[Table]:
+    def _over_horizon(self) -> list[MetricTable]:
         """With no numbers to plot along, draw each error `NAME@H` over its horizons."""
         table = self.tables[0]
         keys = (row.keys[key] for key in table.columns for row in table.rows[:1])

@@ -12,13 +12,13 @@ from worldforge_host.log.perturbations import clean_level
 from worldforge_host.reports.outcome import IMPROVED, INCONCLUSIVE, NOT_COMPARABLE, REGRESSED
 from worldforge_host.reports.phrases import figure, pairs, span
 from worldforge_host.tables.entries import NAME, PROVIDER, factor_of
-from worldforge_host.tables.table import Table, TableRow
+from worldforge_host.tables.table import GroupRow, MetricTable
 
 
 class Drop(NamedTuple):
     """A perturbed row against its clean one. `amount` is positive if it is worse."""
 
-    row: TableRow
+    row: GroupRow
     level: str
     judged: Judgement
 
@@ -54,7 +54,7 @@ class Curve(NamedTuple):
 
     keys: dict[str, str]
     factor: str
-    clean: TableRow
+    clean: GroupRow
     drops: list[Drop]
 
     @property
@@ -70,8 +70,8 @@ class Curve(NamedTuple):
         return [drop for drop in self.drops if drop.judged.status == REGRESSED]
 
 
-def curves_of(table: Table) -> list[Curve]:
-    """Each curve's verdicts have Holm's correction for its levels."""
+def curves_of(table: MetricTable) -> list[Curve]:
+    """Return a curve for each provider and factor, with Holm's correction across its levels."""
     if table.metric.higher_is_better is None or table.settings.statistic != "mean":
         return []
     others, curves = [key for key in table.columns if key not in table.factors], []
@@ -88,7 +88,7 @@ def curves_of(table: Table) -> list[Curve]:
     return curves
 
 
-def sentences(table: Table, curves: Sequence[Curve]) -> Iterator[str]:
+def sentences(table: MetricTable, curves: Sequence[Curve]) -> Iterator[str]:
     for own in grouped(curves, lambda curve: curve.factor).values():
         yield from map(_where_worse, own)
         # Only rivals change places: those that differ in nothing but their provider or name.
@@ -106,8 +106,8 @@ def _harshness(factor: str, level: str) -> tuple[bool, float]:
     return number is None, 0 if number is None else abs(number - clean)
 
 
-def _judged(table: Table, old: TableRow, new: TableRow) -> Judgement:
-    def samples(row: TableRow) -> list[Value]:
+def _judged(table: MetricTable, old: GroupRow, new: GroupRow) -> Judgement:
+    def samples(row: GroupRow) -> list[Value]:
         # The user's own wrapper may change the first observation too.
         perturbation = new.entries[0].header.perturbation
         if not (perturbation and perturbation.function and factor_of(old.entries[0]) is None):
@@ -142,7 +142,7 @@ def _where_worse(curve: Curve) -> str:
     return f"{curve.name} {', and '.join(str(part) for part in (found, why) if part)}."
 
 
-def _change_of_places(table: Table, one: Curve, other: Curve) -> str | None:
+def _change_of_places(table: MetricTable, one: Curve, other: Curve) -> str | None:
     at_first = _judged(table, one.clean, other.clean)
     if at_first.status == NOT_COMPARABLE:
         return f"{one.name} cannot be ranked against {other.name}, as {at_first.remark}."

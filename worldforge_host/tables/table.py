@@ -30,7 +30,7 @@ from worldforge_host.tables.entries import (
     PROVIDER,
     RUN,
     TASK_KEYS,
-    Entry,
+    RunEntry,
     RunRows,
     by_keys,
     by_scenario,
@@ -38,17 +38,17 @@ from worldforge_host.tables.entries import (
     factor_of,
     scored,
 )
-from worldforge_host.tables.pooling import current
+from worldforge_host.tables.pooling import current_entries
 from worldforge_host.tables.settings import TableSettings
 
 
-class TableRow(NamedTuple):
+class GroupRow(NamedTuple):
     """`samples` are what the mean is over: episodes or, with `over`, the means of training runs."""
 
     keys: dict[str, str]
     mean: Mean
     samples: list[Value]
-    entries: list[Entry]
+    entries: list[RunEntry]
 
     @property
     def task(self) -> tuple[str, ...]:
@@ -74,7 +74,7 @@ class TableRow(NamedTuple):
         return self.mean.value is not None and all(entry.run.is_complete for entry in self.entries)
 
 
-class Table(NamedTuple):
+class MetricTable(NamedTuple):
     """`columns` are the keys of each row, and `factors` those of them that are perturbations.
 
     `gaps` are the ways in which the evidence is not whole, and `notes` what was left out.
@@ -84,7 +84,7 @@ class Table(NamedTuple):
     settings: TableSettings
     columns: list[str]
     factors: list[str]
-    rows: list[TableRow]
+    rows: list[GroupRow]
     notes: list[str]
     gaps: list[str]
 
@@ -100,7 +100,7 @@ class Table(NamedTuple):
         """The metric's name, which says so if its figures are imagined."""
         return "imagined " * bool(self.rows[0].entries[-1].header.simulator) + self.metric.name
 
-    def leader(self) -> tuple[TableRow, dict[int, Judgement]] | None:
+    def leader(self) -> tuple[GroupRow, dict[int, Judgement]] | None:
         """Return the row with the best mean, judged against each other row that has a mean."""
         if self.metric.higher_is_better is None or self.settings.statistic != "mean":
             return None
@@ -109,13 +109,13 @@ class Table(NamedTuple):
         return found and (self.rows[found[0]], found[1])
 
 
-def tables_of(runs: Sequence[RunRows], settings: TableSettings) -> list[Table]:
+def tables_of(runs: Sequence[RunRows], settings: TableSettings) -> list[MetricTable]:
     """Return a table for each metric. `runs` are evaluations with their rows, oldest first."""
     entries = entries_of(runs, settings)
     metrics = [_metric(entries, name) for name in settings.metrics] or [_metric(entries, None)]
     columns, notes = _columns(entries, settings), list[str]()
     keys = [*columns, *settings.over]
-    entries = current(entries, [*keys, *settings.keys], settings.vary, notes)
+    entries = current_entries(entries, [*keys, *settings.keys], settings.vary, notes)
     gaps = list(dict.fromkeys(filter(None, _gaps_in(runs, entries))))
     factors = [key for key in columns if key in map(factor_of, entries)]
     if settings.best:  # The first metric chooses one checkpoint for all tasks and levels.
@@ -137,7 +137,9 @@ def tables_of(runs: Sequence[RunRows], settings: TableSettings) -> list[Table]:
         rows = [_row(cell, columns, metric, settings) for cell in cells]
         rows.sort(key=lambda row: _order(row, factors))
         tables.append(
-            _without_unequal_tasks(Table(metric, settings, columns, factors, rows, notes, gaps))
+            _without_unequal_tasks(
+                MetricTable(metric, settings, columns, factors, rows, notes, gaps)
+            )
         )
         settings = attrs.evolve(settings, references={})  # They are scores of the first metric.
     return tables
@@ -156,14 +158,14 @@ def is_on_one_scale(metric: MetricRecord) -> bool:
     return metric.low is not None and metric.high is not None
 
 
-def _gaps_in(runs: Sequence[RunRows], entries: Sequence[Entry]) -> Iterator[str | None]:
+def _gaps_in(runs: Sequence[RunRows], entries: Sequence[RunEntry]) -> Iterator[str | None]:
     used = grouped(entries, lambda entry: entry.run.run_id)
     for run, _ in runs:
         if own := used.get(run.run_id):
             yield gap_in(run, [value.row for entry in own for value in entry.values])
 
 
-def _metric(entries: Sequence[Entry], name: str | None) -> MetricRecord:
+def _metric(entries: Sequence[RunEntry], name: str | None) -> MetricRecord:
     """Without a name, take the first metric that is reported in every environment."""
     suite = max(entries, key=lambda entry: entry.run.started_at).header.suite
     groups = grouped(entries, lambda entry: entry.environment).values()
@@ -183,8 +185,8 @@ def _metric(entries: Sequence[Entry], name: str | None) -> MetricRecord:
     return metric
 
 
-def _columns(entries: Sequence[Entry], settings: TableSettings) -> list[str]:
-    """Without `by`, every tag tells rows apart. So does a level, or a provider that differs."""
+def _columns(entries: Sequence[RunEntry], settings: TableSettings) -> list[str]:
+    """Return the keys that identify a row: `by` or else all tags, then levels and providers."""
     looked_up = {*OF_EVERY_RUN, *settings.only}
     tags = [key for entry in entries for key in entry.header.tags if key in entry.keys]
     tags = [
@@ -210,7 +212,7 @@ def _columns(entries: Sequence[Entry], settings: TableSettings) -> list[str]:
     return [*rest, *filter(None, [settings.column])] or [NAME]
 
 
-def _normalised(entries: Sequence[Entry], settings: TableSettings) -> list[Entry]:
+def _normalised(entries: Sequence[RunEntry], settings: TableSettings) -> list[RunEntry]:
     return [
         entry._replace(
             values=references.normalised(entry.values, [entry.environment], settings.references)
@@ -220,8 +222,8 @@ def _normalised(entries: Sequence[Entry], settings: TableSettings) -> list[Entry
 
 
 def _row(
-    entries: list[Entry], columns: Sequence[str], metric: MetricRecord, settings: TableSettings
-) -> TableRow:
+    entries: list[RunEntry], columns: Sequence[str], metric: MetricRecord, settings: TableSettings
+) -> GroupRow:
     environments = list(dict.fromkeys(entry.environment for entry in entries))
     if environments[1:] and not (settings.references or is_on_one_scale(metric)):
         raise WorldForgeError(
@@ -238,22 +240,22 @@ def _row(
             values = [Value(row, found.value, found.value is None and bool(found.failed))]
         samples += values
     keys = {key: entries[0].keys.get(key, "") for key in columns}
-    return TableRow(keys, mean_of(samples, metric, settings.statistic), samples, entries)
+    return GroupRow(keys, mean_of(samples, metric, settings.statistic), samples, entries)
 
 
-def _scenarios_of(entries: Sequence[Entry]) -> frozenset[str]:
+def _scenarios_of(entries: Sequence[RunEntry]) -> frozenset[str]:
     return frozenset(value.row.scenario for entry in entries for value in entry.values)
 
 
-def _order(row: TableRow, factors: Sequence[str]) -> list[object]:
+def _order(row: GroupRow, factors: Sequence[str]) -> list[object]:
     """Each curve's clean row comes first, and then one factor after another."""
     factor = factor_of(row.entries[0]) or ""
     place = (factors.index(factor), natural_key(row.keys[factor])) if factor in factors else (-1,)
     return [*(natural_key(text) for key, text in row.keys.items() if key not in factors), place]
 
 
-def _without_unequal_tasks(table: Table) -> Table:
-    """Take the figure from each row that would weigh tasks otherwise than another row does."""
+def _without_unequal_tasks(table: MetricTable) -> MetricTable:
+    """Remove the mean of each row that weights its tasks differently from another row."""
     counts = [Counter(value.row.scenario for value in row.samples) for row in table.rows]
     are_named = bool(table.settings.over[1:])
     tasks = (

@@ -16,7 +16,7 @@ from worldforge_host.log.journal import Scope
 from worldforge_host.providers.differences import compare_responses
 from worldforge_host.providers.operations import ACT, ACT_BATCH
 from worldforge_host.providers.provider import Provider
-from worldforge_host.providers.recorder import INVALID_RESULT, Call, Recorder
+from worldforge_host.providers.recorder import INVALID_RESULT, CallResult, Recorder
 from worldforge_host.providers.requests import Operation, Request
 
 _EXACT = Tolerance(0, 0)
@@ -44,11 +44,13 @@ class Probe:
     ) -> None:
         self.provider, self.request, self.operation = provider, request, request.operation
         self.redacted = scope.writer.redactor.text
-        self.call: Callable[[Request[Any]], Call[Any]] = partial(recorder.record, scope, provider)
+        self.call: Callable[[Request[Any]], CallResult[Any]] = partial(
+            recorder.record, scope, provider
+        )
         # The global generators are not reseeded, so a provider that draws from them is detected.
         self._reset = partial(recorder.reset_provider, scope, provider, 0)
 
-    def call_after_reset(self, request: Request[Any]) -> Call[Any]:
+    def call_after_reset(self, request: Request[Any]) -> CallResult[Any]:
         try:
             self._reset()
         except ProviderError as error:
@@ -56,10 +58,12 @@ class Probe:
         return self.call(request)
 
     @cached_property
-    def first(self) -> Call[Any]:
+    def first(self) -> CallResult[Any]:
         return self.call_after_reset(self.request)
 
-    def disagreement(self, one: Call[Any], other: Call[Any], tolerance: Tolerance) -> str | None:
+    def disagreement(
+        self, one: CallResult[Any], other: CallResult[Any], tolerance: Tolerance
+    ) -> str | None:
         """Say where the results of two calls first differ, if they do."""
         if one.result is None or other.result is None:
             return None if one.result is other.result else "outcome"
