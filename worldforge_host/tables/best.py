@@ -7,10 +7,10 @@ from worldforge_host.compare.episodes import EpisodeRow, grouped
 from worldforge_host.compare.means import mean_of
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.origins import MetricRecord
-from worldforge_host.tables.entries import RunEntry, by_keys, factor_of
+from worldforge_host.tables.entries import RowEntry, by_keys, factor_of
 
 
-def cross_fitted(entries: Sequence[RunEntry], key: str, metric: MetricRecord) -> Iterator[RunEntry]:
+def cross_fitted(entries: Sequence[RowEntry], key: str, metric: MetricRecord) -> Iterator[RowEntry]:
     """Choose on one half of the episodes, and yield the other half of the chosen. Then swap.
 
     All candidates are halved alike, as a start that is easy for one is easy for the others.
@@ -43,7 +43,7 @@ def _unit(row: EpisodeRow) -> tuple[str, str, int]:
     return row.scenario, row.unit or "", 0 if row.unit else row.trial[1]
 
 
-def _part(entries: Sequence[RunEntry], units: set[tuple[str, str, int]]) -> list[RunEntry]:
+def _part(entries: Sequence[RowEntry], units: set[tuple[str, str, int]]) -> list[RowEntry]:
     parts = (
         entry._replace(values=[value for value in entry.values if _unit(value.row) in units])
         for entry in entries
@@ -51,7 +51,7 @@ def _part(entries: Sequence[RunEntry], units: set[tuple[str, str, int]]) -> list
     return [part for part in parts if part.values]
 
 
-def _gain(entries: Sequence[RunEntry], metric: MetricRecord) -> float:
+def _gain(entries: Sequence[RowEntry], metric: MetricRecord) -> float:
     values = [value for entry in entries for value in entry.values]
     found = mean_of(values, metric, with_interval=False).value
     return -math.inf if found is None else found if metric.higher_is_better else -found

@@ -26,7 +26,7 @@ _UNSET = "default"
 RunRows = tuple[RunInfo[EvaluationHeader], Sequence[EpisodeRow]]
 
 
-class RunEntry(NamedTuple):
+class RowEntry(NamedTuple):
     """One provider in one run."""
 
     run: RunInfo[EvaluationHeader]
@@ -44,11 +44,11 @@ class RunEntry(NamedTuple):
         return self.header.suite.id if others else first.name
 
 
-def entries_of(runs: Sequence[RunRows], settings: TableSettings) -> list[RunEntry]:
+def entries_of(runs: Sequence[RunRows], settings: TableSettings) -> list[RowEntry]:
     """Return the entries that the settings choose. Their values are for `scored` to fill in."""
     checks.unique(settings.keys, "the key")
     entries = [
-        RunEntry(run, name, _keys(run, name), [Value(row, None) for row in own])
+        RowEntry(run, name, _keys(run, name), [Value(row, None) for row in own])
         for run, rows in runs
         for name, own in grouped(rows, lambda row: row.provider).items()
     ]
@@ -70,11 +70,11 @@ def entries_of(runs: Sequence[RunRows], settings: TableSettings) -> list[RunEntr
     return entries
 
 
-def factor_of(entry: RunEntry) -> str | None:
+def factor_of(entry: RowEntry) -> str | None:
     return (perturbation := entry.header.perturbation) and perturbation.factor
 
 
-def scored(entries: Sequence[RunEntry], metric: MetricRecord) -> list[RunEntry]:
+def scored(entries: Sequence[RowEntry], metric: MetricRecord) -> list[RowEntry]:
     """Fill in each entry's values. A run whose suite lacks the metric has not failed."""
     sides = [metric_named(entry.header.suite, metric.name) is None for entry in entries]
     rows = grouped(zip(sides, entries, strict=True), lambda one: one[0])
@@ -88,7 +88,7 @@ def scored(entries: Sequence[RunEntry], metric: MetricRecord) -> list[RunEntry]:
     ]
 
 
-def by_scenario(entries: Iterable[RunEntry], keys: Sequence[str]) -> Iterator[RunEntry]:
+def by_scenario(entries: Iterable[RowEntry], keys: Sequence[str]) -> Iterator[RowEntry]:
     """Split entries, if one of the keys tells their episodes apart."""
     for entry in entries:
         own = [key for key in keys if key not in entry.keys and key in _OF_EPISODES]
@@ -98,8 +98,8 @@ def by_scenario(entries: Iterable[RunEntry], keys: Sequence[str]) -> Iterator[Ru
 
 
 def by_keys(
-    entries: Iterable[RunEntry], keys: Sequence[str]
-) -> dict[tuple[str, ...], list[RunEntry]]:
+    entries: Iterable[RowEntry], keys: Sequence[str]
+) -> dict[tuple[str, ...], list[RowEntry]]:
     groups = grouped(entries, lambda entry: tuple(entry.keys.get(key, "") for key in keys))
     return dict(sorted(groups.items(), key=lambda item: list(map(natural_key, item[0]))))
 
@@ -129,7 +129,7 @@ def _keys(run: RunInfo[EvaluationHeader], provider: str) -> dict[str, str]:
     return {PROVIDER: provider, NAME: run.header.name or "", RUN: run.run_id} | run.header.tags
 
 
-def _factors_among(entries: Sequence[RunEntry]) -> list[str]:
+def _factors_among(entries: Sequence[RowEntry]) -> list[str]:
     """Return the perturbation factors, including those that only tag a sweep's clean run."""
     factors, tags = [*filter(None, map(factor_of, entries))], defaultdict(list)
     for entry in entries if factors else ():
@@ -138,12 +138,12 @@ def _factors_among(entries: Sequence[RunEntry]) -> list[str]:
     return list(dict.fromkeys([*factors, *(key for key in tags if all(tags[key]))]))
 
 
-def _level(entry: RunEntry, factor: str) -> str:
+def _level(entry: RowEntry, factor: str) -> str:
     found = entry.header.perturbation
     return found.level if found and found.factor == factor else clean_level(factor)
 
 
-def _look_up(key: str, entries: Sequence[RunEntry], *, is_required: bool) -> None:
+def _look_up(key: str, entries: Sequence[RowEntry], *, is_required: bool) -> None:
     """Give entries a key that is no tag of theirs: their environment, or an option."""
     lacking = [entry for entry in entries if key not in entry.keys]
     if key in _OF_EPISODES and len(lacking) == len(entries):
@@ -158,7 +158,7 @@ def _look_up(key: str, entries: Sequence[RunEntry], *, is_required: bool) -> Non
         entry.keys[key] = text or _UNSET
 
 
-def _recorded(entry: RunEntry, key: str) -> str | None:
+def _recorded(entry: RowEntry, key: str) -> str | None:
     header = entry.header
     if key in ("env", "suite"):
         return entry.environment if key == "env" else header.suite.id
@@ -171,7 +171,7 @@ def _recorded(entry: RunEntry, key: str) -> str | None:
     return setting(*found.values()) if found else None
 
 
-def _filtered(entry: RunEntry, key: str, wanted: Sequence[str]) -> RunEntry | None:
+def _filtered(entry: RowEntry, key: str, wanted: Sequence[str]) -> RowEntry | None:
     def is_wanted(text: str) -> bool:
         number = as_number(text)
         return text in wanted or (number is not None and number in map(as_number, wanted))

@@ -19,7 +19,7 @@ from worldforge_host.tables.entries import (
     PROVIDER,
     RUN,
     TASK_KEYS,
-    RunEntry,
+    RowEntry,
     by_keys,
     factor_of,
     flat_options,
@@ -28,8 +28,8 @@ from worldforge_host.tables.entries import (
 
 
 def current_entries(
-    entries: Sequence[RunEntry], keys: Sequence[str], vary: Sequence[str], notes: list[str]
-) -> list[RunEntry]:
+    entries: Sequence[RowEntry], keys: Sequence[str], vary: Sequence[str], notes: list[str]
+) -> list[RowEntry]:
     """Return the entries that no newer one replaces, and refuse those that did other work.
 
     An option may differ if a key shows it. Each environment may have a setup of its own.
@@ -48,7 +48,7 @@ def current_entries(
     return kept
 
 
-def _pooled(cell: Sequence[RunEntry], notes: list[str]) -> list[RunEntry]:
+def _pooled(cell: Sequence[RowEntry], notes: list[str]) -> list[RowEntry]:
     """Pool a checkpoint's runs that have disjoint starts. The newest run replaces the rest."""
     newest = cell[-1]
     for entry in cell:  # Edited code replaces a run, but other settings make another experiment.
@@ -74,7 +74,7 @@ def _pooled(cell: Sequence[RunEntry], notes: list[str]) -> list[RunEntry]:
     return kept
 
 
-def _without_stale_levels(entries: Sequence[RunEntry], notes: list[str]) -> list[RunEntry]:
+def _without_stale_levels(entries: Sequence[RowEntry], notes: list[str]) -> list[RowEntry]:
     """Drop the levels that were run with an older version of the curve's model."""
     apart = {RUN, *map(factor_of, entries)}
     keys = sorted({key for entry in entries for key in entry.keys} - apart)
@@ -89,7 +89,7 @@ def _without_stale_levels(entries: Sequence[RunEntry], notes: list[str]) -> list
     return kept
 
 
-def _change_of_model(old: RunEntry, new: RunEntry) -> str | None:
+def _change_of_model(old: RowEntry, new: RowEntry) -> str | None:
     before, now = (
         next(one for one in entry.header.providers if one.name == entry.provider)
         for entry in (old, new)
@@ -103,14 +103,14 @@ def _change_of_model(old: RunEntry, new: RunEntry) -> str | None:
     )
 
 
-def _require_same_work(entries: Sequence[RunEntry], varying: Sequence[str]) -> None:
+def _require_same_work(entries: Sequence[RowEntry], varying: Sequence[str]) -> None:
     for before, entry in pairwise(entries):
         for other in (entries[0], before):
             if change := _change_of_work(other, entry, varying):
                 raise _other_work(other, entry, change, "allow it with --vary KEY")
 
 
-def _change_of_work(first: RunEntry, second: RunEntry, varying: Sequence[str]) -> str | None:
+def _change_of_work(first: RowEntry, second: RowEntry, varying: Sequence[str]) -> str | None:
     names, works = {key.rpartition(".")[2] for key in varying}, (_work(first), _work(second))
     options = (key for work in works for key in work if key.startswith("option "))
     allowed = {key for key in options if names & set(key.removeprefix("option ").split("."))}
@@ -124,14 +124,14 @@ def _change_of_work(first: RunEntry, second: RunEntry, varying: Sequence[str]) -
     return suite_change(first.header, second.header, varying) or first_change(old, new)
 
 
-def _other_work(first: RunEntry, second: RunEntry, change: str, advice: str) -> WorldForgeError:
+def _other_work(first: RowEntry, second: RowEntry, change: str, advice: str) -> WorldForgeError:
     return WorldForgeError(
         f"run {second.run.run_id} did other work than run {first.run.run_id}: {change}. "
         f"Show an option with --by KEY, or {advice}"
     )
 
 
-def _settings(entry: RunEntry) -> JSONDict:
+def _settings(entry: RowEntry) -> JSONDict:
     suite = entry.header.suite
     return {
         "suite": suite.id,
@@ -141,7 +141,7 @@ def _settings(entry: RunEntry) -> JSONDict:
     }
 
 
-def _work(entry: RunEntry) -> JSONDict:
+def _work(entry: RowEntry) -> JSONDict:
     suite = entry.header.suite
     return {
         "suite": suite.id,
@@ -152,5 +152,5 @@ def _work(entry: RunEntry) -> JSONDict:
     }
 
 
-def _named(entry: RunEntry) -> str:
+def _named(entry: RowEntry) -> str:
     return f"{entry.keys[PROVIDER]} of run {entry.run.run_id}"

@@ -30,7 +30,7 @@ from worldforge_host.tables.entries import (
     PROVIDER,
     RUN,
     TASK_KEYS,
-    RunEntry,
+    RowEntry,
     RunRows,
     by_keys,
     by_scenario,
@@ -48,7 +48,7 @@ class GroupRow(NamedTuple):
     keys: dict[str, str]
     mean: Mean
     samples: list[Value]
-    entries: list[RunEntry]
+    entries: list[RowEntry]
 
     @property
     def task(self) -> tuple[str, ...]:
@@ -158,14 +158,14 @@ def is_on_one_scale(metric: MetricRecord) -> bool:
     return metric.low is not None and metric.high is not None
 
 
-def _gaps_in(runs: Sequence[RunRows], entries: Sequence[RunEntry]) -> Iterator[str | None]:
+def _gaps_in(runs: Sequence[RunRows], entries: Sequence[RowEntry]) -> Iterator[str | None]:
     used = grouped(entries, lambda entry: entry.run.run_id)
     for run, _ in runs:
         if own := used.get(run.run_id):
             yield gap_in(run, [value.row for entry in own for value in entry.values])
 
 
-def _metric(entries: Sequence[RunEntry], name: str | None) -> MetricRecord:
+def _metric(entries: Sequence[RowEntry], name: str | None) -> MetricRecord:
     """Without a name, take the first metric that is reported in every environment."""
     suite = max(entries, key=lambda entry: entry.run.started_at).header.suite
     groups = grouped(entries, lambda entry: entry.environment).values()
@@ -185,7 +185,7 @@ def _metric(entries: Sequence[RunEntry], name: str | None) -> MetricRecord:
     return metric
 
 
-def _columns(entries: Sequence[RunEntry], settings: TableSettings) -> list[str]:
+def _columns(entries: Sequence[RowEntry], settings: TableSettings) -> list[str]:
     """Return the keys that identify a row: `by` or else all tags, then levels and providers."""
     looked_up = {*OF_EVERY_RUN, *settings.only}
     tags = [key for entry in entries for key in entry.header.tags if key in entry.keys]
@@ -212,7 +212,7 @@ def _columns(entries: Sequence[RunEntry], settings: TableSettings) -> list[str]:
     return [*rest, *filter(None, [settings.column])] or [NAME]
 
 
-def _normalised(entries: Sequence[RunEntry], settings: TableSettings) -> list[RunEntry]:
+def _normalised(entries: Sequence[RowEntry], settings: TableSettings) -> list[RowEntry]:
     return [
         entry._replace(
             values=references.normalised(entry.values, [entry.environment], settings.references)
@@ -222,7 +222,7 @@ def _normalised(entries: Sequence[RunEntry], settings: TableSettings) -> list[Ru
 
 
 def _row(
-    entries: list[RunEntry], columns: Sequence[str], metric: MetricRecord, settings: TableSettings
+    entries: list[RowEntry], columns: Sequence[str], metric: MetricRecord, settings: TableSettings
 ) -> GroupRow:
     environments = list(dict.fromkeys(entry.environment for entry in entries))
     if environments[1:] and not (settings.references or is_on_one_scale(metric)):
@@ -243,7 +243,7 @@ def _row(
     return GroupRow(keys, mean_of(samples, metric, settings.statistic), samples, entries)
 
 
-def _scenarios_of(entries: Sequence[RunEntry]) -> frozenset[str]:
+def _scenarios_of(entries: Sequence[RowEntry]) -> frozenset[str]:
     return frozenset(value.row.scenario for entry in entries for value in entry.values)
 
 
