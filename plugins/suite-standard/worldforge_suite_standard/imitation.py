@@ -1,7 +1,6 @@
 """`imitation`: how near are a policy's actions to those that were recorded?"""
 
 import itertools
-import math
 from contextlib import closing
 from typing import Any
 
@@ -29,6 +28,7 @@ from worldforge_suite_standard.world_models.actions import space_of_recorded
 _MOST_DIMENSIONS_REPORTED = 64
 _DIMENSIONS_PLOTTED = 8
 _POINTS_PLOTTED = 200
+_MOST_VALUES_LOGGED = 500_000
 
 
 class ImitationSuite(EvaluationSuite):
@@ -130,11 +130,12 @@ class ImitationSuite(EvaluationSuite):
                     f"the policy failed on a NaN in step {step} of episode {episode.number}"
                 ) from error
             raise
+        finally:  # The steps before a failure may explain it.
+            self._attach_actions(context, episode.number, playback)
         recorded, predicted = map(_as_table, (playback.recorded, playback.predicted))
         # Nothing comes before the first action. So the baseline starts with the second.
         asked_at = np.repeat(result.asked_at, np.diff([*result.asked_at, result.steps]))
         repeated = recorded[np.maximum(asked_at[1:].astype(int) - 1, 0)]
-        self._plot(context, episode.number, recorded, predicted)
         return context.outcome(
             metrics={
                 **self._errors(predicted - recorded, ""),
@@ -158,20 +159,36 @@ class ImitationSuite(EvaluationSuite):
                     metrics[f"{dimension}/{prefix}{name}"] = float(error)
         return metrics
 
-    def _plot(
-        self,
-        context: EvaluationContext,
-        number: int,
-        recorded: NDArray[Any],
-        predicted: NDArray[Any],
+    def _attach_actions(
+        self, context: EvaluationContext, number: int, playback: "_Playback"
     ) -> None:
-        steps = np.arange(0, len(recorded), math.ceil(len(recorded) / _POINTS_PLOTTED))
-        for column, dimension in enumerate(self._dimensions[:_DIMENSIONS_PLOTTED]):
+        """Attach both sets of actions, with the worst dimension first. The report gets a part."""
+        if not playback.predicted:
+            return
+        recorded, predicted = map(_as_table, (playback.recorded, playback.predicted))
+        errors = np.abs(predicted - recorded[: len(predicted)])
+        order = np.argsort(-errors.mean(axis=0), kind="stable")
+        columns = order[: max(_MOST_VALUES_LOGGED // len(recorded), 1)]
+        both = {"recorded": recorded, "policy": predicted}
+        tracks = [
+            {
+                "title": f"action {self._dimensions[column]}",
+                "lines": {label: actions[:, column].tolist() for label, actions in both.items()},
+            }
+            for column in columns
+        ]
+        left = len(order) - len(columns)
+        note = f"The log leaves out the {left:,} recorded dimensions with the smallest errors."
+        context.attach_data("timeline", {"tracks": tracks, "notes": [note] if left else []})
+        for column in order[:_DIMENSIONS_PLOTTED]:
+            # Each stretch of steps keeps its worst one, so that thinning hides no peak.
+            stretches = np.array_split(np.arange(len(errors)), min(len(errors), _POINTS_PLOTTED))
+            steps = [part[errors[part, column].argmax()] for part in stretches]
             series = {
                 label: np.column_stack([steps, actions[steps, column]])
-                for label, actions in (("recorded", recorded), ("policy", predicted))
+                for label, actions in both.items()
             }
-            title = f"Action {dimension} in recorded episode {number}"
+            title = f"Action {self._dimensions[column]} in recorded episode {number}"
             context.attach_plot(title, series, x="step", y="action")
 
 

@@ -23,7 +23,7 @@ from worldforge_suite_standard.faults import blaming_the_source
 from worldforge_suite_standard.limits import refuse_given, require_count
 from worldforge_suite_standard.world_models import ensembles, trees
 from worldforge_suite_standard.world_models.branches import StartPolicy, Truth, past_steps
-from worldforge_suite_standard.world_models.pictures import attach_pictures
+from worldforge_suite_standard.world_models.pictures import Pictures
 from worldforge_suite_standard.world_models.scoring import Comparison, declared_metrics, scored
 from worldforge_suite_standard.world_models.starts import (
     EnvironmentStarts,
@@ -226,7 +226,9 @@ class PredictionSuite(EvaluationSuite):
         rewards = self._rewards(predicted.reward, truth)
         metrics = scored(truth.futures, observed, latent, self._horizons, rewards)
         if shown := observed or latent:
-            attach_pictures(context, shown, "observation" if observed else "latent")
+            pictures = Pictures(shown, "observation" if observed else "latent")
+            pictures.attach_figures(context, self._horizons)
+            context.attach_data("timeline", pictures.timeline(truth, rewards))
         metrics["start"] = truth.origin
         return context.outcome(
             metrics=metrics | ({"stride": spec.stride} if spec.stride > 1 else {})
