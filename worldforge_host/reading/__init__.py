@@ -4,7 +4,7 @@ Start from `Log`. Nothing here writes, or loads a provider or a suite, and every
 the reports. docs/viewer.md has an example.
 """
 
-from event_store import UnknownRunError
+from event_store import OmittedBlobError, UnknownRunError
 from worldforge_host.reading.comparisons import Comparison, Finding, Pair
 from worldforge_host.reading.entries import RunEntry
 from worldforge_host.reading.episodes import Episode
@@ -23,6 +23,7 @@ __all__ = [
     "Finding",
     "LargeArray",
     "Log",
+    "OmittedBlobError",
     "Pair",
     "Recording",
     "Run",

@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import lru_cache
@@ -11,10 +10,6 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
-
-# In a log that keeps changing, work that took longer than this is kept for 30 times the excess.
-_QUICK_SECONDS = 0.05
-_REST_FACTOR = 30
 
 
 def stamp_of(log: Path) -> Hashable:
@@ -47,7 +42,7 @@ def _is_held(lock: Path) -> bool:
 class _Slot(Generic[T]):
     def __init__(self, _key: Hashable) -> None:
         self.lock = threading.Lock()
-        self.kept: tuple[Hashable, float, T] | None = None
+        self.kept: tuple[Hashable, T] | None = None
 
 
 class Memo(Generic[T]):
@@ -58,13 +53,11 @@ class Memo(Generic[T]):
         self._slot: Callable[[Hashable], _Slot[T]] = lru_cache(size)(_Slot)
 
     def get(self, key: Hashable, read: Callable[[], T]) -> T:
-        """Call `read` if the log has changed, but seldom enough to leave a writer its processor."""
+        """Return the result for a key. Call `read` for it if the log has changed."""
         slot = self._slot(key)
         with slot.lock:
-            stamp, started = stamp_of(self._log), time.monotonic()
-            if slot.kept is None or (slot.kept[0] != stamp and started > slot.kept[1]):
-                slot.kept, work_before = None, time.thread_time()
-                value = read()
-                excess = time.thread_time() - work_before - _QUICK_SECONDS
-                slot.kept = stamp, time.monotonic() + _REST_FACTOR * excess, value
-            return slot.kept[2]
+            stamp = stamp_of(self._log)
+            if slot.kept is None or slot.kept[0] != stamp:
+                slot.kept = None  # Frees the old result before the new one is built.
+                slot.kept = stamp, read()
+            return slot.kept[1]

@@ -9,6 +9,8 @@ from worldforge_host.compare.compared import AnyComparedRun
 from worldforge_host.compare.episodes import SCORE
 from worldforge_host.compare.regression import Regression
 from worldforge_host.compare.verdicts import Judgement
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.runs import RunInfo
 from worldforge_host.reading.episodes import Episode, episode_of
 from worldforge_host.reports.outcome import STATE_OF_CHANGE, Verdict
 from worldforge_host.results.answer import Answer
@@ -40,6 +42,12 @@ class Finding:
     higher_is_better: bool = True
     pairs: Sequence[Pair] = ()
 
+    @property
+    def worst_first(self) -> list[Pair]:
+        """The pairs, from the candidate's largest loss to its largest gain."""
+        sign = 1 if self.higher_is_better else -1
+        return sorted(self.pairs, key=lambda pair: sign * pair.difference)
+
 
 @attrs.frozen
 class Comparison:
@@ -62,7 +70,7 @@ def findings_within(evaluation: Evaluation) -> Iterator[Finding]:
     """Judge each other provider of a run against its baseline."""
     for conclusion, reason, judged in Answer(evaluation).findings:
         verdict = Verdict(STATE_OF_CHANGE[judged.status], conclusion, reason)
-        yield _with_pairs(verdict, judged, evaluation, evaluation)
+        yield with_pairs(verdict, judged, evaluation.run, evaluation.run)
 
 
 def comparison_of(baseline: AnyComparedRun, candidate: AnyComparedRun) -> Comparison:
@@ -88,10 +96,15 @@ def _between(old: AnyComparedRun, new: AnyComparedRun, found: findings.ResultFin
     if judged is None:
         return Finding(verdict)
     pairs = [pair for pair in judged.pairs if scenario in (None, pair[1].row.scenario)]
-    return _with_pairs(verdict, judged._replace(pairs=pairs), old.evaluation, new.evaluation)
+    return with_pairs(verdict, judged._replace(pairs=pairs), old.evaluation.run, new.evaluation.run)
 
 
-def _with_pairs(verdict: Verdict, judged: Judgement, old: Evaluation, new: Evaluation) -> Finding:
+def with_pairs(
+    verdict: Verdict,
+    judged: Judgement,
+    old: RunInfo[EvaluationHeader],
+    new: RunInfo[EvaluationHeader],
+) -> Finding:
     pairs = [
         Pair(episode_of(old, before.row), episode_of(new, after.row), before.number, after.number)
         for before, after in judged.pairs

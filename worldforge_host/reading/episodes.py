@@ -4,7 +4,8 @@ import attrs
 
 from worldforge_host.compare.episodes import EpisodeRow
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.results.projection import Evaluation
+from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.runs import RunInfo
 
 
 @attrs.frozen(kw_only=True)
@@ -12,7 +13,8 @@ class Episode:
     """One provider from one start.
 
     `key` names it within its run. `state` is `passed`, `failed`, `measured`, `error` or
-    `unfinished`. `metrics` includes the `score`, if the suite gives one.
+    `unfinished`. `metrics` includes the `score`, if the suite gives one. `start` is a digest
+    of what the episode began from, which is equal for a real episode and its imagined twin.
     """
 
     run_id: str
@@ -24,23 +26,24 @@ class Episode:
     state: str
     metrics: JSONDict
     error: str | None
+    start: str | None = None
 
     @property
     def is_failure(self) -> bool:
-        """Whether it failed, ended in an error, or was only measured and had no success."""
+        """Whether it failed, ended in an error, diverged, or reported that it had no success."""
         if self.state == "measured":
-            return self.metrics.get("success") == 0
+            return self.metrics.get("success") == 0 or self.metrics.get("diverged") == 1
         return self.state in ("failed", "error")
 
 
-def episode_of(evaluation: Evaluation, row: EpisodeRow) -> Episode:
+def episode_of(run: RunInfo[EvaluationHeader], row: EpisodeRow) -> Episode:
     # A comparison may have given the only scenario the name that the other run has for it.
-    scenarios = list(evaluation.scenarios)
+    scenarios = [scenario.name for scenario in run.header.suite.scenarios]
     position = scenarios.index(row.scenario) if scenarios[1:] else 0
     score = {} if row.score is None else {"score": row.score}
     return Episode(
-        run_id=evaluation.run.run_id,
-        key=f"{evaluation.providers.index(row.provider)}.{position}.{row.number}",
+        run_id=run.run_id,
+        key=f"{run.header.provider_names.index(row.provider)}.{position}.{row.number}",
         provider=row.provider,
         scenario=scenarios[position],
         number=row.number,
@@ -48,4 +51,5 @@ def episode_of(evaluation: Evaluation, row: EpisodeRow) -> Episode:
         state=row.state,
         metrics=score | row.metrics | score,
         error=row.error,
+        start=row.start,
     )

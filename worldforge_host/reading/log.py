@@ -1,13 +1,14 @@
 """`Log`: the way in."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
 
 import attrs
 
 from event_store import BrokenChainError, LogReader, StoredRun, log_exists
+from event_store.schema import FORMAT
 from worldforge_host.compare.findings import Criteria
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
@@ -38,7 +39,7 @@ class Log:
         self._workspace = Workspace.locate(workspace)
         self._entries: dict[str, RunEntry] = {}
         self._listed: tuple[Hashable, list[str]] = (None, [])
-        self._checks = Memo[None](self.path, None)
+        self._checked_at: dict[str, Hashable] = {}
         self._runs = Memo[Run](self.path, _RUNS_KEPT)
         self._comparisons = Memo[Comparison](self.path, 1)
 
@@ -46,6 +47,19 @@ class Log:
     def path(self) -> Path:
         """The SQLite file."""
         return self._workspace.log
+
+    @property
+    def version(self) -> str:
+        """A text that changes whenever the file does, or a run starts or stops."""
+        return f"{hash((stamp_of(self.path), running_in(self.path))):x}"
+
+    @property
+    def older_format(self) -> int | None:
+        """The file's format, if it is still that of an earlier release."""
+        if not log_exists(self.path):
+            return None
+        with LogReader(self.path) as log:
+            return log.format if log.format < FORMAT else None
 
     def entries(self, limit: int | None = None) -> list[RunEntry]:
         """Return a line for each run, newest first. Only `check` and `run` check a chain."""
@@ -55,15 +69,20 @@ class Log:
             self._listed = state, run_ids
         return [self._entries[run_id] for run_id in run_ids]
 
+    def expire_checks(self) -> None:
+        """Mark each entry as unchecked if the file has changed since its check."""
+        stamp = stamp_of(self.path)
+        for run_id, checked_at in list(self._checked_at.items()):
+            if checked_at != stamp and (entry := self._entries[run_id]).status != "broken":
+                self._entries[run_id] = attrs.evolve(entry, is_checked=False)
+
     def check(self, run_id: str) -> RunEntry:
         """Check the chain of the run with this whole id. Return its entry, broken or not."""
-
-        def read() -> None:
-            with LogReader(self.path) as log, suppress(BrokenChainError):
-                self._checked(log, run_id, is_running)
-
-        is_running = run_id in running_in(self.path)
-        self._checks.get((run_id, is_running), read)
+        known, is_running = self._entries.get(run_id), run_id in running_in(self.path)
+        is_current = known and known.is_checked and (known.status == "running") == is_running
+        if not (is_current and self._checked_at.get(run_id) == stamp_of(self.path)):
+            with suppress(BrokenChainError), self._checking(run_id, is_running):
+                pass
         return self._entries[run_id]
 
     def run(self, name: str = "latest") -> Run:
@@ -73,8 +92,8 @@ class Log:
         """
 
         def read() -> Run:
-            with LogReader(self.path) as log:
-                return Run(log, *self._checked(log, run_id, is_running))
+            with self._checking(run_id, is_running) as (log, stored, entry):
+                return Run(log, stored, entry)
 
         run_id = self.find(name)
         is_running = run_id in running_in(self.path)
@@ -123,15 +142,22 @@ class Log:
             settings = TableSettings(metrics=[metric] if metric else [], over=over, vary=vary)
             return public_table(*tables_of(rows_of_runs(found), settings))
 
-    def _checked(self, log: LogReader, run_id: str, is_running: bool) -> tuple[StoredRun, RunEntry]:
-        try:
-            stored = checked_run(log, run_id)
-            entry = attrs.evolve(stated_entry(stored, is_running=is_running), is_checked=True)
-        except BrokenChainError as error:
-            self._entries[run_id] = broken_entry(log, run_id, error)
-            raise
-        self._entries[run_id] = entry
-        return stored, entry
+    @contextmanager
+    def _checking(
+        self, run_id: str, is_running: bool
+    ) -> Iterator[tuple[LogReader, StoredRun, RunEntry]]:
+        """Check a run's chain, and keep what came of that as its entry."""
+        stamp = stamp_of(self.path)
+        with LogReader(self.path) as log:
+            try:
+                stored = checked_run(log, run_id)
+                entry = attrs.evolve(stated_entry(stored, is_running=is_running), is_checked=True)
+            except BrokenChainError as error:
+                self._entries[run_id] = broken_entry(log, run_id, error)
+                self._checked_at[run_id] = stamp
+                raise
+            self._entries[run_id], self._checked_at[run_id] = entry, stamp
+            yield log, stored, entry
 
     def _list(self, running: frozenset[str], limit: int | None) -> list[str]:
         with LogReader(self.path) as log:

@@ -6,8 +6,9 @@ ended with, so that a frame of a long run costs no more than one of a short run.
 
 import math
 import re
+import sys
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -98,7 +99,11 @@ class Call:
 
 
 class Recording:
-    """What the log holds of an episode. `len()` counts its calls."""
+    """What the log holds of an episode. `len()` counts its calls.
+
+    `providers` names whom each call went to. The calls of a world model that stands in for the
+    environment are left out.
+    """
 
     def __init__(self, log: Path, calls: Span | None, own: Span | None) -> None:
         """A rescored episode has its `own` events, and the `calls` of the run that it rescores."""
@@ -107,6 +112,7 @@ class Recording:
         self._episode = calls.start.episode if calls and calls.start else None
         self._seqs, self._fingerprints = array("q"), array("q")
         self._replayed: dict[int, int] = {}
+        self.providers: list[str] = []
         with LogReader(log) as reader:
             blocks = self._index(reader, calls)
             self._blocks = blocks if own == calls else self._index(reader, own)
@@ -138,18 +144,49 @@ class Recording:
     def steps(self) -> Steps | None:
         """Return the steps of the episode's last `run_episode`, or `None` if it took none."""
         if not self._blocks:
-            earlier = steps_in_format_2(self.attachment("data") or {})
-            return earlier and Steps([Block(*earlier)], lambda _: {})
+            return self._steps_in_format_2()
         blocks: list[Block] = []
         with LogReader(self._log) as reader:
-            run = reader.unchecked_run(self._blocks[0].run_id)
+            run, first_seq = reader.unchecked_run(self._blocks[0].run_id), 0
             for row in self._blocks:
                 block = EpisodeSteps.from_row(row)
                 calls = [offset and row.seq - offset for offset in block.call_offsets]
                 documents = (_if_kept(run, row, name) for name in ("actions", "observations"))
-                blocks = blocks if block.first_step else []
+                if blocks and not block.first_step:
+                    first_seq, blocks = max(self._citing_steps(blocks), default=0) + 1, []
                 blocks.append(Block(block, calls, *documents))
-        return Steps(blocks, self._observed_by)
+        return Steps(blocks, self._call_steps(blocks, first_seq), self._observed_by)
+
+    def _steps_in_format_2(self) -> Steps | None:
+        """That format counts how often the policy was asked, which a planner's calls outnumber."""
+        if not (earlier := steps_in_format_2(self.attachment("data") or {})):
+            return None
+        numbers = earlier[1]
+        places: list[int | None] = [bisect_left(numbers, n + 1) for n in range(len(self))]
+        is_one_to_one = len(self) - numbers[-1] in (0, 1)
+        return Steps(
+            [Block(*earlier)], places if is_one_to_one else [None] * len(self), lambda _: {}
+        )
+
+    def _citing_steps(self, blocks: list[Block]) -> dict[int, int]:
+        """Return the first step that each call chose the action of, by the call's `seq`."""
+        calls = list(enumerate(call for block in blocks for call in block.calls))
+        return {self._replayed.get(call, call): step for step, call in reversed(calls) if call}
+
+    def _call_steps(self, blocks: list[Block], first_seq: int) -> list[int | None]:
+        """A step cites the last of its calls. Only an outcome shows that no steps are missing."""
+        steps = self._citing_steps(blocks)
+        cited, replayed = sorted(steps), set(self._replayed.values())
+        has_ended = self._own is not None and self._own.end.kind == ScenarioOutcome.kind
+        after_all = sum(len(block.calls) for block in blocks) if has_ended else None
+
+        def step_of(seq: int) -> int | None:
+            if seq < first_seq or (replayed and seq not in replayed):
+                return None
+            place = bisect_left(cited, seq)
+            return steps[cited[place]] if place < len(cited) else after_all
+
+        return list(map(step_of, self._seqs))
 
     def _observed_by(self, seqs: Iterable[int]) -> dict[int, Any]:
         wanted, observed = {self._replayed.get(seq, seq): seq for seq in seqs}, {}
@@ -178,6 +215,7 @@ class Recording:
             if row.kind == PROVIDER_CALL and (is_own or start.episode in _episodes_of(row)):
                 self._seqs.append(row.seq)
                 self._fingerprints.append(hash(row))
+                self.providers.append(sys.intern(row.provider or ""))
                 is_batch = not is_own
             elif row.kind == EpisodeSteps.kind and is_own:
                 blocks.append(row)
@@ -196,7 +234,7 @@ class Recording:
             block = EpisodeSteps.from_row(last)
             kept = bisect_right(self._seqs, last.seq - (block.call_offsets[-1] or 0))
             kept += not (block.terminated or block.truncated)
-        del self._seqs[kept:], self._fingerprints[kept:]
+        del self._seqs[kept:], self._fingerprints[kept:], self.providers[kept:]
 
     def _call(self, run: StoredRun, row: Row) -> Call:
         payload = row.data()

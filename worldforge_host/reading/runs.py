@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +10,15 @@ import attrs
 
 from event_store import BrokenChainError, LogReader, StoredRun, verify_run
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.json_values import JSONDict
+from worldforge_host.core.version import __version__
 from worldforge_host.evidence import openssh
 from worldforge_host.kinds import kind_of
 from worldforge_host.log.events import RunSigned
 from worldforge_host.log.headers import RunHeader
 from worldforge_host.log.runs import attempts_of, checked_run, header_of, signatures_of
 from worldforge_host.reading.comparisons import Finding, findings_within
-from worldforge_host.reading.entries import RunEntry
+from worldforge_host.reading.entries import RunEntry, builds_on
 from worldforge_host.reading.episodes import Episode, episode_of
 from worldforge_host.reading.recordings import Recording, spans_of
 from worldforge_host.reports import phrases
@@ -46,8 +49,15 @@ class Run:
         self._header = header_of(stored, RunHeader)
         self._replay = replay = kind.replay_of(stored) if kind.replay else None
         self._evaluation = replay.evaluation if isinstance(replay, EvaluationReplay) else None
-        self._results = {} if replay else kind.summarise(stored).results
+        self._results = {} if replay else dict(kind.summarise(stored).results)
         self._signed = list(_signed(stored))
+        self._is_copy = stored.copy_note is not None
+        self._deleted = self._results.pop("deleted_runs", [])
+        notes = log.deletion_notes()
+        self._lacks_frames = any(
+            notes.get(one.run_id, {}).get("frames_only") for one in attempts_of(stored)
+        )
+        self._later = dict(_later_runs(log, entry))
         self._spans = self._call_spans = spans_of(stored) if self._evaluation else {}
         if (source := self._header.rescored_from) and log.has_run(source):
             self._call_spans = spans_of(checked_run(log, source))
@@ -88,11 +98,53 @@ class Run:
         reported = self._evaluation.reported_metrics
         return {name: phrases.declared(one) * (one in declared) for name, one in reported.items()}
 
+    @property
+    def comparable_metrics(self) -> list[str]:
+        """The metrics that have a direction, which a comparison needs."""
+        reported = self._evaluation.reported_metrics if self._evaluation else {}
+        return [name for name in self.metrics if reported[name].higher_is_better is not None]
+
+    @property
+    def command(self) -> list[str]:
+        """The words of the command that made the run, as redacted for the log."""
+        return list(self._header.command)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What sets the run apart from one that this release made in this workspace."""
+        header, remarks = self._header, []
+        if header.imported:
+            remarks.append(
+                f"This run was imported from the report {header.imported.source}. Its figures are "
+                "those that the report states, and the log holds none of its calls."
+            )
+        elif self._is_copy:
+            remarks.append("This run was imported from another log.")
+        if self._lacks_frames:
+            remarks.append("The frames in this run's calls were deleted.")
+        if header.worldforge_version != __version__:
+            version = header.worldforge_version or "an unknown version"
+            remarks.append(
+                f"This run was made by WorldForge Host {version}, and this is {__version__}."
+            )
+        return remarks
+
+    @property
+    def later_runs(self) -> dict[str, str]:
+        """For the id of each run that cites this one, what it does with it, such as `resumes`."""
+        signing = {run_id for run_id, _ in self._signed}
+        return {run_id: verb for run_id, verb in self._later.items() if run_id not in signing}
+
+    @property
+    def deleted_runs(self) -> list[JSONDict]:
+        """For a deletion, the `run_id`, `log_head`, `name`, `status` and `headline` of each run."""
+        return list(self._deleted)
+
     @cached_property
     def episodes(self) -> list[Episode]:
         """An evaluation's planned episodes: by provider, then scenario, then number."""
         evaluation = self._evaluation
-        return [episode_of(evaluation, cell) for cell in evaluation.rows] if evaluation else []
+        return [episode_of(evaluation.run, cell) for cell in evaluation.rows] if evaluation else []
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -146,6 +198,20 @@ class Run:
             attempts = attempts_of(checked_run(log, self._entry.run_id))
             checks = [verify_run(log, attempt.run_id) for attempt in attempts]
         return sum(one.blob_count for one in checks), sum(one.omitted_blob_count for one in checks)
+
+
+def _later_runs(log: LogReader, entry: RunEntry) -> Iterator[tuple[str, str]]:
+    places = [
+        "parent",
+        "baselines[0]",
+        *([f"merged_from[{entry.shard[0]}]"] if entry.shard else ()),
+    ]
+    for place in places:
+        for run_id in log.runs_with(f"$.{place}.run_id", entry.run_id):
+            with suppress(BrokenChainError):
+                later = log.unchecked_run(run_id)
+                later.check_start()
+                yield run_id, builds_on(header_of(later, RunHeader))[entry.run_id]
 
 
 def _signed(run: StoredRun) -> Iterator[tuple[str, RunSigned | BrokenChainError]]:

@@ -22,14 +22,21 @@ class Steps:
 
     `rewards`, `terminated`, `truncated` and `actions` have a row for each step. A dict or tuple
     space gives a dict or tuple of arrays. `asked_at` lists the steps that follow a new call.
+
+    `call_steps` has, for each of the recording's calls, the step that it was made before. That is
+    `None` where the log does not tell, as for the last calls of an episode that was killed.
     """
 
     def __init__(
-        self, blocks: Sequence[Block], observed_by: Callable[[Iterable[int]], Mapping[int, Any]]
+        self,
+        blocks: Sequence[Block],
+        call_steps: Sequence[int | None],
+        observed_by: Callable[[Iterable[int]], Mapping[int, Any]],
     ) -> None:
         import numpy as np
 
         self._blocks, self._observed_by = blocks, observed_by
+        self.call_steps = call_steps
         self._calls = calls = [call for block in blocks for call in block.calls]
         self.rewards = np.array([one for block in blocks for one in block.event.rewards], float)
         is_last = np.arange(len(self.rewards)) == len(self.rewards) - 1
@@ -51,16 +58,17 @@ class Steps:
     @property
     def observed_at(self) -> list[int]:
         """The step that each row of `observations` came before. The last row came after all."""
-        return sorted(self._observed)
+        return sorted(self.observations_by_step)
 
     @cached_property
     def observations(self) -> Any:
         """The observations without their images, which the calls have; or else `None`."""
-        rows = [self._observed[step] for step in self.observed_at]
+        rows = [self.observations_by_step[step] for step in self.observed_at]
         return stacked(rows) if rows else None
 
     @cached_property
-    def _observed(self) -> dict[int, Any]:
+    def observations_by_step(self) -> dict[int, Any]:
+        """Each row of `observations`, by the step that it came before."""
         steps = {call: step for step in self.asked_at if (call := self._calls[step])}
         observed = {steps[call]: seen for call, seen in self._observed_by(steps).items()}
         for block in self._blocks:
