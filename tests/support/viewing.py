@@ -3,10 +3,10 @@
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from tempfile import TemporaryFile
-from urllib.parse import urljoin
+from urllib.parse import urlencode, urljoin, urlsplit
 
 import httpx
 from bs4 import BeautifulSoup
@@ -18,6 +18,13 @@ from selenium.webdriver.support.wait import WebDriverWait
 from support.commands import WF
 from support.logs import LOG, query, tamper
 
+FIRST_PIXEL = """((context) => {
+    context.drawImage(it, 0, 0);
+    return [...context.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+})(new OffscreenCanvas(1, 1).getContext("2d"))"""
+_TITLE_AND_LEGEND = """[it.firstChild.textContent,
+    [...it.querySelectorAll(".legend b")].map((one) => one.textContent)]"""
+
 
 class Viewer:
     """Once it has stopped, `said` is what it wrote to stderr."""
@@ -26,16 +33,28 @@ class Viewer:
         self.process, self.client, self.address = process, client, process.stdout.readline().strip()
 
     def at(self, path):
-        return urljoin(self.address, path)
+        """Return a page's address, with the token."""
+        page = urlsplit(urljoin(self.address, path))
+        return page._replace(query=f"{page.query}&{urlsplit(self.address).query}").geturl()
 
     def get(self, path, status=200, headers=None, /, **query):
-        response = self.client.get(self.at(path), params=query or None, headers=headers)
+        address = f"{self.at(path)}&{urlencode(query, doseq=True)}"
+        response = self.client.get(address, headers=headers, follow_redirects=True)
         assert response.status_code == status, response.text[-1500:]
         return response
 
     def page(self, path, status=200, /, **query):
         text = self.get(path, status, {"Accept": "text/html"}, **query).text
         return BeautifulSoup(text, "html.parser")
+
+    def tracks(self, episode):
+        """Return an episode's charts by title, each as rows of a step and its values."""
+        found = {}
+        while tracks := self.get(f"{episode}/tracks", start=len(found)).json()["tracks"]:
+            for track in tracks:
+                columns = [values for _, values in track["lines"]]
+                found[track["title"]] = list(map(list, zip(track["steps"], *columns, strict=False)))
+        return found
 
 
 @contextmanager
@@ -115,6 +134,29 @@ class Browser(webdriver.Chrome):
         except WebDriverException:
             found = self.each(selector, *expression)
             raise AssertionError(f"{selector} shows {found}, not {expected}") from None
+
+    def values(self, side=1):
+        """Return the legend of each chart of the player, by its title."""
+        return dict(self.each(f".side:nth-child({side}) .tracks figure", _TITLE_AND_LEGEND))
+
+    def has_values(self, expected, side=1):
+        def found():
+            shown = self.values(side)
+            return {title: shown.get(title) for title in expected}
+
+        with suppress(WebDriverException):
+            self.until(lambda: found() == expected)
+        assert found() == expected, self.values(side)
+
+    @contextmanager
+    def offline(self):
+        """Within the block, every request of the page fails."""
+        self.set_network_conditions(offline=True, latency=0, throughput=-1)
+        try:
+            yield
+        finally:
+            self.delete_network_conditions()
+        assert all("ERR_INTERNET_DISCONNECTED" in error for error in self.errors())
 
     def errors(self):
         return [line["message"] for line in self.get_log("browser") if line["level"] == "SEVERE"]

@@ -26,8 +26,7 @@ def workspace(tmp_path_factory):
     counting.evaluate("crashing", seeds="2", name=MARKUP, tags={"note": MARKUP}, **marked, **here)
     world = {"model": reference("frozen"), "options": {"prediction.max_start": 0}}
     evaluate(env=counting.ENV, seeds="3", name="model", **world, **here)
-    filmed = "--policy", reference("steady"), "--seeds", 2, "--video", "all", "--name", "filmed"
-    wf("eval", "--env", reference("Counter"), *filmed, "--workspace", folder)
+    counting.evaluate("steady", seeds="2", name="filmed", video="all", **here)
     (budget := folder.with_name("budget.json")).write_text('[{"max_average_latency_ms": 0}]')
     timed = "--operation", "embed", "--budget-file", budget, "--name", "timed"
     wf("benchmark", *timed, "--workspace", folder, expect=1)

@@ -8,19 +8,14 @@ import pytest
 from PIL import Image
 from selenium.webdriver import ActionChains, Keys
 
-from support.commands import start_wf
-from support.counting import MARKUP, reference
+from support.commands import start_wf, wf
+from support.counting import ENV, MARKUP, reference
 from support.logs import LOG, tamper
-from support.viewing import damage_frame, run_ids, viewing
-from worldforge_host import EvaluationSuite, run_benchmark
+from support.viewing import FIRST_PIXEL, damage_frame, run_ids, viewing
+from worldforge_host import EvaluationSuite, evaluate, run_benchmark
 
 NAMES = ".runs th[scope=row] > a:first-child"
 CAMERA, LABEL = "canvas[data-camera]", "#transport output"
-FIRST_PIXEL = """((context) => {
-    context.drawImage(it, 0, 0);
-    return [...context.getImageData(0, 0, 1, 1).data.slice(0, 3)];
-})(new OffscreenCanvas(1, 1).getContext("2d"))"""
-LEGEND = "[...it.querySelectorAll('.u-series:not(.unlisted) .u-value')].map((v) => v.textContent)"
 
 
 def click_chart(browser, share):
@@ -56,14 +51,14 @@ def test_the_failures_are_reached_and_watched_by_keyboard_alone(browser, viewer)
 
 def test_frames_tracks_and_the_call_move_together(browser, viewer):
     def is_at(step):
-        browser.shows(LABEL, [f"step {step} of 29"])
+        browser.shows(LABEL, [f"step {step} of 30"])
         browser.shows(CAMERA, [[step, 5, 0]], FIRST_PIXEL)
-        numbers = [[str(step), "5"], [f"{-step / 100:g}"], [f"{step - step / 100:.3g}"]]
-        browser.shows(".tracks figure:not(:last-child)", numbers, LEGEND)
+        taken = {"action": [f"{-step / 100:g}"], "reward": [f"{step - step / 100:.4g}"]}
+        browser.has_values({"observation.state": [str(step), "5"], **taken})
 
     browser.get(viewer.at("/runs/both/episodes/1.0.5#step=7"))
     is_at(7)
-    titles = ["observation.state", "action", "reward", "latency, ms"]
+    titles = ["action", "reward", "observation.state", "latency, ms"]
     assert browser.each(".tracks figcaption") == titles
     browser.press(Keys.SHIFT, Keys.RIGHT)
     browser.press(Keys.LEFT, "c")
@@ -72,11 +67,12 @@ def test_frames_tracks_and_the_call_move_together(browser, viewer):
     browser.refresh()
     is_at(16)
     assert "[-0.16]" in browser.find(".call div").text
-    click_chart(browser, 20 / 29)
-    ActionChains(browser).move_to_element(browser.find("h1")).perform()
+    click_chart(browser, 20 / 30)
     is_at(20)
+    browser.find("a[data-keeps=step]").click()
+    browser.shows(CAMERA, [[20, 5, 0]] * 2, FIRST_PIXEL)
     browser.press(" ")
-    is_at(29)
+    browser.shows(LABEL, ["step 30 of 30"])
 
 
 def test_filters_and_order_survive_a_reload_and_going_back(browser, viewer):
@@ -101,11 +97,12 @@ def test_a_long_list_starts_with_its_newest_runs_and_then_has_all(browser, forge
     made = [suite.run_report("mock", forge=forge).run_id for _ in range(50)]
     with viewing() as viewer:
         browser.get(viewer.address)
-        assert browser.each(".runs code") == made[::-1]
+        assert browser.each(".runs th code") == made[::-1]
         browser.shows(".pager span", ["51 runs, page 1 of 2"])
         assert browser.each("[name=suite] option", "it.value") == ["", "benchmark", "physics"]
         browser.find("#later").send_keys(Keys.ENTER)
         browser.shows(NAMES, ["benchmark"])
+        browser.shows("thead", [True], "it.getBoundingClientRect().top >= 0")
         browser.get("about:blank")
 
 
@@ -114,10 +111,12 @@ def test_a_point_of_a_comparison_opens_both_episodes(browser, viewer):
     browser.each(".runs input", "it.click()")
     browser.execute_script("document.getElementById('compare').click()")
     click_chart(browser, 7.5 / 8)
-    browser.shows(".side h2 .chip", ["succeeded", "failed"])
+    browser.shows(".side h2 .chip", ["failed", "succeeded"])
+    assert browser.each(".side .tag") == ["step=20", "step=100"]
     browser.press(Keys.HOME, Keys.RIGHT)
     browser.shows(CAMERA, [[1, 5, 0]] * 2, FIRST_PIXEL)
-    browser.shows(".tracks figure:nth-child(2)", [["0.01"], ["-0.01"]], LEGEND)
+    browser.has_values({"action": ["-0.01"]})
+    browser.has_values({"action": ["0.01"]}, side=2)
 
 
 def test_a_point_of_a_curve_opens_its_run(browser, viewer):
@@ -126,17 +125,64 @@ def test_a_point_of_a_curve_opens_its_run(browser, viewer):
     browser.shows(".subject .tag", ["step=100"])
 
 
-def test_a_prediction_stands_beside_the_truth(browser, viewer):
-    browser.get(viewer.at("/runs/model/episodes/0.0.0#step=10"))
-    browser.shows("[data-strip] img:not([hidden])", [[10, 3, 0], [0, 0, 255]], FIRST_PIXEL)
-    browser.shows("[data-horizon]:first-child", [["10", "0", "10", "0"]], LEGEND)
+def test_a_point_of_a_perturbation_opens_what_the_policy_saw(browser):
+    flags = "--env", reference("Counter"), "--policy", reference("steady"), "--seeds", "1-2"
+    wf("eval", *flags, "--perturb", "delay=2,4", "--perturb", "action_gain=0.5", "--name", "hard")
+    with viewing() as viewer:
+        browser.get(viewer.at("/sweep?run=hard&metric=return"))
+        plots = browser.each("[data-curves]", "JSON.parse(it.dataset.curves)")
+        assert [(plot["x"], [text for _, text in plot["ticks"]]) for plot in plots] == [
+            ("delay", ["0", "2", "4"]),
+            ("action_gain", ["0.5", "1"]),
+        ]
+        click_chart(browser, 0.9)
+        browser.shows(".side .condition", ["perturbed by delay=4"])
+        browser.press(Keys.HOME, Keys.SHIFT, Keys.RIGHT)
+        browser.shows(CAMERA, [10, 6], f"{FIRST_PIXEL}[0]")
+        browser.has_values({"action": ["0.06"], "reward": ["10.06"]}, side=2)
+        browser.get("about:blank")
 
 
-def test_a_video_follows_the_time_line(browser, viewer):
-    browser.get(viewer.at("/runs/filmed/episodes/0.0.0#step=0"))
-    for step in (0, 21, 4):
-        browser.execute_script(f"location.hash = 'step={step}'")
-        browser.shows("video", [step], f"Math.round({FIRST_PIXEL}[0] / 8)")
+def test_a_curve_follows_the_log_and_an_outage_passes(browser, own_copy):
+    with viewing() as viewer:
+        browser.get(viewer.at("/sweep?run=sweep&metric=return"))
+        browser.shows(".leading td:first-child", ["100"])
+        with browser.offline():
+            browser.until(lambda: "does not answer" in browser.find("#offline").text)
+            browser.until(lambda: browser.find("#age").text.startswith("As of"))
+        named = {"name": "sweep", "tags": {"step": 300}, "seeds": "0-7"}
+        evaluate(env=ENV, policy={"net": lambda _: [1.0]}, **named)
+        browser.shows("h1", ["Best at step=300"])
+        browser.shows(".leading td:first-child", ["300"])
+        browser.shows("#offline, .uplot", [False, True], "it.offsetHeight > 0")
+        browser.get("about:blank")
+
+
+def test_a_tick_is_kept_through_a_search(browser, viewer, workspace):
+    browser.get(viewer.address)
+    for name in ("long", "digests"):
+        browser.find("[name=q]").clear()
+        browser.find("[name=q]").send_keys(name)
+        browser.shows(NAMES, [name])
+        browser.each(".runs input", "it.click()")
+    browser.shows("#untick", ["Clear the 2 chosen"])
+    browser.each("#compare", "it.click()")
+    browser.shows("#compared th > a", ["digests", "long"])
+
+
+def test_an_axis_suits_zeros_and_billions(browser, viewer):
+    browser.get(viewer.at("/sweep?run=sweep"))
+    script = """const [extents, done] = arguments;
+        import("/static/charts.js").then(({ padded, up }) => done(extents.map((extent) => {
+            const labels = up().values(null, up().splits(null, 1, ...padded(...extent)));
+            return [labels, up().size(null, labels)];
+        })))"""
+    zeros, billions, close = browser.execute_async_script(
+        script, [[0, 0], [0, 3e9], [1e9, 1e9 + 2]]
+    )
+    assert zeros[0] == ["-1", "-0.5", "0", "0.5", "1"]
+    assert billions[0] == ["0", "1e+9", "2e+9", "3e+9"]
+    assert (close[0][2], close[1] > 7 * len(close[0][1])) == ("1.000000001e+9", True)
 
 
 def test_a_long_episode_fetches_only_the_frames_near_its_step(browser, viewer):
@@ -196,7 +242,7 @@ def test_markup_from_the_log_stays_text(browser, viewer, workspace):
         assert MARKUP in browser.find("body").text
         assert browser.each("[onerror]") == []
     assert MARKUP in browser.find(".call .error").text
-    assert browser.each(".screens figcaption") == [f"observation.{MARKUP}"]
+    assert browser.each(".screens figcaption > span") == [f"observation.{MARKUP}"]
     assert browser.each("[onerror]") == []
 
 
@@ -220,3 +266,5 @@ def test_a_page_follows_the_colour_scheme_and_fits_a_narrow_window(browser, view
         with Image.open(io.BytesIO(browser.get_screenshot_as_png())) as picture:
             assert (np.median(picture.convert("L")) > 128) == is_light
     browser.shows("html", [0], "it.scrollWidth - it.clientWidth")
+    cells = ".tag, .paired td, .stacks td"
+    assert not any(browser.each(cells, "it.getBoundingClientRect().right > innerWidth"))

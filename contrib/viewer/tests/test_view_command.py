@@ -1,9 +1,11 @@
 """Starting `wf view`, and what its server refuses."""
 
 import os
+import shlex
 import socket
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
@@ -13,20 +15,43 @@ from support.plugins import PluginSite
 from support.viewing import texts, viewing
 
 
-def test_it_opens_the_browser_on_the_run(own_copy):
+def test_it_opens_the_browser_on_the_run_and_keeps_the_token_out_of_its_arguments(
+    own_copy, browser
+):
     Path("browser").write_text('#!/bin/sh\necho "$1" > partial && mv partial opened\n')
     Path("browser").chmod(0o755)
-    with viewing("both", env=os.environ | {"BROWSER": "./browser"}) as viewer:
+    with viewing("both", env=os.environ | {"BROWSER": "./browser"}):
         wait_until(Path("opened").exists)
-        page = viewer.page(Path("opened").read_text().strip())
-    assert texts(page, "title") == ["both · WorldForge"]
+        opened = Path("opened").read_text().strip()
+        file = Path(opened.removeprefix("file://"))
+        assert file.parent.stat().st_mode & 0o077 == 0
+        browser.get(opened)
+        browser.until(lambda: browser.title == "both · WorldForge")
+        browser.until(lambda: "token" not in browser.current_url)
+        browser.refresh()
+        assert browser.title == "both · WorldForge"
+        browser.get("about:blank")
+    assert not file.exists()
+
+
+@pytest.mark.parametrize(
+    "path", ["/", "/runs/both/report/json", "/runs/both/episodes/0.0.0/tracks"]
+)
+def test_a_request_needs_the_token_or_its_cookie(viewer, path):
+    bare = viewer.at(path).partition("?")[0]
+    with httpx.Client(trust_env=False) as stranger:
+        for query in ("", "?token=", "?token=wrong", "?token=é"):
+            refusal = stranger.get(bare + query)
+            assert (refusal.status_code, "wf view" in refusal.text) == (403, True)
+        stranger.get(viewer.address)
+        assert stranger.get(bare).status_code == 200
 
 
 def test_an_empty_workspace_names_a_command_that_fills_it():
-    with viewing() as viewer:
+    with viewing("--no-open", "--workspace", "an other") as viewer:
         (command,) = texts(viewer.page("/"), "pre")
-        assert not LOG.parent.exists()
-        wf(*command.split()[1:])
+        assert not Path("an other").exists()
+        wf(*shlex.split(command)[1:])
         assert texts(viewer.page("/"), ".runs .chip") == ["completed"]
 
 

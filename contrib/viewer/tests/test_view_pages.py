@@ -6,26 +6,18 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from support.commands import REPOSITORY, wf
-from support.counting import MARKUP, STEPS
+from support.counting import MARKUP, STEPS, reference
 from support.logs import LOG, query, tamper
 from support.viewing import damage_frame, run_ids, texts, viewing
+from worldforge_host import evaluate
 from worldforge_viewer.listing import naturally
 
 NAMES = ".runs th[scope=row] > a:first-child"
-
-
-def tracks(viewer, episode):
-    found, start = {}, 0
-    while start is not None:
-        part = viewer.get(f"{episode}/tracks", start=start).json()
-        for title, track in part["tracks"].items():
-            found.setdefault(title, []).extend(track["rows"])
-        start = part["next"]
-    return found
 
 
 @pytest.mark.parametrize(
@@ -39,6 +31,8 @@ def tracks(viewer, episode):
         ({"q": "FOURS control"}, ["chunks"]),
         ({"q": "success < 0.8", "sort": "name"}, ["both", "sweep"]),
         ({"provider": "steady", "sort": "-name"}, ["long", "filmed", "digests", "both"]),
+        ({"q": "success > +9e-1", "name": "sweep"}, ["sweep"]),
+        ({"q": "success > -1e+2", "name": "sweep"}, ["sweep", "sweep"]),
         ({"q": "absent"}, []),
     ],
 )
@@ -49,7 +43,7 @@ def test_runs_are_searched_filtered_and_sorted(viewer, asked, expected):
 def test_tags_and_headlines_sort_as_numbers(viewer):
     by_tag = viewer.page("/", name="sweep", sort="tag")
     assert texts(by_tag, "td .tag") == ["step=20", "step=100"]
-    by_headline = viewer.page("/", name="sweep", sort="-headline")
+    by_headline = viewer.page("/", name="sweep", sort="headline")
     assert texts(by_headline, ".headline b") == ["1.00", "0.750"]
 
 
@@ -75,9 +69,9 @@ def test_episodes_are_filtered_and_sorted(viewer):
 
 @pytest.mark.parametrize(("name", "steps", "chunk"), [("long", 600, 1), ("chunks", STEPS, 4)])
 def test_tracks_lie_on_the_environments_steps(viewer, name, steps, chunk):
-    found = tracks(viewer, f"/runs/{name}/episodes/0.0.0")
+    found = viewer.tracks(f"/runs/{name}/episodes/0.0.0")
     asked = range(0, steps, chunk)
-    assert found["observation.state"] == [[step, step, 2] for step in asked]
+    assert found["observation.state"] == [[step, step, 2] for step in range(steps + 1)]
     assert [step for step, _ in found["latency, ms"]] == list(asked)
     assert dict(found["action"]) == pytest.approx({n: n % 100 / 100 for n in range(steps)})
     assert dict(found["reward"]) == pytest.approx({n: n + n % 100 / 100 for n in range(steps)})
@@ -86,9 +80,9 @@ def test_tracks_lie_on_the_environments_steps(viewer, name, steps, chunk):
 def test_the_call_that_failed_is_the_last_step(viewer):
     episode = viewer.page("/", status="failed", suite="control").select_one(NAMES)["href"]
     episode += "/episodes/0.0.0"
-    found = tracks(viewer, episode)
+    found = viewer.tracks(episode)
     assert (len(found["observation.state"]), len(found["reward"])) == (4, 3)
-    assert MARKUP in texts(viewer.page(f"{episode}/calls/3"), ".error")[0]
+    assert MARKUP in texts(viewer.page(f"{episode}/steps/3"), ".error")[0]
 
 
 @pytest.mark.parametrize("name", ["chunks", "digests"])
@@ -99,7 +93,7 @@ def test_without_frames_it_gives_a_command_that_renders_them(viewer, name):
 
 
 def test_a_call_gives_a_command_that_prints_it_whole(viewer):
-    (command,) = texts(viewer.page("/runs/both/episodes/1.0.5/calls/7"), "pre")
+    (command,) = texts(viewer.page("/runs/both/episodes/1.0.5/steps/7"), "pre")
     event = wf(*shlex.split(command)[1:]).json
     assert (event["provider"], event["episode"]) == ("fickle", 5)
     assert "-0.07" in json.dumps(event["blobs"]["response"])
@@ -123,10 +117,10 @@ def test_a_comparison_and_a_curve_are_those_of_the_commands(viewer, workspace):
         ("/runs/absent", 404, "has no run 'absent'"),
         ("/runs/both/episodes/9.9.9", 404, "has no episode 9.9.9"),
         ("/runs/both/episodes/0.0.0?beside=x", 404, "has no episode x"),
-        (f"/runs/both/episodes/0.0.0/calls/{10**30}", 404, "has no call"),
-        ("/runs/both/episodes/0.0.0/calls/0/frame?camera=observation.state", 404, "no such frame"),
+        ("/runs/model/episodes/0.0.0/real", 404, "No real run"),
+        ("/runs/both/episodes/0.0.0/steps/0/frame?camera=observation.state", 404, "no such frame"),
         ("/runs/both/episodes/0.0.0/clip", 404, "has no video"),
-        ("/runs/digests/episodes/0.0.0/calls/0/frame?camera=observation.camera", 409, "digest"),
+        ("/runs/digests/episodes/0.0.0/steps/0/frame?camera=observation.camera", 409, "digest"),
         ("/runs/both/report/pdf", 400, "has no pdf report"),
         ("/compare?run=both", 400, "two runs at least"),
         ("/compare?run=both&run=timed", 200, "Not comparable"),
@@ -148,15 +142,16 @@ def test_every_link_of_a_released_log_opens(log_format):
     shutil.copy(REPOSITORY / f"tests/released/formats/{log_format}" / LOG.name, LOG)
     waiting, seen = ["/"], {"/"}
     with viewing() as viewer:
+        assert f"older format {log_format}" in texts(viewer.page("/runs/latest"), "main > *")[0]
         for path in waiting:
             page = viewer.page(path)
             links = {link["href"].split("?")[0] for link in page.select("a[href^='/runs/']")}
-            links |= {f"{path}/calls/0" for _ in page.select("[data-episode]")}
+            links |= {f"{path}/steps/0" for _ in page.select("[data-episode]")}
             for link in sorted(links - seen):
                 viewer.get(link) if "/report/" in link else waiting.append(link)
             seen |= links
             if page.select("[data-episode]"):
-                assert tracks(viewer, path)
+                assert viewer.tracks(path)
     assert {f"/runs/{run_id}" for (run_id,) in query("SELECT run_id FROM events")} <= seen
 
 
@@ -196,7 +191,7 @@ def test_a_broken_run_shows_no_numbers(own_copy):
 
 
 def test_a_damaged_blob_is_named_and_spoils_only_its_frame(own_copy):
-    frames = "/runs/long/episodes/0.0.0/calls/{}/frame?camera=observation.camera"
+    frames = "/runs/long/episodes/0.0.0/steps/{}/frame?camera=observation.camera"
     digest = damage_frame(step=200, seed=2)
     with viewing() as viewer:
         assert digest in viewer.get(frames.format(200), 409).text
@@ -204,6 +199,109 @@ def test_a_damaged_blob_is_named_and_spoils_only_its_frame(own_copy):
         with Image.open(io.BytesIO(viewer.get(frames.format(201)).content)) as frame:
             assert frame.getpixel((0, 0)) == (201, 2, 0)
         assert texts(viewer.page("/runs/both/verify"), "h1") == ["Nothing is damaged"]
+
+
+def test_a_forged_figure_is_never_listed(own_copy):
+    old, _ = run_ids("sweep")
+    forged = """replace(payload, '"success":0.0', '"success":1.0')"""
+    with viewing() as viewer:
+        assert texts(viewer.page("/", tag="step=20"), ".headline b") == ["0.750"]
+        tamper(f"UPDATE events SET payload = {forged} WHERE run_id = '{old}'")
+        page = viewer.page("/", tag="step=20")
+        assert texts(page, ".runs .chip, .headline b") == ["broken"]
+
+
+def test_a_run_that_is_too_long_to_check_at_once_waits_without_a_figure():
+    evaluate(env="Pendulum-v1", policy=lambda _: [0.0], episodes=150)
+    with viewing() as viewer:
+        page = viewer.page("/")
+        assert texts(page, ".runs .chip, .headline b") == ["checking"]
+        assert texts(viewer.page("/", q="return < 0"), "[data-waiting]") == ["Checking 1 more…"]
+        viewer.get("/", 200, {"X-Shown-Version": "none"})
+        assert texts(viewer.page("/", q="return < 0"), ".runs .chip") == ["completed"]
+
+
+def test_the_run_with_the_best_provider_sorts_first():
+    np.savez("data.npz", observations=np.zeros((1, 4, 1)), actions=np.zeros((1, 3, 1)))
+    for name, errors in {"fair": [2.0], "best": [9.0, 1.0], "worst": [3.0]}.items():
+        policies = {f"off-{error}": lambda _, error=error: [error] for error in errors}
+        evaluate(dataset="data.npz", policy=policies, name=name)
+    with viewing() as viewer:
+        assert texts(viewer.page("/", sort="headline"), NAMES) == ["best", "fair", "worst"]
+
+
+def test_a_comparison_offers_only_metrics_that_it_can_judge(viewer, workspace):
+    runs = run_ids("sweep", workspace / LOG.name)
+    offered = texts(viewer.page("/compare", run=runs), "[name=metric] option")[1:]
+    assert {"success", "return"} <= set(offered)
+    for metric in offered:
+        assert texts(viewer.page("/compare", run=runs, metric=metric), ".paired"), metric
+
+
+def test_an_episodes_shade_follows_its_value():
+    report = evaluate(env="CartPole-v1", provider="random", episodes=6)
+    returns = np.array([result.metrics["return"] for result in report.results])
+    with viewing() as viewer:
+        shades = [float(tile["opacity"]) for tile in viewer.page("/runs/latest").select("rect")]
+    assert shades == pytest.approx(0.1 + 0.9 * (returns - min(returns)) / np.ptp(returns), abs=1e-3)
+
+
+def test_an_imported_run_says_so_before_its_verdict(workspace):
+    Path("report.json").write_bytes(
+        wf("replay", "both", "--format", "json", "--workspace", workspace).raw
+    )
+    wf("runs", "import", "report.json")
+    with viewing() as viewer:
+        assert "imported from the report" in texts(viewer.page("/runs/latest"), ".remarks, h1")[0]
+
+
+def test_a_merged_run_plays_the_episodes_of_its_shards():
+    flags = "--env", reference("Counter"), "--policy", reference("steady"), "--seeds", "4-7"
+    for number in (1, 0):
+        wf("eval", *flags, "--name", "big", "--shard", f"{number}/2", "--workspace", f"s{number}")
+    wf("runs", "merge", "s1", "s0")
+    second, first, merged = run_ids("big")
+    with viewing() as viewer:
+        assert texts(viewer.page("/"), ".condition") == ["shard 0/2", "shard 1/2"]
+        page = viewer.page(f"/runs/{merged}")
+        assert texts(page, ".lineage") == [f"This run merges {first}, {second}."]
+        for number in range(4):
+            states = viewer.tracks(f"/runs/{merged}/episodes/0.0.{number}")["observation.state"]
+            assert states[-1] == [STEPS, STEPS, 4 + number]
+        page = viewer.page(f"/runs/{second}")
+        assert texts(page, ".lineage") == [f"The run {merged} merges this one."]
+        assert texts(page, "#episodes tbody th") == ["▶ #1", "▶ #3"]
+
+
+def test_a_deleted_run_leaves_its_record_and_deleted_frames_are_named(own_copy):
+    (gone,) = run_ids("both")
+    episode = "/runs/long/episodes/0.0.0"
+    with viewing() as viewer:
+        assert viewer.page(episode).select("canvas")
+        assert texts(viewer.page("/", q="both"), NAMES) == ["both"]
+        wf("runs", "delete", "both", "--yes")
+        wf("runs", "delete", "long", "--frames", "--yes")
+        assert f"run {gone} was deleted" in texts(viewer.page(f"/runs/{gone}", 404), ".verdict")[0]
+        (record,) = viewer.page("/", q="both").select(NAMES)
+        cells = texts(viewer.page(record["href"]), ".deleted tbody :is(th, td)")
+        assert cells[:3] == [f"both{gone}", "completed", "success 1.00, 0.750"]
+        page = viewer.page(episode)
+        assert "were deleted" in texts(page, ".remarks")[0]
+        assert (page.select("canvas"), texts(page, ".problem")) == ([], [""])
+        assert len(viewer.tracks(episode)["observation.state"]) == 601
+        assert "no longer in the log" in viewer.get(f"{episode}/steps/300").text
+        assert "deleted" in texts(viewer.page("/runs/long/verify"), ".verdict")[0]
+
+
+def test_a_gate_and_the_runs_that_it_judged_lead_to_each_other(own_copy):
+    old, new = run_ids("sweep")
+    wf("runs", "compare", new, old, "--mode", "regression", "--check", expect=3)
+    with viewing() as viewer:
+        (link,) = viewer.page(f"/runs/{new}").select(".lineage a")
+        assert texts(viewer.page(link["href"]), ".lineage p") == [
+            f"This run compares with {new}.",
+            f"This run judges {old}.",
+        ]
 
 
 def test_decimal_tags_sort_by_their_value():

@@ -12,7 +12,7 @@ from support.environments import SPACES
 from worldforge_host import describe_space
 from worldforge_viewer.actions import actions_in
 from worldforge_viewer.listing import page_of, sorted_rows
-from worldforge_viewer.values import as_png, is_picture
+from worldforge_viewer.pictures import as_png, is_picture
 
 FRAME = np.random.default_rng(0).integers(0, 256, (12, 20, 3), np.uint8)
 
@@ -23,20 +23,23 @@ FRAME = np.random.default_rng(0).integers(0, 256, (12, 20, 3), np.uint8)
         (FRAME, FRAME),
         (FRAME.transpose(2, 0, 1), FRAME),
         (FRAME / 255, FRAME),
-        (np.stack([0 * FRAME, FRAME]), FRAME),
+        (np.stack([0 * FRAME, FRAME]), np.hstack([0 * FRAME, FRAME])),
         (np.dstack([FRAME, FRAME[..., :1]]), FRAME),
         (FRAME[..., 0], FRAME[..., 0]),
         (FRAME[..., :1], FRAME[..., 0]),
-        (np.stack([FRAME[..., 1]] * 3 + [FRAME[..., 0]]), FRAME[..., 0]),
+        (
+            FRAME[..., [0, 1, 2, 0]].transpose(2, 0, 1),
+            np.hstack([FRAME[..., n] for n in (0, 1, 2, 0)]),
+        ),
     ],
 )
 def test_a_frame_keeps_its_pixels(given_as, expected):
     assert is_picture(given_as)
-    with Image.open(io.BytesIO(as_png(given_as))) as shown:
+    with Image.open(io.BytesIO(as_png(given_as)[0])) as shown:
         assert np.array_equal(shown, expected)
 
 
-@pytest.mark.parametrize("shape", [(), (39,), (8, 10), (8, 10, 7), (2, 4, 3)])
+@pytest.mark.parametrize("shape", [(), (39,), (8, 10), (8, 10, 7), (1024, 6), (2, 4, 3)])
 def test_states_are_no_frames(shape):
     assert not is_picture(np.zeros(shape))
 

@@ -28,3 +28,8 @@ def episode_address(
     if beside is not None:
         query |= {"beside": beside.key, "of": beside.run_id != episode.run_id and beside.run_id}
     return address(f"{run_address(episode.run_id)}/episodes/{episode.key}", query)
+
+
+def pair_address(pair: reading.Pair) -> str:
+    """The baseline plays first, as it stands first in a table."""
+    return episode_address(pair.baseline, pair.candidate, provider=pair.baseline.provider)

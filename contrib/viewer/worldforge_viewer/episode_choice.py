@@ -49,7 +49,9 @@ def number_in(episode: reading.Episode, name: str) -> float | None:
 
 
 def outcome_of(episode: reading.Episode) -> str:
-    """An episode that was only measured may still say whether it had success."""
+    """An episode that was only measured may still say that it diverged, or had success."""
+    if episode.state == "measured" and episode.metrics.get("diverged") == 1:
+        return "diverged"
     if episode.state != "measured" or "success" not in episode.metrics:
         return episode.state
     return {0: "failed", 1: "succeeded"}.get(episode.metrics["success"], "measured")

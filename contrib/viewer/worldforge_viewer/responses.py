@@ -12,7 +12,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from worldforge_host import reading
-from worldforge_viewer.addresses import address, episode_address, run_address
+from worldforge_viewer.addresses import address, episode_address, pair_address, run_address
+from worldforge_viewer.commands import command
+from worldforge_viewer.values import as_text
 
 # The host's reports carry their own style and pictures, and no script.
 _REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
@@ -24,9 +26,10 @@ def log_of(request: Request) -> reading.Log:
 
 
 def page(request: Request, template: str, *, status: int = 200, **values: object) -> Response:
-    shared = {"query": request.query_params, "here": partial(_here, request)}
-    text = _templates.get_template(template).render(values | shared, log=log_of(request))
-    return HTMLResponse(text, status)
+    log = log_of(request)
+    shared = {"log": log, "version": request.state.version, "command": partial(command, log)}
+    shared |= {"query": request.query_params, "here": partial(_here, request)}
+    return HTMLResponse(_templates.get_template(template).render(values | shared), status)
 
 
 def report_page(html: str) -> Response:
@@ -40,7 +43,8 @@ def json_response(value: object) -> Response:
 def _here(request: Request, **changes: object) -> str:
     """Return the page's own address, with some parameters changed."""
     query = request.query_params
-    return address(request.url.path, {name: query.getlist(name) for name in query} | changes)
+    kept = {name: query.getlist(name) for name in query if name != "token"}
+    return address(request.url.path, kept | changes)
 
 
 def _as_json(value: object) -> str:
@@ -72,10 +76,12 @@ _filters: dict[str, Any] = {
     "json": _as_json,
     "local_time": _local_time,
     "shown": _shown,
+    "text": as_text,
 }
 _templates.filters |= _filters
 _templates.globals |= {
     "address": address,
     "episode_address": episode_address,
+    "pair_address": pair_address,
     "run_address": run_address,
 }

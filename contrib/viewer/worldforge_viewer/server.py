@@ -1,10 +1,15 @@
 """Serving the app on loopback until Ctrl-C."""
 
 import errno
+import html
+import secrets
 import socket
 import sys
 import threading
 import webbrowser
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import uvicorn
 
@@ -18,14 +23,23 @@ _LOOPBACK = "127.0.0.1"
 def serve(workspace: str | None, run: str | None, port: int, *, opens_browser: bool) -> None:
     log = reading.Log(workspace)
     page = "/" if run is None else run_address(log.find(run))
-    server = uvicorn.Server(uvicorn.Config(build_app(log), log_level="warning", ws="none"))
-    with _listening(port) as listener:
-        address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}{page}"
+    token = secrets.token_hex(24)
+    config = uvicorn.Config(build_app(log, token), log_level="warning", ws="none", lifespan="off")
+    with _listening(port) as listener, ExitStack() as cleanup:
+        address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}{page}?token={token}"
         print(f"Viewing {log.path}. Ctrl-C stops it.", file=sys.stderr)
         print(address, flush=True)
-        if opens_browser:  # A browser in the terminal would not return until it is closed.
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        server.run([listener])
+        if opens_browser:
+            _open_browser(address, Path(cleanup.enter_context(TemporaryDirectory())))
+        uvicorn.Server(config).run([listener])
+
+
+def _open_browser(address: str, private_folder: Path) -> None:
+    """Go by way of a file, because every user of the machine can read a browser's arguments."""
+    file = private_folder / "wf-view.html"
+    file.write_text(f'<meta http-equiv="refresh" content="0; url={html.escape(address)}">')
+    # A browser in the terminal would not return until it is closed.
+    threading.Thread(target=webbrowser.open, args=[file.as_uri()], daemon=True).start()
 
 
 def _listening(port: int) -> socket.socket:

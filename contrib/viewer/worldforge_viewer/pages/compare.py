@@ -22,7 +22,8 @@ def show(request: Request) -> Response:
             results.append((candidate, _compared(request, baseline.run_id, candidate.run_id), None))
         except WorldForgeError as refusal:
             results.append((candidate, None, str(refusal)))
-    metrics = list(log.run(baseline.run_id).metrics)
+    first, *others = (log.run(entry.run_id).comparable_metrics for entry in entries)
+    metrics = [name for name in first if all(name in theirs for theirs in others)]
     return page(request, "compare.html", entries=entries, results=results, metrics=metrics)
 
 

@@ -1,52 +1,49 @@
 """The player's page, and the tracks, frames and calls that it fetches as it plays."""
 
-import shlex
 from functools import lru_cache
-from itertools import islice
 from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
-from worldforge_host import JSONDict, LogError, reading
-from worldforge_viewer import episode_choice, values
-from worldforge_viewer.listing import whole_number
-from worldforge_viewer.playback import Playback, observation_in
+from worldforge_host import LogError, reading
+from worldforge_viewer import commands, episode_choice, pictures, values
+from worldforge_viewer.addresses import episode_address
+from worldforge_viewer.listing import ROWS_PER_PAGE, whole_number
 from worldforge_viewer.responses import json_response, log_of, page
+from worldforge_viewer.timeline import Timeline
+from worldforge_viewer.tracks import Track, tracks_of
 
-_MOST_VALUES_SHOWN = 300
+_TRACKS_AT_A_TIME = 12
+_MOST_PARTS_SHOWN = 300
 
 
 class Side(NamedTuple):
-    """One column of the player. Without a `playback`, the `problem` says why."""
+    """One column of the player. Without a `timeline`, the `problem` says why."""
 
     run: reading.Run
     episode: reading.Episode
-    render_command: str
-    playback: Playback | None = None
-    clip: JSONDict | None = None
-    traceback: str | None = None
+    timeline: Timeline | None = None
+    filming: tuple[str, str] | None = None
     problem: str | None = None
 
 
 def show(request: Request) -> Response:
-    log, query = log_of(request), request.query_params
-    sides = [_side(log, request.path_params["run"], request.path_params["episode"])]
+    query = request.query_params
+    sides = [_side(request, request.path_params["run"], request.path_params["episode"])]
     run, episode = sides[0].run, sides[0].episode
     if "beside" in query:
-        sides.append(_side(log, query.get("of", episode.run_id), query["beside"]))
+        sides.append(_side(request, query.get("of", episode.run_id), query["beside"]))
     choice = episode_choice.choice_in(query)
     chosen = episode_choice.chosen_episodes(run, choice)
     place = chosen.index(episode) if episode in chosen else None
 
     def neighbour(step: int) -> list[reading.Episode] | None:
-        """The next episode keeps the provider that plays beside this one."""
         if place is None or not 0 <= place + step < len(chosen):
             return None
         found = chosen[place + step]
-        rivals = [(side, rival) for side in sides[1:] for rival in _rivals(found, side.run)]
-        return [found, *(one for side, one in rivals if one.provider == side.episode.provider)]
+        return [found, *(one for side in sides[1:] for one in _partner(found, episode, side))]
 
     return page(
         request,
@@ -56,71 +53,118 @@ def show(request: Request) -> Response:
         choice=choice,
         place=place,
         total=len(chosen),
+        list_page=(place or 0) // ROWS_PER_PAGE + 1,
         previous=neighbour(-1),
         next=neighbour(1),
         outcome_of=episode_choice.outcome_of,
+        overall_first=lambda metrics: sorted(metrics.items(), key=lambda one: "/" in one[0]),
+    )
+
+
+def beside_reality(request: Request) -> Response:
+    """Go to the newest real episode of the same policy and start, with the imagined one beside."""
+    log = log_of(request)
+    run = log.run(request.path_params["run"])
+    imagined = _episode(run, request.path_params["episode"])
+    for entry in log.entries():
+        is_alike = imagined.provider in entry.providers and imagined.scenario in entry.scenarios
+        if is_alike and not entry.imagined_by and entry.perturbed_by == run.entry.perturbed_by:
+            is_sound = log.check(entry.run_id).status != "broken"
+            for real in _rivals(imagined, log.run(entry.run_id)) if is_sound else ():
+                if real.provider == imagined.provider and real.start == imagined.start:
+                    return RedirectResponse(episode_address(real, imagined, provider=real.provider))
+    raise HTTPException(
+        404,
+        f"No real run has an episode of {imagined.provider} from this start. Evaluate it in "
+        f"{imagined.scenario} with the same --seed.",
     )
 
 
 def tracks(request: Request) -> Response:
-    start = whole_number(request.query_params.get("start"))
-    return json_response(_playback_in(request).tracks(start))
+    start, found = whole_number(request.query_params.get("start")), _tracks(_timeline_in(request))
+    part = [track.to_dict() for track in found[start : start + _TRACKS_AT_A_TIME]]
+    return json_response({"tracks": part, "total": len(found)})
 
 
 def clip(request: Request) -> Response:
-    if "mp4" not in (video := _playback_in(request).recording.attachment("video") or {}):
+    if "mp4" not in (video := _timeline_in(request).video or {}):
         raise HTTPException(404, "this episode has no video")
     return Response(video["mp4"], media_type="video/mp4")
 
 
 def frame(request: Request) -> Response:
-    observed = dict(values.leaves(observation_in(_call_in(request)), "observation"))
-    picture = observed.get(request.query_params.get("camera", ""))
-    if not values.is_picture(picture):
-        raise HTTPException(404, "this call has no such frame")
+    observed, query = (
+        _timeline_in(request).observed_at(request.path_params["step"]),
+        request.query_params,
+    )
+    if not pictures.is_picture(picture := observed.get(query.get("camera", ""))):
+        raise HTTPException(404, "this step has no such frame")
+    png, remark = pictures.as_png(picture, is_apart=query.get("apart") == "true")
     # Or a long episode would fill the browser's cache on disk.
-    headers = {"Cache-Control": "no-store"}
-    return Response(values.as_png(picture), media_type="image/png", headers=headers)
+    headers = {"Cache-Control": "no-store", "X-Remark": remark}
+    return Response(png, media_type="image/png", headers=headers)
 
 
-def call(request: Request) -> Response:
-    found = _call_in(request)
+def step(request: Request) -> Response:
+    """The inside of the panel: one of the calls that a step follows from."""
+    timeline, position = _timeline_in(request), request.path_params["step"]
+    if (asked_at := timeline.asked_at(position)) is None:
+        return page(request, "call.html", call=None, step=position, unit=timeline.unit)
+    numbers, wanted = timeline.calls[asked_at], whole_number(request.query_params.get("call"))
+    number = (
+        numbers[wanted - 1] if 0 < wanted <= len(numbers) else timeline.deciding_call(asked_at)[0]
+    )
+    call = timeline.call(number)
     documents = {
-        title: [
-            (name, values.as_text(value))
-            for name, value in islice(values.leaves(document), _MOST_VALUES_SHOWN)
-        ]
-        for title, document in (("Request", found.request), ("Response", found.response))
+        title: list(values.leaves(document))
+        for title, document in (("Response", call.response), ("Request", call.request))
         if document is not None
     }
-    command = _command(log_of(request), "events", found.run_id, "--seq", found.seq, "--blobs")
-    shown = {"documents": documents, "most": _MOST_VALUES_SHOWN, "command": command}
-    return page(request, "call.html", status=200, call=found, **shown)
+    return page(
+        request,
+        "call.html",
+        call=call,
+        step=position,
+        unit=timeline.unit,
+        asked_at=asked_at,
+        place=numbers.index(number) + 1,
+        count=len(numbers),
+        returned=timeline.returned_for(position),
+        documents=documents,
+        most=_MOST_PARTS_SHOWN,
+    )
 
 
-def _side(log: reading.Log, name: str, key: str) -> Side:
+def _side(request: Request, name: str, key: str) -> Side:
+    log = log_of(request)
     run = log.run(name)
     episode = _episode(run, key)
-    flags = "--provider", episode.provider, "--scenario", episode.scenario
-    output = "--episode", episode.number, "--output", "episode.mp4"
-    side = Side(run, episode, _command(log, "render", episode.run_id, *flags, *output))
     try:
-        playback = _playback(log, episode.run_id, key, run.entry.head)
-        video, traceback = map(playback.recording.attachment, ("video", "traceback"))
+        timeline = _timeline(log, episode.run_id, key, request.state.version)
+        return Side(run, episode, timeline, commands.filming(log, run, timeline))
     except LogError as error:
-        return side._replace(problem=str(error))
-    return side._replace(playback=playback, clip=video, traceback=traceback)
+        return Side(run, episode, problem=str(error))
 
 
 def _rivals(episode: reading.Episode, run: reading.Run) -> list[reading.Episode]:
     """Return a run's other episodes from the same start."""
+    has_one_scenario = len(run.entry.scenarios) == 1  # Two runs may have two names for it.
     return [
         other
         for other in run.episodes
         if other != episode
-        and (other.scenario, other.seed) == (episode.scenario, episode.seed)
+        and (has_one_scenario or other.scenario == episode.scenario)
+        and other.seed == episode.seed
         and (other.seed is not None or other.number == episode.number)
     ]
+
+
+def _partner(found: reading.Episode, now: reading.Episode, beside: Side) -> list[reading.Episode]:
+    """Return what plays beside the next episode: the same rival, or the same policy again."""
+    theirs = beside.episode.provider
+    wanted = found.provider if theirs == now.provider else theirs
+    rivals = sorted(_rivals(found, beside.run), key=lambda one: one.provider != now.provider)
+    return sorted(rivals, key=lambda one: one.provider != wanted)[:1]
 
 
 def _episode(run: reading.Run, key: str) -> reading.Episode:
@@ -131,26 +175,18 @@ def _episode(run: reading.Run, key: str) -> reading.Episode:
 
 
 @lru_cache(maxsize=8)
-def _playback(log: reading.Log, run_id: str, key: str, _head: str) -> Playback:
-    """A page names the head that it showed, so its frames never wait for a run that grows."""
+def _timeline(log: reading.Log, run_id: str, key: str, _version: str) -> Timeline:
+    """A page names the version that it showed, so its frames never wait for a log that grows."""
     run = log.run(run_id)
-    return Playback(run, _episode(run, key))
+    return Timeline(run, _episode(run, key))
 
 
-def _playback_in(request: Request) -> Playback:
-    log, run_id = log_of(request), request.path_params["run"]
-    head = request.query_params.get("head") or log.run(run_id).entry.head
-    return _playback(log, run_id, request.path_params["episode"], head)
+@lru_cache(maxsize=2)
+def _tracks(timeline: Timeline) -> list[Track]:
+    return tracks_of(timeline)
 
 
-def _call_in(request: Request) -> reading.Call:
-    index = request.path_params["call"]
-    for found in _playback_in(request).recording.calls(index, index + 1):
-        return found
-    raise HTTPException(404, f"this episode has no call {index}")
-
-
-def _command(log: reading.Log, *words: object) -> str:
-    folder = str(log.path.parent)
-    workspace = () if folder == ".worldforge" else ("--workspace", folder)
-    return shlex.join(["wf", *map(str, words), *workspace])
+def _timeline_in(request: Request) -> Timeline:
+    version = request.query_params.get("version") or request.state.version
+    run_id, key = request.path_params["run"], request.path_params["episode"]
+    return _timeline(log_of(request), run_id, key, version)

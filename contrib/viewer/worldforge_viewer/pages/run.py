@@ -1,6 +1,5 @@
 """One run: the answer, its episodes, where it came from, and its reports."""
 
-import bisect
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -14,15 +13,14 @@ from worldforge_viewer.responses import log_of, page, report_page
 
 _SUFFIXES = {"markdown": "md", "junit": "xml"}
 _MOST_TILES = 1000
-_SHADES = 5
 
 
 class Tile(NamedTuple):
-    """An episode in the overview. Its `shade` rises with the rank of its headline."""
+    """An episode in the overview. Its `shade` goes from 0 at the lowest headline to 1."""
 
     episode: reading.Episode
     outcome: str
-    shade: int | None
+    shade: float | None
 
 
 def show(request: Request) -> Response:
@@ -36,6 +34,7 @@ def show(request: Request) -> Response:
         run=run,
         summaries={summary.provider: summary for summary in run.report.provider_summaries},
         tiles=_tiles(run),
+        most_tiles=_MOST_TILES,
         failures=[episode for episode in run.episodes if episode.is_failure],
         episodes=page_of(episode_choice.chosen_episodes(run, choice), query.get("page")),
         choice=choice,
@@ -58,7 +57,7 @@ def verify(request: Request) -> Response:
     run = _run_in(request)
     sound, omitted = run.verify()
     detail = f"All {run.entry.event_count:,} events and {sound:,} blobs match their hashes."
-    detail += f" {omitted:,} blobs were left out of its bundle." if omitted else ""
+    detail += f" {omitted:,} blobs were deleted, or left out of its bundle." if omitted else ""
     verdict = reading.Verdict("passed", "Nothing is damaged", detail)
     return page(request, "verified.html", run=run, verdict=verdict)
 
@@ -71,9 +70,9 @@ def _tiles(run: reading.Run) -> dict[str, list[Tile]]:
     if len(run.episodes) > _MOST_TILES:
         return {}
     values = [episode_choice.number_in(one, run.entry.metric or "") for one in run.episodes]
-    ranked, tiles = sorted(value for value in values if value is not None), defaultdict(list)
+    known, tiles = [value for value in values if value is not None], defaultdict(list)
+    low, high = min(known, default=0), max(known, default=0)
     for episode, value in zip(run.episodes, values, strict=True):
-        rank = None if value is None else bisect.bisect_left(ranked, value)
-        shade = None if rank is None else _SHADES * rank // len(ranked)
+        shade = None if value is None else (value - low) / (high - low) if high > low else 1
         tiles[episode.provider].append(Tile(episode, episode_choice.outcome_of(episode), shade))
     return tiles

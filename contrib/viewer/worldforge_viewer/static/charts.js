@@ -1,15 +1,37 @@
 // uPlot in the page's colours, as wide as its container.
 
-const COLOURS = 8;
+export const COLOURS = 8;
 
 export const tone = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 export const colour = (index) => tone(`series-${index % COLOURS}`);
 
 export function short(number) {
-  if (number == null) return "–";
+  if (typeof number !== "number") return number ?? "–";
   const size = Math.abs(number);
-  if (size && (size < 1e-3 || size >= 1e7)) return number.toExponential(1);
-  return String(size >= 1000 ? Math.round(number) : Number(number.toPrecision(3)));
+  if (size && (size < 1e-3 || size >= 1e7)) return Number(number.toPrecision(4)).toExponential();
+  return String(size >= 1000 ? Math.round(number) : Number(number.toPrecision(4)));
+}
+
+// The range of an axis. A constant lies in its middle.
+export function padded(low, high) {
+  if (!(low <= high) || low === null) return [0, 1];
+  const size = Math.max(-low, high);
+  const margin = high - low > 1e-12 * size ? (high - low) / 10 : size / 10 || 1;
+  return [low - margin, high + margin];
+}
+
+function tickLabel(tick) {
+  const number = Number(tick.toPrecision(14));
+  const size = Math.abs(number);
+  return size && (size < 1e-4 || size >= 1e6) ? number.toExponential() : String(number);
+}
+
+// Up to about five round values. uPlot's own choice fails far from 1.
+function roundValues(_plot, _axis, low, high) {
+  const power = 10 ** Math.floor(Math.log10((high - low) / 5));
+  const step = power * [1, 2, 5, 10].find((digit) => (high - low) / (digit * power) <= 5.001);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, n) => (first + n) * step);
 }
 
 export function line(label, index, more = {}) {
@@ -40,12 +62,37 @@ export function across(more = {}) {
 }
 
 export function up(more = {}) {
-  const values = (_, ticks) => ticks.map((tick) => String(Number(tick.toPrecision(6))));
-  return axis({ size: 50, space: 26, values, ...more });
+  const values = (_, ticks) => ticks.map(tickLabel);
+  const size = (_, labels) => Math.max(44, ...(labels ?? []).map((text) => 10 + 7 * text.length));
+  return axis({ size, values, splits: roundValues, space: 1e-6, ...more });
 }
+
+const plots = new Map();
+const resizing = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    const plot = plots.get(target);
+    if (plot && target.clientWidth && target.clientWidth !== plot.width) {
+      plot.setSize({ width: target.clientWidth, height: plot.height });
+    }
+  }
+});
+
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  for (const plot of plots.values()) plot.redraw();
+});
+
+addEventListener("swapped", () => {
+  for (const [holder, plot] of plots) {
+    if (holder.isConnected) continue;
+    plot.destroy();
+    plots.delete(holder);
+    resizing.unobserve(holder);
+  }
+});
 
 export function chart(figure, data, options) {
   const holder = figure.appendChild(document.createElement("div"));
+  const y = { range: (_, low, high) => padded(low, high) };
   const plot = new uPlot(
     {
       width: holder.clientWidth,
@@ -53,18 +100,14 @@ export function chart(figure, data, options) {
       padding: [8, 12, 0, 0],
       axes: [across(), up()],
       ...options,
-      scales: { ...options.scales, x: { time: false, ...options.scales?.x } },
+      scales: { y, ...options.scales, x: { time: false, ...options.scales?.x } },
       cursor: { y: false, drag: { x: false }, ...options.cursor },
     },
     data,
     holder,
   );
-  new ResizeObserver(() => {
-    if (holder.clientWidth && holder.clientWidth !== plot.width) {
-      plot.setSize({ width: holder.clientWidth, height: plot.height });
-    }
-  }).observe(holder);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw());
+  plots.set(holder, plot);
+  resizing.observe(holder);
   return plot;
 }
 

@@ -18,16 +18,22 @@ addEventListener("keydown", (event) => {
 // The page around a report has its verdict already, and does the scrolling.
 function blendIn(frame) {
   const report = frame.contentDocument;
-  const main = report.querySelector("main");
-  if (!main) return;
+  const main = report?.readyState === "complete" && report.querySelector("main");
+  if (!main || main.style.display) return;
   report.querySelector(".verdict")?.remove();
   Object.assign(main.style, { maxWidth: "none", padding: "0", display: "flow-root" });
   new ResizeObserver(() => (frame.height = main.offsetHeight + 1)).observe(main);
 }
 
-for (const frame of document.querySelectorAll("iframe.report")) {
-  frame.addEventListener("load", () => blendIn(frame));
-  if (frame.contentDocument.readyState === "complete") blendIn(frame);
+const frames = () => document.querySelectorAll("iframe.report");
+document.addEventListener("load", () => frames().forEach(blendIn), { capture: true });
+frames().forEach(blendIn);
+
+// A cookie has the token by now, and an address that is copied should not.
+const address = new URL(location);
+if (address.searchParams.has("token")) {
+  address.searchParams.delete("token");
+  history.replaceState(null, "", address);
 }
 
 keepLive();

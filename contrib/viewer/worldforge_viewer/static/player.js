@@ -3,7 +3,7 @@
 import { isForThePage } from "./page.js";
 import { Side } from "./side.js";
 
-const ADDRESS_DELAY_MS = 150;
+const ADDRESS_DELAY_MS = 350; // Safari refuses more than 100 changes in 30 seconds.
 // A frame that is late holds the episode up, and is not skipped.
 const LONGEST_TICK_MS = 50;
 
@@ -16,26 +16,30 @@ class Player {
   #playing = null;
   #drawing = null;
   #isStale = false;
-  #addressTimer;
+  #addressTimer = null;
 
   constructor(sides, transport) {
     this.#sides = sides;
     this.#controls = transport.elements;
-    this.last = Math.max(...sides.map((side) => side.length)) - 1;
+    this.last = Math.max(...sides.map((side) => side.last));
+    this.unit = [...new Set(sides.map((side) => side.unit))].join(" or ");
     const { play, position, speed } = this.#controls;
     position.max = this.last;
     if (this.last < 40) speed.value = this.last < 15 ? "2" : "5";
+    this.usualSpeed = speed.value;
     position.addEventListener("input", () => this.seek(position.valueAsNumber));
     play.addEventListener("click", () => this.toggle());
     for (const { panel } of sides) panel.addEventListener("toggle", () => this.#openCall(panel.open));
     addEventListener("keydown", (event) => this.#onKey(event));
-    addEventListener("hashchange", () => this.#followAddress());
+    addEventListener("hashchange", ({ newURL }) => this.#followAddress(newURL));
+    speed.addEventListener("change", () => this.#keepInAddress());
+    addEventListener("click", ({ target }) => this.#passPlace(target.closest("a[data-keeps]")));
     transport.hidden = false;
   }
 
   start() {
+    for (const side of this.#sides) side.start(this);
     const hasPlace = this.#followAddress();
-    for (const side of this.#sides) side.loadTracks(this);
     const isStill = matchMedia("(prefers-reduced-motion)").matches || this.#sides[0].panel.open;
     if (!hasPlace && !isStill) this.toggle();
   }
@@ -43,6 +47,10 @@ class Player {
   seek(position) {
     this.#pause();
     this.#moveTo(Math.round(position));
+  }
+
+  redraw() {
+    return this.#moveTo(this.#position);
   }
 
   toggle() {
@@ -68,13 +76,13 @@ class Player {
   #pause() {
     this.#playing = null;
     this.#controls.play.textContent = "Play";
-    this.#keepInAddress();
   }
 
   #moveTo(position) {
     this.#position = Math.max(0, Math.min(position, this.last));
     this.#controls.position.value = this.#position;
     this.#isStale = true;
+    this.#keepInAddress();
     return (this.#drawing ??= this.#draw());
   }
 
@@ -84,30 +92,46 @@ class Player {
       this.#isStale = false;
       const position = this.#position;
       await Promise.all(this.#sides.map((side) => side.show(position)));
-      this.#controls.label.value = `${this.#sides[0].unit} ${position} of ${this.last}`;
+      this.#controls.label.value = `${this.unit} ${position} of ${this.last}`;
     }
     this.#drawing = null;
   }
 
   #openCall(isOpen) {
     for (const { panel } of this.#sides) panel.open = isOpen;
-    this.#moveTo(this.#position);
-    this.#keepInAddress();
+    this.redraw();
+  }
+
+  #place({ withStep = true } = {}) {
+    const { speed } = this.#controls;
+    const parts = [
+      withStep && `step=${this.#position}`,
+      this.#sides[0].panel.open && "call",
+      speed.value !== this.usualSpeed && `speed=${speed.value}`,
+    ];
+    return `#${parts.filter(Boolean).join("&")}`;
   }
 
   #keepInAddress() {
-    clearTimeout(this.#addressTimer);
-    this.#addressTimer = setTimeout(() => {
-      const call = this.#sides[0].panel.open ? "&call" : "";
-      history.replaceState(null, "", `#step=${this.#position}${call}`);
+    this.#addressTimer ??= setTimeout(() => {
+      this.#addressTimer = null;
+      history.replaceState(null, "", this.#place());
     }, ADDRESS_DELAY_MS);
   }
 
-  #followAddress() {
-    const place = new URLSearchParams(location.hash.slice(1));
+  // Another view of this episode opens at this step. The next episode does if it was paused here.
+  #passPlace(link) {
+    const isPaused = !this.#playing && this.#position < this.last;
+    if (link) link.hash = this.#place({ withStep: link.dataset.keeps === "step" || isPaused });
+  }
+
+  #followAddress(address = location.href) {
+    const place = new URLSearchParams(new URL(address).hash.slice(1));
+    const { speed } = this.#controls;
+    if ([...speed.options].some(({ value }) => value === place.get("speed"))) speed.value = place.get("speed");
     if (place.has("call")) this.#openCall(true);
     if (place.has("step")) this.seek(Number(place.get("step")) || 0);
-    else this.#moveTo(this.#position);
+    else this.redraw();
     return place.has("step");
   }
 

@@ -1,6 +1,6 @@
 // The charts that stand still: paired differences, a sweep's curves, and a suite's own figures.
 
-import { across, aligned, chart, colour, line, short, tone, up } from "./charts.js";
+import { across, aligned, chart, colour, line, padded, short, tone, up } from "./charts.js";
 
 function onClick(plot, linkAt) {
   plot.over.classList.add("clickable");
@@ -32,23 +32,34 @@ function pairs(figure, { points, higherIsBetter }) {
     padding: [8, 8, 8, 0],
     scales: {
       x: { range: [-0.5, points.length - 0.5] },
-      y: { range: (_, low, high) => uPlot.rangeNum(Math.min(low, 0), Math.max(high, 0), 0.1, true) },
+      y: { range: (_, low, high) => padded(Math.min(low, 0), Math.max(high, 0)) },
     },
   });
   onClick(plot, (rank) => points[rank].link);
 }
 
-function curves(figure, { x, y, names, curves }) {
+// Label each place that has points, unless its label would cover the one before.
+function labelsThatFit(plot, ticks) {
+  let free = -Infinity;
+  return ticks.map(([place, text]) => {
+    const [middle, half] = [plot.valToPos(place, "x"), 3.5 * text.length + 2];
+    if (middle - half < free) return null;
+    free = middle + half;
+    return text;
+  });
+}
+
+function curves(figure, { x, y, ticks, curves }) {
   const sorted = curves.map(([, points]) => points.toSorted((a, b) => a.x - b.x));
   const parts = sorted.flatMap((points) =>
     ["y", "low", "high"].map((part) => points.map((point) => [point.x, point[part]])),
   );
   const data = aligned(parts);
-  const name = (place) => (names ? (names[place] ?? "") : String(place ?? "–"));
+  const name = (place) => ticks.find(([own]) => own === place)?.[1] ?? "–";
   const edge = { class: "unlisted", width: 0, points: { show: false } };
   const plot = chart(figure, data, {
     height: 340,
-    padding: [12, 40, 0, 0],
+    scales: { x: { range: padded(ticks[0][0], ticks.at(-1)[0]) } },
     series: [
       { label: x, value: (_, place) => name(place) },
       ...curves.flatMap(([label], index) => [
@@ -62,7 +73,11 @@ function curves(figure, { x, y, names, curves }) {
       fill: () => `${colour(index)}26`,
     })),
     axes: [
-      across({ label: x, ...(names && { incrs: [1, 2, 5, 10, 50], space: 160 }), values: (_, ticks) => ticks.map(name) }),
+      across({
+        label: x,
+        splits: () => ticks.map(([place]) => place),
+        values: (plot) => labelsThatFit(plot, ticks),
+      }),
       up({ label: y }),
     ],
   });
@@ -86,7 +101,7 @@ function attached(figure, { x, y, style, series }) {
     return { stroke: path };
   };
   const columns = series.map(({ points }) => [0, 1].map((side) => points.map((p) => p[side])));
-  const range = (_, low, high) => uPlot.rangeNum(low, high, 0.05, true);
+  const range = (_, low, high) => padded(low, high);
   chart(figure, [null, ...columns], {
     mode: 2,
     height: style === "map" ? 280 : 170,
@@ -98,8 +113,13 @@ function attached(figure, { x, y, style, series }) {
   });
 }
 
-for (const [name, draw] of Object.entries({ pairs, curves, figure: attached })) {
-  for (const figure of document.querySelectorAll(`[data-${name}]`)) {
-    draw(figure, JSON.parse(figure.dataset[name]));
+function drawAll() {
+  for (const [name, draw] of Object.entries({ pairs, curves, figure: attached })) {
+    for (const figure of document.querySelectorAll(`[data-${name}]:not(:has(.uplot))`)) {
+      draw(figure, JSON.parse(figure.dataset[name]));
+    }
   }
 }
+
+addEventListener("swapped", drawAll);
+drawAll();

@@ -1,88 +1,97 @@
 // One episode of the player: its screens, its tracks, and the panel with the step's call.
 
-import { ask, showProblem } from "./fetching.js";
-import { Camera, Clip, Strip } from "./screens.js";
+import { Outage, RETRY_MS, ask, showProblem } from "./fetching.js";
+import { SCREENS } from "./screens.js";
 import { Track } from "./track.js";
 
 export class Side {
   #element;
-  #episode;
+  #player;
   #screens;
-  #tracks = new Map();
+  #tracks = [];
   #position = 0;
   #shownCall = null;
+  #problems = { tracks: null, step: null };
+  #retries = {};
 
+  // The page gives `address`, `version`, `unit`, `last`, `callSteps`, `clipSteps` and `mark`.
   constructor(element) {
+    Object.assign(this, JSON.parse(element.dataset.episode));
     this.#element = element;
-    this.#episode = JSON.parse(element.dataset.episode);
-    this.unit = this.#episode.unit;
-    this.length = this.#episode.length;
-    this.callCount = this.#episode.starts.length;
     this.panel = element.querySelector(".call");
-    this.#screens = [
-      ...this.#all("canvas[data-camera]").map((canvas) => new Camera(canvas, this)),
-      ...this.#all("video").map((video) => new Clip(video, this)),
-      ...this.#all("[data-strip]").map((figure) => new Strip(figure)),
-    ];
+    this.#screens = [...element.querySelectorAll("[data-screen]")].map(
+      (figure) => new SCREENS[figure.dataset.screen](figure, this),
+    );
+    element.querySelector(".more").addEventListener("click", () => this.#loadTracks());
+    this.panel.addEventListener("change", ({ target }) => {
+      this.#attempt("step", () => this.#showCall(target.value), () => this.redraw());
+    });
+  }
+
+  start(player) {
+    this.#player = player;
+    this.#loadTracks();
   }
 
   ask(part, query = {}) {
-    const { address, head } = this.#episode;
-    return ask(`${address}/${part}?${new URLSearchParams({ head, ...query })}`);
+    return ask(`${this.address}/${part}?${new URLSearchParams({ version: this.version, ...query })}`);
   }
 
-  // The tracks come in parts, while the episode already plays.
-  async loadTracks(timeline) {
-    for (const figure of this.#all("[data-horizon]")) {
-      this.#tracks.set(figure, Track.ofHorizon(figure, timeline));
-    }
-    try {
-      for (let start = this.#episode.hasTracks ? 0 : null; start !== null; ) {
-        const part = await (await this.ask("tracks", { start })).json();
-        for (const [title, track] of Object.entries(part.tracks)) this.#add(title, track, timeline);
-        start = part.next;
+  redraw() {
+    this.#player.redraw();
+  }
+
+  async show(step) {
+    this.#position = step;
+    const draw = async () => {
+      const drawn = [...this.#screens.map((screen) => screen.show(step)), this.#showCall()];
+      for (const { reason } of await Promise.allSettled(drawn)) if (reason) throw reason;
+    };
+    await this.#attempt("step", draw, () => this.redraw());
+    for (const track of this.#tracks) track.show(step);
+    this.#element.classList.toggle("ended", step > this.last);
+  }
+
+  #loadTracks() {
+    const more = this.#element.querySelector(".more");
+    const load = async () => {
+      more.disabled = true;
+      const { body } = await this.ask("tracks", { start: this.#tracks.length });
+      const { tracks, total } = JSON.parse(await body.text());
+      for (const one of tracks) {
+        const track = new Track(this.#element.querySelector(".tracks"), one, this.mark, this.#player);
+        this.#tracks.push(track);
+        track.show(this.#position);
       }
+      more.textContent = `Show more: ${total - this.#tracks.length} of ${total} charts are hidden`;
+      Object.assign(more, { hidden: total === this.#tracks.length, disabled: false });
       this.#element.dataset.loaded = "";
-    } catch (error) {
-      this.#complain(error);
-    }
-  }
-
-  // An episode that is shorter than the one beside it stays on its last step.
-  async show(position) {
-    const step = (this.#position = Math.min(position, this.length - 1));
-    const call = Math.max(0, this.#episode.starts.findLastIndex((start) => start <= step));
-    const shown = [...this.#screens.map((screen) => screen.show(step, call)), this.#showCall(call)];
-    for (const { reason } of await Promise.allSettled(shown)) if (reason) this.#complain(reason);
-    for (const track of this.#tracks.values()) track.show(step);
-    this.#element.classList.toggle("ended", position > step);
+    };
+    this.#attempt("tracks", load, () => this.#loadTracks());
   }
 
   async #showCall(call) {
-    if (!this.panel.open || call === this.#shownCall) return;
+    const step = this.#position;
+    if (!this.panel.open || (step === this.#shownCall && !call)) return;
     const inside = this.panel.lastElementChild;
-    this.#shownCall = call;
     try {
+      const { body } = await this.ask(`steps/${step}`, call && { call });
+      const html = await body.text();
+      if (step !== this.#position) return;
       // The server's template has escaped all that came from the log.
-      inside.innerHTML = await (await this.ask(`calls/${call}`)).text();
+      [inside.innerHTML, this.#shownCall] = [html, step];
+      if (call) inside.querySelector("input").focus();
     } catch (error) {
-      inside.textContent = error.message;
+      [inside.textContent, this.#shownCall] = ["", null];
+      throw error;
     }
   }
 
-  #add(title, { labels, rows }, timeline) {
-    if (!this.#tracks.has(title)) {
-      this.#tracks.set(title, Track.empty(this.#all(".tracks")[0], title, labels, timeline));
-    }
-    this.#tracks.get(title).append(rows);
-    this.#tracks.get(title).show(this.#position);
-  }
-
-  #complain(error) {
-    showProblem(this.#element.querySelector(".problem"), error);
-  }
-
-  #all(selector) {
-    return [...this.#element.querySelectorAll(selector)];
+  // A problem stays on the page until the same work succeeds. After an outage, it is tried again.
+  async #attempt(name, work, retry) {
+    clearTimeout(this.#retries[name]);
+    this.#problems[name] = await work().then(() => null, (error) => error);
+    if (this.#problems[name] instanceof Outage) this.#retries[name] = setTimeout(retry, RETRY_MS);
+    showProblem(this.#element.querySelector(".problem"), this.#problems.step ?? this.#problems.tracks);
   }
 }

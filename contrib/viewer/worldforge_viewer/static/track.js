@@ -1,85 +1,110 @@
-// A chart on the player's time line. Its legend has the values at the playhead.
+// A chart on the player's time line. Its legend has the values of the playhead's step, or none.
 
-import { WHOLE_NUMBERS, across, aligned, chart, line, up } from "./charts.js";
+import { COLOURS, WHOLE_NUMBERS, across, chart, colour, line, padded, short, up } from "./charts.js";
+
+// Larger numbers would overflow the chart's arithmetic.
+const FARTHEST = 1e150;
 
 // Tracks of one title share their scale, so that two episodes can be compared by eye.
 const byTitle = new Map();
 
+// The server names a number that is not finite. The legend shows the name, and the line has a gap.
+const drawable = (value) =>
+  typeof value === "number" ? Math.max(-FARTHEST, Math.min(value, FARTHEST)) : null;
+
+const append = (parent, tag, properties) =>
+  parent.appendChild(Object.assign(document.createElement(tag), properties));
+
+// A value without a neighbour has no line, so it gets a dot.
+function lonely(plot, series) {
+  const column = plot.data[series];
+  const isLonely = (step) => column[step] != null && column[step - 1] == null && column[step + 1] == null;
+  return [...column.keys()].filter(isLonely);
+}
+
 export class Track {
   #plot;
-  #title;
-  #playhead = document.createElement("div");
-  #position = 0;
+  #steps;
+  #values;
+  #plans;
+  #plan;
+  #playhead;
+  #readouts;
 
-  constructor(figure, lines, data, timeline) {
-    this.#title = figure.querySelector("figcaption").textContent;
-    byTitle.set(this.#title, [...(byTitle.get(this.#title) ?? []), this]);
-    this.#plot = chart(figure, data, {
+  constructor(container, { title, steps, lines, is_held: isHeld, plans }, mark, player) {
+    const figure = append(container, "figure", { className: "card" });
+    append(figure, "figcaption", { textContent: title });
+    this.#steps = Array.from({ length: Math.max(player.last, 1) + 1 }, (_, step) => step);
+    this.#plans = plans;
+    const columns = lines.map(([, values]) => values);
+    const numbers = [...columns, ...plans.flatMap(([, plan]) => plan)].flat().map(drawable);
+    this.extent = numbers.reduce(
+      ([low, high], number) => (number === null ? [low, high] : [Math.min(low, number), Math.max(high, number)]),
+      [Infinity, -Infinity],
+    );
+    const peers = byTitle.set(title, [...(byTitle.get(title) ?? []), this]).get(title);
+    const shared = (end, choose) => choose(...peers.map((track) => track.extent[end]));
+    const series = lines.map(([label], index) =>
+      line(label, index, {
+        points: { show: true, size: 5, fill: () => colour(index), filter: lonely },
+        ...(isHeld && { paths: uPlot.paths.stepped({ align: 1 }) }),
+        ...(/^(predicted|policy)/.test(label) && { dash: [6, 4] }),
+      }),
+    );
+    this.#plot = chart(figure, this.#spread(columns, (index) => steps[index]), {
       height: 130,
-      series: [{ class: "unlisted" }, ...lines],
+      series: [{}, ...series],
       scales: {
-        x: { range: [0, Math.max(timeline.last, 1)] },
-        y: { range: () => uPlot.rangeNum(...this.#sharedExtent(), 0.1, true) },
+        x: { range: [0, this.#steps.at(-1)] },
+        y: { range: () => padded(shared(0, Math.min), shared(1, Math.max)) },
       },
       axes: [across({ incrs: WHOLE_NUMBERS }), up()],
-      cursor: { points: { show: false } },
+      // The legend follows the playhead alone, so that a page never mixes the values of two steps.
+      cursor: { show: false },
+      legend: { show: false },
     });
     const { over } = this.#plot;
-    this.#playhead.className = "playhead";
-    over.append(this.#playhead);
+    if (mark !== null) this.#place(append(over, "div", { className: "mark" }), mark);
+    this.#playhead = append(over, "div", { className: "playhead" });
     over.classList.add("clickable");
-    over.addEventListener("click", ({ offsetX }) => timeline.seek(this.#plot.posToVal(offsetX, "x")));
-    over.addEventListener("mouseleave", () => this.show(this.#position));
-    this.last = Math.max(timeline.last, 1);
-    this.#redraw();
+    over.addEventListener("click", ({ offsetX }) => player.seek(this.#plot.posToVal(offsetX, "x")));
+    this.#readouts = this.#legend(figure, series);
+    for (const peer of peers) peer.#plot.setData(peer.#plot.data);
   }
 
-  static empty(container, title, labels, timeline) {
-    const figure = container.appendChild(document.createElement("figure"));
-    figure.className = "card";
-    figure.appendChild(document.createElement("figcaption")).textContent = title;
-    // An action holds until the next one.
-    const paths = title.startsWith("action") ? { paths: uPlot.paths.stepped({ align: 1 }) } : {};
-    const lines = labels.map((label, index) => line(label || " ", index, paths));
-    return new Track(figure, lines, [[], ...labels.map(() => [])], timeline);
+  show(step) {
+    this.#place(this.#playhead, step);
+    const plan = this.#plans.findLast(([madeAt]) => madeAt <= step);
+    if (plan !== this.#plan) this.#plot.setData(this.#spread(plan[1], (index) => plan[0] + index));
+    this.#plan = plan;
+    this.#readouts.forEach((readout, index) => (readout.textContent = short(this.#values[index][step])));
   }
 
-  // A prediction is dashed, in the colour of the truth before it.
-  static ofHorizon(figure, timeline) {
-    const { series } = JSON.parse(figure.dataset.horizon);
-    let shade = -1;
-    const lines = series.map(({ label }) =>
-      label.startsWith("predicted") && shade >= 0
-        ? line(label, shade, { dash: [6, 4], class: "dashed", points: { show: false } })
-        : line(label, ++shade),
-    );
-    return new Track(figure, lines, aligned(series.map(({ points }) => points)), timeline);
+  // A click on an entry hides its line.
+  #legend(figure, series) {
+    const legend = append(figure, "p", { className: "legend" });
+    return series.map(({ label }, index) => {
+      const entry = append(legend, "button", { textContent: label, ariaPressed: true });
+      entry.style.setProperty("--tone", `var(--series-${index % COLOURS})`);
+      entry.addEventListener("click", () => {
+        entry.ariaPressed = entry.ariaPressed !== "true";
+        this.#plot.setSeries(index + 1, { show: entry.ariaPressed === "true" });
+      });
+      return append(entry, "b");
+    });
   }
 
-  append(rows) {
-    this.#plot.setData(this.#plot.data.map((column, at) => column.concat(rows.map((row) => row[at]))));
-    this.#redraw();
+  // Give each line a place for every step, so that a step without a value is a gap.
+  #spread(columns, stepOf) {
+    this.#values = columns.map((values) => {
+      const byStep = this.#steps.map(() => null);
+      values.forEach((value, index) => stepOf(index) < byStep.length && (byStep[stepOf(index)] = value));
+      return byStep;
+    });
+    return [this.#steps, ...this.#values.map((values) => values.map(drawable))];
   }
 
-  show(position) {
-    this.#position = position;
-    this.#playhead.style.left = `${(100 * position) / this.last}%`;
-    const idx = this.#plot.data[0].findLastIndex((step) => step <= position);
-    if (idx >= 0) this.#plot.setLegend({ idx });
-  }
-
-  #redraw() {
-    for (const track of byTitle.get(this.#title)) {
-      track.#plot.setData(track.#plot.data);
-      // uPlot redraws in a microtask, which clears the legend.
-      queueMicrotask(() => track.show(track.#position));
-    }
-  }
-
-  #sharedExtent() {
-    const columns = byTitle.get(this.#title).flatMap((track) => track.#plot?.data.slice(1) ?? []);
-    const numbers = columns.flat().filter((number) => number != null);
-    if (!numbers.length) return [0, 1];
-    return [numbers.reduce((a, b) => Math.min(a, b)), numbers.reduce((a, b) => Math.max(a, b))];
+  #place(rule, step) {
+    rule.style.left = `${(100 * step) / this.#steps.at(-1)}%`;
   }
 }

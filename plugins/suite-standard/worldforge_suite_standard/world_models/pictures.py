@@ -84,7 +84,8 @@ class Pictures:
         for key, index in self._numbers:
             predicted[f"{key or self._noun}[{index}]"] = self._paths(key, index, row)
         actions = truth.actions[row].reshape(truth.actions.shape[1], -1)
-        notes = [f"Step 0 is step {truth.origin['step']} of the true episode."]
+        start = truth.origin["step"]
+        notes = [f"Step 0 here is step {start} of the true episode."] if start else []
         if count > 1:
             notes.append(
                 f"Of the {count} action sequences, this is the one with the largest error, "
