@@ -37,7 +37,7 @@ from event_store.verification import (
     RunCheck,
     blob_faults,
     blobs_of,
-    check_predecessors,
+    removed_runs,
     verify_run,
 )
 from event_store.writer import RunWriter
@@ -73,7 +73,6 @@ __all__ = [
     "UnreadableLogError",
     "blob_faults",
     "blobs_of",
-    "check_predecessors",
     "claimed",
     "compact",
     "copy_run",
@@ -84,5 +83,6 @@ __all__ = [
     "names_a_secret",
     "parts_of",
     "remove_runs",
+    "removed_runs",
     "verify_run",
 ]

@@ -23,6 +23,11 @@ _STARTS_HERE = (
     r"|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)|(?<=(?<![\w:/.])/))"
 )
 
+# A cluster has roots of its own, such as /fsx. A file's suffix or a home shows a path under one.
+_UNDER_ANY_ROOT = (
+    r"""(?<![^\s'"=(])/[\w.-]++(?=(?:/[\w.-]+){1,16}?\.[A-Za-z]|/(?:home|[Uu]sers?)/)"""
+)
+
 # These roots are common words too, as in the ROS topic /run/camera/rgb. The disk tells them apart.
 _TOPIC = re.compile(r"(/(?:run|data|work|workspace|media|sys|dev)/[a-z_]+)(?:/[a-z_]+)*\.?")
 
@@ -46,6 +51,7 @@ class HostPaths:
             r"(?<![\w\\])\\\\[\w.-]{2,}+(?=\\[\w$]{2})",
             r"(?<!\w)[a-z+]{1,20}+://(?=/)",
         ]
+        starts += [] if of_this_host else [_UNDER_ANY_ROOT]
         known = [f"{re.escape(str(home))}(?!{_CHARACTER}){_TAIL}*+"] if len(home.parts) > 2 else []
         self._path = re.compile("|".join([*known, f"(?:{'|'.join(starts)}){_TAIL}++"]))
         # Relative to "/" or "/home", a path would still reveal a user's home directory.

@@ -105,18 +105,19 @@ class LogReader:
     def copy_note(self, run_id: str, head: str) -> dict[str, Any] | None:
         """Return the payload of the `run.copied` event that brought a run here, if there is one."""
         if RUN_COPIED not in self._notes:
-            notes = (note for _, note in self._events_noted(RUN_COPIED))
+            notes = (note for _, note in self.payloads_of(RUN_COPIED))
             self._notes[RUN_COPIED] = {f"{n.get('run_id')} {n.get('log_head')}": n for n in notes}
         return self._notes[RUN_COPIED].get(f"{run_id} {head}")
 
     def deletion_notes(self) -> dict[str, dict[str, Any]]:
         """Return each run's last `run.deleted` payload. One from another log says nothing here."""
         if RUN_DELETED not in self._notes:
-            own = (note for run, note in self._events_noted(RUN_DELETED) if run.copy_note is None)
+            own = (note for run, note in self.payloads_of(RUN_DELETED) if run.copy_note is None)
             self._notes[RUN_DELETED] = {str(note.get("run_id")): note for note in own}
         return self._notes[RUN_DELETED]
 
-    def _events_noted(self, kind: str) -> Iterator[tuple[StoredRun, dict[str, Any]]]:
+    def payloads_of(self, kind: str) -> Iterator[tuple[StoredRun, dict[str, Any]]]:
+        """Yield each payload of a rare kind of event with its run. Broken runs are skipped."""
         # The index only locates the notes. If it hides one, the run is checked more strictly.
         query = f"""
             SELECT run_id FROM events WHERE {IS_NO_CALL} AND kind = ?

@@ -13,16 +13,22 @@ from event_store.secret_names import is_secret, names_a_secret
 from event_store.secret_patterns import REDACTED, without_likely_secrets
 
 _LONG_WORD = re.compile(r"(?<![A-Za-z\d])(?<!sha256:)[A-Za-z\d]{20,}+")
+_TOKEN = re.compile(r"(?:sha256:)?[\w+/-]{20,}+")
+_SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _SWITCH = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])")
 _PASSWORD = re.compile(r"[^\s/.,:{\[]{10,200}")
 
 
 def random_words(text: str) -> Iterator[str]:
-    """Yield the long words that switch between letters and digits as only a key does."""
-    for word in _LONG_WORD.findall(text):
-        if len(_SWITCH.findall(word)) >= 5 and not _DIGEST.fullmatch(word):
-            yield word
+    """Yield each token that holds a long random word. A key may have `/`, `+` or `-` in it."""
+    return (token for token in _TOKEN.findall(text) if any(map(_is_key, _LONG_WORD.findall(token))))
+
+
+def _is_key(word: str) -> bool:
+    """A key switches between cases and digits more often than a name in CamelCase does."""
+    is_mixed = len(_SWITCH.findall(word)) >= 5 or 3 * len(_SYLLABLE.findall(word)) > len(word)
+    return is_mixed and not _DIGEST.fullmatch(word)
 
 
 def is_like_a_password(setting: str) -> bool:

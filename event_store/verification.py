@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from event_store.blobs import DamagedBlobError, parts_of, read_blob
@@ -41,7 +42,7 @@ def verify_run(log: LogReader, run_id: str) -> RunCheck:
         for _ in _blobs_of_events(run, map(Row._make, run.verified_events())):
             pass
         raise
-    check_predecessors(log, run)
+    _check_predecessors(log, run)
     omitted = Counter(blob.content is None for blob in blobs_of(run))
     return RunCheck(run.head.seq, omitted[False], omitted[True], run.head.hash)
 
@@ -116,7 +117,23 @@ def _content(run: StoredRun, event: Row, digest: str) -> bytes | None:
         return None
 
 
-def check_predecessors(log: LogReader, run: StoredRun) -> None:
+def removed_runs(log: LogReader) -> dict[str, str]:
+    """Return each run that is gone without a record, and which run gives that away."""
+    citing = list(log.payloads_of(RUN_DELETED))
+    for run_id in log.run_ids():
+        with suppress(BrokenChainError):
+            (run := log.run(run_id)).check_start()
+            citing.append((run, {"previous_run": run.start.data().get("previous_run")}))
+    return {
+        str(previous.get("run_id")): run.run_id
+        for run, payload in citing
+        if isinstance(previous := payload.get("previous_run"), dict)
+        and run.copy_note is None
+        and _fault_of(log, previous)
+    }
+
+
+def _check_predecessors(log: LogReader, run: StoredRun) -> None:
     """Raise if the run before this one is gone without a record, or one before a deleted run."""
     # The predecessor of a copied run is in the log that it came from.
     if run.copy_note is None:

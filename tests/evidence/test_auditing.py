@@ -18,7 +18,7 @@ from support.commands import REPOSITORY, fake, new_run, obey_permissions, timed,
 from support.logs import LOG, query, tamper
 from support.old_runs import benchmark_report, saved
 from support.timed import Shaped
-from worldforge_host import EvaluationScenario, EvaluationSuite, Metric
+from worldforge_host import EvaluationScenario, EvaluationSuite, Metric, evaluate
 from worldforge_host.log.views import VIEWS
 
 PAGE = (REPOSITORY / "docs/auditing.md").read_text("utf-8")
@@ -92,6 +92,13 @@ def test_luck_query_finds_only_results_that_differ_from_the_same_start():
     suite.run_report("mock", seeds=[4])
     (row,) = answer_to(5)
     assert (row["seed"], len(row["run_ids"].split())) == (4, 2)
+
+
+@pytest.mark.slow
+def test_two_live_objects_under_one_name_are_not_taken_for_one_model():
+    for policy in (lambda _: [0.0], lambda _: [1.0]):
+        evaluate(env="Pendulum-v1", policy={"net": policy}, options={"control.max_steps": 2})
+    assert answer_to(5) == answer_to(10) == []
 
 
 @pytest.mark.slow

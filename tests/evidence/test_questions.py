@@ -77,6 +77,7 @@ def history(tmp_path_factory):
         wf("rerun", runs["model"], "--check")
         Path("p.py").write_text(SOURCE.replace("GAIN = 0.1", "GAIN = 0.25"))
         wf("rerun", runs["model"], "--check", expect=1)
+        wf("drift", runs["lucky"], "--policy", "other=p.py:Net", "--check", expect=1)
         runs["killed"] = cut_short(*MODEL, "p.py:model")
     return folder, runs
 
@@ -131,9 +132,10 @@ def test_only_a_model_that_does_not_repeat_itself_is_flagged(runs, question):
 
 
 def test_gates_that_did_not_pass(runs):
-    requirement, rerun = answer(6)
+    requirement, rerun, drift = answer(6)
     assert (requirement["judged_run_id"], requirement["metric"]) == (runs["unmet"], "return")
     assert (rerun["operation"], rerun["condition"].partition(":")[0]) == ("rerun", "differs")
+    assert (drift["judged_run_id"], drift["condition"]) == (runs["lucky"], "differs")
 
 
 def test_policies_have_no_latency_report_and_no_retries(runs):

@@ -98,6 +98,28 @@ def test_shards_that_do_not_make_a_whole_are_named_and_nothing_is_merged():
 
 
 @pytest.mark.slow
+def test_the_weights_that_shards_read_must_be_the_same_and_are_the_merged_runs():
+    Path("p.py").write_text(
+        "from pathlib import Path\n"
+        "def act(_):\n    return [float(max(Path().glob('w*.txt')).read_text())]"
+    )
+    Path("w1.txt").write_text("0")
+    wf("runs", "merge", *shards(2, policy="p.py:act", **PENDULUM))
+    ((identity,),) = query("SELECT DISTINCT identity FROM run_providers")
+    assert "w1.txt" in identity
+    Path("w2.txt").write_text("1")
+    evaluate(shard="1/2", workspace="later", policy="p.py:act", **PENDULUM)
+    errors = wf("runs", "merge", "shards/0", "later", "--workspace", "other", expect=2).errors
+    assert ("w1.txt in shard 0" in errors, "w2.txt in shard 1" in errors) == (True, True)
+
+
+@pytest.mark.slow
+def test_shards_of_a_live_object_are_not_claimed_to_have_run_one_model():
+    folders = shards(2, policy={"net": lambda _: [0.0]}, **PENDULUM)
+    assert "cannot show that all shards ran the same model" in wf("runs", "merge", *folders).text
+
+
+@pytest.mark.slow
 def test_a_resumed_shard_and_a_sweeps_shards_merge_in_their_own_workspace():
     settings = {**PENDULUM, "perturb": {"delay": [1]}, "provider": "random"}
     runs = [evaluate(shard=f"{n}/2", **settings).run_ids for n in range(2)]

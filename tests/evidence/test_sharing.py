@@ -2,16 +2,20 @@
 
 import base64
 import json
+import random
 import resource
+import string
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from event_store import Redactor
+from event_store.strict import private_kind, random_words
 from support.commands import WF, new_run, wf
 from support.logs import LOG, every_byte, query, tamper
 from worldforge_host import EvaluationScenario, EvaluationSuite, evaluate, replay
+from worldforge_host.evidence.bundles import pages_of
 
 pytestmark = pytest.mark.slow
 
@@ -19,6 +23,10 @@ PRIVATE = {
     "secret": "hunter2hunter2",
     "token": "abcDEF123456789xyz",
     "checkpoint": "/home/me/private/net.pt",
+    "weights": "/fsx/me/private/net.pt",
+    "revision": "/home/me/private/tag",
+    "hook": "https://hooks.test/T01/XqLmVxRtKpWnYbHcZdFg7sJu",
+    "aws": "wJalr7tnFEMq/K7mDeNg2bPx8fiCY3xAm9LeK4Yz",
     "url": "https://files.test/a?Expires=1&Key-Pair-Id=APKA",
     "note": "sent Zq8Lm3Vx7Rt2Kp9Wn4Yb6Hc1",
 }
@@ -52,6 +60,43 @@ def test_a_private_metric_is_found_and_kept_out_of_the_gallery(key):
     }
     assert holding <= {file["path"] for file in found["files"] if file["local_only"]}
     wf("verify", "--bundle", "bundle")
+
+
+def test_nearly_every_random_key_is_found_and_names_are_not():
+    chance, alphabet = random.Random(0), string.ascii_letters + string.digits
+    keys = ["".join(chance.choices(alphabet, k=24)) for _ in range(1000)]
+    assert sum(any(random_words(key)) for key in keys) >= 975
+    for name in ("Qwen2VLForConditionalGeneration", "StackGreenCubeOnYellowCube-v0", "/v1/act"):
+        assert (list(random_words(name)), private_kind(name)) == ([], None)
+
+
+def test_a_folder_under_a_root_of_this_machine_is_found():
+    def measure(context):
+        return context.outcome(score=1, passed=True, metrics={"cache": "/lib/me/cache"})
+
+    EvaluationSuite("S", [EvaluationScenario("a", "", [], measure)]).run_report("mock")
+    wf("runs", "bundle", "latest", "--output", "bundle")
+    assert not manifest()["safe_to_attach"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda stated: stated["runs"][0].update(observed_failure="mock"),
+        lambda stated: stated.update(first_triage_step="Read nothing."),
+        lambda stated: stated["files"][-1].update(size_bytes=7),
+    ],
+)
+def test_an_edit_of_the_manifest_and_the_pages_is_found(edit):
+    def fail(context):
+        return context.outcome(score=0, passed=False, metrics={"file": PRIVATE["checkpoint"]})
+
+    EvaluationSuite("S", [EvaluationScenario("a", "", [], fail)]).run_report("mock")
+    wf("runs", "bundle", "latest", "--output", "bundle")
+    edit(edited := manifest())
+    for name, text in {**pages_of(edited), "evidence_manifest.json": json.dumps(edited)}.items():
+        Path("bundle", name).write_text(f"{text}\n")
+    wf("verify", "--bundle", "bundle", expect=1)
 
 
 def test_secrets_with_plain_names_never_reach_an_issue():
@@ -127,6 +172,37 @@ def test_a_failed_comparison_is_in_the_log_and_in_the_candidates_bundle():
     )
     wf("runs", "import", "bundle", "--workspace", "audit")
     assert query("SELECT passed FROM gate_verdicts", log=Path("audit", LOG.name)) == [(0,)]
+    issue = wf("runs", "bundle", "v2").text
+    assert ("regressed" in issue, "without a failure" in issue) == (True, False)
+    assert "v2: return" in issue
+
+    # Deleting the verdict does not hide it, though other runs have come between.
+    ((first,),) = query("SELECT run_id FROM gate_verdicts")
+    evaluate()
+    wf("runs", "delete", first, "--yes")
+    assert "deleted, failed, regressed" in wf("runs", "bundle", "v2", "--overwrite").text
+
+
+def test_a_bundle_names_the_runs_that_build_on_its_own():
+    wf("benchmark", "--iterations", 2)
+    gates = []
+    for limit, code in ((1e-9, 1), (1e9, 0)):
+        Path("b.json").write_text(json.dumps([{"max_average_latency_ms": limit}]))
+        gates.append(new_run("gate", "latest", "--budget-file", "b.json", expect=code))
+        evaluate()
+    wf("runs", "bundle", gates[1], "--output", "bundle")
+    states = {one["run_id"]: one["state"] for one in manifest()["absent_runs"]}
+    assert "failed" in states[gates[0]]
+
+
+def test_a_backup_tells_its_receiver_of_deleted_and_removed_runs():
+    deleted, removed, _, last = (evaluate().run_id for _ in range(4))
+    wf("runs", "delete", deleted, "--yes")
+    wf("runs", "import", ".worldforge", "--workspace", "audit")
+    assert f"deleted {deleted}" in wf("verify", "--workspace", "audit").text
+    tamper(f"DELETE FROM events WHERE run_id = '{removed}'")
+    assert removed in wf("runs", "import", ".worldforge", "--workspace", "other", expect=1).errors
+    assert removed in wf("runs", "bundle", last, expect=1).text
 
 
 def test_a_bundle_names_other_tries_and_a_run_that_was_removed():

@@ -134,7 +134,7 @@ def import_paths(
             for item in found
             for run in (*item.ancestors(), item.run, *item.judgements(), *item.signatures())
         ]
-        distinct = {run.run_id: run for run in runs}.values()
+        distinct = {run.head.hash: run for run in runs}.values()
         if signers and (refusals := unsigned(distinct, AllowedSigners(signers))):
             console.say(f"error: nothing was imported: {'; '.join(refusals)}")
             raise typer.Exit(ExitCode.GATE_REFUSED)

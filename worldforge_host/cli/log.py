@@ -13,6 +13,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.evidence.log_checks import event_faults, source_faults
 from worldforge_host.evidence.sources import RunSources
+from worldforge_host.log.runs import attempts_of
 from worldforge_host.log.views import VIEWS
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.rows import (
@@ -123,6 +124,8 @@ def events(
     with console.Spool() as spool, RunSources(workspace) as sources:
         stored, log, *_ = sources.find(run)
         spool.is_on = log.blocks_writers
+        if earlier := [attempt.run_id for attempt in attempts_of(stored)[:-1]]:
+            console.say(f"the other events of its report are in the runs {', '.join(earlier)}")
         spool.results(map(json_line, events_matching(stored, filters, with_blobs=blobs)))
 
 

@@ -12,20 +12,20 @@ from worldforge_host.core.json_files import MEGABYTE
 from worldforge_host.core.json_values import JSONDict, digest_bytes, indented_json
 from worldforge_host.evidence.saved_runs import Artifacts
 from worldforge_host.evidence.signatures import signature_files
-from worldforge_host.kinds import PLAIN_KIND, kind_listed_as, kind_of, manifest_of
-from worldforge_host.log.headers import CitedFile, RunHeader
+from worldforge_host.kinds import PLAIN_KIND, headline_in, kind_listed_as, kind_of, manifest_of
+from worldforge_host.log.headers import GATES, CitedFile, EvaluationHeader, RunHeader
 from worldforge_host.log.local import local_digests
 from worldforge_host.log.runs import info_of
 from worldforge_host.reports.kinds import RunKind
 from worldforge_host.reports.manifests import WHOLE_STATUSES
 
 LARGEST_INCLUDED = MEGABYTE
-
+NO_FAILURE = "None: the run finished without a failure."
 
 _MOST_FAILURES_NAMED = 10
 
 _TOO_LARGE = f"larger than {LARGEST_INCLUDED:,} bytes"
-_LOCAL = "it holds paths of the machine that made the run"
+LOCAL_REASON = "it holds paths of the machine that made the run"
 _NOT_LOGGED = "the log does not hold it"
 _FOLDER_OF = {
     "input_file": "inputs",
@@ -72,10 +72,14 @@ class BundleContents:
         self._add(events_path(run.run_id), source, "events", _json_lines(rows))
         self._add(blobs_path(run.run_id), source, "events", _json_lines(self._blobs(run)))
         copied = ("run_id", "kind", "status", "command", "provider", "operation", "log_head")
+        judged = info.header.parent if info.kind in GATES else None
         self.runs.append(
             {
                 **{key: manifest[key] for key in (*copied, "per_call_evidence")},
                 **info.lineage,
+                "name": info.header.name,
+                "result": _result(manifest, info.header),
+                "judged_run_id": judged.run_id if judged else None,
                 **_triage(
                     manifest,
                     kind_listed_as(manifest["kind"]),
@@ -91,8 +95,8 @@ class BundleContents:
     def _blobs(self, run: StoredRun) -> Iterator[JSONDict]:
         local = local_digests(run)
         for blob in blobs_of(run):
-            reason = _LOCAL if blob.digest in local else _why_left_out(blob)
-            is_wanted = self._is_full and reason not in (_LOCAL, _NOT_LOGGED)
+            reason = LOCAL_REASON if blob.digest in local else _why_left_out(blob)
+            is_wanted = self._is_full and reason not in (LOCAL_REASON, _NOT_LOGGED)
             if reason and not is_wanted and blob.digest not in self._needed:
                 size = None if blob.content is None else len(blob.content)
                 entry = {"digest": blob.digest, "size_bytes": size, "reason": reason}
@@ -200,6 +204,19 @@ def _json_lines(values: Iterable[object]) -> Iterator[bytes]:
     return (orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE) for value in values)
 
 
+def _result(manifest: JSONDict, header: RunHeader) -> str | None:
+    """Return the run's headline, with whatever limits its meaning."""
+    parts: list[object] = [headline_in(manifest)]
+    if isinstance(header, EvaluationHeader):
+        parts += [
+            header.shard and f"only shard {manifest['shard']}",
+            header.merged_from and f"merged from {len(header.merged_from)} shards",
+            header.imagined_by and f"imagined by {header.imagined_by}",
+            header.perturbation and f"perturbed by {header.perturbation}",
+        ]
+    return "; ".join(str(part) for part in parts if part) or None
+
+
 def _refusal(manifest: JSONDict) -> list[str]:
     detail = manifest["result_summary"].get("detail")
     return [detail] if detail and manifest["status"] == "failed" else []
@@ -217,6 +234,6 @@ def _triage(manifest: JSONDict, kind: RunKind, failures: list[str]) -> JSONDict:
     step = (kind if failures else PLAIN_KIND).first_step
     return {
         "expected_signal": kind.expected,
-        "observed_failure": named or "None: the run finished without a failure.",
+        "observed_failure": named or NO_FAILURE,
         "first_triage_step": step.format(run=f"runs/{manifest['run_id']}"),
     }

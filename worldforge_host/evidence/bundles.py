@@ -13,7 +13,7 @@ from worldforge_host.core.outputs import output_folder
 from worldforge_host.core.version import __version__
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.evidence.absent_runs import absent_runs
-from worldforge_host.evidence.bundle_contents import BundleContents
+from worldforge_host.evidence.bundle_contents import LOCAL_REASON, NO_FAILURE, BundleContents
 from worldforge_host.evidence.saved_runs import read_object
 from worldforge_host.evidence.scanning import Scan
 from worldforge_host.evidence.sources import FoundRun
@@ -22,7 +22,7 @@ from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.templating import render
 
 # The texts of a run that the pages quote.
-QUOTED = ("command", "provider", "operation", "observed_failure", "skip_reason")
+QUOTED = ("command", "provider", "operation", "name", "result", "observed_failure", "skip_reason")
 
 
 def write_bundle(
@@ -157,6 +157,8 @@ def pages_of(manifest: JSONDict) -> dict[str, str]:
     manifest = {"absent_runs": [], "findings": []} | manifest  # An earlier version wrote neither.
     values = {
         "bundle": manifest,
+        "runs": _with_failed_gates(manifest["runs"]),
+        "omitted_count": sum(one["reason"] != LOCAL_REASON for one in manifest["omitted_blobs"]),
         "verdict": _verdict_of(manifest),
         "claim": _CLAIM_BOUNDARY,
         "scope": _SCOPE,
@@ -166,6 +168,20 @@ def pages_of(manifest: JSONDict) -> dict[str, str]:
         for kind in kinds
         for suffix in ("md", "html")
     }
+
+
+def _with_failed_gates(runs: list[JSONDict]) -> list[JSONDict]:
+    """A run that ended well has still failed, for its reader, if a gate refused it later."""
+    unknown = dict.fromkeys(("name", "result", "judged_run_id"))  # To an earlier version.
+    shown = {run["run_id"]: unknown | run for run in runs}
+    for gate in shown.values():
+        if gate["status"] == "failed" and (judged := shown.get(gate["judged_run_id"])):
+            refusal = f"The gate {gate['run_id']} did not pass: {gate['observed_failure']}"
+            own = judged["observed_failure"]
+            judged["observed_failure"] = refusal if own == NO_FAILURE else f"{own}; {refusal}"
+            if judged["status"] in ("completed", "passed"):
+                judged["status"] = "refused by a gate"
+    return list(shown.values())
 
 
 def _verdict_of(manifest: JSONDict) -> Verdict:

@@ -3,7 +3,6 @@
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from worldforge_host.log.events import RunCopied, RunDeleted
 from worldforge_host.log.headers import DeletionHeader, ImportHeader, RunHeader
 from worldforge_host.log.journal import Invocation, Journal
 from worldforge_host.log.labels import Labels
-from worldforge_host.log.runs import attempts_of, check_run, find_run, header_of, runs_named
+from worldforge_host.log.runs import attempts_of, check_run, find_run, headers_in, runs_named
 from worldforge_host.providers.operations import OPERATIONS
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -44,7 +43,7 @@ def plan_deletion(workspace: Workspace, choice: Choice) -> Deletion:
         raise WorldForgeError("say which runs: by id or name, --name, --tag or --older-than")
     with LogReader(workspace.log) as log:
         log.check_run_ids()
-        headers = {run_id: _header(log, run_id) for run_id in log.run_ids()}
+        headers = headers_in(log)
         named = [
             one for name in choice.runs for one in runs_named(log, name) or [find_run(log, name)]
         ]
@@ -85,12 +84,6 @@ def live_runs(workspace: Workspace) -> list[str]:
     with LogReader(workspace.log) as log:
         unfinished = [run_id for run_id in log.run_ids() if not log.run(run_id).finish]
     return [run_id for run_id in unfinished if is_alive(workspace.log, run_id)]
-
-
-def _header(log: LogReader, run_id: str) -> RunHeader:
-    with suppress(BrokenChainError, ValueError):
-        return header_of(log.run(run_id), RunHeader)
-    return RunHeader()
 
 
 def _moment_before(age: str) -> str:
@@ -140,5 +133,6 @@ def _record(run: StoredRun, header: RunHeader, choice: Choice) -> RunDeleted:
         headline=headline_in(manifest),
         start_hash=run.start.hash,
         previous_run=None if run.copy_note else previous,
+        built_on=header.built_on,
         frames_only=choice.frames_only,
     )

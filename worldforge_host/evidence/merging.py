@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,13 +32,17 @@ _OF_ONE_SHARD = (
 
 
 class Shard(NamedTuple):
-    """`to_copy` are its attempts that the target lacks, and `work` what all shards must share."""
+    """`to_copy` are its attempts that the target lacks, and `work` what all shards must share.
+
+    `read` names the files and modules of each provider.
+    """
 
     log: Path
     cited: Parent
     header: EvaluationHeader
     why_incomplete: str | None
     work: JSONDict
+    read: dict[str, set[str]]
     to_copy: list[str]
 
     @property
@@ -100,7 +105,8 @@ def merge(shards: Sequence[Shard], target: Workspace, invocation: Invocation) ->
         parent=None,
         resumes=False,
         merged_from=[shard.cited for shard in shards],
-        unconfirmed=list(dict.fromkeys(line for one in headers for line in one.unconfirmed)),
+        unconfirmed=list(dict.fromkeys(line for one in headers for line in _unconfirmed(one))),
+        git=first.git if all(one.git == first.git for one in headers) else None,
         name=first.name if all(one.name == first.name for one in headers) else None,
         tags={
             key: value
@@ -113,6 +119,16 @@ def merge(shards: Sequence[Shard], target: Workspace, invocation: Invocation) ->
         blobs = {name: run.document(run.start, name) for name in run.start.blobs() if name != LOCAL}
     with Journal(target, OPERATIONS).run(header, invocation, blobs) as writer:
         log_requirements(header, writer, target.log)
+
+
+def _unconfirmed(header: EvaluationHeader) -> Iterator[str]:
+    yield from header.unconfirmed
+    for provider in header.built_providers:
+        if not (provider.distribution or provider.source_digest):
+            yield (
+                f"{provider.name} was given as a Python object, so the log cannot show that all "
+                "shards ran the same model"
+            )
 
 
 def _shards_in(path: Path, target: LogReader | None) -> Iterator[Shard]:
@@ -134,8 +150,9 @@ def _shards_in(path: Path, target: LogReader | None) -> Iterator[Shard]:
             info = info_of(run, EvaluationHeader)
             lacking = [one.run_id for one in attempts_of(run) if not duplicate_in(target, one)]
             work = _work(info.header) | {"starting world": run.start.blobs().get("world")}
+            read = {one.name: set(one.digests) for one in info.header.built_providers}
             cited = Parent(run.run_id, info.head)
-            yield Shard(path, cited, headers[run.run_id], info.why_incomplete, work, lacking)
+            yield Shard(path, cited, headers[run.run_id], info.why_incomplete, work, read, lacking)
 
 
 def _work(header: EvaluationHeader) -> JSONDict:
@@ -178,12 +195,26 @@ def _faults(shards: Sequence[Shard]) -> Iterator[str]:
         known = shard.work | known
         if shard.why_incomplete:
             yield f"shard {shard.number} ({shard}) is unfinished. Finish it with `wf resume`"
+    yield from _other_files(shards)
     by_number = grouped(shards, lambda shard: shard.number)
     for number, own in by_number.items():
         if own[1:]:
             yield f"shard {number} is there {len(own)} times: {', '.join(map(str, own))}"
     if missing := [number for number in range(known["count of shards"]) if number not in by_number]:
         yield f"of {known['count of shards']} shards, these are missing: {seed_list(missing, None)}"
+
+
+def _other_files(shards: Sequence[Shard]) -> Iterator[str]:
+    """A model may read more files in some episodes, but no file in place of another."""
+    for name in shards[0].header.built_names:
+        by_size = sorted(shards, key=lambda shard: len(shard.read.get(name, ())))
+        for one, other in pairwise(by_size):
+            ours, theirs = (shard.read.get(name, set()) for shard in (one, other))
+            if ours - theirs:
+                yield (
+                    f"{name} read the {min(ours - theirs)} in shard {one.number} ({one}), "
+                    f"but the {min(theirs - ours)} in shard {other.number} ({other})"
+                )
 
 
 def _portable(shards: Sequence[Shard]) -> Iterator[PortableRun]:

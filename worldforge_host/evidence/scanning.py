@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from event_store import REDACTED, Redactor
+from event_store.host_paths import HostPaths
 from event_store.strict import (
     holds_a_secret,
     is_like_a_password,
@@ -20,7 +21,8 @@ from event_store.strict import (
 
 _MOST_FINDINGS_IN_A_FILE = 10
 # The host's own digests and encodings look random.
-_ENCODED = frozenset(("$array", "base64", "commit", "revision", "fingerprint"))
+_ENCODED = ("$array", "base64")
+_IDS = (".commit", ".revision", ".fingerprint")
 _SIGNATURE = "-----BEGIN SSH SIGNATURE-----"
 _PICTURE = re.compile(r"data:[\w/]+;base64,[A-Za-z\d+/=]*")
 _MARKDOWN_ESCAPE = re.compile(r"\\(?=[\\`*|~$_\]#])")
@@ -39,6 +41,7 @@ class Scan:
 
     def __init__(self, folder: Path, paths: Iterable[str], redactor: Redactor | None) -> None:
         self._redactor, self._secrets = redactor, set[str]()
+        self._own_paths = HostPaths() if redactor else None
         self.findings: list[Finding] = []
         # A value that only its key gave away is then known in the pages too.
         for path in sorted(paths, key=lambda path: not path.endswith((".json", ".jsonl"))):
@@ -98,17 +101,19 @@ class Scan:
         words = list(random_words(text))
         if ".options." in place and is_like_a_password(text):
             words.append(text)
-        if words:
+        if words and not place.endswith(_IDS):
             return self._remembered(words, "a word that looks like a key")
         if self._redactor and self._redactor.data_text(text) != text:
             return "a secret"
+        if self._own_paths and self._own_paths.remove(text) != text:
+            return self._remembered([text], "a host path")
         return private_kind(text)
 
     def _kind_in_page(self, line: str) -> str | None:
         """A page has no text of its own, so this only says where the findings are repeated."""
         text = _MARKDOWN_ESCAPE.sub("", html.unescape(_PICTURE.sub("", line)))
         if any(secret in text for secret in self._secrets):
-            return "a secret"
+            return "a copy of another finding"
         return private_kind(text) if self.findings else None
 
     def _remembered(self, secrets: list[str], kind: str) -> str:

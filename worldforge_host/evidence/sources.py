@@ -11,17 +11,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
-from event_store import LogReader, StoredRun, UnknownRunError, UnreadableLogError, log_exists
+from event_store import (
+    DamagedLogError,
+    LogReader,
+    StoredRun,
+    UnknownRunError,
+    UnreadableLogError,
+    log_exists,
+    removed_runs,
+)
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.log.headers import (
-    INCIDENTAL,
-    DeletionHeader,
-    GateHeader,
+    GATES,
+    AdhocHeader,
     ImportHeader,
     RunHeader,
     SignatureHeader,
-    VerdictHeader,
 )
 from worldforge_host.log.runs import (
     LATEST,
@@ -61,8 +67,7 @@ class FoundRun(NamedTuple):
     def judgements(self) -> Iterator[StoredRun]:
         """Yield the gates that judged this run, so that none is left behind."""
         citers = (citer for citer, _ in citers_of(self.run))
-        kinds = (GateHeader.kind, VerdictHeader.kind)
-        return (checked_run(self.log, one.run_id) for one in citers if one.start.operation in kinds)
+        return (checked_run(self.log, one.run_id) for one in citers if one.start.operation in GATES)
 
     def signatures(self) -> Iterator[StoredRun]:
         """Yield the signatures of this run and of those that come with it."""
@@ -132,7 +137,7 @@ class RunSources(ExitStack):
         logged = (
             {run_id: log.run(run_id).start.operation for run_id in log.run_ids()} if log else {}
         )
-        left_out = set(INCIDENTAL) - {VerdictHeader.kind, DeletionHeader.kind}
+        left_out = (AdhocHeader.kind, ImportHeader.kind, SignatureHeader.kind)
         names = {run_id for run_id, kind in logged.items() if kind not in left_out}
         names |= {folder.name for folder in self.workspace.run_directories()}
         return [self.find(name) for name in sorted(names)]
@@ -144,6 +149,10 @@ class RunSources(ExitStack):
             return self.find_all(path)
         log = self._opened(file)
         log.check_run_ids()
+        if removed := removed_runs(log):  # No check of the copies could show that.
+            raise DamagedLogError(
+                f"the event log {file} is damaged: run {min(removed)} was removed without a record"
+            )
         runs = [
             run for run in map(log.run, log.run_ids()) if run.start.operation != ImportHeader.kind
         ]

@@ -1,9 +1,12 @@
 """Checking a bundle on its own, and a report against the log."""
 
+import glob
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from event_store import HOST_PATH, REDACTED, StoredRun, UnreadableLogError
+from event_store.strict import public_text
 from worldforge_host.core.errors import MismatchError, WorldForgeError
 from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_values import JSONDict, digest_json
@@ -44,27 +47,25 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     if manifest.get("findings"):
         _take_redactions(manifest["runs"], rebuilt["runs"])
     expected = {"runs": rebuilt["runs"], **totals(manifest)}
+    if "first_triage_step" in manifest and not is_older:
+        expected["first_triage_step"] = rebuilt["runs"][0]["first_triage_step"]
     stated = {key: manifest.get(key) for key in expected}
     wrong, superseded = differences(stated, expected, is_older=is_older)
     if wrong:
         raise MismatchError(f"{folder / BUNDLE_MANIFEST} differs from the events at {wrong[0]}")
-    listed = {file.path for file in index.files}
-    if not is_older and (
-        dropped := [e["path"] for e in rebuilt["files"] if e["path"] not in listed]
-    ):
-        raise MismatchError(f"the bundle {folder} lacks {dropped[0]}")
+    included = _included_files(folder, manifest["files"], [] if is_older else rebuilt["files"])
     pages = _pages(manifest, folder)
     for name, text in pages.items():
         (again / name).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
-    ours = [*(file.path for file in index.files if file.included), *pages]
+    ours = [*included, *pages]
     unchecked = [f"{BUNDLE_MANIFEST} at {place}" for place in superseded]
     unchecked += [part for name in ours for part in _unchecked_parts(name, folder, again, is_older)]
-    present = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
+    entries = (file for file in folder.rglob("*") if file.is_symlink() or not file.is_dir())
+    present = {file.relative_to(folder).as_posix() for file in entries}
     if unlisted := sorted(present - {*ours, BUNDLE_MANIFEST}):
         raise MismatchError(
             f"the bundle {folder} holds files that are not its own: {', '.join(unlisted[:10])}"
         )
-    included = [file.path for file in index.files if file.included]
     if manifest["safe_to_attach"] and (found := Scan(folder, included, None).findings):
         if not is_older:
             raise MismatchError(
@@ -77,13 +78,25 @@ def verify_bundle(folder: Path, sources: RunSources) -> BundleCheck:
     return BundleCheck(stored, sorted(set(unchecked)), cited_and_absent(stored) | stated_absent)
 
 
+def _included_files(folder: Path, stated: list[JSONDict], rebuilt: list[JSONDict]) -> list[str]:
+    """Return the paths of the bundle's files. Raise if the manifest hides or misstates one."""
+    sizes = {file["path"]: file.get("size_bytes") for file in stated if file["included"]}
+    listed = {file["path"] for file in stated}
+    for entry in rebuilt:
+        if (path := entry["path"]) not in listed:
+            raise MismatchError(f"the bundle {folder} lacks {path}")
+        if path in sizes and sizes[path] != entry["size_bytes"]:
+            raise MismatchError(f"{folder / path} is not what the bundle's events give")
+    return list(sizes)
+
+
 def _take_redactions(stated: list[JSONDict], rebuilt: list[JSONDict]) -> None:
     """The sender's scan may have known secrets that this machine does not."""
     for theirs, ours in zip(stated, rebuilt, strict=True):
-        for field in QUOTED:
-            text = str(theirs.get(field)).replace(HOST_PATH, REDACTED)
-            rest = iter(str(ours[field]))  # Cleaning only takes characters away.
-            if all(character in rest for character in text.replace(REDACTED, "")):
+        for field in (field for field in QUOTED if ours[field]):
+            kept = str(theirs.get(field)).replace(HOST_PATH, REDACTED).split(REDACTED)
+            pattern = "*".join(map(glob.escape, kept))
+            if any(fnmatchcase(text, pattern) for text in (ours[field], public_text(ours[field]))):
                 ours[field] = theirs.get(field)
 
 

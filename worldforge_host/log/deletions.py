@@ -6,12 +6,10 @@ from worldforge_host.log.events import RunDeleted
 
 
 def deleted_runs(log: LogReader) -> dict[str, RunDeleted]:
-    """Return the record of each run that is gone. One that was imported again is not."""
-    notes = log.deletion_notes()
-    present = set(log.run_ids()) if notes else set()
-    return {
-        name: from_stored(note, RunDeleted) for name, note in notes.items() if name not in present
-    }
+    """Return the record of each run that is gone, from this log or from an imported one."""
+    records = [from_stored(note, RunDeleted) for _, note in log.payloads_of(RunDeleted.kind)]
+    present = set(log.run_ids()) if records else set()
+    return {one.run_id: one for one in records if not (one.frames_only or one.run_id in present)}
 
 
 def describe_deleted(record: RunDeleted) -> str:

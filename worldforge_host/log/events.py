@@ -394,7 +394,8 @@ class RunCopied(Event):
 class RunDeleted(Event):
     """A run was deleted, or with `frames_only` the images in its calls.
 
-    `start_hash` and `previous_run` keep the runs before and after it tied together.
+    `start_hash` and `previous_run` keep the runs before and after it tied together. `built_on`
+    has the runs that it judged or repeated, so that their bundles can name it.
     """
 
     kind = RUN_DELETED
@@ -407,6 +408,7 @@ class RunDeleted(Event):
     headline: str | None
     start_hash: str
     previous_run: JSONDict | None
+    built_on: list[str] = sparse([])
     frames_only: bool = sparse(False)
 
 

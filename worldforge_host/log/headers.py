@@ -114,6 +114,11 @@ class RunHeader(Record):
         return [*filter(None, [self.parent]), *self.merged_from, *self.baselines]
 
     @property
+    def built_on(self) -> list[str]:
+        """The ids of the runs that this one cites or repeats."""
+        return [*(cited.run_id for cited in self.citations), *filter(None, [self.rerun_of])]
+
+    @property
     def suites(self) -> list[SuiteRecord]:
         return []
 
@@ -413,6 +418,8 @@ INCIDENTAL = (
     *(AdhocHeader.kind, ImportHeader.kind, CheckHeader.kind, SignatureHeader.kind),
     *(VerdictHeader.kind, DeletionHeader.kind),
 )
+# Runs that hold nothing but a verdict on their parent.
+GATES = (GateHeader.kind, VerdictHeader.kind)
 # Runs that judge an earlier one. A command that builds on a run means that one by `latest`.
 JUDGING = (GateHeader.kind, DriftHeader.kind)
 

@@ -91,6 +91,15 @@ def header_of(run: StoredRun, kind: type[H]) -> H:
     return from_event(run.start, run.start.data(), kind)
 
 
+def headers_in(log: LogReader) -> dict[str, RunHeader]:
+    """Return the shared part of every run's header. It is empty if it cannot be read."""
+    headers = dict.fromkeys(log.run_ids(), RunHeader())
+    for run_id in headers:
+        with suppress(BrokenChainError, ValueError):
+            headers[run_id] = header_of(log.run(run_id), RunHeader)
+    return headers
+
+
 def header_type_of(run: StoredRun) -> type[RunHeader]:
     return HEADERS.get(run.start.operation or "", RunHeader)
 

@@ -43,15 +43,15 @@ _STATUS = f"""CASE
 
 
 def _inputs(key: str) -> str:
-    """Return the files or modules of `model`, with those that it opened during the run."""
-    return f"""(
+    """Return the files or modules of `model`, with those that any attempt opened later."""
+    return f"""({_ATTEMPTS.replace("start.run_id", "model.run_id")}
         SELECT json_group_object(path, digest) FROM (
             SELECT json_extract(file.value, '$.path') AS path,
                 json_extract(file.value, '$.digest') AS digest
             FROM (
                 SELECT model.value AS source
                 UNION ALL
-                SELECT payload FROM events WHERE run_id = model.run_id AND kind <> 'provider.call'
+                SELECT payload FROM events WHERE run_id IN attempts AND kind <> 'provider.call'
                     AND kind = 'inputs.observed' AND provider = json_extract(model.value, '$.name')
             ), json_each(source, '$.{key}') AS file GROUP BY 1, 2))"""
 
@@ -90,7 +90,8 @@ VIEWS = {
         WHERE start.kind = 'run.started' AND start.kind <> 'provider.call'""",
     "run_providers": f"""
         SELECT *,
-            json_array(target, version, model, options, source_digest, files, modules) AS identity
+            json_array(target, version, model, options,
+                coalesce(source_digest, distribution, run_id), files, modules) AS identity
         FROM (
             SELECT
                 run_id,
