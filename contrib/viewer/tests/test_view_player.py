@@ -149,6 +149,15 @@ def test_every_number_of_a_long_state_is_within_reach(browser, watch):
     assert not browser.find(".more").is_displayed()
 
 
+def test_a_tuple_of_numbers_is_one_track_to_the_last_step():
+    options = {"control.max_steps": 9}
+    evaluate(env="Blackjack-v1", policy=lambda _: 0, episodes=1, options=options)
+    with viewing() as viewer:
+        found = viewer.tracks("/runs/latest/episodes/0.0.0")
+    assert list(found) == ["action", "reward", "observation", "latency, ms"]
+    assert [(step, len(numbers)) for step, *numbers in found["observation"]] == [(0, 3), (1, 3)]
+
+
 def test_a_prediction_begins_with_its_worst_number_and_has_all(browser, watch):
     watch("six", "10&call")
     browser.has_values({"observation[6]": ["60", "70"], "observation[7]": ["70", "70"]})

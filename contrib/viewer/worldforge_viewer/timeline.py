@@ -179,9 +179,9 @@ def observation_in(call: reading.Call) -> dict[str, Any]:
     """Return the parts of what a call was shown. Of a world model's history, that is the last."""
     match call.request:
         case {"observations": history} if call.operation == "rollout":
-            return {name: rows[-1] for name, rows in values.leaves(history, "observation")}
+            return {name: rows[-1] for name, rows in values.parts_of(history).items()}
         case {"observation": found} | {"info": {"observation": found}} | {"info": found}:
-            return dict(values.leaves(found, "observation")) if found is not None else {}
+            return values.parts_of(found)
     return {}
 
 

@@ -108,7 +108,7 @@ def _of_calls(timeline: Timeline) -> Iterator[Track]:
                 title = "latency of the batch, ms" if call.operation == "act_batch" else title
     between = timeline.steps.observations_by_step if timeline.steps else {}
     for step, observation in between.items():
-        parts = _numbers_in(dict(values.leaves(observation, "observation")))
+        parts = _numbers_in(values.parts_of(observation))
         observed[step] = {**observed.get(step, {}), **parts}
     yield from _of_samples(one for one in sorted(observed.items()) if one[0] <= timeline.last)
     if latency:

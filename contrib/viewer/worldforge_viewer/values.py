@@ -27,6 +27,12 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
+def parts_of(observation: Any) -> dict[str, Any]:
+    """Name an observation's parts. LeRobot's keys begin with the word already."""
+    found = () if observation is None else leaves(observation, "observation")
+    return {name.replace("observation.observation.", "observation."): part for name, part in found}
+
+
 def is_stored(value: Any) -> bool:
     return not isinstance(value, reading.LargeArray) or value.is_stored
 
@@ -63,7 +69,7 @@ def as_text(value: Any) -> str:
 
 def _dumped(value: Any) -> str:
     def plain(item: Any) -> object:
-        return item.item() if isinstance(item, np.generic) else f"{len(item):,} bytes"
+        return item.item() if hasattr(item, "item") else f"{len(item):,} bytes"
 
     return json.dumps(value, ensure_ascii=False, default=plain)
 
@@ -71,4 +77,5 @@ def _dumped(value: Any) -> str:
 def _is_plain(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
-    return isinstance(value, np.generic | str | int | float | None)
+    is_scalar = isinstance(value, np.ndarray) and not value.ndim
+    return is_scalar or isinstance(value, np.generic | str | int | float | None)

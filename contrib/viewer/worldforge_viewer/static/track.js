@@ -42,7 +42,9 @@ export class Track {
       ([low, high], number) => (number === null ? [low, high] : [Math.min(low, number), Math.max(high, number)]),
       [Infinity, -Infinity],
     );
-    const peers = byTitle.set(title, [...(byTitle.get(title) ?? []), this]).get(title);
+    const peers = byTitle.get(title) ?? [];
+    peers.push(this);
+    byTitle.set(title, peers);
     const shared = (end, choose) => choose(...peers.map((track) => track.extent[end]));
     const series = lines.map(([label], index) =>
       line(label, index, {

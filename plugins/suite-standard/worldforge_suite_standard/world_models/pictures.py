@@ -13,7 +13,7 @@ from worldforge_suite_standard.world_models.trees import Array
 
 # The host's limits on an episode's figures, and on the frames of one figure.
 _MOST_FIGURES = _FRAMES_IN_A_STRIP = 8
-_MOST_STRIP_PAIRS, _MOST_PLOTS, _LEAST_FRAMES, _MOST_STEPS = 3, 4, 4, 1000
+_MOST_STRIP_PAIRS, _MOST_PLOTS, _LEAST_FRAMES, _MOST_STEPS = 4, 4, 4, 1000
 _MOST_VALUES, _MOST_LATENTS = 25_000, 64
 _LONGEST_SIDE = 128
 
