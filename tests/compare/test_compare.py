@@ -44,7 +44,7 @@ def test_csv_has_the_columns_of_0_5_unrounded():
         "run_id,created_at,command,provider,capability,operation,fixture_digest,suite_version,"
         "budget_ref,budget_passed,iterations,success_count,error_count,retry_count,"
         "average_latency_ms,delta_average_latency_ms,p95_latency_ms,throughput_per_second,"
-        "event_count,artifact_refs_json,provenance_refs_json"
+        "event_count,artifact_refs_json,provenance_refs_json,missing_evidence_json,skip_reason"
     )
     assert float(row[header.index("delta_average_latency_ms")]) == 0.25 - 1 / 3
     assert not LOG.exists()
@@ -164,8 +164,8 @@ def test_demo_runs_compare_also_without_their_log():
     summary = json.loads(Path(copy, "results/summary.json").read_text())
     saved("copy/results/summary.json", summary | {"safe_to_attach": False})
     assert [row["safe_to_attach"] for row in compare(folder, copy)["rows"]] == [True, False]
-    assert compare(folder, copy, "--check", expect=1)["metric_deltas"][0]["delta"] == -1
     assert "<svg" in wf("runs", "compare", folder, copy, "--format", "html").text
+    assert compare(folder, copy, "--check", expect=1)["metric_deltas"][0]["delta"] == -1
 
 
 def test_one_providers_violation_does_not_hide_anothers():

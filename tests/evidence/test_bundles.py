@@ -128,8 +128,9 @@ def test_tampering_is_detected_even_with_recomputed_digests(name, change, compla
 def test_changed_missing_or_added_files_are_detected():
     run_id = new_run("eval", "--provider", fake("Frozen"))
     manifest = bundle()
-    saved("bundle/extra.json", 1)
-    assert "extra.json" in verify().errors
+    extra = saved("bundle/extra.json", 1)
+    assert "extra.json" in verify(expect=1).text
+    extra.unlink()
     Path("bundle/issue.md").write_text("All is well.")
     assert "issue.md is not what" in verify(expect=1).text
     saved(MANIFEST, manifest | {"runs": [manifest["runs"][0] | {"status": "completed"}]})
@@ -149,7 +150,7 @@ def test_another_versions_bundle_is_judged_by_its_json_values():
     forge_file(
         f"runs/{run_id}/reports/report.json", lambda text: text.replace('"complete":true,', "")
     )
-    assert "report.md could not be compared" in verify().errors
+    assert "report.md" in verify(expect=3).text
     forge_file(f"runs/{run_id}/reports/report.json", lambda text: text.replace("true", "false"))
     verify(expect=1)
 

@@ -106,10 +106,10 @@ def test_a_long_episode_gives_a_short_clip_of_evenly_spaced_steps():
 def mine():
     """A run of files in the working directory, whose policy is then removed."""
 
-    def run(*more, policy="forward", expect=0):
+    def run(*more, env="world.py:Line", policy="forward", expect=0):
         for name in ("world.py", "policy.py"):
             shutil.copy(FILE, name)
-        chosen = ("--env", "world.py:Line", "--policy", f"policy.py:{policy}", "--seeds", "2,0")
+        chosen = ("--env", env, "--policy", f"policy.py:{policy}", "--seeds", "2,0")
         wf("eval", *chosen, "--option", "control.max_steps=2", *more, expect=expect)
         Path("policy.py").unlink()
 
@@ -133,7 +133,7 @@ def test_episode_without_a_success_metric_is_rendered_as_the_failure(mine):
         "        info = {'success': True} if self.np_random_seed == 2 else {}\n"
         "        return *super().step(action)[:4], info\n"
     )
-    mine("--env", "silent.py:Silent")
+    mine(env="silent.py:Silent")
     assert "episode 1" in wf("render", "latest", "--output", "a.gif").text
 
 
@@ -169,9 +169,9 @@ def test_unknown_choice_is_refused_with_the_available_values(mine):
     for choice, says in (
         (("--episode", 2), "no finished episode 2. It has: 0, 1"),
         (("--provider", "other"), "It has: forward"),
-        (("--output", "a.avi"), "must end in .mp4 or .gif"),
     ):
         assert says in wf("render", "latest", "--output", "a.mp4", *choice, expect=2).errors
+    assert "end in .mp4 or .gif" in wf("render", "latest", "--output", "a.avi", expect=2).errors
 
 
 def test_pendulum_is_rendered_as_gymnasium_draws_it_with_no_display(monkeypatch):
