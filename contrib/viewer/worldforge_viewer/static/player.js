@@ -61,6 +61,7 @@ class Player {
   async #play() {
     const turn = (this.#playing = Symbol());
     this.#controls.play.textContent = "Pause";
+    document.body.classList.add("playing");
     let exact = this.#position < this.last ? this.#position : 0;
     await this.#moveTo(exact);
     for (let before = await nextFrame(); this.#playing === turn; ) {
@@ -76,6 +77,7 @@ class Player {
   #pause() {
     this.#playing = null;
     this.#controls.play.textContent = "Play";
+    document.body.classList.remove("playing");
   }
 
   #moveTo(position) {
