@@ -55,12 +55,45 @@ def test_ambiguous_mapping_error_lists_keys_inputs_and_the_option():
     assert 'inputs to {"proprio": "KEY", "top": "KEY"}' in message
 
 
-def test_a_camera_is_neither_dropped_nor_given_to_the_first_of_several():
-    cameras = [image(name, required=False) for name in ("one", "two")]
-    assert "pixels could go to the model's one, or to another" in refusal(cameras)
-    assert list(InputMapping(inputs={"two": "pixels"}).fit(SEEN, None, cameras)) == ["two"]
-    assert list(InputMapping(inputs={"one": None}).fit(SEEN, None, cameras)) == ["two"]
-    assert list(InputMapping().fit(SEEN, None, [*cameras, image("main")])) == ["main"]
+def test_an_optional_input_is_filled_only_by_name_and_no_camera_is_dropped_unasked():
+    main, spare = image("main"), image("spare", required=False)
+    assert "nothing says whether the model's spare is pixels" in refusal([spare])
+    assert list(InputMapping().fit(SEEN, None, [spare, main])) == ["main"]
+    seen = {"main": FRAME, "side": FRAME}
+    assert "whether the model's spare is side" in refusal([main, spare], seen)
+    assert list(InputMapping(inputs={"spare": None}).fit(seen, None, [main, spare])) == ["main"]
+    assert "spare" in InputMapping(inputs={"spare": "side"}).fit(seen, None, [main, spare])
+    prompt = ModelInput("prompt", "text", required=False)
+    assert "whether the model's prompt is scene" in refusal([prompt], {"scene": "kitchen"})
+
+
+@pytest.mark.parametrize(
+    ("make", "value"), [(image, FRAME), (lambda name: state(name, 3), np.zeros(3))]
+)
+@pytest.mark.parametrize(("first", "inputs"), [("top", None), ("front", {"top": "front"})])
+def test_no_input_gets_a_key_just_because_the_others_are_taken(make, value, first, inputs):
+    message = refusal([make("top"), make("hand")], {first: value, "goal": value}, inputs=inputs)
+    assert "nothing says whether the model's hand is goal" in message
+
+
+def test_a_last_word_that_several_names_share_decides_nothing():
+    wanted = [image("left.rgb"), image("right.rgb")]
+    assert "right.rgb is goal.rgb" in refusal(wanted, {"left.rgb": FRAME, "goal.rgb": FRAME})
+
+
+def test_an_alias_counts_as_a_name():
+    wanted = [image("a", aliases=["top"]), image("b", aliases=["hand"])]
+    fitted = InputMapping().fit({"hand": FRAME, "top": FRAME // 2}, None, wanted)
+    assert np.array_equal([fitted["a"], fitted["b"]], [FRAME // 2, FRAME])
+
+
+@pytest.mark.parametrize(
+    ("options", "seen", "instruction"),
+    [({}, {}, "go"), ({"instruction": "go"}, {"b": "no"}, "no"), ({}, {"mission": "go"}, None)],
+)
+def test_one_instruction_serves_every_text_input(options, seen, instruction):
+    wanted = [ModelInput(name, "text") for name in "ab"]
+    assert InputMapping(**options).fit(seen, instruction, wanted) == {"a": "go", "b": "go"}
 
 
 def test_keys_can_be_sliced_and_concatenated():

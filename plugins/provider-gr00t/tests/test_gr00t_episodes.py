@@ -6,7 +6,7 @@ import pytest
 from gymnasium.wrappers import FrameStackObservation
 
 from support.commands import wf
-from support.gr00t_server import Server
+from support.gr00t_server import KEYS, Server
 from worldforge_host import WorldForgeError, evaluate
 from worldforge_provider_gr00t import Gr00tProvider
 
@@ -132,6 +132,25 @@ def test_an_observation_with_its_own_history_is_sent_as_it_is():
     assert (sent.tolist(), task) == (frames.tolist(), "lift")
 
 
+@pytest.mark.parametrize("way", ["suite", "option", "select_actions"])
+def test_one_instruction_serves_droids_three_language_keys(way, monkeypatch):
+    keys = ["task", "task_2", "task_3"]
+    monkeypatch.setitem(KEYS, "language", keys)
+    sent, seen = [], {"camera": np.zeros((4, 4, 3), np.uint8), "place": np.zeros(1)}
+    with Server(3, video=[0]) as server:
+        answer = server._actions
+        server._actions = lambda data: sent.append(data["observation"]["language"]) or answer(data)
+        address = {"host": "127.0.0.1", "port": server.port}
+        if way == "suite":
+            Gr00tProvider(**address).act(seen, instruction="lift")
+        elif way == "option":
+            Gr00tProvider(**address, instruction="lift").act(seen)
+        else:
+            seen = {"video.front": seen["camera"][None], "state.arm": [[0.0]], "task": "lift"}
+            Gr00tProvider(**address).select_actions(info={"observation": seen})
+    assert sent == [{key: [["lift"]] for key in keys}]
+
+
 def test_imitation():
     chance = np.random.default_rng(0)
     frames = chance.integers(0, 256, (2, 6, 4, 4, 3), np.uint8)
@@ -144,8 +163,8 @@ def test_imitation():
     assert np.array_equal(server.seen[3][0], frames[0, 2:4])
 
 
-def test_workers_are_refused_if_the_user_says_that_the_server_keeps_a_state():
+def test_workers_are_refused_unless_the_user_says_that_the_server_keeps_no_state():
     with Server(2) as server:
-        flags = [f"--option={k}={v}" for k, v in options(server, stateless="false").items()]
+        flags = [f"--option={k}={v}" for k, v in options(server).items()]
         command = ("eval", "--env", "Pendulum-v1", "--provider", "gr00t", "--workers", 2)
         assert "gr00t.stateless=true" in wf(*command, *flags, expect=2).errors

@@ -87,9 +87,13 @@ class Modalities(NamedTuple):
                     given.pop(label, None), label, (1, *shape), shape, dtype=dtype
                 )
                 values[name, key] = array.reshape(1, *array.shape[-len(shape) :])
-        for key in self.language.keys:
-            label = f"language.{key}"
-            text = _text(given.pop(label if label in given else key, None), key)
+        texts = {
+            key: given.pop(f"language.{key}", given.pop(key, None)) for key in self.language.keys
+        }
+        # Several keys are paraphrases, as in DROID, so one text serves those that have none.
+        first = next((text for text in texts.values() if text is not None), None)
+        for key, own in texts.items():
+            text = _text(first if own is None else own, key)
             values["language", key] = [text] if is_flat else [[text]]
         if is_strict and given:
             raise WorldForgeError(f"the model takes no {min(given)}")

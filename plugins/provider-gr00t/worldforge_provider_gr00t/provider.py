@@ -53,7 +53,7 @@ class Gr00tProvider(BaseProvider):
         embodiment_tag: str | None = None,
         model: str | None = None,
         state_widths: dict[str, int] | None = None,
-        stateless: bool = True,
+        stateless: bool = False,
         **mapping: Unpack[MappingOptions],
     ) -> None:
         profile = ProviderProfileSpec(

@@ -15,7 +15,7 @@ from worldforge_host.providers.mapping.matching import (
     ModelInput,
     accepts,
     describe_input,
-    guess_keys,
+    match_keys,
 )
 from worldforge_host.providers.mapping.observations import INSTRUCTION, Form, InputSource, flattened
 from worldforge_host.providers.mapping.options import MappingOptions
@@ -45,12 +45,14 @@ class _Route(NamedTuple):
 class InputMapping:
     """Maps observations to a model's inputs: by the user's options, then by name and shape.
 
-    It keeps no episode state, so threads may share it.
+    It keeps no episode state, so threads may share it. `text_input` is the name under which a model
+    that does not describe its inputs gets the instruction.
     """
 
-    def __init__(self, **options: Unpack[MappingOptions]) -> None:
+    def __init__(self, text_input: str = INSTRUCTION, /, **options: Unpack[MappingOptions]) -> None:
         if unknown := options.keys() - MappingOptions.__annotations__.keys():
             raise WorldForgeError(f"there is no option {min(unknown)!r}")
+        self._text_input = text_input
         self.inputs = _checked_inputs(options.get("inputs"))
         self.image_size = _checked_size(options.get("image_size"))
         self.chunk_steps = checks.optional(checks.positive_count)(
@@ -135,7 +137,10 @@ class InputMapping:
             for name, texts in self.inputs.items()
         }
         if wanted is None:
-            given = given or {key: [InputSource(key, key)] for key in forms}
+            given = given or {
+                self._text_input if key == INSTRUCTION else key: [InputSource(key, key)]
+                for key in forms
+            }
             wanted = [
                 ModelInput(name, forms[sources[0].key].kind if sources else "state", required=False)
                 for name, sources in given.items()
@@ -147,12 +152,9 @@ class InputMapping:
                 _check_given(one, given[one.name], values, forms)
         if self._instruction is not None:
             given |= _assign_instruction(wanted, given)
-        taken = {source.key for sources in given.values() for source in sources}
-        guessed = guess_keys(
-            [one for one in wanted if one.name not in given],
-            {key: form for key, form in forms.items() if key not in taken},
-        )
-        given |= {name: [InputSource(key, key)] for name, key in guessed.items()}
+        keys = {name: [source.key for source in sources] for name, sources in given.items()}
+        matched = match_keys(wanted, forms, keys)
+        given |= {name: [InputSource(key, key)] for name, key in matched.items()}
         return [(one, given[one.name]) for one in wanted if given.get(one.name)]
 
     def _change(
@@ -184,14 +186,13 @@ class InputMapping:
 def _assign_instruction(
     wanted: Sequence[ModelInput], given: Mapping[str, list[InputSource]]
 ) -> dict[str, list[InputSource]]:
-    """Assign the option `instruction` to a text input, ahead of any text in the observation."""
-    if any(source.key == INSTRUCTION for sources in given.values() for source in sources):
-        return {}
+    """Assign the option `instruction` to the text inputs, ahead of any text in the observation."""
     texts = [one.name for one in wanted if one.kind == "text" and one.name not in given]
-    if len(texts) != 1:
-        which = f"could go to {' or '.join(texts)}" if texts else "goes to no input of the model"
-        raise WorldForgeError(f'the option instruction, whose key is "{INSTRUCTION}", {which}')
-    return {texts[0]: [InputSource(INSTRUCTION, INSTRUCTION)]}
+    if not texts and not any(one.key == INSTRUCTION for each in given.values() for one in each):
+        raise WorldForgeError(
+            f'the option instruction, whose key is "{INSTRUCTION}", goes to no input of the model'
+        )
+    return {name: [InputSource(INSTRUCTION, INSTRUCTION)] for name in texts}
 
 
 def _joined(sources: list[InputSource], values: Mapping[str, Any]) -> Any:

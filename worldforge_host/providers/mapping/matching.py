@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -18,14 +18,22 @@ def _shape(value: Any) -> tuple[int, ...] | None:
     return tuple(checks.positive_count(size, "a size of a model's input") for size in value)
 
 
+def _aliases(value: Sequence[str]) -> tuple[str, ...]:
+    return checks.texts(value, "aliases")
+
+
 @attrs.frozen
 class ModelInput:
-    """One input of a model. An image's `shape` is (height, width). `None` accepts any shape."""
+    """One input of a model. An image's `shape` is (height, width). `None` accepts any shape.
+
+    `aliases` are the keys by which environments are known to give this input.
+    """
 
     name: str
     kind: Kind = attrs.field()
     shape: tuple[int, ...] | None = attrs.field(default=None, converter=_shape)
     required: bool = True
+    aliases: tuple[str, ...] = attrs.field(default=(), converter=_aliases, kw_only=True)
 
     @kind.validator
     def _check(self, _: object, kind: str) -> None:
@@ -54,49 +62,63 @@ def _last_word(name: str) -> str:
     return re.split("[./]", name)[-1]
 
 
-# The rules for matching an input with a key, from the most to the least reliable.
-_MATCH_RULES: Sequence[Callable[[ModelInput, str], bool]] = (
+# The ways in which a name pairs an input with a key, from the most to the least reliable.
+_NAME_RULES: Sequence[Callable[[ModelInput, str], bool]] = (
     lambda wanted, key: wanted.name == key,
+    lambda wanted, key: key in wanted.aliases,
     lambda wanted, key: _last_word(wanted.name) == _last_word(key),
-    lambda wanted, key: wanted.required and key == INSTRUCTION,
-    lambda wanted, key: wanted.required,
-    lambda wanted, key: True,
 )
 
 
-def guess_keys(inputs: Sequence[ModelInput], forms: Mapping[str, Form]) -> dict[str, str]:
-    """Match each input with a distinct key. Raise `WorldForgeError` if that is ambiguous.
+def match_keys(
+    inputs: Sequence[ModelInput], forms: Mapping[str, Form], given: Mapping[str, Collection[str]]
+) -> dict[str, str]:
+    """Find a key for each input that is not `given`. Raise `WorldForgeError` where in doubt.
 
-    An optional input stays unmatched only if no remaining key fits it.
+    A name decides. Failing that, a text gets the instruction, and a required input gets a key if
+    there never was a choice. No input gets a key just because the other keys are taken.
     """
     chosen: dict[str, str] = {}
+    fitting = {one.name: [key for key in forms if accepts(one, forms[key])] for one in inputs}
+
+    def unmatched() -> list[ModelInput]:
+        return [one for one in inputs if one.name not in given and one.name not in chosen]
 
     def free_keys(wanted: ModelInput) -> list[str]:
-        return [key for key in forms if key not in chosen.values() and accepts(wanted, forms[key])]
+        taken = {*chosen.values()}.union(*given.values())
+        return [key for key in fitting[wanted.name] if key not in taken]
 
-    for rule in _MATCH_RULES:
-        offers = {
-            wanted.name: [key for key in free_keys(wanted) if rule(wanted, key)]
-            for wanted in inputs
-            if wanted.name not in chosen
-        }
+    def choose(offers: Mapping[str, list[str]]) -> None:
         offered = [key for keys in offers.values() for key in keys]
-        chosen |= {
-            name: keys[0]
-            for name, keys in offers.items()
-            if len(keys) == 1 and offered.count(keys[0]) == 1
-        }
-    for wanted in inputs:
-        if wanted.name not in chosen:
-            _check_unmatched_input(wanted, free_keys(wanted))
+        for one in unmatched():
+            keys = offers.get(one.name, [])
+            if len(keys) == 1 and offered.count(keys[0]) == 1 and keys[0] in free_keys(one):
+                chosen[one.name] = keys[0]
+
+    for rule in _NAME_RULES:
+        choose({one.name: [key for key in fitting[one.name] if rule(one, key)] for one in inputs})
+    for one in unmatched():
+        if one.kind == "text" and (text := _text_for(one, fitting[one.name])):
+            chosen[one.name] = text
+    choose({one.name: fitting[one.name] for one in unmatched() if one.required})
+    for one in unmatched():
+        _check_unmatched_input(one, free_keys(one))
     return chosen
 
 
+def _text_for(wanted: ModelInput, texts: list[str]) -> str | None:
+    """One text can serve several inputs, as a model may take paraphrases of its instruction."""
+    if INSTRUCTION in texts:
+        return INSTRUCTION
+    return texts[0] if wanted.required and len(texts) == 1 else None
+
+
 def _check_unmatched_input(wanted: ModelInput, keys: list[str]) -> None:
+    """An optional input stays empty only if nothing is left that it might be meant to get."""
     if keys[1:]:
         raise WorldForgeError(f"the model's {wanted.name} could be {' or '.join(keys)}")
     if keys:
-        raise WorldForgeError(f"{keys[0]} could go to the model's {wanted.name}, or to another")
+        raise WorldForgeError(f"nothing says whether the model's {wanted.name} is {keys[0]}")
     if wanted.required and wanted.kind == "text":
         raise WorldForgeError(
             f"the model's {wanted.name} needs a text, which the option instruction can give"
