@@ -176,18 +176,22 @@ def test_agent_pos_is_the_state_though_another_key_has_its_shape(forge):
     assert_as_lerobot(forge, Table(change=lambda seen: seen | {"goal": seen["agent_pos"] / 2}))
 
 
-def test_frames_get_the_trained_size_unless_the_user_names_another(forge):
+def test_frames_are_resized_only_if_the_user_asks(forge):
     def halved(seen):
         image = Image.fromarray(seen["pixels"]).resize((32, 32), Image.Resampling.BILINEAR)
         return seen | {"pixels": np.array(image)}
 
     saved_policy("policy", inputs=(STATE, IMAGE))
-    *_, resized = assert_as_lerobot(forge, Table((64, 64)), Table((64, 64), halved))
+    *_, as_drawn = assert_as_lerobot(forge, Table((64, 64)))
     with WorldForge() as other:
-        *_, as_drawn = assert_as_lerobot(other, Table((64, 64)), image_size=64)
+        *_, resized = assert_as_lerobot(
+            other, Table((64, 64)), Table((64, 64), halved), image_size=32
+        )
     assert resized != as_drawn
     wide = Table((48, 64)).reset(seed=0)[0]
-    stretched, padded = (LeRobotProvider(checkpoint="policy", resize=how) for how in (None, "pad"))
+    stretched, padded = (
+        LeRobotProvider(checkpoint="policy", resize=how) for how in ("stretch", "pad")
+    )
     assert np.array_equal(
         action := stretched.act(wide), LeRobotProvider(checkpoint="policy").act(halved(wide))
     )

@@ -86,7 +86,11 @@ def test_images_and_the_frames_of_a_task_work(seeing):
     expected = directly(parts, seen)
     assert chunk(provider, observation={k: v.astype("f8") for k, v in seen.items()}) == expected
     assert np.allclose(chunk(provider, state=seen[STATE], frame=frame), expected)
-    assert len(chunk(provider, state=seen[STATE], frame=np.zeros((96, 96, 3), np.uint8))) == 4
+    large, seen[IMAGE] = np.tile(frame, (2, 2, 1)), np.tile(seen[IMAGE], (1, 2, 2))
+    parts[0].reset()
+    expected = directly(parts, seen)  # LeRobot resizes nothing.
+    assert np.allclose(chunk(provider, state=seen[STATE], frame=large), expected)
+    assert chunk(provider, observation=seen) == expected
     with pytest.raises(WorldForgeError, match=r"needs observation\.image"):
         chunk(provider, state=seen[STATE])
 
@@ -94,9 +98,11 @@ def test_images_and_the_frames_of_a_task_work(seeing):
 @pytest.mark.parametrize(
     ("image", "complaint"),
     [
-        (np.zeros((3, 32, 32), np.uint8), r"float32 with the shape \(3, 32, 32\).*not uint8"),
+        (
+            np.zeros((3, 32, 32), np.uint8),
+            r"float32 with the shape \(3, height, width\).*not uint8",
+        ),
         (np.full((3, 32, 32), 255.0), "from 0 to 1"),
-        (np.zeros((3, 48, 48)), r"not float64 with \(3, 48, 48\)"),
         (np.zeros((32, 32, 3)), r"with \(32, 32, 3\)"),
         (np.full((3, 32, 32), np.nan), "finite"),
         (None, "is missing"),

@@ -1,4 +1,4 @@
-"""What a policy takes, as its config says, and arrays in the form that LeRobot gives it."""
+"""What a policy takes, as its checkpoint says, and arrays in the form that LeRobot gives it."""
 
 import logging
 from collections.abc import Mapping
@@ -10,28 +10,31 @@ from lerobot.configs.types import FeatureType
 import torch
 from worldforge_host import JSONDict
 
-# A config that sets one of these belongs to a policy that resizes or pads its images itself.
-_RESIZING_FIELDS = (
-    *("resize_imgs_with_padding", "resize_shape", "resize_images_to"),
-    *("image_resolution", "image_resize_shape", "image_size"),
-)
+# Those of a normaliser's statistics that have their feature's shape.
+_STATISTICS = ("mean", "min", "q01", "q10")
 
 
 class Features:
-    """The policy's inputs. Empty cameras are not among them, as the policy makes those itself."""
+    """The policy's inputs. Empty cameras are not among them, as the policy makes those itself.
 
-    def __init__(self, config: Any) -> None:
+    A fine-tuned checkpoint keeps its base's config. What it was trained on shows only in the
+    statistics of its `normaliser`, and in `renames`, the `rename_map` of its training.
+    """
+
+    def __init__(self, config: Any, normaliser: Any, renames: dict[str, str]) -> None:
         empty_cameras = getattr(config, "empty_cameras", None)
         empty = {f"observation.images.empty_camera_{n}" for n in range(empty_cameras or 0)}
         self.shapes: dict[str, tuple[int, ...]] = {
-            name: tuple(feature.shape)
+            name: _trained_shape(name, feature, normaliser)
             for name, feature in config.input_features.items()
             if name not in empty and feature.type is not FeatureType.LANGUAGE
         }
         self.cameras = [name for name in config.image_features if name in self.shapes]
+        seen = {*renames.values(), *(normaliser.stats if normaliser else ())}
+        self.trained_cameras = [name for name in self.cameras if name in seen] or self.cameras
+        self.renames = renames
         self.history: int = config.n_obs_steps
         self.may_lack_cameras = empty_cameras is not None
-        self.resizes = any(getattr(config, field, None) for field in _RESIZING_FIELDS)
         self.reads_text = hasattr(config, "tokenizer_max_length")
         self._has_warned = False
 
@@ -56,3 +59,13 @@ def is_frame(value: object) -> bool:
     if not isinstance(value, np.ndarray):
         return False
     return value.dtype == np.uint8 and value.ndim == 3 and value.shape[2] in (1, 3)
+
+
+def _trained_shape(name: str, feature: Any, normaliser: Any) -> tuple[int, ...]:
+    statistics = normaliser.stats.get(name, {}) if normaliser else {}
+    shapes = [np.shape(statistics[key]) for key in _STATISTICS if key in statistics]
+    if feature.type is FeatureType.VISUAL or not shapes or len(shapes[0]) != len(feature.shape):
+        return tuple(feature.shape)
+    # A processor that pads the state before it normalises declares the padded shape.
+    is_declared = shapes[0] == tuple(normaliser.features.get(name, feature).shape)
+    return tuple(feature.shape if is_declared else shapes[0])

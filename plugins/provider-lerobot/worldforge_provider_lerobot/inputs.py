@@ -18,9 +18,9 @@ _EXAMPLE_TASK = "pick up the cube"
 class Inputs:
     """Reads the policy's own features and a control task's `info`, and has the rest fitted."""
 
-    def __init__(self, config: Any, renames: dict[str, str], options: MappingOptions) -> None:
-        self.features = Features(config)
-        self._fitting = Fitting(self.features, renames, options)
+    def __init__(self, features: Features, options: MappingOptions) -> None:
+        self.features = features
+        self._fitting = Fitting(features, options)
         self._instruction = options.get("instruction")
 
     def example(self) -> JSONDict:
@@ -92,7 +92,7 @@ class Inputs:
     def _history(self, name: str, value: Any) -> list[Any]:
         is_image = name in self.features.cameras
         shape: tuple[int | str, ...] = self.features.shapes[name]
-        if is_image and self.features.resizes:
+        if is_image:
             shape = (shape[0], "height", "width")
         forms = dict.fromkeys([shape, (1, *shape), (self.features.history, *shape)])
         array = checked_array(value, name, *forms, within=(0, 1) if is_image else None)
@@ -100,7 +100,7 @@ class Inputs:
 
     def _of_task(self, info: Mapping[str, Any], task: str | None) -> JSONDict:
         features = self.features
-        if self._fitting.changes_observations or features.may_lack_cameras or features.resizes:
+        if self._fitting.changes_observations or features.may_lack_cameras:
             seen = {key: info.get(key) for key in (*_TASK_KEY_OF.values(), "frame")}
             return self._fitting.batch(seen, task)
         return self._batch({name: self._task_value(name, info) for name in features.shapes}, task)
@@ -115,12 +115,7 @@ class Inputs:
             )
         if key != "frame":
             return checked_array(info[key], f"{key}, for {name},", shape)
-        frame = checked_array(info[key], key, ("height", "width", shape[0]), dtype="uint8")
-        image = torch.from_numpy(frame).permute(2, 0, 1) / 255
-        if image.shape != shape:
-            resize = torch.nn.functional.interpolate
-            image = resize(image[None], shape[1:], mode="bilinear", antialias=True)[0]
-        return image.numpy()
+        return checked_array(info[key], key, ("height", "width", shape[0]), dtype="uint8")
 
     def _whole_history(self, batches: list[JSONDict]) -> list[JSONDict]:
         """The oldest that is known stands for older ones, as at the start of an episode."""

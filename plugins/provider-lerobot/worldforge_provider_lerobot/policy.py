@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 import torch
 from worldforge_host import Checkpoint, JSONDict
 from worldforge_provider_lerobot import files
+from worldforge_provider_lerobot.features import Features
 from worldforge_provider_lerobot.loading import load_config, load_network
-from worldforge_provider_lerobot.processors import load_processors, saved_renames
+from worldforge_provider_lerobot.processors import load_processors, normaliser_in, saved_renames
 from worldforge_provider_lerobot.random_stream import RandomStream
 
 # The types whose `predict_action_chunk` is known to give what `select_action` would queue.
@@ -40,7 +41,7 @@ class LoadedPolicy:
         self._base = files.find_base(checkpoint, cache_dir) if is_adapter else None
         self._checkpoint, self._chunk_steps = checkpoint, chunk_steps
         self._before, self._after = load_processors(checkpoint, config)
-        self.renames = saved_renames(checkpoint)
+        self.features = Features(config, normaliser_in(self._before), saved_renames(checkpoint))
         self._network = load_network(checkpoint, self._base, config)
         bind_relative_anchor(self._network, self._before)
         self._random = RandomStream(device)

@@ -30,6 +30,11 @@ def load_processors(checkpoint: Checkpoint, config: Any) -> tuple[Any, Any]:
     return before, after
 
 
+def normaliser_in(before: Any) -> Any:
+    """Return the pre-processor's normalising step, or None."""
+    return next((step for step in before.steps if isinstance(step, NormalizerProcessorStep)), None)
+
+
 def saved_renames(checkpoint: Checkpoint) -> dict[str, str]:
     """Return the `rename_map` of the training run: from the data set's names to the policy's."""
     steps = steps_of(checkpoint, PREPROCESSOR)

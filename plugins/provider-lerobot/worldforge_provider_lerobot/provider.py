@@ -61,7 +61,6 @@ class LeRobotProvider(BaseProvider):
         self._device = device or _variable("LEROBOT_DEVICE") or "cpu"
         self._cache_dir = cache_dir or _variable("LEROBOT_CACHE_DIR")
         self._tag = embodiment_tag or _variable("LEROBOT_EMBODIMENT_TAG")
-        mapping["resize"] = mapping.get("resize") or "stretch"
         self._mapping_options, self._chunk_steps = mapping, InputMapping(**mapping).chunk_steps
 
     def configured(self) -> bool:
@@ -85,10 +84,10 @@ class LeRobotProvider(BaseProvider):
 
     @cached_property
     def _inputs(self) -> "Inputs":
-        config, renames = self._policy.config, self._policy.renames
+        features = self._policy.features
         from worldforge_provider_lerobot.inputs import Inputs
 
-        return Inputs(config, renames, self._mapping_options)
+        return Inputs(features, self._mapping_options)
 
     def warmup(self) -> None:
         """Load the checkpoint, and run its network once."""
