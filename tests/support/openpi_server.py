@@ -36,7 +36,7 @@ class Server:
 
     def __init__(self, policy, *, metadata=None, key=None, port=0, **options):
         self.policy, self.metadata, self.key = policy, metadata or {}, key
-        self.requests, self.handshakes, self._connections = [], [], []
+        self.requests, self.frames, self.handshakes, self._connections = [], [], [], []
         options = {"process_request": self._admit, "max_size": None, "close_timeout": 1} | options
         self._server = serve(self._converse, "127.0.0.1", port, **options)
         self.port = self._server.socket.getsockname()[1]
@@ -68,6 +68,7 @@ class Server:
             is_raw = isinstance(self.metadata, bytes)
             connection.send(self.metadata if is_raw else encode(self.metadata))
             for frame in connection:
+                self.frames.append(frame)
                 self.requests.append(decode(frame))
                 try:
                     answer = self.policy(self.requests[-1])

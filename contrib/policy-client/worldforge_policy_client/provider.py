@@ -32,6 +32,7 @@ class ServerProvider(BaseProvider):
     """A subclass speaks one protocol: it has `_greet`, `_example`, `reset` and `act`."""
 
     _arrays_have_bytes_keys: ClassVar[bool]
+    _text_input: ClassVar[str]
 
     def __init__(
         self,
@@ -58,7 +59,8 @@ class ServerProvider(BaseProvider):
         self.configuration_hint = f"--option {name}.host=HOST"
         # No server says whether its connections share a model's memory, and many do.
         self.shares_state = not stateless
-        self._mapping = InputMapping(**mapping)
+        self._mapping = InputMapping(self._text_input, **mapping)
+        self._needs_chunks = self._mapping.chunk_steps is not None
         self._timeout_ms = timeout_ms
         self._address = Address.parse(host, port) if host else None
         self._configured_channel = self._address and Channel(
@@ -148,7 +150,7 @@ class ServerProvider(BaseProvider):
             actions = chunks.numbers_in(reply)
         except ValueError as error:
             raise self._channel.fault(f"sent a reply that cannot be used: {error}") from None
-        if self._mapping.chunk_steps is not None and chunks.is_one_action(actions, space):
+        if self._needs_chunks and chunks.is_one_action(actions, space):
             raise WorldForgeError(
                 f"chunk_steps can have no effect, as the server at {self._address} answers with "
                 "one action at a time. Leave it out, and set the length of a chunk on the server"

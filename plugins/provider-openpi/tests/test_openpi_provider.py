@@ -60,7 +60,7 @@ def test_megabytes_pass_both_ways():
 
 def test_libero_gets_its_keys_and_padded_frames():
     observation = {"front": FRAME[:112], "hand": FRAME, "joints": np.arange(8.0)}
-    inputs = {"observation/image": "front"}
+    inputs = {"observation/image": "front", "observation/wrist_image": "hand"}
     with Server(still) as server:
         with pytest.raises(WorldForgeError, match=r"front.*hand.*option inputs"):
             client(server, robot="libero").act(observation)
@@ -80,6 +80,28 @@ def test_aloha_gets_a_map_of_frames_with_their_channels_first():
     (request,) = server.requests
     assert (request.keys(), request["images"].keys()) == ({"images", "state"}, {"cam_high"})
     assert np.array_equal(request["images"]["cam_high"][2], FRAME[..., 2])
+
+
+def test_alohas_wrist_does_not_get_a_spare_camera():
+    observation = {"cam_high": FRAME, "cam_low": FRAME, "state": np.zeros(14)}
+    with Server(still) as server, pytest.raises(WorldForgeError, match="wrist is cam_low"):
+        client(server, robot="aloha").act(observation)
+
+
+@pytest.mark.parametrize(("options", "used"), [({}, 5), ({"chunk_steps": 8}, 8)])
+def test_libero_uses_five_actions_of_a_chunk_by_default(options, used):
+    observation = {"agentview": FRAME, "wrist": FRAME, "state": np.zeros(8)}
+    with Server(lambda request: np.zeros((10, 7))) as server:
+        assert len(client(server, robot="libero", **options).act(observation)) == used
+
+
+def test_the_report_names_the_prompt_as_the_server_gets_it():
+    with Server(still) as server:
+        options = {"openpi.host": f"127.0.0.1:{server.port}", "control.instruction": "swing"}
+        options["control.max_steps"] = 1
+        report = evaluate(env="Pendulum-v1", provider="openpi", options=options, episodes=1)
+    (mapping,) = report.to_dict()["provenance"]["input_mappings"]
+    assert [row["input"] for row in mapping["inputs"]] == list(server.requests[0])
 
 
 def test_an_error_of_several_lines_is_quoted_whole():

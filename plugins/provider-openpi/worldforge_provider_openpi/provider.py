@@ -6,13 +6,20 @@ from typing import Any, Unpack
 
 from worldforge_host import JSONDict, MappingOptions, WorldForgeError
 from worldforge_policy_client import NoAnswerError, ServerProvider
-from worldforge_provider_openpi.robots import INPUTS, Robot, as_request, likely_inputs
+from worldforge_provider_openpi.robots import (
+    INPUTS,
+    LIBERO_CHUNK_STEPS,
+    Robot,
+    as_request,
+    likely_inputs,
+)
 
 
 class OpenPiProvider(ServerProvider):
     """A policy in an openpi server. The README has the options."""
 
     _arrays_have_bytes_keys = True
+    _text_input = "prompt"
 
     def __init__(
         self,
@@ -43,6 +50,8 @@ class OpenPiProvider(ServerProvider):
             **mapping,
         )
         self._robot = robot
+        if robot == "libero" and self._mapping.chunk_steps is None:
+            self._mapping.chunk_steps = LIBERO_CHUNK_STEPS
         self._wanted = None if robot is None else INPUTS[robot]
         # Replies carry no number, so threads take turns. The server answers one at a time anyway.
         self._turn = threading.Lock()
@@ -62,8 +71,6 @@ class OpenPiProvider(ServerProvider):
     ) -> Any:
         """Send one observation, once, and return the server's chunk of actions."""
         inputs = self._mapping.fit(observation, instruction, self._wanted)
-        if "instruction" in inputs and not self._mapping.inputs:
-            inputs["prompt"] = inputs.pop("instruction")
         request, channel = as_request(inputs, self._robot), self._channel
         with self._turn:
             deadline = self._deadline()

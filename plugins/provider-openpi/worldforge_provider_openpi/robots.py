@@ -7,6 +7,9 @@ from worldforge_host import ModelInput
 
 Robot = Literal["aloha", "droid", "libero"]
 
+# openpi's LIBERO example asks again after so many actions.
+LIBERO_CHUNK_STEPS = 5
+
 _FRAME = (224, 224)
 # A server may have a default prompt.
 _PROMPT = ModelInput("prompt", "text", required=False)
@@ -27,8 +30,8 @@ INPUTS: dict[Robot, list[ModelInput]] = {
         _PROMPT,
     ],
     "libero": [
-        ModelInput("observation/image", "image", _FRAME),
-        ModelInput("observation/wrist_image", "image", _FRAME),
+        ModelInput("observation/image", "image", _FRAME, aliases=("agentview",)),
+        ModelInput("observation/wrist_image", "image", _FRAME, aliases=("wrist",)),
         ModelInput("observation/state", "state", (8,)),
         _PROMPT,
     ],

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from vla_eval import specs
 from vla_eval.api import serve_background
-from vla_eval.model_servers import serve
+from vla_eval.model_servers import lerobot, serve
 from vla_eval.protocol import messages
 
 from support.commands import wf
@@ -77,7 +77,7 @@ def test_cameras_go_in_the_order_of_the_servers_spec():
     observation = {"hand": HAND, "front": FRONT, "joints": np.zeros(8), "goal": STATE}
     with pytest.raises(WorldForgeError, match="image could be hand or front"):
         sent(observation, spec=OFT)
-    request = sent(observation, spec=OFT, inputs={"wrist_image": "hand"})
+    request = sent(observation, spec=OFT, inputs={"wrist_image": "hand", "image": "front"})
     assert np.array_equal(list(request["images"].values()), [FRONT, HAND])
     assert (request["states"].shape, request["task_description"]) == ((8,), "lift")
 
@@ -104,9 +104,53 @@ def test_a_wish_that_the_spec_leaves_out_is_met_or_refused_and_never_ignored():
     with pytest.raises(WorldForgeError, match="model's wrist"):
         sent(observation, **PI0)
     assert list(sent(observation, **PI0, inputs={"wrist": None})["images"]) == ["image"]
-    request = sent(observation | {"hand": HAND}, **PI0)
+    request = sent(observation | {"wrist": HAND}, **PI0)
     assert np.array_equal(list(request["images"].values()), [FRONT, HAND])
     assert request["states"].tolist() == [0.5, 1.0]
+
+
+class LeRobotModelServer(Model):
+    """Has the name, and below the description, that vla-eval's server of LeRobot policies sends."""
+
+
+def fed_to_lerobot(observation, image_keys=None, **options):
+    """Return the frame that each feature gets, by the real server's own choice of cameras."""
+    with serve_background(model := LeRobotModelServer(ramp, **PI0)) as server:
+        client(server, **options).act(observation | {"state": STATE}, instruction="lift")
+    images = model.requests[0]["images"]
+    real = lerobot.LeRobotModelServer.__new__(lerobot.LeRobotModelServer)  # It loads no policy.
+    real._image_keys_arg, real._logged_image_map = image_keys, True
+    real._expected_image_keys = features = ["observation.images.image", "observation.images.image2"]
+    fed = {feature: images[name] for name, feature in real._resolve_image_map(images).items()}
+    return [fed[feature] for feature in features]
+
+
+@pytest.mark.parametrize("image_keys", [None, {"agentview": "image", "wrist": "image2"}])
+def test_lerobots_server_gets_both_cameras_by_name_or_by_sorted_name(image_keys):
+    fed = fed_to_lerobot({"wrist": HAND, "agentview": FRONT}, image_keys)
+    assert np.array_equal(fed, [FRONT, HAND])
+    chosen = {"inputs": {"images.agentview": "top", "images.wrist": "hand"}}
+    chosen["cameras"] = ["agentview", "wrist"]
+    fed = fed_to_lerobot({"top": FRONT, "hand": HAND}, image_keys, **chosen)
+    assert np.array_equal(fed, [FRONT, HAND])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"inputs": {"image": "top", "wrist": "hand"}},
+        {"inputs": {"images.top": "top", "images.hand": "hand"}, "cameras": ["top", "hand"]},
+    ],
+)
+def test_cameras_that_lerobots_server_could_drop_or_swap_are_refused(options):
+    with pytest.raises(WorldForgeError, match="by the names in its image_keys, or else by sorted"):
+        fed_to_lerobot({"top": FRONT, "hand": HAND}, **options)
+
+
+def test_lerobots_server_can_be_benchmarked(forge):
+    with serve_background(LeRobotModelServer(ramp, **PI0)) as server:
+        forge.register(client(server))
+        assert run_benchmark("vla-eval", forge=forge, iterations=1).results[0].success_count == 1
 
 
 def test_the_hello_is_in_the_provenance(forge):

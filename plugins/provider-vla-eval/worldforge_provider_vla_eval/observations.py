@@ -9,6 +9,9 @@ from worldforge_host import JSONDict, ModelInput, WorldForgeError
 _CAMERA = "images."
 _STATE_KEYS = ("states", "state")  # Some servers read only the one, and some only the other.
 _TEXT_KEY = "task_description"
+# A spec's names are placeholders. Servers that pick cameras by name know those of the benchmarks.
+BENCHMARK_CAMERAS = {"image": "agentview", "wrist_image": "wrist"}
+_PICKS_CAMERAS_BY_NAME = "LeRobotModelServer"
 # X-VLA describes the state that it computes, not the one that it takes.
 _FORMAT_OF_ANOTHER_WIDTH = "rot6d_interleaved_proprio_20d"
 
@@ -28,6 +31,32 @@ def inputs_of(hello: JSONDict, named: Mapping[str, list[str]]) -> list[ModelInpu
         inputs = cameras + [one for one in inputs if one.kind != "image"]
     # A spec is advice, so the user may withhold any input.
     return [ModelInput(one.name, one.kind, one.shape, named.get(one.name) != []) for one in inputs]
+
+
+def with_camera_names(
+    inputs: list[ModelInput], observation: object, named: Collection[str]
+) -> list[ModelInput]:
+    """Let cameras keep the names that they have both here and in vla-eval's own benchmarks."""
+    keys = observation if isinstance(observation, Mapping) else {}
+    return [
+        ModelInput(BENCHMARK_CAMERAS[one.name], "image")
+        if BENCHMARK_CAMERAS.get(one.name) in keys and one.name not in {*keys, *named}
+        else one
+        for one in inputs
+    ]
+
+
+def check_camera_names(hello: JSONDict, names: list[str], *, are_chosen: bool) -> None:
+    """Refuse cameras that the LeRobot server would drop or swap, as it does so without an error."""
+    if hello.get("model_server") != _PICKS_CAMERAS_BY_NAME or len(names) < 2:
+        return
+    if names != (sorted(names) if are_chosen else list(BENCHMARK_CAMERAS.values())):
+        raise WorldForgeError(
+            f"the server would not take the cameras {json.dumps(names)} in this order: it picks "
+            "them by the names in its image_keys, or else by sorted name. Give such names in the "
+            'option inputs, as in {"images.agentview": "KEY", "images.wrist": "KEY"}, and list '
+            "them in sorted order in the option cameras"
+        )
 
 
 def extras_of(described: list[ModelInput], named: Mapping[str, list[str]]) -> list[ModelInput]:

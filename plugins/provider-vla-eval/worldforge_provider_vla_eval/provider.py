@@ -13,12 +13,16 @@ from worldforge_host import (
     ProviderEvent,
 )
 from worldforge_policy_client import NoAnswerError, ServerProvider
+from worldforge_provider_vla_eval import libero
 from worldforge_provider_vla_eval.observations import (
+    BENCHMARK_CAMERAS,
     as_payload,
+    check_camera_names,
     extras_of,
     has_order,
     in_order,
     inputs_of,
+    with_camera_names,
 )
 
 _PROTOCOL_VERSION = 1
@@ -29,6 +33,7 @@ class VlaEvalProvider(ServerProvider):
     """A policy in a vla-eval model server. The README has the options."""
 
     _arrays_have_bytes_keys = False
+    _text_input = "task_description"
     # A server with a `chunk_size` hands out a chunk action by action, and does not say so.
     queues_actions = True
 
@@ -71,28 +76,38 @@ class VlaEvalProvider(ServerProvider):
     ) -> Any:
         """Send one observation, once, and return the server's next actions as a chunk."""
         deadline = self._deadline()
+        if is_libero := libero.is_libero(observation):
+            libero.check_control(self._wishes, action_space)
+            observation = libero.observation_for(observation)
         payload = self._payload(observation, instruction)
         if self._is_answer_overdue or not (self._is_in_episode and self._channel.was_opened):
             self._start_episode(None, deadline)
         reply = self._answer(self._send("observation", payload, deadline), "action", deadline)
-        return self._actions_in(reply, action_space)
+        chunk = self._actions_in(reply, action_space)
+        return libero.with_binary_gripper(chunk) if is_libero else chunk
 
     def _payload(self, observation: Any, instruction: str | None) -> JSONDict:
-        inputs = self._mapping.fit(observation, instruction, self._wanted)
-        extras = {one.name: inputs.pop(one.name) for one in self._extras}
-        named = self._mapping.inputs if self._described is None else ()
-        payload = as_payload(inputs, named, is_guess=self._described is None and not named)
-        if self._cameras is not None or not has_order(self._described):
+        described, named = self._inputs_for(observation), self._mapping.inputs
+        extras = extras_of(described, named) if described else []
+        inputs = self._mapping.fit(observation, instruction, described and described + extras)
+        beside = {one.name: inputs.pop(one.name) for one in extras if one.name in inputs}
+        payload = as_payload(inputs, () if described else named, is_guess=not (described or named))
+        if self._cameras is not None or not has_order(described):
             payload["images"] = in_order(payload["images"], self._cameras)
-        return payload | extras
+        names = list(payload["images"])
+        check_camera_names(self._metadata(), names, are_chosen=not has_order(described))
+        return payload | beside
 
-    @cached_property
-    def _wanted(self) -> list[ModelInput] | None:
-        return self._described and self._described + self._extras
+    def _inputs_for(self, observation: Any) -> list[ModelInput] | None:
+        described, named = self._described, self._mapping.inputs
+        if libero.is_libero(observation) and (described or not named):
+            described = described or libero.usual_inputs(observation)
+            described = libero.with_states(described, self._wishes, named)
+        return described and with_camera_names(described, observation, named)
 
-    @cached_property
-    def _extras(self) -> list[ModelInput]:
-        return extras_of(self._described, self._mapping.inputs) if self._described else []
+    @property
+    def _wishes(self) -> JSONDict:
+        return self._metadata().get("observation_params") or {}
 
     @cached_property
     def _described(self) -> list[ModelInput] | None:
@@ -103,7 +118,9 @@ class VlaEvalProvider(ServerProvider):
             raise self._channel.fault(f"describes its inputs wrongly: {error!r}") from None
 
     def _example(self) -> JSONDict:
-        return {"observation": self._mapping.example(self._wanted)}
+        described = self._inputs_for(dict.fromkeys(BENCHMARK_CAMERAS.values()))
+        wanted = described and described + extras_of(described, self._mapping.inputs)
+        return {"observation": self._mapping.example(wanted)}
 
     def _greet(self, deadline: float) -> object:
         self._is_in_episode = self._is_answer_overdue = False
