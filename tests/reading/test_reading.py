@@ -12,7 +12,15 @@ import pytest
 from support import counting
 from support.commands import REPOSITORY, start_wf, wait_until, wf
 from support.logs import LOG, query, tamper
-from worldforge_host import BrokenChainError, LogError, reading
+from worldforge_host import (
+    BrokenChainError,
+    EvaluationScenario,
+    EvaluationSuite,
+    LogError,
+    evaluate,
+    reading,
+    run_episode,
+)
 
 
 @pytest.fixture(scope="module")
@@ -122,3 +130,34 @@ def test_an_array_that_was_left_out_says_so():
     assert (frame.shape, frame.is_stored) == ((32, 32, 3), False)
     with pytest.raises(LogError, match="only a digest"):
         np.asarray(frame)
+
+
+def call_steps(name="latest"):
+    run = reading.Log().run(name)
+    return run.recording(run.episodes[0]).steps().call_steps
+
+
+def test_a_rescored_episode_places_only_the_calls_that_it_replayed():
+    flags = "--env", counting.reference("Counter"), "--policy", counting.reference("in_fours")
+    wf("eval", *flags, "--seeds", 0)
+    assert call_steps() == list(range(0, counting.STEPS, 4))
+    wf("rescore", "latest", "--option", "control.max_steps=8")
+    assert call_steps() == [0, 4] + [None] * 6
+
+
+def test_calls_of_an_earlier_run_episode_belong_to_no_step():
+    def twice(context):
+        for steps in (2, 3):
+            run_episode(context, counting.Counter(steps=steps))
+        return context.outcome(score=1, passed=True)
+
+    scenario = EvaluationScenario("twice", "", ["policy"], twice)
+    evaluate(suite=EvaluationSuite("Twice", [scenario], suite_id="twice"), policy=counting.steady)
+    assert call_steps() == [None, None, 0, 1, 2]
+
+
+def test_calls_after_the_last_block_of_a_killed_episode_belong_to_no_step():
+    counting.evaluate("in_fours", seeds="0", env_kwargs={"camera": "", "steps": 520})
+    ((first_block,),) = query("SELECT min(seq) FROM events WHERE kind = 'episode.steps'")
+    tamper(f"DELETE FROM events WHERE seq > {first_block + 2}")
+    assert call_steps() == [*range(0, 500, 4), None, None, None]
