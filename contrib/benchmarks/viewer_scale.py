@@ -36,6 +36,10 @@ class Server(NamedTuple):
     address: str
     pid: int
 
+    def at(self, page: str = "") -> str:
+        root, token = self.address.split("?")
+        return f"{root}{page}{'&' if '?' in page else '?'}{token}"
+
     @property
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()
@@ -84,8 +88,8 @@ def first_visits(browser: Any, workspace: Path) -> Iterator[tuple[str, float]]:
         starting = time.perf_counter() - started
         yield "`wf view` to the run list", starting + visit(browser, server.address, _HAS_ROWS)
         yield _IN_THE_BACKGROUND, wait_for(browser, _IS_CHECKED)
-        yield "a run", visit(browser, server.address + run, _HAS_ROWS)
-        yield "an episode", visit(browser, f"{server.address}{run}/episodes/0.0.7", _HAS_FRAME)
+        yield "a run", visit(browser, server.at(run), _HAS_ROWS)
+        yield "an episode", visit(browser, server.at(f"{run}/episodes/0.0.7"), _HAS_FRAME)
         yield "the run list again", visit(browser, server.address, _HAS_ROWS)
 
 
@@ -106,7 +110,7 @@ def pages(browser: Any, folder: Path, rounds: int) -> Iterator[bool]:
 def long_episode_and_memory(browser: Any, workspace: Path) -> Iterator[bool]:
     with serving(workspace) as server:
         run_id = reading.Log(workspace).find("long")
-        seconds = visit(browser, f"{server.address}runs/{run_id}/episodes/0.0.0", _IS_PLAYING)
+        seconds = visit(browser, server.at(f"runs/{run_id}/episodes/0.0.0"), _IS_PLAYING)
         fetched = browser.execute_script(
             "return performance.getEntries().filter(({name}) => name.includes('/frame?')).length"
         )
@@ -117,7 +121,7 @@ def long_episode_and_memory(browser: Any, workspace: Path) -> Iterator[bool]:
             browser.execute_script(f"location.hash = 'step={call}'")
             wait_for(browser, f"{_HAS_FRAME}.dataset.call == {call}")
         for page in ("", "?page=9", "sweep?run=sweep-3", "compare?run=sweep-1&run=sweep-2"):
-            visit(browser, server.address + page, f"{_HAS_ROWS} && {_IS_CHECKED}")
+            visit(browser, server.at(page), f"{_HAS_ROWS} && {_IS_CHECKED}")
         yield at_most(200, server.peak_megabytes, "the server's peak memory, MB")
 
 
@@ -130,9 +134,7 @@ def evaluation_seconds(browser: Any, workspace: Path, server: Server, page: str 
         assert process.stderr
         _, run_id = process.stderr.readline().decode().split()
         if page is not None:
-            visit(
-                browser, server.address + page.format(run_id), "document.querySelector('progress')"
-            )
+            visit(browser, server.at(page.format(run_id)), "document.querySelector('progress')")
         process.communicate()
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
