@@ -28,9 +28,9 @@ EXPORTED = {
         load_dataset_manifest load_preset_budgets load_preset_inputs load_reference
         parse_dataset_manifest prepare_rendering provider_profile_skip_reason replay
         run_benchmark run_episode seconds_left step_limit""",
-    "worldforge_host.reading": """Call Comparison Episode Finding LargeArray Log OmittedBlobError
-        Pair Recording Run RunEntry Signature Steps Table TableRow UnknownRunError Verdict
-        figure""",
+    "worldforge_host.reading": """Agreement Call Comparison Episode Finding LargeArray Log
+        OmittedBlobError Pair Recording Run RunEntry Signature Steps Table TableRow
+        UnknownRunError Verdict figure""",
     "worldforge_host.testing": "CheckResult assert_conforms check_provider",
 }
 

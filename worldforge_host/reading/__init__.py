@@ -5,6 +5,7 @@ the reports. docs/viewer.md has an example.
 """
 
 from event_store import OmittedBlobError, UnknownRunError
+from worldforge_host.reading.agreements import Agreement
 from worldforge_host.reading.comparisons import Comparison, Finding, Pair
 from worldforge_host.reading.entries import RunEntry
 from worldforge_host.reading.episodes import Episode
@@ -17,6 +18,7 @@ from worldforge_host.reports.outcome import Verdict
 from worldforge_host.reports.phrases import figure
 
 __all__ = [
+    "Agreement",
     "Call",
     "Comparison",
     "Episode",

@@ -16,6 +16,7 @@ from worldforge_host.evidence.compared_runs import compared_run
 from worldforge_host.evidence.sources import FoundRun
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import Location, check_starts, checked_run, find_run, runs_named
+from worldforge_host.reading.agreements import Agreement, agreement_of
 from worldforge_host.reading.changes import Memo, running_in, stamp_of
 from worldforge_host.reading.comparisons import Comparison, comparison_of
 from worldforge_host.reading.entries import RunEntry, broken_entry, stated_entry
@@ -124,6 +125,12 @@ class Log:
         run_ids = self.find(baseline), self.find(candidate)
         criteria = Criteria(metric, None, vary, pair or {})
         return self._comparisons.get((run_ids, repr(criteria)), read)
+
+    def agreement(self, real: str, *imagined: str, metric: str | None = None) -> Agreement:
+        """Judge imagined runs of this log against a real one, as `wf agreement` does."""
+        if not imagined:
+            raise WorldForgeError("an agreement takes a real run, and then an imagined one")
+        return agreement_of(self.path.parent, list(map(self.find, (real, *imagined))), metric)
 
     def table(
         self,

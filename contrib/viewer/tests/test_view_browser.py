@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from selenium.webdriver import ActionChains, Keys
 
+from support import imagined
 from support.commands import start_wf, wf
 from support.counting import ENV, MARKUP, reference
 from support.logs import LOG, tamper
@@ -140,6 +141,31 @@ def test_a_point_of_a_perturbation_opens_what_the_policy_saw(browser):
         browser.press(Keys.HOME, Keys.SHIFT, Keys.RIGHT)
         browser.shows(CAMERA, [10, 6], f"{FIRST_PIXEL}[0]")
         browser.has_values({"action": ["0.06"], "reward": ["10.06"]}, side=2)
+        browser.get("about:blank")
+
+
+def test_a_point_of_an_agreement_opens_the_episodes_that_differ_most(browser):
+    policies = {f"gain {gain}": imagined.Damper(gain=gain) for gain in (1, 0, -1)}
+    shared = {"env": "Pendulum-v1", "policy": policies, "seeds": "0-3"}
+    real = evaluate(name="real", options={"control.max_steps": 10}, **shared)
+    options = {"imagined.max_steps": 10, "imagined.judge": imagined.swing_judge}
+    dream = evaluate(name="dream", model={"moon": imagined.Swing(1)}, options=options, **shared)
+    gaps = {
+        old.seed: abs(new.metrics["return"] - old.metrics["return"])
+        for old, new in zip(real.results, dream.results, strict=True)
+        if old.provider == "gain 0"
+    }
+    printed = wf("agreement", "real", "dream", "--format", "json").json
+    with viewing() as viewer:
+        browser.get(viewer.address)
+        browser.each(".runs input", "it.click()")
+        browser.shows("#untick", ["Clear the 2 chosen"])
+        browser.each("#agreement", "it.click()")
+        browser.shows(".point", list(policies))
+        assert ". ".join(browser.each(".verdict > *")) == printed["answer"]
+        browser.each(".point:nth-of-type(2)", "it.click()")
+        browser.shows(".side h2", ["gain 0\nmeasured", "gain 0\nmeasured\nimagined by moon"])
+        assert browser.each("h1 .soft") == [f"seed {max(gaps, key=gaps.get)}"]
         browser.get("about:blank")
 
 

@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from worldforge_host import BrokenChainError, LogError, WorldForgeError, reading
 from worldforge_viewer.guards import guarded
-from worldforge_viewer.pages import compare, episode, run, runs, sweep
+from worldforge_viewer.pages import agreement, compare, episode, run, runs, sweep
 from worldforge_viewer.responses import page
 
 _ERRORS: dict[type[Exception], tuple[int, str]] = {
@@ -40,6 +40,7 @@ def build_app(log: reading.Log, token: str) -> Starlette:
             Route(f"{_EPISODE}/steps/{{step:int}}/frame", episode.frame),
             Route("/compare", compare.show),
             Route("/compare/report", compare.report),
+            Route("/agreement", agreement.show),
             Route("/sweep", sweep.show),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],

@@ -1,4 +1,4 @@
-// The charts that stand still: paired differences, a sweep's curves, and a suite's own figures.
+// The charts that stand still: paired differences, curves, an agreement, and a suite's own figures.
 
 import { across, aligned, chart, colour, line, padded, short, tone, up } from "./charts.js";
 
@@ -87,6 +87,44 @@ function curves(figure, { x, y, ticks, curves }) {
   });
 }
 
+// Both axes have one range, so a perfect model has its points on the diagonal. Each is a link.
+function agreement(figure, { metric, points }) {
+  const ends = (point, side) => point[`${side}_interval`] ?? [point[side], point[side]];
+  const all = points.flatMap((point) => [...ends(point, "real"), ...ends(point, "imagined")]);
+  const range = padded(Math.min(...all), Math.max(...all));
+  const bars = (plot) => {
+    const at = (x, y) => [plot.valToPos(x, "x", true), plot.valToPos(y, "y", true)];
+    const path = new Path2D();
+    for (const point of points) {
+      const across = ends(point, "real").map((x) => at(x, point.imagined));
+      for (const [from, to] of [across, ends(point, "imagined").map((y) => at(point.real, y))]) {
+        path.moveTo(...from);
+        path.lineTo(...to);
+      }
+    }
+    return { stroke: path };
+  };
+  const plain = { points: { show: false } };
+  const plot = chart(figure, [range, range, range], {
+    height: 360,
+    series: [
+      {},
+      line("equal", 0, { ...plain, stroke: () => tone("soft"), dash: [4, 4] }),
+      line("intervals", 0, { ...plain, paths: bars }),
+    ],
+    scales: { x: { range }, y: { range } },
+    axes: [up({ size: 22, label: `real ${metric}` }), up({ label: `imagined ${metric}` })],
+    legend: { show: false },
+    cursor: { show: false },
+  });
+  const share = (value) => (100 * (value - range[0])) / (range[1] - range[0]);
+  for (const { policy, real, imagined, link } of points) {
+    const properties = { className: "point", href: link, textContent: policy };
+    const { style } = plot.over.appendChild(Object.assign(document.createElement("a"), properties));
+    Object.assign(style, { left: `${share(real)}%`, top: `${100 - share(imagined)}%` });
+  }
+}
+
 // A suite's points come in any order, as those of a path on a map do.
 function attached(figure, { x, y, style, series }) {
   const paths = (plot, index) => {
@@ -114,7 +152,7 @@ function attached(figure, { x, y, style, series }) {
 }
 
 function drawAll() {
-  for (const [name, draw] of Object.entries({ pairs, curves, figure: attached })) {
+  for (const [name, draw] of Object.entries({ pairs, curves, agreement, figure: attached })) {
     for (const figure of document.querySelectorAll(`[data-${name}]:not(:has(.uplot))`)) {
       draw(figure, JSON.parse(figure.dataset[name]));
     }
