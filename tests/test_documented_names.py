@@ -7,7 +7,12 @@ import pytest
 
 from support import manual
 
-MODULES = ["worldforge_host", "worldforge_host.testing", "worldforge_suite_standard.datasets"]
+MODULES = [
+    "worldforge_host",
+    "worldforge_host.reading",
+    "worldforge_host.testing",
+    "worldforge_suite_standard.datasets",
+]
 UPGRADE_NOTES = {"CHANGELOG.md", "from-0.5.md"}
 
 
