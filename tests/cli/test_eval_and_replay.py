@@ -72,7 +72,8 @@ def test_the_run_directory_has_the_layout_of_0_5():
     assert manifest["input_summary"]["dataset_manifests"] == ["mock-evaluation-fixtures"]
     assert printed.json["provenance"]["dataset_manifests"][0]["path"] == manifest_file
     listed = wf("runs", "list", "--workspace-dir", "ws").json
-    assert listed == [manifest | {"path": str(directory), "chain": "unchecked"}]
+    assert listed[0].pop("chain") == "unchecked"
+    assert listed == [manifest | {"path": str(directory)}]
     assert [wf("runs", "show", "latest", env={"WORLDFORGE_WORKSPACE": "ws"}).json] == listed
 
 

@@ -112,7 +112,9 @@ def test_a_comparison(sources, name):
 def test_a_bundle(sources):
     runs = [sources.find(RUNS[name]) for name in ("evaluation", "skipped", "gate")]
     manifest = write_bundle(runs, sources.workspace, Path("bundle"), overwrite=False)
-    assert [left_out(manifest, page) for page in pages_of(manifest).values()] == [set(), set()]
+    pages = pages_of(manifest).values()
+    manifest["runs"][-1]["observed_failure"] = f"The gate {RUNS['gate']} did not pass"
+    assert [left_out(manifest, page) for page in pages] == [set(), set()]
 
 
 def test_a_calibration_cites_a_report_that_can_be_had(sources):

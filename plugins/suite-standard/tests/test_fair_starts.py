@@ -96,6 +96,7 @@ def test_windows_come_once_each_and_episodes_take_turns(lengths, first):
     steps = min(3, max(lengths))
     reader = SimpleNamespace(
         format="zeros",
+        provenance={},
         packages=[],
         action_counts=lambda numbers, steps: steps,
         steps=lambda *_: np.array(lengths),
