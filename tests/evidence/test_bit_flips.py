@@ -35,7 +35,11 @@ def everything_query():
     for source in (*VIEWS, "events", "blobs"):
         columns = query("SELECT name FROM pragma_table_info(?)", source)
         values = " || ".join(f"quote({name})" for (name,) in columns)
+        if source == "blobs":  # Deflate pads its last byte with bits that mean nothing.
+            values = values.replace("quote(data)", "length(data)")
         selects.append(f"SELECT {values} FROM {source}")
+    for name in ("request", "response"):
+        selects.append(f"SELECT document(run_id, seq, '{name}') FROM provider_calls")
     return " UNION ALL ".join(selects)
 
 

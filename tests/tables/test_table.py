@@ -33,6 +33,12 @@ def table(*flags, **options):
     return wf("table", "net", "--metric", "error", *flags, **options)
 
 
+def test_runs_of_one_second_keep_their_order():
+    runs = [evaluate(suite="physics", seed=0).run_id for _ in range(6)]
+    rows = wf("table", *runs[::-1], *JSON).json["rows"]
+    assert re.findall("|".join(runs), str([row["keys"] for row in rows])) == runs
+
+
 @pytest.mark.slow
 def test_rows_sort_as_numbers_and_average_over_training_runs():
     late = [run(gain, step=10, seed=seed) for seed, gain in enumerate((0.9, 0.8, 0.85))]

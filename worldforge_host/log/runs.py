@@ -307,6 +307,7 @@ def _has_cited_head(run: StoredRun, citer: StoredRun, head: str) -> bool:
 
 def check_kind(run: StoredRun, kind: str | None) -> None:
     if kind and run.start.operation != kind:
+        run.check_chain()  # The kind is read unchecked, so damage may be the real cause.
         raise WorldForgeError(
             f"run {run.run_id} is not of the kind {kind!r}: its kind is {run.start.operation!r}"
         )

@@ -39,16 +39,19 @@ class RunKind(NamedTuple):
 
     def replay_of(self, run: StoredRun) -> Replay:
         if self.replay is None:
-            kind = run.start.operation
-            raise WorldForgeError(f"run {run.run_id} has no report: its kind is {kind!r}")
+            raise _wrong_kind(run, "has no report")
         replay: Replay = _resolve(self.replay)(run)
         return replay
 
     def comparison_class(self, run: StoredRun) -> "type[AnyComparedRun]":
         if self.comparison is None:
-            kind = run.start.operation
-            raise WorldForgeError(f"run {run.run_id} cannot be compared: its kind is {kind!r}")
+            raise _wrong_kind(run, "cannot be compared")
         return cast("type[AnyComparedRun]", _resolve(self.comparison))
+
+
+def _wrong_kind(run: StoredRun, complaint: str) -> WorldForgeError:
+    run.check_chain()  # The kind is read unchecked, so damage may be the real cause.
+    return WorldForgeError(f"run {run.run_id} {complaint}: its kind is {run.start.operation!r}")
 
 
 @cache

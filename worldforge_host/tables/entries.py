@@ -101,7 +101,13 @@ def by_keys(
     entries: Iterable[RowEntry], keys: Sequence[str]
 ) -> dict[tuple[str, ...], list[RowEntry]]:
     groups = grouped(entries, lambda entry: tuple(entry.keys.get(key, "") for key in keys))
-    return dict(sorted(groups.items(), key=lambda item: list(map(natural_key, item[0]))))
+    return dict(sorted(groups.items(), key=lambda item: sort_key(item[1][0], keys)))
+
+
+def sort_key(entry: RowEntry, keys: Iterable[str]) -> list[object]:
+    """Numbers sort by value, and runs by their start, as ids within a second are random."""
+    texts = entry.keys | {RUN: entry.run.started_at}
+    return [natural_key(texts.get(key, "")) for key in keys]
 
 
 def flat_options(options: Mapping[str, object], prefix: str = "") -> JSONDict:

@@ -37,6 +37,7 @@ from worldforge_host.tables.entries import (
     entries_of,
     factor_of,
     scored,
+    sort_key,
 )
 from worldforge_host.tables.pooling import current_entries
 from worldforge_host.tables.settings import TableSettings
@@ -251,7 +252,7 @@ def _order(row: GroupRow, factors: Sequence[str]) -> list[object]:
     """Each curve's clean row comes first, and then one factor after another."""
     factor = factor_of(row.entries[0]) or ""
     place = (factors.index(factor), natural_key(row.keys[factor])) if factor in factors else (-1,)
-    return [*(natural_key(text) for key, text in row.keys.items() if key not in factors), place]
+    return [*sort_key(row.entries[0], (key for key in row.keys if key not in factors)), place]
 
 
 def _without_unequal_tasks(table: MetricTable) -> MetricTable:
