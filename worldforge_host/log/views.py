@@ -88,10 +88,12 @@ VIEWS = {
         FROM events AS start JOIN events AS head ON head.run_id = start.run_id
             AND head.seq = (SELECT max(seq) FROM events WHERE run_id = start.run_id)
         WHERE start.kind = 'run.started' AND start.kind <> 'provider.call'""",
+    # Versions of SQLite differ on whether a subquery's JSON stays JSON, so `||` makes it text.
     "run_providers": f"""
         SELECT *,
-            json_array(target, version, model, options,
-                coalesce(source_digest, distribution, run_id), files, modules) AS identity
+            json_array(target, version, model, options || '',
+                coalesce(source_digest, distribution, run_id), files || '', modules || ''
+            ) AS identity
         FROM (
             SELECT
                 run_id,
