@@ -104,7 +104,6 @@ def test_one_class_can_add_two_checkouts_through_an_option():
 
 @pytest.mark.parametrize("flag", ["--policy", "--provider"])
 def test_an_environment_and_a_policy_keep_their_own_modules(flag):
-    pytest.importorskip("worldforge_suite_standard")
     make = "import gymnasium, model\nmake = lambda: gymnasium.make(model.ID)"
     write({"envs/e.py": make, "envs/model.py": "ID = 'CartPole-v1'", "nets/model.py": "ACTION = 1"})
     write({"nets/p.py": "import model\ndef act(observation): return model.ACTION"})
