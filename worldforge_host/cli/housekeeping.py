@@ -59,13 +59,8 @@ def delete(
         list[str] | None,
         typer.Argument(metavar="[RUN]...", help="Ids, or names. A name means all that have it."),
     ] = None,
-    name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Only runs with this name.")
-    ] = None,
-    tags: Annotated[
-        list[str] | None,
-        typer.Option("--tag", metavar="KEY=VALUE", help="Only runs with this tag. Repeatable."),
-    ] = None,
+    name: options.NameFilter = None,
+    tags: options.TagFilter = None,
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="Only runs older than this, such as 30d.")
     ] = None,

@@ -183,6 +183,13 @@ Name = Annotated[
 Tags = Annotated[
     list[str] | None, typer.Option("--tag", metavar="KEY=VALUE", help="A run's tag. Repeatable.")
 ]
+NameFilter = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="Only runs with this name.")
+]
+TagFilter = Annotated[
+    list[str] | None,
+    typer.Option("--tag", metavar="KEY=VALUE", help="Only runs with this tag. Repeatable."),
+]
 
 
 Unpaired = Annotated[

@@ -31,13 +31,8 @@ _UNCHECKED: JSONDict = {"chain": "unchecked"}
 def list_runs(
     workspace: options.WorkspaceFlag = None,
     output_format: options.ListingFormat = options.ListFormat.JSON,
-    name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Only runs with this name.")
-    ] = None,
-    tags: Annotated[
-        list[str] | None,
-        typer.Option("--tag", metavar="KEY=VALUE", help="Only runs with this tag. Repeatable."),
-    ] = None,
+    name: options.NameFilter = None,
+    tags: options.TagFilter = None,
 ) -> None:
     """Print every run's manifest, newest first. This is an index: it checks no chain."""
     place, manifests = Workspace.locate(workspace), {}

@@ -307,10 +307,12 @@ def _has_cited_head(run: StoredRun, citer: StoredRun, head: str) -> bool:
 
 def check_kind(run: StoredRun, kind: str | None) -> None:
     if kind and run.start.operation != kind:
-        run.check_chain()  # The kind is read unchecked, so damage may be the real cause.
-        raise WorldForgeError(
-            f"run {run.run_id} is not of the kind {kind!r}: its kind is {run.start.operation!r}"
-        )
+        raise wrong_kind(run, f"is not of the kind {kind!r}")
+
+
+def wrong_kind(run: StoredRun, complaint: str) -> WorldForgeError:
+    run.check_chain()  # The kind is read unchecked, so damage may be the real cause.
+    return WorldForgeError(f"run {run.run_id} {complaint}: its kind is {run.start.operation!r}")
 
 
 def locate_run(run: Location, workspace: Location | None) -> tuple[Workspace, str]:

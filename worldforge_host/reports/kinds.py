@@ -5,9 +5,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from event_store import StoredRun
-from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import RunHeader
-from worldforge_host.log.runs import info_of
+from worldforge_host.log.runs import info_of, wrong_kind
 from worldforge_host.reports.manifests import Summary
 from worldforge_host.reports.replay import Replay
 
@@ -39,19 +38,14 @@ class RunKind(NamedTuple):
 
     def replay_of(self, run: StoredRun) -> Replay:
         if self.replay is None:
-            raise _wrong_kind(run, "has no report")
+            raise wrong_kind(run, "has no report")
         replay: Replay = _resolve(self.replay)(run)
         return replay
 
     def comparison_class(self, run: StoredRun) -> "type[AnyComparedRun]":
         if self.comparison is None:
-            raise _wrong_kind(run, "cannot be compared")
+            raise wrong_kind(run, "cannot be compared")
         return cast("type[AnyComparedRun]", _resolve(self.comparison))
-
-
-def _wrong_kind(run: StoredRun, complaint: str) -> WorldForgeError:
-    run.check_chain()  # The kind is read unchecked, so damage may be the real cause.
-    return WorldForgeError(f"run {run.run_id} {complaint}: its kind is {run.start.operation!r}")
 
 
 @cache
