@@ -7,6 +7,7 @@ from support import contest
 from support.commands import cut_short, wf
 from support.contest import flags
 from support.logs import query
+from worldforge_host import EvaluationScenario, EvaluationSuite, evaluate
 from worldforge_host.running.race import BettingTest
 
 JSON = ("--format", "json")
@@ -63,6 +64,18 @@ def test_tied_race_uses_all_episodes_and_has_no_winner():
 def test_an_error_loses_its_pair():
     report = wf(*RACE, "--option", "strong.crashes_above=0", expect=3).json
     assert report["race"]["winner"] == "weak"
+
+
+def test_providers_that_did_different_work_win_no_race():
+    def play(context):
+        context.mark_start(context.seed, conditions={"stride": context.provider})
+        return context.outcome(metrics={"success": context.provider == "b"})
+
+    suite = EvaluationSuite("S", [EvaluationScenario("s", "", [], play)], metrics=[contest.SUCCESS])
+    both = {"a": "mock", "b": "mock"}
+    report = evaluate(suite=suite, provider=both, episodes=12, until_decided=True).to_dict()
+    assert report["comparisons"][0]["status"] == "not_comparable"
+    assert report["race"]["winner"] is None
 
 
 def test_a_race_needs_two_providers_and_a_bounded_metric():

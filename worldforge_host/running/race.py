@@ -18,7 +18,7 @@ from worldforge_host.compare.episodes import (
     metric_named,
     values_of,
 )
-from worldforge_host.compare.pairing import starts_differ
+from worldforge_host.compare.pairing import obstacle_to_comparing
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.events import RaceVerdict, ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader
@@ -163,15 +163,17 @@ class Race:
         self._metric = metric
 
     def _lead(self, *rows: EpisodeRow) -> float:
-        """Return the second provider's scaled lead, or 0 if starts differ or a unit repeats."""
+        """Return the second provider's scaled lead, or 0 for an unfair pair or a repeated unit."""
         unit = rows[0].scenario, rows[0].unit or rows[1].unit or f"#{rows[0].number}"
         is_repeated = unit in self._units
         self._units.add(unit)
-        is_unfair = starts_differ(*(row.start for row in rows)) and not self._header.unpaired
-        if (metric := self._metric) is None or is_repeated or is_unfair:
+        if (metric := self._metric) is None or is_repeated:
             return 0.0
 
-        first, second = (value.number for value in values_of(rows, metric))
+        old, new = values_of(rows, metric)
+        if obstacle_to_comparing([old], [new], [] if self._header.unpaired else [(old, new)]):
+            return 0.0
+        first, second = old.number, new.number
         if first is None or second is None or metric.low is None or metric.high is None:
             return 0.0
         lead = (second - first) / (metric.high - metric.low)
