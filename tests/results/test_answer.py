@@ -2,6 +2,7 @@ import html
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -39,6 +40,24 @@ def test_the_worst_episodes_command_runs_it_again():
     command = re.search(r"Rerun: `wf (.*)`", wf("replay", "latest").text)[1]
     (again,) = wf(*shlex.split(command), *JSON).json["results"]
     assert (again["seed"], again["metrics"]) == (worst["seed"], worst["metrics"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command",
+    [
+        flags(weak=0.1, strong=0.3),
+        ["eval", "--env", "arena.py:make", "--provider", "random"],
+    ],
+)
+def test_the_command_of_a_merged_run_names_the_users_code(command):
+    Path("arena.py").write_text("import gymnasium\nmake = lambda: gymnasium.make('CartPole-v1')")
+    for number in range(2):
+        wf(*command, "--episodes", 4, "--shard", f"{number}/2", "--workspace", f"shards/{number}")
+    rerun = re.search(r"Rerun: `wf (.*)`", wf("runs", "merge", "shards/0", "shards/1").text)[1]
+    whole = wf("replay", "latest", *JSON).json["results"]
+    (again,) = wf(*shlex.split(rerun), *JSON).json["results"]
+    assert (again["seed"], again["metrics"]) in [(one["seed"], one["metrics"]) for one in whole]
 
 
 def test_many_episodes_scenarios_and_metrics_fit_one_screen():
