@@ -60,7 +60,8 @@ def test_holms_correction_steps_down():
     [
         ([(x, 80 * x) for x in [1e9, *range(1, 20)]], LOSS, None, "regressed", False),
         ([(x, 80 * x) for x in range(1, 20)], RETURN, None, "improved", True),
-        ([(100 + x, 99 + x) for x in range(20)], RETURN, None, "unchanged", True),
+        ([(100 + x, 99 + x) for x in range(20)], RETURN, None, "inconclusive", False),
+        ([(100 + x, 99 + x) for x in range(29)], RETURN, None, "unchanged", True),
         ([(100 + x, 99 + x) for x in range(20)], RETURN, 0.5, "regressed", False),
         ([(100, 0)] * 4, RETURN, None, "inconclusive", False),
         ([(1, 0)] * 5, RATE, None, "regressed", False),
@@ -75,8 +76,11 @@ def test_holms_correction_steps_down():
             False,
         ),
         ([(1, 1)] * 29, RATE, None, "unchanged", True),
+        ([(1, 1)] * 148, RATE, 0.01, "inconclusive", False),
+        ([(1, 1)] * 149, RATE, 0.01, "unchanged", True),
         ([(500, 500)] * 10, RETURN, None, "inconclusive", False),
-        ([(x / 7, x / 7) for x in range(5)], RETURN, None, "unchanged", True),
+        ([(x / 7, x / 7) for x in range(28)], RETURN, None, "unchanged", False),
+        ([(x / 7, x / 7) for x in range(29)], RETURN, None, "unchanged", True),
         ([(x, x) for x in range(40)] + [(1, CRASH)], RETURN, None, "regressed", False),
         ([(x, x) for x in range(40)] + [(CRASH, CRASH)], RETURN, None, "inconclusive", False),
         (
@@ -92,6 +96,37 @@ def test_holms_correction_steps_down():
 def test_a_gate_passes_only_on_evidence(pairs, metric, margin, status, passes):
     found = judged(pairs, metric, is_gate=True, margin=margin)
     assert (found.status, found.rules_out_drop) == (status, passes)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize("episodes", [3, 7])
+def test_a_few_sound_episodes_do_not_pass_a_policy_that_fails_from_every_tenth_start(
+    noise, episodes
+):
+    chance = random.Random(0)
+
+    def passes():
+        old = [chance.uniform(90, 110) for _ in range(episodes)]
+        pairs = [(x, 0 if chance.random() < 0.1 else chance.gauss(x, noise)) for x in old]
+        return judged(pairs, RETURN, is_gate=True).rules_out_drop
+
+    assert sum(passes() for _ in range(100)) <= 5
+
+
+def test_a_gate_on_equal_episodes_passes_with_as_many_more_as_it_advises():
+    def gate(count):
+        return judged([(x, x) for x in range(count)], RETURN, is_gate=True)
+
+    assert wording.reason(gate(10)).endswith("about 19 more episodes would decide")
+    assert wording.to_dict("", "", gate(10))["more_episodes"] == 19
+    assert gate(10 + 19).rules_out_drop
+
+
+@pytest.mark.parametrize("unpaired", [False, True])
+def test_a_data_set_needs_more_recordings_and_not_a_higher_number_of_episodes(unpaired):
+    found = judged([(0, 1), (1, 0), (0, 1), (2, 3)], RETURN, units=4, unpaired=unpaired)
+    assert "more units, such as recorded episodes, would decide" in wording.reason(found)
+    assert wording.to_dict("", "", found)["more_episodes"] is None
 
 
 def test_the_reason_names_the_test_where_the_interval_holds_zero():

@@ -25,14 +25,6 @@ class Mode(StrEnum):
     REGRESSION = "regression"
 
 
-class Format(StrEnum):
-    MARKDOWN = "markdown"
-    JSON = "json"
-    CSV = "csv"
-    HTML = "html"
-    JUNIT = "junit"
-
-
 def _pair(text: str) -> tuple[str, str]:
     new, _, old = text.partition("=")
     return (new, old) if new and old else checks.refuse("--pair", "NEW=OLD, such as v2=v1", text)
@@ -88,15 +80,18 @@ def compare(
     strict: Annotated[
         bool, typer.Option("--strict", help="As --check, and exit 1 if inconclusive too.")
     ] = False,
-    output_format: Annotated[Format | None, options.FORMAT_BY_SUFFIX] = None,
+    output_format: Annotated[options.ReportFormat | None, options.FORMAT_BY_SUFFIX] = None,
     output: options.Output = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Put runs side by side, or judge a candidate against a baseline."""
     if len(runs) < 2:
         raise WorldForgeError("a comparison takes two runs at least")
-    check, file_format = check or strict, format_of(output, output_format, list(Format))
-    needs_verdict = check or file_format == Format.JUNIT
+    check, file_format = (
+        check or strict,
+        format_of(output, output_format, list(options.ReportFormat)),
+    )
+    needs_verdict = check or file_format == options.ReportFormat.JUNIT
     if needs_verdict and mode == Mode.COMPARISON:
         raise WorldForgeError("--check, --strict and JUnit go with --mode regression")
     if margin is not None:
@@ -118,7 +113,7 @@ def compare(
         else SideBySide(compared)
     )
     rendering = regression_formats if is_judged else comparison
-    if file_format == Format.JSON:
+    if file_format == options.ReportFormat.JSON:
         text = indented_json(rendering.as_dict(subject))
     else:
         text = getattr(rendering, f"as_{file_format}")(subject)

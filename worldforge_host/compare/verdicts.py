@@ -39,14 +39,18 @@ DEFAULT_MARGIN_SHARE = 0.05
 # The sign test only backs up the interval, so it gets this share of the significance level.
 _SIGN_TEST_SHARE = 0.05
 _SCENARIOS_SIGNIFICANCE = 0.02
+# A gate looks out for failures from this share of the starts, which takes 29 units.
+_RARE_FAILURES = 2 * DEFAULT_MARGIN_SHARE
 
 
 class Judgement(NamedTuple):
     """`difference` is the candidate's mean minus the baseline's, and `interval` is its own.
 
     `better` and `worse` count the `units` of paired episodes. `remark` says what decided, where
-    the figures do not show it. `rules_out_drop` is true if the candidate passes a gate.
-    `p_value` is `None` where no test of a fixed number of episodes was made.
+    the figures do not show it. `p_value` is `None` where no test of a fixed number of episodes
+    was made. `rules_out_drop` is true if the candidate passes a gate, and `units_lacking` is set
+    if only the size of the sample keeps it from that. `has_named_units` is true if the suite has
+    named the units, as it does for the recordings of a data set.
     """
 
     metric: MetricRecord
@@ -65,6 +69,8 @@ class Judgement(NamedTuple):
     p_value: float | None = None
     remark: str = ""
     rules_out_drop: bool = False
+    units_lacking: int = 0
+    has_named_units: bool = False
 
     @property
     def gain(self) -> float:
@@ -72,7 +78,8 @@ class Judgement(NamedTuple):
         return _gain(self.difference or 0.0, self.metric)
 
     def overruled(self, status: str, remark: str) -> "Judgement":
-        return self._replace(status=status, remark=remark, rules_out_drop=status == UNCHANGED)
+        passes = status == UNCHANGED
+        return self._replace(status=status, remark=remark, rules_out_drop=passes, units_lacking=0)
 
 
 def judge(
@@ -124,6 +131,7 @@ def _compare(
         judged = _judge_pairs(counted, metric)
     else:
         judged = _judge_samples(mean_of(old, metric), mean_of(new, metric), metric)
+    judged = judged._replace(has_named_units=any(value.row.unit for value in new))
 
     if not is_gate:
         return judged
@@ -304,37 +312,45 @@ def _as_gate(judged: Judgement, margin: float | None) -> Judgement:
     if judged.worse_scenarios:
         return judged._replace(status=REGRESSED)
 
-    if judged.status == UNCHANGED or (judged.interval is None and judged.pairs):
-        return _gate_without_variance(judged, before)
-    if judged.interval is None or judged.units < 5:
+    is_same = judged.status == UNCHANGED
+    is_constant = is_same or (judged.pairs and not judged.interval)
+    if not (ends := [judged.difference] * 2 if is_constant else judged.interval):
         return judged
-    least, most = sorted(_gain(end, metric) for end in judged.interval)
-    if -margin < least and most < margin:
-        return judged._replace(status=UNCHANGED, remark="", rules_out_drop=True)
-    return judged._replace(rules_out_drop=judged.status != REGRESSED and least >= -margin)
+    least, most = sorted(_gain(end, metric) for end in ends)
+    is_level = most <= margin
+    if least < -margin or (judged.status == REGRESSED and not is_level):
+        return judged
+    if is_level and not is_same:  # The margin decides, and not the test that the remark names.
+        judged = judged._replace(remark="")
+
+    if (lacking := _units_to_reveal_failures(judged, before) - judged.units) > 0:
+        # A few coarse values, such as 10 successes in 10, can be equal by chance.
+        outcomes = [repr(_outcome(old)) for old, _ in judged.pairs]
+        is_reproduced = is_same and _mostly_distinct(outcomes)
+        status = INCONCLUSIVE if is_level and not is_reproduced else judged.status
+        return judged._replace(status=status, rules_out_drop=False, units_lacking=lacking)
+    if is_level:
+        return judged.overruled(UNCHANGED, judged.remark)
+    return judged._replace(rules_out_drop=True)
 
 
-def _gate_without_variance(judged: Judgement, before: float) -> Judgement:
-    """Gate pairs that all differ by one amount, often 0. Coarse metrics can do so by chance."""
-    if abs(judged.gain) > judged.margin:
-        return judged._replace(rules_out_drop=judged.status == IMPROVED)
+def _units_to_reveal_failures(judged: Judgement, before: float) -> int:
+    """Return the sample size that meets a rare failure, if those add up to twice the margin.
 
-    # A drop of twice the margin changes this share of the episodes at least.
-    room = abs(before - (worst_bound(judged.metric) or 0.0))
-    share = (
-        min(0.5, 2 * judged.margin / room) if judged.margin and room else 2 * DEFAULT_MARGIN_SHARE
-    )
-    needed = math.ceil(math.log(SIGNIFICANCE) / math.log1p(-share))
-    few = max(2, len(judged.pairs) / 2)
-    agreement = judged.remark if judged.status == UNCHANGED else "every pair differs alike"
-    if judged.units >= needed or len({old.number for old, _ in judged.pairs}) > few:
-        return judged.overruled(UNCHANGED, agreement)
+    An interval knows only the spread that it has seen, so ten sound episodes look safe though
+    every tenth start may fail. A failure gets the worst bound, or else loses the whole mean.
+    """
+    loss = abs(before - (worst_bound(judged.metric) or 0.0)) + judged.gain
+    rate = (judged.gain + 2 * judged.margin) / loss if loss > 0 else 0.0
+    # A coarse metric, such as success, can drop only by whole failures, however rare those are.
+    is_coarse = judged.pairs and not _mostly_distinct([old.number for old, _ in judged.pairs])
+    if not (is_coarse and judged.margin and rate > sys.float_info.epsilon):
+        rate = max(_RARE_FAILURES, rate)
+    return math.ceil(math.log(SIGNIFICANCE) / math.log1p(-min(0.5, rate)))  # 5 at least
 
-    # Equal values of other metrics pass no gate, as they may depend on the start alone.
-    is_detailed = len({repr(_outcome(old)) for old, _ in judged.pairs}) > few
-    status = UNCHANGED if is_detailed and judged.status == UNCHANGED else INCONCLUSIVE
-    remark = f"{agreement}, but it takes {needed:,} episodes to rule out a drop"
-    return judged._replace(status=status, remark=remark, rules_out_drop=False)
+
+def _mostly_distinct(values: Sequence[object]) -> bool:
+    return len(set(values)) > max(2, len(values) / 2)
 
 
 def _collapsed_scenarios(judged: Judgement, margin: float) -> list[str]:

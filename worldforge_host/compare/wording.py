@@ -53,7 +53,7 @@ def reason(judged: Judgement) -> str:
         parts.append(f"p = {figure(float(f'{judged.p_value:.3g}'))}")
     if judged.worse_scenarios:
         parts.append(f"worse by a sign test in {_some(judged.worse_scenarios)}")
-    return "; ".join(filter(None, [*parts, judged.remark or _power_advice(judged)]))
+    return "; ".join(filter(None, [*parts, judged.remark, *_advice(judged)]))
 
 
 def shown(found: Mean) -> str:
@@ -83,7 +83,7 @@ def to_dict(provider: str, baseline: str, judged: Judgement) -> JSONDict:
         "worse_scenarios": list(judged.worse_scenarios),
         "error_count": judged.candidate.failed,
         "baseline_error_count": judged.baseline.failed,
-        "more_episodes": _more_units(judged) if judged.units == _episodes(judged) else None,
+        "more_episodes": None if judged.has_named_units else _more_units(judged),
     }
 
 
@@ -143,30 +143,39 @@ def caveats(rows: Sequence[EpisodeRow]) -> Iterator[str]:
         yield f"Rollouts diverged: {_some(diverged)}."
 
 
-def _power_advice(judged: Judgement) -> str:
+def _advice(judged: Judgement) -> Iterator[str]:
+    """Say how the difference stands to the margin, and what it would take to decide."""
     margin = f"the margin of {figure(judged.margin)}"
-    if judged.status == UNCHANGED:
-        return f"within {margin}"
-    if judged.status != INCONCLUSIVE:
-        return ""
-    if judged.rules_out_drop:
-        return f"a drop past {margin} is ruled out"
-
-    parts = [f"a drop past {margin} is not ruled out"] if judged.margin else []
-    if judged.pairs and judged.better + judged.worse < _LEAST_DIFFERING and judged.difference:
-        parts.append(f"a verdict needs {_LEAST_DIFFERING} that differ")
-    if (more := _more_units(judged)) is None:
-        advice = "the means are too close to say how many more episodes would decide"
-    elif judged.units < _episodes(judged):
-        advice = f"about {more:,} more units, such as recorded episodes, would decide"
+    if judged.units_lacking:
+        yield f"rare failures could still add up to a drop past {margin}"
+        yield _more_episodes(judged)
+    elif judged.remark or judged.status not in (UNCHANGED, INCONCLUSIVE):
+        return
+    elif judged.status == UNCHANGED:
+        yield f"within {margin}"
+    elif judged.rules_out_drop:
+        yield f"a drop past {margin} is ruled out"
     else:
-        each = " of each scenario" if _scenario_count(judged) > 1 else ""
-        advice = f"about {more:,} more episode{'s' * (more > 1)}{each} would decide"
-    return "; ".join([*parts, advice])
+        if judged.margin:
+            yield f"a drop past {margin} is not ruled out"
+        if judged.pairs and judged.better + judged.worse < _LEAST_DIFFERING and judged.difference:
+            yield f"a verdict needs {_LEAST_DIFFERING} that differ"
+        yield _more_episodes(judged)
+
+
+def _more_episodes(judged: Judgement) -> str:
+    if (more := _more_units(judged)) is None:
+        return "the means are too close to say how many more episodes would decide"
+    if judged.has_named_units:  # A higher --episodes cannot go beyond what a data set holds.
+        return f"about {more:,} more units, such as recorded episodes, would decide"
+    each = " of each scenario" if _scenario_count(judged) > 1 else ""
+    return f"about {more:,} more episode{'s' * (more > 1)}{each} would decide"
 
 
 def _more_units(judged: Judgement) -> int | None:
     """Estimate the further units per scenario that a verdict needs, at the observed difference."""
+    if judged.units_lacking:
+        return math.ceil(judged.units_lacking / _scenario_count(judged))
     if judged.status != INCONCLUSIVE or judged.difference is None:
         return None
 
@@ -179,10 +188,6 @@ def _more_units(judged: Judgement) -> int | None:
     if needed > _MOST_ADVISED:
         return None
     return math.ceil((needed - judged.units) / _scenario_count(judged))
-
-
-def _episodes(judged: Judgement) -> int:
-    return len(judged.pairs) or min(judged.baseline.episodes, judged.candidate.episodes)
 
 
 def _scenario_count(judged: Judgement) -> int:

@@ -179,7 +179,8 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
                 yield _scenario_finding(own, scenario in passed.judged.worse_scenarios)
             # Scores can all fall, or a few more episodes fail everywhere, with no scenario sure.
             if self.evaluation.episodes > 1 or not pairs:
-                yield from [score] * (score.status in (REGRESSED, IMPROVED))
+                if score.status in (REGRESSED, IMPROVED):  # An equal score needs no evidence.
+                    yield score._replace(is_undecided=False)
                 outcomes = [{old.number for old, _ in own} for own in pairs.values()]
                 yield from [passed] * (not pairs or any(len(one) > 1 for one in outcomes))
 
