@@ -15,6 +15,7 @@ from worldforge_host.core.files import shareable_path
 from worldforge_host.core.json_values import digest_json
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.log.origins import FileDigest, Observed
+from worldforge_host.plugins.shared_modules import HOST_PACKAGES, SharedModules
 from worldforge_host.portable.reads import IMPORTED, LOADED, READ, WRITTEN, Reads, observing
 
 # A larger folder gets one digest, so that the header and every report stay small.
@@ -22,7 +23,6 @@ _MOST_MEMBERS_LISTED = 200
 _LARGEST_SECRET = 16_384
 _PATTERN = re.compile(r"\S*\*\S*\.\w+|[^\s*]*\w/\S*\*\S*")
 _LOG = Workspace(Path()).log.name
-_HOST_PACKAGES = ("worldforge_host", "event_store", "worldforge_builtin", "worldforge")
 
 # What each file held when this process last read it. A module keeps that content in use.
 _last_read: dict[str, str] = {}
@@ -37,6 +37,9 @@ class Inputs:
         self.own_package: str | None = None
         # Code that a suite goes on to load, such as an environment's, is an input like its data.
         self.counts_code_as_files = False
+        # In a process of its own, a plugin opens all its modules itself.
+        self.has_own_process = False
+        self._shared = SharedModules()
         self._all, self._new = Observed(), Observed()
         self._digests: dict[str, str] = {}
         self._stamps: dict[str, object] = {}
@@ -73,18 +76,10 @@ class Inputs:
         return new
 
     def update(self) -> None:
-        opened = self.reads.take()
-        if not (opened or self._named):
-            return
         with observing(None):
-            for kind, what in opened:
-                if kind == IMPORTED:
-                    self._record(Observed(imports=[what]))
-                elif kind == WRITTEN:
-                    self._add_output(what)
-                elif what not in self._not_inputs and self._may_be_input(what):
-                    with suppress(OSError):  # A temporary file is gone by now.
-                        self._add_read(what, kind)
+            while opened := self._take_opened():
+                for kind, what in opened:
+                    self._add_opened(kind, what)
             # Native code writes unseen too, but a new file changes its folder's stamp.
             for path, record in list(self._named.items()):
                 if os.path.isdir(path) and self._stamps.get(path) not in (None, _stamp(path)):
@@ -95,6 +90,22 @@ class Inputs:
         with observing(None):
             changed = next(filter(self._has_changed, self._digests), None)
         return changed and f"its file {_name(changed)} has other content"
+
+    def _take_opened(self) -> list[tuple[str, str]]:
+        for file in self._shared.take_files():
+            self.reads.add_loaded(file)
+        return self.reads.take()
+
+    def _add_opened(self, kind: str, what: str) -> None:
+        if kind == IMPORTED:
+            self._record(Observed(imports=[what]))
+        elif kind == WRITTEN:
+            self._add_output(what)
+        elif what not in self._not_inputs and self._may_be_input(what):
+            with suppress(OSError):  # A temporary file is gone by now.
+                self._add_read(what, kind)
+                if what.endswith(".py") and not self.has_own_process:
+                    self._shared.add_source(what)
 
     def _add_named(self, option: str, typed: str) -> str:
         path = os.path.abspath(os.path.expanduser(typed))
@@ -162,9 +173,7 @@ class Inputs:
         return not (is_secret and os.path.isfile(path) and os.path.getsize(path) < _LARGEST_SECRET)
 
     def _own_places(self) -> Iterator[str]:
-        for package in filter(
-            None, map(sys.modules.get, (*_HOST_PACKAGES, self.own_package or ""))
-        ):
+        for package in filter(None, map(sys.modules.get, (*HOST_PACKAGES, self.own_package or ""))):
             folders = [f"{folder}/" for folder in getattr(package, "__path__", ())]
             yield from folders or [str(package.__file__)]
 

@@ -49,6 +49,16 @@ def versions_of(libraries: Iterable[tuple[str, str] | None]) -> list[str]:
     return sorted({f"{one[1].lower().replace('_', '-')} {one[2]}" for one in found})
 
 
+def loaded_modules() -> dict[str, str]:
+    """Return the file of each imported module, by its name. This wakes no lazy module."""
+    files = {
+        name: vars(module).get("__file__")
+        for name, module in sys.modules.copy().items()
+        if type(module) is type(sys)
+    }
+    return {name: file for name, file in files.items() if isinstance(file, str)}
+
+
 def imported_versions() -> list[str]:
     """Return the distributions that this process has imported, each as `name version`."""
     return list(_versions_of_modules(tuple(sys.modules)))
@@ -56,16 +66,14 @@ def imported_versions() -> list[str]:
 
 @lru_cache(maxsize=1)
 def _versions_of_modules(names: tuple[str, ...]) -> list[str]:
-    files = {
-        name: vars(module).get("__file__")
-        for name in names
-        if name.count(".") < 2
-        and name[:1] != "_"
-        and type(module := sys.modules.get(name)) is type(sys)
-    }
+    files = loaded_modules()
     # The members of a namespace package come from several distributions.
-    tops = (file for name, file in files.items() if not files.get(name.rpartition(".")[0]) and file)
-    return versions_of(library_of(file) for file in tops if isinstance(file, str))
+    tops = [
+        file
+        for name, file in files.items()
+        if name.count(".") < 2 and name[:1] != "_" and name.rpartition(".")[0] not in files
+    ]
+    return versions_of(map(library_of, tops))
 
 
 def _package_in(root: str, path: str) -> tuple[str, str]:

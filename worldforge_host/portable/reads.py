@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from worldforge_host.portable.audit import listen
-from worldforge_host.portable.libraries import is_installed, library_of, versions_of
+from worldforge_host.portable.libraries import is_installed, library_of, loaded_modules, versions_of
 
 READ, WRITTEN, IMPORTED = "read", "written", "imported"
 # Read by an earlier import, whose module is still loaded and so does not read it again.
@@ -23,8 +23,10 @@ _WRITES = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _MAPPED = re.compile(rb" r(?:-..|..p) [^/\n]*(/.*)")
 _SHOW_SOURCE_LINES = ("linecache", "tokenize")
 
-# By plugin, what its imports have opened, each with the file of the module that keeps it alive.
-_opened_by_imports: dict[str, dict[tuple[str, Any], str]] = {}
+# By plugin, the files of the modules that it has imported.
+_imported_by_plugin: dict[str, set[str]] = {}
+# By a module's file, the files that its top level has read.
+_read_by_module: dict[str, set[str]] = {}
 
 
 class Reads:
@@ -38,27 +40,27 @@ class Reads:
     def __init__(self, plugin: str | None = None) -> None:
         """`plugin` is any text that is the same each time this process builds the plugin."""
         listen("open", _on_open)
+        listen("pickle.find_class", _on_unpickle)
         self._opened: dict[tuple[str, Any], None] = {}
         self._known_folders: tuple[str, ...] = ()
         self.recall(plugin)
 
     def recall(self, plugin: str | None) -> None:
         """Count what the coming imports opened when this process last made them for `plugin`."""
-        self._by_imports = {} if plugin is None else _opened_by_imports.setdefault(plugin, {})
-        loaded = _files_of_modules() if self._by_imports else ()
-        for (kind, what), module in self._by_imports.items():
-            if kind == IMPORTED or module in loaded:
-                self.add(LOADED if kind == READ else kind, what)
+        self._imported = set() if plugin is None else _imported_by_plugin.setdefault(plugin, set())
+        for file in sorted(self._imported and self._imported & {*loaded_modules().values()}):
+            self.add_loaded(file)
 
     def add(self, kind: str, what: Any) -> None:
         self._opened[kind, what] = None
 
     def add_loaded(self, file: str) -> None:
-        """Count a module that the plugin names, even if another one has imported it first."""
+        """Count a module and what its top level read, whichever code has imported it first."""
         if library := library_of(file):
             self.add(IMPORTED, library)
         elif not is_installed(file):
-            self.add(LOADED, file)
+            for path in (file, *sorted(_read_by_module.get(file, ()))):
+                self.add(LOADED, path)
 
     def knows(self, file: object) -> bool:
         """Tell whether a file lies in an installed folder that needs no further look."""
@@ -102,13 +104,16 @@ class Reads:
             if module and is_installed(module):  # A library's own cache or settings.
                 return
             self.add(READ, path)
-            if module:
-                self._by_imports[READ, path] = module
+            if is_module:
+                self._imported.add(path)
+                _read_by_module[path] = set()
+            elif module and (WRITTEN, path) not in self._opened:
+                _read_by_module.setdefault(module, set()).add(path)
 
     def _note_library(self, source: str, folder: str) -> None:
         if library := library_of(source):
             self.add(IMPORTED, library)
-            self._by_imports[IMPORTED, library] = source
+            self._imported.add(source)
             self._known_folders += (os.path.join(*library, ""),)
         elif folder.endswith("__pycache__"):  # Python's own, but not the packages inside it.
             self._known_folders += (folder,)
@@ -128,6 +133,12 @@ def _on_open(file: Any, _mode: object, flags: int) -> None:
     if Reads.current and not (isinstance(file, int) or Reads.current.knows(file)):
         with suppress(OSError, TypeError, ValueError):
             Reads.current._note(os.path.abspath(os.fsdecode(file)), flags, sys._getframe(2))
+
+
+def _on_unpickle(module: str, _name: str) -> None:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if Reads.current and isinstance(file, str) and module != "__main__":
+        Reads.current.add_loaded(file)
 
 
 def _source_of(bytecode: str) -> str:
@@ -150,11 +161,6 @@ def _module_being_imported(frame: FrameType | None) -> str | None:
             return frame.f_code.co_filename
         frame = frame.f_back
     return None
-
-
-def _files_of_modules() -> set[object]:
-    modules = sys.modules.copy().values()
-    return {vars(module).get("__file__") for module in modules if type(module) is type(sys)}
 
 
 def _mapped_files() -> set[bytes]:

@@ -36,6 +36,7 @@ def build_in_child(
     selection: Selection, inputs: Inputs, limits: TimeLimits, *, third_party: bool
 ) -> Provider:
     """Start a process, and have it build a provider. Raise `PluginError` if that fails."""
+    inputs.has_own_process = True
     order = {
         "name": selection.name,
         "options": selection.options,
