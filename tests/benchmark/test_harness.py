@@ -112,11 +112,26 @@ def test_retries_come_from_events_and_warmup_is_not_counted(run):
     assert result.first_call_latency_ms == durations()[0]
 
 
-def test_a_failing_warmup_is_logged_and_the_calls_are_still_made(run):
+@pytest.mark.parametrize("method", ["warmup", "reset"])
+def test_a_provider_that_cannot_be_prepared_is_not_timed(forge, method):
     provider = Embedding()
-    provider.warmup = lambda: 1 / 0
-    assert run(provider).results[0].success_count == 5
-    assert "ZeroDivisionError" in payloads("provider.note")[0]["message"]
+    setattr(provider, method, lambda: 1 / 0)
+    forge.register(provider)
+    for _ in range(2):
+        report = run_benchmark("embedding", forge=forge)
+        (result,) = report.results
+        assert (result.error_count, result.p50_latency_ms) == (5, None)
+        assert f"{method}() of 'embedding' failed: ZeroDivisionError" in result.errors[0]
+        assert not report.evaluate_budgets([BenchmarkBudget(max_p95_latency_ms=1e9)]).passed
+    assert next(provider.numbers) == 1
+
+
+def test_a_failed_warmup_fails_every_operation_of_its_provider_only(run):
+    chooser = Chooser()
+    chooser.warmup = lambda: 1 / 0
+    report = run(chooser, Embedding())
+    assert [each.error_count for each in report.results] == [5, 5, 0]
+    assert len(report.run_metadata["warmup_failures"]) == 1
 
 
 def test_threads_really_overlap_and_share_the_iterations(run):

@@ -1,9 +1,7 @@
 """Runs blocks. A block is the calls to one provider and operation, timed together."""
 
-import itertools
-import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from queue import SimpleQueue
 from time import perf_counter
@@ -22,8 +20,6 @@ from worldforge_host.providers.late_inputs import LateInputs
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.recorder import CallResult, Recorder, append_note
 
-_log = logging.getLogger("worldforge")
-
 
 class BlockRunner:
     def __init__(
@@ -33,82 +29,85 @@ class BlockRunner:
         self._writer = writer
         self._plan = plan
         self._on_progress = plan.invocation.on_progress
-        self._counted = Scope(writer)
         self._warming = Scope(writer, is_warmup=True)
         self._planned_calls = planned_calls
         self._calls_made = 0
-        self._errors = 0
-        self._reset: Callable[[], None] | None = None
-        self._resetting_ms = 0.0
-        self._first: CallResult[Any] | None = None
+        self._warmup_errors: dict[str, str] = {}
         self._lock = threading.Lock()
         self._late_inputs = LateInputs()
+        # Of the current block.
+        self._errors = 0
+        self._resetting_ms = 0.0
+        # Log order cannot tell which call was the first: a cold call may finish last.
+        self._first: CallResult[Any] | None = None
 
     def run(self, workload: Workload, iterations: int, warmup: int) -> None:
-        provider, operation = workload.key
+        provider, (name, operation) = workload.provider, workload.key
         self._commit(
             BenchmarkStarted(
-                provider=provider, operation=operation, iterations=iterations, warmup=warmup
+                provider=name, operation=operation, iterations=iterations, warmup=warmup
             )
         )
-        self._load(workload)
-        if not workload.is_queued:
-            self._begin_episode(workload.provider)
+        call = partial(self._call, workload, self._prepare(workload))
         threads, self._first = self._plan.concurrency, None
-        self._reset = partial(self._empty_queue, workload.provider) if workload.is_queued else None
-        run_on_threads(warmup, threads, partial(self._call, self._warming, workload))
+        run_on_threads(warmup, threads, partial(call, self._warming))
         # Store the requests before the clock starts, because that is slow.
         for request in workload.requests[:iterations]:
             request.stored_in(self._writer)
-        self._late_inputs.log(self._writer, provider, workload.provider.inputs)
+        self._late_inputs.log(self._writer, name, provider.inputs)
         self._writer.flush()
-        self._errors, self._resetting_ms, reloaded_ms = 0, 0.0, workload.provider.reloading_ms
-        calls = partial(
-            run_on_threads, iterations, threads, partial(self._call, self._counted, workload)
-        )
+
+        self._errors, self._resetting_ms, reloaded_ms = 0, 0.0, provider.reloading_ms
+        calls = partial(run_on_threads, iterations, threads, partial(call, Scope(self._writer)))
         # With no other code between the calls, the provider's directory is entered only once.
-        is_alone = not (self._plan.on_sample or any(workload.provider.limits))
-        directory = workload.provider.instance.directory
-        elapsed_ms = directory.run(calls) if is_alone else calls()
-        elapsed_ms -= workload.provider.reloading_ms - reloaded_ms + self._resetting_ms
-        self._late_inputs.log(self._writer, provider, workload.provider.inputs)
+        is_alone = not (self._plan.on_sample or any(provider.limits))
+        elapsed_ms = provider.instance.directory.run(calls) if is_alone else calls()
+        elapsed_ms -= provider.reloading_ms - reloaded_ms + self._resetting_ms
+
+        self._late_inputs.log(self._writer, name, provider.inputs)
+        first = self._first
         self._commit(
             BenchmarkFinished(
-                provider=provider,
+                provider=name,
                 operation=operation,
                 duration_ms=elapsed_ms,
                 iterations=iterations,
                 errors=self._errors,
-                first_call_ms=self._first_call_ms(),
+                first_call_ms=first.duration_ms if first and first.error is None else None,
             )
         )
 
-    def _first_call_ms(self) -> float | None:
-        """Return the first call's latency. Log order cannot tell: a cold call may finish last."""
-        first = self._first
-        return first.duration_ms if first and first.error is None else None
+    def _prepare(self, workload: Workload) -> Callable[[], None] | None:
+        """Warm up and reset the provider. Return what must run before each call, if anything.
 
-    def _load(self, workload: Workload) -> None:
-        """Warm up the provider. If that fails, its calls will fail and be counted."""
-        name = workload.provider.name
-        instance = workload.provider.instance
+        If either step fails, so does each call: it would time loading, or a half-built model.
+        """
+        provider = workload.provider
+        if message := self._warmup_errors.get(provider.name) or self._warm_up(provider):
+            return partial(_fail, f"warmup() of {provider.name!r} failed: {message}")
+        if workload.is_queued:
+            return partial(self._empty_queue, provider)
         try:
-            self._recorder.warm_up(workload.provider)
+            # A provider may set up its memory only in `reset`, and for one number of rows.
+            self._recorder.reset_provider(self._warming, provider, 0)
+        except ProviderError as error:
+            return partial(_fail, str(error))
+        return None
+
+    def _warm_up(self, provider: Provider) -> str | None:
+        """Call the provider's `warmup()` if it is cold, and return the error if that fails."""
+        name, instance = provider.name, provider.instance
+        try:
+            self._recorder.warm_up(provider)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            message = describe_safely(error, self._writer.redactor)
-            _log.warning("warmup() of provider %r failed: %s", name, message)
+            instance.is_warmed = False  # A later benchmark must try again.
+            message = self._warmup_errors[name] = describe_safely(error, self._writer.redactor)
             instance.notes(ProviderEvent(name, "warmup", "failure", message=message))
         for note in instance.notes.take_unclaimed():
             append_note(self._warming, name, note)
-
-    def _begin_episode(self, provider: Provider) -> None:
-        """A provider may set up its memory only in `reset`, and for one number of rows."""
-        try:
-            self._recorder.reset_provider(self._warming, provider, 0)
-        except ProviderError as error:
-            _log.warning("%s", self._writer.redactor.text(str(error)))
+        return self._warmup_errors.get(name)
 
     def _empty_queue(self, provider: Provider) -> None:
         """Reset the provider, so that popping a queued action is not timed as inference."""
@@ -119,9 +118,11 @@ class BlockRunner:
             spent_ms = (perf_counter() - started) * 1000
             self._resetting_ms += spent_ms - (provider.reloading_ms - reloaded_ms)
 
-    def _call(self, scope: Scope, workload: Workload, number: int) -> None:
+    def _call(
+        self, workload: Workload, before: Callable[[], None] | None, scope: Scope, number: int
+    ) -> None:
         request = workload.requests[(number - 1) % len(workload.requests)]
-        call = self._recorder.record(scope, workload.provider, request, self._reset)
+        call = self._recorder.record(scope, workload.provider, request, before)
         if number == 1 and self._first is None:
             self._first = call
         if call.error is not None or self._plan.on_sample or self._on_progress:
@@ -153,51 +154,51 @@ class BlockRunner:
         self._writer.flush()
 
 
+def _fail(message: str) -> None:
+    raise ProviderError(message)
+
+
 def run_on_threads(count: int, threads: int, work: Callable[[int], None]) -> float:
     """Call `work(1)` to `work(count)` on `threads` threads, and return the elapsed milliseconds.
 
     The first exception or Ctrl-C is raised at once, without waiting for a call that hangs.
     """
-    if min(count, threads) <= 1:
-        started = perf_counter()
-        for number in range(1, count + 1):
-            work(number)
-        return (perf_counter() - started) * 1000
-    return _Threads(count, work).run(min(count, threads))
+    numbers = iter(range(1, count + 1))
+    if min(count, threads) > 1:
+        return _run_on_pool(numbers, min(count, threads), work)
+    started = perf_counter()
+    for number in numbers:
+        work(number)
+    return (perf_counter() - started) * 1000
 
 
-class _Threads:
-    def __init__(self, count: int, work: Callable[[int], None]) -> None:
-        self._count = count
-        self._work = work
-        self._numbers = itertools.count(1)
-        self._go = threading.Event()
-        self._endings: SimpleQueue[BaseException | None] = SimpleQueue()
+def _run_on_pool(numbers: Iterator[int], threads: int, work: Callable[[int], None]) -> float:
+    go, stop = threading.Event(), threading.Event()
+    endings: SimpleQueue[BaseException | None] = SimpleQueue()
 
-    def run(self, size: int) -> float:
-        threads = [threading.Thread(target=self._serve, daemon=True) for _ in range(size)]
+    def serve() -> None:
+        go.wait()
         try:
-            for thread in threads:
-                thread.start()
-            started = perf_counter()
-            self._go.set()
-            for _ in threads:
-                if error := self._endings.get():
-                    raise error
-        except BaseException:
-            self._count = 0
-            self._go.set()
-            for thread in threads:
-                abandon_thread(thread)
-            raise
-        return (perf_counter() - started) * 1000
-
-    def _serve(self) -> None:
-        self._go.wait()
-        try:
-            while (number := next(self._numbers)) <= self._count:
-                self._work(number)
+            while not stop.is_set() and (number := next(numbers, None)):
+                work(number)
         except BaseException as error:
-            self._endings.put(error)
+            endings.put(error)
         else:
-            self._endings.put(None)
+            endings.put(None)
+
+    pool = [threading.Thread(target=serve, daemon=True) for _ in range(threads)]
+    try:
+        for thread in pool:
+            thread.start()
+        started = perf_counter()
+        go.set()
+        for _ in pool:
+            if failure := endings.get():
+                raise failure
+    except BaseException:
+        stop.set()
+        go.set()
+        for thread in pool:
+            abandon_thread(thread)
+        raise
+    return (perf_counter() - started) * 1000
