@@ -58,6 +58,12 @@ def test_a_flag_that_a_preset_overrides_gets_a_warning():
     assert "<h2>Gate</h2>" in done.text
 
 
+@pytest.mark.parametrize("flag", [("--policy", "random"), ("--env", "Pendulum-v1")])
+def test_a_preset_refuses_a_workload_that_it_would_not_time(flag):
+    done = wf("benchmark", "--preset", "mock-smoke", *flag, expect=2)
+    assert f"{flag[0]} does not go with --preset" in done.errors
+
+
 def test_presets_can_be_listed_and_shown():
     rows = wf("benchmark", "--list-presets", "--show-preset", "x", "--format", "csv").text.split()
     assert rows[1] == (

@@ -118,20 +118,28 @@ def benchmark(
         raise WorldForgeError("--check, --pairs and --seed go with --paired")
     pairing = Pairing(pairs or _PAIRS, seed or 0) if paired else None
     if preset is not None:
-        overridden: dict[str, object] = {
-            "--provider": providers,
+        refused = {
             "--policy": policies,
             "--model": models,
             "--env": environment,
             "--dataset": dataset,
+            "--num-envs": num_envs,
+        }
+        overridden = {
+            "--provider": providers,
             "--operation": operation,
             "--iterations": iterations,
             "--concurrency": concurrency,
-            "--num-envs": num_envs,
             "--input-file": input_file,
             "--budget-file": budget_file,
         }
-        plan = _preset_plan(preset, session, settings or [], pythons or [], overridden)
+        if flag := next(filter(refused.get, refused), None):
+            raise WorldForgeError(f"{flag} does not go with --preset, which has its own workload")
+        for flag in filter(overridden.get, overridden):
+            logging.getLogger("worldforge").warning("%s is ignored: the preset sets it", flag)
+        named = load_preset(session.catalog, preset)
+        chosen = with_pythons(list(map(Selection, named.providers)), pythons or [])
+        plan = plan_of(named, session.providers, assign_options(chosen, settings or []))
     else:
         inputs = read_inputs_file(input_file) if input_file else None
         budgets = read_budget_file(budget_file) if budget_file else None
@@ -157,18 +165,3 @@ def benchmark(
         write_directory=workspace is not None,
         labels=labels,
     ).exit(check=check)
-
-
-def _preset_plan(
-    name: str,
-    session: Session,
-    settings: list[str],
-    pythons: list[str],
-    overridden: dict[str, object],
-) -> BenchmarkPlan:
-    preset = load_preset(session.catalog, name)
-    for flag, given in overridden.items():
-        if given:
-            logging.getLogger("worldforge").warning("%s is ignored: the preset sets it", flag)
-    chosen = with_pythons(list(map(Selection, preset.providers)), pythons)
-    return plan_of(preset, session.providers, assign_options(chosen, settings))
