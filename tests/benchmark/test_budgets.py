@@ -4,7 +4,13 @@ import pytest
 
 from support.logs import payloads, query
 from support.timed import Broken, Flaky
-from worldforge_host import BenchmarkBudget, WorldForgeError, replay, run_benchmark
+from worldforge_host import (
+    BenchmarkBudget,
+    WorldForgeError,
+    load_benchmark_budgets,
+    replay,
+    run_benchmark,
+)
 from worldforge_host.benchmark.budgets import check_budgets
 
 
@@ -74,7 +80,7 @@ def test_empty_budget_list_is_refused(report):
 
 def test_budget_round_trips_through_a_dict():
     budget = BenchmarkBudget("mock", "embed", 0.5, 1, max_p99_latency_ms=3)
-    assert BenchmarkBudget.from_dict(budget.to_dict()) == budget
+    assert load_benchmark_budgets([budget.to_dict()]) == [budget]
 
 
 def test_entry_for_a_skipped_provider_is_ignored():

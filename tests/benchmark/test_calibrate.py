@@ -4,14 +4,16 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from support.commands import new_run, wf
+from support.commands import REPOSITORY, new_run, wf
 from support.logs import LOG, payloads
 from support.old_runs import benchmark_report, saved, timing
 from worldforge_host import BenchmarkResult, load_benchmark_budgets
 from worldforge_host.benchmark.budgets import check_budgets
-from worldforge_host.benchmark.calibrating import CalibrationSettings, calibrate
+from worldforge_host.benchmark.calibration import CalibrationSettings, calibrate
 from worldforge_host.evidence.compared_runs import compared_run
 from worldforge_host.evidence.sources import RunSources
+
+TIMED = REPOSITORY / "tests/support/timed.py"
 
 
 def reports(*results):
@@ -81,6 +83,17 @@ def test_more_spread_gives_looser_limits():
 
     assert limit(1.0, 2.0, 4.0) == pytest.approx(2 * 2**4 * 1.25)
     assert limit(3.99, 3.995, 4.0) == pytest.approx(4 * 1.25, rel=0.01)
+
+
+@pytest.mark.slow
+def test_baselines_of_a_provider_with_other_options_are_refused():
+    def baseline(sleep_ms):
+        flags = ("--provider", f"p={TIMED}:Embedding", "--option", f"p.sleep_ms={sleep_ms}")
+        return wf("benchmark", *flags, "--format", "json").json
+
+    fast, slow = (baseline(ms)["provenance"]["run_id"] for ms in (0, 2))
+    assert "the options of 'p'" in wf("calibrate", fast, slow, expect=2).errors
+    wf("calibrate", fast, saved("report.json", baseline(0)))
 
 
 def test_allowing_errors_loosens_a_budget_of_timings_alone():

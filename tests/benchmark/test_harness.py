@@ -229,7 +229,7 @@ def test_each_prediction_starts_from_the_same_world(run):
         ({"operations": ["score"]}, "'mock' does not support score"),
         ({"operations": ["generate"]}, "must be one of predict"),
         ({"iterations": 0}, "iterations must be"),
-        ({"concurrency": 5000}, "1024 at most"),
+        ({"concurrency": 5000}, "1,024 at most"),
         ({"warmup": -1}, "warmup must be"),
         ({"inputs": {}}, "must be a BenchmarkInputs"),
         ({"providers": []}, "must not be empty"),

@@ -20,7 +20,7 @@ from worldforge_host import (
     ProviderBenchmarkHarness,
     replay,
 )
-from worldforge_host.benchmark.calibrating import CalibrationSettings, calibrate, write_calibration
+from worldforge_host.benchmark.calibration import CalibrationSettings, calibrate, write_calibration
 from worldforge_host.compare import regression_formats, side_by_side as comparison
 from worldforge_host.compare.findings import Criteria
 from worldforge_host.compare.regression import Regression

@@ -1,7 +1,7 @@
 """Results, budgets, and the checking of the one against the other."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Annotated, Any, Self
+from collections.abc import Collection, Iterator, Sequence
+from typing import Annotated, Any
 
 import attrs
 
@@ -25,7 +25,7 @@ THRESHOLDS = (
     "min_throughput_per_second",
 )
 MATCHING_RESULTS = "matching_results"
-_ON_ERRORS, _ON_TIMINGS = THRESHOLDS[:2], THRESHOLDS[3:]
+_ON_ERRORS, ON_TIMINGS = THRESHOLDS[:2], THRESHOLDS[3:]
 
 _limit = optional(checks.non_negative)
 
@@ -96,16 +96,12 @@ class BenchmarkBudget:
     max_p99_latency_ms: Annotated[float | None, _limit] = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        if all(getattr(self, name) is None for name in THRESHOLDS):
+        if not self.limits():
             raise WorldForgeError(f"a budget needs at least one of {', '.join(THRESHOLDS)}")
 
-    @classmethod
-    def from_dict(cls, payload: Mapping[str, Any]) -> Self:
-        """Read one entry of a budget file. A misspelt key is refused."""
-        # The files' converter is the one place that knows how people write these.
-        from worldforge_host.core.converter import structure
-
-        return structure(payload, cls)
+    def limits(self) -> dict[str, float]:
+        """Return the limits that are set, by name."""
+        return {name: limit for name in THRESHOLDS if (limit := getattr(self, name)) is not None}
 
     def to_dict(self) -> JSONDict:
         """Return the entry as a budget file holds it."""
@@ -136,10 +132,6 @@ class BenchmarkGateViolation:
     condition: str
     budget_selector: str
 
-    def to_dict(self) -> JSONDict:
-        """Return the violation as a gate's JSON report lists it."""
-        return attrs.asdict(self)
-
 
 def metric_of(threshold: str) -> str:
     return threshold.partition("_")[2]
@@ -155,10 +147,10 @@ def budgets_for(
     found = {index: budget for index, budget in enumerate(budgets) if budget.matches(result)}
 
     def limiting(names: Sequence[str]) -> list[int]:
-        return [n for n in found if any(getattr(found[n], name) is not None for name in names)]
+        return [n for n in found if found[n].limits().keys() & names]
 
     if result.error_count and not limiting(_ON_ERRORS):
-        found |= {n: attrs.evolve(found[n], max_error_count=0) for n in limiting(_ON_TIMINGS)}
+        found |= {n: attrs.evolve(found[n], max_error_count=0) for n in limiting(ON_TIMINGS)}
     return found
 
 
@@ -190,9 +182,7 @@ def check_budgets(
 def _check_result(
     index: int, budget: BenchmarkBudget, result: BenchmarkResult
 ) -> Iterator[BudgetVerdict]:
-    for name in THRESHOLDS:
-        if (limit := getattr(budget, name)) is None:
-            continue
+    for name, limit in budget.limits().items():
         observed, is_floor = getattr(result, metric_of(name)), name.startswith("min_")
         is_met = observed is not None and (observed >= limit if is_floor else observed <= limit)
         shown = limit if isinstance(limit, int) else f"{limit:.4f}"

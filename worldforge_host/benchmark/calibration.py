@@ -1,166 +1,208 @@
-"""Candidate budgets from baseline runs, and how they differ from the current budget."""
+"""A calibration: candidate budgets, their evidence, and a page for the reviewer."""
 
-import math
-import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
 import attrs
 
-from worldforge_host.benchmark.budgets import (
-    THRESHOLDS,
-    BenchmarkBudget,
-    BenchmarkResult,
-    budgets_for,
-    metric_of,
-)
+from worldforge_host.benchmark.budgets import BenchmarkBudget, BenchmarkResult
+from worldforge_host.benchmark.candidate_limits import candidate_budgets, limit_changes
 from worldforge_host.benchmark.comparison import ComparedBenchmark
-from worldforge_host.compare.compared import check_comparable
-from worldforge_host.compare.episodes import grouped
+from worldforge_host.benchmark.files import SourceFile, read_budget_file
+from worldforge_host.benchmark.preset_plans import budget_file_of, load_preset
+from worldforge_host.compare.compared import AnyComparedRun, check_comparable
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.files import digest_file, shareable_path
+from worldforge_host.core.json_values import JSONDict, digest_bytes, digest_json, indented_json
+from worldforge_host.core.outputs import output_folder
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.reports.templating import render
 
-ENOUGH_RUNS = 5
-# Timings spread on a log scale, with a long tail that a few runs do not reveal.
-_DEVIATIONS = 4
-_COUNTS = ("min_success_rate", "max_error_count", "max_retry_count")
-_DECIMALS = 4
+CALIBRATION = "budget-calibration.json"
+CANDIDATE = "candidate-budgets.json"
+PAGE = "budget-calibration.md"
 
-
-class Observation(NamedTuple):
-    baseline: ComparedBenchmark
-    result: BenchmarkResult
-
-
-class LimitChange(NamedTuple):
-    """A change to the threshold named `metric`. `observed_baseline` is the worst baseline."""
-
-    provider: str
-    operation: str
-    metric: str
-    old_threshold: float | None
-    candidate_threshold: float | None
-    observed_baseline: float | None
-    loosened: bool
+_ENOUGH_RUNS = 5
+_LOOSENING_POLICY = (
+    "Loosen a budget only after a deliberate change of workload, adapter, dependency or machine "
+    "class, and say which in the rationale. Never loosen one to hide a regression."
+)
+_METRIC_SEMANTICS = (
+    "A timing limit is the worst baseline or, if that is further out, four geometric standard "
+    "deviations from their geometric mean; the headroom comes on top. A limit on errors, retries "
+    "or successes is the worst baseline."
+)
 
 
-@attrs.frozen(slots=False)
-class Calibration:
-    observations: Sequence[Observation]
-    current: Sequence[BenchmarkBudget]
+class CalibrationSettings(NamedTuple):
+    current_budget: str | None
     headroom: float
+    machine_class: str
+    rationale: str
 
-    def __attrs_post_init__(self) -> None:
-        for baseline, result in self.observations:
-            if not result.success_count:
-                raise WorldForgeError(
-                    f"{baseline.path} is not a valid baseline: every {result.operation} call to "
-                    f"{result.provider} failed"
-                )
-        for pool in self.pools.values():
-            baselines = [observation.baseline for observation in pool]
-            check_comparable(baselines, allowed=("operation", "capability", "budget content"))
 
-    @cached_property
-    def pools(self) -> dict[tuple[str, str], list[Observation]]:
-        pools = grouped(self.observations, lambda one: (one.result.provider, one.result.operation))
-        return dict(sorted(pools.items()))
+def calibrate(runs: Sequence[AnyComparedRun], settings: CalibrationSettings) -> JSONDict:
+    """Return the calibration. Duplicate runs count once, and their order does not matter."""
+    current = _current_budget(settings.current_budget) if settings.current_budget else None
+    budgets = current.value if current else []
+    by_name = sorted(map(_checked_baseline, runs), key=lambda run: (run.run.run_id, run.path))
+    baselines = list({digest_json(run.benchmark.result_dicts): run for run in by_name}.values())
+    sources = list(map(_citation, baselines))
+    pools = _pools(baselines)
+    changes = list(limit_changes(pools, budgets, settings.headroom))
+    review = {"rationale": settings.rationale, "review_required": True}
+    shared = {
+        "schema_version": 1,
+        "generated_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "headroom_ratio": settings.headroom,
+        "current_budget_digest": current and digest_bytes(current.content),
+        **review,
+    }
+    metadata = {
+        **shared,
+        "generated_by": "wf calibrate",
+        "source_report_digests": [cited["sha256"] for cited in sources],
+    }
+    return {
+        **shared,
+        "claim_boundary": baselines[0].provenance.claim_boundary,
+        "metric_semantics": _METRIC_SEMANTICS,
+        "loosening_policy": _LOOSENING_POLICY,
+        "warnings": list(_warnings(baselines, pools, budgets)),
+        "current_budget_path": current and current.path,
+        "source_reports": sources,
+        "baseline_context": [
+            row
+            for run, cited in zip(baselines, sources, strict=True)
+            for row in _context(run, cited, settings.machine_class)
+        ],
+        "candidate_budgets": {"budgets": candidate_budgets(changes), "metadata": metadata},
+        "diffs": [change._asdict() | review for change in changes],
+    }
 
-    @cached_property
-    def changes(self) -> list[LimitChange]:
-        results = [observation.result for observation in self.observations]
-        unmatched = [budget for budget in self.current if not any(map(budget.matches, results))]
-        dropped = [
-            LimitChange(
-                budget.provider or "*", budget.operation or "*", name, old, None, None, True
+
+def write_calibration(
+    calibration: JSONDict, directory: Path, protected: Sequence[Path], *, overwrite: bool
+) -> str:
+    """Write the three files, and return the page."""
+    texts = {
+        CALIBRATION: indented_json(calibration),
+        CANDIDATE: indented_json(calibration["candidate_budgets"]),
+        PAGE: render("calibration.md", calibration=calibration),
+    }
+    earlier = list(texts) if (directory / CALIBRATION).exists() else []
+    with output_folder(
+        directory, overwrite=overwrite, earlier=earlier, protected=protected
+    ) as folder:
+        for name, text in texts.items():
+            (folder / name).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
+    return texts[PAGE]
+
+
+def _current_budget(name: str) -> SourceFile[list[BenchmarkBudget]]:
+    preset = Path(name).stem.removeprefix("budget-")
+    if name != preset and not Path(name).exists() and preset in Catalog().names("preset"):
+        raise WorldForgeError(
+            f"there is no file {name}. For the preset's, give --current-budget {preset}"
+        )
+    if Path(name).exists() or Path(name).suffix or Path(name).name != name:
+        return attrs.evolve(read_budget_file(name), path=shareable_path(Path(name)))
+    budget = budget_file_of(load_preset(Catalog(), name))
+    if budget is None:
+        raise WorldForgeError(f"the preset {name!r} has no budget")
+    return budget
+
+
+def _checked_baseline(run: AnyComparedRun) -> ComparedBenchmark:
+    assert isinstance(run, ComparedBenchmark)
+    refusal = f"{run.path} is not a valid baseline"
+    if run.manifest["status"] not in ("completed", "failed"):
+        raise WorldForgeError(f"{refusal}: its status is {run.manifest['status']}")
+    for result in run.benchmark.results:
+        if not result.success_count:
+            raise WorldForgeError(
+                f"{refusal}: every {result.operation} call to {result.provider} failed"
             )
-            for budget in unmatched
-            for name in THRESHOLDS
-            if (old := getattr(budget, name)) is not None
-        ]
-        return [change for pool in self.pools.values() for change in self._changes(pool)] + dropped
+    return run
 
-    @property
-    def budgets(self) -> list[dict[str, object]]:
-        limits: dict[tuple[str, str], dict[str, object]] = defaultdict(dict)
-        for c in self.changes:
-            if c.candidate_threshold is not None:
-                entry = {"provider": c.provider, "operation": c.operation}
-                limits[c.provider, c.operation] |= entry | {c.metric: c.candidate_threshold}
-        return list(limits.values())
 
-    @property
-    def warnings(self) -> list[str]:
-        found = []
-        for (provider, operation), pool in self.pools.items():
-            label = f"{provider} {operation}"
-            if len(pool) < ENOUGH_RUNS:
-                found.append(
-                    f"{label}: too few baselines to show their spread ({len(pool)}, and "
-                    f"{ENOUGH_RUNS} are advised), so an unchanged provider may fail this budget"
-                )
-            if len(set(map(_setup, pool))) > 1:
-                found.append(f"{label}: the baselines differ in options, version or model")
-            if failed := sum(observation.result.error_count for observation in pool):
-                found.append(
-                    f"{label}: {failed} baseline calls failed, and the budget allows for it"
-                )
-        results = [observation.result for observation in self.observations]
-        found += [
-            f"the current entry {budget.selector_label()} covers more than was measured, and the "
-            "candidate has no limits for the rest"
-            for budget in self.current
-            if None in (budget.provider, budget.operation) and any(map(budget.matches, results))
-        ]
-        if len({repr(observation.baseline.header.host) for observation in self.observations}) > 1:
-            found.append("the baselines were not all measured on one kind of machine")
-        return found
+def _pools(baselines: Sequence[ComparedBenchmark]) -> list[list[BenchmarkResult]]:
+    """Return the results of each provider and operation, and refuse those of different work."""
+    results = [result for run in baselines for result in run.benchmark.results]
+    pools = []
+    for workload in sorted({(result.provider, result.operation) for result in results}):
+        runs = [run for run in baselines if workload in run.benchmark.tallies]
+        check_comparable(runs, allowed=("operation", "capability", "budget content"))
+        _check_one_model(runs, workload[0])
+        pools.append([one for one in results if (one.provider, one.operation) == workload])
+    return pools
 
-    def _changes(self, pool: Sequence[Observation]) -> Iterator[LimitChange]:
-        first = pool[0].result
-        most_failed = max((one.result for one in pool), key=lambda result: result.error_count)
-        applying = list(budgets_for(most_failed, self.current).values())
-        applying.sort(key=lambda budget: budget.provider is None or budget.operation is None)
-        for name in THRESHOLDS:
-            limits = [limit for budget in applying if (limit := getattr(budget, name)) is not None]
-            if name == "max_p99_latency_ms" and not limits:  # 0.5 cannot read a budget with it.
-                continue
-            values = [getattr(observation.result, metric_of(name)) for observation in pool]
-            observed = sorted(value for value in values if value is not None)
-            is_floor = name.startswith("min_")
-            worst = observed[0 if is_floor else -1] if observed else None
-            candidate = self._limit(name, observed) if worst is not None else None
-            # Every matching budget entry applies, so exceeding any of them is a loosening.
-            loosened = any(
-                candidate is None or (candidate < old if is_floor else candidate > old)
-                for old in limits
+
+def _check_one_model(runs: Sequence[ComparedBenchmark], name: str) -> None:
+    """The gap between two models would count as noise, and give limits that nothing misses."""
+    records = [record for run in runs for record in run.header.providers if record.name == name]
+    for aspect in ("options", "version", "model", "runtime"):
+        if any(getattr(record, aspect) != getattr(records[0], aspect) for record in records):
+            raise WorldForgeError(f"the baselines differ in the {aspect} of {name!r}")
+
+
+def _warnings(
+    baselines: Sequence[ComparedBenchmark],
+    pools: Sequence[Sequence[BenchmarkResult]],
+    current: Sequence[BenchmarkBudget],
+) -> Iterator[str]:
+    for pool in pools:
+        label = f"{pool[0].provider} {pool[0].operation}"
+        if len(pool) < _ENOUGH_RUNS:
+            yield (
+                f"{label}: too few baselines to show their spread ({len(pool)}, and "
+                f"{_ENOUGH_RUNS} are advised), so an unchanged provider may fail this budget"
             )
-            old = limits[0] if limits else None
-            yield LimitChange(
-                first.provider, first.operation, name, old, candidate, worst, loosened
+        if failed := sum(result.error_count for result in pool):
+            yield f"{label}: {failed} baseline calls failed, and the budget allows for it"
+    for budget in current:
+        is_wildcard = None in (budget.provider, budget.operation)
+        if is_wildcard and any(budget.matches(pool[0]) for pool in pools):
+            yield (
+                f"the current entry {budget.selector_label()} covers more than was measured, and "
+                "the candidate has no limits for the rest"
             )
-
-    def _limit(self, name: str, observed: Sequence[float]) -> float | None:
-        direction = -1 if name.startswith("min_") else 1
-        worst = limit = observed[0 if direction < 0 else -1]
-        if name not in _COUNTS:
-            if direction < 0 and not worst:
-                return None
-            logs = [direction * math.log(value) for value in observed if value]
-            if len(logs) > 1:
-                likely = statistics.fmean(logs) + _DEVIATIONS * statistics.stdev(logs)
-                limit = math.exp(direction * max(*logs, likely))
-            limit *= (1 + self.headroom) ** direction
-        rounded = round(limit, _DECIMALS)
-        # Rounding must not make a baseline fail its own budget.
-        is_inside = direction * rounded < direction * worst
-        return round(rounded + direction * 10**-_DECIMALS, _DECIMALS) if is_inside else rounded
+    if any(run.header.host != baselines[0].header.host for run in baselines):
+        yield "the baselines were not all measured on one kind of machine"
 
 
-def _setup(observation: Observation) -> str:
-    providers = observation.baseline.header.providers
-    provider = next(
-        provider for provider in providers if provider.name == observation.result.provider
-    )
-    return repr([provider.options, provider.version, provider.model, provider.runtime])
+def _citation(run: ComparedBenchmark) -> JSONDict:
+    if run.report_file:
+        digest = digest_file(run.report_file)
+    else:
+        digest = f"sha256:{run.artifacts.get('json', {}).get('sha256')}"
+    provenance = run.benchmark.provenance
+    keys = ("run_id", "log_head", "worldforge_version", "input_digest", "budget_file", "host")
+    cited = {"path": run.report_path, "sha256": digest, "command": run.manifest["command"]}
+    cited["report_source"] = run.report_source
+    return cited | {key: getattr(provenance, key) for key in keys}
+
+
+def _context(run: ComparedBenchmark, cited: JSONDict, machine_class: str) -> list[JSONDict]:
+    host = cited["host"] or {"python": "unknown", "platform": "unknown"}
+    shared = {
+        "machine_class": machine_class,
+        "python_version": host["python"].rpartition(" ")[2],
+        "platform": host["platform"],
+        "command": cited["command"],
+        "input_fixture_digest": cited["input_digest"],
+        "source_report": cited["path"],
+        "source_report_digest": cited["sha256"],
+    }
+    counts = ("provider", "operation", "success_count", "error_count", "retry_count")
+    figures = ("average_latency_ms", "p95_latency_ms", "throughput_per_second")
+    return [
+        {
+            **{key: getattr(r, key) for key in (*counts, *figures)},
+            "sample_count": r.iterations,
+            **shared,
+        }
+        for r in run.benchmark.results
+    ]

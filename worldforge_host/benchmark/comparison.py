@@ -67,7 +67,7 @@ class ComparedBenchmark(ComparedRun[BenchmarkReplay]):
 
     @property
     def header(self) -> BenchmarkHeader:
-        return self.benchmark.run.header
+        return self.benchmark.header
 
     @property
     def provenance(self) -> Provenance:
@@ -103,7 +103,7 @@ class ComparedBenchmark(ComparedRun[BenchmarkReplay]):
 
     @property
     def violations(self) -> list[BudgetVerdict]:
-        return self.benchmark.gate.failures if self.benchmark.gate else []
+        return self.benchmark.failed_checks
 
     @property
     def failure_count(self) -> int:
@@ -116,8 +116,8 @@ class ComparedBenchmark(ComparedRun[BenchmarkReplay]):
     @property
     def gaps(self) -> list[str]:
         return super().gaps or [
-            f"in run {self.run.run_id}, every {result.operation} call to {result.provider!r} failed"
-            for result in self.benchmark.without_success
+            f"in run {self.run.run_id}, every {operation} call to {provider!r} failed"
+            for provider, operation in self.benchmark.unmeasured
         ]
 
     def results_key(self) -> object:

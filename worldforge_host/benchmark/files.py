@@ -11,6 +11,7 @@ from worldforge_host.core import checks
 from worldforge_host.core.actions import Action
 from worldforge_host.core.converter import OpenRecord, check_keys, structure
 from worldforge_host.core.errors import WorldForgeError
+from worldforge_host.core.geometry import BBox, Position
 from worldforge_host.core.json_files import prefix_errors, read_json_file
 from worldforge_host.core.json_values import JSONDict, digest_bytes
 from worldforge_host.log.headers import Citation
@@ -60,15 +61,8 @@ class _Action:
 
 
 @attrs.frozen
-class _Point:
-    x: float
-    y: float
-    z: float
-
-
-@attrs.frozen
 class _Move(OpenRecord):
-    target: _Point
+    target: Position
     speed: float = 1.0
     object_id: str | None = None
 
@@ -79,8 +73,8 @@ class _Move(OpenRecord):
 @attrs.frozen
 class _Spawn(OpenRecord):
     name: str
-    position: _Point | None = None
-    bbox: dict[str, _Point] | None = None
+    position: Position | None = None
+    bbox: BBox | None = None
 
 
 _PARAMETERS_OF: dict[str, type] = {"move_to": _Move, "spawn_object": _Spawn}

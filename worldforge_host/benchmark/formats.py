@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Literal
 
-from worldforge_host.benchmark.budgets import BenchmarkResult
-from worldforge_host.benchmark.paired import LEAST_EFFECT
-from worldforge_host.benchmark.plots import histogram, timeline
+from worldforge_host.benchmark import plots
+from worldforge_host.benchmark.gate import gate_findings
 from worldforge_host.benchmark.projection import Benchmark
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import PairedVerdict
-from worldforge_host.reports.plots import Mark, ratio_plot
 from worldforge_host.reports.templating import render
 from worldforge_host.reports.text import csv_table
 
@@ -36,7 +35,7 @@ def as_dict(benchmark: Benchmark) -> JSONDict:
         "results": benchmark.result_dicts,
         "provenance": provenance.to_dict(),
     }
-    if benchmark.run.header.pairing:
+    if benchmark.header.pairing:
         report["paired"] = list(map(_paired_dict, benchmark.paired))
     if not benchmark.run.is_complete:
         unfinished = [{"provider": name, "operation": op} for name, op in benchmark.unfinished]
@@ -63,10 +62,10 @@ def as_printed(benchmark: Benchmark, report_format: str) -> str | None:
             }
         )
     if gate and report_format == "json":
-        both = {"benchmark": as_dict(benchmark), "gate": gate.to_dict()}
+        both = {"benchmark": as_dict(benchmark), "gate": gate_findings(gate)}
         return canonical_json(both | {"preset": preset} if preset else both)
     if gate and report_format == "markdown":
-        return f"{as_markdown(benchmark)}\n\n{gate.to_markdown()}"
+        return f"{as_page(benchmark, 'md')}\n\n{render('gate.md', gate=gate, provenance=None)}"
     return gate.to_csv() if gate and report_format == "csv" else None
 
 
@@ -79,47 +78,18 @@ def _rows(benchmark: Benchmark) -> Iterator[JSONDict]:
         row = result.to_dict()
         nested = {f"{k}_json": canonical_json(v) for k, v in row.items() if type(v) in (list, dict)}
         yield row | nested | {"complete": benchmark.run.is_complete}
-    begun = {(result.provider, result.operation) for result in benchmark.results}
     for provider, operation in benchmark.unfinished:
-        if (provider, operation) not in begun:  # A missing row would go unnoticed.
+        if (provider, operation) not in benchmark.tallies:  # A missing row would go unnoticed.
             yield {"provider": provider, "operation": operation, "complete": False}
 
 
-def commonest_errors(result: BenchmarkResult) -> list[tuple[str, int]]:
-    return Counter(result.errors).most_common(_MOST_ERRORS_SHOWN)
-
-
-def as_markdown(benchmark: Benchmark) -> str:
-    return _render("benchmark.md", benchmark)
-
-
-def as_html(benchmark: Benchmark) -> str:
-    marks = [
-        Mark(
-            verdict.operation, verdict.ratio, verdict.status, verdict.ratio_low, verdict.ratio_high
-        )
-        for verdict in benchmark.paired
-        if verdict.ratio
-    ]
-    plots = {
-        "histogram": histogram,
-        "timeline": timeline,
-        "ratios": ratio_plot(marks, LEAST_EFFECT),
-    }
-    return _render("benchmark.html", benchmark, **plots)
-
-
-def as_junit(benchmark: Benchmark) -> str:
-    return _render("benchmark.xml", benchmark)
-
-
-def _render(template: str, benchmark: Benchmark, **helpers: object) -> str:
+def as_page(benchmark: Benchmark, suffix: Literal["md", "html", "xml"]) -> str:
     return render(
-        template,
+        f"benchmark.{suffix}",
         benchmark=benchmark,
         gate=benchmark.gate,
         provenance=benchmark.provenance,
         verdict=benchmark.verdict,
-        commonest_errors=commonest_errors,
-        **helpers,
+        commonest_errors=lambda result: Counter(result.errors).most_common(_MOST_ERRORS_SHOWN),
+        plots=plots,
     )

@@ -7,9 +7,9 @@ import attrs
 
 from event_store import LogReader, RunWriter
 from worldforge_host.benchmark.budgets import check_budgets
+from worldforge_host.benchmark.measurements import measurements_of
 from worldforge_host.benchmark.paired import judge_pairs
 from worldforge_host.benchmark.plan import BenchmarkPlan
-from worldforge_host.benchmark.projection import measurements_of
 from worldforge_host.benchmark.report import BenchmarkReplay, BenchmarkReport
 from worldforge_host.benchmark.runner import run_benchmark_plan
 from worldforge_host.core import checks
@@ -73,13 +73,10 @@ def run_and_judge(session: Session, plan: BenchmarkPlan) -> str:
         with LogReader(session.workspace.log) as log:
             run = log.run(writer.run_id)
             verdicts: list[Event] = list(judge_pairs(run)) if plan.pairing else []
-            results = (
-                [measured.result for measured in measurements_of(run)] if plan.budget_file else []
-            )
-
-        if plan.budget_file:
-            skipped = [skip.provider for skip in plan.skips]
-            verdicts += check_budgets(plan.budget_file.value, results, skipped)
+            if plan.budget_file:
+                results = [measured.result for measured in measurements_of(run)]
+                skipped = [skip.provider for skip in plan.skips]
+                verdicts += check_budgets(plan.budget_file.value, results, skipped)
         for verdict in verdicts:
             verdict.append_to(writer)
 

@@ -13,10 +13,13 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from event_store import StoredRun
 from worldforge_host.benchmark.budgets import BenchmarkResult
-from worldforge_host.benchmark.tallies import CallBlock, counted_notes
+from worldforge_host.benchmark.tallies import CallBlock, blocks_by_workload, counted_notes
 from worldforge_host.compare.statistics import binomial_critical_value
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.headers import BenchmarkHeader
+from worldforge_host.log.runs import header_of
 
 _FAILURE_COLUMNS = (
     "duration_ms, json_extract(payload, '$.error_type'), json_extract(payload, '$.message')"
@@ -36,55 +39,38 @@ class Measurement(NamedTuple):
     series: Floats
 
 
-class _EventGroup:
-    """The events that share an operation's name."""
-
-    def __init__(self) -> None:
-        self.phases: Counter[str] = Counter()
-        self.durations = array("d")
-
-    def add(self, phase: str, duration_ms: float | None) -> None:
-        self.phases[phase] += 1
-        if duration_ms is not None:
-            self.durations.append(duration_ms)
-
-    def to_dict(self) -> JSONDict:
-        count, total = len(self.durations), math.fsum(self.durations)
-        return {
-            "request_count": self.phases.total(),
-            "error_count": self.phases["failure"],
-            "retry_count": self.phases["retry"],
-            "latency": {
-                "sample_count": count,
-                "total_ms": total,
-                "average_ms": total / count if count else None,
-                "min_ms": min(self.durations, default=None),
-                "max_ms": max(self.durations, default=None),
-            },
-        }
+def measurements_of(run: StoredRun) -> list[Measurement]:
+    concurrency = header_of(run, BenchmarkHeader).concurrency
+    return [_measure(blocks, concurrency) for blocks in blocks_by_workload(run).values()]
 
 
-def measure(blocks: Sequence[CallBlock], concurrency: int) -> Measurement:
+def _measure(blocks: Sequence[CallBlock], concurrency: int) -> Measurement:
     """Pool the blocks of one provider and operation."""
-    provider, operation = blocks[0].workload
-    series = np.concatenate([series_of(block) for block in blocks])
+    provider, operation = blocks[0].start.provider, blocks[0].start.operation
+    series = series_of(blocks)
     latencies = series[~np.isnan(series)]
-    groups: dict[str, _EventGroup] = defaultdict(_EventGroup)
-    groups[operation].phases["success"] = len(latencies)
-    groups[operation].durations.frombytes(latencies.tobytes())
+    # By operation: the calls, and the provider's own events, which may name other operations.
+    phases = defaultdict(Counter, {operation: Counter(success=len(latencies))})
+    durations = defaultdict(lambda: array("d"), {operation: array("d", latencies.tobytes())})
+
+    def count(name: str, phase: str, duration_ms: float | None) -> None:
+        phases[name][phase] += 1
+        if duration_ms is not None:
+            durations[name].append(duration_ms)
+
     errors = []
     for block in blocks:
-        for name, phase, duration_ms in counted_notes(block):
-            groups[name].add(phase, duration_ms)
+        for note in counted_notes(block):
+            count(*note)
         if len(latencies) < len(series):
             failed = f"{block.counted_calls} AND phase <> 'success'"
             for duration_ms, *words in block.run.select(_FAILURE_COLUMNS, failed):
-                groups[operation].add("failure", duration_ms)
+                count(operation, "failure", duration_ms)
                 errors.append(sys.intern(": ".join(filter(None, words))))
     total_ms = math.fsum(_wall_time_ms(block) for block in blocks)
     events = [
-        {"provider": provider, "operation": name, **groups[name].to_dict()}
-        for name in sorted(groups)
+        {"provider": provider, "operation": name, **_event_figures(phases[name], durations[name])}
+        for name in sorted(phases)
     ]
     result = BenchmarkResult(
         provider=provider,
@@ -93,7 +79,7 @@ def measure(blocks: Sequence[CallBlock], concurrency: int) -> Measurement:
         concurrency=concurrency,
         success_count=len(latencies),
         error_count=len(errors),
-        retry_count=sum(group.phases["retry"] for group in groups.values()),
+        retry_count=sum(counts["retry"] for counts in phases.values()),
         total_time_ms=total_ms,
         throughput_per_second=len(latencies) / total_ms * 1000 if total_ms else 0.0,
         operation_metrics={"provider": provider, "operation": operation, "events": events},
@@ -104,8 +90,25 @@ def measure(blocks: Sequence[CallBlock], concurrency: int) -> Measurement:
     return Measurement(result, series)
 
 
-def series_of(block: CallBlock) -> Floats:
-    rows = block.run.select("iif(phase = 'success', duration_ms, -1)", block.counted_calls)
+def _event_figures(phases: Counter[str], durations: Sequence[float]) -> JSONDict:
+    total = math.fsum(durations)
+    return {
+        "request_count": phases.total(),
+        "error_count": phases["failure"],
+        "retry_count": phases["retry"],
+        "latency": {
+            "sample_count": len(durations),
+            "total_ms": total,
+            "average_ms": total / len(durations) if durations else None,
+            "min_ms": min(durations, default=None),
+            "max_ms": max(durations, default=None),
+        },
+    }
+
+
+def series_of(blocks: Sequence[CallBlock]) -> Floats:
+    column = "iif(phase = 'success', duration_ms, -1)"
+    rows = chain.from_iterable(block.run.select(column, block.counted_calls) for block in blocks)
     series = np.fromiter(chain.from_iterable(rows), np.float64)
     series[series < 0] = np.nan
     return series

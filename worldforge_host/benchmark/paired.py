@@ -4,7 +4,6 @@ The two blocks of a pair ran back to back, so background load slowed both alike.
 ratio of medians, and a sign test judges those ratios.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -12,7 +11,7 @@ import numpy as np
 
 from event_store import StoredRun
 from worldforge_host.benchmark.measurements import Floats, median_interval, percentile, series_of
-from worldforge_host.benchmark.tallies import blocks_of
+from worldforge_host.benchmark.tallies import blocks_by_workload
 from worldforge_host.compare.statistics import binomial_critical_value
 from worldforge_host.log.events import PairedVerdict
 from worldforge_host.log.headers import BenchmarkHeader
@@ -26,13 +25,11 @@ def judge_pairs(run: StoredRun) -> Iterator[PairedVerdict]:
     header = header_of(run, BenchmarkHeader)
     assert header.pairing is not None
     baseline, candidate = header.provider_names
-    series = defaultdict(list)
-    for block in blocks_of(run):
-        series[block.workload].append(series_of(block))
-    for operation in dict.fromkeys(operation for _, operation in series):
+    blocks = blocks_by_workload(run)
+    for operation in dict.fromkeys(operation for _, operation in blocks):
         # A resume splits the interrupted block in two, so split the series into pairs again.
         old, new = (
-            np.array_split(np.concatenate(series[name, operation]), header.pairing.pairs)
+            np.array_split(series_of(blocks[name, operation]), header.pairing.pairs)
             for name in (baseline, candidate)
         )
         yield attrs.evolve(

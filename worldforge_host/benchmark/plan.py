@@ -17,7 +17,7 @@ from worldforge_host.log.journal import Invocation
 from worldforge_host.providers.benchmark_inputs import BenchmarkInputs, SampleSource
 from worldforge_host.providers.operations import checked_num_envs, operation_name
 
-MAX_CONCURRENCY = 1024
+_MOST_THREADS = 1024
 _MOST_CALLS = 100_000_000
 _MOST_PAIRS = 100_000
 
@@ -36,13 +36,6 @@ def _operations(value: Any, name: str) -> list[str]:
     return list(dict.fromkeys(list_of(operation_name)(value, "operations")))
 
 
-def _concurrency(value: Any, name: str) -> int:
-    threads = checks.positive_count(value, "concurrency")
-    if threads > MAX_CONCURRENCY:
-        checks.refuse("concurrency", f"{MAX_CONCURRENCY} at most", value)
-    return threads
-
-
 def _pairing(value: Pairing, name: str) -> Pairing:
     checks.count_up_to(_MOST_PAIRS)(value.pairs, "pairs")
     return value
@@ -58,7 +51,7 @@ class BenchmarkPlan:
     providers: Annotated[list[str], list_of(checks.text)]
     operations: Annotated[list[str], _operations] = attrs.Factory(list)
     iterations: Annotated[int, unqualified(checks.count_up_to(_MOST_CALLS))] = 5
-    concurrency: Annotated[int, _concurrency] = 1
+    concurrency: Annotated[int, unqualified(checks.count_up_to(_MOST_THREADS))] = 1
     warmup: Annotated[int, unqualified(checks.count_up_to(_MOST_CALLS, least=0))] = 0
     num_envs: Annotated[int | None, optional(checked_num_envs)] = None
     inputs: Annotated[BenchmarkInputs | None, optional(checks.instance(BenchmarkInputs))] = None

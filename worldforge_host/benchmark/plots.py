@@ -1,12 +1,15 @@
-"""The geometry of a result's two plots. Their size does not grow with the number of calls."""
+"""The geometry of a benchmark's plots. Their size does not grow with the number of calls."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from worldforge_host.benchmark.measurements import Floats, percentile
-from worldforge_host.reports.plots import Axis
+from worldforge_host.benchmark.paired import LEAST_EFFECT
+from worldforge_host.log.events import PairedVerdict
+from worldforge_host.reports.plots import Axis, DifferencePlot, Mark, ratio_plot
 
 _LEFT, _RIGHT, _BOTTOM, _TOP = 48, 344, 160, 24
 _MOST_BARS = 40
@@ -31,6 +34,15 @@ class Timeline(NamedTuple):
     points: list[tuple[float, float, float, float]]
     failures: list[float]
     group_size: int
+
+
+def ratios(paired: Sequence[PairedVerdict]) -> DifferencePlot | None:
+    marks = [
+        Mark(one.operation, one.ratio, one.status, one.ratio_low, one.ratio_high)
+        for one in paired
+        if one.ratio
+    ]
+    return ratio_plot(marks, LEAST_EFFECT)
 
 
 def histogram(series: Floats) -> Histogram | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import attrs
 
@@ -28,11 +28,6 @@ from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 from worldforge_host.providers.registry import ProviderRegistry
 
 T = TypeVar("T")
-
-
-class Readiness(NamedTuple):
-    providers: list[str]
-    skips: list[BenchmarkSkipped]
 
 
 def build_preset(entry: Entry) -> BenchmarkPreset:
@@ -86,8 +81,8 @@ def plan_of(
 
 def readiness(
     preset: BenchmarkPreset, registry: ProviderRegistry, chosen: Sequence[Selection]
-) -> Readiness:
-    """Build the configured providers. Return no provider if a requirement is unmet."""
+) -> tuple[list[str], list[BenchmarkSkipped]]:
+    """Build the providers. Return those that run (none if a requirement is unmet), and skips."""
     may_be_absent = set(preset.requires_provider_profiles + preset.requires_provider_choice)
     if preset.failure_tolerance == SKIP_WHEN_ENV_MISSING:
         may_be_absent.update(preset.providers)
@@ -112,7 +107,7 @@ def readiness(
         choice and all(name in skips for name in choice)
     )
     providers = [] if is_unmet else [ready[name] for name in preset.providers if name in ready]
-    return Readiness(providers, list(skips.values()))
+    return providers, list(skips.values())
 
 
 def _skip_by_profile(selection: Selection) -> BenchmarkSkipped | None:

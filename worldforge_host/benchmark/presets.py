@@ -60,23 +60,6 @@ class BenchmarkPreset:
         if (self.inputs_file or self.budget_file) and self.data_directory is None:
             raise WorldForgeError(f"the preset {self.name!r} names files but no data_directory")
 
-    def skip_reason(self, environ: Mapping[str, str] | None = None) -> str | None:
-        """Return the variables that the required runtime profiles lack, or `None` if it can run."""
-        lacking = self._lacking(environ)
-        unmet = [name for name in self.requires_provider_profiles if name in lacking]
-        if set(self.requires_provider_choice) <= lacking.keys():
-            unmet += self.requires_provider_choice
-        return "; ".join(lacking[name] for name in dict.fromkeys(unmet)) or None
-
-    def _lacking(self, environ: Mapping[str, str] | None) -> dict[str, str]:
-        """Return the skip reason for each runtime profile. Plugins' providers have no profile."""
-        named = {*self.requires_provider_profiles, *self.requires_provider_choice}
-        return {
-            name: reason
-            for name in named & RUNTIME_PROFILES.keys()
-            if (reason := provider_profile_skip_reason(name, environ))
-        }
-
     def to_dict(self) -> JSONDict:
         """Return the preset as runs record it, without the folder of its files."""
         values = attrs.asdict(self, filter=lambda field, _: field.name != "data_directory")

@@ -10,9 +10,8 @@ from event_store import StoredRun
 from worldforge_host.benchmark import formats
 from worldforge_host.benchmark.budgets import BenchmarkBudget, BenchmarkResult
 from worldforge_host.benchmark.gate import BenchmarkGateReport, GateReplay
-from worldforge_host.benchmark.gating import gate_benchmark
-from worldforge_host.benchmark.projection import Benchmark, project_benchmark
-from worldforge_host.benchmark.summary import summarise_benchmark
+from worldforge_host.benchmark.gate_runner import gate_benchmark
+from worldforge_host.benchmark.projection import Benchmark
 from worldforge_host.core import checks
 from worldforge_host.core.files import write_atomically
 from worldforge_host.core.json_values import JSONDict, canonical_json
@@ -23,7 +22,7 @@ from worldforge_host.providers.session import Session
 from worldforge_host.reports.manifests import REPORT_PATHS
 from worldforge_host.reports.notebook import NotebookReport, data_frame
 from worldforge_host.reports.outcome import REGRESSED
-from worldforge_host.reports.phrases import ratio
+from worldforge_host.reports.phrases import ratio, violation
 from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay
 
@@ -68,12 +67,10 @@ class BenchmarkReport(NotebookReport):
     @property
     def gate(self) -> BenchmarkGateReport | None:
         """The gate of the budget that the run itself was given, if any."""
-        gate = self._benchmark.gate
-        return None if gate is None else BenchmarkGateReport(gate, self.provenance)
+        return self._benchmark.gate
 
     def evaluate_budgets(self, budgets: Sequence[BenchmarkBudget]) -> BenchmarkGateReport:
         """Check the results. The verdicts are logged as a new run that cites this one."""
-
         each_budget = checks.list_of(checks.instance(BenchmarkBudget), may_be_empty=False)
         checked = each_budget(budgets, "budgets")
         journal = Session(self._workspace.root, third_party=self._third_party).journal
@@ -91,7 +88,7 @@ class BenchmarkReport(NotebookReport):
 
     def to_markdown(self) -> str:
         """Return the report for a terminal or a pull request."""
-        return formats.as_markdown(self._benchmark)
+        return formats.as_page(self._benchmark, "md")
 
     def to_csv(self) -> str:
         """Return a row for each result."""
@@ -99,11 +96,11 @@ class BenchmarkReport(NotebookReport):
 
     def to_html(self) -> str:
         """Return the report as one page that needs no network."""
-        return formats.as_html(self._benchmark)
+        return formats.as_page(self._benchmark, "html")
 
     def to_junit(self) -> str:
         """Return JUnit XML for a CI server, with a test case for each result and limit."""
-        return formats.as_junit(self._benchmark)
+        return formats.as_page(self._benchmark, "xml")
 
     def to_dataframe(self) -> Any:
         """Return a pandas table with a row for each result."""
@@ -118,8 +115,8 @@ class BenchmarkReplay(Replay):
     report: BenchmarkReport
 
     def __init__(self, stored: StoredRun) -> None:
-        super().__init__(summarise_benchmark(stored))
-        self.benchmark = project_benchmark(stored, self.outcome.verdict)
+        self.benchmark = Benchmark(stored)
+        super().__init__(self.benchmark.summary())
         self.report = BenchmarkReport(self.benchmark, Workspace(stored.log_path.parent))
 
     def printed(self, report_format: str) -> str:
@@ -138,8 +135,7 @@ class BenchmarkReplay(Replay):
             yield f"{v.operation}: {v.status}, time ratio {ratio(v.ratio)}: {v.reason}"
 
     def failures(self) -> Iterator[str]:
-        if self.benchmark.gate:
-            yield from self.benchmark.gate.explanations()
+        yield from map(violation, self.benchmark.failed_checks)
         for verdict in self.benchmark.paired:
             if verdict.status == REGRESSED:
                 yield f"{verdict.provider} {verdict.operation} regressed: {verdict.reason}"

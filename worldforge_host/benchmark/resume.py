@@ -17,7 +17,7 @@ from worldforge_host.benchmark.files import (
     read_inputs_file,
 )
 from worldforge_host.benchmark.plan import BenchmarkPlan, Resumption
-from worldforge_host.benchmark.tallies import blocks_by_workload, tally
+from worldforge_host.benchmark.tallies import tallies_of
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import digest_file
 from worldforge_host.core.json_files import parse_json
@@ -44,8 +44,8 @@ def rest_of_benchmark(
     run: StoredRun, session: Session, providers: Sequence[Selection]
 ) -> BenchmarkPlan:
     old = header_of(run, BenchmarkHeader)
-    blocks = blocks_by_workload(run, old)
-    made = {workload: tally(blocks.get(workload, []))["calls"] for workload in old.workload_keys}
+    made = dict.fromkeys(old.workload_keys, 0)
+    made |= {workload: tally["calls"] for workload, tally in tallies_of(run).items()}
 
     def continued(planned: BenchmarkHeader) -> BenchmarkHeader:
         new = session.as_stored(attrs.evolve(planned, host=describe_host()))
@@ -119,12 +119,8 @@ def _plan_of(
 ) -> BenchmarkPlan:
     old = header_of(run, BenchmarkHeader)
     return BenchmarkPlan(
-        input_file=_file_as_used(
-            run, "input_file", old.input_file, read_inputs_file, load_benchmark_inputs
-        ),
-        budget_file=_file_as_used(
-            run, "budget_file", old.budget_file, read_budget_file, load_benchmark_budgets
-        ),
+        input_file=_file_as_used(run, "input_file", old.input_file, load_benchmark_inputs),
+        budget_file=_file_as_used(run, "budget_file", old.budget_file, load_benchmark_budgets),
         providers=session.providers.select(providers),
         iterations=old.iterations,
         concurrency=old.concurrency,
@@ -145,20 +141,18 @@ def _work(header: BenchmarkHeader) -> JSONDict:
 
 
 def _file_as_used(
-    run: StoredRun,
-    name: str,
-    cited: Citation | None,
-    read: Callable[[str], SourceFile[T]],
-    load: Callable[[Any], T],
+    run: StoredRun, name: str, cited: Citation | None, load: Callable[[Any], T]
 ) -> SourceFile[T] | None:
     """Return a cited file as the run used it. If it is gone or has changed, use the log's copy."""
     if cited is None:
         return None
-    if Path(cited["path"]).is_file() and digest_file(Path(cited["path"])).endswith(cited["sha256"]):
-        return read(cited["path"])
-    if run.start.is_redacted(name):
+    file = Path(cited["path"])
+    if file.is_file() and digest_file(file).endswith(cited["sha256"]):
+        content = file.read_bytes()
+    elif run.start.is_redacted(name):
         raise WorldForgeError(
             f"{cited['path']} is gone or has changed, and the log's copy of it is redacted"
         )
-    content = run.document(run.start, name)
+    else:
+        content = run.document(run.start, name)
     return SourceFile(load(parse_json(content.decode())), cited["path"], content, cited["metadata"])

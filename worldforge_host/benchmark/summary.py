@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from event_store import StoredRun
 from worldforge_host.benchmark.budgets import MATCHING_RESULTS
-from worldforge_host.benchmark.tallies import blocks_by_workload, tally
+from worldforge_host.benchmark.tallies import tallies_of
 from worldforge_host.compare.findings import overall
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import to_stored
@@ -38,66 +37,103 @@ INCOMPLETE_RUN = BudgetVerdict(
 )
 
 
-class _BenchmarkFacts(NamedTuple):
-    """The facts that a summary needs. `tallies` are by provider and operation.
+class BenchmarkOutline:
+    """What a benchmark run says without a pass over its calls. A listing reads no more."""
 
-    `checks` is `None` if the run has no gate.
-    """
-
-    run: RunInfo[BenchmarkHeader]
-    tallies: dict[tuple[str, str], Counter[str]]
-    checks: list[BudgetVerdict] | None
-    paired: list[PairedVerdict]
-    skip_reason: str
-    warmup_failures: list[JSONDict]
-
-    @property
-    def totals(self) -> Counter[str]:
-        return sum(self.tallies.values(), Counter())
-
-    @property
-    def unmeasured(self) -> list[tuple[str, str]]:
-        return [
+    def __init__(self, stored: StoredRun) -> None:
+        self.run = info_of(stored, BenchmarkHeader)
+        header = self.header = self.run.header
+        self.is_skipped = not header.workloads
+        self.skips = [
+            {"provider": skip.provider, "reason_code": skip.phase, "reason": skip.reason}
+            for skip in BenchmarkSkipped.all_in(stored)
+        ]
+        self.skip_reason = "; ".join(skip["reason"] for skip in self.skips)
+        self.warmup_failures = _warmup_failures(stored)
+        self.checks = checks_of(stored, self.run) if header.has_gate else []
+        self.failed_checks = [check for check in self.checks if not check.passed]
+        self.paired = list(PairedVerdict.all_in(stored)) if header.pairing else []
+        # An imported report states its results, and has no calls.
+        stated = StatedResult.all_in(stored) if header.imported else ()
+        self.stated_results = [event.result for event in stated]
+        self.tallies = _stated_tallies(self.stated_results) or tallies_of(stored)
+        self.totals: Counter[str] = sum(self.tallies.values(), Counter())
+        # The providers and operations of which every call failed.
+        self.unmeasured = [
             key for key, counts in self.tallies.items() if 0 < counts["errors"] == counts["calls"]
         ]
 
+    def summary(self) -> Summary:
+        header, timed = self.header, {operation for _, operation in self.header.workloads}
+        ran = [operation for operation in header.requested_operations if operation in timed]
+        results: JSONDict = {
+            "result_count": len(self.tallies),
+            "error_count": self.totals["errors"],
+            "retry_count": self.totals["retries"],
+            "budget_passed": not self.failed_checks if header.has_gate else None,
+        }
+        if header.pairing:
+            results["paired"] = {verdict.operation: verdict.status for verdict in self.paired}
+        if self.is_skipped:
+            results["skip_reason"] = self.skip_reason
+        return Summary(
+            self.run,
+            self._outcome(),
+            operation=", ".join(ran or header.requested_operations),
+            inputs={"providers": header.provider_names, "operations": header.named_operations},
+            results=results,
+            artifact_paths=REPORT_PATHS | (_GATE_PATHS if header.has_gate else {}),
+            event_count=self.totals["events"],
+        )
+
     @property
-    def budget_passed(self) -> bool | None:
-        return None if self.checks is None else all(check.passed for check in self.checks)
+    def verdict(self) -> Verdict:
+        calls = self._calls_sentence()
+        if not self.run.is_complete:
+            planned = self.header.iterations * len(self.header.workloads)
+            why = f"This run is incomplete: {self.run.why_incomplete}."
+            return Verdict("unfinished", "Incomplete", f"{why} {calls} {planned:,} were planned.")
+        if self.is_skipped:
+            return Verdict("neutral", "Skipped", f"No provider ran: {self.skip_reason}.")
+        gate = gate_verdict(self.checks) if self.header.has_gate else None
+        sentences = [*map(_paired_sentence, self.paired), gate and gate.detail, calls]
+        detail = " ".join(filter(None, sentences))
+        if gate and self.failed_checks:
+            return gate._replace(detail=detail)
+        if self.unmeasured:
+            failed = ", ".join(map(" ".join, self.unmeasured))
+            return Verdict("error", "Not measured", f"Every call failed for {failed}. {detail}")
+        if self.paired:
+            return verdict_of_change(overall(verdict.status for verdict in self.paired), detail)
+        if gate:
+            return gate._replace(detail=detail)
+        if self.run.imported:
+            return Verdict("neutral", "Imported", detail)
+        headline = "Measured, with errors" if self.totals["errors"] else "Measured"
+        return Verdict("neutral", headline, f"{detail} No budget was given.")
+
+    def _outcome(self) -> Outcome:
+        if not self.run.is_complete:
+            return Outcome("incomplete", self.verdict, ExitCode.EVIDENCE_NOT_WHOLE)
+        if self.is_skipped:
+            return Outcome("skipped", self.verdict)
+        if self.failed_checks:
+            return Outcome("failed", self.verdict, ExitCode.GATE_REFUSED)
+        code = ExitCode.EVIDENCE_NOT_WHOLE if self.unmeasured else ExitCode.FINISHED
+        if any(verdict.status == REGRESSED for verdict in self.paired):
+            return Outcome("failed", self.verdict, code, ExitCode.GATE_REFUSED)
+        return Outcome("completed", self.verdict, code)
+
+    def _calls_sentence(self) -> str:
+        calls, errors = self.totals["calls"], self.totals["errors"]
+        return f"{calls - errors:,} of {calls:,} calls succeeded." + "".join(
+            f" The warmup() of {failure['provider']} failed: {failure['message']}."
+            for failure in self.warmup_failures
+        )
 
 
 def summarise_benchmark(run: StoredRun) -> Summary:
-    info = info_of(run, BenchmarkHeader)
-    header = info.header
-    found = _BenchmarkFacts(
-        info,
-        _tallies(run, header),
-        checks_of(run, info) if header.has_gate else None,
-        list(PairedVerdict.all_in(run)) if header.pairing else [],
-        "" if header.workloads else "; ".join(skip.reason for skip in BenchmarkSkipped.all_in(run)),
-        warmup_failures(run),
-    )
-    totals, timed = found.totals, {operation for _, operation in header.workloads}
-    ran = [operation for operation in header.requested_operations if operation in timed]
-    results: JSONDict = {
-        "result_count": len(found.tallies),
-        "error_count": totals["errors"],
-        "retry_count": totals["retries"],
-        "budget_passed": found.budget_passed,
-    }
-    if header.pairing:
-        results["paired"] = {verdict.operation: verdict.status for verdict in found.paired}
-    if not header.workloads:
-        results["skip_reason"] = found.skip_reason
-    return Summary(
-        info,
-        _outcome(found),
-        operation=", ".join(ran or header.requested_operations),
-        inputs={"providers": header.provider_names, "operations": header.named_operations},
-        results=results,
-        artifact_paths=REPORT_PATHS | (_GATE_PATHS if header.has_gate else {}),
-        event_count=totals["events"],
-    )
+    return BenchmarkOutline(run).summary()
 
 
 def summarise_gate(run: StoredRun) -> Summary:
@@ -137,72 +173,19 @@ def gate_verdict(checks: Sequence[BudgetVerdict]) -> Verdict:
     return Verdict("failed", "Budget matches nothing" if unmatched else "Incomplete", detail)
 
 
-def warmup_failures(run: StoredRun) -> list[JSONDict]:
+def _warmup_failures(run: StoredRun) -> list[JSONDict]:
     columns = "provider, json_extract(payload, '$.message')"
     notes = run.select_of(PROVIDER_NOTE, columns, "operation = 'warmup' AND phase = 'failure'")
     return [{"provider": provider, "message": message} for provider, message in notes]
 
 
-def _tallies(run: StoredRun, header: BenchmarkHeader) -> dict[tuple[str, str], Counter[str]]:
-    if header.imported:
-        return {
-            (stated.provider, stated.operation): Counter(
-                calls=stated.result["iterations"], errors=stated.result["error_count"]
-            )
-            for stated in StatedResult.all_in(run)
-        }
-    return {workload: tally(blocks) for workload, blocks in blocks_by_workload(run, header).items()}
-
-
-def _outcome(found: _BenchmarkFacts) -> Outcome:
-    verdict, has_regressed = _verdict(found), any(v.status == REGRESSED for v in found.paired)
-    if not found.run.is_complete:
-        return Outcome("incomplete", verdict, ExitCode.EVIDENCE_NOT_WHOLE)
-    if not found.run.header.workloads:
-        return Outcome("skipped", verdict)
-    if found.budget_passed is False:
-        return Outcome("failed", verdict, ExitCode.GATE_REFUSED)
-    code = ExitCode.EVIDENCE_NOT_WHOLE if found.unmeasured else ExitCode.FINISHED
-    if has_regressed:
-        return Outcome("failed", verdict, code, ExitCode.GATE_REFUSED)
-    return Outcome("completed", verdict, code)
-
-
-def _verdict(found: _BenchmarkFacts) -> Verdict:
-    run, detail = found.run, _calls_sentence(found)
-    if not run.is_complete:
-        planned = run.header.iterations * len(run.header.workloads)
-        why = f"This run is incomplete: {run.why_incomplete}."
-        return Verdict("unfinished", "Incomplete", f"{why} {detail} {planned:,} were planned.")
-    if not run.header.workloads:
-        return Verdict("neutral", "Skipped", f"No provider ran: {found.skip_reason}.")
-    gate = None if found.checks is None else gate_verdict(found.checks)
-    detail = " ".join(
-        [*map(_paired_sentence, found.paired), *([gate.detail] if gate else []), detail]
-    )
-    if gate and not found.budget_passed:
-        return gate._replace(detail=detail)
-    if found.unmeasured:
-        failed = ", ".join(map(" ".join, found.unmeasured))
-        return Verdict("error", "Not measured", f"Every call failed for {failed}. {detail}")
-    if found.paired:
-        return verdict_of_change(overall(verdict.status for verdict in found.paired), detail)
-    if gate:
-        return gate._replace(detail=detail)
-    if run.imported:
-        return Verdict("neutral", "Imported", detail)
-    headline = "Measured, with errors" if found.totals["errors"] else "Measured"
-    return Verdict("neutral", headline, f"{detail} No budget was given.")
-
-
-def _calls_sentence(found: _BenchmarkFacts) -> str:
-    totals = found.totals
-    failures = (
-        f" The warmup() of {failure['provider']} failed: {failure['message']}."
-        for failure in found.warmup_failures
-    )
-    successes = totals["calls"] - totals["errors"]
-    return f"{successes:,} of {totals['calls']:,} calls succeeded.{''.join(failures)}"
+def _stated_tallies(results: Sequence[JSONDict]) -> dict[tuple[str, str], Counter[str]]:
+    return {
+        (result["provider"], result["operation"]): Counter(
+            calls=result["iterations"], errors=result["error_count"]
+        )
+        for result in results
+    }
 
 
 def _paired_sentence(verdict: PairedVerdict) -> str:

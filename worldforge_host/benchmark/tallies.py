@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from event_store import StoredRun
-from worldforge_host.compare.episodes import grouped
 from worldforge_host.log.events import PROVIDER_NOTE, BenchmarkFinished, BenchmarkStarted
 from worldforge_host.log.headers import BenchmarkHeader
-from worldforge_host.log.runs import attempts_of
+from worldforge_host.log.runs import attempts_of, header_of
 
 _IS_COUNTED = "json_extract(payload, '$.warmup') IS NULL"
 # Ctrl-C fails the call that it interrupts, which is not the provider's fault.
@@ -18,22 +17,19 @@ _IS_NOT_INTERRUPTED = (
 
 
 class CallBlock(NamedTuple):
-    """The events from `first_seq` to `last_seq`. `finish` is `None` if the run stopped there."""
+    """A block's events. `finish` is `None` if the run stopped there.
+
+    `span` and the properties are SQL conditions, for all its events and for some of its calls.
+    """
 
     run: StoredRun
     start: BenchmarkStarted
     finish: BenchmarkFinished | None
-    first_seq: int
-    last_seq: int
-
-    @property
-    def workload(self) -> tuple[str, str]:
-        return self.start.provider, self.start.operation
+    span: str
 
     @property
     def calls(self) -> str:
-        """An SQL condition for all the block's calls."""
-        return f"seq BETWEEN {self.first_seq} AND {self.last_seq} AND kind = 'provider.call'"
+        return f"{self.span} AND kind = 'provider.call'"
 
     @property
     def counted_calls(self) -> str:
@@ -46,40 +42,40 @@ class CallBlock(NamedTuple):
         return " AND ".join(conditions)
 
 
-def blocks_of(run: StoredRun) -> Iterator[CallBlock]:
-    """Yield the blocks of all attempts, in order."""
+def blocks_by_workload(run: StoredRun) -> dict[tuple[str, str], list[CallBlock]]:
+    """Return the blocks of each provider and operation that has begun, in the planned order."""
+    found: dict[tuple[str, str], list[CallBlock]] = {
+        workload: [] for workload in header_of(run, BenchmarkHeader).workload_keys
+    }
     for attempt in attempts_of(run):
         finishes = attempt.events_of(BenchmarkFinished.kind)
-        for start in attempt.events_of(BenchmarkStarted.kind):
-            row = next(finishes, None)
-            finish = BenchmarkFinished.from_row(row) if row else None
-            last_seq = (row or attempt.head).seq
-            yield CallBlock(attempt, BenchmarkStarted.from_row(start), finish, start.seq, last_seq)
-
-
-def blocks_by_workload(
-    run: StoredRun, header: BenchmarkHeader
-) -> dict[tuple[str, str], list[CallBlock]]:
-    """Return the blocks of each provider and operation that has begun, in the planned order."""
-    found = grouped(blocks_of(run), lambda block: block.workload)
-    return {workload: found[workload] for workload in header.workload_keys if workload in found}
+        for start_row in attempt.events_of(BenchmarkStarted.kind):
+            start, finish_row = BenchmarkStarted.from_row(start_row), next(finishes, None)
+            finish = BenchmarkFinished.from_row(finish_row) if finish_row else None
+            span = f"seq BETWEEN {start_row.seq} AND {(finish_row or attempt.head).seq}"
+            block = CallBlock(attempt, start, finish, span)
+            found.get((start.provider, start.operation), []).append(block)
+    return {workload: blocks for workload, blocks in found.items() if blocks}
 
 
 def counted_notes(block: CallBlock) -> Iterator[tuple[str, str, float | None]]:
     """Yield the operation, phase and duration of the provider's own events, except warm-up."""
-    within = f"seq BETWEEN {block.first_seq} AND {block.last_seq} AND {_IS_COUNTED}"
     # A provider's own event for the end of a call must not count as a second call.
     is_no_echo = "NOT (operation = ? AND phase IN ('success', 'failure'))"
     return block.run.select_of(
         PROVIDER_NOTE,
         "operation, phase, duration_ms",
-        f"{within} AND {is_no_echo}",
+        f"{block.span} AND {_IS_COUNTED} AND {is_no_echo}",
         block.start.operation,
     )
 
 
-def tally(blocks: list[CallBlock]) -> Counter[str]:
-    """Count `calls`, `errors`, `retries` and provider `events`, leaving out the warm-up."""
+def tallies_of(run: StoredRun) -> dict[tuple[str, str], Counter[str]]:
+    """Count each workload's `calls`, `errors`, `retries` and `events`, leaving out the warm-up."""
+    return {workload: _tally(blocks) for workload, blocks in blocks_by_workload(run).items()}
+
+
+def _tally(blocks: list[CallBlock]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for block in blocks:
         if block.finish:

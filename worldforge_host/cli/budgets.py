@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from event_store import Redactor
-from worldforge_host.benchmark.calibrating import CalibrationSettings, calibrate, write_calibration
+from worldforge_host.benchmark.calibration import CalibrationSettings, calibrate, write_calibration
 from worldforge_host.benchmark.files import read_budget_file
-from worldforge_host.benchmark.gating import gate_benchmark
-from worldforge_host.benchmark.report import BenchmarkReplay
+from worldforge_host.benchmark.gate_runner import gate_benchmark
+from worldforge_host.benchmark.projection import Benchmark
 from worldforge_host.cli import console, options
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core import checks
@@ -101,7 +101,7 @@ def gate(
     if imported.is_new:
         console.say(f"imported {imported.run_id}")
     with opened_run(imported.run_id, place.root) as stored:
-        benchmark = BenchmarkReplay(stored).benchmark
+        benchmark = Benchmark(stored)
     run_and_report(
         partial(gate_benchmark, benchmark, budgets, Session(place.root).journal),
         place,

@@ -36,7 +36,7 @@ def gate_benchmark(
         subject={name: getattr(benchmark.provenance, name) for name in _PARENT_PROVENANCE_KEYS},
         budget_file=file.citation() if file else None,
         budgets=[budget.to_dict() for budget in entries],
-        unmeasured=[[result.provider, result.operation] for result in benchmark.without_success],
+        unmeasured=list(map(list, benchmark.unmeasured)),
     )
     verdicts = list(check_budgets(entries, benchmark.results))
     verdicts += [] if judged.is_complete else [INCOMPLETE_RUN]
