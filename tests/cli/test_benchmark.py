@@ -159,6 +159,21 @@ def test_reloading_after_a_timeout_is_excluded_from_total_time():
     assert result["total_time_ms"] < finished[0] - started[0] - 1990
 
 
+@pytest.mark.slow
+def test_a_crash_in_the_last_call_of_one_operation_does_not_fail_the_next():
+    Path("crashing.py").write_text(
+        "import os\n"
+        "from worldforge_host import ActionScoreResult\n"
+        "class Crashing:\n"
+        "    def embed(self, *, text): os._exit(1)\n"
+        "    def score_actions(self, **_): return ActionScoreResult('p', [0.0], 0)\n"
+    )
+    flags = ("--provider", "p=crashing.py:Crashing", "--timeout", 60, "--iterations", 1)
+    report = wf("benchmark", *flags, "--format", "json", expect=3).json
+    assert [result["success_count"] for result in report["results"]] == [0, 1]
+    assert "warmup_failures" not in report["run_metadata"]
+
+
 def test_gate_does_not_exit_0_when_every_call_failed():
     wf("benchmark", "--provider", f"{TIMED}:Broken", expect=3)
     done = wf("gate", "latest", *budget([{"max_retry_count": 0}]), expect=3)

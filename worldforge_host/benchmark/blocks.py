@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from time import perf_counter
@@ -10,7 +11,7 @@ from typing import Any
 from event_store import RunWriter
 from worldforge_host.benchmark.plan import BenchmarkPlan
 from worldforge_host.benchmark.workloads import Workload
-from worldforge_host.core.errors import ProviderError
+from worldforge_host.core.errors import ProviderError, WorldForgeError
 from worldforge_host.log.events import BenchmarkFinished, BenchmarkStarted, Event
 from worldforge_host.log.failures import describe_safely
 from worldforge_host.log.journal import Scope
@@ -83,20 +84,24 @@ class BlockRunner:
         If either step fails, so does each call: it would time loading, or a half-built model.
         """
         provider = workload.provider
-        if message := self._warmup_errors.get(provider.name) or self._warm_up(provider):
-            return partial(_fail, f"warmup() of {provider.name!r} failed: {message}")
-        if workload.is_queued:
-            return partial(self._empty_queue, provider)
         try:
+            if provider.name not in self._warmup_errors:
+                self._warm_up(provider)
+            if message := self._warmup_errors.get(provider.name):
+                raise ProviderError(f"warmup() of {provider.name!r} failed: {message}")
+            if workload.is_queued:
+                return partial(self._empty_queue, provider)
             # A provider may set up its memory only in `reset`, and for one number of rows.
-            self._recorder.reset_provider(self._warming, provider, 0)
+            with suppress(WorldForgeError):  # A `reset` that takes more than a seed is not ours.
+                provider.check_reset()
+                self._recorder.reset_provider(self._warming, provider, 0)
         except ProviderError as error:
             return partial(_fail, str(error))
         return None
 
-    def _warm_up(self, provider: Provider) -> str | None:
-        """Call the provider's `warmup()` if it is cold, and return the error if that fails."""
-        name, instance = provider.name, provider.instance
+    def _warm_up(self, provider: Provider) -> None:
+        """Call the provider's `warmup()` if it is cold, and log its events and its error."""
+        name, instance = provider.name, provider.live_instance()
         try:
             self._recorder.warm_up(provider)
         except KeyboardInterrupt:
@@ -107,7 +112,6 @@ class BlockRunner:
             instance.notes(ProviderEvent(name, "warmup", "failure", message=message))
         for note in instance.notes.take_unclaimed():
             append_note(self._warming, name, note)
-        return self._warmup_errors.get(name)
 
     def _empty_queue(self, provider: Provider) -> None:
         """Reset the provider, so that popping a queued action is not timed as inference."""
