@@ -313,10 +313,12 @@ def _as_gate(judged: Judgement, margin: float | None) -> Judgement:
         return judged._replace(status=REGRESSED)
 
     is_same = judged.status == UNCHANGED
-    is_constant = is_same or (judged.pairs and not judged.interval)
-    if not (ends := [judged.difference] * 2 if is_constant else judged.interval):
+    if is_same or (judged.pairs and not judged.interval):  # All pairs differ by one amount.
+        least = most = judged.gain
+    elif judged.interval:
+        least, most = sorted(_gain(end, metric) for end in judged.interval)
+    else:
         return judged
-    least, most = sorted(_gain(end, metric) for end in ends)
     is_level = most <= margin
     if least < -margin or (judged.status == REGRESSED and not is_level):
         return judged
