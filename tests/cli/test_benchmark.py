@@ -165,6 +165,7 @@ def test_a_crash_in_the_last_call_of_one_operation_does_not_fail_the_next():
         "import os\n"
         "from worldforge_host import ActionScoreResult\n"
         "class Crashing:\n"
+        "    name = 'p'\n"
         "    def embed(self, *, text): os._exit(1)\n"
         "    def score_actions(self, **_): return ActionScoreResult('p', [0.0], 0)\n"
     )
