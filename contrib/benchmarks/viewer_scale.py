@@ -18,12 +18,14 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from selenium import webdriver
+from selenium.common import TimeoutException
 
 from side_by_side import WF, at_most
-from viewer_workspaces import LONG_EPISODE_CALLS, fill
+from viewer_workspaces import fill
 from worldforge_host import reading
 
-_RUNS = {"small": 10, "large": 1000}
+_SIZES = ("small", "large")
+_FEW_RUNS = 10
 _EVALUATION = ["eval", "--env", "Pendulum-v1", "--provider", "random", "--episodes", "200"]
 _IN_THE_BACKGROUND = "until the first list has checked its runs and read all others"
 _HAS_ROWS = "document.querySelector('tbody tr')"
@@ -62,7 +64,7 @@ def chromium() -> Any:
     for flag in ("headless", "no-sandbox", "disable-gpu", "window-size=1280,900"):
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.timeouts = {"script": 300_000}
+    options.timeouts = {"script": 120_000}
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
 
@@ -70,7 +72,10 @@ def wait_for(browser: Any, condition: str) -> float:
     """Return the seconds from the start of the page's navigation until a condition holds."""
     script = f"""const done = arguments[0];
         (function look() {{ ({condition}) ? done(performance.now()) : setTimeout(look, 5) }})()"""
-    return float(browser.execute_async_script(script)) / 1000
+    try:
+        return float(browser.execute_async_script(script)) / 1000
+    except TimeoutException:
+        sys.exit(f"{browser.current_url} never met the condition {condition}")
 
 
 def visit(browser: Any, address: str, condition: str) -> float:
@@ -95,11 +100,11 @@ def first_visits(browser: Any, workspace: Path) -> Iterator[tuple[str, float]]:
 
 def pages(browser: Any, folder: Path, rounds: int) -> Iterator[bool]:
     seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for size in [*_RUNS] * rounds:
+    for size in _SIZES * rounds:
         for page, taken in first_visits(browser, folder / size):
             seconds[page][size].append(taken)
     for page, by_size in seconds.items():
-        small, large = (median(by_size[size]) for size in _RUNS)
+        small, large = (median(by_size[size]) for size in _SIZES)
         what = f"{page}, {large:.3f} s over {small:.3f} s"
         if page == _IN_THE_BACKGROUND:
             print(f"       {what}")
@@ -107,17 +112,20 @@ def pages(browser: Any, folder: Path, rounds: int) -> Iterator[bool]:
             yield at_most(2, large / small, what)
 
 
-def long_episode_and_memory(browser: Any, workspace: Path) -> Iterator[bool]:
+def long_episode_and_memory(browser: Any, workspace: Path, calls: int) -> Iterator[bool]:
     with serving(workspace) as server:
         run_id = reading.Log(workspace).find("long")
-        seconds = visit(browser, server.at(f"runs/{run_id}/episodes/0.0.0"), _IS_PLAYING)
+        visit(browser, server.at(f"runs/{run_id}/episodes/0.0.0"), _HAS_FRAME)
+        # An episode without steps opens paused, at its first call.
+        browser.execute_script("document.querySelector('[name=play]').click()")
+        seconds = wait_for(browser, _IS_PLAYING)
         fetched = browser.execute_script(
             "return performance.getEntries().filter(({name}) => name.includes('/frame?')).length"
         )
-        what = f"% of {LONG_EPISODE_CALLS:,} steps' frames loaded when it plays, at {seconds:.2f} s"
-        yield at_most(1, 100 * fetched / (2 * LONG_EPISODE_CALLS), what)
+        what = f"% of {calls:,} calls' frames loaded when it plays, at {seconds:.2f} s"
+        yield at_most(1, 100 * fetched / (2 * calls), what)
         wait_for(browser, "document.querySelector('[data-loaded]')")
-        for call in range(0, LONG_EPISODE_CALLS, 20):
+        for call in range(0, calls, 20):
             browser.execute_script(f"location.hash = 'step={call}'")
             wait_for(browser, f"{_HAS_FRAME}.dataset.call == {call}")
         for page in ("", "?page=9", "sweep?run=sweep-3", "compare?run=sweep-1&run=sweep-2"):
@@ -155,11 +163,11 @@ def slowdown(browser: Any, workspace: Path, rounds: int) -> Iterator[bool]:
         yield at_most(1.1, taken / alone, what)
 
 
-def build(folder: Path) -> None:
-    for size, runs in _RUNS.items():
+def build(folder: Path, most_runs: int, calls: int) -> None:
+    for size, runs in zip(_SIZES, (_FEW_RUNS, most_runs), strict=True):
         if not (folder / size).exists():
             shutil.rmtree(folder / "partial", ignore_errors=True)
-            fill(folder / "partial", runs)
+            fill(folder / "partial", runs, calls)
             (folder / "partial").rename(folder / size)
 
 
@@ -167,14 +175,16 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, help="a folder to keep the workspaces in, and reuse")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=1000, help="of the large workspace")
+    parser.add_argument("--calls", type=int, default=3000, help="of the long episode")
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        build(folder := arguments.keep or Path(scratch))
+        build(folder := arguments.keep or Path(scratch), arguments.runs, arguments.calls)
         growing = shutil.copytree(folder / "large", Path(scratch, "growing"))
         with chromium() as browser:
             verdicts = [
                 *pages(browser, folder, arguments.rounds),
-                *long_episode_and_memory(browser, folder / "large"),
+                *long_episode_and_memory(browser, folder / "large", arguments.calls),
                 *slowdown(browser, growing, arguments.rounds),
             ]
     return all(verdicts)

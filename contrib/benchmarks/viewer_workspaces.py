@@ -13,18 +13,16 @@ from worldforge_host import (
     evaluate,
 )
 
-LONG_EPISODE_CALLS = 3000
 
-
-def fill(workspace: Path, runs: int) -> None:
+def fill(workspace: Path, runs: int, long_calls: int) -> None:
     """Make runs of 20 episodes and 1,000 calls, then `long` and `short`, with frames."""
     scenario = EvaluationScenario("settle", "Return to zero.", ["policy"], _settle)
     suite = EvaluationSuite("Settling", [scenario], metrics=[Metric("return")], episodes=20)
     for number in range(runs):
         tags = {"step": number // 5 % 20, "seed": number % 5}
-        name = f"sweep-{number // 100}"
+        name = f"sweep-{10 * number // runs}"
         evaluate(suite=suite, policy=damp, seed=number, name=name, tags=tags, workspace=workspace)
-    evaluate(suite=cameras(LONG_EPISODE_CALLS), provider=Still(), name="long", workspace=workspace)
+    evaluate(suite=cameras(long_calls), provider=Still(), name="long", workspace=workspace)
     evaluate(suite=cameras(50), provider=Still(), episodes=20, name="short", workspace=workspace)
 
 
