@@ -11,6 +11,8 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+_ASKING = threading.Lock()
+
 
 def stamp_of(log: Path) -> Hashable:
     """Return a value that every write changes. The empty WAL file of a reader does not."""
@@ -31,11 +33,23 @@ def _is_held(lock: Path) -> bool:
     """Only ask. Taking the lock, however briefly, could keep a run from starting."""
     if sys.platform == "win32":
         return True
-    with suppress(OSError), lock.open("rb") as file:
-        try:
-            os.lockf(file.fileno(), os.F_TEST, 0)
-        except (PermissionError, BlockingIOError):
+    with _ASKING, suppress(OSError):
+        if _is_open_here(lock):  # Closing any descriptor of a file drops a process's locks on it.
             return True
+        with lock.open("rb") as file:
+            try:
+                os.lockf(file.fileno(), os.F_TEST, 0)
+            except (PermissionError, BlockingIOError):
+                return True
+    return False
+
+
+def _is_open_here(file: Path) -> bool:
+    status = file.stat()
+    for descriptor in Path("/dev/fd").glob("*"):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(int(descriptor.name)), status):
+                return True
     return False
 
 

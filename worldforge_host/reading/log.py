@@ -32,8 +32,7 @@ _RUNS_KEPT = 4
 class Log:
     """A workspace's log, which need not exist yet. Threads may share it.
 
-    It remembers what it has read while the file stays the same, and keeps no file open. A run
-    that this very process is making counts as incomplete, not as running.
+    It remembers what it has read while the file stays the same, and keeps no file open.
     """
 
     def __init__(self, workspace: Location | None = None) -> None:
