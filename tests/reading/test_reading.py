@@ -113,6 +113,18 @@ def test_a_running_evaluation_is_told_from_a_killed_one():
     assert log.entries()[0].status == log.run().entry.status == "incomplete"
 
 
+def test_a_run_that_reads_its_own_log_keeps_its_lock():
+    def look(context):
+        (entry,) = reading.Log().entries()
+        seen.extend([entry.status, wf("resume", entry.run_id, expect=2).errors])
+        return context.outcome(score=1, passed=True)
+
+    seen, scenario = [], EvaluationScenario("look", "", ["embed"], look)
+    evaluate(suite=EvaluationSuite("Look", [scenario], suite_id="look"), provider="mock")
+    assert "is still running" in seen[1]
+    assert seen[0] == "running"
+
+
 def test_a_signature_is_checked_by_openssh(log):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key"], check=True)
     wf("sign", "both", "--key", "key")
@@ -154,6 +166,17 @@ def test_calls_of_an_earlier_run_episode_belong_to_no_step():
     scenario = EvaluationScenario("twice", "", ["policy"], twice)
     evaluate(suite=EvaluationSuite("Twice", [scenario], suite_id="twice"), policy=counting.steady)
     assert call_steps() == [None, None, 0, 1, 2]
+
+
+def test_calls_after_the_end_of_an_episode_belong_to_no_step():
+    def probe(context):
+        run_episode(context, counting.Counter(steps=2))
+        context.forge.act(context.provider, {"state": np.array([99.0, 0])})
+        return context.outcome(score=1, passed=True)
+
+    scenario = EvaluationScenario("probe", "", ["policy"], probe)
+    evaluate(suite=EvaluationSuite("Probe", [scenario], suite_id="probe"), policy=counting.steady)
+    assert call_steps() == [0, 1, None]
 
 
 def test_calls_after_the_last_block_of_a_killed_episode_belong_to_no_step():

@@ -177,8 +177,10 @@ class Recording:
         """A step cites the last of its calls. Only an outcome shows that no steps are missing."""
         steps = self._citing_steps(blocks)
         cited, replayed = sorted(steps), set(self._replayed.values())
-        has_ended = self._own is not None and self._own.end.kind == ScenarioOutcome.kind
-        after_all = sum(len(block.calls) for block in blocks) if has_ended else None
+        has_outcome = self._own is not None and self._own.end.kind == ScenarioOutcome.kind
+        # Later calls were for the step that failed. After a proper end, they are the suite's own.
+        has_failed = has_outcome and not (blocks[-1].event.terminated or blocks[-1].event.truncated)
+        after_all = sum(len(block.calls) for block in blocks) if has_failed else None
 
         def step_of(seq: int) -> int | None:
             if seq < first_seq or (replayed and seq not in replayed):

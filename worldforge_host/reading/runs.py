@@ -16,7 +16,9 @@ from worldforge_host.evidence import openssh
 from worldforge_host.kinds import kind_of
 from worldforge_host.log.events import RunSigned
 from worldforge_host.log.headers import RunHeader
+from worldforge_host.log.identity import provider_identity
 from worldforge_host.log.runs import attempts_of, checked_run, header_of, signatures_of
+from worldforge_host.providers.operations import ROLLOUT
 from worldforge_host.reading.comparisons import Finding, findings_within
 from worldforge_host.reading.entries import RunEntry, builds_on
 from worldforge_host.reading.episodes import Episode, episode_of
@@ -111,7 +113,7 @@ class Run:
 
     @property
     def remarks(self) -> list[str]:
-        """What sets the run apart from one that this release made in this workspace."""
+        """What a reader should know about how the run was made, and what the log lacks of it."""
         header, remarks = self._header, []
         if header.imported:
             remarks.append(
@@ -122,6 +124,12 @@ class Run:
             remarks.append("This run was imported from another log.")
         if self._lacks_frames:
             remarks.append("The frames in this run's calls were deleted.")
+        model = self._evaluation.run.header.simulator if self._evaluation else None
+        if model and (stride := model.settings.get(ROLLOUT.name, {}).get("stride", 1)) > 1:
+            remarks.append(
+                f"The world model predicts once in {stride} steps. In between, the observation "
+                "stays the same and the reward is 0."
+            )
         if header.worldforge_version != __version__:
             version = header.worldforge_version or "an unknown version"
             remarks.append(
@@ -150,6 +158,17 @@ class Run:
     def findings(self) -> list[Finding]:
         """Each other provider of an evaluation against its baseline."""
         return list(findings_within(self._evaluation)) if self._evaluation else []
+
+    def shares_provider(self, other: "Run", name: str) -> bool:
+        """Tell whether two evaluations have this provider, with equal code, options and files."""
+        headers = [run._evaluation.run.header for run in (self, other) if run._evaluation]
+        found = [one for header in headers for one in header.providers if one.name == name]
+        if len(found) != 2:
+            return False
+        # A run lists only the files that it opened.
+        ours, theirs = (one.digests for one in found)
+        has_same_files = all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys())
+        return has_same_files and provider_identity(found[0]) == provider_identity(found[1])
 
     def recording(self, episode: Episode) -> Recording:
         """Return an episode's calls and steps. A rescored run has the calls it replayed."""

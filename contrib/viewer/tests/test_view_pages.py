@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from support import counting, watched
 from support.commands import REPOSITORY, wf
 from support.counting import MARKUP, STEPS, reference
 from support.logs import LOG, query, tamper
 from support.viewing import damage_frame, run_ids, texts, viewing
-from worldforge_host import evaluate
+from worldforge_host import EvaluationScenario, EvaluationSuite, evaluate, run_episode
 from worldforge_viewer.listing import naturally
 
 NAMES = ".runs th[scope=row] > a:first-child"
@@ -307,3 +308,57 @@ def test_a_gate_and_the_runs_that_it_judged_lead_to_each_other(own_copy):
 def test_decimal_tags_sort_by_their_value():
     tags = ["lr=0.0003", "lr=0.001", "lr=0.25", "lr=0.5"]
     assert naturally(set(tags)) == tags
+
+
+def test_the_real_episode_is_of_the_same_policy_and_not_only_of_its_name():
+    for policy in ("steady", "in_fours"):
+        Path("net.py").write_text(f"from support.counting import {policy} as act")
+        evaluate(env=counting.ENV, policy="net.py:act", seeds="2", name=policy)
+        if policy == "steady":
+            evaluate(
+                env=counting.ENV, policy="net.py:act", model=watched.exact, seeds="2", name="dream"
+            )
+    with viewing() as viewer:
+        assert run_ids("steady")[0] in viewer.get("/runs/dream/episodes/0.0.0/real").url.path
+        wf("runs", "delete", "steady", "--yes")
+        viewer.get("/runs/dream/episodes/0.0.0/real", 404)
+
+
+def test_an_imagined_episode_says_that_its_model_skips_steps():
+    class Skipping:
+        stride = 2
+
+        def rollout(self, observations, actions):
+            states = watched.Strider().rollout(observations, actions)
+            return {"observation": states, "reward": np.ones(states.shape[:2])}
+
+    evaluate(env=watched.Wide, policy=watched.idle, model=Skipping, seeds="2")
+    with viewing() as viewer:
+        rewards = viewer.tracks("/runs/latest/episodes/0.0.0")["reward"]
+        (remark,) = texts(viewer.page("/runs/latest/episodes/0.0.0"), ".remarks")
+    assert rewards[:4] == [[0, 0], [1, 1], [2, 0], [3, 1]]
+    assert "predicts once in 2 steps" in remark
+
+
+def test_two_episodes_from_other_starts_say_so(viewer):
+    notices = [
+        texts(viewer.page("/runs/both/episodes/0.0.0", beside=beside), ".other-starts")
+        for beside in ("1.0.0", "1.0.1")
+    ]
+    assert notices == [[], ["These two episodes began from different starts."]]
+
+
+def test_a_plot_that_goes_past_the_last_step_is_shown_whole_and_apart():
+    def play(context):
+        run_episode(context, counting.Counter(steps=3))
+        for title, last in (("within", 3), ("past", 9)):
+            context.attach_plot(title, {"y": [(0, 1), (last, 2)]}, x="step")
+        return context.outcome(score=1, passed=True)
+
+    scenario = EvaluationScenario("play", "", ["policy"], play)
+    evaluate(suite=EvaluationSuite("Own", [scenario], suite_id="own"), policy=counting.steady)
+    with viewing() as viewer:
+        assert viewer.tracks("/runs/latest/episodes/0.0.0").keys() & {"within", "past"} == {
+            "within"
+        }
+        assert texts(viewer.page("/runs/latest/episodes/0.0.0"), ".figures figcaption") == ["past"]

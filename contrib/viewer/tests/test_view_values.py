@@ -1,7 +1,9 @@
 """Frames and actions in the layouts that providers use, and rows in order."""
 
 import io
+from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
 from gymnasium.vector.utils import concatenate, create_empty_array
@@ -10,7 +12,9 @@ from PIL import Image
 
 from support.environments import SPACES
 from worldforge_host import describe_space
+from worldforge_host.suites.videos import ClipCamera
 from worldforge_viewer.actions import actions_in
+from worldforge_viewer.clips import steps_of_frames
 from worldforge_viewer.listing import page_of, sorted_rows
 from worldforge_viewer.pictures import as_png, is_picture
 
@@ -71,3 +75,23 @@ def test_the_pages_hold_every_row_in_order_with_the_empty_ones_last(rows, descen
     pages = [page_of(ordered, str(n + 1)) for n in range(page_of(ordered, None).last)]
     expected = sorted((row for row in rows if row is not None), reverse=descends)
     assert [row for page in pages for row in page.rows] == expected + [None] * rows.count(None)
+
+
+@pytest.mark.parametrize("has_ended", [True, False])
+@pytest.mark.parametrize(("rate", "steps"), [(20, 7), (125, 4), (125, 31), (20, 256), (125, 771)])
+def test_each_frame_of_a_clip_lies_within_the_steps_that_it_is_named_for(rate, steps, has_ended):
+    """Each of a frame's ten stripes is black or white for one bit of its step."""
+
+    def render():
+        bits = np.uint8([255 * (camera.steps >> bit & 1) for bit in range(10)])
+        return np.tile(bits.repeat(8)[None, :, None], (16, 1, 3))
+
+    camera, scene = ClipCamera(), SimpleNamespace(metadata={"render_fps": rate}, render=render)
+    for step in range(steps + 1):
+        camera.film(scene, is_last=has_ended and step == steps)
+    clip = camera.to_dict()
+    with av.open(io.BytesIO(clip["mp4"])) as video:
+        stripes = [frame.to_ndarray(format="gray")[8, 4::8] for frame in video.decode()]
+    filmed = [(one > 127) @ 2 ** np.arange(10) for one in stripes]
+    for step, (first, last) in zip(filmed, steps_of_frames(clip, has_ended=has_ended), strict=True):
+        assert first <= step <= last

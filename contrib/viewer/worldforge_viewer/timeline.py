@@ -1,5 +1,6 @@
 """An episode on a time line of environment steps, with all that the log has for each step."""
 
+import math
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -44,7 +45,8 @@ class Timeline:
         self.instruction = first and first.request.get("instruction")
 
         figures = figures or []
-        placed = [one for one in figures if _is_by_step(one)]
+        end = len(steps) if steps else math.inf
+        placed = [one for one in figures if _is_by_step(one, end)]
         self.is_prediction = bool(not steps and placed and first and first.operation == "rollout")
         has_failed_at_once = episode.error and (len(own) == 1 or self.decisions)
         self.unit = "step" if steps or self.is_prediction or has_failed_at_once else "call"
@@ -172,6 +174,8 @@ class Timeline:
         """A clip that spans other steps than the time line does plays on its own."""
         if not (self.steps and self.video and self.video.get("steps") == len(self.steps)):
             return []
+        if self.episode.error and self.steps.actions is None:  # 0.7 did not log how it ended.
+            return []
         return steps_of_frames(self.video, has_ended=self.has_ended or not self.episode.error)
 
 
@@ -195,11 +199,13 @@ def _read_data(data: JSONDict) -> tuple[JSONDict, list[JSONDict]]:
     return {}, []
 
 
-def _is_by_step(figure: JSONDict) -> bool:
+def _is_by_step(figure: JSONDict, last: float) -> bool:
+    """Tell whether all of a figure lies on a time line that ends at `last`."""
     if "images" in figure:
-        return all(_STEP_IN_LABEL.fullmatch(image["label"]) for image in figure["images"])
+        labels = [_STEP_IN_LABEL.fullmatch(image["label"]) for image in figure["images"]]
+        return all(label and int(label[1] or 0) <= last for label in labels)
     places = (x for line in figure["series"] for x, _ in line["points"])
-    is_whole = all(x >= 0 and float(x).is_integer() for x in places)
+    is_whole = all(0 <= x <= last and float(x).is_integer() for x in places)
     return figure["x"] in ("step", "predicted step") and figure["style"] == "lines" and is_whole
 
 

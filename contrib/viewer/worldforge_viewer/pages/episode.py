@@ -68,15 +68,20 @@ def beside_reality(request: Request) -> Response:
     imagined = _episode(run, request.path_params["episode"])
     for entry in log.entries():
         is_alike = imagined.provider in entry.providers and imagined.scenario in entry.scenarios
-        if is_alike and not entry.imagined_by and entry.perturbed_by == run.entry.perturbed_by:
-            is_sound = log.check(entry.run_id).status != "broken"
-            for real in _rivals(imagined, log.run(entry.run_id)) if is_sound else ():
-                if real.provider == imagined.provider and real.start == imagined.start:
-                    return RedirectResponse(episode_address(real, imagined, provider=real.provider))
+        is_real = not entry.imagined_by and entry.perturbed_by == run.entry.perturbed_by
+        if not (is_alike and is_real) or log.check(entry.run_id).status == "broken":
+            continue
+        other = log.run(entry.run_id)
+        # The checkpoints of a sweep all have one name.
+        for real in (
+            _rivals(imagined, other) if run.shares_provider(other, imagined.provider) else ()
+        ):
+            if real.provider == imagined.provider and real.start == imagined.start:
+                return RedirectResponse(episode_address(real, imagined, provider=real.provider))
     raise HTTPException(
         404,
         f"No real run has an episode of {imagined.provider} from this start. Evaluate it in "
-        f"{imagined.scenario} with the same --seed.",
+        f"{imagined.scenario} with the same --seed, code and options.",
     )
 
 
@@ -147,7 +152,7 @@ def _side(request: Request, name: str, key: str) -> Side:
 
 
 def _rivals(episode: reading.Episode, run: reading.Run) -> list[reading.Episode]:
-    """Return a run's other episodes from the same start."""
+    """Return a run's other episodes with the same seed."""
     has_one_scenario = len(run.entry.scenarios) == 1  # Two runs may have two names for it.
     return [
         other

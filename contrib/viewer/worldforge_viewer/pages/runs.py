@@ -54,9 +54,10 @@ def show(request: Request) -> Response:
     for entry in _waiting(list(entries.values()), query):
         cost = entry.event_count + _EVENTS_OF_OPENING_A_RUN
         if is_refresh and entry.status == "running":  # It needs a new check each time.
-            entries[entry.run_id] = log.check(entry.run_id)
+            entries[entry.run_id] = _withheld(log.check(entry.run_id))
         elif cost <= allowance or (is_refresh and allowance == _EVENTS_AT_A_TIME):
-            entries[entry.run_id], allowance = log.check(entry.run_id), allowance - cost
+            entries[entry.run_id] = _withheld(log.check(entry.run_id))
+            allowance -= cost
     everything = list(entries.values())
     options = {
         name: naturally({value for entry in everything for value in values_of(entry)})
