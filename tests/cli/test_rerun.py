@@ -108,6 +108,15 @@ def test_an_episode_keeps_its_number_and_its_seed():
         assert message in wf("rerun", run_id, flag, expect=2).errors
 
 
+def test_a_scenario_that_is_no_longer_played_is_a_difference():
+    write({"s.py": NUMBERED})
+    run_id = new_run("eval", "--suite=s.py:suite")
+    write({"s.py": NUMBERED.replace('("near", "far")', '["near"]')})
+    errors = wf("rerun", run_id, "--check", expect=1).errors
+    assert "in 4 of 8 episodes: episode 0 of far with mock is no longer played" in errors
+    assert "other ones" in wf("rerun", run_id, "--check", "--fresh-seeds", expect=2).errors
+
+
 def test_an_episode_of_a_wave_is_played_with_its_wave(net):
     results = wf(*net, "--num-envs=2", JSON).json["results"]
     again = wf("rerun", "latest", "--episode=3", "--check", JSON).json["results"]

@@ -23,7 +23,7 @@ COMMANDS: dict[str, str | dict[str, str]] = {
     "calibrate": "budgets:calibrate_budget",
     "replay": "runs:replay_report",
     "resume": "reruns:resume",
-    "rerun": "rerun:rerun",
+    "rerun": "reruns:rerun",
     "rescore": "reruns:rescore",
     "drift": "reruns:drift",
     "render": "render:render",

@@ -22,12 +22,12 @@ from worldforge_host.running.settings import EvaluationSettings
 from worldforge_host.running.setup import EvaluationSetup, SourceFlags, WorkerFlags
 
 
-class Record(StrEnum):
+class RecordMode(StrEnum):
     FULL = "full"
     DIGESTS = "digests"
 
 
-class Video(StrEnum):
+class VideoMode(StrEnum):
     FAILURES = "failures"
     ALL = "all"
 
@@ -94,14 +94,14 @@ def evaluate(
     executor: options.ExecutorName = None,
     scheduler: options.Scheduler = None,
     record: Annotated[
-        Record | None,
+        RecordMode | None,
         typer.Option(
             help="Keep large arrays, such as frames, or only their digests. Default: full; for "
             "mpc, digests."
         ),
     ] = None,
     video: Annotated[
-        Video | None, typer.Option(help="Film these episodes, for the log and the HTML report.")
+        VideoMode | None, typer.Option(help="Film these episodes, for the log and the HTML report.")
     ] = None,
     pythons: options.Pythons = None,
     timeout: options.Timeout = None,
@@ -153,15 +153,14 @@ def evaluate(
     """
     console.reserve_stdout()
     settings = with_config(context, "settings", settings)
-    swept, perturbed = (
-        with_config(context, "swept", swept),
-        with_config(context, "perturbed", perturbed),
-    )
+    swept = with_config(context, "swept", swept)
+    perturbed = with_config(context, "perturbed", perturbed)
     is_sweep = checkpoints is not None or swept or perturbed
     offered = [one for one in options.EvaluationFormat if not (is_sweep and one == "junit")]
     file_format = format_of(output, report_format, offered)
     if output:
         console.require_free(output, [config, Path(dataset or ""), *(dataset_manifest or ())])
+        output = output.absolute()  # A plugin may change the working directory.
     labels = Labels.from_flags(name, with_config(context, "tags", tags))
     run_settings = EvaluationSettings(
         seed=seed,
@@ -207,10 +206,9 @@ def evaluate(
             launch=command.launch,
             say=console.say,
         )
-        raise typer.Exit(command.run(sweep, file_format, output and output.absolute()))
+        raise typer.Exit(command.run(sweep, file_format, output))
     if force:
         raise WorldForgeError("--force goes with --checkpoints, --sweep or --perturb")
-    output = output and output.absolute()  # A plugin may change the working directory.
     is_printed = output is None and file_format != "latex"
     with setup.prepared(session) as prepared:
         refuse_check_if_measured(prepared.header, check=check)

@@ -4,10 +4,11 @@ That import takes a sixth of a short command's time, and defaults, text and vali
 need it. Typer still converts all other values, and words every error.
 """
 
+import inspect
 from collections import Counter
 from enum import StrEnum
 from functools import partial
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args
 
 from typer.core import TyperCommand, TyperGroup
 
@@ -35,7 +36,7 @@ def _refuse_repeats(command: Any, context: Any, arguments: list[str]) -> None:
 
 
 def _skip_needless_conversions(command: Any, context: Any) -> None:
-    hints = get_type_hints(command.callback)
+    hints = inspect.get_annotations(command.callback, eval_str=True)
     for parameter in command.get_params(context):
         kind = _item_type(hints.get(parameter.name, bool))  # The help flag has no hint.
         parameter.process_value = partial(_process, parameter, kind)
@@ -53,5 +54,5 @@ def _process(parameter: Any, kind: type, context: Any, value: Any) -> Any:
 
 
 def _item_type(hint: Any) -> Any:
-    """Return `str` for `str | None` and for `list[str] | None`."""
+    """Return `str` for `Annotated[str, ...]`, `str | None` and `list[str] | None`."""
     return _item_type(get_args(hint)[0]) if get_args(hint) else hint

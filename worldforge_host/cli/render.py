@@ -7,9 +7,9 @@ import typer
 
 from event_store import LogReader
 from worldforge_host.cli import console, options
-from worldforge_host.cli.recorded import Given
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import checked_run, locate_run, run_with_calls
+from worldforge_host.running.recorded_runs import Overrides
 from worldforge_host.running.render import EpisodeChoice, render_episode
 
 
@@ -37,8 +37,9 @@ def render(
     with LogReader(place.log) as log:
         stored = run_with_calls(log, checked_run(log, name, EvaluationHeader.kind))
         logged = EpisodeChoice(provider, scenario, episode).find(stored)
-        file, given = output.absolute(), Given(suite, options=settings or []).entering(stored)
-        steps = render_episode(stored, logged, given.session(stored), file, suite, given.options)
+        file = output.absolute()
+        given = Overrides(suite, settings or ()).entering(stored, console.say)
+        steps = render_episode(stored, logged, given, file)
     console.result(
         f"{output}: {logged.provider} in {logged.scenario}, episode {logged.episode}, {steps} steps"
     )

@@ -1,7 +1,6 @@
-"""The commands that build on an earlier run: `wf resume`, `wf rescore` and `wf drift`."""
+"""The commands that make a run from an earlier one: rerun, resume, rescore and drift."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Annotated
 
 import attrs
@@ -9,14 +8,19 @@ import typer
 
 from event_store import LogReader, StoredRun
 from worldforge_host.benchmark.harness import run_and_judge
-from worldforge_host.benchmark.resume import rest_of_benchmark
+from worldforge_host.benchmark.plan import BenchmarkPlan
+from worldforge_host.benchmark.resume import (
+    answer_differences,
+    repeated_benchmark,
+    rest_of_benchmark,
+)
 from worldforge_host.cli import console, options
-from worldforge_host.cli.choices import ProviderFlags, refuse_check_if_measured
-from worldforge_host.cli.recorded import Given, benchmark_setup
+from worldforge_host.cli.choices import ProviderFlags, refuse_check_if_measured, sample_source
+from worldforge_host.cli.gates import logged
 from worldforge_host.cli.running import run_and_report
 from worldforge_host.core import checks
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.workspace import Workspace
+from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.headers import (
     JUDGING,
     BenchmarkHeader,
@@ -28,18 +32,115 @@ from worldforge_host.log.journal import Invocation
 from worldforge_host.log.labels import Labels
 from worldforge_host.log.runs import checked_run, header_of, locate_run, run_with_calls
 from worldforge_host.plugins.selection import assign_options
-from worldforge_host.providers.recorded_setup import (
-    recorded_providers,
-    recorded_suites,
-    resumable,
-    selections_of,
-)
+from worldforge_host.providers.recorded_setup import resumable
 from worldforge_host.providers.session import Session
+from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.running.drift import Drift
+from worldforge_host.running.recorded_runs import Overrides, RecordedSetup, reloaded
 from worldforge_host.running.requirements import parse_requirement
-from worldforge_host.running.rescore import prepare_rescore
-from worldforge_host.running.resume import rest_of_evaluation
+from worldforge_host.running.rerun import (
+    Part,
+    changes_before,
+    episode_differences,
+    prepare_rerun,
+    verdict_on,
+)
+from worldforge_host.running.rescore import played_back, prepare_rescore
+from worldforge_host.running.resume import prepare_resume
 from worldforge_host.running.setup import WorkerFlags
+
+Start = Callable[[Invocation], str]
+
+
+def rerun(
+    run: options.Run,
+    episode: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Only this episode, counted from 0.")
+    ] = None,
+    scenario: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this scenario.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this provider. Repeatable.")
+    ] = None,
+    fresh_seeds: Annotated[
+        bool, typer.Option("--fresh-seeds", help="Play as many episodes on other seeds.")
+    ] = False,
+    suite: options.SuiteAgain = None,
+    providers: options.ProvidersAgain = None,
+    settings: options.Options = None,
+    pythons: options.Pythons = None,
+    workers: options.Workers = None,
+    executor: options.ExecutorName = None,
+    scheduler: options.Scheduler = None,
+    load_timeout: options.LoadTimeout = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit 1 unless the result is the same.")
+    ] = False,
+    report_format: options.Format = options.ReportFormat.MARKDOWN,
+    workspace: options.WorkspaceFlag = None,
+    name: options.Name = None,
+    tags: options.Tags = None,
+) -> None:
+    """Make an evaluation or benchmark again, as a new run, and print its report.
+
+    It names whatever has changed since, and says whether the result is the same.
+    """
+    console.reserve_stdout()
+    part, labels = Part(episode, scenario, only or (), fresh_seeds), Labels.from_flags(name, tags)
+    flags = WorkerFlags(workers, executor, scheduler)
+    if scenario and any(flags):
+        raise WorldForgeError("--scenario takes no workers")
+    if check and fresh_seeds:
+        raise WorldForgeError("--check compares episodes, and --fresh-seeds plays other ones")
+    given = Overrides(suite, settings or (), providers or (), pythons or (), flags, load_timeout)
+    place, run = locate_run(run, workspace)
+    with LogReader(place.log) as log:
+        old = checked_run(log, run, skip_kinds=JUDGING)
+        source = run_with_calls(log, old)
+        with reloaded(old, source, given.entering(old, console.say), part.providers) as setup:
+            start, place = _repeating(setup, source, part), setup.session.workspace
+            log.release()
+            ending = run_and_report(
+                start, place, report_format, write_directory=workspace is not None, labels=labels
+            )
+        new, code = log.run(ending.replay.run.run_id), ending.conclude()
+        if fresh_seeds:
+            raise typer.Exit(code)
+        if old.start.operation == BenchmarkHeader.kind:
+            found, unit = answer_differences(old, new), "sets of answers"
+        else:
+            found, unit = episode_differences(old, new, part), "episodes"
+        status, detail = verdict_on(old.run_id, list(found), unit)
+    console.say(detail)
+    if check and code in (ExitCode.FINISHED, ExitCode.EVIDENCE_NOT_WHOLE):
+        codes = {"same": code, "differs": ExitCode.GATE_REFUSED}
+        code = codes.get(status, ExitCode.EVIDENCE_NOT_WHOLE)
+        with RunSources(place.root) as sources:
+            both = [sources.find(old.run_id), sources.find(new.run_id)]
+            code = logged("rerun", code, both, None, status=status, detail=detail)
+    raise typer.Exit(code)
+
+
+def _repeating(setup: RecordedSetup, source: StoredRun, part: Part) -> Start:
+    def name_changes(planned: RunHeader) -> None:
+        for line in changes_before(setup, source, planned):
+            console.say(line)
+
+    if setup.run.start.operation == EvaluationHeader.kind:
+        prepared = prepare_rerun(setup, part)
+        name_changes(prepared.header)
+        return prepared.run
+    if not part.is_whole:
+        raise WorldForgeError("a benchmark has no episodes, and is run again whole")
+    return _timing(setup, repeated_benchmark(source, setup.session, setup.providers, name_changes))
+
+
+def _timing(setup: RecordedSetup, plan: BenchmarkPlan) -> Start:
+    samples = sample_source(setup.session, setup.suites)
+    return lambda invocation: run_and_judge(
+        setup.session, attrs.evolve(plan, samples=samples, invocation=invocation)
+    )
 
 
 def rescore(
@@ -62,15 +163,14 @@ def rescore(
     with LogReader(place.log) as log:
         stored = checked_run(log, run, EvaluationHeader.kind)
         required = list(map(parse_requirement, requirements or []))
-        given = Given(suite, options=settings or []).entering(stored)
-        prepared = prepare_rescore(
-            log, stored, given.session(stored), suite, given.options, required
-        )
+        given = Overrides(suite, settings or ()).entering(stored, console.say)
+        setup = played_back(stored, run_with_calls(log, stored), given)
+        prepared = prepare_rescore(stored, setup, required)
         refuse_check_if_measured(prepared.header, check=check)
         log.release()
         ending = run_and_report(
             prepared.run,
-            Workspace(stored.log_path.parent),
+            setup.session.workspace,
             report_format,
             write_directory=workspace is not None,
             labels=Labels.from_flags(name, tags),
@@ -110,7 +210,6 @@ def drift(
 ) -> None:
     """Send a run's recorded requests to a provider, and report where its answers differ."""
     console.reserve_stdout()
-
     limits = checks.non_negative(atol, "--atol"), checks.non_negative(rtol, "--rtol")
     place, name = locate_run(run, workspace)
     session = Session(place.root, timeout=timeout, load_timeout=load_timeout)
@@ -133,7 +232,7 @@ def drift(
 def resume(
     run: options.Run,
     suite: options.SuiteAgain = None,
-    provider: options.ProvidersAgain = None,
+    providers: options.ProvidersAgain = None,
     settings: options.Options = None,
     pythons: options.Pythons = None,
     workers: options.Workers = None,
@@ -150,37 +249,17 @@ def resume(
     """
     console.reserve_stdout()
     flags = WorkerFlags(workers, executor, scheduler)
-    given = Given(suite, provider or [], settings or [], flags, load_timeout, pythons or [])
+    given = Overrides(suite, settings or (), providers or (), pythons or (), flags, load_timeout)
     with resumable(run, workspace) as stored:
-        rest_of = _REST_OF_KIND.get(stored.start.operation or "")
-        if rest_of is None or header_of(stored, RunHeader).rescored_from:
-            raise WorldForgeError(
-                f"run {stored.run_id} is not an evaluation or benchmark of a provider"
-            )
-        with rest_of(stored, given.entering(stored), check) as start:
-            place = Workspace(stored.log_path.parent)
+        if header_of(stored, RunHeader).rescored_from:
+            raise WorldForgeError(f"run {stored.run_id} is a rescore: start that again instead")
+        with reloaded(stored, stored, given.entering(stored, console.say)) as setup:
+            if stored.start.operation == EvaluationHeader.kind:
+                refuse_check_if_measured(header_of(stored, EvaluationHeader), check=check)
+                start: Start = prepare_resume(setup).run
+            else:
+                start = _timing(setup, rest_of_benchmark(stored, setup.session, setup.providers))
             ending = run_and_report(
-                start, place, report_format, write_directory=workspace is not None
+                start, setup.session.workspace, report_format, write_directory=workspace is not None
             )
     ending.exit(check=check)
-
-
-@contextmanager
-def _evaluation(run: StoredRun, given: Given, check: bool) -> Iterator[Callable[[Invocation], str]]:
-    header = header_of(run, EvaluationHeader)
-    session = given.session(run, header.timeout_seconds)
-    refuse_check_if_measured(header, check=check)
-    recorded = [*recorded_suites(run, given.suite), *recorded_providers(run, given.providers)]
-    chosen = selections_of(recorded, given.options, session.catalog, given.pythons)
-    with given.workers.pool(session, chosen) as pool:
-        yield rest_of_evaluation(run, session, chosen, pool).run
-
-
-@contextmanager
-def _benchmark(run: StoredRun, given: Given, check: bool) -> Iterator[Callable[[Invocation], str]]:
-    session, providers, samples = benchmark_setup(run, given)
-    plan = attrs.evolve(rest_of_benchmark(run, session, providers), samples=samples)
-    yield lambda invocation: run_and_judge(session, attrs.evolve(plan, invocation=invocation))
-
-
-_REST_OF_KIND = {EvaluationHeader.kind: _evaluation, BenchmarkHeader.kind: _benchmark}

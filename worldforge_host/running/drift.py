@@ -1,11 +1,9 @@
 """Sending a run's recorded requests to a provider, and logging where its answers differ."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
-from event_store import NotRestorableError, OmittedBlobError, Row, StoredRun
+from event_store import Row, StoredRun
 from worldforge_host.core.errors import ProviderError, WorldForgeError
 from worldforge_host.log.events import (
     Difference,
@@ -26,12 +24,12 @@ from worldforge_host.providers.differences import compare_responses
 from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.providers.provider import Provider
 from worldforge_host.providers.session import Session
-
-_PAGE = 500
-
-
-class _NotComparableError(Exception):
-    """A request or a response cannot be restored exactly from the log."""
+from worldforge_host.running.recorded_calls import (
+    NotRecordedError,
+    call_counts,
+    exact_document,
+    paged_events,
+)
 
 
 class Drift:
@@ -48,19 +46,14 @@ class Drift:
         # Once an episode has diverged from its recording, the finding for its remaining calls.
         self._rest_of_episode: DriftFinding | None = None
         self._recorder, self._provider = session.recorder, session.providers.get(provider)
-        counts = Counter[tuple[str, str]]()
-        for attempt in attempts_of(run):
-            counts.update(attempt.select("provider, operation", "kind = 'provider.call'"))
-        names = sorted({name for name, _ in counts})
-        self._recorded = _recorded_provider_name(names, recorded, self._provider)
-        self._is_stateful = self._provider.has_memory
-        operations = {op: count for (name, op), count in counts.items() if name == self._recorded}
+        counts = call_counts(run)
+        self._recorded = _recorded_provider_name(sorted(counts), recorded, self._provider)
+        operations = counts[self._recorded]
         if lacking := operations.keys() - set(self._provider.operations):
             raise WorldForgeError(f"provider {provider!r} does not support {min(lacking)}")
         info = info_of(run, header_type_of(run))
         if isinstance(info.header, EvaluationHeader):
             self._provider.check_reset()
-        self._remedy = info.header.how_to_keep_arrays
         then = (record for record in info.header.built_providers if record.name == self._recorded)
         self._header = DriftHeader(
             parent=citing(run),
@@ -68,24 +61,22 @@ class Drift:
             recorded_provider=next(then, ProviderRecord(name=self._recorded)),
             recorded_complete=info.is_complete,
             operations=sorted(operations),
-            call_count=sum(operations.values()),
+            call_count=operations.total(),
             tolerance=tolerance,
             record="full" if info.header.keeps_arrays else "digests",
             timeout_seconds=self._recorder.timeout,
         )
         for operation in operations:
-            self._require_recorded_keywords(operation)
-            self._require_recorded_settings(operation)
+            self._require_same_requests(operation)
 
-    def _require_recorded_keywords(self, operation: str) -> None:
+    def _require_same_requests(self, operation: str) -> None:
+        """Refuse a provider that a suite would have sent other requests."""
         recorded = self._header.recorded_provider.keywords.get(operation, {})
         if missing := self._provider.keywords.get(operation, {}).keys() - recorded.keys():
             raise WorldForgeError(
                 f"provider {self._provider.name!r} takes {min(missing)}, which was not logged, "
                 f"as {self._recorded!r} does not take it"
             )
-
-    def _require_recorded_settings(self, operation: str) -> None:
         now = self._provider.settings_for(OPERATIONS[operation])
         for name, then in self._header.recorded_provider.settings.get(operation, {}).items():
             if now[name] != then:
@@ -125,12 +116,9 @@ class Drift:
         return writer.run_id
 
     def _events(self) -> Iterator[Row]:
-        """Read a page at a time, as an open cursor would block the writer of a log without WAL."""
-        wanted = events_of(self._run, self._recorded, "scenario.started")
-        wanted += " AND seq BETWEEN ? AND ?"
+        wanted = events_of(self._run, self._recorded, ScenarioStarted.kind)
         for attempt in attempts_of(self._run):
-            for first in range(1, attempt.head.seq + 1, _PAGE):
-                yield from list(attempt.events(wanted, self._recorded, first, first + _PAGE - 1))
+            yield from paged_events(attempt, range(1, attempt.head.seq + 1), wanted, self._recorded)
 
     @cached_property
     def _evaluation(self) -> EvaluationHeader:
@@ -149,22 +137,22 @@ class Drift:
             self._rest_of_episode = {"first": first}
 
     def _unsent(self, reason: str) -> DriftFinding:
-        if self._is_stateful:
+        if self._provider.has_memory:
             self._rest_of_episode = {"reason": "the provider missed an earlier call of the episode"}
         return {"reason": reason}
 
     def _compare(self, scope: Scope, event: Row) -> DriftFinding:
         payload, operation = call_payload(event), OPERATIONS[event.operation or ""]
         try:
-            arguments = self._recorded_value(event, "request")
-        except _NotComparableError as error:
+            arguments = exact_document(self._run, event, "request")
+        except NotRecordedError as error:
             return self._unsent(str(error))
         call = self._recorder.record(
             scope, self._provider, self._provider.request(operation, arguments)
         )
         try:
-            recorded = self._recorded_value(event, "response")
-        except _NotComparableError as error:
+            recorded = exact_document(self._run, event, "response")
+        except NotRecordedError as error:
             return {"reason": str(error)}
         if payload.get("error_type") == "KeyboardInterrupt":
             return {"reason": "the call was interrupted"}
@@ -175,16 +163,6 @@ class Drift:
         then = "success" if recorded else f"{payload['error_type']}: {payload['message']}"
         now = describe_safely(call.error, scope.writer.redactor) if call.error else "success"
         return {"first": {"field": "(outcome)", "recorded": then, "answered": now}}
-
-    def _recorded_value(self, event: Row, name: str) -> Any:
-        if event.is_redacted(name):
-            raise _NotComparableError(f"the {name} was redacted")
-        try:
-            return self._run.document(event, name, exactly=True)
-        except NotRestorableError as error:
-            raise _NotComparableError(f"the {name} {error}{self._remedy}") from None
-        except OmittedBlobError:
-            raise _NotComparableError("a bundle left the call's blobs out") from None
 
 
 def _phase_of(found: DriftFinding) -> str:

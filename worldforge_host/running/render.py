@@ -1,6 +1,5 @@
 """Renders a logged episode as a video, by running its suite again with the logged actions."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +13,6 @@ from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import ScenarioOutcome
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import header_of, outcomes_of
-from worldforge_host.providers.recorded_setup import recorded_suites
-from worldforge_host.providers.session import Session
 from worldforge_host.results.episodes import implied_metrics
 from worldforge_host.running.episodes import (
     EpisodeRunner,
@@ -23,7 +20,8 @@ from worldforge_host.running.episodes import (
     PlannedEpisode,
     planned_wave,
 )
-from worldforge_host.running.rescore import prepare_playback
+from worldforge_host.running.recorded_runs import Overrides
+from worldforge_host.running.rescore import played_back
 from worldforge_host.suites.videos import (
     NOTHING_TO_FILM,
     FileCamera,
@@ -64,14 +62,7 @@ class EpisodeChoice(NamedTuple):
         return next((one for one, whole in completed if is_failure(whole)), fitting[0])
 
 
-def render_episode(
-    run: StoredRun,
-    logged: ScenarioOutcome,
-    session: Session,
-    output: Path,
-    suite: str | None,
-    options: Sequence[str],
-) -> int:
+def render_episode(run: StoredRun, logged: ScenarioOutcome, given: Overrides, output: Path) -> int:
     """Write the video, and return its number of steps. Nothing is logged.
 
     Raise `MismatchError`, and write nothing, unless the replay matches the logged episode.
@@ -79,18 +70,16 @@ def render_episode(
     if (video_format := _FORMATS.get(output.suffix.lower())) is None:
         raise WorldForgeError(f"the output must end in {' or '.join(_FORMATS)}, not {output.name}")
     prepare_video()
-    header = header_of(run, EvaluationHeader)
-    (recorded,) = recorded_suites(run, suite)
-    definition = prepare_playback(run, session, recorded, options).narrowed().suite
+    header, setup = header_of(run, EvaluationHeader), played_back(run, run, given)
+    session, plan = setup.session, setup.plan().narrowed()
+    definition = plan.suite
     with closing(definition), replacing(output) as partial, partial.open("wb") as file:
         names = [session.journal.redactor.text(one.name) for one in definition.scenarios]
         if logged.scenario not in names:
             raise MismatchError(f"the suite has no scenario {logged.scenario!r} any more")
         position = names.index(logged.scenario)
         name = definition.scenarios[position].name
-        runner = EpisodeRunner(
-            session, definition, EpisodeStart(header, run.document(run.start, "world"))
-        )
+        runner = EpisodeRunner(session, definition, EpisodeStart(header, plan.world))
         unlogged = EventBuffer(run.run_id, session.journal.redactor)
         with closing(FileCamera(file, video_format)) as camera:
             episode = PlannedEpisode(logged.provider, position, name, logged.episode)

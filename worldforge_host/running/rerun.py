@@ -1,4 +1,4 @@
-"""Makes an evaluation again, or a part of it, and tells whether it came out the same."""
+"""Makes an evaluation again, or a part of it, and tells what changed and what came out."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,15 +8,14 @@ import attrs
 from event_store import StoredRun
 from worldforge_host.compare.episodes import EpisodeRow
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.headers import BenchmarkHeader, EvaluationHeader, RunHeader
 from worldforge_host.log.runs import header_of
-from worldforge_host.plugins.selection import Selection
+from worldforge_host.providers.changes import changes_around, changes_since
 from worldforge_host.providers.operations import ROLLOUT
 from worldforge_host.providers.rollouts import RolloutSpec
-from worldforge_host.providers.session import Session
 from worldforge_host.results.summary import played_run
-from worldforge_host.running.resume import plan_from_run
-from worldforge_host.running.runner import EpisodeExecutor, PreparedEvaluation
+from worldforge_host.running.recorded_runs import RecordedSetup
+from worldforge_host.running.runner import PreparedEvaluation
 
 
 class Part(NamedTuple):
@@ -32,21 +31,16 @@ class Part(NamedTuple):
         return self.episode is None and not any(self)
 
 
-def prepare_rerun(
-    run: StoredRun,
-    session: Session,
-    selections: Sequence[Selection],
-    workers: EpisodeExecutor | None,
-    part: Part,
-) -> PreparedEvaluation:
-    old, (suite, *providers) = header_of(run, EvaluationHeader), selections
-    names = [provider.alias or provider.name for provider in providers]
-    plan = plan_from_run(run, session, suite, names, video=old.video, **_settings(run, part))
+def prepare_rerun(setup: RecordedSetup, part: Part) -> PreparedEvaluation:
+    run, old = setup.run, header_of(setup.run, EvaluationHeader)
+    for name in part.providers:
+        _require_among(name, old.provider_names, "provider")
+    plan = setup.plan(video=old.video, **_settings(run, part))
     if part.episode is not None:
         plan = plan._replace(first_episode=old.first_episode + old.wave_of(part.episode).start)
     if part.scenario is not None:
         scenarios = [scenario.name for scenario in old.suite.scenarios]
-        require_among(part.scenario, scenarios, "scenario")
+        _require_among(part.scenario, scenarios, "scenario")
         plan = plan._replace(
             only_scenario=scenarios.index(part.scenario) + (old.only_scenario or 0)
         )
@@ -54,11 +48,9 @@ def prepare_rerun(
     absent = {
         one.name: RolloutSpec(**one.settings.get(ROLLOUT.name, {}))
         for one in old.providers
-        if one.name not in names
+        if one.name not in plan.providers
     }
-    if not workers:
-        session.providers.select(providers)
-    prepared = PreparedEvaluation(session, plan._replace(absent_models=absent), workers)
+    prepared = setup.prepared(plan._replace(absent_models=absent))
     if part.fresh_seeds and (count := prepared.case_count):
         played = {seed % count for seed in old.seeds or ()}
         if any(seed % count in played for seed in prepared.header.seeds or ()):
@@ -70,7 +62,7 @@ def prepare_rerun(
     return prepared
 
 
-def require_among(name: str, names: Sequence[str], what: str) -> None:
+def _require_among(name: str, names: Sequence[str], what: str) -> None:
     if name not in names:
         raise WorldForgeError(f"the run has no {what} {name!r}. It has: {', '.join(names[:20])}")
 
@@ -98,24 +90,43 @@ def _settings(run: StoredRun, part: Part) -> dict[str, Any]:
     return settings | {"seed": old.seed + part.fresh_seeds}
 
 
-def comparable_header(old: EvaluationHeader, new: EvaluationHeader) -> EvaluationHeader:
-    """Return `new` with the scenarios that it leaves out, so that those count as no change."""
-    is_narrowed = new.only_scenario is not None and new.suite.scenarios[0] in old.suite.scenarios
-    suite = attrs.evolve(new.suite, scenarios=old.suite.scenarios) if is_narrowed else new.suite
-    return attrs.evolve(new, suite=suite)
+def changes_before(setup: RecordedSetup, source: StoredRun, planned: RunHeader) -> list[str]:
+    """Say how a planned run differs from the recorded one. `source` made that run's calls."""
+    run, new = setup.run, setup.session.as_stored(planned)
+    if isinstance(new, EvaluationHeader) and new.only_scenario is not None:
+        scenarios = header_of(run, EvaluationHeader).suite.scenarios
+        if new.suite.scenarios[0] in scenarios:  # Leaving the others out is no change.
+            new = attrs.evolve(new, suite=attrs.evolve(new.suite, scenarios=scenarios))
+    changes = list(map(str, [*changes_since(run, new, source), *changes_around(run)]))
+    inputs = new.input_digest if isinstance(new, BenchmarkHeader) else None
+    if inputs and inputs != header_of(run, BenchmarkHeader).input_digest:
+        changes.append("the inputs of the calls have changed")
+    return list(dict.fromkeys(changes)) or [f"nothing that run {run.run_id} recorded has changed"]
 
 
-def episode_differences(old: StoredRun, new: StoredRun) -> Iterator[str | None]:
-    """For each episode of `new` that `old` has finished too, say how it differs, if it does."""
-    before, now = _rows_by_episode(old), _rows_by_episode(new)
-    for (provider, scenario, number), row in now.items():
-        if earlier := before.get((provider, scenario, number)):
+def episode_differences(old: StoredRun, new: StoredRun, part: Part) -> Iterator[str | None]:
+    """For each episode of `old` that `new` was to repeat, say how it differs, if it does."""
+    now, has_all = _rows_by_episode(new), part.is_whole and played_run(new).info.is_complete
+    for (provider, scenario, number), earlier in _rows_by_episode(old).items():
+        episode = f"episode {number} of {scenario} with {provider}"
+        if row := now.get((provider, scenario, number)):
             was, has = _results(earlier), _results(row)
             name = next((name for name in was | has if was.get(name) != has.get(name)), None)
-            yield name and (
-                f"in episode {number} of {scenario} with {provider}, {name} was {was.get(name)} "
-                f"and is now {has.get(name)}"
-            )
+            yield name and f"in {episode}, {name} was {was.get(name)} and is now {has.get(name)}"
+        elif has_all:
+            yield f"{episode} is no longer played"
+
+
+def verdict_on(run_id: str, differences: Sequence[str | None], unit: str) -> tuple[str, str]:
+    """Return the status of a comparison with the recorded run, and a sentence about it."""
+    count, earlier = f"{len(differences):,} {unit}", f"that of run {run_id}"
+    if found := list(filter(None, differences)):
+        detail = f"the result differs from {earlier} in {len(found):,} of {count}: {found[0]}"
+        return "differs", detail
+    if differences:
+        return "same", f"the result is the same as {earlier}, in {count}"
+    detail = f"the result cannot be compared, as run {run_id} has none of its {unit}"
+    return "not_comparable", detail
 
 
 def _rows_by_episode(run: StoredRun) -> dict[tuple[str, str, int], EpisodeRow]:

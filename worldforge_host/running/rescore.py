@@ -1,24 +1,11 @@
 """Rescores a run: the suite runs again, and its calls get the recorded responses."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from types import SimpleNamespace
+from typing import Any
 
-import attrs
-
-from event_store import (
-    BlobPacker,
-    LogReader,
-    NotRestorableError,
-    OmittedBlobError,
-    Row,
-    StoredRun,
-    TooLargeError,
-    digest_of,
-)
+from event_store import BlobPacker, Row, StoredRun, TooLargeError, digest_of
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import (
     ProviderReplayed,
     RaceVerdict,
@@ -31,38 +18,41 @@ from worldforge_host.log.headers import EvaluationHeader, Requirement, RunHeader
 from worldforge_host.log.journal import Journal, Scope
 from worldforge_host.log.origins import Origin, ProviderRecord
 from worldforge_host.log.perturbations import PERTURBED_BY
-from worldforge_host.log.runs import attempts_of, header_of, info_of, run_with_calls
+from worldforge_host.log.runs import attempts_of, header_of, info_of
 from worldforge_host.log.upcast import as_lossy_request, has_lossy_requests
 from worldforge_host.plugins.entries import Entry
+from worldforge_host.plugins.selection import Selection
 from worldforge_host.portable.generators import seed_generators
 from worldforge_host.providers.instance import Instance
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.profiles import ProviderProfileSpec
 from worldforge_host.providers.provider import Provider
-from worldforge_host.providers.recorded_setup import Recorded, recorded_suites, selections_of
+from worldforge_host.providers.recorded_setup import recorded_suites, selections_of
 from worldforge_host.providers.recorder import CallResult, Recorder
 from worldforge_host.providers.requests import R, Request
 from worldforge_host.providers.session import Session
-from worldforge_host.running.resume import plan_from_run
-from worldforge_host.running.runner import EvaluationPlan, PreparedEvaluation
-
-_PAGE = 500
-
-
-class NotRecordedError(WorldForgeError):
-    """The log has no answer to a call."""
+from worldforge_host.running.recorded_calls import (
+    NotRecordedError,
+    call_counts,
+    exact_document,
+    paged_events,
+)
+from worldforge_host.running.recorded_runs import Overrides, RecordedSetup
+from worldforge_host.running.runner import PreparedEvaluation
 
 
 class Playback(Recorder):
+    """Answers each call with the response that a run recorded in its place."""
+
     makes_calls = False
 
     def __init__(self, journal: Journal, run: StoredRun) -> None:
         super().__init__(journal, None, None)
         self._run = run
-        self._spans = dict(_episode_spans(run))
+        self._unplayed = dict(_calls_by_episode(run))
         self._calls: Iterator[Row] = iter(())
         self._number = 0
-        self._header = header = header_of(run, EvaluationHeader)
+        header = header_of(run, EvaluationHeader)
         self._packer = BlobPacker(journal.redactor, keeps_arrays=header.keeps_arrays)
         self._lossy_runs = {
             attempt.run_id
@@ -74,7 +64,7 @@ class Playback(Recorder):
         """Begin a wave at its first episode: seed the generators, and load the recorded calls."""
         seed_generators(seed)
         key = (provider.name, self.journal.redactor.text(scope.scenario or ""), scope.episode)
-        self._calls = _calls_within(*self._spans[key]) if key in self._spans else iter(())
+        self._calls = self._unplayed.pop(key, iter(()))
         self._number = 0
 
     def record(
@@ -83,7 +73,7 @@ class Playback(Recorder):
         self._number += 1
         try:
             return self._replayed(scope, provider.name, request)
-        except (NotRecordedError, OmittedBlobError, TooLargeError) as error:
+        except (NotRecordedError, TooLargeError) as error:
             scope.fault = scope.fault or NotRecordedError(
                 f"call {self._number} ({request.operation.name} of {provider.name!r}) cannot be "
                 f"answered from run {self._run.run_id}: {error}"
@@ -95,12 +85,10 @@ class Playback(Recorder):
         if event is None:
             raise NotRecordedError("no such call was recorded")
         self._match(event, provider, request)
-        payload = call_payload(event)
-        if event.is_redacted("response"):
-            raise NotRecordedError("the response was redacted")
+        payload, response = call_payload(event), exact_document(self._run, event, "response")
         call: CallResult[R] = CallResult()
         if event.phase == "success":
-            call.result = operation.decode(self._response(event), payload)
+            call.result = operation.decode(response, payload)
         else:
             call.error, call.passes_through = rebuild_error(payload), "raised_as" in payload
         scope.last_call = ProviderReplayed(
@@ -130,104 +118,65 @@ class Playback(Recorder):
             doubt = ", or that release did not record it whole" if is_lossy else ""
             raise NotRecordedError(f"its request differs from that of event {event.seq}{doubt}")
 
-    def _response(self, event: Row) -> JSONDict:
-        try:
-            response: JSONDict = self._run.document(event, "response", exactly=True)
-        except NotRestorableError as error:
-            raise NotRecordedError(
-                f"the response {error}{self._header.how_to_keep_arrays}"
-            ) from None
-        return response
 
-
-def _calls_within(run: StoredRun, first: int, last: int) -> Iterator[Row]:
-    """Read a page at a time, so that memory does not grow with an episode's length."""
-    within = "kind = 'provider.call' AND seq BETWEEN ? AND ?"
-    pages = range(first, last + 1, _PAGE)
-    return chain.from_iterable(
-        list(run.events(within, start, min(start + _PAGE - 1, last))) for start in pages
-    )
-
-
-def _episode_spans(
-    run: StoredRun,
-) -> Iterator[tuple[tuple[object, ...], tuple[StoredRun, int, int]]]:
-    """Yield each finished episode's key, with its attempt and its range of events."""
+def _calls_by_episode(run: StoredRun) -> Iterator[tuple[tuple[object, ...], Iterator[Row]]]:
+    """Yield the provider, scenario and number of each finished episode, with its calls."""
     columns = "provider, scenario, episode, seq"
     for attempt in attempts_of(run):
         starts = {row[:3]: row[3] for row in attempt.select_of(ScenarioStarted.kind, columns)}
         for *key, seq in attempt.select_of(ScenarioOutcome.kind, columns):
-            if tuple(key) in starts:
-                yield tuple(key), (attempt, starts[tuple(key)], seq)
+            if start := starts.get(tuple(key)):
+                yield tuple(key), paged_events(attempt, range(start, seq), "kind = 'provider.call'")
 
 
 def prepare_rescore(
-    log: LogReader,
-    run: StoredRun,
-    session: Session,
-    suite: str | None,
-    options: Sequence[str],
-    requirements: Sequence[Requirement],
+    run: StoredRun, setup: RecordedSetup, requirements: Sequence[Requirement]
 ) -> PreparedEvaluation:
-    """Prepare the new run, and turn `session` into one that calls no provider."""
-    source, (recorded,) = run_with_calls(log, run), recorded_suites(run, suite)
-    info = info_of(source, EvaluationHeader)
+    """`setup` plays back the run that made the calls, which `run` may rescore already."""
+    source, info = setup.run, info_of(setup.run, EvaluationHeader)
     if why := info.why_incomplete:
         raise WorldForgeError(
             f"run {source.run_id} is incomplete: {why}. Finish it first, with `wf resume`"
         )
-    plan = prepare_playback(source, session, recorded, options)
-    require = requirements or header_of(run, EvaluationHeader).requirements
-    settings = attrs.evolve(plan.settings, require=require)
+    changes: dict[str, Any] = {}
     if race := next(RaceVerdict.all_in(source), None):  # No later episode has responses.
         played = info.header.cut_to(race.episodes)
-        settings = attrs.evolve(settings, episodes=played.episodes, seeds=played.seeds)
-
-    prepared = PreparedEvaluation(session, plan._replace(settings=settings))
+        changes = {"episodes": played.episodes, "seeds": played.seeds}
+    require = requirements or header_of(run, EvaluationHeader).requirements
+    prepared = PreparedEvaluation(setup.session, setup.plan(require=require, **changes))
     providers, simulator = info.header.providers, info.header.simulator
     prepared.build_on(source, providers=providers, simulator=simulator, rescored_from=source.run_id)
     return prepared
 
 
-def prepare_playback(
-    run: StoredRun, session: Session, suite: Recorded, options: Sequence[str]
-) -> EvaluationPlan:
-    """Make the session replay `run`. Return a plan for the recorded suite, or the given one."""
+def played_back(run: StoredRun, source: StoredRun, given: Overrides) -> RecordedSetup:
+    """Set up the suite of `run`, or the given one, with the calls of `source` as its providers."""
+    (suite,) = recorded_suites(run, given.suite)
     if suite.given and suite.given not in suite.references:  # It has options of its own.
         kept = {key: value for key, value in suite.usable_options().items() if key == PERTURBED_BY}
         suite = suite._replace(origin=Origin(options=kept), local={})
-    (selection,) = selections_of([suite], options, session.catalog)
-    session.recorder = Playback(session.journal, run)
-    for provider in _recorded_providers(run):
-        session.providers.replace(provider)
-    return plan_from_run(run, session, selection, header_of(run, EvaluationHeader).built_names)
-
-
-def _recorded_providers(run: StoredRun) -> Iterator[Provider]:
-    """Yield a stub for each provider that the run listed or called."""
-    records = {one.name: one for one in header_of(run, EvaluationHeader).built_providers}
-    operations = defaultdict[str, set[str]](set)
-    for name, record in records.items():
-        operations[name].update(record.operations or record.capabilities)
-    for attempt in attempts_of(run):
-        for name, operation in attempt.select(
-            "DISTINCT provider, operation", "kind = 'provider.call'"
-        ):
-            operations[name].add(operation)
-    for name, offered in operations.items():
+    session = Session(run.log_path.parent)
+    suites = selections_of([suite], given.options, session.catalog)
+    session.recorder = Playback(session.journal, source)
+    records = {one.name: one for one in header_of(source, EvaluationHeader).built_providers}
+    called = call_counts(source)
+    for name in {**records, **called}:
         record = records.get(name) or ProviderRecord(name=name)
-        target = SimpleNamespace(queues_actions=record.queues_actions)
-        if record.has_memory:
-            target.reset = lambda: None
-        instance = Instance(target, NoteCollector())
-        spec = ProviderProfileSpec(**record.profile)
-        entry, settings = Entry(name, "recorded"), dict(record.settings)
-        yield Provider(
-            name,
-            spec,
-            instance,
-            sorted(offered),
-            entry,
-            keywords=record.keywords,
-            settings=settings,
-        )
+        session.providers.replace(_stub(record, list(called.get(name, ()))))
+    return RecordedSetup(source, session, suites, list(map(Selection, records)))
+
+
+def _stub(record: ProviderRecord, called: Sequence[str]) -> Provider:
+    """Return a provider that looks to a suite as the recorded one did."""
+    target = SimpleNamespace(queues_actions=record.queues_actions)
+    if record.has_memory:
+        target.reset = lambda: None
+    return Provider(
+        record.name,
+        ProviderProfileSpec(**record.profile),
+        Instance(target, NoteCollector()),
+        sorted({*(record.operations or record.capabilities), *called}),
+        Entry(record.name, "recorded"),
+        keywords=record.keywords,
+        settings=dict(record.settings),
+    )
