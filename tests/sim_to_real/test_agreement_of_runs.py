@@ -86,11 +86,25 @@ def test_a_files_start_is_the_number_of_an_episode():
         ({"env": "MountainCarContinuous-v0", "policies": {"push": "ladder.py:push"}}, "scenario"),
         ({"reset_options": {"x_init": 0.1}}, "9 of 9 episodes began from another start"),
         ({"policies": {"still": "ladder.py:push"}}, "still is another policy there"),
+        ({"max_steps": 4}, "dream cuts episodes off after 4 steps, and real plays up to 5"),
+        ({"max_steps": 6}, "real cuts episodes off after 5 steps, and dream plays up to 6"),
+        ({"chunk_steps": 1}, "its option chunk steps went from None to 1"),
+        ({"success": "any"}, "its option success went from 'last' to 'any'"),
+        ({"instruction": "swing"}, "its option instruction went from None to 'swing'"),
     ],
 )
 def test_runs_from_different_sources_are_refused(change, message):
     with pytest.raises(WorldForgeError, match=message):
         agreement(pendulum("real"), pendulum("dream", **change))
+
+
+def test_episodes_that_end_by_themselves_may_differ_in_length():
+    def cart(options):
+        Path("left.py").write_text("def left(observation): return 0")
+        return evaluate(env="CartPole-v1", policy="left.py:left", episodes=3, options=options)
+
+    report = agreement(cart({}), cart({"control.max_steps": 50}))
+    assert report.to_dict()["shared_starts"] == 3
 
 
 def test_a_run_is_not_held_against_itself():

@@ -22,16 +22,12 @@ class RequirementCheck(NamedTuple):
         return self.observed is not None and bool(holds(self.observed, self.requirement.threshold))
 
 
-def parse_requirements(texts: Iterable[str]) -> list[Requirement]:
+def checks_of(agreement: Agreement, texts: Iterable[str]) -> list[RequirementCheck]:
     requirements = [parse_requirement(text.lower()) for text in texts]
     if unknown := [one.metric for one in requirements if one.metric not in FIGURES]:
         raise WorldForgeError(
             f"an agreement has no figure {unknown[0]!r}. Its figures are: {', '.join(FIGURES)}"
         )
-    return requirements
-
-
-def checks_of(agreement: Agreement, requirements: Iterable[Requirement]) -> list[RequirementCheck]:
     return [
         RequirementCheck(model.source.name, one, model.figures[one.metric].value)
         for one in requirements

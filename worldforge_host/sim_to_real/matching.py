@@ -1,10 +1,10 @@
 """Which policies and starts all sources share, and whether they are the same ones at all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
-from worldforge_host.compare.episodes import grouped, values_of
+from worldforge_host.compare.episodes import EpisodeRow, grouped, values_of
 from worldforge_host.compare.pairing import starts_differ
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
@@ -13,6 +13,10 @@ from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.identity import first_change, provider_identity
 from worldforge_host.log.origins import MetricRecord, ProviderRecord
 from worldforge_host.sim_to_real.sources import Source
+
+# The options of the episode loop that change what a policy does or scores, with their defaults.
+_LOOP_OPTIONS = {"chunk_steps": None, "success": "last", "instruction": None}
+_STEPS, _TERMINATED = MetricRecord("steps"), MetricRecord("terminated")
 
 
 class Matched(NamedTuple):
@@ -106,12 +110,35 @@ def _obstacles(first: Source, second: Source) -> Iterator[str]:
             "so their starts are not from one source"
         )
 
+    if change := first_change(_loop_options(first.header), _loop_options(second.header)):
+        yield change
+    for own in grouped(pairs, lambda pair: pair[0].scenario).values():
+        sides = zip((first.name, second.name), zip(*own, strict=True), strict=True)
+        yield from _unequal_time_limits(dict(sides))
+
     others = {provider.name: provider for provider in second.header.providers}
     for provider in first.header.providers:
         if other := others.get(provider.name):
             modules = provider.digests.keys() & other.digests.keys()
             if change := first_change(_identity(provider, modules), _identity(other, modules)):
                 yield f"{provider.name} is another policy there, as {change}"
+
+
+def _loop_options(header: EvaluationHeader) -> JSONDict:
+    given = header.suite.options
+    return {f"option {name}": given.get(name, usual) for name, usual in _LOOP_OPTIONS.items()}
+
+
+def _unequal_time_limits(runs: Mapping[str, Sequence[EpisodeRow]]) -> Iterator[str]:
+    """Go by the episodes, as a limit may be the environment's own and may never be reached."""
+    longest = {name: max(row.reported(_STEPS) or 0 for row in runs[name]) for name in runs}
+    shorter, longer = sorted(longest, key=longest.__getitem__)
+    cut_at = {row.reported(_STEPS) for row in runs[shorter] if row.reported(_TERMINATED) == 0}
+    if longest[shorter] in cut_at and longest[shorter] < longest[longer]:
+        yield (
+            f"{shorter} cuts episodes off after {longest[shorter]:,.0f} steps, and {longer} plays "
+            f"up to {longest[longer]:,.0f}. Give both the same option max_steps"
+        )
 
 
 def _start_settings(header: EvaluationHeader) -> JSONDict:

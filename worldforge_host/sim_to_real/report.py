@@ -1,7 +1,6 @@
 """`agreement`: in one call from Python, what `wf agreement` does."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import attrs
 
@@ -13,18 +12,17 @@ from worldforge_host.log.runs import Location
 from worldforge_host.reports.notebook import NotebookReport
 from worldforge_host.results.report import EvaluationReport
 from worldforge_host.sim_to_real import formats, wording
-from worldforge_host.sim_to_real.gate import RequirementCheck, checks_of, parse_requirements
+from worldforge_host.sim_to_real.gate import RequirementCheck, checks_of
 from worldforge_host.sim_to_real.projection import Agreement, project_agreement
-from worldforge_host.sim_to_real.sources import open_source, sources_of
+from worldforge_host.sim_to_real.sources import Opened, open_source, sources_of
 
 
 @attrs.frozen(repr=False)
 class AgreementReport(NotebookReport):
-    """How well models rank policies as reality does. `files` are those that were read."""
+    """How well models rank policies as reality does."""
 
     _agreement: Agreement
     _checks: Sequence[RequirementCheck]
-    files: Sequence[Path]
 
     def __repr__(self) -> str:
         return f"<AgreementReport: {wording.verdict_of(self._agreement, self._checks).headline}>"
@@ -76,13 +74,17 @@ def agreement(
     if not imagined:
         raise WorldForgeError("an agreement takes a real run or file, and then an imagined one")
     texts = [require] if isinstance(require, str) else checks.texts(require, "require")
-    requirements = parse_requirements(texts)
     with RunSources(workspace) as runs:
         opened = [
             open_source(one.run_id if isinstance(one, EvaluationReport) else one, runs)
             for one in (real, *imagined)
         ]
-    chosen, (reality, *models) = sources_of(opened, metric)
-    found = project_agreement(chosen, reality, models)
-    files = [file for one in opened for file in one.files]
-    return AgreementReport(found, checks_of(found, requirements), files)
+    return report_on(opened, metric, texts)
+
+
+def report_on(
+    opened: Sequence[Opened], metric: str | None, require: Sequence[str]
+) -> AgreementReport:
+    chosen, (real, *models) = sources_of(opened, metric)
+    found = project_agreement(chosen, real, models)
+    return AgreementReport(found, checks_of(found, require))

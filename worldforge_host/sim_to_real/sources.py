@@ -15,7 +15,7 @@ from worldforge_host.compare.episodes import (
 )
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_files import prefix_errors
-from worldforge_host.evidence.sources import RunSources
+from worldforge_host.evidence.sources import FoundRun, RunSources
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.origins import MetricRecord
 from worldforge_host.log.runs import Location
@@ -33,13 +33,23 @@ _USUAL = {
 
 
 class Opened(NamedTuple):
-    """A run or a file. `origin` is the run's id or the file's name, and `files` were read."""
+    """A run or a file. `origin` is the run's id or the file's name."""
 
     name: str
     origin: str
     content: Evaluation | TrialFile
-    files: Sequence[Path]
-    imagined_by: str | None = None
+    found: FoundRun | None = None
+
+    @property
+    def imagined_by(self) -> str | None:
+        return None if isinstance(self.content, TrialFile) else self.content.run.header.imagined_by
+
+    @property
+    def files(self) -> Sequence[Path]:
+        """The files that it was read from, which no output may replace."""
+        if isinstance(self.content, TrialFile):
+            return [self.content.path]
+        return [*self.found.saved.files] if self.found and self.found.saved else []
 
 
 class Source(NamedTuple):
@@ -63,12 +73,11 @@ class Source(NamedTuple):
 def open_source(given: Location, runs: RunSources) -> Opened:
     path = Path(given)
     if path.suffix.lower() in SUFFIXES:
-        return Opened(path.stem, path.name, read_trial_file(path), [path])
+        return Opened(path.stem, path.name, read_trial_file(path))
     found = runs.find(given, EvaluationHeader.kind)
-    replay = EvaluationReplay(found.run)
-    run, files = replay.evaluation.run, found.saved.files if found.saved else ()
-    name = run.header.name or run.run_id
-    return Opened(name, run.run_id, replay.evaluation, [*files], replay.report.imagined_by)
+    evaluation = EvaluationReplay(found.run).evaluation
+    run = evaluation.run
+    return Opened(run.header.name or run.run_id, run.run_id, evaluation, found)
 
 
 def sources_of(opened: Sequence[Opened], wanted: str | None) -> tuple[MetricRecord, list[Source]]:
