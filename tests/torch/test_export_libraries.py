@@ -15,7 +15,7 @@ from exporting.walks import NO_ERRORS, SEEDS, assert_same, imitation_errors, lea
 from support.commands import wf
 from worldforge_host import WorldForgeError
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.exporting.dataset import Choice, Dataset
+from worldforge_host.exporting.dataset import ChosenEpisodes, EpisodeChoice
 from worldforge_host.exporting.lerobot import write_lerobot
 from worldforge_host.exporting.minari import write_minari
 from worldforge_host.exporting.output import staged
@@ -32,13 +32,17 @@ def own_folders(tmp_path, monkeypatch):
 
 def to_minari(**choice):
     with staged(OUT, "minari") as path:
-        write_minari(Dataset(Workspace.locate(), "latest", Choice(**choice)), path, OUT)
+        write_minari(
+            ChosenEpisodes(Workspace.locate(), "latest", EpisodeChoice(**choice)), path, OUT
+        )
     return minari.MinariDataset(OUT / "data")
 
 
 def to_lerobot(**choice):
     with staged(OUT, "lerobot") as path:
-        write_lerobot(Dataset(Workspace.locate(), "latest", Choice(**choice)), path, 10)
+        write_lerobot(
+            ChosenEpisodes(Workspace.locate(), "latest", EpisodeChoice(**choice)), path, 10
+        )
     return from_lerobot()
 
 

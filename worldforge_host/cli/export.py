@@ -4,7 +4,7 @@ from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,11 +14,8 @@ from worldforge_host.exporting.output import check_output, staged
 from worldforge_host.log.runs import locate_run
 from worldforge_host.reports.outcome import ExitCode
 
-if TYPE_CHECKING:
-    from worldforge_host.exporting.dataset import Dataset
 
-
-class Format(StrEnum):
+class DatasetFormat(StrEnum):
     NPZ = "npz"
     MINARI = "minari"
     LEROBOT = "lerobot"
@@ -30,8 +27,8 @@ def export(
         Path, typer.Option(metavar="PATH", help="A new .npz file, or a new folder for --format.")
     ],
     data_format: Annotated[
-        Format, typer.Option("--format", help="The last two need their libraries.")
-    ] = Format.NPZ,
+        DatasetFormat, typer.Option("--format", help="The last two need their libraries.")
+    ] = DatasetFormat.NPZ,
     provider: Annotated[
         str | None,
         typer.Option("--provider", "--policy", metavar="NAME", help="Needed if there are several."),
@@ -48,7 +45,7 @@ def export(
     ] = False,
     fps: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="LeRobot's steps a second. Default: 1."),
+        typer.Option(min=1, metavar="N", help="The control rate. LeRobot needs it."),
     ] = None,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
@@ -56,38 +53,37 @@ def export(
 
     It refuses a run whose log lacks an observation or an action, and says how to record it.
     """
-    from worldforge_host.exporting.dataset import Choice, Dataset  # Help needs no NumPy.
+    # This needs NumPy, and help does not.
+    from worldforge_host.exporting.dataset import ChosenEpisodes, EpisodeChoice
 
-    if fps and data_format != Format.LEROBOT:
-        raise WorldForgeError("--fps goes with --format lerobot")
+    if bool(fps) != (data_format == DatasetFormat.LEROBOT):
+        raise WorldForgeError("--format lerobot and --fps, the steps in a second, go together")
     check_output(output, data_format)
     console.reserve_stdout()
-    write = _writer(data_format, output, fps or 1)
-    choice = Choice(provider, scenario, successes, imagined, perturbed)
-    dataset = Dataset(*locate_run(run, workspace), choice)
+    write = _writer(data_format, output, fps)
+    choice = EpisodeChoice(provider, scenario, successes, imagined, perturbed)
+    dataset = ChosenEpisodes(*locate_run(run, workspace), choice)
     with staged(output, data_format) as path:
         write(dataset, path)
     counts = f"{len(dataset)} episodes of {dataset.provider}, {dataset.step_count} steps"
     console.result(f"{output}: {counts}{dataset.caveat and ', '}{dataset.caveat}")
-    if data_format == Format.LEROBOT and not fps:
-        console.say("The log has no control rate, so the timestamps count steps. --fps sets one.")
     for episodes in dataset.left_out:
         console.say(f"left out {episodes}")
     raise typer.Exit(ExitCode.EVIDENCE_NOT_WHOLE if dataset.left_out else ExitCode.FINISHED)
 
 
-def _writer(data_format: Format, output: Path, fps: int) -> "Callable[[Dataset, Path], None]":
+def _writer(data_format: DatasetFormat, output: Path, fps: int | None) -> Callable[..., None]:
     try:
-        if data_format == Format.MINARI:
+        if data_format == DatasetFormat.MINARI:
             from worldforge_host.exporting.minari import write_minari
 
             return partial(write_minari, output=output)
-        if data_format == Format.LEROBOT:
+        if data_format == DatasetFormat.LEROBOT:
             from worldforge_host.exporting.lerobot import write_lerobot
 
             return partial(write_lerobot, fps=fps)
     except ImportError as error:
-        package = "minari[hdf5]" if data_format == Format.MINARI else "lerobot[dataset]"
+        package = "minari[hdf5]" if data_format == DatasetFormat.MINARI else "lerobot[dataset]"
         raise WorldForgeError(
             f"--format {data_format} needs `pip install '{package}'`: {error}"
         ) from error

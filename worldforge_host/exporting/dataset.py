@@ -17,7 +17,7 @@ from worldforge_host.reading import Episode, LargeArray, Log
 _REDACTED = """kind IN ('provider.call', 'episode.steps') AND payload LIKE '%"redacted":[%'"""
 
 
-class Choice(NamedTuple):
+class EpisodeChoice(NamedTuple):
     """Which episodes to export. `imagined` and `perturbed` allow a run of that kind."""
 
     provider: str | None = None
@@ -27,7 +27,7 @@ class Choice(NamedTuple):
     perturbed: bool = False
 
 
-class Form(NamedTuple):
+class ColumnForm(NamedTuple):
     """The shape of a column's rows, a type that holds them all, and the characters of its text."""
 
     shape: tuple[int, ...]
@@ -35,13 +35,13 @@ class Form(NamedTuple):
     characters: frozenset[str]
 
 
-class Dataset:
+class ChosenEpisodes:
     """The chosen episodes. Each is read once to check it, and again when a writer asks for it.
 
     `left_out` says which episodes are missing, and why. `action_space` is `None` if theirs differ.
     """
 
-    def __init__(self, workspace: Workspace, name: str, choice: Choice) -> None:
+    def __init__(self, workspace: Workspace, name: str, choice: EpisodeChoice) -> None:
         with LogReader(workspace.log) as log:
             run_id = find_run(log, name, EvaluationHeader.kind)
             self._run, stored = Log(workspace.root).run(run_id), log.run(run_id)
@@ -55,7 +55,7 @@ class Dataset:
         is_known = "instruction" not in suite.redacted_options
         self._instruction = suite.options.get("instruction") if is_known else None
         self.provider = self._episodes[0].provider
-        self.forms: dict[str, Form] = {}
+        self.forms: dict[str, ColumnForm] = {}
         self.has_final, self.step_count = True, 0
         self.action_space: JSONDict | None = None
         self._listed: list[JSONDict] = []
@@ -108,7 +108,7 @@ class Dataset:
         )
 
 
-def _caveat(header: EvaluationHeader, choice: Choice) -> str:
+def _caveat(header: EvaluationHeader, choice: EpisodeChoice) -> str:
     """Say how the episodes differ from clean, real ones. The user must have allowed that."""
     if header.suite.id == "imitation":
         raise WorldForgeError(
@@ -125,7 +125,7 @@ def _caveat(header: EvaluationHeader, choice: Choice) -> str:
 
 
 def _chosen(
-    episodes: list[Episode], header: EvaluationHeader, choice: Choice
+    episodes: list[Episode], header: EvaluationHeader, choice: EpisodeChoice
 ) -> tuple[list[Episode], list[str]]:
     for label in ("provider", "scenario"):
         known = list(dict.fromkeys(getattr(episode, label) for episode in episodes))
@@ -171,7 +171,7 @@ def _refuse_redacted(run: StoredRun, episodes: Sequence[Episode]) -> None:
             )
 
 
-def _form_of(key: str, rows: Sequence[Any], earlier: Form | None) -> Form:
+def _form_of(key: str, rows: Sequence[Any], earlier: ColumnForm | None) -> ColumnForm:
     try:
         arrays = [row if isinstance(row, LargeArray) else np.asarray(row) for row in rows]
     except ValueError:
@@ -188,4 +188,4 @@ def _form_of(key: str, rows: Sequence[Any], earlier: Form | None) -> Form:
         raise WorldForgeError(f"{key} must hold either real numbers or one text at every step")
     characters = frozenset("".join(rows) if is_text else "")
     characters |= earlier.characters if earlier else characters
-    return Form(shapes[0], np.result_type(*dtypes), characters)
+    return ColumnForm(shapes[0], np.result_type(*dtypes), characters)

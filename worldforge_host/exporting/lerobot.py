@@ -11,13 +11,13 @@ from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.exporting.dataset import Dataset, Form
+from worldforge_host.exporting.dataset import ChosenEpisodes, ColumnForm
 from worldforge_host.exporting.trajectories import ACTIONS, Trajectory
 
 _OUTCOMES = {"reward": "float64", "done": "bool", "terminated": "bool", "truncated": "bool"}
 
 
-def write_lerobot(dataset: Dataset, path: Path, fps: int) -> None:
+def write_lerobot(dataset: ChosenEpisodes, path: Path, fps: int) -> None:
     """LeRobot has a row for each action, and so no place for an episode's final observation."""
     keys = {_name_of(key, form): key for key, form in dataset.forms.items()}
     if len(keys) < len(dataset.forms):
@@ -54,12 +54,12 @@ def write_lerobot(dataset: Dataset, path: Path, fps: int) -> None:
     (path / "meta/worldforge.json").write_text(json.dumps(dataset.provenance, indent=2))
 
 
-def _is_picture(form: Form) -> bool:
+def _is_picture(form: ColumnForm) -> bool:
     """LeRobot would take a height of 3 for the channels."""
     return form.dtype == np.uint8 and form.shape[2:] == (3,) and form.shape[0] not in (1, 3)
 
 
-def _name_of(key: str, form: Form) -> str:
+def _name_of(key: str, form: ColumnForm) -> str:
     group, _, part = key.replace("/", ".").partition(".")
     if group == ACTIONS:
         return f"action.{part}" if part else "action"
@@ -70,7 +70,7 @@ def _name_of(key: str, form: Form) -> str:
     return f"observation.{part or 'state'}"
 
 
-def _feature_of(form: Form) -> JSONDict:
+def _feature_of(form: ColumnForm) -> JSONDict:
     if _is_picture(form):
         return {"dtype": "image", "shape": form.shape, "names": ["height", "width", "channels"]}
     dtype = "string" if form.dtype.kind == "U" else form.dtype.name

@@ -16,7 +16,7 @@ from gymnasium import spaces
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.exporting.dataset import Dataset, Form
+from worldforge_host.exporting.dataset import ChosenEpisodes, ColumnForm
 from worldforge_host.exporting.trajectories import (
     ACTIONS,
     OBSERVATIONS,
@@ -28,7 +28,7 @@ from worldforge_host.exporting.trajectories import (
 _ROOM_FOR_METADATA = 1 << 20
 
 
-def write_minari(dataset: Dataset, path: Path, output: Path) -> None:
+def write_minari(dataset: ChosenEpisodes, path: Path, output: Path) -> None:
     """Write at `path`, under the id that fits its later place, `output`."""
     if not dataset.has_final:
         raise WorldForgeError(
@@ -113,7 +113,7 @@ def _stated_spaces(space: JSONDict, key: str) -> dict[str, JSONDict]:
     return {key: space} | {path: part for found in below for path, part in found.items()}
 
 
-def _space(form: Form, stated: JSONDict) -> spaces.Space[Any]:
+def _space(form: ColumnForm, stated: JSONDict) -> spaces.Space[Any]:
     """Rebuild a logged space. Where the log states none, allow whatever the type holds."""
     if form.dtype.kind == "U":
         characters = stated.get("characters", "".join(sorted(form.characters)))

@@ -12,11 +12,11 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from worldforge_host.exporting.dataset import Dataset
+from worldforge_host.exporting.dataset import ChosenEpisodes
 from worldforge_host.exporting.trajectories import Trajectory, outcomes_of
 
 
-def write_npz(dataset: Dataset, path: Path) -> None:
+def write_npz(dataset: ChosenEpisodes, path: Path) -> None:
     """A zip takes one member at a time, so each array first grows in a file of its own."""
     files: dict[str, IO[bytes]] = {}
 
