@@ -92,7 +92,7 @@ def test_checkpoint_patterns(pattern, found):
         with pytest.raises(WorldForgeError, match=found):
             find_checkpoints(pattern)
     else:
-        assert [match.tags for match in find_checkpoints(pattern)] == found
+        assert list(find_checkpoints(pattern).values()) == found
 
 
 def test_no_checkpoint_is_skipped_for_an_option_that_only_looks_the_same():
@@ -175,11 +175,12 @@ def test_python_sweeps_checkpoints_and_skips_them_but_never_a_live_object():
     settings = {"suite": "m.py:targets", "options": {"targets.reports_hits": False}}
     save("runs/s1/9.pt", "half written")
     pattern = "runs/s{seed}/{step}.pt"
-    first, second = (
-        evaluate(policy="net.py:Net", checkpoints=pattern, **settings) for _ in range(2)
-    )
-    assert (first.run_ids, len(first.run_ids)) == (second.run_ids, 2)
-    assert "half written" in first.failures[0]
+    with pytest.raises(WorldForgeError, match=r"9\.pt .* could not be evaluated: .*half written"):
+        evaluate(policy="net.py:Net", checkpoints=pattern, **settings)
+    assert run_count() == 2
+    save("runs/s1/9.pt", "0.5")
+    mended = evaluate(policy="net.py:Net", checkpoints=pattern, **settings)
+    assert len(mended.run_ids) == run_count() == 3
 
     def policy(observation):
         return observation

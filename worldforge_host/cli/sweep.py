@@ -36,7 +36,7 @@ class SweepCommand:
         return ending.replay.run.run_id
 
     def run(self, sweep: Sweep, file_format: str, output: Path | None) -> ExitCode:
-        done = sweep.run()
+        done = sweep.attempt()
         codes = [*self._codes, *(one.exit_code(check=self.check) for one in done.outcomes.values())]
         codes.append(print_table(done.table, file_format, output))
         if output or file_format != "markdown":

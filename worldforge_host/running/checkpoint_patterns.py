@@ -5,7 +5,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.ordering import natural_key
@@ -13,13 +12,8 @@ from worldforge_host.core.ordering import natural_key
 _PART = re.compile(r"(\{\w+\}|\*)")
 
 
-class Match(NamedTuple):
-    path: str
-    tags: dict[str, str]
-
-
-def find_checkpoints(pattern: str) -> list[Match]:
-    """Return the matching files and folders, sorted naturally by their fields.
+def find_checkpoints(pattern: str) -> dict[str, dict[str, str]]:
+    """Return the tags of each matching file or folder, sorted naturally by their fields.
 
     A field or a `*` matches part of one name. The text that `*` matches is the tag `checkpoint`.
     """
@@ -31,13 +25,13 @@ def find_checkpoints(pattern: str) -> list[Match]:
             f"runs/s{{seed}}/{{step}}.pt, not {pattern!r}"
         )
     paths = glob.glob("*".join(map(glob.escape, texts)))  # noqa: PTH207 - the pattern may be absolute
-    matches = [match for path in paths if (match := _match(path, texts, fields))]
-    if not matches:
+    found = {path: tags for path in paths if (tags := _tags_of(path, texts, fields))}
+    if not found:
         raise WorldForgeError(f"no file or folder matches {pattern!r}")
-    return sorted(matches, key=lambda match: list(map(natural_key, match.tags.values())))
+    return dict(sorted(found.items(), key=lambda item: list(map(natural_key, item[1].values()))))
 
 
-def _match(path: str, texts: Sequence[str], fields: Sequence[str]) -> Match | None:
+def _tags_of(path: str, texts: Sequence[str], fields: Sequence[str]) -> dict[str, str] | None:
     shortest, longest = (
         re.fullmatch(field.join(map(re.escape, texts)), path) for field in ("([^/]+?)", "([^/]+)")
     )
@@ -52,4 +46,4 @@ def _match(path: str, texts: Sequence[str], fields: Sequence[str]) -> Match | No
     if any(len(set(found)) > 1 for found in values.values()):
         return None  # A field that comes twice must be the same both times.
     tags = {field.strip("{}"): found[0] for field, found in values.items()}
-    return Match(path, tags | ({"checkpoint": "/".join(stars)} if stars else {}))
+    return tags | ({"checkpoint": "/".join(stars)} if stars else {})

@@ -4,14 +4,14 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from worldforge_host.core import checks
 from worldforge_host.core.errors import CannotPerturbError, EnvironmentFailedError, describe
 from worldforge_host.core.ordering import as_number
-from worldforge_host.log.perturbations import Perturbation, clean_level
+from worldforge_host.log.perturbations import Perturbation
 from worldforge_host.running.factors import FACTORS, Factor, Task
 from worldforge_host.running.simulators import layers_of
 
@@ -33,24 +33,16 @@ class Rehearsed(BaseException):
                 factor_for(perturbation, self._task, "", 0)
 
 
-class FactorLevels(NamedTuple):
-    """A factor and its levels, of which the clean one is left out."""
-
-    factor: str
-    perturbations: list[Perturbation]
-
-
-def factor_levels(given: Any, levels: Sequence[object]) -> FactorLevels:
+def factor_levels(given: Any, levels: Sequence[object]) -> list[Perturbation]:
     """Check one factor of `--perturb`. `given` is its name, or the user's function."""
     function = given if callable(given) or ":" in checks.text(given, "a factor") else None
     name = getattr(given, "__name__", type(given).__name__) if callable(given) else given
     name = name.rpartition(":")[2] if function else name.strip().replace("-", "_")
     if not (function or name in FACTORS):
         checks.refuse("a factor", f"one of {', '.join(FACTORS)} or file.py:function", given)
-    texts = [_written(_level(Perturbation(name, str(one).strip(), function))) for one in levels]
+    texts = [str(_level(Perturbation(name, str(one).strip(), function))) for one in levels]
     checks.unique(texts, f"the level of {name}")
-    others = [text for text in texts if text != clean_level(name)]
-    return FactorLevels(name, [Perturbation(name, text, function) for text in others])
+    return [Perturbation(name, text, function) for text in texts]
 
 
 def control_rate(level: str) -> float | None:
@@ -108,10 +100,6 @@ def _level(perturbation: Perturbation) -> Any:
     if number is None or not 0 <= number <= kind.highest or (name == "delay" and number % 1):
         checks.refuse(f"a level of {name}", kind.levels, text)
     return number
-
-
-def _written(level: object) -> str:
-    return level if isinstance(level, str) else repr(level)
 
 
 def _as_gymnasium(environment: Any) -> Any:

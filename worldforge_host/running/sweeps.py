@@ -5,7 +5,7 @@ import math
 import re
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,13 +26,13 @@ from worldforge_host.providers.operations import ACT, ACT_BATCH, POLICY, ROLLOUT
 from worldforge_host.providers.session import Session
 from worldforge_host.reports.outcome import Outcome
 from worldforge_host.results.summary import rows_of_runs, summarise_evaluation
-from worldforge_host.running.checkpoint_patterns import Match, find_checkpoints
+from worldforge_host.running.checkpoint_patterns import find_checkpoints
 from worldforge_host.running.factors import INSTRUCTION
 from worldforge_host.running.finished_runs import FinishedRuns, matches_plan
-from worldforge_host.running.perturbing import control_rate, factor_levels
+from worldforge_host.running.perturbing import control_rate
 from worldforge_host.running.runner import PreparedEvaluation
 from worldforge_host.running.setup import EvaluationSetup
-from worldforge_host.running.variants import Variant, listed, option_grid, variants_of
+from worldforge_host.running.variants import Variant, variants_of
 from worldforge_host.suites.suite import load_wrapper
 from worldforge_host.tables.report import Tabulation
 from worldforge_host.tables.settings import TableSettings
@@ -64,21 +64,27 @@ class Sweep:
     say: Callable[[str], object]
 
     def run(self) -> SweptRuns:
-        matches = [] if self.checkpoints is None else find_checkpoints(self.checkpoints)
-        return attrs.evolve(self, setup=self._with_one_provider(matches))._run(matches)
+        """Make the runs. If one could not be made, raise once the others are in the log."""
+        done = self.attempt()
+        if done.failures:
+            others = "The sweep's other runs are in the log."
+            raise WorldForgeError("\n".join([*done.failures, others]))
+        return done
 
-    def _run(self, matches: Sequence[Match]) -> SweptRuns:
-        grid = option_grid({key: listed(key, values) for key, values in self.swept.items()})
-        curves = [
-            factor_levels(key, listed(str(key), levels)) for key, levels in self.perturbed.items()
-        ]
-        variants = variants_of(matches, grid, curves)
+    def attempt(self) -> SweptRuns:
+        """Make the runs that can be made, and raise only if there is none."""
+        checkpoints = {} if self.checkpoints is None else find_checkpoints(self.checkpoints)
+        first = next(iter(checkpoints), None)
+        setup = self._with_one_provider(Path(first)) if first else self.setup
+        variants = variants_of(checkpoints, self.swept, self.perturbed)
+        return attrs.evolve(self, setup=setup)._attempt(variants)
+
+    def _attempt(self, variants: Sequence[Variant]) -> SweptRuns:
         checks.unique([*self.labels.tags, *variants[0].tags], "the tag")
         name = self.labels.name or self._default_name()
         labels = [Labels.checked(name, {**self.labels.tags, **one.tags}) for one in variants]
-        for point in grid if curves else ():
-            first = point._replace(checkpoint=variants[0].checkpoint)
-            self._rehearse(first, [one for curve in curves for one in curve.perturbations])
+        if self.perturbed:
+            self._rehearse([one for one in variants if one.checkpoint == variants[0].checkpoint])
 
         with self.new_session() as session:
             workspace = session.workspace
@@ -105,20 +111,18 @@ class Sweep:
             settings = TableSettings(metrics=[*filter(None, [self.setup.settings.metric])])
             return SweptRuns(outcomes, failures, Tabulation(rows_of_runs(runs), settings, failures))
 
-    def _with_one_provider(self, matches: Sequence[Match]) -> EvaluationSetup:
+    def _with_one_provider(self, checkpoint: Path) -> EvaluationSetup:
         """Put the provider that gets the checkpoints first. It may be one that claims them."""
         given = self.setup.providers
-        if not matches:
-            return self.setup
         # Beside a policy, a world model stays the same for all checkpoints.
         models = [one for one in given if one.given_as == ROLLOUT.name] if given[1:] else []
-        own, first = [one for one in given if one not in models], Path(matches[0].path)
+        own = [one for one in given if one not in models]
         if not given:
             with self.new_session() as session:
-                claim = session.catalog.claim(first)
+                claim = session.catalog.claim(checkpoint)
             own = [Selection(claim[0])] if claim else []
         if len(own) != 1:
-            advice = f". {SB3_ADVICE}" if first.suffix == ".zip" and not given else ""
+            advice = f". {SB3_ADVICE}" if checkpoint.suffix == ".zip" and not given else ""
             raise WorldForgeError(
                 f"--checkpoints goes with one --policy, --model or --provider{advice}"
             )
@@ -130,8 +134,10 @@ class Sweep:
         name = _address(given[0]).rpartition("/")[2] if is_one else "sweep"
         return name if re.fullmatch(r"(?!latest$|\d{8})\w[^\\]{0,99}", name) else "sweep"
 
-    def _rehearse(self, variant: Variant, perturbations: Sequence[Perturbation]) -> None:
+    def _rehearse(self, variants: Sequence[Variant]) -> None:
         """Refuse what cannot apply. Any other fault is reported for the run that has it."""
+        levels = {str(one.perturbation): one.perturbation for one in variants if one.perturbation}
+        perturbations = list(levels.values())
         env = self.setup.source.env
         for one in perturbations:
             if one.function and hasattr(env, "step") and not isinstance(env, type):
@@ -143,15 +149,21 @@ class Sweep:
                 load_wrapper(one.function, Inputs())
             elif not one.function and control_rate(one.level) and self.setup.settings.num_envs > 1:
                 raise CannotPerturbError(f"{one}: a batch's latency is not one robot's")
-        refusal = None
-        with suppress(*SETUP_ERRORS), self._prepared(variant) as (_, prepared):
+        for clean in (one for one in variants if not one.perturbation):
             try:
-                _refuse_own_instruction(prepared, perturbations)
-                prepared.executor.rehearse(prepared.start, perturbations)
-            except CannotPerturbError as error:
-                refusal = error
-        if refusal:
-            raise refusal
+                self._begin_episode(clean, perturbations)
+            except SETUP_ERRORS as error:
+                if isinstance(error, CannotPerturbError):
+                    raise
+
+    def _begin_episode(self, clean: Variant, perturbations: Sequence[Perturbation]) -> None:
+        with self._prepared(clean) as (_, prepared):
+            own = [one.name for one in prepared.header.providers if one.options.get(INSTRUCTION)]
+            if own and Perturbation("blank", INSTRUCTION) in perturbations:
+                raise CannotPerturbError(
+                    f"{own[0]} would keep its own option instruction. Give it to the suite"
+                )
+            prepared.executor.rehearse(prepared.start, perturbations)
 
     def _evaluate(self, variant: Variant, labels: Labels, finished: FinishedRuns | None) -> str:
         # Nothing identifies a live object, which may have been trained in between.
@@ -191,16 +203,6 @@ class Sweep:
 
 def _address(provider: Selection) -> str:
     return provider.alias or provider.addresses[0]
-
-
-def _refuse_own_instruction(
-    prepared: PreparedEvaluation, perturbations: Sequence[Perturbation]
-) -> None:
-    own = [one.name for one in prepared.header.providers if one.options.get(INSTRUCTION)]
-    if own and Perturbation("blank", INSTRUCTION) in perturbations:
-        raise CannotPerturbError(
-            f"{own[0]} would keep its own option instruction. Give it to the suite"
-        )
 
 
 def _measured(variant: Variant, clean: str | None, workspace: Path) -> Variant:

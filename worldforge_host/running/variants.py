@@ -1,7 +1,9 @@
 """The runs of a sweep: each checkpoint, with each value of each option, at each perturbation."""
 
+import functools
 import itertools
 import json
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,15 +16,14 @@ from worldforge_host.core.json_values import unwrap_scalar
 from worldforge_host.log.perturbations import Perturbation, clean_level
 from worldforge_host.plugins.selection import Option
 from worldforge_host.portable.option_texts import as_json
-from worldforge_host.running.checkpoint_patterns import Match
-from worldforge_host.running.perturbing import FactorLevels
+from worldforge_host.running.perturbing import factor_levels
 
 _MOST_RUNS = 100_000
 _PIECE = re.compile(r'"(?:[^"\\]|\\.)*+"|.', re.DOTALL)
 
 
 class Variant(NamedTuple):
-    """One run. The clean one of each checkpoint and options comes before the perturbed ones."""
+    """One run, or what one axis of the sweep contributes to it."""
 
     tags: Mapping[str, str]
     options: Sequence[Option] = ()
@@ -33,25 +34,66 @@ class Variant(NamedTuple):
         tags = ", ".join(f"{key}={value}" for key, value in self.tags.items())
         return f"{self.checkpoint} ({tags})" if self.checkpoint else tags
 
+    def joined(self, other: "Variant") -> "Variant":
+        return Variant(
+            {**self.tags, **other.tags},
+            [*self.options, *other.options],
+            self.checkpoint or other.checkpoint,
+            self.perturbation or other.perturbation,
+        )
+
 
 def parse_lists(flag: str, texts: Iterable[str]) -> dict[str, list[str]]:
     """Read each `NAME=A,B,C`. A comma inside brackets or double quotes is part of a value."""
     found: dict[str, list[str]] = {}
     for text in texts:
         # The path of a function's file may hold `=` too.
-        match = (
-            re.fullmatch(r"(.+\.py:\w+|[^=]+)=(.*)", text, re.DOTALL)
-            if flag == "--perturb"
-            else None
-        )
+        match = flag == "--perturb" and re.fullmatch(r"(.+\.py:\w+)=(.*)", text, re.DOTALL)
         name, values = match.groups() if match else text.partition("=")[::2]
         if name.strip() in found:
             raise WorldForgeError(f"{flag} {name} is given more than once. List its values in one")
-        found[name.strip()] = listed(f"{flag} {name}", values)
+        found[name.strip()] = _listed(f"{flag} {name}", values)
     return found
 
 
-def listed(name: str, values: Any) -> list[Any]:
+def variants_of(
+    checkpoints: Mapping[str, Mapping[str, str]],
+    swept: Mapping[str, Any],
+    perturbed: Mapping[Any, Any],
+) -> list[Variant]:
+    """Return every combination. Each clean run comes just before its perturbed ones."""
+    axes = [
+        [Variant(tags, checkpoint=path) for path, tags in checkpoints.items()] or [Variant({})],
+        *(_option_axis(key, swept) for key in swept),
+        _perturbation_axis(perturbed),
+    ]
+    checks.unique([key for axis in axes for key in axis[0].tags], "the tag")
+    if math.prod(map(len, axes)) > _MOST_RUNS:
+        raise WorldForgeError(f"a sweep can have {_MOST_RUNS:,} runs at most")
+    return [functools.reduce(Variant.joined, parts) for parts in itertools.product(*axes)]
+
+
+def _option_axis(key: str, swept: Mapping[str, Any]) -> list[Variant]:
+    """An option's tag is its last name, unless another swept option has the same."""
+    ending = key.rpartition(".")[2]
+    if names_a_secret(ending):
+        raise WorldForgeError(f"{key} is a secret, and a sweep would log its values as tags")
+    is_unique = sum(other.rpartition(".")[2] == ending for other in swept) == 1
+    tag, values = ending if is_unique else key, _listed(key, swept[key])
+    checks.unique(texts := _tags_of(values), f"the value of {key}")
+    return [Variant({tag: text}, [(key, value)]) for text, value in zip(texts, values, strict=True)]
+
+
+def _perturbation_axis(perturbed: Mapping[Any, Any]) -> list[Variant]:
+    """Factors vary one at a time, and share one clean run."""
+    curves = [factor_levels(key, _listed(str(key), levels)) for key, levels in perturbed.items()]
+    checks.unique(factors := [curve[0].factor for curve in curves], "the tag")
+    clean = {factor: clean_level(factor) for factor in factors}
+    harsher = [one for curve in curves for one in curve if one.level != clean[one.factor]]
+    return [Variant(clean), *(Variant({p.factor: p.level}, perturbation=p) for p in harsher)]
+
+
+def _listed(name: str, values: Any) -> list[Any]:
     """Return the values of a factor or an option. From Python, they are any iterable."""
     if isinstance(values, str):
         parts, depth = [""], 0
@@ -65,49 +107,6 @@ def listed(name: str, values: Any) -> list[Any]:
     if not found or any(isinstance(one, str) and not one for one in found):
         raise WorldForgeError(f"{name} needs values with commas between, as in NAME=1,2,4")
     return found
-
-
-def option_grid(swept: Mapping[str, Sequence[object]]) -> list[Variant]:
-    """Return every combination of the options, each tagged by its last name if that is unique."""
-    endings = [key.rpartition(".")[2] for key in swept]
-    axes = []
-    for (key, values), ending in zip(swept.items(), endings, strict=True):
-        if names_a_secret(ending):
-            raise WorldForgeError(f"{key} is a secret, and a sweep would log its values as tags")
-        tag, texts = ending if endings.count(ending) == 1 else key, _tags_of(values)
-        checks.unique(texts, f"the value of {key}")
-        axes.append(
-            [((tag, text), (key, value)) for text, value in zip(texts, values, strict=True)]
-        )
-    points = list(itertools.islice(itertools.product(*axes), _MOST_RUNS + 1))
-    return [
-        Variant(dict(tag for tag, _ in point), [option for _, option in point]) for point in points
-    ]
-
-
-def variants_of(
-    matches: Sequence[Match], grid: Sequence[Variant], curves: Sequence[FactorLevels]
-) -> list[Variant]:
-    """Options make a grid. Factors vary one at a time, and share a clean run."""
-    levels = [Variant({curve.factor: clean_level(curve.factor) for curve in curves})]
-    levels += [
-        Variant({one.factor: one.level}, perturbation=one)
-        for curve in curves
-        for one in curve.perturbations
-    ]
-    if max(1, len(matches)) * len(grid) * len(levels) > _MOST_RUNS:
-        raise WorldForgeError(f"a sweep can have {_MOST_RUNS:,} runs at most")
-    files = [Variant(match.tags, checkpoint=match.path) for match in matches] or [Variant({})]
-    checks.unique([*files[0].tags, *grid[0].tags, *(curve.factor for curve in curves)], "the tag")
-    return [
-        Variant(
-            {**file.tags, **point.tags, **level.tags},
-            point.options,
-            file.checkpoint,
-            level.perturbation,
-        )
-        for file, point, level in itertools.product(files, grid, levels)
-    ]
 
 
 def _tags_of(values: Sequence[object]) -> list[str]:
