@@ -32,7 +32,16 @@ def run(results, provider="ppo", **tags):
 
 def cells(*flags, **options):
     found = wf("table", "paper", *flags, *JSON, **options).json
-    return {(cell["keys"]["provider"], cell["column"]): cell for cell in found["cells"]}
+    return {(cell["keys"]["provider"], cell["column"]): cell for cell in found["rows"]}
+
+
+def compiled(packages):
+    """Return what pdflatex says of a paper that holds `main.tex`."""
+    preamble = rf"\documentclass{{article}}\usepackage{{{packages}}}"
+    Path("paper.tex").write_text(preamble + r"\begin{document}\input{main}\end{document}")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], capture_output=True, input=b"")
+    assert done.returncode == 0, done.stdout[-2000:]
+    return done.stdout
 
 
 @pytest.fixture
@@ -66,9 +75,7 @@ def test_spreads_are_scipys_and_bold_marks_those_not_surely_worse(three_methods)
     turned = wf(
         "table", "paper", "--by", "env", "--columns", "provider", "--over", "seed", *JSON
     ).json
-    assert {
-        (one["column"], one["keys"]["env"]) for one in turned["cells"] if one["is_bold"]
-    } == bold
+    assert {(one["column"], one["keys"]["env"]) for one in turned["rows"] if one["is_bold"]} == bold
     assert "over 3 runs, one for each seed, of 2 episodes each" in turned["caption"]
     assert "| **11.3 ± 3.8**" in wf("table", "paper", *flags).text
     assert (
@@ -82,13 +89,15 @@ def test_the_latex_compiles_whatever_the_names_are(three_methods):
     run({"a_1": [1, 2]}, '[x]*\\{#$^~<|>"`--é中π₀Λ±', seed=0)
     for flags in (("--columns", "env", "--over", "seed"), ("--by", "env", "--by", "seed")):
         wf("table", "paper", *flags, "--output", "main.tex")
-        Path("paper.tex").write_text(
-            r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{main}\end{document}"
-        )
-        done = subprocess.run(
-            ["pdflatex", "-halt-on-error", "paper"], capture_output=True, input=b""
-        )
-        assert done.returncode == 0, done.stdout[-2000:]
+        compiled("booktabs")
+
+
+@pytest.mark.slow
+def test_a_wide_latex_table_fits_the_page():
+    run({f"pick and place {task}": [1, 2] for task in range(8)}, **dict.fromkeys("abc", "x" * 30))
+    for flags in (("--columns", "scenario"), ()):
+        wf("table", "paper", *flags, "--output", "main.tex")
+        assert b"Overfull" not in compiled("booktabs,graphicx")
 
 
 @pytest.mark.slow

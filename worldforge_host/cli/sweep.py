@@ -40,5 +40,5 @@ class SweepCommand:
         codes = [*self._codes, *(one.exit_code(check=self.check) for one in done.outcomes.values())]
         codes.append(print_table(done.table, file_format, output))
         if output or file_format != "markdown":
-            console.say(done.table.answer)
+            console.say(str(done.table.document.answer))
         return next((code for code in _WORST_FIRST if code in codes), ExitCode.FINISHED)

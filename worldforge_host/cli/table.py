@@ -1,10 +1,9 @@
 """`wf table`"""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, cast, get_args
 
 import typer
 
@@ -12,20 +11,16 @@ from worldforge_host.cli import console, options
 from worldforge_host.core import checks
 from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.headers import EvaluationHeader
+from worldforge_host.log.labels import Labels
 from worldforge_host.reports.file_formats import format_of
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.results.summary import rows_of_runs
-from worldforge_host.tables import settings
 from worldforge_host.tables.references import read_references
 from worldforge_host.tables.report import FORMATS, Tabulation
+from worldforge_host.tables.settings import Spread, TableSettings
 
 TableFormat = StrEnum("TableFormat", FORMATS)  # type: ignore[misc]
-
-
-class Spread(StrEnum):
-    INTERVAL = "interval"
-    STDERR = "stderr"
-    STD = "std"
+SpreadChoice = StrEnum("SpreadChoice", get_args(Spread))  # type: ignore[misc]
 
 
 def _key(meaning: str) -> Any:
@@ -60,7 +55,7 @@ def table(
     ] = None,
     vary: Annotated[list[str] | None, _key("A suite's option that may differ. Repeatable.")] = None,
     spread: Annotated[
-        Spread | None, typer.Option(help="Write each figure as mean ± this. Default: interval.")
+        SpreadChoice | None, typer.Option(help="What follows each mean's ±. Default: interval.")
     ] = None,
     iqm: Annotated[bool, typer.Option("--iqm", help="Give the interquartile mean.")] = False,
     reference_scores: Annotated[
@@ -78,18 +73,18 @@ def table(
     """
     file_format = format_of(output, output_format, FORMATS)
     checks.unique(metric or [], "the metric")
-    if iqm and spread not in (None, Spread.INTERVAL):
+    if iqm and spread not in (None, "interval"):
         checks.refuse("--spread", "interval with --iqm", str(spread))
-    wanted = settings.TableSettings(
+    wanted = TableSettings(
         metrics=metric or (),
         by=by or (),
-        column=None if columns == "metric" else columns,
+        column=columns,
         over=over or (),
         best=best,
         only=_values_by_key(tags or ()),
         vary=vary or (),
         statistic="iqm" if iqm else "mean",
-        spread=cast("settings.Spread | None", spread or (columns and Spread.INTERVAL)),
+        spread=cast("Spread | None", spread),
         references=read_references(reference_scores) if reference_scores else {},
         unpaired=unpaired,
     )
@@ -105,15 +100,12 @@ def print_table(
     result: Tabulation, file_format: str, output: Path | None, inputs: Sequence[Path | None] = ()
 ) -> ExitCode:
     console.result_to(output, result.written(file_format), inputs)
-    for line in (*result.notes, *result.gaps):
+    for line in (*result.document.notes, *result.document.gaps):
         console.say(line)
-    return ExitCode.EVIDENCE_NOT_WHOLE if result.gaps else ExitCode.FINISHED
+    return ExitCode.EVIDENCE_NOT_WHOLE if result.document.gaps else ExitCode.FINISHED
 
 
 def _values_by_key(tags: Sequence[str]) -> dict[str, list[str]]:
-    found = defaultdict(list)
-    for key, equals, value in (tag.partition("=") for tag in tags):
-        if not equals:
-            checks.refuse("--tag", "KEY=VALUE", key)
-        found[key.strip()].append(value.strip())
-    return found
+    """Unlike a run's own tags, these may repeat a key."""
+    given = [Labels.from_flags(None, [tag]).tags for tag in tags]
+    return {key: [other[key] for other in given if key in other] for tag in given for key in tag}

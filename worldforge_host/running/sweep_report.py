@@ -31,7 +31,7 @@ class SweepReport(NotebookReport):
     @property
     def answer(self) -> str:
         """Which row leads or, for perturbations, where each provider gets surely worse."""
-        return self._table.answer
+        return str(self._table.document.answer)
 
     @property
     def reports(self) -> list[EvaluationReport]:

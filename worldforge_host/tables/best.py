@@ -7,7 +7,7 @@ from worldforge_host.compare.episodes import EpisodeRow, grouped
 from worldforge_host.compare.means import mean_of
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.origins import MetricRecord
-from worldforge_host.tables.entries import RowEntry, by_keys, factor_of
+from worldforge_host.tables.entries import RowEntry, by_keys, factor_of, rows_in, values_in
 
 
 def cross_fitted(entries: Sequence[RowEntry], key: str, metric: MetricRecord) -> Iterator[RowEntry]:
@@ -28,7 +28,7 @@ def cross_fitted(entries: Sequence[RowEntry], key: str, metric: MetricRecord) ->
         own for own, count in zip(candidates, levels, strict=True) if count == max(levels)
     ]
     clean = [[entry for entry in own if not factor_of(entry)] or own for own in candidates]
-    units = sorted({_unit(value.row) for entry in whole for value in entry.values})
+    units = sorted(set(map(_unit, rows_in(whole))))
     tasks = grouped(units, lambda unit: unit[0]).values()
     if min(map(len, tasks)) < 2:
         raise WorldForgeError("--best needs two episodes of each task, to choose on one of them")
@@ -52,6 +52,5 @@ def _part(entries: Sequence[RowEntry], units: set[tuple[str, str, int]]) -> list
 
 
 def _gain(entries: Sequence[RowEntry], metric: MetricRecord) -> float:
-    values = [value for entry in entries for value in entry.values]
-    found = mean_of(values, metric, with_interval=False).value
+    found = mean_of(values_in(entries), metric, with_interval=False).value
     return -math.inf if found is None else found if metric.higher_is_better else -found

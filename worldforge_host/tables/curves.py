@@ -7,12 +7,15 @@ from typing import NamedTuple
 from worldforge_host.compare.episodes import grouped
 from worldforge_host.compare.means import Mean
 from worldforge_host.core.ordering import as_number, natural_key
-from worldforge_host.reports.phrases import pairs
 from worldforge_host.reports.plots import needs_log_scale
-from worldforge_host.tables.entries import NAME, PROVIDER, TASK_KEYS, factor_of
-from worldforge_host.tables.table import GroupRow, MetricTable
+from worldforge_host.tables.entries import PROVIDER, TASK_KEYS, label_of, rows_in
+from worldforge_host.tables.table import MetricTable
 
 _HORIZON = "horizon, in predicted steps"
+_OVER_HORIZON = ("mse", "copy_mse", "latent_mse", "latent_copy_mse", "crps", "action_match")
+
+# A row's keys, and its figure.
+_Mark = tuple[Mapping[str, str], Mean]
 
 
 class Point(NamedTuple):
@@ -33,82 +36,84 @@ class Panel(NamedTuple):
     is_logarithmic: bool
 
 
-_Marks = Sequence[tuple[Mapping[str, str], str, Mean]]
+def metrics_over_horizon(table: MetricTable) -> list[str]:
+    """Return the errors `NAME@H` to draw, if the user chose no metric and no key is a number."""
+    has_numbers = any(as_number(text) is not None for text in table.rows[0].keys.values())
+    if table.settings.metrics or table.factors or has_numbers:
+        return []
+    entries = [entry for row in table.rows for entry in row.entries]
+    suite = max(entries, key=lambda entry: entry.run.started_at).header.suite
+    episodes = rows_in(entries)
+    stated = [one.name for one in suite.metrics if any(row.states(one) for row in episodes)]
+    names = [name for family in _OVER_HORIZON for name in stated if _family(name) == family]
+    return names if names[1:] else []
 
 
-def panels_of(tables: Sequence[MetricTable]) -> list[Panel]:
-    """Return a panel for each metric, factor and environment. Metrics `NAME@H` share theirs."""
-    parts = [table.metric.name.rpartition("@") for table in tables]
-    if parts[1:] and all(horizon.isdecimal() for _, _, horizon in parts):
-        families = grouped(
-            zip(parts, tables, strict=True), lambda one: one[0][0].replace("copy_", "")
-        )
-        return [panel for name, own in families.items() for panel in _over_horizon(name, own)]
-    return [panel for table in tables for panel in _of_table(table)]
+def panels_of(tables: Sequence[MetricTable]) -> Iterator[Panel]:
+    """Yield a panel for each metric, factor and environment. Metrics `NAME@H` share theirs."""
+    if tables[1:] and all(_horizon(table).isdecimal() for table in tables):
+        families = grouped(tables, lambda table: _family(table.metric.name).replace("copy_", ""))
+        for family, own in families.items():
+            marks = [mark for table in own for mark in _marks_at_horizon(table, family)]
+            yield from _panels(own[0], _HORIZON, family, marks)
+        return
+    for table in tables:
+        for key in table.factors or [_key_to_plot_along(table)]:
+            rows = (row for row in table.rows if row.factor in (None, key))
+            yield from _panels(table, key, table.label, [(row.keys, row.mean) for row in rows])
 
 
-def _of_table(table: MetricTable) -> Iterator[Panel]:
-    for factor in table.factors:
-        rows = [row for row in table.rows if factor_of(row.entries[0]) in (None, factor)]
-        yield from _panels(table, factor, table.label, [_mark(row, factor, table) for row in rows])
-    if not table.factors:
-        texts = {key: {row.keys[key] for row in table.rows} for key in table.columns}
-        numeric = [key for key in texts if None not in map(as_number, texts[key])]
-        others = [key for key in texts if key not in TASK_KEYS]
-        along = max(reversed(numeric or others or table.columns), key=lambda key: len(texts[key]))
-        yield from _panels(
-            table, along, table.label, [_mark(row, along, table) for row in table.rows]
-        )
+def _family(metric: str) -> str:
+    return metric.rpartition("@")[0]
 
 
-def _mark(row: GroupRow, along: str, table: MetricTable) -> tuple[Mapping[str, str], str, Mean]:
-    keys = {key: text for key, text in row.keys.items() if key not in (along, *table.factors)}
-    return keys, row.keys[along], row.mean
+def _horizon(table: MetricTable) -> str:
+    return table.metric.name.rpartition("@")[2]
 
 
-def _over_horizon(
-    name: str, own: Sequence[tuple[tuple[str, str, str], MetricTable]]
+def _key_to_plot_along(table: MetricTable) -> str:
+    texts = {key: {row.keys[key] for row in table.rows} for key in table.columns}
+    numeric = [key for key in texts if None not in map(as_number, texts[key])]
+    others = [key for key in texts if key not in TASK_KEYS]
+    return max(reversed(numeric or others or table.columns), key=lambda key: len(texts[key]))
+
+
+def _marks_at_horizon(table: MetricTable, family: str) -> list[_Mark]:
+    horizon = {_HORIZON: _horizon(table)}
+    if _family(table.metric.name) == family:
+        return [(row.keys | horizon, row.mean) for row in table.rows]
+    # Providers may differ in the baseline: by their latents, their strides or where they diverged.
+    if len({row.mean.value for row in table.rows}) > 1:
+        return []
+    return [({PROVIDER: "last observation, repeated"} | horizon, table.rows[0].mean)]
+
+
+def _panels(
+    table: MetricTable, across: str, metric: str, marks: Sequence[_Mark]
 ) -> Iterator[Panel]:
-    marks: list[tuple[Mapping[str, str], str, Mean]] = []
-    for (family, _, horizon), table in own:
-        rows = [(row.keys, horizon, row.mean) for row in table.rows]
-        if family == name:
-            marks += rows
-        # Providers may differ in it: by their latents, their strides or where they diverged.
-        elif len({mean.value for *_, mean in rows}) == 1:
-            marks.append(({PROVIDER: "last observation, repeated"}, horizon, rows[0][2]))
-    return _panels(own[0][1], _HORIZON, name, marks)
+    """Tasks and columns get a panel each, and the other keys tell its curves apart."""
 
+    def label(keys: Mapping[str, str], *, of_panel: bool) -> str:
+        splits = (*TASK_KEYS, table.settings.column)
+        shown = [key for key in keys if key not in (across, *table.factors)]
+        return label_of({key: keys[key] for key in shown if (key in splits) == of_panel})
 
-def _panels(table: MetricTable, across: str, metric: str, marks: _Marks) -> Iterator[Panel]:
-    splits = (*TASK_KEYS, table.settings.column)
-    statistic = "IQM" if table.settings.statistic == "iqm" else "mean"
-    titled = grouped(marks, lambda mark: _label({k: v for k, v in mark[0].items() if k in splits}))
-    for title, own in titled.items():
-        if not (means := [mean.value for *_, mean in own if mean.value is not None]):
+    for title, own in grouped(marks, lambda mark: label(mark[0], of_panel=True)).items():
+        if not (means := [mean.value for _, mean in own if mean.value is not None]):
             continue
-        texts = list(dict.fromkeys(text for _, text, _ in own))
-        is_numeric = None not in map(as_number, texts)
-        names = (
-            []
-            if is_numeric
-            else texts
-            if across in table.factors
-            else sorted(texts, key=natural_key)
-        )
+        names = list(dict.fromkeys(keys[across] for keys, _ in own))
+        if None not in map(as_number, names):
+            names = []
+        elif across not in table.factors:
+            names.sort(key=natural_key)
         curves = defaultdict(list)
-        for keys, text, mean in own:
+        for keys, mean in own:
             if mean.value is not None:
-                label = _label({key: keys[key] for key in keys if key not in splits})
-                x = float(text) if is_numeric else names.index(text)
-                curves[label].append(Point(x, mean.value, *(mean.interval or [mean.value] * 2)))
+                x = names.index(keys[across]) if names else float(keys[across])
+                point = Point(x, mean.value, *(mean.interval or [mean.value] * 2))
+                curves[label(keys, of_panel=False)].append(point)
         # Errors often fall by orders of magnitude.
         is_logarithmic = table.metric.higher_is_better is False and needs_log_scale(means)
-        ordered = {label: sorted(points) for label, points in curves.items()}
-        yield Panel(title, across, f"{statistic} {metric}", names, ordered, is_logarithmic)
-
-
-def _label(keys: Mapping[str, str]) -> str:
-    """Format keys as a label: a name on its own, and a tag as `key=value`."""
-    are_names = (PROVIDER, NAME, *TASK_KEYS)
-    return ", ".join(text if key in are_names else pairs({key: text}) for key, text in keys.items())
+        up = f"{table.statistic_name} {metric}"
+        ordered = {name: sorted(points) for name, points in curves.items()}
+        yield Panel(title, across, up, names, ordered, is_logarithmic)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from worldforge_host.compare.episodes import EpisodeRow, Value, grouped, metric_named, values_of
@@ -13,7 +14,7 @@ from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.origins import MetricRecord, Origin
 from worldforge_host.log.perturbations import PERTURBED_BY, clean_level
 from worldforge_host.log.runs import RunInfo
-from worldforge_host.reports.phrases import setting
+from worldforge_host.reports.phrases import pairs, setting
 from worldforge_host.tables.settings import TableSettings
 
 # Keys that every run has, unless a tag takes their name.
@@ -74,17 +75,31 @@ def factor_of(entry: RowEntry) -> str | None:
     return (perturbation := entry.header.perturbation) and perturbation.factor
 
 
+def values_in(entries: Iterable[RowEntry]) -> list[Value]:
+    return [value for entry in entries for value in entry.values]
+
+
+def rows_in(entries: Iterable[RowEntry]) -> list[EpisodeRow]:
+    return [value.row for value in values_in(entries)]
+
+
+def label_of(keys: Mapping[str, str]) -> str:
+    """Format keys as a label: a name on its own, and a tag as `key=value`."""
+    are_names = (PROVIDER, NAME, *TASK_KEYS)
+    return ", ".join(text if key in are_names else pairs({key: text}) for key, text in keys.items())
+
+
 def scored(entries: Sequence[RowEntry], metric: MetricRecord) -> list[RowEntry]:
     """Fill in each entry's values. A run whose suite lacks the metric has not failed."""
-    sides = [metric_named(entry.header.suite, metric.name) is None for entry in entries]
-    rows = grouped(zip(sides, entries, strict=True), lambda one: one[0])
-    values = {
-        side: iter(values_of([value.row for _, entry in own for value in entry.values], metric))
-        for side, own in rows.items()
-    }
+
+    def declares(entry: RowEntry) -> bool:
+        return metric_named(entry.header.suite, metric.name) is not None
+
+    sides = grouped(entries, declares).items()
+    values = {side: iter(values_of(rows_in(own), metric)) for side, own in sides}
     return [
-        entry._replace(values=[next(values[side]) for _ in entry.values])
-        for side, entry in zip(sides, entries, strict=True)
+        entry._replace(values=list(islice(values[declares(entry)], len(entry.values))))
+        for entry in entries
     ]
 
 

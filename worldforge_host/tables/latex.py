@@ -1,4 +1,4 @@
-"""Text and tables for pdflatex, with the package booktabs."""
+"""Text and tables for pdflatex."""
 
 import re
 import unicodedata
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from worldforge_host.reports.text import visible
 
+PACKAGES = r"This needs \usepackage{booktabs}. With graphicx too, it shrinks to fit the line."
 _ESCAPES = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{sign: f"{{{sign}}}" for sign in "[]*"},
@@ -36,14 +37,26 @@ def escaped(text: str) -> str:
     return "".join(map(_character, plain)).replace("\0", "{}")
 
 
+def number(text: str, *, is_bold: bool) -> str:
+    typeset = escaped(text.replace("-", "\N{MINUS SIGN}"))
+    return rf"{{\boldmath\textbf{{{typeset}}}}}" if is_bold else typeset
+
+
 def tabular(header: Sequence[str], rows: Sequence[Sequence[str]], keys: int) -> list[str]:
     """The cells are LaTeX already. The first `keys` columns are set to the left."""
     first, *others = (" & ".join(row) + r" \\" for row in (header, *rows))
     return [
+        r"\noindent{\providecommand{\resizebox}[3]{#3}%",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{('l' * keys).ljust(len(header), 'r')}}}",
         *(r"\toprule", first, r"\midrule", *others, r"\bottomrule"),
-        r"\end{tabular}",
+        r"\end{tabular}}}",
     ]
+
+
+def floating(body: Sequence[str], caption: str) -> list[str]:
+    title = rf"\caption{{{escaped(caption)}}}"
+    return [r"\begin{table}", r"\centering", title, r"\smallskip", *body, r"\end{table}"]
 
 
 def comment(line: str) -> str:

@@ -24,6 +24,7 @@ from worldforge_host.tables.entries import (
     factor_of,
     flat_options,
     options_named,
+    rows_in,
 )
 
 
@@ -62,7 +63,7 @@ def _pooled(cell: Sequence[RowEntry], notes: list[str]) -> list[RowEntry]:
             )
     kept = [newest]
     for entry in reversed(cell[:-1]):
-        trials = {value.row.trial for later in kept for value in later.values}
+        trials = {row.trial for row in rows_in(kept)}
         if (
             may_pool(entry.header, newest.header, entry.provider)
             and not any(_change_of_work(entry, later, ()) for later in kept)

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from worldforge_host.compare.episodes import Value, grouped
 from worldforge_host.compare.verdicts import Judgement, corrected, judge
-from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.ordering import as_number
 from worldforge_host.log.perturbations import clean_level
 from worldforge_host.reports.outcome import IMPROVED, INCONCLUSIVE, NOT_COMPARABLE, REGRESSED
 from worldforge_host.reports.phrases import figure, pairs, span
-from worldforge_host.tables.entries import NAME, PROVIDER, factor_of
+from worldforge_host.tables.entries import NAME, PROVIDER, label_of
 from worldforge_host.tables.table import GroupRow, MetricTable
 
 
@@ -39,15 +38,6 @@ class Drop(NamedTuple):
         sign = -1 if self.judged.metric.higher_is_better else 1
         return self.judged.interval and sorted(0.0 + sign * end for end in self.judged.interval)
 
-    def to_dict(self) -> JSONDict:
-        low, high = self.interval or (None, None)
-        return {
-            "drop": self.amount,
-            "drop_low": low,
-            "drop_high": high,
-            "status": self.judged.status,
-        }
-
 
 class Curve(NamedTuple):
     """One provider under one factor. The drops go from the mildest level to the harshest."""
@@ -59,15 +49,7 @@ class Curve(NamedTuple):
 
     @property
     def name(self) -> str:
-        return (
-            self.keys[PROVIDER]
-            if [*self.keys] == [PROVIDER]
-            else pairs(self.keys) or self.clean.entries[-1].provider
-        )
-
-    @property
-    def worse(self) -> list[Drop]:
-        return [drop for drop in self.drops if drop.judged.status == REGRESSED]
+        return label_of(self.keys) or self.clean.entries[-1].provider
 
 
 def curves_of(table: MetricTable) -> list[Curve]:
@@ -75,10 +57,9 @@ def curves_of(table: MetricTable) -> list[Curve]:
     if table.metric.higher_is_better is None or table.settings.statistic != "mean":
         return []
     others, curves = [key for key in table.columns if key not in table.factors], []
-    series = grouped(table.rows, lambda row: tuple(map(row.keys.get, others))).values()
     for factor in table.factors:
-        for rows in series:
-            by_factor = grouped(rows, lambda row: factor_of(row.entries[0]))
+        for series in table.split(others):
+            by_factor = grouped(series.rows, lambda row: row.factor)
             if None in by_factor and factor in by_factor:
                 clean, levels = by_factor[None][0], by_factor[factor]
                 levels.sort(key=lambda row: _harshness(factor, row.keys[factor]))
@@ -88,8 +69,8 @@ def curves_of(table: MetricTable) -> list[Curve]:
     return curves
 
 
-def sentences(table: MetricTable, curves: Sequence[Curve]) -> Iterator[str]:
-    for own in grouped(curves, lambda curve: curve.factor).values():
+def sentences(table: MetricTable) -> Iterator[str]:
+    for own in grouped(curves_of(table), lambda curve: curve.factor).values():
         yield from map(_where_worse, own)
         # Only rivals change places: those that differ in nothing but their provider or name.
         rivals = grouped(own, lambda one: pairs(one.keys | {PROVIDER: "", NAME: ""}))
@@ -110,7 +91,7 @@ def _judged(table: MetricTable, old: GroupRow, new: GroupRow) -> Judgement:
     def samples(row: GroupRow) -> list[Value]:
         # The user's own wrapper may change the first observation too.
         perturbation = new.entries[0].header.perturbation
-        if not (perturbation and perturbation.function and factor_of(old.entries[0]) is None):
+        if not (perturbation and perturbation.function and old.factor is None):
             return row.samples
         return [value._replace(row=value.row._replace(start=None)) for value in row.samples]
 
@@ -129,12 +110,12 @@ def _where_worse(curve: Curve) -> str:
     unjudged = [drop for drop in curve.drops if drop.judged.status == NOT_COMPARABLE]
     judged = [drop for drop in curve.drops if drop.judged.status != NOT_COMPARABLE]
     why = unjudged and f"has no verdict at {at(unjudged)}, as {unjudged[0].judged.remark}"
-    if not curve.worse:
+    if not (worse := [drop for drop in judged if drop.judged.status == REGRESSED]):
         found = judged and f"is not surely worse than clean at {at(judged)}"
     elif any(as_number(drop.level) is None for drop in curve.drops):  # They have no order.
-        found = f"is surely worse than clean at {at(curve.worse)}"
+        found = f"is surely worse than clean at {at(worse)}"
     else:
-        first = curve.worse[0]
+        first = worse[0]
         found = f"is first surely worse than clean at {at([first])}"
         found += f", by {figure(first.amount)}" if first.amount is not None else ""
         found += f" (95 % interval {span(first.interval)})" if first.interval else ""
@@ -157,12 +138,8 @@ def _change_of_places(table: MetricTable, one: Curve, other: Curve) -> str | Non
         return None
 
     first, sure = next(iter(leads)), [level for level in leads if leads[level].status == IMPROVED]
-    how = (
-        "surely"
-        if first in sure
-        else f"and is surely ahead at {sure[0]}"
-        if sure
-        else "but not surely"
-    )
+    how = "but not surely"
+    if sure:
+        how = "surely" if first in sure else f"and is surely ahead at {sure[0]}"
     doubt = "" if at_first.status in (IMPROVED, REGRESSED) else " Their clean order is not sure."
     return f"{behind.name} overtakes {ahead.name} at {one.factor}={first}, {how}.{doubt}"

@@ -1,7 +1,7 @@
 """One metric of many evaluations: a row for each value of some keys, such as a training step."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import attrs
@@ -36,8 +36,10 @@ from worldforge_host.tables.entries import (
     by_scenario,
     entries_of,
     factor_of,
+    rows_in,
     scored,
     sort_key,
+    values_in,
 )
 from worldforge_host.tables.pooling import current_entries
 from worldforge_host.tables.settings import TableSettings
@@ -57,18 +59,21 @@ class GroupRow(NamedTuple):
         return tuple(text for key, text in self.keys.items() if key in TASK_KEYS)
 
     @property
+    def factor(self) -> str | None:
+        return factor_of(self.entries[0])
+
+    @property
     def run_ids(self) -> list[str]:
         return list(dict.fromkeys(entry.run.run_id for entry in self.entries))
 
     @property
     def episodes(self) -> int:
-        return sum(value.number is not None for entry in self.entries for value in entry.values)
+        return sum(value.number is not None for value in values_in(self.entries))
 
     @property
     def lacking(self) -> int:
         """The number of episodes that have no value of their own."""
-        values = (value for entry in self.entries for value in entry.values)
-        return sum(value.number is None or value.is_failed for value in values)
+        return sum(value.number is None or value.is_failed for value in values_in(self.entries))
 
     @property
     def can_be_judged(self) -> bool:
@@ -101,6 +106,19 @@ class MetricTable(NamedTuple):
         """The metric's name, which says so if its figures are imagined."""
         return "imagined " * bool(self.rows[0].entries[-1].header.simulator) + self.metric.name
 
+    @property
+    def title(self) -> str:
+        return f"{self.metric.name} by {', '.join(self.columns)}"
+
+    @property
+    def statistic_name(self) -> str:
+        return "IQM" if self.settings.statistic == "iqm" else "mean"
+
+    def split(self, keys: Sequence[str]) -> list["MetricTable"]:
+        """Return a table for each combination of these keys."""
+        groups = grouped(self.rows, lambda row: tuple(map(row.keys.get, keys)))
+        return [self._replace(rows=rows) for rows in groups.values()]
+
     def leader(self) -> tuple[GroupRow, dict[int, Judgement]] | None:
         """Return the row with the best mean, judged against each other row that has a mean."""
         if self.metric.higher_is_better is None or self.settings.statistic != "mean":
@@ -117,7 +135,8 @@ def tables_of(runs: Sequence[RunRows], settings: TableSettings) -> list[MetricTa
     columns, notes = _columns(entries, settings), list[str]()
     keys = [*columns, *settings.over]
     entries = current_entries(entries, [*keys, *settings.keys], settings.vary, notes)
-    gaps = list(dict.fromkeys(filter(None, _gaps_in(runs, entries))))
+    used = grouped(entries, lambda entry: entry.run.run_id)
+    gaps = [gap_in(run, rows_in(used[run.run_id])) for run, _ in runs if run.run_id in used]
     factors = [key for key in columns if key in map(factor_of, entries)]
     if settings.best:  # The first metric chooses one checkpoint for all tasks and levels.
         groups = by_keys(scored(entries, metrics[0]), [key for key in keys if key not in factors])
@@ -133,15 +152,13 @@ def tables_of(runs: Sequence[RunRows], settings: TableSettings) -> list[MetricTa
     for metric in metrics:
         own = scored(entries, metric)
         if settings.references and settings.column not in TASK_KEYS:
-            own, metric = _normalised(own, settings), references.normalised_metric(metric)
+            own = [_normalised(entry, settings) for entry in own]
+            metric = references.normalised_metric(metric)
         cells = by_keys(by_scenario(own, keys), columns).values()
         rows = [_row(cell, columns, metric, settings) for cell in cells]
         rows.sort(key=lambda row: _order(row, factors))
-        tables.append(
-            _without_unequal_tasks(
-                MetricTable(metric, settings, columns, factors, rows, notes, gaps)
-            )
-        )
+        table = MetricTable(metric, settings, columns, factors, rows, notes, [*filter(None, gaps)])
+        tables.append(_without_unequal_tasks(table))
         settings = attrs.evolve(settings, references={})  # They are scores of the first metric.
     return tables
 
@@ -159,24 +176,16 @@ def is_on_one_scale(metric: MetricRecord) -> bool:
     return metric.low is not None and metric.high is not None
 
 
-def _gaps_in(runs: Sequence[RunRows], entries: Sequence[RowEntry]) -> Iterator[str | None]:
-    used = grouped(entries, lambda entry: entry.run.run_id)
-    for run, _ in runs:
-        if own := used.get(run.run_id):
-            yield gap_in(run, [value.row for entry in own for value in entry.values])
-
-
 def _metric(entries: Sequence[RowEntry], name: str | None) -> MetricRecord:
     """Without a name, take the first metric that is reported in every environment."""
     suite = max(entries, key=lambda entry: entry.run.started_at).header.suite
-    groups = grouped(entries, lambda entry: entry.environment).values()
-    rows = [[value.row for entry in group for value in entry.values] for group in groups]
+    rows = list(map(rows_in, grouped(entries, lambda entry: entry.environment).values()))
     if name is None and rows[1:]:
         shared = (
             m for m in metrics_of(suite) if all(any(r.states(m) for r in own) for own in rows)
         )
         name = next((metric.name for metric in shared), None)
-    metric = chosen_metric(suite, [row for own in rows for row in own], name)
+    metric = chosen_metric(suite, rows_in(entries), name)
     for other in {entry.header.suite.id: entry.header.suite for entry in entries}.values():
         found = metric_named(other, metric.name)
         if found and other.id != suite.id and declared(found) != declared(metric):
@@ -213,13 +222,9 @@ def _columns(entries: Sequence[RowEntry], settings: TableSettings) -> list[str]:
     return [*rest, *filter(None, [settings.column])] or [NAME]
 
 
-def _normalised(entries: Sequence[RowEntry], settings: TableSettings) -> list[RowEntry]:
-    return [
-        entry._replace(
-            values=references.normalised(entry.values, [entry.environment], settings.references)
-        )
-        for entry in entries
-    ]
+def _normalised(entry: RowEntry, settings: TableSettings) -> RowEntry:
+    values = references.normalised(entry.values, [entry.environment], settings.references)
+    return entry._replace(values=values)
 
 
 def _row(
@@ -233,7 +238,7 @@ def _row(
         )
     samples, tasks = [], ", ".join(sorted(_scenarios_of(entries)))
     for key, cell in by_keys(entries, settings.over).items():
-        values = [value for entry in cell for value in entry.values]
+        values = values_in(cell)
         if settings.over:  # Episodes of one training run share its luck, so its mean is one value.
             found, first = mean_of(values, metric, with_interval=False), values[0].row
             task = pairs(dict(zip(settings.over[1:], key[1:], strict=True))) or tasks
@@ -245,12 +250,12 @@ def _row(
 
 
 def _scenarios_of(entries: Sequence[RowEntry]) -> frozenset[str]:
-    return frozenset(value.row.scenario for entry in entries for value in entry.values)
+    return frozenset(row.scenario for row in rows_in(entries))
 
 
 def _order(row: GroupRow, factors: Sequence[str]) -> list[object]:
     """Each curve's clean row comes first, and then one factor after another."""
-    factor = factor_of(row.entries[0]) or ""
+    factor = row.factor or ""
     place = (factors.index(factor), natural_key(row.keys[factor])) if factor in factors else (-1,)
     return [*sort_key(row.entries[0], (key for key in row.keys if key not in factors)), place]
 
