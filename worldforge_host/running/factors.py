@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +13,7 @@ from worldforge_host.core.copies import copy_of
 from worldforge_host.core.errors import CannotPerturbError
 
 Array = NDArray[Any]
+Generator = np.random.Generator
 
 INSTRUCTION = "instruction"
 _SMALLEST_SIDE = 8
@@ -25,187 +27,145 @@ class Task(NamedTuple):
     instruction: str | None
 
 
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+@attrs.define
 class Factor:
-    """One episode's perturbation. Building it raises `CannotPerturbError` if it cannot apply."""
+    """One episode's perturbation: what the policy is told, what it sees, and what is applied."""
 
-    # What a level must be, and the highest one.
-    levels: ClassVar[str] = "a number from 0"
-    highest: ClassVar[float] = 1e12
+    instruction: str | None
+    seen: Callable[[Any], Any] = _unchanged
+    applied: Callable[[Any], Any] = _unchanged
     # Whether it must also see the observations that the policy is not asked about.
-    has_memory: ClassVar[bool] = False
+    has_memory: bool = False
     # How many steps old the last observation that it gave was.
-    age = 0
-
-    def __init__(self, level: Any, task: Task, random: np.random.Generator) -> None:
-        self._level, self._random, self.instruction = level, random, task.instruction
-        self._prepare(task)
-
-    def seen(self, observation: Any) -> Any:
-        return observation
-
-    def applied(self, action: Any) -> Any:
-        return action
-
-    def _prepare(self, task: Task) -> None:
-        pass
+    age: int = 0
 
 
-class Delay(Factor):
-    levels, highest, has_memory = "a whole number of steps up to 10,000", 10_000, True
+def delay(steps: int, task: Task, _: Generator) -> Factor:
+    recent = deque[Any](maxlen=steps + 1)
 
-    def _prepare(self, task: Task) -> None:
-        self._recent = deque[Any](maxlen=self._level + 1)
+    def seen(observation: Any) -> Any:
+        recent.append(copy_of(observation))  # An environment may reuse its arrays.
+        factor.age = len(recent) - 1
+        return recent[0]
 
-    def seen(self, observation: Any) -> Any:
-        self._recent.append(copy_of(observation))  # An environment may reuse its arrays.
-        self.age = len(self._recent) - 1
-        return self._recent[0]
-
-
-class _Repeats(Factor):
-    levels, highest = "a chance from 0 to 1", 1
-    _last: Any = None
-
-    def _maybe_repeat(self, value: Any) -> Any:
-        if self._last is None or self._random.random() >= self._level:
-            self._last = copy_of(value)
-        return copy_of(self._last)
+    factor = Factor(task.instruction, seen, has_memory=True)
+    return factor
 
 
-class DroppedFrames(_Repeats):
-    has_memory = True
-
-    def seen(self, observation: Any) -> Any:
-        return self._maybe_repeat(observation)
+def dropped_frames(chance: float, task: Task, random: Generator) -> Factor:
+    return Factor(task.instruction, seen=_repeating(chance, random), has_memory=True)
 
 
-class StickyActions(_Repeats):
-    def applied(self, action: Any) -> Any:
-        return self._maybe_repeat(action)
+def sticky_actions(chance: float, task: Task, random: Generator) -> Factor:
+    return Factor(task.instruction, applied=_repeating(chance, random))
 
 
-class _OnParts(Factor):
-    """Changes some parts of an observation. The first observation decides which."""
-
-    _needs: str
-
-    def _prepare(self, task: Task) -> None:
-        parts = _parts_of(task.observation)
-        self._keys = {key for key, part in parts.items() if self._takes(key, part)}
-        if not self._keys:
-            raise CannotPerturbError(f"it needs {self._needs}, and {_listed(parts)}")
-
-    def seen(self, observation: Any) -> Any:
-        def change(key: str, part: Any) -> Any:
-            if key not in self._keys or isinstance(part, str):
-                return "" if key in self._keys else part
-            array = as_array(part)
-            return _like(part, np.asarray(self._changed(array)).astype(array.dtype))
-
-        return _with_parts(observation, change)
-
-    def _takes(self, key: str, part: Any) -> bool:
-        raise NotImplementedError
-
-    def _changed(self, array: Array) -> Array:
-        raise NotImplementedError
+def observation_noise(deviation: float, task: Task, random: Generator) -> Factor:
+    keys = [key for key, part in _parts_of(task.observation).items() if _is_state(as_array(part))]
+    return _on_parts(
+        task, keys, "a state of floats", lambda one: one + random.normal(0, deviation, one.shape)
+    )
 
 
-class ObservationNoise(_OnParts):
-    _needs = "a state of floats"
+def pixel_noise(deviation: float, task: Task, random: Generator) -> Factor:
+    def noisy(image: Array) -> Array:
+        noise = random.normal(0, deviation, image.shape)
+        if image.dtype == np.uint8:
+            return np.clip(np.round(image + noise), 0, 255)
+        return np.clip(image + noise / 255, 0, 1)
 
-    def _takes(self, key: str, part: Any) -> bool:
-        return (array := as_array(part)).dtype.kind == "f" and not _is_image(array)
-
-    def _changed(self, array: Array) -> Array:
-        return array + self._random.normal(0, self._level, array.shape)
-
-
-class PixelNoise(_OnParts):
-    _needs = "an image of uint8, or of floats from 0 to 1"
-
-    def _takes(self, key: str, part: Any) -> bool:
-        array = as_array(part)
-        return _is_image(array) and (
-            array.dtype == np.uint8 or 0 <= array.min() <= array.max() <= 1
-        )
-
-    def _changed(self, array: Array) -> Array:
-        noise = self._random.normal(0, self._level, array.shape)
-        if array.dtype == np.uint8:
-            return np.clip(np.round(array + noise), 0, 255)
-        return np.clip(array + noise / 255, 0, 1)
+    keys = [key for key, part in _parts_of(task.observation).items() if _has_pixels(as_array(part))]
+    return _on_parts(task, keys, "an image of uint8, or of floats from 0 to 1", noisy)
 
 
-class Blank(_OnParts):
-    levels = "a key of the observation, or instruction"
-
-    def _prepare(self, task: Task) -> None:
-        self._keys, self._needs = set(), f"the key {self._level!r}"
-        try:
-            super()._prepare(task)
-        except CannotPerturbError:
-            if self._level != INSTRUCTION:
-                raise
-            if not task.instruction:
-                raise CannotPerturbError("the task has no instruction") from None
-        if self._level == INSTRUCTION and task.instruction:
-            self.instruction = ""
-
-    def _takes(self, key: str, part: Any) -> bool:
-        return f".{self._level}." in f".{key}."
-
-    def _changed(self, array: Array) -> Array:
-        return np.zeros_like(array)
+def blank(name: str, task: Task, _: Generator) -> Factor:
+    keys = [key for key in _parts_of(task.observation) if f".{name}." in f".{key}."]
+    if name == INSTRUCTION:
+        if not (keys or task.instruction):
+            raise CannotPerturbError("the task has no instruction")
+        task = task._replace(instruction=task.instruction and "")
+        if not keys:
+            return Factor(task.instruction)
+    return _on_parts(task, keys, f"the key {name!r}", np.zeros_like)
 
 
-class _OnBoxes(Factor):
-    """Changes the continuous parts of an action, and pushes none of them out of its box."""
+def action_noise(share: float, task: Task, random: Generator) -> Factor:
+    def noisy(action: Array, low: Array, high: Array) -> Any:
+        return action + (high - low) / 2 * random.normal(0, share, action.shape)
 
-    def _prepare(self, task: Task) -> None:
-        parts = _parts_of(_bounds_in(task.action_space))
-        self._boxes = {key: bounds for key, bounds in parts.items() if bounds is not None}
-        # Some spaces write the largest float for an open end.
-        are_bounded = all(np.all(np.abs(ends) < 1e30) for ends in self._boxes.values())
-        if not (self._boxes and are_bounded):
-            lack = "have no bounds" if self._boxes else "are not continuous"
-            raise CannotPerturbError(f"it needs a box of actions, and these {lack}")
-
-    def applied(self, action: Any) -> Any:
-        def change(key: str, part: Any) -> Any:
-            if key not in self._boxes:
-                return part
-            (low, high), given = self._boxes[key], np.asarray(part)
-            changed = self._changed(given, (low + high) / 2, (high - low) / 2)
-            inside = np.clip(changed, np.minimum(low, given), np.maximum(high, given))
-            return np.asarray(inside, given.dtype if given.dtype.kind == "f" else float)
-
-        return _with_parts(action, change)
-
-    def _changed(self, action: Array, centre: Array, half_width: Array) -> Any:
-        raise NotImplementedError
+    return _on_boxes(task, noisy)
 
 
-class ActionNoise(_OnBoxes):
-    def _changed(self, action: Array, centre: Array, half_width: Array) -> Any:
-        return action + half_width * self._random.normal(0, self._level, action.shape)
+def action_gain(gain: float, task: Task, _: Generator) -> Factor:
+    def scaled(action: Array, low: Array, high: Array) -> Any:
+        centre = (low + high) / 2
+        return centre + gain * (action - centre)
+
+    return _on_boxes(task, scaled)
 
 
-class ActionGain(_OnBoxes):
-    def _changed(self, action: Array, centre: Array, half_width: Array) -> Any:
-        return centre + self._level * (action - centre)
-
-
-FACTORS: dict[str, type[Factor]] = {
-    "delay": Delay,
-    "observation_noise": ObservationNoise,
-    "pixel_noise": PixelNoise,
-    "dropped_frames": DroppedFrames,
-    "sticky_actions": StickyActions,
-    "action_noise": ActionNoise,
-    "action_gain": ActionGain,
-    "blank": Blank,
+# Each builds an episode's factor from a level, or raises `CannotPerturbError` if it cannot apply.
+FACTORS: dict[str, Callable[[Any, Task, Generator], Factor]] = {
+    "delay": delay,
+    "observation_noise": observation_noise,
+    "pixel_noise": pixel_noise,
+    "dropped_frames": dropped_frames,
+    "sticky_actions": sticky_actions,
+    "action_noise": action_noise,
+    "action_gain": action_gain,
+    "blank": blank,
 }
+
+
+def _repeating(chance: float, random: Generator) -> Callable[[Any], Any]:
+    last = None
+
+    def maybe_repeat(value: Any) -> Any:
+        nonlocal last
+        if last is None or random.random() >= chance:
+            last = copy_of(value)
+        return copy_of(last)
+
+    return maybe_repeat
+
+
+def _on_parts(
+    task: Task, keys: Sequence[str], needs: str, changed: Callable[[Array], Array]
+) -> Factor:
+    """Change the parts of an observation that have these keys. Text becomes empty."""
+    if not keys:
+        raise CannotPerturbError(f"it needs {needs}, and {_listed(_parts_of(task.observation))}")
+
+    def change(key: str, part: Any) -> Any:
+        if key not in keys or isinstance(part, str):
+            return "" if key in keys else part
+        array = as_array(part)
+        return _like(part, np.asarray(changed(array)).astype(array.dtype))
+
+    return Factor(task.instruction, seen=lambda observation: _with_parts(observation, change))
+
+
+def _on_boxes(task: Task, changed: Callable[[Array, Array, Array], Array]) -> Factor:
+    """Change the continuous parts of an action, and push none of them out of its box."""
+    parts = _parts_of(_bounds_in(task.action_space))
+    boxes = {key: bounds for key, bounds in parts.items() if bounds is not None}
+    # Some spaces write the largest float for an open end.
+    if not (boxes and all(np.all(np.abs(ends) < 1e30) for ends in boxes.values())):
+        lack = "have no bounds" if boxes else "are not continuous"
+        raise CannotPerturbError(f"it needs a box of actions, and these {lack}")
+
+    def change(key: str, part: Any) -> Any:
+        if key not in boxes:
+            return part
+        (low, high), given = boxes[key], np.asarray(part)
+        inside = np.clip(changed(given, low, high), np.minimum(low, given), np.maximum(high, given))
+        return np.asarray(inside, given.dtype if given.dtype.kind == "f" else float)
+
+    return Factor(task.instruction, applied=lambda action: _with_parts(action, change))
 
 
 def _with_parts(tree: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:
@@ -244,6 +204,15 @@ def _is_image(array: Array) -> bool:
     if array.dtype == np.uint8:
         return array.ndim > 2 or sides == 2
     return array.dtype.kind == "f" and array.ndim > 2 and sides >= 2
+
+
+def _is_state(array: Array) -> bool:
+    return array.dtype.kind == "f" and not _is_image(array)
+
+
+def _has_pixels(array: Array) -> bool:
+    """Floats outside 0 to 1, such as those of a depth map, have no scale for pixel noise."""
+    return _is_image(array) and (array.dtype == np.uint8 or 0 <= array.min() <= array.max() <= 1)
 
 
 def _like(original: Any, array: Array) -> Any:

@@ -17,6 +17,13 @@ from worldforge_host.running.simulators import layers_of
 
 MEASURED = "measured@"
 _WRAPPED = "_worldforge_wrapped"
+# What a factor's level must be, and the highest one.
+_NUMBER, _CHANCE = ("a number from 0", 1e12), ("a chance from 0 to 1", 1)
+_LEVELS = {
+    "delay": ("a whole number of steps up to 10,000", 10_000),
+    "dropped_frames": _CHANCE,
+    "sticky_actions": _CHANCE,
+}
 
 
 class Rehearsed(BaseException):
@@ -96,9 +103,9 @@ def _level(perturbation: Perturbation) -> Any:
         return text if number is None or name == "blank" else number
     if name == "delay" and (control_rate(text) or 0) > 0:
         return text
-    kind = FACTORS[name]
-    if number is None or not 0 <= number <= kind.highest or (name == "delay" and number % 1):
-        checks.refuse(f"a level of {name}", kind.levels, text)
+    expected, highest = _LEVELS.get(name, _NUMBER)
+    if number is None or not 0 <= number <= highest or (name == "delay" and number % 1):
+        checks.refuse(f"a level of {name}", expected, text)
     return number
 
 
