@@ -78,7 +78,7 @@ def _writer(data_format: DatasetFormat, output: Path, fps: int | None) -> Callab
             from worldforge_host.exporting.minari import write_minari
 
             return partial(write_minari, output=output)
-        if data_format == DatasetFormat.LEROBOT:
+        if data_format == DatasetFormat.LEROBOT and fps:
             from worldforge_host.exporting.lerobot import write_lerobot
 
             return partial(write_lerobot, fps=fps)

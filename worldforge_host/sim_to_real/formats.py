@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from worldforge_host.compare.estimates import Estimate
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import to_stored
 from worldforge_host.reports.phrases import declared, figure, span
@@ -91,7 +92,7 @@ def as_csv(agreement: Agreement) -> str:
 
 def as_markdown(agreement: Agreement, checks: Sequence[RequirementCheck]) -> str:
     verdict = wording.verdict_of(agreement, checks)
-    opening = (verdict.detail, *map(wording.explained, checks), *agreement.matched.gaps)
+    opening = (verdict.detail, *map(str, checks), *agreement.matched.gaps)
     parts = [f"# {markdown_text(verdict.headline)}", *map(markdown_text, opening)]
     if not agreement.obstacle:
         parts.append(markdown_table(*_ranking(agreement)))
@@ -111,7 +112,7 @@ def as_html(agreement: Agreement, checks: Sequence[RequirementCheck]) -> str:
         "agreement.html",
         agreement=agreement,
         verdict=wording.verdict_of(agreement, checks),
-        checks=[(check.passed, wording.explained(check)) for check in checks],
+        checks=checks,
         ranking=_ranking(agreement),
         sections=sections,
         notes=[*wording.notes(agreement), _caption(agreement)],
@@ -164,7 +165,7 @@ def _caption(agreement: Agreement) -> str:
 
 def _ranking(agreement: Agreement) -> Grid:
     rows = [
-        [model.source.name, model.status, *map(wording.with_interval, model.figures.values())]
+        [model.source.name, model.status, *map(_shown, model.figures.values())]
         for model in agreement.models
     ]
     return Grid(_RANKING_HEADER, rows)
@@ -175,22 +176,22 @@ def _policies(agreement: Agreement, model: ModelAgreement) -> Grid:
     name, rows = agreement.metric.name, []
     is_descending = bool(agreement.metric.higher_is_better)
     for means in sorted(model.policies, key=lambda one: one.real.value, reverse=is_descending):
-        row = {"policy": means.policy, f"real {name}": _shown(means.real[:2])}
+        row = {"policy": means.policy, f"real {name}": _shown(means.real)}
         row[f"imagined {name}"] = (
-            _shown(means.imagined[:2]) if means.imagined else f"n/a, within {span(means.limits)}"
+            _shown(means.imagined) if means.imagined else f"n/a, within {span(means.limits)}"
         )
         if any(one.failed_in_all for one in model.policies):
             row["diverged or failed"] = f"{means.failed_in_all:,} of {means.episodes:,}"
         if isinstance(combined := means.combined, Combined):
-            row[f"combined {name}"] = _shown(combined[:2])
+            row[f"combined {name}"] = _shown(combined)
             row["real episodes saved"] = f"{100 * combined.saved:.0f} %"
         rows.append(row)
     header = [*max(rows, key=len)]
     return Grid(header, [[row.get(title, "n/a") for title in header] for row in rows])
 
 
-def _shown(found: tuple[float, list[float] | None]) -> str:
-    return wording.with_interval(Figure(*found))
+def _shown(found: Figure | Estimate | Combined) -> str:
+    return figure(found.value) + (f" ({span(found.interval)})" if found.interval else "")
 
 
 def _disagreements(model: ModelAgreement) -> Grid:

@@ -21,6 +21,11 @@ class RequirementCheck(NamedTuple):
         holds = OPERATORS[self.requirement.operator]
         return self.observed is not None and bool(holds(self.observed, self.requirement.threshold))
 
+    def __str__(self) -> str:
+        observed = "cannot be computed" if self.observed is None else f"is {self.observed:.6g}"
+        outcome, required = "Met" if self.passed else "Not met", self.requirement
+        return f"{outcome} by {self.model}: {required}. Its {required.metric} {observed}."
+
 
 def checks_of(agreement: Agreement, texts: Iterable[str]) -> list[RequirementCheck]:
     requirements = [parse_requirement(text.lower()) for text in texts]

@@ -30,7 +30,7 @@ class AgreementReport(NotebookReport):
     @property
     def unmet(self) -> list[str]:
         """A sentence for each requirement that a model does not meet."""
-        return [wording.explained(check) for check in self._checks if not check.passed]
+        return [str(check) for check in self._checks if not check.passed]
 
     @property
     def gaps(self) -> list[str]:

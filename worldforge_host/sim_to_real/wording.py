@@ -12,7 +12,6 @@ from worldforge_host.sim_to_real.projection import (
     DISAGREES,
     LEAST_STARTS,
     Agreement,
-    Figure,
     ModelAgreement,
 )
 from worldforge_host.sim_to_real.ranking import is_above
@@ -47,17 +46,6 @@ def verdict_on(agreement: Agreement, model: ModelAgreement) -> Verdict:
     if not mmrv.interval:
         advice = f"A verdict takes {LEAST_STARTS} independent starts."
     return Verdict("unfinished", headline, f"{detail} {advice}")
-
-
-def with_interval(found: Figure) -> str:
-    return figure(found.value) + (f" ({span(found.interval)})" if found.interval else "")
-
-
-def explained(check: RequirementCheck) -> str:
-    observed = "cannot be computed" if check.observed is None else f"is {check.observed:.6g}"
-    outcome = "Met" if check.passed else "Not met"
-    required = check.requirement
-    return f"{outcome} by {check.model}: {required}. Its {required.metric} {observed}."
 
 
 def notes(agreement: Agreement) -> Iterator[str]:

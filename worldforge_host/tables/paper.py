@@ -133,7 +133,9 @@ def _bootstrapped(row: GroupRow) -> Mean:
     tasks = sorted(map(sorted, _units(row)))
     cut = sum(map(len, tasks)) // 4
     interval = trimmed_mean_interval(tasks, cut) if min(map(len, tasks)) > 1 else None
-    return row.mean._replace(interval=interval, method=BOOTSTRAP if interval else None)
+    if interval is None:
+        return row.mean._replace(interval=None, method=None)
+    return row.mean._replace(interval=list(interval), method=BOOTSTRAP)
 
 
 def _overall(table: MetricTable, column: str) -> MetricTable:
