@@ -1,32 +1,30 @@
-"""Noticing that a log has changed, and remembering what was read while it has not."""
+"""Tells whether a log has changed, and which of its runs are alive."""
 
 import os
 import sys
 import threading
-from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
+from typing import NamedTuple
 
 _ASKING = threading.Lock()
 
 
-def stamp_of(log: Path) -> Hashable:
-    """Return a value that every write changes. The empty WAL file of a reader does not."""
+class LogState(NamedTuple):
+    """Every write changes `stamps`. `running` has the runs that `event_store.claimed` locks."""
+
+    stamps: tuple[tuple[int, int], ...]
+    running: frozenset[str]
+
+
+def state_of(log: Path) -> LogState:
     stamps = []
     for file in (log, Path(f"{log.resolve()}-wal")):
         with suppress(FileNotFoundError):
-            status = file.stat()
-            stamps += [(status.st_size, status.st_mtime_ns)] if status.st_size else []
-    return tuple(stamps)
-
-
-def running_in(log: Path) -> frozenset[str]:
-    """Return the ids of the runs whose lock, that of `event_store.claimed`, is held."""
-    return frozenset(lock.stem[1:] for lock in log.parent.glob(".*.lock") if _is_held(lock))
+            if (status := file.stat()).st_size:  # A reader leaves an empty WAL file.
+                stamps.append((status.st_size, status.st_mtime_ns))
+    locks = filter(_is_held, log.parent.glob(".*.lock"))
+    return LogState(tuple(stamps), frozenset(lock.stem[1:] for lock in locks))
 
 
 def _is_held(lock: Path) -> bool:
@@ -51,27 +49,3 @@ def _is_open_here(file: Path) -> bool:
             if os.path.samestat(os.fstat(int(descriptor.name)), status):
                 return True
     return False
-
-
-class _Slot(Generic[T]):
-    def __init__(self, _key: Hashable) -> None:
-        self.lock = threading.Lock()
-        self.kept: tuple[Hashable, T] | None = None
-
-
-class Memo(Generic[T]):
-    """The latest `size` results of reading a log. Threads may share it."""
-
-    def __init__(self, log: Path, size: int | None) -> None:
-        self._log = log
-        self._slot: Callable[[Hashable], _Slot[T]] = lru_cache(size)(_Slot)
-
-    def get(self, key: Hashable, read: Callable[[], T]) -> T:
-        """Return the result for a key. Call `read` for it if the log has changed."""
-        slot = self._slot(key)
-        with slot.lock:
-            stamp = stamp_of(self._log)
-            if slot.kept is None or slot.kept[0] != stamp:
-                slot.kept = None  # Frees the old result before the new one is built.
-                slot.kept = stamp, read()
-            return slot.kept[1]

@@ -1,7 +1,8 @@
 """`Log`: the way in."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from worldforge_host.evidence.sources import FoundRun
 from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.runs import Location, check_starts, checked_run, find_run, runs_named
 from worldforge_host.reading.agreements import Agreement, agreement_of
-from worldforge_host.reading.changes import Memo, running_in, stamp_of
+from worldforge_host.reading.changes import LogState, state_of
 from worldforge_host.reading.comparisons import Comparison, comparison_of
 from worldforge_host.reading.entries import RunEntry, broken_entry, stated_entry
 from worldforge_host.reading.runs import Run
@@ -38,10 +39,10 @@ class Log:
     def __init__(self, workspace: Location | None = None) -> None:
         self._workspace = Workspace.locate(workspace)
         self._entries: dict[str, RunEntry] = {}
-        self._listed: tuple[Hashable, list[str]] = (None, [])
-        self._checked_at: dict[str, Hashable] = {}
-        self._runs = Memo[Run](self.path, _RUNS_KEPT)
-        self._comparisons = Memo[Comparison](self.path, 1)
+        self._checked_in: dict[str, LogState] = {}
+        self._listed = lru_cache(1)(self._list)
+        self._runs = lru_cache(_RUNS_KEPT)(self._read_run)
+        self._state_of_runs: LogState | None = None
 
     @property
     def path(self) -> Path:
@@ -51,7 +52,7 @@ class Log:
     @property
     def version(self) -> str:
         """A text that changes whenever the file does, or a run starts or stops."""
-        return f"{hash((stamp_of(self.path), running_in(self.path))):x}"
+        return f"{hash(state_of(self.path)):x}"
 
     @property
     def older_format(self) -> int | None:
@@ -63,25 +64,20 @@ class Log:
 
     def entries(self, limit: int | None = None) -> list[RunEntry]:
         """Return a line for each run, newest first. Only `check` and `run` check a chain."""
-        running, (known, run_ids) = running_in(self.path), self._listed
-        if (state := (stamp_of(self.path), running, limit)) != known:
-            run_ids = self._list(running, limit) if log_exists(self.path) else []
-            self._listed = state, run_ids
-        return [self._entries[run_id] for run_id in run_ids]
+        return [self._entries[run_id] for run_id in self._listed(state_of(self.path), limit)]
 
     def expire_checks(self) -> None:
         """Mark each entry as unchecked if the file has changed since its check."""
-        stamp = stamp_of(self.path)
-        for run_id, checked_at in list(self._checked_at.items()):
-            if checked_at != stamp and (entry := self._entries[run_id]).status != "broken":
+        state = state_of(self.path)
+        for run_id, checked_in in list(self._checked_in.items()):
+            if checked_in != state and (entry := self._entries[run_id]).status != "broken":
                 self._entries[run_id] = attrs.evolve(entry, is_checked=False)
 
     def check(self, run_id: str) -> RunEntry:
         """Check the chain of the run with this whole id. Return its entry, broken or not."""
-        known, is_running = self._entries.get(run_id), run_id in running_in(self.path)
-        is_current = known and known.is_checked and (known.status == "running") == is_running
-        if not (is_current and self._checked_at.get(run_id) == stamp_of(self.path)):
-            with suppress(BrokenChainError), self._checking(run_id, is_running):
+        state = state_of(self.path)
+        if self._checked_in.get(run_id) != state or not self._entries[run_id].is_checked:
+            with suppress(BrokenChainError), self._checking(run_id, state):
                 pass
         return self._entries[run_id]
 
@@ -90,14 +86,11 @@ class Log:
 
         Raises `UnknownRunError` if there is none, and `BrokenChainError` if it was tampered with.
         """
-
-        def read() -> Run:
-            with self._checking(run_id, is_running) as (log, stored, entry):
-                return Run(log, stored, entry)
-
-        run_id = self.find(name)
-        is_running = run_id in running_in(self.path)
-        return self._runs.get((run_id, is_running), read)
+        run_id, state = self.find(name), state_of(self.path)
+        if state != self._state_of_runs:  # Free the outdated runs before a new one is built.
+            self._state_of_runs = state
+            self._runs.cache_clear()
+        return self._runs(run_id, state)
 
     def find(self, name: str) -> str:
         """Return the id of the run that `run` would give, without checking its chain."""
@@ -114,16 +107,12 @@ class Log:
         pair: Mapping[str, str] | None = None,
     ) -> Comparison:
         """Judge one run against another. The keywords are flags of `wf runs compare`."""
-
-        def read() -> Comparison:
-            with LogReader(self.path) as log:
-                sources = [FoundRun(checked_run(log, one), log, self._workspace) for one in run_ids]
-                old, new = (compared_run(source).judged_by(criteria) for source in sources)
-            return comparison_of(old, new)
-
-        run_ids = self.find(baseline), self.find(candidate)
         criteria = Criteria(metric, None, vary, pair or {})
-        return self._comparisons.get((run_ids, repr(criteria)), read)
+        with LogReader(self.path) as log:
+            runs = [checked_run(log, name) for name in (baseline, candidate)]
+            sides = [compared_run(FoundRun(run, log, self._workspace)) for run in runs]
+            old, new = (side.judged_by(criteria) for side in sides)
+        return comparison_of(old, new)
 
     def agreement(self, real: str, *imagined: str, metric: str | None = None) -> Agreement:
         """Judge imagined runs of this log against a real one, as `wf agreement` does."""
@@ -148,37 +137,46 @@ class Log:
             settings = TableSettings(metrics=[metric] if metric else [], over=over, vary=vary)
             return public_table(*tables_of(rows_of_runs(found), settings))
 
+    def _read_run(self, run_id: str, state: LogState) -> Run:
+        with self._checking(run_id, state) as (log, stored, entry):
+            return Run(log, stored, entry)
+
     @contextmanager
     def _checking(
-        self, run_id: str, is_running: bool
+        self, run_id: str, state: LogState
     ) -> Iterator[tuple[LogReader, StoredRun, RunEntry]]:
         """Check a run's chain, and keep what came of that as its entry."""
-        stamp = stamp_of(self.path)
         with LogReader(self.path) as log:
             try:
                 stored = checked_run(log, run_id)
-                entry = attrs.evolve(stated_entry(stored, is_running=is_running), is_checked=True)
+                entry = stated_entry(stored, is_running=run_id in state.running)
+                self._entries[run_id] = entry = attrs.evolve(entry, is_checked=True)
             except BrokenChainError as error:
                 self._entries[run_id] = broken_entry(log, run_id, error)
-                self._checked_at[run_id] = stamp
+                self._checked_in[run_id] = state
                 raise
-            self._entries[run_id], self._checked_at[run_id] = entry, stamp
+            self._checked_in[run_id] = state
             yield log, stored, entry
 
-    def _list(self, running: frozenset[str], limit: int | None) -> list[str]:
+    def _list(self, state: LogState, limit: int | None) -> list[str]:
+        """Make an entry for each run that is new or may have grown, and return the ids."""
+        if not log_exists(self.path):
+            return []
         with LogReader(self.path) as log:
             # An id begins with its run's start, to the second.
             run_ids = sorted(log.run_ids(), key=lambda run_id: run_id[:16])[::-1][:limit]
             for run_id in run_ids:
                 known = self._entries.get(run_id)
                 if known is None or known.status in ("running", "incomplete"):
-                    entry = _listed(log, run_id, known, run_id in running)
+                    entry = _updated_entry(log, run_id, known, run_id in state.running)
                     if entry is not known:  # Another thread may have found it broken by now.
                         self._entries[run_id] = entry
         return sorted(run_ids, key=lambda run_id: self._entries[run_id].started_at, reverse=True)
 
 
-def _listed(log: LogReader, run_id: str, known: RunEntry | None, is_running: bool) -> RunEntry:
+def _updated_entry(
+    log: LogReader, run_id: str, known: RunEntry | None, is_running: bool
+) -> RunEntry:
     try:
         run = log.unchecked_run(run_id)
         if known and (known.head, known.status == "running") == (run.head.hash, is_running):
