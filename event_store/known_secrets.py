@@ -8,7 +8,6 @@ from event_store.secret_patterns import REDACTED
 
 SHORTEST_UNMISTAKABLE = 8
 
-_MOST_SECRETS = 256
 _DIGEST_OR_RUN_ID = re.compile(r"(?:sha256:)?[0-9a-f]{64}|\d{8}T\d{6}Z-[0-9a-f]{8}")
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
@@ -23,12 +22,15 @@ class KnownSecrets:
 
     def add(self, secret: str) -> bool:
         """Add a secret, and return whether it is new."""
-        if secret in self._secrets or len(self._secrets) >= _MOST_SECRETS:
+        if secret in self._secrets:
             return False
         # Longest first, so that one secret inside another leaves nothing behind.
         self._secrets = tuple(sorted((*self._secrets, secret), key=len, reverse=True))
         self._pattern = None
         return True
+
+    def __len__(self) -> int:
+        return len(self._secrets)
 
     def __contains__(self, text: str) -> bool:
         return text in self._secrets

@@ -31,6 +31,8 @@ from event_store.secret_patterns import (
 _MOST_CACHED_TEXTS = 4096
 _LONGEST_CACHED_TEXT = 512
 _LONGEST_SECRET = 10_000
+# Each secret slows redaction. Those of options and the environment are remembered regardless.
+_MOST_FOUND_SECRETS = 256
 _FIELD_NAME = re.compile(r"[a-z_]+")
 _LETTER_AND_DIGIT = re.compile(r"(?=\D*\d)[^A-Za-z]*[A-Za-z]")
 _ALWAYS_CLEAN = frozenset({bool, int, type(None)})
@@ -258,7 +260,9 @@ class Redactor:
         is_word = secret.isalpha() and secret.islower()
         if SHORTEST_UNMISTAKABLE <= len(secret) <= _LONGEST_SECRET and not is_word:
             in_data_too = is_certain and _LETTER_AND_DIGIT.match(secret)
-            self._remember(secret, self._certain_secrets if in_data_too else self._likely_secrets)
+            among = self._certain_secrets if in_data_too else self._likely_secrets
+            if len(among) < _MOST_FOUND_SECRETS:
+                self._remember(secret, among)
 
     def _remember(self, secret: str, among: KnownSecrets) -> None:
         is_word = secret.lower() in self._vocabulary or secret in REDACTED

@@ -54,9 +54,8 @@ def is_secret_key(key: str) -> bool:
 def names_a_secret(name: str) -> bool:
     """Tell whether a setting with this name holds a secret, whatever its value."""
     words = _words(name)
-    is_telling = name in ("pwd", "pw") or _SECRET_NAME.search(
-        words
-    )  # `PWD` is the working directory.
+    # In capitals, `PWD` is the working directory.
+    is_telling = name in ("pwd", "pw") or _SECRET_NAME.search(words)
     return bool(is_telling) and not _HARMLESS.search(words)
 
 

@@ -336,3 +336,10 @@ def test_a_secret_inside_a_setting_is_known(monkeypatch, name, value, is_variabl
         {"prompt": "lift the token: blue_block"} | ({} if is_variable else {name: value})
     )
     assert redactor.data_text("hunter@2000 refused blue_block") == f"{GONE} refused blue_block"
+
+
+def test_an_options_secret_is_learned_however_many_the_data_held():
+    redactor = Redactor()
+    redactor.data([{"api_key": f"found-key-{number:04}"} for number in range(300)])
+    redactor.learn({"password": "correct horse"})
+    assert redactor.text("rejected correct horse") == "rejected [redacted]"
