@@ -140,6 +140,8 @@ class RunWriter(EventBuffer):
         batch.blobs |= {digest: row.result() for digest, row in self._compressing.items()}
         self._compressing = {}
         head_seq, head = self._connection.execute(_RUN_HEAD, (self.run_id,)).fetchone() or (0, None)
+        if head_seq + 1 < batch.first_seq:
+            raise LogError(f"run {self.run_id} was deleted from the log while it was being written")
         rows = []
         pending = batch.events[head_seq + 1 - batch.first_seq :]
         for seq, (labels, stamp, duration_ms, payload) in enumerate(pending, head_seq + 1):

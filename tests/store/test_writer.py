@@ -15,6 +15,7 @@ from event_store import (
     Redactor,
     RunWriter,
     UnreadableLogError,
+    remove_runs,
     verify_run,
 )
 from support.logs import query, tamper
@@ -180,6 +181,14 @@ def test_nothing_follows_the_end_of_a_run():
     writer.finish("completed")
     with pytest.raises(LogError, match="closed"):
         writer.append("provider.note")
+
+
+def test_a_run_that_was_deleted_while_it_was_open_does_not_grow_again():
+    writer = started()
+    remove_runs(LOG, [writer.run_id], [])
+    with pytest.raises(LogError, match="was deleted"):
+        writer.finish("completed")
+    assert query("SELECT count(*) FROM events", log=LOG) == [(0,)]
 
 
 def test_threads_share_a_run():
