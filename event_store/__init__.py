@@ -22,24 +22,16 @@ from event_store.errors import (
     UnknownRunError,
     UnreadableLogError,
 )
-from event_store.event import ProviderEvent
 from event_store.host_paths import HOST_PATH
-from event_store.liveness import claimed, is_alive
+from event_store.liveness import claimed, is_alive, is_any_alive
 from event_store.packing import BlobPacker, BlobRef
-from event_store.reader import LogReader
+from event_store.reader import LogReader, reader_if_exists
 from event_store.redaction import Redactor
 from event_store.rows import RUN_COPIED, RUN_DELETED, RUN_FINISHED, RUN_STARTED, Row
 from event_store.secret_names import names_a_secret
 from event_store.secret_patterns import REDACTED
 from event_store.stored_run import StoredRun
-from event_store.verification import (
-    Blob,
-    RunCheck,
-    blob_faults,
-    blobs_of,
-    removed_runs,
-    verify_run,
-)
+from event_store.verification import Blob, blob_faults, blobs_of, removed_runs, verify_run
 from event_store.writer import RunWriter
 
 __all__ = [
@@ -61,10 +53,8 @@ __all__ = [
     "LogReader",
     "NotRestorableError",
     "OmittedBlobError",
-    "ProviderEvent",
     "Redactor",
     "Row",
-    "RunCheck",
     "RunIsAliveError",
     "RunWriter",
     "StoredRun",
@@ -78,10 +68,12 @@ __all__ = [
     "copy_run",
     "digest_of",
     "is_alive",
+    "is_any_alive",
     "is_small_array",
     "log_exists",
     "names_a_secret",
     "parts_of",
+    "reader_if_exists",
     "remove_runs",
     "removed_runs",
     "verify_run",

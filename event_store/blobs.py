@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 
@@ -27,9 +27,6 @@ BlobSink = Callable[[Content], str]
 
 class TooLargeError(ValueError):
     """A value is too large for a row. The log is undamaged and accepts further events."""
-
-    def __init__(self, size: int) -> None:
-        super().__init__(size)
 
     def __str__(self) -> str:
         return (
@@ -55,11 +52,6 @@ def digest_of(content: Content) -> str:
 def check_size(size: int) -> None:
     if size > LARGEST_BLOB:
         raise TooLargeError(size)
-
-
-def blob_rows(blobs: Mapping[str, bytes]) -> Iterator[BlobRow]:
-    """Yield rows for table `blobs`."""
-    return (blob_row(digest, content) for digest, content in blobs.items())
 
 
 def blob_row(digest: str, content: Content) -> BlobRow:

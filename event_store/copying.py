@@ -1,10 +1,10 @@
 """Copies a run from another log, keeping its hashes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from event_store.blobs import blob_rows, digest_of
+from event_store.blobs import blob_row, digest_of
 from event_store.database import open_for_append, translate_errors, write_transaction
 from event_store.rows import Row, checked_chain
 from event_store.writer import INSERT_BLOB, INSERT_EVENT
@@ -19,9 +19,4 @@ def copy_run(path: Path, run_id: str, rows: Iterable[Row], blobs: Iterable[bytes
             if connection.execute("SELECT 1 FROM events WHERE run_id = ?", (run_id,)).fetchone():
                 return
             connection.executemany(INSERT_EVENT, checked_chain(run_id, rows))
-            connection.executemany(INSERT_BLOB, _rows_of(blobs))
-
-
-def _rows_of(blobs: Iterable[bytes]) -> Iterator[tuple[object, ...]]:
-    for content in blobs:
-        yield from blob_rows({digest_of(content): content})
+            connection.executemany(INSERT_BLOB, (blob_row(digest_of(one), one) for one in blobs))

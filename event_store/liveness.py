@@ -37,3 +37,7 @@ def is_alive(log: Path, run_id: str) -> bool:
             return False
     except RunIsAliveError:
         return True
+
+
+def is_any_alive(log: Path) -> bool:
+    return any(is_alive(log, lock.stem.removeprefix(".")) for lock in log.parent.glob(".*.lock"))

@@ -3,12 +3,12 @@
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
-from event_store.database import is_damage, open_for_reading, translate_errors
+from event_store.database import is_damage, log_exists, open_for_reading, translate_errors
 from event_store.errors import BrokenChainError, DamagedLogError, LogError, UnknownRunError
 from event_store.rows import RUN_COPIED, RUN_DELETED
 from event_store.run_list import RunList
@@ -71,6 +71,11 @@ class LogReader:
         """Return the run ids from the primary key index, in the order in which runs started."""
         with translate_errors("read", self.path):
             return list(self._run_list.start_rows)
+
+    def runs(self) -> list[StoredRun]:
+        """Return all runs in the order in which they started, or raise if the index hides one."""
+        self.check_run_ids()
+        return list(map(self.run, self.run_ids()))
 
     def check_run_ids(self, since: str | None = None) -> None:
         """Raise if the index omits or misplaces a run. `since` limits this to later runs."""
@@ -191,3 +196,7 @@ class LogReader:
     def _allow_interrupts(self) -> None:
         # Python handles Ctrl-C only while Python code runs, so make SQLite call back.
         self.connection.set_progress_handler(lambda: None, 100_000)
+
+
+def reader_if_exists(path: Path) -> AbstractContextManager[LogReader | None]:
+    return LogReader(path) if log_exists(path) else nullcontext()

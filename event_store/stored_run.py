@@ -7,10 +7,8 @@ same index and stops at the same head, so no other index can add, hide or swap a
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import orjson
 
@@ -19,6 +17,9 @@ from event_store.database import is_damage
 from event_store.decoding import decode
 from event_store.errors import BrokenChainError, OmittedBlobError
 from event_store.rows import COLUMNS, RUN_FINISHED, RUN_STARTED, Row, checked_chain, event_hash
+
+if TYPE_CHECKING:
+    from event_store.reader import LogReader
 
 BY_KEY = "INDEXED BY sqlite_autoindex_events_1"
 # SQLite uses a partial index only for a query that repeats the index's own condition.
@@ -41,24 +42,10 @@ _UNINDEXED_NEXT_EVENT = f"""
 _MOST_LISTED = 1000
 
 
-class OpenLog(Protocol):
-    """The part of `LogReader` that a `StoredRun` uses."""
-
-    absolute_path: Path
-    connection: sqlite3.Connection
-    passed_integrity_check: bool
-
-    def has_run(self, run_id: str) -> bool: ...
-    def run(self, run_id: str) -> "StoredRun": ...
-    def runs_with(self, json_path: str, value: str) -> list[str]: ...
-    def copy_note(self, run_id: str, head: str) -> dict[str, Any] | None: ...
-    def deletion_notes(self) -> dict[str, dict[str, Any]]: ...
-
-
 class StoredRun:
     """One run's events. The first read of anything but `start` and `head` checks the chain."""
 
-    def __init__(self, log: OpenLog, run_id: str) -> None:
+    def __init__(self, log: "LogReader", run_id: str) -> None:
         self.log = log
         self.run_id = run_id
         self.log_path = log.absolute_path
@@ -112,8 +99,14 @@ class StoredRun:
 
     def blob(self, event: Row, digest: str) -> bytes:
         """Return the bytes of a blob that `event` needs."""
-        with self._reading_for(event):
+        try:
             return read_blob(self._connection, digest)
+        except DamagedBlobError as damage:
+            if damage.is_missing and (why := self._why_omitted(event, digest)):
+                raise OmittedBlobError(why) from None
+            raise BrokenChainError(self.run_id, event.seq, str(damage)) from None
+        except sqlite3.DatabaseError as error:
+            self._raise_unreadable(error, event.seq, "a blob")
 
     def sibling(self, run_id: str) -> "StoredRun":
         """Return another run of the same log."""
@@ -144,10 +137,7 @@ class StoredRun:
                 last_payload, last_hash = columns[10:]
                 yield columns
         except sqlite3.DatabaseError as error:
-            if not is_damage(error):
-                raise
-            reason = f"the event cannot be read ({error})"
-            raise BrokenChainError(self.run_id, seq + 1, reason) from error
+            self._raise_unreadable(error, seq + 1, "the event")
         if (seq, last_hash) != (self.head.seq, self.head.hash):
             raise BrokenChainError(self.run_id, seq + 1, "the event is missing")
 
@@ -182,41 +172,34 @@ class StoredRun:
     def _omitted_blobs(self) -> frozenset[str]:
         return frozenset(self.copy_note["omitted_blobs"] if self.copy_note else ())
 
-    @contextmanager
-    def _reading_for(self, event: Row) -> Iterator[None]:
-        try:
-            yield
-        except DamagedBlobError as damage:
-            if damage.is_missing and damage.digest in self._omitted_blobs:
-                raise OmittedBlobError(
-                    f"run {self.run_id} came in a bundle that left out the blob {damage.digest}"
-                ) from None
-            is_part = event.kind == "provider.call" and damage.digest not in event.payload
-            note = self.log.deletion_notes().get(self.run_id, {})
-            if damage.is_missing and is_part and note.get("frames_only"):
-                raise OmittedBlobError(f"the frames of run {self.run_id} were deleted") from None
-            raise BrokenChainError(self.run_id, event.seq, str(damage)) from None
-        except sqlite3.DatabaseError as error:
-            if not is_damage(error):
-                raise
-            reason = f"a blob cannot be read ({error})"
-            raise BrokenChainError(self.run_id, event.seq, reason) from error
+    def _why_omitted(self, event: Row, digest: str) -> str | None:
+        """Say why a blob is missing, if the log has a record of that."""
+        if digest in self._omitted_blobs:
+            return f"run {self.run_id} came in a bundle that left out the blob {digest}"
+        is_part = event.kind == "provider.call" and digest not in event.payload
+        if is_part and self.log.deletion_notes().get(self.run_id, {}).get("frames_only"):
+            return f"the frames of run {self.run_id} were deleted"
+        return None
 
     def _end(self, direction: str) -> Row:
         query = f"{_CHAIN} ORDER BY entry.seq {direction} LIMIT 1"
         try:
             columns = self._connection.execute(query, (self.run_id,)).fetchone()
-            problem = "is missing"
         except sqlite3.DatabaseError as error:
-            if not is_damage(error):
-                raise
-            columns, problem = None, f"cannot be read ({error})"
+            self._raise_unreadable(error, self._seq_of_end(direction), "the event")
         if columns and columns[0] == self.run_id and type(columns[7]) is int:
             return Row._make(columns)
+        raise BrokenChainError(self.run_id, self._seq_of_end(direction), "the event is missing")
+
+    def _seq_of_end(self, direction: str) -> int:
         query = f"SELECT count(*) FROM events {BY_KEY} WHERE run_id = ?"
         (count,) = self._connection.execute(query, (self.run_id,)).fetchone()
-        seq = 1 if direction == "ASC" else max(1, count)
-        raise BrokenChainError(self.run_id, seq, f"the event {problem}")
+        return 1 if direction == "ASC" else max(1, count)
+
+    def _raise_unreadable(self, error: sqlite3.DatabaseError, seq: int, what: str) -> NoReturn:
+        if not is_damage(error):
+            raise error
+        raise BrokenChainError(self.run_id, seq, f"{what} cannot be read ({error})") from error
 
 
 class UncheckedRun(StoredRun):

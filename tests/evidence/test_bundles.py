@@ -220,6 +220,16 @@ def test_report_is_verified_against_the_log():
     assert "no per-call evidence" in wf("verify", "--report", old).text
 
 
+def test_a_report_with_figures_that_cannot_be_compared_does_not_pass():
+    run_id = new_run("eval", "--provider", fake("Frozen"))
+    forge_run(run_id, "payload = json_set(payload, '$.worldforge_version', '0.7.0')", "seq = 1")
+    report = wf("replay", run_id, "--format", "json").json
+    wf("verify", "--report", saved("report.json", report))
+    report["failure_gallery"]["cases"] = []
+    lines = wf("verify", "--report", saved("report.json", report), expect=3).text
+    assert "UNCHECKED report.json at $.failure_gallery.cases" in lines
+
+
 def test_a_run_that_left_only_its_manifest_is_bundled():
     folder = run_directory(
         benchmark_report(), status="skipped", result_summary={"reason": "no GPU"}

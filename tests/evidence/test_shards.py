@@ -114,9 +114,14 @@ def test_the_weights_that_shards_read_must_be_the_same_and_are_the_merged_runs()
 
 
 @pytest.mark.slow
-def test_shards_of_a_live_object_are_not_claimed_to_have_run_one_model():
-    folders = shards(2, policy={"net": lambda _: [0.0]}, **PENDULUM)
-    assert "cannot show that all shards ran the same model" in wf("runs", "merge", *folders).text
+def test_shards_of_a_live_object_merge_only_on_the_users_word():
+    for number in range(2):
+        policy = {"net": lambda _, torque=float(number): [torque]}
+        folders = shards(2, [number], policy=policy, **PENDULUM)
+    doubt = "cannot show that all shards ran the same model"
+    assert doubt in wf("runs", "merge", *folders, expect=2).errors
+    assert not Path(".worldforge").exists()
+    assert doubt in wf("runs", "merge", *folders, "--assume-same-model").text
 
 
 @pytest.mark.slow

@@ -85,12 +85,14 @@ def test_a_folder_under_a_root_of_this_machine_is_found():
         lambda stated: stated["runs"][0].update(observed_failure="mock"),
         lambda stated: stated.update(first_triage_step="Read nothing."),
         lambda stated: stated["files"][-1].update(size_bytes=7),
+        lambda stated: stated["absent_runs"].clear(),
     ],
 )
 def test_an_edit_of_the_manifest_and_the_pages_is_found(edit):
     def fail(context):
         return context.outcome(score=0, passed=False, metrics={"file": PRIVATE["checkpoint"]})
 
+    evaluate()
     EvaluationSuite("S", [EvaluationScenario("a", "", [], fail)]).run_report("mock")
     wf("runs", "bundle", "latest", "--output", "bundle")
     edit(edited := manifest())
@@ -213,6 +215,11 @@ def test_a_bundle_names_other_tries_and_a_run_that_was_removed():
     assert sorted(line.split()[1] for line in lines if line.startswith("absent")) == sorted(
         f"{one}:" for one in (first, second, third)
     )
+    # Only the run just before it is in the bundle's events.
+    assert {line.split()[1] for line in lines if "the sender says" in line} == {
+        f"{first}:",
+        f"{second}:",
+    }
 
     tamper(f"DELETE FROM events WHERE run_id = '{second}'")
     wf("evidence", "--output", "bundle", "--overwrite", expect=1)

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
+from event_store import StoredRun
 from worldforge_host.cli import console, options
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.workspace import BUNDLE_MANIFEST
 from worldforge_host.evidence.absent_runs import REMOVED
-from worldforge_host.evidence.audit import unsigned
+from worldforge_host.evidence.audit import AuditLine, with_signatures
 from worldforge_host.evidence.bundles import bundled_runs, packaged_fixtures, pages_of, write_bundle
 from worldforge_host.evidence.importing import import_runs
 from worldforge_host.evidence.openssh import AllowedSigners
@@ -134,10 +135,8 @@ def import_paths(
             for item in found
             for run in (*item.ancestors(), item.run, *item.judgements(), *item.signatures())
         ]
-        distinct = {run.head.hash: run for run in runs}.values()
-        if signers and (refusals := unsigned(distinct, AllowedSigners(signers))):
-            console.say(f"error: nothing was imported: {'; '.join(refusals)}")
-            raise typer.Exit(ExitCode.GATE_REFUSED)
+        if signers:
+            _require_signatures(runs, AllowedSigners(signers))
         sources.release()
         imported = import_runs(runs, sources.workspace, console.command_line())
     lines: dict[str, str] = {}  # A run comes up again for each other that cites it.
@@ -147,3 +146,12 @@ def import_paths(
         lines.setdefault(copy.run_id, f"{state} {copy.run_id}{mark if copy.is_new else ''}")
     for line in lines.values():
         console.result(line)
+
+
+def _require_signatures(runs: list[StoredRun], signers: AllowedSigners) -> None:
+    distinct = {run.head.hash: AuditLine("ok", f"run {run.run_id}", run) for run in runs}
+    if refusals := [
+        one.text for one in with_signatures(distinct.values(), signers) if one.exit_code
+    ]:
+        console.say(f"error: nothing was imported: {'; '.join(refusals)}")
+        raise typer.Exit(ExitCode.GATE_REFUSED)

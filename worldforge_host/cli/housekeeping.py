@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from event_store import LogError, compact
+from event_store import LogError, compact, is_any_alive
 from worldforge_host.cli import console, options
 from worldforge_host.cli.choices import refuse_check_if_measured
 from worldforge_host.cli.running import Ending, run_and_report
@@ -29,13 +29,19 @@ def merge(
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="Only the shards of this name.")
     ] = None,
+    assume_same_model: Annotated[
+        bool,
+        typer.Option(
+            "--assume-same-model", help="Merge shards of a model given as a Python object."
+        ),
+    ] = False,
     check: options.Check = False,
     report_format: options.Format = options.ReportFormat.MARKDOWN,
     workspace: options.WorkspaceFlag = None,
 ) -> None:
     """Join the shards of `wf eval --shard` into one run of this workspace, and print its report."""
     target, codes = Workspace.locate(workspace), []
-    groups = merging.find_shards(sources, target, name)
+    groups = merging.find_shards(sources, target, name, assume_same_model=assume_same_model)
     for shards in groups:
         refuse_check_if_measured(shards[0].header, check=check)
     for shards in groups:
@@ -72,8 +78,8 @@ def delete(
 ) -> None:
     """Delete runs with their folders, and free their space. The log keeps a record of each."""
     place = Workspace.locate(workspace)
-    choice = deleting.Choice(runs or [], Labels.from_flags(name, tags), older_than, frames)
-    going, staying = deleting.plan_deletion(place, choice)
+    selection = deleting.RunSelection(runs or [], Labels.from_flags(name, tags), older_than)
+    going, staying, _ = deletion = deleting.plan_deletion(place, selection, frames_only=frames)
     reasons = [f"run {run_id} stays, as {why}" for run_id, why in staying.items()]
     if runs and reasons:
         raise WorldForgeError(f"nothing was deleted: {'; '.join(reasons)}")
@@ -88,18 +94,16 @@ def delete(
         console.say(f"Delete {what} for good? [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise WorldForgeError("nothing was deleted. Answer y, or give --yes")
-        if (
-            deleting.plan_deletion(place, choice._replace(runs=[one.run_id for one in going])).going
-            != going
-        ):
+        shown = selection._replace(runs=[one.run_id for one in going])
+        if deleting.plan_deletion(place, shown, frames_only=frames).going != going:
             raise WorldForgeError("nothing was deleted, as the runs have changed in the meantime")
-    deleting.delete(place, going, Invocation(console.command_line()))
+    deleting.delete(place, deletion, Invocation(console.command_line()))
     return console.say(f"deleted {what}. {_free_space(place)}")
 
 
 def _free_space(workspace: Workspace) -> str:
     unshrunk = "Later runs will use the space, but the file cannot shrink now"
-    if deleting.live_runs(workspace):
+    if is_any_alive(workspace.log):
         return f"{unshrunk}, as a run is going on."
     try:
         compact(workspace.log)

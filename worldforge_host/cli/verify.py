@@ -1,24 +1,20 @@
 """`wf verify` and `wf sign`"""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from event_store import LogChangedError, LogReader
+from event_store import LogReader
 from worldforge_host.cli import console, options
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.evidence.audit import AuditLine, check_bundle, check_log, check_report
+from worldforge_host.evidence.audit import audit_log, run_audit
 from worldforge_host.evidence.openssh import AllowedSigners
 from worldforge_host.evidence.signatures import sign_run
 from worldforge_host.log.journal import Invocation
 from worldforge_host.log.runs import find_run, locate_run
 from worldforge_host.reports.text import visible_line
-
-_MOST_TRIES = 10
 
 
 def verify(
@@ -38,24 +34,16 @@ def verify(
     """Check hash chains, blobs, cited heads and the file itself. Exit 1 and name each fault."""
     if sum(given is not None for given in (run, bundle, report)) > 1:
         raise WorldForgeError("give one of RUN, --bundle and --report")
-    allowed = None if signers is None else AllowedSigners(signers)
-    if bundle:
-        check = partial(check_bundle, bundle, workspace, allowed)
-    elif report:
-        check = partial(check_report, report, workspace, allowed)
+    if path := bundle or report:
+        from worldforge_host.evidence.verifying import audit_bundle, audit_report
+
+        audit = partial(audit_bundle if bundle else audit_report, path)
     else:
-        check = partial(check_log, run, workspace, allowed)
-    findings = _retry_if_log_changed(check)
-    console.results(visible_line(f"{state:6} {text}") for state, text in findings)
-    raise typer.Exit(min(filter(None, (one.exit_code for one in findings)), default=0))
-
-
-def _retry_if_log_changed(check: Callable[[], Iterator[AuditLine]]) -> list[AuditLine]:
-    """Run `check`, retrying if the log changed during a read without locks."""
-    for _ in range(_MOST_TRIES - 1):
-        with suppress(LogChangedError):
-            return list(check())
-    return list(check())
+        place, name = locate_run(run or "", workspace)
+        audit = partial(audit_log, place, None if run is None else name)
+    lines = run_audit(audit, workspace, AllowedSigners(signers) if signers else None)
+    console.results(visible_line(f"{line.state:6} {line.text}") for line in lines)
+    raise typer.Exit(min(filter(None, (line.exit_code for line in lines)), default=0))
 
 
 def sign(

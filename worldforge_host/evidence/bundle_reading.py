@@ -3,9 +3,10 @@
 import base64
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import attrs
 import orjson
@@ -16,6 +17,7 @@ from worldforge_host.core.errors import MismatchError, WorldForgeError
 from worldforge_host.core.files import digest_file, file_inside
 from worldforge_host.core.ids import RUN_ID
 from worldforge_host.core.json_files import prefix_errors
+from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.workspace import BUNDLE_MANIFEST, Workspace
 from worldforge_host.evidence.bundle_contents import blobs_path, events_path
 from worldforge_host.evidence.importing import PortableRun, add_runs
@@ -55,11 +57,16 @@ class BundleIndex(OpenRecord):
     omitted_blobs: list[_OmittedBlob]
 
 
-def load_bundle(folder: Path, scratch: Workspace) -> BundleIndex:
-    """Load a bundle into the `scratch` workspace, and return its index.
+class LoadedBundle(NamedTuple):
+    """A bundle's manifest, the checked part of that, and a temporary log of its verified runs."""
 
-    Raises `MismatchError` for a changed file, and `BrokenChainError` for a changed event.
-    """
+    manifest: JSONDict
+    contents: BundleIndex
+    log: LogReader
+
+
+def load_bundle(folder: Path, cleanup: ExitStack) -> LoadedBundle:
+    """Raise `MismatchError` for a changed file, and `BrokenChainError` for a changed event."""
     manifest = read_object(folder / BUNDLE_MANIFEST)
     if "omitted_blobs" not in manifest and not (folder / "events").exists():
         raise WorldForgeError(
@@ -83,16 +90,17 @@ def load_bundle(folder: Path, scratch: Workspace) -> BundleIndex:
         )
         for run in index.runs
     ]
+    scratch = Workspace(Path(cleanup.enter_context(TemporaryDirectory(prefix="worldforge-"))))
     add_runs(runs, scratch, ())
-    with LogReader(scratch.log) as log:
-        for run in index.runs:
-            head = log.run(run.run_id).head if log.has_run(run.run_id) else None
-            if head is None or head.hash != run.log_head:
-                seq = head.seq + 1 if head else 1
-                raise BrokenChainError(run.run_id, seq, "the events do not end at the stated head")
-            verify_run(log, run.run_id)
-            check_run(log.run(run.run_id))
-    return index
+    log = cleanup.enter_context(LogReader(scratch.log))
+    for run in index.runs:
+        head = log.run(run.run_id).head if log.has_run(run.run_id) else None
+        if head is None or head.hash != run.log_head:
+            seq = head.seq + 1 if head else 1
+            raise BrokenChainError(run.run_id, seq, "the events do not end at the stated head")
+        verify_run(log, run.run_id)
+        check_run(log.run(run.run_id))
+    return LoadedBundle(manifest, index, log)
 
 
 def _check_digests(folder: Path, index: BundleIndex) -> None:
@@ -108,10 +116,8 @@ def _check_digests(folder: Path, index: BundleIndex) -> None:
 
 def _rows(folder: Path, run_id: str) -> Iterator[Row]:
     for seq, line in enumerate(_lines(folder / events_path(run_id)), 1):
-        is_flat = isinstance(line, dict) and not any(
-            isinstance(v, list | dict) for v in line.values()
-        )
-        if not is_flat or line.keys() != set(Row._fields):
+        is_row = isinstance(line, dict) and line.keys() == set(Row._fields)
+        if not is_row or any(isinstance(value, list | dict) for value in line.values()):
             raise BrokenChainError(run_id, seq, "the line is not an event")
         yield Row(**line)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from event_store import Redactor, StoredRun
 from worldforge_host.benchmark.preset_plans import budget_file_of, build_preset, inputs_file_of
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.files import is_safe_path, shareable_path
+from worldforge_host.core.files import is_safe_path, shareable_path, write_atomically
 from worldforge_host.core.json_values import JSONDict, digest_bytes, indented_json
 from worldforge_host.core.outputs import output_folder
 from worldforge_host.core.version import __version__
@@ -23,6 +23,15 @@ from worldforge_host.reports.templating import render
 
 # The texts of a run that the pages quote.
 QUOTED = ("command", "provider", "operation", "name", "result", "observed_failure", "skip_reason")
+
+_CLAIM_BOUNDARY = (
+    "This bundle shows what these runs recorded. It says nothing of physical fidelity, media "
+    "quality, safety or performance on a real robot."
+)
+_SCOPE = (
+    "The text in every file was scanned for secrets, signed URLs and host paths. Requests and "
+    "responses are included, so check that you may share those, and any images."
+)
 
 
 def write_bundle(
@@ -62,8 +71,8 @@ def write_bundle(
             step = manifest["runs"][0]["first_triage_step"]
             manifest |= {"bundle_kind": "issue-run", "issue_template": "issue.md"}
             manifest["first_triage_step"] = step
-        for name, text in {**pages_of(manifest), BUNDLE_MANIFEST: indented_json(manifest)}.items():
-            (folder / name).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
+        write_pages(folder, manifest)
+        write_atomically(folder / BUNDLE_MANIFEST, f"{indented_json(manifest)}\n")
     return manifest
 
 
@@ -140,16 +149,12 @@ def _files_of_bundle(directory: Path, as_issue: bool) -> list[str]:
     return [BUNDLE_MANIFEST, *pages, *filter(is_safe_path, paths)]
 
 
-_CLAIM_BOUNDARY = (
-    "This bundle shows what these runs recorded. It says nothing of physical fidelity, media "
-    "quality, safety or performance on a real robot."
-)
-
-
-_SCOPE = (
-    "The text in every file was scanned for secrets, signed URLs and host paths. Requests and "
-    "responses are included, so check that you may share those, and any images."
-)
+def write_pages(folder: Path, manifest: JSONDict) -> list[str]:
+    """Write the pages for readers, and return their names."""
+    pages = pages_of(manifest)
+    for name, text in pages.items():
+        write_atomically(folder / name, f"{text}\n")
+    return list(pages)
 
 
 def pages_of(manifest: JSONDict) -> dict[str, str]:

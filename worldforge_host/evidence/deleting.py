@@ -22,68 +22,69 @@ from worldforge_host.providers.operations import OPERATIONS
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-class Choice(NamedTuple):
+class RunSelection(NamedTuple):
     """The `runs`, or without any all of them, that have the labels and the age."""
 
     runs: Sequence[str]
     labels: Labels
     older_than: str | None
-    frames_only: bool
 
 
 class Deletion(NamedTuple):
-    """`staying` says why each chosen run that is not `going` stays."""
+    """`staying` says why each selected run that is not `going` stays.
+
+    `without_frames` are the runs that need no frames afterwards, by this or an earlier deletion.
+    """
 
     going: list[RunDeleted]
     staying: dict[str, str]
+    without_frames: list[str]
 
 
-def plan_deletion(workspace: Workspace, choice: Choice) -> Deletion:
-    if not (choice.runs or any(choice.labels) or choice.older_than):
+def plan_deletion(workspace: Workspace, selection: RunSelection, *, frames_only: bool) -> Deletion:
+    if not (selection.runs or any(selection.labels) or selection.older_than):
         raise WorldForgeError("say which runs: by id or name, --name, --tag or --older-than")
     with LogReader(workspace.log) as log:
         log.check_run_ids()
         headers = headers_in(log)
-        named = [
-            one for name in choice.runs for one in runs_named(log, name) or [find_run(log, name)]
-        ]
-        chosen = [log.run(run_id) for run_id in dict.fromkeys(named or headers)]
-        limit = _moment_before(choice.older_than) if choice.older_than else "9999"
-        chosen = [
-            run
-            for run in chosen
-            if choice.labels.matches(headers[run.run_id].name, headers[run.run_id].tags)
-            and run.start.created_at < limit
-        ]
-        if choice.frames_only:  # The calls of a resumed or merged run lie in earlier ones.
+        chosen = list(_selected(log, headers, selection))
+        if frames_only:  # The calls of a resumed or merged run lie in earlier ones.
             chosen = list({one.run_id: one for run in chosen for one in attempts_of(run)}.values())
-        staying = dict(_kept(log, chosen, headers, frames_only=choice.frames_only))
+        staying = dict(_kept(log, chosen, headers, frames_only=frames_only))
         going = [
-            _record(run, headers[run.run_id], choice) for run in chosen if run.run_id not in staying
+            _record(run, headers[run.run_id], frames_only=frames_only)
+            for run in chosen
+            if run.run_id not in staying
         ]
-    return Deletion(going, staying)
+        earlier = [
+            run_id for run_id, note in log.deletion_notes().items() if note.get("frames_only")
+        ]
+    return Deletion(going, staying, earlier + [one.run_id for one in going])
 
 
-def delete(workspace: Workspace, going: Sequence[RunDeleted], invocation: Invocation) -> None:
+def delete(workspace: Workspace, deletion: Deletion, invocation: Invocation) -> None:
     """The record comes first. So a kill leaves each run whole, or else recorded as deleted."""
     with Journal(workspace, OPERATIONS).run(DeletionHeader(), invocation) as writer:
-        for record in going:
+        for record in deletion.going:
             record.append_to(writer)
-    with LogReader(workspace.log) as log:
-        without_frames = [
-            name for name, note in log.deletion_notes().items() if note.get("frames_only")
-        ]
-    gone = [record.run_id for record in going if not record.frames_only]
+    gone = [record.run_id for record in deletion.going if not record.frames_only]
     for run_id in filter(RUN_ID.fullmatch, gone):
         shutil.rmtree(workspace.run_directory(run_id), ignore_errors=True)
         workspace.benchmark_report(run_id).unlink(missing_ok=True)
-    remove_runs(workspace.log, gone, without_frames)
+    remove_runs(workspace.log, gone, deletion.without_frames)
 
 
-def live_runs(workspace: Workspace) -> list[str]:
-    with LogReader(workspace.log) as log:
-        unfinished = [run_id for run_id in log.run_ids() if not log.run(run_id).finish]
-    return [run_id for run_id in unfinished if is_alive(workspace.log, run_id)]
+def _selected(
+    log: LogReader, headers: dict[str, RunHeader], selection: RunSelection
+) -> Iterator[StoredRun]:
+    limit = _moment_before(selection.older_than) if selection.older_than else "9999"
+    named = [
+        one for name in selection.runs for one in runs_named(log, name) or [find_run(log, name)]
+    ]
+    for run_id in dict.fromkeys(named or headers):
+        run, header = log.run(run_id), headers[run_id]
+        if selection.labels.matches(header.name, header.tags) and run.start.created_at < limit:
+            yield run
 
 
 def _moment_before(age: str) -> str:
@@ -118,7 +119,7 @@ def _kept(
             yield cited, f"run {citer} cites it"
 
 
-def _record(run: StoredRun, header: RunHeader, choice: Choice) -> RunDeleted:
+def _record(run: StoredRun, header: RunHeader, *, frames_only: bool) -> RunDeleted:
     try:
         check_run(run)
         manifest, previous = manifest_of(run), run.start.data().get("previous_run")
@@ -134,5 +135,5 @@ def _record(run: StoredRun, header: RunHeader, choice: Choice) -> RunDeleted:
         start_hash=run.start.hash,
         previous_run=None if run.copy_note else previous,
         built_on=header.built_on,
-        frames_only=choice.frames_only,
+        frames_only=frames_only,
     )

@@ -1,19 +1,18 @@
 """Joins the shards of an evaluation, from any number of workspaces, into one run."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import attrs
 
-from event_store import LogReader, log_exists
+from event_store import LogReader, reader_if_exists
 from worldforge_host.compare.episodes import grouped
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.evidence.importing import PortableRun, add_runs, duplicate_in
+from worldforge_host.evidence.importing import PortableRun, add_runs, duplicate_id
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.headers import EvaluationHeader, Parent
 from worldforge_host.log.identity import first_change, provider_identity, suite_identity, versions
@@ -29,6 +28,7 @@ _OF_ONE_SHARD = (
     *("command", "host", "git", "packages", "parent", "resumes", "rerun_of", "unconfirmed"),
     *("name", "tags", "shard", "suite", "providers", "simulator"),
 )
+_HOW_TO_IDENTIFY = "Name the model by a reference such as file.py:act, or give --assume-same-model"
 
 
 class Shard(NamedTuple):
@@ -53,12 +53,14 @@ class Shard(NamedTuple):
         return f"run {self.cited.run_id} in {self.log.parent}"
 
 
-def find_shards(sources: Sequence[Path], target: Workspace, name: str | None) -> list[list[Shard]]:
+def find_shards(
+    sources: Sequence[Path], target: Workspace, name: str | None, *, assume_same_model: bool
+) -> list[list[Shard]]:
     """Return the shards of each evaluation in order, or raise with all that is wrong with them.
 
     The shards of a sweep are those of several evaluations, which their tags tell apart.
     """
-    with LogReader(target.log) if log_exists(target.log) else nullcontext() as own:
+    with reader_if_exists(target.log) as own:
         logs = dict.fromkeys(path / target.log.name if path.is_dir() else path for path in sources)
         found = {shard.cited.run_id: shard for log in logs for shard in _shards_in(log, own)}
     shards = [shard for shard in found.values() if name in (None, shard.header.name)]
@@ -72,12 +74,13 @@ def find_shards(sources: Sequence[Path], target: Workspace, name: str | None) ->
             grouped(shards, lambda one: canonical_json([one.header.name, one.header.tags])).values()
         )
     groups = [_without_abandoned(group) for group in groups]
-    faults = [
-        f"{pairs({'name': group[0].header.name} | group[0].header.tags)}: " * bool(groups[1:])
-        + fault
-        for group in groups
-        for fault in _faults(group)
-    ]
+    faults = []
+    for group in groups:
+        header = group[0].header
+        label = f"{pairs({'name': header.name} | header.tags)}: " if groups[1:] else ""
+        faults += [label + fault for fault in _faults(group)]
+        if group[1:] and not assume_same_model:
+            faults += [f"{label}{doubt}. {_HOW_TO_IDENTIFY}" for doubt in _doubts(header)]
     if faults:
         raise WorldForgeError(f"the shards cannot be merged: {'; '.join(faults)}")
     return groups
@@ -99,13 +102,14 @@ def merge(shards: Sequence[Shard], target: Workspace, invocation: Invocation) ->
     if any(shard.to_copy for shard in shards):
         add_runs(_portable(shards), target, invocation.command)
     first, headers = shards[0].header, [shard.header for shard in shards]
+    unconfirmed = [line for one in headers for line in one.unconfirmed] + list(_doubts(first))
     header = attrs.evolve(
         first,
         shard=None,
         parent=None,
         resumes=False,
         merged_from=[shard.cited for shard in shards],
-        unconfirmed=list(dict.fromkeys(line for one in headers for line in _unconfirmed(one))),
+        unconfirmed=list(dict.fromkeys(unconfirmed)),
         git=first.git if all(one.git == first.git for one in headers) else None,
         name=first.name if all(one.name == first.name for one in headers) else None,
         tags={
@@ -121,8 +125,8 @@ def merge(shards: Sequence[Shard], target: Workspace, invocation: Invocation) ->
         log_requirements(header, writer, target.log)
 
 
-def _unconfirmed(header: EvaluationHeader) -> Iterator[str]:
-    yield from header.unconfirmed
+def _doubts(header: EvaluationHeader) -> Iterator[str]:
+    """Nothing identifies a live object, so each shard may have had other weights."""
     for provider in header.built_providers:
         if not (provider.distribution or provider.source_digest):
             yield (
@@ -134,12 +138,7 @@ def _unconfirmed(header: EvaluationHeader) -> Iterator[str]:
 def _shards_in(path: Path, target: LogReader | None) -> Iterator[Shard]:
     """Pass over what was resumed, and over what was merged in this log if there are others."""
     with LogReader(path) as log:
-        log.check_run_ids()
-        runs = [
-            run
-            for run in map(log.run, log.run_ids())
-            if run.start.operation == EvaluationHeader.kind
-        ]
+        runs = [run for run in log.runs() if run.start.operation == EvaluationHeader.kind]
         headers = {run.run_id: header_of(run, EvaluationHeader) for run in runs}
         resumed = {one.parent.run_id for one in headers.values() if one.resumes and one.parent}
         merged = {cited.run_id for one in headers.values() for cited in one.merged_from}
@@ -148,7 +147,7 @@ def _shards_in(path: Path, target: LogReader | None) -> Iterator[Shard]:
         for run in [run for run in last if run.run_id not in merged] or last:
             check_run(run)
             info = info_of(run, EvaluationHeader)
-            lacking = [one.run_id for one in attempts_of(run) if not duplicate_in(target, one)]
+            lacking = [one.run_id for one in attempts_of(run) if not duplicate_id(one, target)]
             work = _work(info.header) | {"starting world": run.start.blobs().get("world")}
             read = {one.name: set(one.digests) for one in info.header.built_providers}
             cited = Parent(run.run_id, info.head)
@@ -165,17 +164,11 @@ def _work(header: EvaluationHeader) -> JSONDict:
     }
     work |= {"count of shards": (header.shard or [0])[-1], "providers": header.built_names}
     identities = [suite_identity(header.suite), *map(provider_identity, header.built_providers)]
-    for name, origin, identity in zip(
-        ["suite", *header.built_names], header.origins, identities, strict=True
-    ):
-        packages = {
-            f"version of {package}": version
-            for package, version in versions(origin.imports).items()
-        }
-        work |= {
-            f"{name}'s {key}": value
-            for key, value in (identity | origin.digests | packages).items()
-        }
+    names = ["suite", *header.built_names]
+    for name, origin, identity in zip(names, header.origins, identities, strict=True):
+        packages = {f"version of {key}": value for key, value in versions(origin.imports).items()}
+        described = identity | origin.digests | packages
+        work |= {f"{name}'s {key}": value for key, value in described.items()}
     return work
 
 

@@ -11,6 +11,7 @@ from worldforge_host.core.checks import checked
 from worldforge_host.core.converter import OpenRecord
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
+from worldforge_host.log.headers import Host
 from worldforge_host.log.origins import FileDigest
 from worldforge_host.suites.metrics import Metric, checked_metrics
 
@@ -35,20 +36,12 @@ class SavedCitation(OpenRecord):
 
 
 @attrs.frozen
-class Dataset(OpenRecord):
+class CitedDataset(OpenRecord):
     id: str
     name: str
     license: str
     sha256: str
     path: str | None = None
-
-
-@attrs.frozen
-class SavedHost(OpenRecord):
-    python: str
-    platform: str
-    processor: str
-    cores: int | None
 
 
 @attrs.frozen
@@ -74,10 +67,10 @@ class Envelope(OpenRecord):
     capabilities: list[str] = Factory(list)
     runtime_manifests: JSONDict = Factory(dict)
     input_digest: str | None = None
-    dataset_manifests: list[Dataset] = Factory(list)
+    dataset_manifests: list[CitedDataset] = Factory(list)
     event_count: int = 0
     rescored_from: str | None = None
-    host: SavedHost | None = None
+    host: Host | None = None
     plugins: list[Plugin] = Factory(list)
 
 

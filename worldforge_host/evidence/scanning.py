@@ -28,7 +28,7 @@ _PICTURE = re.compile(r"data:[\w/]+;base64,[A-Za-z\d+/=]*")
 _MARKDOWN_ESCAPE = re.compile(r"\\(?=[\\`*|~$_\]#])")
 
 
-class Finding(NamedTuple):
+class ScanFinding(NamedTuple):
     """It says where something is and of what kind, and never what it is."""
 
     path: str
@@ -42,11 +42,11 @@ class Scan:
     def __init__(self, folder: Path, paths: Iterable[str], redactor: Redactor | None) -> None:
         self._redactor, self._secrets = redactor, set[str]()
         self._own_paths = HostPaths() if redactor else None
-        self.findings: list[Finding] = []
+        self.findings: list[ScanFinding] = []
         # A value that only its key gave away is then known in the pages too.
         for path in sorted(paths, key=lambda path: not path.endswith((".json", ".jsonl"))):
             found = dict.fromkeys(self._in_file(folder / path))
-            self.findings += [Finding(path, *one) for one in found][:_MOST_FINDINGS_IN_A_FILE]
+            self.findings += [ScanFinding(path, *one) for one in found][:_MOST_FINDINGS_IN_A_FILE]
 
     def public(self, text: str) -> str:
         """Return a text without anything of the kinds that this scan finds."""

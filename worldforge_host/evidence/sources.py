@@ -131,15 +131,11 @@ class RunSources(ExitStack):
 
     def everything(self) -> list[FoundRun]:
         """Return the workspace's runs: those in its log, and any that 0.5 left in `runs/`."""
-        log = self.log_of(self.workspace) if log_exists(self.workspace.log) else None
-        if log:
-            log.check_run_ids()
-        logged = (
-            {run_id: log.run(run_id).start.operation for run_id in log.run_ids()} if log else {}
-        )
-        left_out = (AdhocHeader.kind, ImportHeader.kind, SignatureHeader.kind)
-        names = {run_id for run_id, kind in logged.items() if kind not in left_out}
-        names |= {folder.name for folder in self.workspace.run_directories()}
+        names = {folder.name for folder in self.workspace.run_directories()}
+        if log_exists(self.workspace.log):
+            left_out = (AdhocHeader.kind, ImportHeader.kind, SignatureHeader.kind)
+            runs = self.log_of(self.workspace).runs()
+            names |= {run.run_id for run in runs if run.start.operation not in left_out}
         return [self.find(name) for name in sorted(names)]
 
     def find_every(self, path: Path) -> list[FoundRun]:
@@ -148,14 +144,11 @@ class RunSources(ExitStack):
         if not file.is_file() or not _is_sqlite(file):
             return self.find_all(path)
         log = self._opened(file)
-        log.check_run_ids()
+        runs = [run for run in log.runs() if run.start.operation != ImportHeader.kind]
         if removed := removed_runs(log):  # No check of the copies could show that.
             raise DamagedLogError(
                 f"the event log {file} is damaged: run {min(removed)} was removed without a record"
             )
-        runs = [
-            run for run in map(log.run, log.run_ids()) if run.start.operation != ImportHeader.kind
-        ]
         unlogged = [one for one in Workspace(path).run_directories() if not log.has_run(one.name)]
         found = [FoundRun(checked_run(log, run.run_id), log, None) for run in runs]
         return found + list(map(self._saved, unlogged))
@@ -171,10 +164,10 @@ class RunSources(ExitStack):
         here = path.resolve()
         for folder in (here, *here.parents[:4]):
             if (folder / BUNDLE_MANIFEST).exists() and (folder / "events").is_dir():
-                inside = here.relative_to(folder).parts
-                return self._in_bundle(
-                    folder, inside[1] if inside[:1] == ("runs",) and inside[1:] else None
-                )
+                match here.relative_to(folder).parts:
+                    case ("runs", run_id, *_):
+                        return self._in_bundle(folder, run_id)
+                return self._in_bundle(folder, None)
         if path.is_dir() and not (path / "run_manifest.json").exists():
             folders = Workspace(here.parent if here.name == "runs" else path).run_directories()
             if not folders:
@@ -185,10 +178,8 @@ class RunSources(ExitStack):
     def _in_bundle(self, folder: Path, run_id: str | None) -> list[FoundRun]:
         from worldforge_host.evidence.bundle_reading import load_bundle
 
-        scratch = self.scratch()
-        entries = load_bundle(folder, scratch).runs
-        log = self.log_of(scratch)
-        wanted = [run_id] if run_id else [entry.run_id for entry in entries if not entry.is_parent]
+        _, index, log = load_bundle(folder, self)
+        wanted = [run_id] if run_id else [run.run_id for run in index.runs if not run.is_parent]
         found = [FoundRun(checked_run(log, name), log, None) for name in wanted]
         # Signatures come along with what they sign, and do not make a bundle one of several runs.
         return [item for item in found if item.run.start.operation != SignatureHeader.kind] or found
@@ -209,7 +200,7 @@ class RunSources(ExitStack):
                 run = checked_run(log, run_id)
                 check_against_import(saved, run)
                 return FoundRun(run, log, place, saved)
-        from worldforge_host.evidence.importing import transcribe
+        from worldforge_host.evidence.transcripts import transcribe
 
         scratch, run_id = transcribe(saved, self._scratch_without)
         log = self.log_of(scratch)

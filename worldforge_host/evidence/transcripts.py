@@ -1,23 +1,28 @@
-"""Converts a saved report into the header, blobs and events of a run without calls."""
+"""Logs a saved report as a run that has results and no calls."""
 
 import itertools
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import attrs
 
+from event_store import RunWriter
 from worldforge_host.benchmark.files import MAX_INPUT_MEGABYTES
 from worldforge_host.core import checks
 from worldforge_host.core.converter import structure
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.files import file_inside
-from worldforge_host.core.json_files import read_json_file
+from worldforge_host.core.files import file_inside, shareable_path
+from worldforge_host.core.ids import RUN_ID
+from worldforge_host.core.json_files import prefix_errors, read_json_file
 from worldforge_host.core.json_values import JSONDict, digest_bytes, digest_json
+from worldforge_host.core.workspace import Workspace
 from worldforge_host.evidence import report_schema as schema
-from worldforge_host.evidence.saved_runs import SavedRun
+from worldforge_host.evidence.saved_runs import MANIFEST, SavedRun
+from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import (
     PHASE_OF_PASSED,
     DemoSummarised,
@@ -29,42 +34,18 @@ from worldforge_host.log.headers import (
     BenchmarkHeader,
     DemoHeader,
     EvaluationHeader,
-    Host,
+    Imported,
     RunHeader,
     UnreportedHeader,
 )
-from worldforge_host.log.origins import (
-    MetricRecord,
-    ProviderRecord,
-    ScenarioRecord,
-    SuiteRecord,
-)
+from worldforge_host.log.journal import Journal
+from worldforge_host.log.origins import MetricRecord, ProviderRecord, ScenarioRecord, SuiteRecord
+from worldforge_host.log.views import VIEWS
+from worldforge_host.providers.operations import OPERATIONS
 from worldforge_host.suites.manifests import load_dataset_manifest
 
-_COMMON_KEYS = ("worldforge_version", "command", "host")
-
-
-class _ImportedEvaluation(EvaluationHeader):
-    stored_keys = (
-        *(*_COMMON_KEYS, "suite", "episodes", "rescored_from", "providers"),
-        *("dataset_manifests", "imported"),
-    )
-
-
-class _ImportedBenchmark(BenchmarkHeader):
-    stored_keys = (
-        *(*_COMMON_KEYS, "suite_version", "claim_boundary", "metric_semantics", "input_digest"),
-        *("preset", "input_file", "budget_file", "providers", "named_operations"),
-        *("requested_operations", "workloads", "iterations", "concurrency", "warmup", "budgets"),
-        "imported",
-    )
-
-
-class _ImportedError(ScenarioOutcome):
-    stored_keys = (
-        *("provider", "scenario", "episode", "phase"),
-        *("index", "score", "passed", "error_type", "message", "metrics"),
-    )
+_UNKNOWN_TIME = datetime.fromtimestamp(0, UTC)
+_UNFINISHED = ("running", "skipped", "cancelled")
 
 
 class Transcript(NamedTuple):
@@ -77,31 +58,81 @@ class Transcript(NamedTuple):
     manifest: JSONDict
 
 
-def transcript_of(
+def transcribe(saved: SavedRun, place_for: Callable[[str], Workspace]) -> tuple[Workspace, str]:
+    """Log a saved report as a run with the report's date. Return its workspace and id.
+
+    `place_for` returns a workspace in which a given id is unused.
+    """
+    saved.check_result_digest()
+    with prefix_errors(saved.directory and saved.directory / MANIFEST):
+        manifest = structure(saved.manifest, schema.Manifest)
+    with prefix_errors(saved.file):
+        envelope = structure(saved.report, schema.Report).provenance or schema.Envelope()
+        transcript = _transcript(saved, manifest, envelope)
+        moment = _parse_time(manifest.created_at or envelope.created_at)
+    original_id = saved.logged_as or manifest.run_id or None
+    run_id = manifest.run_id
+    # Leave a logged run's id unused, because the run itself may arrive later in a bundle.
+    if saved.logged_as or not RUN_ID.fullmatch(run_id):
+        run_id = f"{moment:%Y%m%dT%H%M%SZ}-{digest_json([saved.report, original_id])[-8:]}"
+    stated = {"result_summary": {}, **transcript.manifest}
+    if manifest.status in _UNFINISHED:
+        reason = manifest.result_summary.get("skip_reason") or manifest.result_summary.get("reason")
+        stated["status"], stated["result_summary"]["skip_reason"] = manifest.status, reason
+    imported = Imported(
+        source=shareable_path(saved.file),
+        original_run_id=original_id,
+        # Both are of the report as it was, before any redaction.
+        report_digest=digest_json(saved.report),
+        result_digest=digest_json(saved.report.get("results")),
+        provenance=transcript.provenance,
+        manifest=stated,
+        artifacts=saved.artifacts()._asdict(),
+    )
+    header = attrs.evolve(
+        transcript.header,
+        worldforge_version=envelope.worldforge_version,
+        command=envelope.command or _words(manifest.command),
+        host=envelope.host,
+        imported=imported,
+    )
+    workspace = place_for(run_id)
+    redactor = Journal(workspace, OPERATIONS).redactor
+    with closing(RunWriter(workspace.log, redactor, views=VIEWS, as_of=(run_id, moment))) as writer:
+        writer.start(header.kind, to_stored(header), writer.put_inputs(transcript.blobs))
+        for event in transcript.events:
+            event.append_to(writer)
+        writer.finish("completed")
+    return workspace, run_id
+
+
+def _parse_time(text: str | None) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text) if text else _UNKNOWN_TIME
+        if moment.year < _UNKNOWN_TIME.year:
+            raise ValueError
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise WorldForgeError(f"created_at must be a date and time, not {text!r}") from None
+
+
+def _transcript(
     saved: SavedRun, manifest: schema.Manifest, envelope: schema.Envelope
 ) -> Transcript:
     report = saved.report
     if report.get("complete") is False:
         raise WorldForgeError("the report is of an incomplete run; import the run's bundle instead")
     if saved.document is None:
-        transcript = _unreported(manifest)
-    elif manifest.kind == DemoHeader.kind:
-        transcript = _demo(report, manifest)
-    elif not report.get("results"):
+        return _unreported(manifest)
+    if manifest.kind == DemoHeader.kind:
+        return _demo(report, manifest)
+    if not report.get("results"):
         raise WorldForgeError(
             "this is not a report of an evaluation or a benchmark: it has no results"
         )
-    elif "suite_id" in report:
-        transcript = _evaluation(saved, envelope)
-    else:
-        transcript = _benchmark(saved, manifest, envelope)
-    header = attrs.evolve(
-        transcript.header,
-        worldforge_version=envelope.worldforge_version,
-        command=envelope.command or _words(manifest.command),
-        host=cast("Host", attrs.asdict(envelope.host)) if envelope.host else None,
-    )
-    return transcript._replace(header=header)
+    if "suite_id" in report:
+        return _evaluation(saved, envelope)
+    return _benchmark(saved, manifest, envelope)
 
 
 def _unreported(manifest: schema.Manifest) -> Transcript:
@@ -140,7 +171,7 @@ def _evaluation(saved: SavedRun, envelope: schema.Envelope) -> Transcript:
         metrics=[MetricRecord(**attrs.asdict(metric)) for metric in report.metrics],
         scenarios=[ScenarioRecord(name, "", envelope.capabilities) for name in scenarios],
     )
-    header = _ImportedEvaluation(
+    header = EvaluationHeader(
         suite=suite,
         episodes=len(episodes),
         rescored_from=envelope.rescored_from,
@@ -160,7 +191,7 @@ def _outcome_event(outcome: schema.SavedOutcome, index: int) -> ScenarioOutcome:
     if outcome.error is None:
         return ScenarioOutcome(**fields, index=index, phase=PHASE_OF_PASSED[outcome.passed])
     error_type, _, message = outcome.error.partition(": ")
-    return _ImportedError(
+    return ScenarioOutcome(
         **fields, index=index, phase="error", error_type=error_type, message=message
     )
 
@@ -176,7 +207,7 @@ def _benchmark(saved: SavedRun, manifest: schema.Manifest, envelope: schema.Enve
     provenance = {"input_digest": envelope.input_digest}
     if envelope.input_digest is None and settings.inputs:
         provenance["input_digest"] = digest_json(settings.inputs)
-    header = _ImportedBenchmark(
+    header = BenchmarkHeader(
         suite_version=envelope.suite_version,
         claim_boundary=report.claim_boundary,
         metric_semantics=report.metric_semantics,
@@ -257,7 +288,7 @@ def _cited_files(saved: SavedRun, settings: schema.SavedRunMetadata) -> Iterator
 
 
 def _dataset_manifests(
-    saved: SavedRun, cited: list[schema.Dataset]
+    saved: SavedRun, cited: list[schema.CitedDataset]
 ) -> Iterator[tuple[str, JSONDict]]:
     for number, reference in enumerate(cited):
         for root, file in _places_of(saved, reference.path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from event_store import LogReader
+from event_store import reader_if_exists
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.evidence.importing import import_runs
 from worldforge_host.evidence.sources import FoundRun
@@ -28,10 +28,8 @@ def log_verdict(
         run.run_id: copy.run_id
         for run, copy in zip(runs, import_runs(runs, place, command), strict=True)
     }
-    cited = []
-    if judged:
-        with LogReader(place.log) as log:
-            cited = [citing(log.run(ids[source.run.run_id])) for source in judged]
+    with reader_if_exists(place.log) as log:
+        cited = [citing(log.run(ids[source.run.run_id])) for source in judged] if log else []
     header = VerdictHeader(gate=gate, parent=cited[-1] if cited else None, baselines=cited[:-1])
     with Journal(place, OPERATIONS).run(header, Invocation(command)) as writer:
         verdict.append_to(writer)
