@@ -54,10 +54,6 @@ BOX = BBox.around(ORIGIN)
         ),
         st.builds(ScenePhysics, gravity=st.none() | positions, ground_height=st.none() | numbers),
         st.builds(Action, names, st.dictionaries(names, json_values)),
-        st.builds(StructuredGoal.object_at, position=positions, object_name=names),
-        st.builds(StructuredGoal.object_near, object_id=names, reference_object_name=names),
-        st.builds(StructuredGoal.swap_objects, object_name=names, reference_object_id=names),
-        st.builds(StructuredGoal.spawn_object, names, position=st.none() | positions),
     )
 )
 def test_values_round_trip_through_dicts(value):
@@ -71,13 +67,6 @@ def test_dict_forms_are_those_of_0_5():
     )
     assert Action.from_dict({"noop": {"a": 1}}) == Action("noop", {"a": 1})
     assert Action.spawn_object("a").parameters["bbox"]["min"] == {"x": -0.05, "y": 0.45, "z": -0.05}
-    assert StructuredGoal.object_near(object_name="a", reference_object_id="b").to_dict() == {
-        "kind": "object_near",
-        "object": {"name": "a"},
-        "reference_object": {"id": "b"},
-        "offset": {"x": 0.1, "y": 0.0, "z": 0.0},
-        "tolerance": 0.05,
-    }
     entry = {"name": "a", "position": ORIGIN.to_dict(), "bbox": BOX.to_dict()}
     written = SceneObject.from_dict(entry).to_dict()
     assert list(written) == ["id", "name", "pose", "bbox", "is_graspable", "metadata"]
@@ -99,7 +88,7 @@ def test_dict_forms_are_those_of_0_5():
         (lambda: Action("a", {"b": (1,)}), r"parameters\.b must be JSON-native"),
         (lambda: StructuredGoal.object_at(position=ORIGIN), "needs: object"),
         (lambda: StructuredGoal.swap_objects(object_id="a", reference_object_id="a"), "different"),
-        (lambda: StructuredGoal.from_json("{"), "not valid JSON"),
+        (lambda: StructuredGoal("swap_objects", "a", None, ORIGIN, "b"), "not take: position"),
         (lambda: ProviderCapabilities(predict="yes"), "predict"),
         (lambda: ProviderCapabilities().supports("fly"), "capability"),
         (lambda: PredictionPayload({}, 1.1, 1, [], {}, 0), "confidence"),

@@ -41,10 +41,10 @@ def test_a_world_returns_copies(world):
         world.add_object(world.objects()[0])
 
 
-def test_a_prediction_moves_the_world_and_extends_its_history(world):
+def test_a_prediction_moves_the_world_and_extends_its_history(forge, world):
     prediction = world.predict(Action.move_to(1, 2, 3), steps=2)
     assert (world.step, positions(world)) == (2, [Position(1, 2, 3), MUG])
-    assert positions(prediction.output_world()) == positions(world)
+    assert positions(World.from_state(forge, prediction.world_state)) == positions(world)
     history = world.to_dict()["history"]
     assert [entry["step"] for entry in history] == [0, 0, 0, 2]
     assert history[-1]["action_json"] == Action.move_to(1, 2, 3).to_json()
@@ -52,7 +52,7 @@ def test_a_prediction_moves_the_world_and_extends_its_history(world):
 
 def test_a_saved_world_keeps_its_order_history_and_physics(forge, world):
     assert forge.load_world(forge.save_world(world)).to_json() == world.to_json()
-    assert forge.load_world(world.id).list_objects() == ["cube", "mug"]
+    assert [each.name for each in forge.load_world(world.id).objects()] == ["cube", "mug"]
     physics = ScenePhysics(gravity=Position(0, -9.81, 0), ground_height=0, step_seconds=0.5)
     assert (
         forge.load_world(forge.save_world(forge.create_world("w", physics=physics))).physics
@@ -91,6 +91,12 @@ def test_the_planner_stops_at_the_shortest_candidate_that_reaches_the_goal(world
     assert (positions(world), world.step) == ([CUBE, MUG], 0)
 
 
+def test_a_goal_near_another_object_has_a_default_offset(world):
+    near = StructuredGoal.object_near(object_name="cube", reference_object_id="a-mug")
+    moved, _ = positions(world.execute_plan(world.plan(goal_spec=near)).final_world())
+    assert moved == MUG + Position(0.1, 0, 0)
+
+
 def test_a_swap_goes_through_a_parking_place_if_predictions_say_it_must(forge, world):
     class Solid(Exact):
         def predict(self, world_state, action, steps):
@@ -99,7 +105,7 @@ def test_a_swap_goes_through_a_parking_place_if_predictions_say_it_must(forge, w
             return super().predict(world_state, Action("noop") if blocked else action, steps)
 
     forge.register(Solid())
-    plan = world.plan(goal_json=SWAP.to_json(), provider="exact")
+    plan = world.plan(goal_spec=SWAP, provider="exact")
     assert (plan.action_count, len(plan.predicted_states)) == (3, 3)
     assert positions(world.execute_plan(plan).final_world()) == [MUG, CUBE]
     assert not world.plan(goal_spec=SWAP, provider="exact", max_steps=2).metadata["goal_reached"]

@@ -47,10 +47,6 @@ class SceneObject:
         """The position and the rotation together."""
         return Pose(self.position, self.rotation)
 
-    def copy(self) -> Self:
-        """Return a copy with the same id."""
-        return attrs.evolve(self)
-
     def moved_to(self, position: Position) -> Self:
         """Return a copy at `position`, with its box."""
         box = self.bbox.moved_by(position - self.position)

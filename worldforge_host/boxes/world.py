@@ -11,8 +11,8 @@ import attrs
 
 from worldforge_host.boxes.goals import StructuredGoal
 from worldforge_host.boxes.objects import SceneObject, ScenePhysics
-from worldforge_host.boxes.planner import Forge, make_plan
-from worldforge_host.boxes.plans import Plan, PlanRequest
+from worldforge_host.boxes.planner import Forge, Planner
+from worldforge_host.boxes.plans import Plan
 from worldforge_host.boxes.state import checked_state, objects_of, world_id
 from worldforge_host.core import checks
 from worldforge_host.core.actions import Action, action_copy
@@ -102,10 +102,6 @@ class World:
         """Return copies of the objects, in the scene's order."""
         return list(objects_of(self._state).values())
 
-    def list_objects(self) -> list[str]:
-        """Return the objects' names, in the scene's order."""
-        return [entry["name"] for entry in self._state["scene"]["objects"].values()]
-
     def get_object_by_id(self, object_id: str) -> SceneObject | None:
         """Return a copy of an object, or `None` if the scene has none with that id."""
         entry = self._state["scene"]["objects"].get(object_id)
@@ -144,7 +140,6 @@ class World:
             payload.state,
             payload.metadata,
             payload.latency_ms,
-            self._forge,
         )
 
     def plan(
@@ -152,7 +147,6 @@ class World:
         goal: str | None = None,
         *,
         goal_spec: StructuredGoal | None = None,
-        goal_json: str | None = None,
         provider: str | None = None,
         **settings: Any,
     ) -> Plan:
@@ -162,12 +156,13 @@ class World:
         select score or policy planning: `candidate_actions`, `score_provider`, `score_info`,
         `score_action_candidates`, `policy_provider`, `policy_info`.
         """
-        if goal_json is not None:
-            if goal_spec is not None:
-                raise WorldForgeError("give goal_spec or goal_json, not both")
-            goal_spec = StructuredGoal.from_json(goal_json)
-        request = PlanRequest.of(goal, goal_spec, provider or self.provider, settings)
-        return make_plan(self._forge, self._state, request)
+        checks.optional(checks.instance(StructuredGoal))(goal_spec, "goal_spec")
+        if goal is None:
+            if goal_spec is None:
+                raise WorldForgeError("plan() needs a goal or a goal_spec")
+            goal = goal_spec.summary()
+        planner = Planner(self._forge, provider or self.provider, goal, goal_spec, **settings)
+        return planner.plan(self._state)
 
     def execute_plan(self, plan: Plan, provider: str | None = None) -> PlanExecution:
         """Apply a plan to a copy of this world, with one prediction of one step for each action."""
@@ -199,11 +194,6 @@ class Prediction:
     world_state: JSONDict
     metadata: JSONDict
     latency_ms: float
-    _forge: Forge = attrs.field(repr=False, eq=False)
-
-    def output_world(self) -> World:
-        """Return a new world in the predicted state."""
-        return World.from_state(self._forge, self.world_state)
 
 
 @attrs.frozen
