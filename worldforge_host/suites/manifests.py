@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from worldforge_host.core.json_files import prefix_errors, read_json_file
-from worldforge_host.core.json_values import JSONDict, digest_json, plain
+from worldforge_host.core.json_values import JSONDict, digest_json, plain, plain_object
 
 MAX_MANIFEST_MEGABYTES = 20
 
@@ -18,35 +18,25 @@ _CITED_KEYS = {
 }
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen
 class DatasetManifest:
     """A checked dataset manifest, from `load_dataset_manifest` or `parse_dataset_manifest`."""
 
-    schema_version: int
-    id: str
-    name: str
-    description: str
-    license: str
-    provenance: JSONDict
-    privacy: JSONDict
-    safety: JSONDict
-    host_acquisition_steps: list[str]
-    entries: list[JSONDict]
-    metadata: JSONDict
+    _document: JSONDict
     _location: JSONDict = attrs.field(factory=dict, eq=False, repr=False)
 
     @property
-    def entry_count(self) -> int:
-        """The number of files, references and assets that the manifest lists."""
-        return len(self.entries)
+    def id(self) -> str:
+        """The data set's id, which is unique within a run."""
+        return str(self._document["id"])
 
     def to_dict(self) -> JSONDict:
         """Return the manifest in the form that its digest covers."""
-        return attrs.asdict(self, filter=lambda field, _: field.name != "_location")
+        return plain_object(self._document, "$")
 
     def to_reference(self) -> JSONDict:
         """Return what a report's provenance says of this manifest."""
-        document = self.to_dict()
+        document = self._document
         return {
             **{key: document[key] for key in ("schema_version", "id", "name", "license")},
             **{
@@ -54,7 +44,7 @@ class DatasetManifest:
                 for part, keys in _CITED_KEYS.items()
             },
             "sha256": digest_json(document),
-            "entry_count": self.entry_count,
+            "entry_count": len(document["entries"]),
             "host_owned": True,
             **self._location,
         }
@@ -70,7 +60,7 @@ def parse_dataset_manifest(
     from worldforge_host.suites.manifest_schema import checked_manifest
 
     with prefix_errors(source):
-        return DatasetManifest(**checked_manifest(plain(payload, "$"), Path(root or ".").resolve()))
+        return DatasetManifest(checked_manifest(plain(payload, "$"), Path(root or ".").resolve()))
 
 
 def load_dataset_manifest(

@@ -176,7 +176,6 @@ def as_outcome(
 
 
 def _in_one_form(returned: object, context: EvaluationContext) -> EvaluationScenarioOutcome:
-
     if isinstance(returned, EvaluationResult):
         expected = {
             "suite_id": context.suite_id,

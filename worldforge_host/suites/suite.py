@@ -23,9 +23,7 @@ from worldforge_host.portable.plugin_errors import PluginError
 from worldforge_host.portable.process import working_directory
 from worldforge_host.providers.rollouts import RolloutSpec
 from worldforge_host.suites.metrics import Metric
-from worldforge_host.suites.scenarios import (
-    EvaluationScenario,
-)
+from worldforge_host.suites.scenarios import EvaluationScenario
 
 if TYPE_CHECKING:
     from worldforge_host.results.report import EvaluationReport
@@ -39,7 +37,6 @@ _DEFAULT_METRIC_SEMANTICS = (
     "that ends in an error scores 0 and counts as failed."
 )
 _SEMANTICS_OF_DECLARED_METRICS = "Each scenario's evaluator measures the suite's own metrics."
-
 
 STANDARD_SUITES = ("control", "prediction", "mpc", "imitation", "imagined")
 
@@ -111,25 +108,17 @@ class EvaluationSuite:
 
     @classmethod
     def custom(
-        cls,
-        *,
-        suite_id: str,
-        name: str,
-        scenarios: Sequence[EvaluationScenario],
-        suite_version: str,
-        claim_boundary: str,
-        metric_semantics: str = _DEFAULT_METRIC_SEMANTICS,
-        episodes: int = 1,
+        cls, *, suite_id: str, suite_version: str, claim_boundary: str, **settings: Any
     ) -> "EvaluationSuite":
-        """Build a suite that must state its id, version and claim boundary."""
+        """Build a suite that must state its id, version and claim boundary.
+
+        `settings` are the constructor's other arguments, such as `name` and `scenarios`.
+        """
         return EvaluationSuite(
-            name,
-            scenarios,
             suite_id=suite_id,
             suite_version=suite_version,
             claim_boundary=claim_boundary,
-            metric_semantics=metric_semantics,
-            episodes=episodes,
+            **settings,
         )
 
     @classmethod
