@@ -26,6 +26,26 @@ def returning(**fields):
     return lambda context: {"score": 1, "passed": True} | fields
 
 
+def test_a_unit_and_conditions_count_even_after_the_start_was_marked(forge):
+    def marking(*marks):
+        def evaluator(context):
+            for start, keywords in marks:
+                context.mark_start(start, **keywords)
+            return context.outcome(score=1, passed=True)
+
+        return evaluator
+
+    given = {"unit": 7, "conditions": {"stride": 2}}
+    for marks in ([("a", given), ("b", {})], [("a", {}), ("b", given)]):
+        scenario = EvaluationScenario("marked", "", evaluator=marking(*marks))
+        EvaluationSuite("Marks", [scenario]).run_report("mock", forge=forge)
+    early, late = (
+        (outcome["start"], outcome.get("unit"), outcome.get("conditions"))
+        for outcome in payloads("scenario.outcome")
+    )
+    assert early == late == (early[0], "7", {"stride": 2})
+
+
 def test_an_evaluator_may_return_any_of_three_things(forge):
     metrics = {"n": np.int64(3), "x": [np.float32(0.5)]}
     results = (

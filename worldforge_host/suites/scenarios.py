@@ -113,14 +113,16 @@ class EvaluationContext:
         """Log a digest of what the episode begins from, such as its first observation.
 
         Two providers are compared in pairs only if their starts and `conditions` are equal.
-        Episodes with one `unit`, such as windows of one recording, count as one sample. The first
-        call of an episode counts, so make yours before `run_episode`, which makes one too.
+        Episodes with one `unit`, such as windows of one recording, count as one sample. An
+        episode keeps its first `start`, and `run_episode` marks the first observation.
         """
-        self._attached.start = self._attached.start or {
-            "start": digest_json(described(start)).removeprefix("sha256:")[:16],
-            "unit": None if unit is None else str(unit),
-            "conditions": plain_object(conditions or {}, "conditions"),
-        }
+        marked = self._attached.start
+        if not marked:
+            marked["start"] = digest_json(described(start)).removeprefix("sha256:")[:16]
+        if unit is not None:
+            marked["unit"] = str(unit)
+        if conditions:
+            marked.setdefault("conditions", {}).update(plain_object(conditions, "conditions"))
 
     def mark_positions(
         self,
