@@ -175,6 +175,12 @@ def test_a_crash_in_the_last_call_of_one_operation_does_not_fail_the_next():
     assert "warmup_failures" not in report["run_metadata"]
 
 
+def test_a_check_of_too_few_pairs_to_show_a_slowdown_does_not_pass():
+    both = ("--provider", "old=mock", "--provider", f"new={TIMED}:Embedding")
+    flags = (*both, "--option", "new.sleep_ms=20", "--paired", "--iterations", 4)
+    assert "4 pairs are too few" in wf("benchmark", *flags, "--check", expect=3).errors
+
+
 def test_gate_does_not_exit_0_when_every_call_failed():
     wf("benchmark", "--provider", f"{TIMED}:Broken", expect=3)
     done = wf("gate", "latest", *budget([{"max_retry_count": 0}]), expect=3)

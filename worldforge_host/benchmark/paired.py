@@ -11,6 +11,7 @@ import numpy as np
 
 from event_store import StoredRun
 from worldforge_host.benchmark.measurements import Floats, median_interval, percentile, series_of
+from worldforge_host.benchmark.summary import FEWEST_PAIRS
 from worldforge_host.benchmark.tallies import blocks_by_workload
 from worldforge_host.compare.statistics import binomial_critical_value
 from worldforge_host.log.events import PairedVerdict
@@ -49,7 +50,7 @@ def judge(baseline: Sequence[Floats], candidate: Sequence[Floats]) -> PairedVerd
     chance_alone = binomial_critical_value(slower + faster, SIGNIFICANCE)
     if new_errors > old_errors:
         status, reason = "regressed", f"{new_errors} calls failed, against {old_errors}"
-    elif ratio is None or binomial_critical_value(len(ratios), SIGNIFICANCE) < 0:
+    elif ratio is None or len(ratios) < FEWEST_PAIRS:
         status, reason = "inconclusive", f"{len(ratios)} pairs are too few for a verdict"
     elif faster <= chance_alone and ratio >= LEAST_EFFECT:
         status, reason = "regressed", f"slower in {slower} of {len(ratios)} pairs"

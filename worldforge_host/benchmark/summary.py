@@ -21,6 +21,8 @@ from worldforge_host.log.runs import RunInfo, info_of
 from worldforge_host.reports.manifests import REPORT_PATHS, Summary
 from worldforge_host.reports.outcome import REGRESSED, ExitCode, Outcome, Verdict, verdict_of_change
 
+# With fewer pairs, the sign test cannot reach 5 % even if one side is always slower.
+FEWEST_PAIRS = 5
 _GATE_PATHS = {f"gate.{suffix}": f"reports/gate.{suffix}" for suffix in ("json", "md", "csv")}
 
 # Part of a run proves nothing about the rest, so an incomplete run passes no gate.
@@ -122,6 +124,8 @@ class BenchmarkOutline:
         code = ExitCode.EVIDENCE_NOT_WHOLE if self.unmeasured else ExitCode.FINISHED
         if any(verdict.status == REGRESSED for verdict in self.paired):
             return Outcome("failed", self.verdict, code, ExitCode.GATE_REFUSED)
+        if any(verdict.pairs < FEWEST_PAIRS for verdict in self.paired):
+            return Outcome("completed", self.verdict, code, ExitCode.EVIDENCE_NOT_WHOLE)
         return Outcome("completed", self.verdict, code)
 
     def _calls_sentence(self) -> str:
