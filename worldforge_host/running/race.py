@@ -85,7 +85,7 @@ def check_comparison(header: EvaluationHeader) -> None:
     if header.until_decided and len(names) != 2:
         raise WorldForgeError(f"--until-decided takes two providers, not {len(names)}")
     if header.until_decided and not any(map(_is_bounded, possible)):
-        raise _unbounded(possible[0], [])
+        raise _unbounded(possible[0])
 
 
 class Race:
@@ -113,10 +113,8 @@ class Race:
             for batch in (turns[: len(wave)], turns[len(wave) :]) if first == 0 else (turns,):
                 play(batch)
                 for outcome in self._new_outcomes():
-                    place = stored_names.index(outcome.provider)
-                    self._rows[place, outcome.index, outcome.episode] = row_of(
-                        self._header, outcome
-                    )
+                    turn = stored_names.index(outcome.provider), outcome.index, outcome.episode
+                    self._rows[turn] = row_of(self._header, outcome)
                 self._choose_metric(self._rows[turn] for turn in batch)
             for number, position in itertools.product(wave, positions):
                 pair = [self._rows.pop((place, position, number)) for place in (0, 1)]
@@ -149,17 +147,10 @@ class Race:
         suite, wanted = self._header.suite, self._header.compared_metric
         metric = metric_named(suite, wanted) if wanted else headline_of(suite, [sound])
         assert metric is not None
-        if _value(metric, sound) is None:
+        if not _has_value(sound, metric):
             raise WorldForgeError(f"the first episode reports no {metric.name!r} to race on")
         if not _is_bounded(metric):
-            raise _unbounded(
-                metric,
-                [
-                    one
-                    for one in suite.metrics
-                    if _is_bounded(one) and _value(one, sound) is not None
-                ],
-            )
+            raise _unbounded(metric, [one for one in suite.metrics if _has_value(sound, one)])
         self._metric = metric
 
     def _lead(self, *rows: EpisodeRow) -> float:
@@ -180,18 +171,17 @@ class Race:
         return lead if metric.higher_is_better else -lead
 
 
-def _value(metric: MetricRecord, row: EpisodeRow) -> float | None:
-    value = row.reported(metric)
-    return metric.if_missing if value is None else value
+def _has_value(row: EpisodeRow, metric: MetricRecord) -> bool:
+    return row.reported(metric) is not None or metric.if_missing is not None
 
 
 def _is_bounded(metric: MetricRecord) -> bool:
     return None not in (metric.low, metric.high, metric.higher_is_better)
 
 
-def _unbounded(metric: MetricRecord, bounded: Sequence[MetricRecord]) -> WorldForgeError:
-    names = " or ".join(one.name for one in bounded)
-    other = f"give --metric {names} if episodes can report it, or " if bounded else ""
+def _unbounded(metric: MetricRecord, others: Sequence[MetricRecord] = ()) -> WorldForgeError:
+    names = " or ".join(one.name for one in others if _is_bounded(one))
+    other = f"give --metric {names} if episodes can report it, or " if names else ""
     return WorldForgeError(
         f"--until-decided needs a metric with a lower and an upper bound, such as success, and "
         f"{metric.name!r} is not one: {other}compare over a fixed number of --episodes"

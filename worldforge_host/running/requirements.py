@@ -3,15 +3,12 @@
 import math
 import operator
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from event_store import LogReader, RunWriter, StoredRun
-from worldforge_host.compare.episodes import (
-    grouped,
-    metric_named,
-)
+from event_store import LogReader, RunWriter
+from worldforge_host.compare.episodes import metric_named
+from worldforge_host.compare.statistics import mean
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.events import RequirementVerdict
 from worldforge_host.log.headers import EvaluationHeader, Requirement
@@ -53,41 +50,31 @@ def check_requirements(header: EvaluationHeader) -> None:
 
 
 def log_requirements(header: EvaluationHeader, writer: RunWriter, log_path: Path) -> None:
-    if header.requirements:
-        with LogReader(log_path) as log:
-            verdicts = list(judge_requirements(checked_run(log, writer.run_id)))
-        for verdict in verdicts:
-            verdict.append_to(writer)
-
-
-def judge_requirements(run: StoredRun) -> Iterator[RequirementVerdict]:
     """Judge every provider by its episodes, except those that the environment cut short."""
-    header = header_of(run, EvaluationHeader)
-    rows = grouped(finished_rows(run, header), lambda row: row.provider)
-    for requirement in header.requirements:
-        metric = metric_named(header.suite, requirement.metric) or MetricRecord(requirement.metric)
-        for provider in header.provider_names:
-            numbers = [row.reported(metric) for row in rows[provider] if not row.is_excused]
-            values = [number for number in numbers if number is not None]
-            yield _judge(requirement, metric, provider, values, len(numbers))
+    if not header.requirements:
+        return
+    with LogReader(log_path) as log:
+        run = checked_run(log, writer.run_id)
+        stored = header_of(run, EvaluationHeader)  # The log may have redacted names.
+        rows = [row for row in finished_rows(run, stored) if not row.is_excused]
+    for requirement in stored.requirements:
+        metric = metric_named(stored.suite, requirement.metric) or MetricRecord(requirement.metric)
+        for provider in stored.provider_names:
+            numbers = [row.reported(metric) for row in rows if row.provider == provider]
+            _judge(requirement, metric, provider, numbers).append_to(writer)
 
 
 def _judge(
-    requirement: Requirement,
-    metric: MetricRecord,
-    provider: str,
-    values: list[float],
-    episodes: int,
+    requirement: Requirement, metric: MetricRecord, provider: str, numbers: list[float | None]
 ) -> RequirementVerdict:
     """An episode with no value counts as the worst that it could have been, so it never helps."""
-    lacking = episodes - len(values)
+    values, lacking = [number for number in numbers if number is not None], numbers.count(None)
     worst = {">": metric.low, "<": metric.high}.get(requirement.operator[0])
     observed = None
     if values and (worst is not None or not lacking):
-        observed = math.fsum([*values, lacking * (worst or 0)]) / episodes
-    holds = observed is not None and OPERATORS[requirement.operator](
-        observed, requirement.threshold
-    )
+        observed = mean(values + [worst or 0.0] * lacking)
+    compare = OPERATORS[requirement.operator]
+    holds = observed is not None and compare(observed, requirement.threshold)
     return RequirementVerdict(
         provider=provider,
         phase="passed" if holds else "failed",
@@ -95,6 +82,6 @@ def _judge(
         operator=requirement.operator,
         threshold=requirement.threshold,
         observed=observed,
-        episodes=episodes,
+        episodes=len(numbers),
         lacking=lacking,
     )
