@@ -121,7 +121,7 @@ def compare(
         output, text, [file for item in found if item.saved for file in item.saved.files]
     )
     gaps = [gap for run in compared for gap in run.gaps]
-    for remark in (*gaps, *(() if is_judged else subject.unpaired)):
+    for remark in (*gaps, *(() if is_judged else subject.unmatched)):
         console.say(remark)
     code = ExitCode.EVIDENCE_NOT_WHOLE if gaps else ExitCode.FINISHED
     code = _conclude(subject, check=check) if is_judged else code
@@ -140,7 +140,7 @@ def _verdict(regression: Regression) -> JSONDict:
         "detail": regression_formats.verdict_of(regression).detail,
         "metric": judged and judged.metric.name,
         "margin": judged.margin if judged else regression.tolerance if is_timed else None,
-        "findings": regression_formats.as_dict(regression)["verdicts"],
+        "findings": list(map(regression_formats.finding_dict, regression.findings)),
     }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from worldforge_host.compare.compared import AnyComparedRun
-from worldforge_host.compare.findings import ResultFinding, overall
+from worldforge_host.compare.findings import MetricDelta, ResultFinding, overall
 from worldforge_host.compare.side_by_side import SideBySide
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
@@ -33,15 +33,16 @@ class Regression:
     is_strict: bool = False
 
     def __attrs_post_init__(self) -> None:
-        if unpaired := SideBySide([self.baseline, self.candidate]).unpaired:
-            raise WorldForgeError(unpaired[0])
+        if unmatched := self.side_by_side.unmatched:
+            raise WorldForgeError(unmatched[0])
+
+    @cached_property
+    def side_by_side(self) -> SideBySide:
+        """The two runs, once they are checked to have done the same work."""
+        return SideBySide([self.baseline, self.candidate])
 
     def fails(self, finding: ResultFinding) -> bool:
         return finding.status == REGRESSED or (self.is_strict and finding.is_open)
-
-    @property
-    def passed(self) -> bool:
-        return self.exit_code(check=True) == ExitCode.FINISHED
 
     def exit_code(self, *, check: bool) -> ExitCode:
         """A gate passes only on evidence. Under `is_strict`, nothing may stay inconclusive."""
@@ -57,39 +58,36 @@ class Regression:
     def gaps(self) -> list[str]:
         return [*self.baseline.gaps, *self.candidate.gaps]
 
+    @cached_property
+    def deltas(self) -> list[tuple[ResultFinding, MetricDelta]]:
+        """Every figure that the runs are compared in. Totals come first, and decide nothing."""
+        findings = (*self.candidate.totals(self.baseline, self.findings), *self.findings)
+        return [(finding, delta) for finding in findings for delta in finding.deltas]
+
     @property
     def obstacle(self) -> str | None:
         """Why the two runs get no verdict at all, if they get none."""
         old, new = self.baseline.run, self.candidate.run
         if not (old.is_complete and new.is_complete):
             return (self.candidate if old.is_complete else self.baseline).gaps[0]
-        renamed = self.candidate.counterparts(self.baseline)
-        if (old.run_id, old.head) == (new.run_id, new.head) and all(
-            a == b for a, b in renamed.items()
-        ):
+        is_renamed = any(a != b for a, b in self.candidate.counterparts(self.baseline).items())
+        if (old.run_id, old.head) == (new.run_id, new.head) and not is_renamed:
             return f"the baseline and the candidate are the same run, {old.run_id}"
         return None
 
     @cached_property
     def findings(self) -> list[ResultFinding]:
+        old, new = self.baseline.run, self.candidate.run
         if obstacle := self.obstacle:
-            return [
-                ResultFinding({"run": self.candidate.run.run_id}, None, NOT_COMPARABLE, obstacle)
-            ]
+            return [ResultFinding({"run": new.run_id}, None, NOT_COMPARABLE, obstacle)]
 
         found = list(self.candidate.findings(self.baseline, self.tolerance))
-        used = {item.baseline_provider for item in found} | set(
-            self.candidate.description["providers"]
-        )
-        dropped = [name for name in self.baseline.description["providers"] if name not in used]
-        reason = "it is in the baseline alone"
+        used = {*new.header.provider_names, *(one.baseline_provider for one in found)}
         return found + [
-            ResultFinding({"provider": name}, name, INCONCLUSIVE, reason) for name in dropped
+            ResultFinding({"provider": name}, name, INCONCLUSIVE, "it is in the baseline alone")
+            for name in old.header.provider_names
+            if name not in used
         ]
-
-    @cached_property
-    def totals(self) -> list[ResultFinding]:
-        return list(self.candidate.totals(self.baseline, self.findings))
 
     @cached_property
     def status(self) -> str:
@@ -142,13 +140,12 @@ class Regression:
     def artifact_changes(self) -> JSONDict:
         old, new = self.baseline.artifacts, self.candidate.artifacts
         # Every file holds its run's id and times, so files count as changed when outcomes do.
+        has_changed = self.baseline.results_key() != self.candidate.results_key()
         shared = [label for label in old.keys() & new.keys() if new[label]["exists"]]
         drift = {
             "added": sorted(new.keys() - old.keys()),
             "removed": sorted(old.keys() - new.keys()),
-            "changed": sorted(
-                shared if self.baseline.results_key() != self.candidate.results_key() else []
-            ),
+            "changed": sorted(shared) if has_changed else [],
         }
         return {
             "status": "changed" if any(drift.values()) else UNCHANGED,
@@ -171,7 +168,7 @@ class Regression:
 
     @property
     def summary(self) -> JSONDict:
-        statuses = [d.status for finding in (*self.totals, *self.findings) for d in finding.deltas]
+        statuses = [delta.status for _, delta in self.deltas]
         drift = self.artifact_changes
         return {
             "status": self.status,
@@ -191,7 +188,6 @@ def _violations(
     compared: AnyComparedRun, baseline_names: Mapping[Any, str | None]
 ) -> set[tuple[str, ...]]:
     """Return a run's budget violations, keyed by the baseline's provider names."""
-
     return {
         (c.budget_selector, baseline_names.get(c.provider) or c.provider, c.operation, c.metric)
         for c in compared.violations

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from worldforge_host.compare import wording
-from worldforge_host.compare.findings import MetricDelta, ResultFinding
+from worldforge_host.compare.findings import ResultFinding
 from worldforge_host.compare.regression import Regression
-from worldforge_host.compare.side_by_side import SideBySide, shared_keys
+from worldforge_host.compare.side_by_side import shared_keys
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.headers import BenchmarkHeader
 from worldforge_host.reports.manifests import WHOLE_STATUSES
@@ -43,29 +43,21 @@ def verdict_of(regression: Regression) -> Verdict:
 
 
 def as_dict(regression: Regression) -> JSONDict:
+    is_open = any(finding.status == INCONCLUSIVE for finding in regression.findings)
     return {
         "schema_version": 1,
         "mode": "regression",
-        **shared_keys(SideBySide([regression.baseline, regression.candidate])),
+        **shared_keys(regression.side_by_side),
         "candidate_run_id": regression.candidate.run.run_id,
         "tolerance": regression.tolerance,
         "strict": regression.is_strict,
-        "passed": regression.passed,
-        "advice": _advice(regression),
+        "passed": regression.exit_code(check=True) == ExitCode.FINISHED,
+        "advice": regression.baseline.advice if is_open else None,
         "regression_summary": regression.summary,
-        "verdicts": [
-            {
-                **_subject(finding),
-                "status": finding.status,
-                "reason": finding.reason,
-                "interval": finding.interval,
-                **_figures(finding),
-            }
-            for finding in regression.findings
-        ],
+        "verdicts": list(map(finding_dict, regression.findings)),
         "metric_deltas": [
             {**_subject(finding), **delta._asdict(), "delta": delta.delta}
-            for finding, delta in _deltas(regression)
+            for finding, delta in regression.deltas
         ],
         "budget_status_changes": regression.budget_changes,
         "failure_changes": regression.failure_changes,
@@ -116,7 +108,7 @@ def _render(template: str, regression: Regression, **values: object) -> str:
         report=as_dict(regression),
         verdict=verdict_of(regression),
         findings=sorted(regression.findings, key=lambda finding: finding.status != REGRESSED),
-        deltas=list(_deltas(regression)),
+        deltas=regression.deltas,
         artifact_drift=_artifact_drift(regression),
         rule=_rule(regression),
         **values,
@@ -142,29 +134,21 @@ def _artifact_drift(regression: Regression) -> str:
     return "; ".join(f"{way}: {', '.join(files[way])}" for way in ways if files[way])
 
 
-def _advice(regression: Regression) -> str | None:
-    is_open = any(finding.status == INCONCLUSIVE for finding in regression.findings)
-    return regression.baseline.advice if is_open else None
-
-
-def _figures(finding: ResultFinding) -> JSONDict:
-    if finding.judged is None:
-        return {}
-    names = finding.about["provider"], str(finding.baseline_provider)
-    return {"figures": wording.to_dict(*names, finding.judged)}
+def finding_dict(finding: ResultFinding) -> JSONDict:
+    found = _subject(finding)
+    found |= {"status": finding.status, "reason": finding.reason, "interval": finding.interval}
+    if finding.judged:
+        names = finding.about["provider"], str(finding.baseline_provider)
+        found["figures"] = wording.to_dict(*names, finding.judged)
+    return found
 
 
 def _subject(finding: ResultFinding) -> JSONDict:
     return {**finding.about, "baseline_provider": finding.baseline_provider}
 
 
-def _deltas(regression: Regression) -> Iterator[tuple[ResultFinding, MetricDelta]]:
-    findings = (*regression.totals, *regression.findings)
-    return ((finding, delta) for finding in findings for delta in finding.deltas)
-
-
 def _rows(regression: Regression) -> Iterator[tuple[object, ...]]:
-    for finding, d in _deltas(regression):
+    for finding, d in regression.deltas:
         detail = f"{finding.label}: {'higher' if d.higher_is_better else 'lower'} is better"
         yield "metric", d.metric, d.status, d.baseline, d.candidate, d.delta, detail
     budget = regression.budget_changes

@@ -37,23 +37,19 @@ class SideBySide:
                 )
 
     @property
-    def kind(self) -> str:
-        return str(self.runs[0].manifest["kind"])
-
-    @property
     def context(self) -> JSONDict:
         described = [run.description for run in self.runs]
         lists = ("providers", "capabilities", "operations", "missing_evidence")
         shared = ("fixture_digest", "suite_version")
         return {
-            "kind": self.kind,
+            "kind": self.runs[0].manifest["kind"],
             **{key: sorted({item for run in described for item in run[key]}) for key in lists},
             **{key: next(filter(None, (run[key] for run in described)), None) for key in shared},
             "budget_refs": sorted({run.budget_ref for run in self.runs if run.budget_ref}),
         }
 
     @property
-    def unpaired(self) -> list[str]:
+    def unmatched(self) -> list[str]:
         """Say which providers could be compared with several of the baseline's."""
         baseline, *others = self.runs
         old = baseline.run.header.provider_names
@@ -72,7 +68,7 @@ class SideBySide:
 def shared_keys(comparison: SideBySide) -> JSONDict:
     """Return the keys that both modes have."""
     return {
-        "kind": comparison.kind,
+        "kind": comparison.context["kind"],
         "baseline_run_id": comparison.runs[0].run.run_id,
         "run_count": len(comparison.runs),
         "claim_boundary": CLAIM_BOUNDARY,
@@ -121,14 +117,8 @@ def as_html(comparison: SideBySide) -> str:
     ]
     detail = "Run 1 is the baseline. This mode shows differences, and passes no verdict on them."
     verdict = Verdict("neutral", f"{len(comparison.runs)} runs compared", detail)
-    plot = baseline.plot(findings, None)
-    return _render(
-        "comparison.html",
-        comparison,
-        verdict=verdict,
-        plot=plot,
-        caption=others[0].caption(baseline),
-    )
+    plot, caption = baseline.plot(findings, None), others[0].caption(baseline)
+    return _render("comparison.html", comparison, verdict=verdict, plot=plot, caption=caption)
 
 
 def _render(template: str, comparison: SideBySide, **values: object) -> str:

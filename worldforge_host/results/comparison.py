@@ -1,5 +1,6 @@
 """Judging the scenarios of one evaluation against those of another."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, Self
 
@@ -45,7 +46,6 @@ from worldforge_host.results.report import EvaluationReplay
 from worldforge_host.results.summaries import ProviderSummary
 
 _TOTALS = ("average_score", "pass_rate", "passed_scenario_count", "failed_scenario_count")
-
 _COUNTS = ("scenario_count", "passed_scenario_count", "failed_scenario_count")
 
 
@@ -148,57 +148,59 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
     def results_key(self) -> object:
         return self.provenance.result_digest
 
+    def shared_columns(self) -> JSONDict:
+        own = {"suite_id": self.manifest["operation"], "event_count": self.manifest["event_count"]}
+        return super().shared_columns() | own
+
     def rows(self, baseline: Self) -> Iterator[JSONDict]:
         for old, new in self._paired_summaries(baseline):
+            before = old.average_score if old else None
             yield {
                 **self.shared_columns(),
                 **{name: getattr(new, name) for name in ("provider", "average_score", *_COUNTS)},
-                "suite_id": self.manifest["operation"],
-                "delta_average_score": difference(
-                    old.average_score if old else None, new.average_score
-                ),
-                "event_count": self.manifest["event_count"],
+                "delta_average_score": difference(before, new.average_score),
             }
 
     def findings(self, baseline: Self, tolerance: float) -> Iterator[ResultFinding]:
         """Judge each scenario as a test, and then what varies between episodes as a metric."""
+        is_single = self.evaluation.episodes == 1
         for provider in self.evaluation.providers:
-            score, passed = (self.finding(baseline, provider, metric) for metric in (SCORE, PASSED))
-            passed = passed._replace(about=passed.about | {"scenario": None})
-            score = score._replace(about=score.about | {"scenario": None})
+            score, passed = (
+                self.finding(baseline, provider, metric, scenario=None)
+                for metric in (SCORE, PASSED)
+            )
             if not (score.judged and passed.judged) or score.status == NOT_COMPARABLE:
                 yield score
                 continue
 
             old, new = self._values(baseline, score.baseline_provider, provider, PASSED)
-            paired = (
-                pairs_of(old, new) if passed.judged.pairs or self.evaluation.episodes == 1 else []
-            )
-            pairs = grouped(paired, lambda pair: pair[1].row.scenario)
-            for scenario, own in pairs.items():
-                yield _scenario_finding(own, scenario in passed.judged.worse_scenarios)
-            # Scores can all fall, or a few more episodes fail everywhere, with no scenario sure.
-            if self.evaluation.episodes > 1 or not pairs:
-                if score.status in (REGRESSED, IMPROVED):  # An equal score needs no evidence.
-                    yield score._replace(is_undecided=False)
-                outcomes = [{old.number for old, _ in own} for own in pairs.values()]
-                yield from [passed] * (not pairs or any(len(one) > 1 for one in outcomes))
+            paired = pairs_of(old, new) if passed.judged.pairs or is_single else []
+            scenarios = grouped(paired, lambda pair: pair[1].row.scenario)
+            for scenario, pairs in scenarios.items():
+                yield _scenario_finding(pairs, scenario in passed.judged.worse_scenarios)
+            if is_single and paired:
+                continue
 
-    def finding(self, baseline: Self, provider: str, metric: MetricRecord) -> ResultFinding:
+            # Scores can all fall, or a few more episodes fail everywhere, with no scenario sure.
+            if score.status in (REGRESSED, IMPROVED):  # The gate is on passes, and not on scores.
+                yield score._replace(is_undecided=False)
+            if not paired or any(len({a.number for a, _ in one}) > 1 for one in scenarios.values()):
+                yield passed
+
+    def finding(
+        self, baseline: Self, provider: str, metric: MetricRecord, **about: str | None
+    ) -> ResultFinding:
         """Judge one provider against its counterpart, as a gate does."""
-        about, other = (
-            {"provider": provider, "metric": metric.name},
-            self.counterparts(baseline)[provider],
-        )
+        about = {"provider": provider, "metric": metric.name, **about}
+        other = self.counterparts(baseline)[provider]
         if other is None:
             return ResultFinding(about, None, INCONCLUSIVE, "the baseline has no such provider")
 
         old, new = self._values(baseline, other, provider, metric)
         headers = baseline.evaluation.run.header, self.evaluation.run.header
         unpaired = self.criteria.unpaired or any(header.unpaired for header in headers)
-        judged = judge(
-            old, new, metric, unpaired=unpaired, is_gate=True, margin=self.criteria.margin
-        )
+        margin = self.criteria.margin
+        judged = judge(old, new, metric, unpaired=unpaired, is_gate=True, margin=margin)
         means = judged.baseline.value, judged.candidate.value
         caveats = [text.removesuffix(".") for text in wording.caveats([value.row for value in new])]
         return ResultFinding(
@@ -217,18 +219,17 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
     ) -> tuple[list[Value], list[Value]]:
         old = [row for row in baseline.evaluation.rows if row.provider == other]
         new = [row for row in self.evaluation.rows if row.provider == provider]
-        if (
-            self.criteria.varied
-            and len(baseline.evaluation.scenarios) == len(self.evaluation.scenarios) == 1
-        ):
+        has_one_scenario = len(baseline.evaluation.scenarios) == len(self.evaluation.scenarios) == 1
+        if self.criteria.varied and has_one_scenario:
             old = [row._replace(scenario=new[0].scenario) for row in old]  # An option may name it.
         values = values_of([*old, *new], metric)
         return values[: len(old)], values[len(old) :]
 
     def totals(self, baseline: Self, findings: Sequence[ResultFinding]) -> Iterator[ResultFinding]:
         for old, new in self._paired_summaries(baseline):
+            about, other = {"provider": new.provider}, old.provider if old else None
             supported = {
-                found.status for found in findings if found.about.get("provider") == new.provider
+                one.status for one in findings if one.about.get("provider") == new.provider
             }
             deltas = [
                 delta_of(
@@ -240,10 +241,7 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
                 )
                 for metric in _TOTALS
             ]
-            about = {"provider": new.provider}
-            yield ResultFinding(
-                about, old.provider if old else None, overall(supported), "", deltas
-            )
+            yield ResultFinding(about, other, overall(supported), "", deltas)
 
     def _paired_summaries(
         self, baseline: Self
@@ -291,7 +289,6 @@ class ComparedOnMetric(ComparedEvaluation):
             yield {
                 **self.shared_columns(),
                 "provider": provider,
-                "suite_id": self.manifest["operation"],
                 "metric": metric.name,
                 "mean": found.value,
                 "interval_low": low,
@@ -299,7 +296,6 @@ class ComparedOnMetric(ComparedEvaluation):
                 "delta_mean": judged and judged.difference,
                 "episode_count": found.episodes,
                 "error_count": sum(value.row.error is not None for value in values),
-                "event_count": self.manifest["event_count"],
             }
 
     def findings(self, baseline: Self, tolerance: float) -> Iterator[ResultFinding]:
@@ -328,12 +324,8 @@ class ComparedOnMetric(ComparedEvaluation):
 def _scenario_finding(pairs: Sequence[Pair], has_collapsed: bool) -> ResultFinding:
     """A scenario that always passed is a test, and one failure breaks it."""
     old, new = ([value.row for value in side] for side in zip(*pairs, strict=True))
-    gained = sum(
-        not before.passed and bool(after.passed) for before, after in zip(old, new, strict=True)
-    )
-    lost = sum(
-        bool(before.passed) and not after.passed for before, after in zip(old, new, strict=True)
-    )
+    changes = Counter((bool(a.row.passed), bool(b.row.passed)) for a, b in pairs)
+    gained, lost = changes[False, True], changes[True, False]
     errors = [sum(row.error is not None for row in side) for side in (new, old)]
 
     status = INCONCLUSIVE if gained or lost or errors[0] != errors[1] else None
