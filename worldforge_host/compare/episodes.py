@@ -171,5 +171,10 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
+def first_of_each(items: Iterable[T], key: Callable[[T], object], most: int | None) -> list[T]:
+    """Keep the first items of each group, or with `None` all of them."""
+    return [item for group in grouped(items, key).values() for item in group[:most]]
+
+
 def by_provider(values: Iterable[Value]) -> dict[str, list[Value]]:
     return grouped(values, lambda value: value.row.provider)

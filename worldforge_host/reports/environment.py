@@ -1,5 +1,8 @@
 """The jinja2 environment. Every value put into a template is escaped for the template's format."""
 
+import base64
+import inspect
+import shlex
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -8,7 +11,7 @@ import jinja2
 from jinja2.bccache import Bucket
 
 from worldforge_host.core.version import __version__
-from worldforge_host.reports.phrases import FILTERS
+from worldforge_host.reports import phrases
 from worldforge_host.reports.text import markdown_cell, markdown_code, markdown_text, visible
 
 
@@ -23,7 +26,9 @@ def environment(*, is_markdown: bool) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    made.filters |= FILTERS | {"cell": markdown_cell, "code": markdown_code}
+    made.filters |= dict(inspect.getmembers(phrases, inspect.isfunction))
+    made.filters |= {"cell": markdown_cell, "code": markdown_code, "shell": shlex.join}
+    made.filters["base64"] = lambda content: base64.b64encode(content).decode()
     with suppress(OSError, RuntimeError):
         made.bytecode_cache = _CompiledTemplates(pattern=f"worldforge-{__version__}-%s.cache")
     return made

@@ -1,14 +1,13 @@
-"""Values formatted for people. The templates use these as filters."""
+"""Values formatted for people. Each public function here is also a filter of the templates."""
 
-import base64
 import itertools
 import json
 import math
-import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from worldforge_host.log.events import BudgetVerdict
+from worldforge_host.log.events import BudgetVerdict, RequirementVerdict
+from worldforge_host.log.headers import Requirement
 from worldforge_host.log.origins import MetricRecord
 from worldforge_host.reports.outcome import STATE_OF_CHANGE
 
@@ -63,6 +62,16 @@ def violation(check: BudgetVerdict) -> str:
     observed = "missing" if check.observed is None else f"{check.observed:.6g}"
     subject = f"{check.provider} {check.operation}: {check.metric}"
     return f"{subject} is {observed}, and must be {limit(check)}"
+
+
+def explained(verdict: RequirementVerdict) -> str:
+    """Say what was required, and what was found."""
+    required = Requirement(verdict.metric, verdict.operator, verdict.threshold)
+    lacking = f"{verdict.lacking} of {verdict.episodes} episodes have no {verdict.metric}"
+    if verdict.observed is None:
+        return f"{required} cannot be shown, as {lacking}"
+    found = f"{required}, and the mean is {verdict.observed:.6g}"
+    return f"{found} ({lacking}, and count as the worst value)" if verdict.lacking else found
 
 
 def declared(metric: MetricRecord) -> str:
@@ -152,27 +161,6 @@ def machine(host: Mapping[str, object] | None) -> str:
     return f"{host['python']}, {host['platform']}, {host['processor']}, {host['cores']} cores"
 
 
-FILTERS: dict[str, Callable[..., str]] = {
-    "value": value,
-    "figure": figure,
-    "shown": shown,
-    "interval": interval,
-    "ratio": ratio,
-    "span": span,
-    "base64": lambda content: base64.b64encode(content).decode(),
-    "pairs": pairs,
-    "limit": limit,
-    "violation": violation,
-    "declared": declared,
-    "seed_list": seed_list,
-    "setting": setting,
-    "origin": origin,
-    "terms": terms,
-    "purpose": purpose,
-    "remarks": remarks,
-    "lineage": lineage,
-    "recorded": recorded,
-    "state": lambda status: STATE_OF_CHANGE.get(status, "neutral"),
-    "machine": machine,
-    "shell": shlex.join,
-}
+def state(status: str) -> str:
+    """Return the class that the style sheet has for a verdict."""
+    return STATE_OF_CHANGE.get(status, "neutral")

@@ -115,15 +115,12 @@ class Answer:
         family, _, horizon = self.metric.name.partition("@") if self.metric else ("", "", "")
         # The error of a mean of samples would favour the model that is too sure of itself.
         has_samples = all(f"crps@{horizon}" in one.metrics for one in self.evaluation.summaries)
-        error = self.evaluation.reported_metrics.get(
-            f"{'crps' if has_samples else 'mse'}@{horizon}"
-        )
+        error_name = f"{'crps' if has_samples else 'mse'}@{horizon}"
+        error = self.evaluation.reported_metrics.get(error_name)
         if family != "action_match" or error is None or self.evaluation.race:
             return
-        comparisons = self.evaluation.comparisons
-        tied = [
-            name for name in comparisons if comparisons[name].status in (INCONCLUSIVE, UNCHANGED)
-        ]
+        comparisons = self.evaluation.comparisons.items()
+        tied = [name for name, one in comparisons if one.status in (INCONCLUSIVE, UNCHANGED)]
         judged = corrected([self.evaluation.judge(error, name) for name in tied])
         if found := [
             wording.conclusion(name, self.evaluation.baseline, one)
@@ -177,28 +174,25 @@ class Answer:
     @property
     def other_metrics(self) -> list[MetricRow]:
         """Names that differ only after an @, such as `mse@10` and `mse@1`, share a row."""
-        reported = self.evaluation.reported_metrics
-        others = (name for name in reported if self.metric is None or name != self.metric.name)
-        figures = {summary.provider: summary.metrics for summary in self.evaluation.summaries}
-
-        def cell(provider: str, names: Sequence[str]) -> str:
-            found = [figures.get(provider, {}).get(name, {}) for name in names]
-            means = ", ".join(figure(one.get("mean")) for one in found)
-            if failed := max(one.get("missing", {}).get("failed", 0) for one in found):
-                return f"{means} ({failed:,} failed)"
-            ends = found[0].get("interval")
-            return f"{means} ({span(ends)})" if ends and not names[1:] else means
-
+        evaluation = self.evaluation
+        compared = self.metric and self.metric.name
+        others = (one for name, one in evaluation.reported_metrics.items() if name != compared)
+        families = grouped(others, lambda one: one.name.rpartition("@")[0] or one.name).values()
         return [
             MetricRow(
-                ", ".join([names[0], *(name.rpartition("@")[2] for name in names[1:])]),
-                [cell(provider, names) for provider in self.evaluation.providers],
-                declared(metric)
-                if (metric := reported[names[0]]) in self.evaluation.suite.metrics
-                else "",
+                ", ".join([first.name, *(one.name.rpartition("@")[2] for one in rest)]),
+                [self._cell(provider, [first, *rest]) for provider in evaluation.providers],
+                declared(first) if first in evaluation.suite.metrics else "",
             )
-            for names in grouped(others, lambda name: name.rpartition("@")[0] or name).values()
+            for first, *rest in families
         ]
+
+    def _cell(self, provider: str, metrics: Sequence[MetricRecord]) -> str:
+        first, *rest = means = [self.evaluation.mean(metric, provider) for metric in metrics]
+        figures = ", ".join(figure(mean.value) for mean in means)
+        if failed := max(mean.failed for mean in means):
+            return f"{figures} ({failed:,} failed)"
+        return f"{figures} ({span(first.interval)})" if first.interval and not rest else figures
 
     def weakest_scenarios(self, provider: str, most: int) -> list[tuple[str, float]]:
         """Return the scenarios with a provider's worst means, the worst first."""

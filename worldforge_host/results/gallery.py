@@ -1,13 +1,12 @@
 """The failure gallery: each failed scenario, with what was expected and where to look first."""
 
-import itertools
 import re
 from typing import Any
 
 import attrs
 
 from event_store.strict import public_entry, public_text
-from worldforge_host.compare.episodes import EpisodeRow
+from worldforge_host.compare.episodes import EpisodeRow, first_of_each
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.reports.templating import render
 from worldforge_host.results.projection import Evaluation
@@ -100,8 +99,7 @@ def worst_failures(evaluation: Evaluation, per_provider: int | None) -> list[Epi
     """Return the failed rows by provider, score and scenario, at most so many of each provider."""
     failures = evaluation.in_state("failed", "error")
     failures.sort(key=lambda row: (row.provider, evaluation.merit(row), row.scenario))
-    groups = itertools.groupby(failures, key=lambda row: row.provider)
-    return [row for _, rows in groups for row in itertools.islice(rows, per_provider)]
+    return first_of_each(failures, lambda row: row.provider, per_provider)
 
 
 def project_gallery(evaluation: Evaluation, per_provider: int | None) -> EvaluationFailureGallery:
@@ -119,24 +117,23 @@ def project_gallery(evaluation: Evaluation, per_provider: int | None) -> Evaluat
 
 
 def failure_case(evaluation: Evaluation, row: EpisodeRow) -> EvaluationFailureCase:
-    result = evaluation.result_of(row)
-    detail = f"metric keys: {', '.join(map(public_text, sorted(result.metrics))) or 'none'}"
-    if result.error is not None:
-        detail = f"error: {_preview(result.error)}"
+    observed = f"metric keys: {', '.join(map(public_text, sorted(row.metrics))) or 'none'}"
+    if row.error is not None:
+        observed = f"error: {_preview(row.error)}"
+    if row.score is not None:
+        observed = f"score={row.score:.4f}; passed=false; {observed}"
     return EvaluationFailureCase(
-        fixture_id=f"evaluation:{result.suite_id}:{result.scenario}",
-        suite_id=result.suite_id,
-        suite=result.suite,
-        scenario=result.scenario,
-        provider=result.provider,
-        score=result.score,
-        episode=result.episode,
+        fixture_id=f"evaluation:{evaluation.suite.id}:{row.scenario}",
+        suite_id=evaluation.suite.id,
+        suite=evaluation.suite.name,
+        scenario=row.scenario,
+        provider=row.provider,
+        score=row.score,
+        episode=row.number if evaluation.episodes > 1 else None,
         seed=row.seed,
         expected_contract_notes=evaluation.scenarios[row.scenario],
-        observed_result=detail
-        if result.score is None
-        else f"score={result.score:.4f}; passed=false; {detail}",
-        metrics_preview=_preview(result.metrics),
+        observed_result=observed,
+        metrics_preview=_preview(row.metrics),
         triage_steps=[
             _FIRST_STEPS.get(row.error_source, _FIRST_STEPS[None]),
             "Read this scenario's provider.call events in the log for each request and response.",

@@ -1,98 +1,80 @@
-"""The geometry of an evaluation's plots: a failure's positions, and an evaluator's own series."""
+"""The geometry of an evaluation's plots: a failure's positions, and a figure's series."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.reports.plots import Axis
+from worldforge_host.reports.plots import Axis, LogAxis
 
 _ROLES = ("start", "goal", "predicted")
-_LEFT, _RIGHT, _BOTTOM, _TOP = 44, 344, 220, 20
 _MOST_OBJECTS = 8
-_SMALLEST_SPAN = 0.2
 _FARTHEST = 1e100
+# The pixels at which each axis starts and ends.
+_POSITIONS_FRAME = (44, 344), (220, 20)
+_SERIES_FRAME = (64, 344), (190, 10)
+
+Point = tuple[float, float]
 
 
-class Track(NamedTuple):
-    label: str
-    points: dict[str, tuple[float, float]]
+class Plot(NamedTuple):
+    """Two axes, and the pixels of each labelled series. Those of an object are keyed by role."""
 
-
-class View(NamedTuple):
     title: str
     across: Axis
     up: Axis
-    tracks: list[Track]
+    series: Sequence[tuple[str, list[Point] | dict[str, Point]]]
 
 
-def position_views(positions: Sequence[JSONDict]) -> list[View]:
+def position_views(positions: Sequence[JSONDict]) -> list[Plot]:
     """Return the view from the side and, if anything differs in z, the view from above."""
     positions = positions[:_MOST_OBJECTS]
-    points = [marks[role] for marks in positions for role in _ROLES if marks[role]]
-    if not points:
+    if not (zs := [marks[role][2] for marks in positions for role in _ROLES if marks[role]]):
         return []
-    views = [_view("From the side: x across, y up (m)", positions, points, 1)]
-    if max(point[2] for point in points) - min(point[2] for point in points) > 1e-3:
-        views.append(_view("From above: x across, z up (m)", positions, points, 2))
+    views = [_view("From the side: x across, y up (m)", positions, 1)]
+    if max(zs) - min(zs) > 1e-3:
+        views.append(_view("From above: x across, z up (m)", positions, 2))
     return views
 
 
-def _view(title: str, positions: Sequence[JSONDict], points: list[list[float]], up: int) -> View:
-    def bounded(point: list[float]) -> tuple[float, float]:
-        x, y = (max(-_FARTHEST, min(_FARTHEST, point[axis])) for axis in (0, up))
+def _view(title: str, positions: Sequence[JSONDict], upward: int) -> Plot:
+    def bounded(point: list[float]) -> Point:
+        x, y = (max(-_FARTHEST, min(_FARTHEST, point[axis])) for axis in (0, upward))
         return x, y
 
-    xs, ys = zip(*map(bounded, points), strict=True)
-    width, height = _RIGHT - _LEFT, _BOTTOM - _TOP
-    # One scale for both axes, so that distances look true; never finer than floats can tell apart.
-    span = max(_SMALLEST_SPAN, max(map(abs, xs + ys)) * 1e-6)
-    per_pixel = 1.55 * max((max(xs) - min(xs)) / width, (max(ys) - min(ys)) / height, span / height)
-
-    across = _axis(xs, per_pixel * width, _LEFT, _RIGHT)
-    upward = _axis(ys, per_pixel * height, _BOTTOM, _TOP)
-    tracks = []
-    for marks in positions:
-        placed = {role: bounded(marks[role]) for role in _ROLES if marks[role]}
-        pixels = {role: (across.at(x), upward.at(y)) for role, (x, y) in placed.items()}
-        tracks.append(Track(marks["label"], pixels))
-    return View(title, across, upward, tracks)
-
-
-_SERIES_FRAME = (64, 344, 190, 10)
-_SMALLEST_SERIES_SPAN = 1e-3
-
-
-class SeriesPlot(NamedTuple):
-    across: Axis
-    up: Axis
-    series: list[tuple[str, list[tuple[float, float]]]]
-
-
-def series_plot(figure: JSONDict) -> SeriesPlot:
-    xs, ys = zip(*(point for line in figure["series"] for point in line["points"]), strict=True)
-    left, right, bottom, top = _SERIES_FRAME
-    width, height = right - left, bottom - top
-    steps = [_span(xs) / width, _span(ys) / height]
-    if figure["style"] == "map":
-        steps = [max(steps)] * 2
-    across, up = (
-        _axis(xs, steps[0] * width, left, right),
-        _axis(ys, steps[1] * height, bottom, top),
-    )
-    series = [
-        (line["label"], [(across.at(x), up.at(y)) for x, y in line["points"]])
-        for line in figure["series"]
+    objects = [{role: bounded(one[role]) for role in _ROLES if one[role]} for one in positions]
+    points = [point for marks in objects for point in marks.values()]
+    across, up = _axes(points, _POSITIONS_FRAME, 1.55, least_span=0.2, is_map=True)
+    tracks = [
+        (one["label"], {role: (across.at(x), up.at(y)) for role, (x, y) in marks.items()})
+        for one, marks in zip(positions, objects, strict=True)
     ]
-    return SeriesPlot(across, up, series)
+    return Plot(title, across, up, tracks)
 
 
-def _span(values: Sequence[float]) -> float:
-    """Leave a margin, and never go finer than floats or a reader can tell apart."""
-    return (
-        1.12 * max(max(values) - min(values), max(map(abs, values)) * 1e-4) or _SMALLEST_SERIES_SPAN
-    )
+def series_plot(figure: JSONDict) -> Plot:
+    is_logarithmic = figure.get("is_logarithmic")
+    scale = math.log10 if is_logarithmic else float
+    lines = [(one["label"], [(x, scale(y)) for x, y in one["points"]]) for one in figure["series"]]
+    points = [point for _, line in lines for point in line]
+    across, up = _axes(points, _SERIES_FRAME, 1.12, least_span=0, is_map=figure["style"] == "map")
+    series = [(label, [(across.at(x), up.at(y)) for x, y in line]) for label, line in lines]
+    return Plot(figure["title"], across, LogAxis(*up) if is_logarithmic else up, series)
 
 
-def _axis(values: Sequence[float], span: float, start: int, end: int) -> Axis:
-    middle, span = (min(values) + max(values)) / 2, max(span, 1e-12)
-    return Axis(middle - span / 2, middle + span / 2, start, end)
+def _axes(
+    points: Sequence[Point], frame: Sequence[Point], room: float, *, least_span: float, is_map: bool
+) -> list[Axis]:
+    """Fit both axes around the points. A map has one scale for both, so distances look true."""
+    middles, scales = [], []
+    for values, (start, end) in zip(zip(*points, strict=True), frame, strict=True):
+        # Never go finer than floats or a reader can tell apart.
+        span = max(max(values) - min(values), max(map(abs, values)) * 1e-4, least_span)
+        middles.append((min(values) + max(values)) / 2)
+        scales.append(max(room * span or 1e-3, 1e-12) / abs(end - start))
+
+    axes = []
+    for middle, scale, (start, end) in zip(middles, scales, frame, strict=True):
+        half = (max(scales) if is_map else scale) * abs(end - start) / 2
+        axes.append(Axis(middle - half, middle + half, start, end))
+    return axes

@@ -14,7 +14,6 @@ from worldforge_host.compare.episodes import (
     SCORE,
     EpisodeRow,
     Value,
-    by_provider,
     grouped,
     headline_of,
     values_of,
@@ -64,6 +63,7 @@ class Evaluation:
     videos: list[tuple[EpisodeRow, JSONDict]] = attrs.Factory(list)
     input_mappings: list[JSONDict] = attrs.Factory(list)
     _values: dict[str, dict[tuple[str, str], list[Value]]] = attrs.field(factory=dict, init=False)
+    _means: dict[object, Mean] = attrs.field(factory=dict, init=False)
 
     @property
     def suite(self) -> SuiteRecord:
@@ -105,24 +105,14 @@ class Evaluation:
     @cached_property
     def reported_metrics(self) -> dict[str, MetricRecord]:
         """Each number that episodes report, with its declaration. The declared ones come first."""
-        numbers = grouped(
-            (
-                item
-                for row in self.rows
-                for item in row.metrics.items()
-                if type(item[1]) in (int, float)
-            ),
-            lambda item: item[0],
-        )
-        declared = {
-            metric.name: metric
-            for metric in self.suite.metrics
-            if any(row.states(metric) for row in self.rows)
-        }
+        numbers = defaultdict[str, list[float]](list)
+        for name, value in (item for row in self.rows for item in row.metrics.items()):
+            if type(value) in (int, float):
+                numbers[name].append(value)
+        stated = (one for one in self.suite.metrics if any(row.states(one) for row in self.rows))
+        declared = {metric.name: metric for metric in stated}
         others = (name for name in numbers if name not in declared)
-        return declared | {
-            name: _undeclared(name, [n for _, n in numbers[name]]) for name in others
-        }
+        return declared | {name: _undeclared(name, numbers[name]) for name in others}
 
     def values(
         self, metric: MetricRecord, provider: str, scenario: str | None = None
@@ -141,7 +131,9 @@ class Evaluation:
         scenario: str | None = None,
         statistic: Statistic = "mean",
     ) -> Mean:
-        return mean_of(self.values(metric, provider, scenario), metric, statistic)
+        if (key := (repr(metric), provider, scenario, statistic)) not in self._means:
+            self._means[key] = mean_of(self.values(metric, provider, scenario), metric, statistic)
+        return self._means[key]
 
     def means(self, provider: str, scenario: str | None = None) -> dict[str, Mean]:
         """Return the mean of each metric that a provider reports, or has failed to."""
@@ -164,7 +156,7 @@ class Evaluation:
         """Of three providers or more, the one with the best mean, against each of the others."""
         if not (metric := self._decisive_metric) or len(self.providers) < 3:
             return None
-        sides = by_provider(values_of(self.rows, metric))
+        sides = {name: self.values(metric, name) for name in self.providers}
         return leader_of(sides, metric, unpaired=self.run.header.unpaired)
 
     def judge(self, metric: MetricRecord, provider: str, scenario: str | None = None) -> Judgement:
@@ -204,21 +196,22 @@ class Evaluation:
 
     @cached_property
     def results(self) -> list[EvaluationResult]:
-        return [self.result_of(row) for row in self.rows if row.is_finished]
-
-    def result_of(self, row: EpisodeRow) -> EvaluationResult:
-        return EvaluationResult(
-            self.suite.id,
-            self.suite.name,
-            row.scenario,
-            row.provider,
-            row.score,
-            row.passed,
-            row.metrics,
-            error=row.error,
-            episode=row.number if self.episodes > 1 else None,
-            seed=row.seed if self.suite.metrics else None,
-        )
+        return [
+            EvaluationResult(
+                self.suite.id,
+                self.suite.name,
+                row.scenario,
+                row.provider,
+                row.score,
+                row.passed,
+                row.metrics,
+                error=row.error,
+                episode=row.number if self.episodes > 1 else None,
+                seed=row.seed if self.suite.metrics else None,
+            )
+            for row in self.rows
+            if row.is_finished
+        ]
 
     @cached_property
     def summaries(self) -> list[ProviderSummary]:

@@ -12,6 +12,7 @@ from worldforge_host.core.errors import InvalidOutcomeError
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.log.runs import opened_run
 from worldforge_host.reports.notebook import NotebookReport, data_frame
+from worldforge_host.reports.phrases import explained
 from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay
 from worldforge_host.results import formats
@@ -22,7 +23,7 @@ from worldforge_host.results.gallery import (
 )
 from worldforge_host.results.projection import Evaluation, event_of, project_evaluation
 from worldforge_host.results.summaries import ProviderSummary
-from worldforge_host.results.summary import explained, played_run, summary_of
+from worldforge_host.results.summary import played_run, summary_of
 from worldforge_host.suites.outcomes import EvaluationResult
 
 _MOST_ERRORS_SHOWN = 5
@@ -137,16 +138,8 @@ class EvaluationReport(NotebookReport):
         """
         records = []
         for row in filter(lambda row: row.is_finished, self._evaluation.rows):
-            own: JSONDict = {
-                "provider": row.provider,
-                "scenario": row.scenario,
-                "episode": row.number,
-                "seed": row.seed,
-                "score": row.score,
-                "passed": row.passed,
-                "error_message": row.error,
-                **({"imagined_by": row.imagined_by} if row.imagined_by else {}),
-            }
+            own = formats.row_record(row)
+            own |= {"imagined_by": row.imagined_by} if row.imagined_by else {}
             metrics = {f"metric:{k}" if k in own else k: v for k, v in row.metrics.items()}
             records.append(own | metrics)
         return data_frame(records)

@@ -16,11 +16,12 @@ from worldforge_host.compare.means import Mean, mean_of
 from worldforge_host.compare.wording import shown
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.events import RaceVerdict, RequirementVerdict
-from worldforge_host.log.headers import EvaluationHeader, Requirement
+from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.origins import MetricRecord
 from worldforge_host.log.runs import RunInfo, attempts_of, info_of
 from worldforge_host.reports.manifests import REPORT_PATHS, Summary
 from worldforge_host.reports.outcome import ExitCode, Outcome, Verdict
+from worldforge_host.reports.phrases import explained
 from worldforge_host.results.episodes import finished_rows, planned_rows
 
 _PATHS = REPORT_PATHS | {
@@ -60,47 +61,29 @@ def summarise_evaluation(run: StoredRun) -> Summary:
 
 
 def summary_of(played: PlayedRun) -> Summary:
-    info, header, suite = played.info, played.info.header, played.info.header.suite
+    header, suite = played.info.header, played.info.header.suite
     phases = Counter(row.state for row in played.rows)
-    metric = compared_metric(header, played.race, played.rows) if suite.metrics else None
-    sides = by_provider(values_of(played.rows, metric)) if metric else {}
-    means = {
-        name: mean_of(sides[name], metric, with_interval=False)
-        for name in header.provider_names
-        if metric and name in sides
+    inputs: JSONDict = {"suite_id": suite.id, "providers": header.provider_names}
+    if header.dataset_manifests:
+        inputs["dataset_manifests"] = [cited["id"] for cited in header.dataset_manifests]
+    results: JSONDict = {
+        "suite_id": suite.id,
+        "suite": suite.name,
+        "result_count": phases.total(),
+        "passed_count": None if phases["measured"] else phases["passed"],
     }
-    headline = _headline(metric.name, means) if metric and means else None
-    listed = ", ".join(f"{name} {shown(mean)}" for name, mean in means.items())
-    figures = f"Mean {metric.name}: {listed}. " if metric and means else ""
-    if left_out := sum(mean.left_out for mean in means.values()):
-        figures += f"The means leave out {left_out:,} episodes that have no value. "
-    datasets = [reference["id"] for reference in header.dataset_manifests]
-    has_source = header.rescored_from or header.imported
-    verdict = _verdict(info, phases, figures)
-    if header.perturbation:
-        verdict = verdict._replace(detail=f"Perturbed by {header.perturbation}. {verdict.detail}")
-    if header.shard:
-        rest = "This is shard {} of {}, counted from 0. `wf runs merge` joins and judges them all."
-        verdict = verdict._replace(detail=f"{verdict.detail} {rest.format(*header.shard)}")
-    return Summary(
-        info,
-        _outcome(played, verdict, phases),
-        operation=suite.id,
-        inputs={
-            "suite_id": suite.id,
-            "providers": header.provider_names,
-            **({"dataset_manifests": datasets} if datasets else {}),
-        },
-        results={
-            "suite_id": suite.id,
-            "suite": suite.name,
-            "result_count": phases.total(),
-            "passed_count": None if phases["measured"] else phases["passed"],
-            **({"headline": headline} if headline else {}),
-            **({"rescored_from": header.rescored_from} if has_source else {}),
-        },
-        artifact_paths=_PATHS,
-    )
+
+    figures = ""
+    metric = compared_metric(header, played.race, played.rows) if suite.metrics else None
+    if metric and played.rows:
+        sides = by_provider(values_of(played.rows, metric))
+        names = (name for name in header.provider_names if name in sides)
+        means = {name: mean_of(sides[name], metric, with_interval=False) for name in names}
+        results["headline"], figures = _headline(metric.name, means), _figures(metric.name, means)
+    if header.rescored_from or header.imported:
+        results["rescored_from"] = header.rescored_from
+    outcome = _outcome(played, _verdict(played.info, phases, figures), phases)
+    return Summary(played.info, outcome, suite.id, inputs, results, _PATHS)
 
 
 def _headline(metric: str, means: Mapping[str, Mean]) -> JSONDict:
@@ -112,65 +95,67 @@ def _headline(metric: str, means: Mapping[str, Mean]) -> JSONDict:
     return {"metric": metric, "means": known} | {key: one for key, one in counts.items() if one}
 
 
+def _figures(metric: str, means: Mapping[str, Mean]) -> str:
+    listed = ", ".join(f"{name} {shown(mean)}" for name, mean in means.items())
+    left_out = sum(mean.left_out for mean in means.values())
+    caveat = f" The means leave out {left_out:,} episodes that have no value." if left_out else ""
+    return f"Mean {metric}: {listed}.{caveat}"
+
+
 def _outcome(played: PlayedRun, verdict: Verdict, phases: Counter[str]) -> Outcome:
-    info, is_measured = played.info, bool(played.info.header.suite.metrics)
-    has_failures = phases["error"] or (phases["failed"] and not is_measured)
-    is_whole = info.is_complete and not phases["error"]
+    if unmet := [one for one in played.requirements if not one.passed]:
+        more = f" {len(unmet)} of {len(played.requirements)} checks failed." if unmet[1:] else ""
+        detail = f"Not met by {unmet[0].provider}: {explained(unmet[0])}.{more} {verdict.detail}"
+        verdict = Verdict("failed", "Requirement not met", detail)
+        return Outcome("failed", verdict, ExitCode.GATE_REFUSED)
+
+    is_measured = bool(played.info.header.suite.metrics)
+    is_whole = played.info.is_complete and not phases["error"]
+    if played.requirements and is_measured and is_whole:
+        verdict = Verdict("passed", "Requirements met", verdict.detail)
     code = ExitCode.FINISHED if is_whole else ExitCode.EVIDENCE_NOT_WHOLE
-    if requirements := played.requirements:
-        unmet = [one for one in requirements if not one.passed]
-        if unmet:
-            more = f" {len(unmet)} of {len(requirements)} checks failed." if unmet[1:] else ""
-            detail = (
-                f"Not met by {unmet[0].provider}: {explained(unmet[0])}.{more} {verdict.detail}"
-            )
-            return Outcome(
-                "failed", Verdict("failed", "Requirement not met", detail), ExitCode.GATE_REFUSED
-            )
-        if is_measured and is_whole:
-            verdict = Verdict("passed", "Requirements met", verdict.detail)
-    status = "failed" if has_failures else "completed"
-    return Outcome(status, verdict, code, ExitCode.GATE_REFUSED if has_failures else None)
+    if phases["error"] or (phases["failed"] and not is_measured):
+        return Outcome("failed", verdict, code, ExitCode.GATE_REFUSED)
+    return Outcome("completed", verdict, code)
 
 
 def _verdict(run: RunInfo[EvaluationHeader], phases: Counter[str], figures: str) -> Verdict:
-    total, passed, errors = run.header.planned_episodes, phases["passed"], phases["error"]
-    crashes = f", and {errors} ended in an error" if errors else ""
-    runs = "episodes" if run.header.episodes > 1 else "scenario runs"
-    source = run.header.rescored_from
-    rescored = (
-        f" Rescored from the responses of run {source}: no provider was called." if source else ""
+    header, total, errors = run.header, run.header.planned_episodes, phases["error"]
+    source, shard = header.rescored_from, "{} of {}".format(*header.shard) if header.shard else ""
+    sentences = (
+        header.perturbation and f"Perturbed by {header.perturbation}.",
+        not run.is_complete and f"This run is incomplete: {run.why_incomplete}.",
+        figures,
+        _tally(run, phases) + (f", and {errors:,} ended in an error." if errors else "."),
+        source and f"Rescored from the responses of run {source}: no provider was called.",
+        shard
+        and f"This is shard {shard}, counted from 0. `wf runs merge` joins and judges them all.",
     )
-    if run.header.suite.metrics:
-        return _measured_verdict(run, phases, figures, rescored)
+    detail = " ".join(str(sentence) for sentence in sentences if sentence)
     if not run.is_complete:
-        detail = (
-            f"This run is incomplete: {run.why_incomplete}. {phases.total()} of {total} "
-            f"{runs} finished; of those, {passed} passed{crashes}.{rescored}"
-        )
         return Verdict("unfinished", "Incomplete", detail)
-    detail = f"{passed} of {total} {runs} passed{crashes}.{rescored}"
-    if passed == total:
-        return Verdict("passed", "Passed", detail)
-    return Verdict("failed", "Failed", detail)
-
-
-def _measured_verdict(
-    run: RunInfo[EvaluationHeader], phases: Counter[str], figures: str, rescored: str
-) -> Verdict:
-    errors, total = phases["error"], run.header.planned_episodes
-    detail = f"{figures}{phases.total() - errors:,} of {total:,} episodes were measured"
-    detail += f", and {errors:,} ended in an error." if errors else "."
-    if not run.is_complete:
-        why = f"This run is incomplete: {run.why_incomplete}."
-        return Verdict("unfinished", "Incomplete", f"{why} {detail}{rescored}")
+    if not header.suite.metrics:
+        has_passed = phases["passed"] == total
+        return (
+            Verdict("passed", "Passed", detail)
+            if has_passed
+            else Verdict("failed", "Failed", detail)
+        )
     if errors:
         return Verdict(
-            "error",
-            "Measured, with errors" if errors < total else "Not measured",
-            detail + rescored,
+            "error", "Measured, with errors" if errors < total else "Not measured", detail
         )
-    return Verdict("neutral", "Measured", detail + rescored)
+    return Verdict("neutral", "Measured", detail)
+
+
+def _tally(run: RunInfo[EvaluationHeader], phases: Counter[str]) -> str:
+    total, finished, passed = run.header.planned_episodes, phases.total(), phases["passed"]
+    if run.header.suite.metrics:
+        return f"{finished - phases['error']:,} of {total:,} episodes were measured"
+    planned = f"{total} {'episodes' if run.header.episodes > 1 else 'scenario runs'}"
+    if run.is_complete:
+        return f"{passed} of {planned} passed"
+    return f"{finished} of {planned} finished; of those, {passed} passed"
 
 
 def headline_caveat(headline: JSONDict) -> str:
@@ -182,16 +167,6 @@ def headline_caveat(headline: JSONDict) -> str:
         effect = "counted as the worst" if name in headline["means"] else "so it has no mean"
         caveats.append(f"{name}: {count:,} failed, {effect}")
     return "; ".join(caveats)
-
-
-def explained(verdict: RequirementVerdict) -> str:
-    """Say what was required, and what was found."""
-    required = Requirement(verdict.metric, verdict.operator, verdict.threshold)
-    lacking = f"{verdict.lacking} of {verdict.episodes} episodes have no {verdict.metric}"
-    if verdict.observed is None:
-        return f"{required} cannot be shown, as {lacking}"
-    found = f"{required}, and the mean is {verdict.observed:.6g}"
-    return f"{found} ({lacking}, and count as the worst value)" if verdict.lacking else found
 
 
 def rows_of_runs(
