@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies as st
 
 from support.commands import wf
 from support.logs import payloads
-from worldforge_host import Action, ActionPolicyResult, ActionScoreResult
+from worldforge_host import Action, ActionPolicyResult, ActionScoreResult, evaluate
 from worldforge_host.testing import assert_conforms
 from worldforge_suite_pusht import Planner, control_suite, ranking_suite
 from worldforge_suite_pusht.ranking import spearman
@@ -256,6 +256,43 @@ def test_a_provider_without_act_gets_a_control_tasks_info(forge):
     only_result(control_suite(max_steps=2), provider := Scripted([Action.control([9, 9])]), forge)
     keys = {"state", "environment_state", "previous", "action_bounds", "seed"}
     assert [info.keys() for info in provider.infos] == [keys, keys]
+
+
+class Modelling(Scripted):
+    def rollout(self, observations, actions):
+        raise NotImplementedError
+
+
+def perturbed_infos(kind, factor, level):
+    """Return what a provider is told in a clean episode of 4 steps, and in a perturbed one."""
+    provider = kind([Action.control([100 * n, 9]) for n in range(1, 5)])
+    suite = control_suite(max_steps=4, chunk_steps=1)
+    evaluate(suite=suite, provider=provider, episodes=1, perturb={factor: [level]})
+    return provider.infos[:4], provider.infos[4:]
+
+
+def test_a_world_models_velocity_is_perturbed_like_its_state():
+    clean, noisy = perturbed_infos(Modelling, "observation_noise", 1)
+    assert clean[0]["velocity"] == [0, 0]
+    assert 0 not in noisy[0]["velocity"]
+    clean, late = perturbed_infos(Modelling, "delay", 1)
+    assert [info["velocity"] for info in late[1:3]] == [info["velocity"] for info in clean[:2]]
+
+
+def test_a_world_model_has_the_starts_of_other_providers(forge):
+    for kind in (Scripted, Modelling):
+        (provider := kind([Action.control([9, 9])])).name = kind.__name__.lower()
+        only_result(control_suite(max_steps=1), provider, forge)
+    plain, modelled = (outcome["start"] for outcome in payloads("scenario.outcome"))
+    assert plain == modelled
+
+
+def test_a_late_chunk_of_selected_actions_is_cut_after_those_for_past_steps(seeds):
+    _, late = perturbed_infos(Scripted, "delay", 1)
+    bare = make_environment("environment_state_agent_pos")
+    bare.reset(seed=seeds[0])
+    *_, seen = (bare.step(np.array([x, 9.0]))[0] for x in (100, 200))
+    assert late[3]["state"] == seen["agent_pos"].tolist()
 
 
 def test_an_episode_is_filmed_and_rendered_again():

@@ -99,13 +99,15 @@ class _Control:
             self._idle.append(make_environment(_OBS_TYPES[self._observation], self._frame_size))
         environment = self._idle.pop()
         try:
-            return self._play(context, _Table(environment))
+            return self._play(context, environment)
         finally:
             self._idle.append(environment)
 
-    def _play(self, context: EvaluationContext, table: "_Table") -> EvaluationScenarioOutcome:
+    def _play(self, context: EvaluationContext, environment: Any) -> EvaluationScenarioOutcome:
         offered = context.forge.provider_operations(context.provider)
         selects = {"act", "act_batch"}.isdisjoint(offered)
+        # Only world models get the velocity, so that other providers' runs can be rescored.
+        table = _Table(environment, context, shows_velocity=selects and "rollout" in offered)
         recent = deque[Any](maxlen=2)
         result = run_episode(
             context,
@@ -138,19 +140,19 @@ class _Control:
     ) -> Floats:
         seed = (_policy_seed(context.seed) + 7919 * len(table.coverages)) % 2**32
         info = {**_as_info(seen), "previous": _as_info(recent[0]), **self._task, "seed": seed}
-        if "rollout" in context.forge.provider_operations(context.provider):
-            # Only world models get it, so that other providers' recorded runs can be rescored.
-            info["velocity"] = table.velocity
+        if "velocity" in seen:
+            info["velocity"] = seen["velocity"].tolist()
         actions = context.forge.select_actions(context.provider, info=info).actions
-        targets = np.array(list(map(_target, actions[: self._chunk_steps])), np.float64)
+        targets = np.array(list(map(_target, actions)), np.float64)
         return targets.clip(0, ARENA)
 
 
 class _Table:
-    """gym-pusht for one episode. It notes each step's coverage, and the pusher's velocity."""
+    """gym-pusht for one episode. It notes each step's coverage, and may show the velocity."""
 
-    def __init__(self, environment: Any) -> None:
-        self._environment = environment
+    def __init__(self, environment: Any, context: EvaluationContext, shows_velocity: bool) -> None:
+        self._environment, self._context = environment, context
+        self._shows_velocity = shows_velocity
         self.action_space, self.metadata = environment.action_space, environment.metadata
         self.render = environment.render
         self.coverages: list[float] = []
@@ -158,18 +160,20 @@ class _Table:
     def reset(self, *, seed: int) -> Any:
         self._seen, info = self._environment.reset(seed=seed)
         self.first_frame = self.picture()
-        self.velocity: list[float] = info["vel_agent"].tolist()
-        return self._seen, info
+        self._context.mark_start(self._seen)  # Without the velocity, it pairs with any provider's.
+        return self._observation(info), info
 
     def step(self, target: Any) -> Any:
         self._seen, reward, *ends, info = self._environment.step(target)
-        self.velocity = info["vel_agent"].tolist()
         # The simulator adds up the block's parts in the order of their addresses in memory.
         self.coverages.append(round(info["coverage"], 9))
-        return self._seen, round(reward, 9), *ends, info
+        return self._observation(info), round(reward, 9), *ends, info
 
     def picture(self) -> Any:
         return self._seen["pixels"] if "pixels" in self._seen else camera_frame(self._environment)
+
+    def _observation(self, info: JSONDict) -> Any:
+        return self._seen | {"velocity": info["vel_agent"]} if self._shows_velocity else self._seen
 
 
 def _policy_seed(seed: int) -> int:
