@@ -10,7 +10,7 @@ from support import world_models as models
 from support.commands import new_run, wf
 from support.logs import query
 from support.model_runs import means as all_means, run
-from worldforge_host import WorldForgeError
+from worldforge_host import WorldForgeError, evaluate
 from worldforge_suite_standard import MpcSuite
 
 FILE, JSON = "models.py", ("--format", "json")
@@ -121,6 +121,28 @@ def test_the_context_and_past_actions_are_the_episodes_own(forge):
     for observations, past in calls[1:]:
         reached = models.exact(observations[:1], past[None])[0, -1]
         assert reached == pytest.approx(observations[1], abs=1e-5)
+
+
+def test_the_past_actions_leave_out_those_that_a_delay_dropped():
+    applied, remembered = [], {}
+
+    def noting(action):
+        applied.append(action.tolist())
+        return action
+
+    def model(observations, actions, past_actions):
+        remembered[len(applied)] = past_actions.tolist()
+        return models.exact(observations, actions)
+
+    def make():
+        return gymnasium.wrappers.TransformAction(gymnasium.make("Pendulum-v1"), noting, None)
+
+    model.context = 5
+    suite = MpcSuite(make, models.swing_cost, chunk_steps=3, max_steps=9, **SMALL)
+    evaluate(suite=suite, model=model, episodes=1, perturb={"delay": [2]})
+    applied = applied[9:]  # The clean run comes first.
+    for step in range(4, 9):
+        assert remembered[9 + step] == applied[step - 4 : step]
 
 
 def test_candidates_that_diverge_are_counted_and_never_chosen(forge):

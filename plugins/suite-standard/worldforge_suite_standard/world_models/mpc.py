@@ -212,6 +212,12 @@ class _Controller:
         with blaming_the_source():
             history = memory.history()
         cost = self._cost = self._cost or self._cost_for(trees.as_tree(observation))
+        begun = None
+        if self.decisions:
+            step, last = self.decisions[-1]
+            chunk, begun = np.split(last.plan, [self._taken])
+            # Under a delay, the loop drops the first actions of a chunk.
+            memory.actions.extend(chunk[step - memory.steps :])
         rollout = partial(
             context.forge.rollout,
             context.provider,
@@ -221,13 +227,11 @@ class _Controller:
             # One seed for all rounds, so that a sampled model's costs compare between them.
             seed=(self._seed + memory.steps) % 2**32,
         )
-        begun = self.decisions[-1][1].plan[self._taken :] if self.decisions else None
         with np.errstate(over="ignore", invalid="ignore"):  # What diverges is counted.
             decision = self._planner.decide(lambda actions: cost(rollout(actions), actions), begun)
         self.decisions.append((memory.steps, decision))
-        memory.actions.extend(np.array(decision.plan[: self._taken]))
         # The loop takes one action faster than a chunk of one.
-        return decision.plan[: self._taken] if self._taken > 1 else decision.plan[0].copy()
+        return (decision.plan[: self._taken] if self._taken > 1 else decision.plan[0]).copy()
 
     def attach_decisions(self) -> None:
         self._context.attach_data("decisions", [_described(*made) for made in self.decisions])
