@@ -180,6 +180,8 @@ def test_a_users_own_running_statistics_are_refused():
 
     with pytest.raises(WorldForgeError, match=r"Whiten still updates.*env\.moments\.update = "):
         returns(Whiten)
+    for error in (*returns(Whiten()), *returns(Whiten, reuse_env=True)):
+        assert "Whiten still updates its statistics" in error
 
 
 def test_an_unknown_wrappers_rewards_count_only_inside_a_recorder_or_an_id(caplog, monkeypatch):

@@ -26,7 +26,7 @@ from worldforge_suite_standard.wrappers import (
     WholeEpisodes,
     layers_of,
     refuse_unfit_wrappers,
-    running_counts,
+    refusing_running_statistics,
     whole_episodes,
 )
 
@@ -194,14 +194,8 @@ class EnvironmentSource:
         """Reset the first environment, which plays no episode, to see what decides its start."""
         self._has_checked_seeding = True
         environment = self.get()
-        counts = running_counts(environment)
-        first, again = _start_of(environment, 0), _start_of(environment, 0)
-        for (wrapper, name), _ in counts.items() - running_counts(environment).items():
-            raise WorldForgeError(
-                f"{wrapper} still updates its statistics, so the policy would not see what it was "
-                f"trained on. Load the saved `env.{name}`, and freeze it, as with "
-                f"`env.{name}.update = lambda *_: None`"
-            )
+        with refusing_running_statistics(environment):
+            first, again = _start_of(environment, 0), _start_of(environment, 0)
         if first == again:
             return
         has_own_sequence = _has_own_sequence(environment, 0)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from worldforge_host import EnvironmentFailedError
+from worldforge_host import EnvironmentFailedError, WorldForgeError
 
 # By name, as CleanRL and many users have copies of Stable-Baselines3's classes.
 _RECORDERS = {"RecordEpisodeStatistics", "Monitor"}
@@ -45,7 +45,20 @@ def refuse_unfit_wrappers(environment: Any) -> None:
             )
 
 
-def running_counts(environment: Any) -> dict[tuple[str, str], float]:
+@contextmanager
+def refusing_running_statistics(environment: Any) -> Iterator[None]:
+    """Raise `WorldForgeError` if a wrapper learns from the observation of the block's reset."""
+    before = _running_counts(environment)
+    yield
+    for (wrapper, name), _ in before.items() - _running_counts(environment).items():
+        raise WorldForgeError(
+            f"{wrapper} still updates its statistics, so the policy would not see what it was "
+            f"trained on. Load the saved `env.{name}`, and freeze it, as with "
+            f"`env.{name}.update = lambda *_: None`"
+        )
+
+
+def _running_counts(environment: Any) -> dict[tuple[str, str], float]:
     """Return how many samples each running mean and variance has seen, by wrapper and attribute."""
     return {
         (type(layer).__name__, name): float(np.sum(value.count))
@@ -156,7 +169,8 @@ class WholeEpisodes:
 
     def reset(self, **keywords: Any) -> Any:
         """Begin a new game. What a wrapper's opening steps earn counts in the first step."""
-        returned = self.env.reset(**keywords)
+        with refusing_running_statistics(self.env):
+            returned = self.env.reset(**keywords)
         if not self._game.was_reset:
             raise RuntimeError(
                 f"{self._suspects()} went on with the last game. Give a function that makes the "
