@@ -24,6 +24,7 @@ from support.logs import query, tamper
 from support.tiny_sb3 import noise, our_returns, their_returns, trained, untrained
 from worldforge_host import WorldForgeError, evaluate
 from worldforge_provider_sb3 import SB3Provider
+from worldforge_provider_sb3.statistics import TrainingTrace
 
 PENDULUM = ("eval", "--env", "Pendulum-v1", "--seeds", "0-3")
 JSON = ("--format", "json")
@@ -45,18 +46,15 @@ def saved_as_the_zoo_does(model, **config):
     return "ppo/Noise-v0_1/Noise-v0.zip"
 
 
-def test_the_zoos_statistics_and_frame_stack_are_used_and_recorded(caplog):
+def test_the_zoos_statistics_and_frame_stack_are_used_and_recorded():
     def wrap(env):
         return VecFrameStack(VecNormalize(env), 2)
 
     model = trained(wrap=wrap)
     normalize = "{'norm_obs': True, 'norm_reward': False}"
-    zipped = saved_as_the_zoo_does(
-        model, normalize=normalize, frame_stack=2, env_wrapper="my.Delay"
-    )
+    zipped = saved_as_the_zoo_does(model, normalize=normalize, frame_stack=2, env_wrapper=None)
     with pytest.raises(WorldForgeError, match="was trained with VecNormalize"):
         SB3Provider(checkpoint=zipped)
-    assert "env_wrapper my.Delay" in caplog.text
     model.get_vec_normalize_env().save("ppo/Noise-v0_1/Noise-v0/vecnormalize.pkl")
     report = evaluate(env=noise(), policy=Path(zipped), seeds=range(4)).to_dict()
     expected = pytest.approx(their_returns(model, noise(), wrap), abs=1e-4)
@@ -66,7 +64,18 @@ def test_the_zoos_statistics_and_frame_stack_are_used_and_recorded(caplog):
     assert names == ["Noise-v0.zip", "config.yml", "vecnormalize.pkl"]
     model.save("ppo/Noise-v0_1/best_model")
     assert our_returns("ppo/Noise-v0_1/best_model.zip", noise()) == expected
-    assert "may be from a later step" in caplog.text
+    model.learn(8, reset_num_timesteps=False)
+    model.get_vec_normalize_env().save("ppo/Noise-v0_1/Noise-v0/vecnormalize.pkl")
+    with pytest.raises(WorldForgeError, match=r"Nothing shows that \S+vecnormalize\.pkl belongs"):
+        SB3Provider(checkpoint="ppo/Noise-v0_1/best_model.zip")
+
+
+@pytest.mark.parametrize("key", ["env_wrapper", "vec_env_wrapper"])
+def test_the_zoos_wrappers_are_refused_until_the_user_vouches_for_them(key):
+    zipped = saved_as_the_zoo_does(model := trained(), **{key: ["my.Delay"]})
+    with pytest.raises(WorldForgeError, match=r"my\.Delay.*ignore_wrappers=true"):
+        SB3Provider(checkpoint=zipped)
+    assert our_returns(zipped, noise(), ignore_wrappers=True) == our_returns(model, noise())
 
 
 @pytest.mark.parametrize("normalize", [{"norm_obs": False}, "dict(norm_obs=False)"])
@@ -84,6 +93,7 @@ def test_normalised_rewards_need_no_statistics(normalize):
         (PPO, gymnasium.spaces.Box(-9, 9, (3,))),
         (SAC, gymnasium.spaces.Box(0, 1, (8,))),
         (SAC, gymnasium.spaces.Box(-9, 9, (3,), np.float64)),
+        (SAC, gymnasium.spaces.Box(np.float32([0, -0.01, -99]), np.float32([0.01, 0, 99]))),
     ],
 )
 def test_a_zip_that_shows_normalisation_is_refused_without_its_statistics(algorithm, space):
@@ -95,6 +105,14 @@ def test_a_zip_that_shows_normalisation_is_refused_without_its_statistics(algori
     model.get_env().save("mine.pkl")
     expected = our_returns(model, noise(space))
     assert our_returns("agent.zip", noise(space), vecnormalize="mine.pkl") == expected
+
+
+def test_stacked_frames_outside_their_reordered_bounds_are_no_sign_of_normalisation():
+    frame = gymnasium.spaces.Box(np.float32([-1, -2]), np.float32([1, 2]))
+    space = VecFrameStack(DummyVecEnv([noise(frame)]), 2).observation_space
+    older, newer = np.float32([[0, 0.5, 0, 0.5]]), np.float32([[0, 1.5, 0, 0.5]])
+    attributes = {"_last_original_obs": older, "_last_obs": newer, "observation_space": space}
+    assert TrainingTrace(attributes | {"buffer_size": 1}).had_vecnormalize() is None
 
 
 @pytest.mark.parametrize("algorithm", [PPO, SAC])

@@ -141,6 +141,16 @@ def test_what_cannot_be_applied_is_refused():
     assert our_returns(model, noise(), ignore_wrappers=True) == expected
 
 
+def test_a_live_model_with_a_predict_of_its_own_is_refused():
+    class Cautious(PPO):
+        def predict(self, *arguments, **keywords):
+            action, state = super().predict(*arguments, **keywords)
+            return action / 2, state
+
+    with pytest.raises(WorldForgeError, match="Cautious has a predict of its own"):
+        SB3Provider(checkpoint=Cautious("MlpPolicy", noise()()))
+
+
 @pytest.mark.parametrize(("algorithm", "has_memory"), [(PPO, False), (RecurrentPPO, True)])
 def test_it_conforms_and_has_reset_only_with_memory(algorithm, has_memory):
     provider = SB3Provider(checkpoint=trained(algorithm))

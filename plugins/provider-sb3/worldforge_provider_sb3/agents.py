@@ -17,6 +17,7 @@ from worldforge_host import WorldForgeError
 from worldforge_provider_sb3.pickles import unpickle
 from worldforge_provider_sb3.statistics import Statistics, TrainingTrace
 
+_LIBRARIES = ("stable_baselines3.", "sb3_contrib.")
 # These leave observations as they are, or transpose images, which the shapes show.
 _TRANSPARENT = (
     vec_env.VecCheckNan,
@@ -42,6 +43,7 @@ class Agent:
         self.statistics: Statistics | None = None
         self.frame_stack: int | None = None
         self.unknown_wrappers: list[str] = []
+        self.has_own_predict = False
 
     def __repr__(self) -> str:
         """A run records this as the value of the option `checkpoint`."""
@@ -54,6 +56,7 @@ def copy_of(model: Any) -> Agent:
     left_out = {id(part.optimizer): None for part in policy.modules() if hasattr(part, "optimizer")}
     with _Detaching():
         agent = Agent(type(model).__name__, copy.deepcopy(policy, left_out), vars(model))
+    agent.has_own_predict = not model.predict.__module__.startswith(_LIBRARIES)
     layer = model.get_env()
     while isinstance(layer, vec_env.VecEnvWrapper):
         if type(layer) is vec_env.VecNormalize and agent.statistics is None:

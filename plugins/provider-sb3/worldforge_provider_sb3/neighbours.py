@@ -1,6 +1,5 @@
 """Finds the files that Stable-Baselines3 and its Zoo write beside a checkpoint."""
 
-import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,6 @@ from worldforge_provider_sb3.statistics import Statistics, TrainingTrace
 # The names that the Zoo's uploads and the library's examples use. They name no checkpoint.
 _PLAIN_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")
 
-_log = logging.getLogger("worldforge")
-
 
 class Neighbours:
     """The Zoo's config for a zip, if it has one, and the statistics that belong to the zip."""
@@ -22,11 +19,12 @@ class Neighbours:
         self._checkpoint = checkpoint
         self.config_file = _zoo_config_of(checkpoint)
         self._config = _read_config(self.config_file) if self.config_file else {}
-        for key in self._config.keys() & {"env_wrapper", "vec_env_wrapper"}:
-            _log.warning(
-                "sb3: %s was trained with the %s %s, which the environment must have too",
-                *(checkpoint.name, key, self._config[key]),
-            )
+
+    @property
+    def unknown_wrappers(self) -> list[str]:
+        """The wrappers that the Zoo put around the environment."""
+        named = (self._config.get(key, "null") for key in ("env_wrapper", "vec_env_wrapper"))
+        return [str(wrappers) for wrappers in named if wrappers and wrappers != "null"]
 
     @property
     def frame_stack(self) -> int | None:
@@ -50,18 +48,17 @@ class Neighbours:
             if of_step.is_file():
                 return of_step
         if self.config_file and (of_run := self.config_file.with_name(_PLAIN_NAMES[0])).is_file():
-            if of_run.parent.name != zipped.stem:
-                _log.warning(
-                    "sb3: %s gets %s, as in the Zoo. Those statistics may be from a later step",
-                    *(zipped.name, of_run),
-                )
-            return of_run
+            # The Zoo keeps one file for a run, and overwrites it until training ends.
+            is_final = of_run.parent.name == zipped.stem
+            if is_final or trace.is_as_old_as(Statistics.read(of_run)):
+                return of_run
         files = filter(Path.is_file, map(zipped.with_name, _PLAIN_NAMES))
         return next((file for file in files if trace.ended_with(Statistics.read(file))), None)
 
     def other_statistics(self) -> list[Path]:
-        """Return the files beside the checkpoint that look like statistics."""
-        return sorted(self._checkpoint.parent.glob("*vec*normalize*.pkl"))
+        """Return the files beside the Zoo's config or the checkpoint that look like statistics."""
+        beside = filter(None, (self.config_file, self._checkpoint))
+        return [file for one in beside for file in sorted(one.parent.glob("*vec*normalize*.pkl"))]
 
 
 def _zoo_config_of(checkpoint: Path) -> Path | None:

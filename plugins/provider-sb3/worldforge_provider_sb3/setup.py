@@ -29,7 +29,9 @@ class Setup:
         ignore_wrappers: bool,
     ) -> None:
         agent, neighbours = _agent_of(checkpoint)
-        _refuse_unsupported(agent, ignore_wrappers)
+        _refuse_unsupported(
+            agent, [] if ignore_wrappers else (neighbours or agent).unknown_wrappers
+        )
         self._policy = agent.policy.to(device) if device else agent.policy
         if vecnormalize is None:
             statistics = agent.statistics or self._found_statistics(agent, neighbours)
@@ -95,12 +97,17 @@ def _agent_of(checkpoint: Any) -> tuple[Agent, Neighbours | None]:
     return load(file), Neighbours(file)
 
 
-def _refuse_unsupported(agent: Agent, ignore_wrappers: bool) -> None:
+def _refuse_unsupported(agent: Agent, wrappers: list[str]) -> None:
     if "action_masks" in inspect.signature(agent.policy.predict).parameters:
         raise WorldForgeError(f"{agent.name} needs action masks, which a provider does not get")
-    if agent.unknown_wrappers and not ignore_wrappers:
+    if agent.has_own_predict:
         raise WorldForgeError(
-            f"{agent.name} trains in {', '.join(agent.unknown_wrappers)}, which cannot be applied "
-            "here. If that changes no observations or actions, or your environment does the same, "
+            f"{agent.name} has a predict of its own, and only its network would be run. "
+            "Give a function that calls that method as the policy"
+        )
+    if wrappers:
+        raise WorldForgeError(
+            f"{agent.name} trains in {', '.join(wrappers)}, which cannot be applied here. "
+            "If that changes no observations or actions, or your environment does the same, "
             "set the option ignore_wrappers=true"
         )

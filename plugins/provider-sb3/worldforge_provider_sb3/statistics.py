@@ -63,6 +63,8 @@ class TrainingTrace:
         self._raw = copy.deepcopy(attributes.get("_last_original_obs"))
         self._space = attributes["observation_space"]
         self._is_off_policy = "buffer_size" in attributes
+        # The first reset gives an observation in each environment too.
+        self._count = attributes.get("num_timesteps", 0) + (attributes.get("n_envs") or 0)
 
     def had_vecnormalize(self) -> bool | None:
         """Tell whether training ran under `VecNormalize`, or return `None` if nothing shows it."""
@@ -79,6 +81,10 @@ class TrainingTrace:
             if has_left_bounds or seen[key].dtype != raw[key].dtype:
                 return True
         return None
+
+    def is_as_old_as(self, statistics: Statistics) -> bool:
+        """Tell whether the statistics have seen as many observations as the model."""
+        return bool(abs(statistics.count - self._count) < 1)
 
     def ended_with(self, statistics: Statistics) -> bool:
         """Tell whether the statistics turn their own last observation into the model's."""
@@ -99,5 +105,14 @@ class TrainingTrace:
 def _is_within(rows: NDArray[Any], space: Any) -> bool:
     if not isinstance(space, spaces.Box) or rows.shape[1:] != space.shape:
         return False
+    low, high = space.low, space.high
     # `VecFrameStack` puts its bounds in another order than its values, and pads with zeros.
-    return bool(min(space.low.min(), 0) <= rows.min() and rows.max() <= max(space.high.max(), 0))
+    if low.ndim != 1 or _may_be_stacked(np.stack([low, high])):
+        low, high = min(low.min(), 0), max(high.max(), 0)
+    return bool(((low <= rows) & (rows <= high)).all())
+
+
+def _may_be_stacked(bounds: NDArray[Any]) -> bool:
+    """A stack of n frames repeats each bound n times in a row."""
+    changes = np.flatnonzero((bounds[:, 1:] != bounds[:, :-1]).any(axis=0)) + 1
+    return math.gcd(bounds.shape[1], *changes) > 1
