@@ -166,7 +166,9 @@ def test_smolvla_takes_one_camera_of_any_size_and_its_task():
         {"state": state, "frame": frame, "instruction": PUSHT_TASK},
     ):
         assert chunk(provider, **info) == expected
-    assert chunk(provider, state=state, frame=frame) != expected
+    assert chunk(provider, state=state, frame=frame, instruction="") != expected
+    with pytest.raises(WorldForgeError, match="reads an instruction, and the task has none"):
+        chunk(provider, state=state, frame=frame)
     told = LeRobotProvider(checkpoint="vla", instruction=PUSHT_TASK, chunk_steps=2)
     assert chunk(told, observation={STATE: state, CAMERAS[0]: image}, task="no") == expected[:2]
     assert "tokenizer/tokenizer.json" in provider.runtime_manifest()["files"]

@@ -1,6 +1,5 @@
 """What a policy takes, as its checkpoint says, and arrays in the form that LeRobot gives it."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from lerobot.configs.types import FeatureType
 
 import torch
-from worldforge_host import JSONDict
+from worldforge_host import JSONDict, WorldForgeError
 
 # Those of a normaliser's statistics that have their feature's shape.
 _STATISTICS = ("mean", "min", "q01", "q10")
@@ -36,21 +35,20 @@ class Features:
         self.history: int = config.n_obs_steps
         self.may_lack_cameras = empty_cameras is not None
         self.reads_text = hasattr(config, "tokenizer_max_length")
-        self._has_warned = False
 
     def batch(self, values: Mapping[str, Any], task: str | None) -> JSONDict:
         """Return a batch of one. An image is uint8 with channels last, or else floats already."""
+        if self.reads_text and task is None:
+            raise WorldForgeError(
+                "the policy reads an instruction, and the task has none. Set the provider's option "
+                "instruction to the text that it was trained with, which may be empty"
+            )
         batch: JSONDict = {}
         for name, value in values.items():
             tensor = torch.from_numpy(np.array(value, np.float32))
             if name in self.cameras and is_frame(value):
                 tensor = tensor.permute(2, 0, 1).contiguous() / 255
             batch[name] = tensor[None]
-        if self.reads_text and not task and not self._has_warned:
-            self._has_warned = True
-            logging.getLogger("worldforge").warning(
-                "lerobot: the policy reads an instruction, and has none: set the option instruction"
-            )
         return batch | {"task": [task or ""]}
 
 

@@ -49,7 +49,7 @@ class Inputs:
 
     def of_info(self, info: Mapping[str, Any]) -> list[JSONDict]:
         """Return a batch for each observation in `info`, oldest first: one, or a whole history."""
-        task = info.get(TASK) or info.get("instruction")
+        task = info.get(TASK) or info.get("instruction", info.get(TASK))
         if "observation" in info:
             if self._has_features(observation := info["observation"]):
                 return self._of_features(observation, task)
