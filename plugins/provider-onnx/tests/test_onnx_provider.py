@@ -74,19 +74,22 @@ def test_a_long_text_is_never_cut_silently(provider):
         assert [event.phase for event in events] == ["truncated"]
 
 
-def test_a_model_without_settings_is_run_with_a_warning(folder, caplog):
+def test_a_model_without_settings_needs_its_pooling(provider, folder):
     Path("other/onnx").mkdir(parents=True)
     Path("other/tokenizer.json").symlink_to(folder / "tokenizer.json")
     Path("other/onnx/model.onnx").symlink_to(folder / "onnx/model.onnx")
     assert OnnxProvider(model="other").runtime_manifest()["recipe"]["max_tokens"] == 256
-    assert not caplog.text
     Path("other/onnx/model.onnx").unlink()
     # In protobuf, this adds a field that no reader knows, so only the digest changes.
     graph = (folder / "onnx/model.onnx").read_bytes() + b"\xf8\x07\x01"
     Path("other/onnx/model.onnx").write_bytes(graph)
+    with pytest.raises(WorldForgeError, match="other does not say how it pools"):
+        OnnxProvider(model="other").embed(text="a cube")
+    mean, first = (OnnxProvider(model="other", pooling=name) for name in ("mean", "cls"))
+    assert (vector(mean, "a cube") == vector(provider, "a cube")).all()
+    assert vector(first, "a cube") != pytest.approx(vector(mean, "a cube"), abs=0.01)
     with pytest.raises(WorldForgeError, match="602 tokens, and max_tokens is 512"):
-        OnnxProvider(model="other").embed(text="a " * 600)
-    assert "other does not say how it pools" in caplog.text
+        mean.embed(text="a " * 600)
 
 
 @pytest.mark.parametrize(

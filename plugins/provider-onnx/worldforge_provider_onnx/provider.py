@@ -1,6 +1,5 @@
 """The provider: its options, and what it says about the model."""
 
-import logging
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -48,6 +47,7 @@ class OnnxProvider(BaseProvider):
         max_tokens: int | None = None,
         truncate: bool | None = None,
         original: str | None = None,
+        pooling: str | None = None,
     ) -> None:
         if not 1 <= threads <= 1024 or (max_tokens is not None and max_tokens < 2):
             raise WorldForgeError("threads must be 1 to 1024, and max_tokens 2 or more")
@@ -63,7 +63,7 @@ class OnnxProvider(BaseProvider):
         self._source, self._file, self._cache_dir = model, file, cache_dir
         self._revision = revision or (DEFAULT_REVISION if model == DEFAULT_MODEL else None)
         self._threads, self._max_tokens, self._truncate = threads, max_tokens, truncate
-        self._original = original
+        self._original, self._pooling = original, pooling
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
@@ -84,6 +84,20 @@ class OnnxProvider(BaseProvider):
 
     @cached_property
     def _recipe(self) -> "Recipe":
+        from worldforge_provider_onnx.recipe import Recipe, checked_poolings
+
+        recipe = self._models_own_recipe()
+        if self._pooling:
+            return (recipe or Recipe())._replace(pooling=checked_poolings(self._pooling))
+        if recipe is None:
+            raise WorldForgeError(
+                f"{self._checkpoint.name} does not say how it pools its tokens. If it was "
+                "converted from sentence-transformers, name that model in the option original. "
+                "Otherwise set the option pooling, as in pooling=mean"
+            )
+        return recipe
+
+    def _models_own_recipe(self) -> "Recipe | None":
         from worldforge_provider_onnx.recipe import MODULES, PATTERNS, Recipe, read_recipe
 
         if self._original:
@@ -95,13 +109,7 @@ class OnnxProvider(BaseProvider):
             or _DEFAULT_GRAPH in self._encoder.manifest["files"].values()
         ):
             return Recipe(max_tokens=_DEFAULT_MODELS_TOKENS)
-        logging.getLogger("worldforge").warning(
-            "%s does not say how it pools or where it cuts a text, so it gets the mean of all "
-            "tokens. If it was converted from sentence-transformers, name that model in the "
-            "option original",
-            self._checkpoint.name,
-        )
-        return Recipe()
+        return None
 
     def warmup(self) -> None:
         """Load the model, and run it once."""

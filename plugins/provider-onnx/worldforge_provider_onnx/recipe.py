@@ -80,7 +80,11 @@ def read_recipe(checkpoint: Checkpoint) -> Recipe:
 
 def _modes(pooling: dict[str, Any]) -> tuple[str, ...]:
     flagged = [mode for mode, (flag, _) in _POOLINGS.items() if pooling.get(f"pooling_mode_{flag}")]
-    named = pooling.get("pooling_mode") or flagged or "mean"
+    return checked_poolings(pooling.get("pooling_mode") or flagged or "mean")
+
+
+def checked_poolings(named: str | list[str]) -> tuple[str, ...]:
+    """Refuse a pooling that sentence-transformers does not have."""
     modes = (named,) if isinstance(named, str) else tuple(named)
     if unknown := set(modes) - _POOLINGS.keys():
         raise ProviderError(f"the pooling {min(unknown)!r} is not one of {', '.join(_POOLINGS)}")
