@@ -55,6 +55,14 @@ def test_the_experts_solve_mt10_as_in_a_bare_loop(benchmark, forge):
     assert len({result["metrics"]["return"] for result in results}) == 500
 
 
+def test_no_goal_comes_twice_in_a_run_or_again_on_fresh_seeds():
+    options = ("tasks=reach-v3", "max_steps=1")
+    command = ("eval", "--suite=metaworld-mt10", *(f"--option=metaworld-mt10.{o}" for o in options))
+    assert "has only 50 to run" in wf(*command, *EXPERT, "--episodes", 51, expect=2).errors
+    wf(*command, *EXPERT, "--seeds", "0,49")
+    assert "would repeat some" in wf("rerun", "latest", "--fresh-seeds", expect=2).errors
+
+
 def test_a_seed_names_a_goal_also_on_a_worker_and_in_a_video(benchmark):
     options = ("tasks=door-open-v3", "frame_size=64", "max_steps=4")
     options = [part for option in options for part in ("--option", f"metaworld-mt10.{option}")]

@@ -77,6 +77,8 @@ class _MultiTaskSuite(EvaluationSuite):
                 Metric("steps", higher_is_better=False, low=0),
                 Metric("actions_out_of_bounds", higher_is_better=False, low=0),
             ],
+            # A goal that came twice would narrow the intervals with no new start.
+            most_episodes=GOALS,
             counts_seeds=True,
             packages=["gymnasium", "metaworld", "mujoco", "numpy"],
         )
