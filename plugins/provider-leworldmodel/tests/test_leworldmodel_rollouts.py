@@ -63,8 +63,18 @@ def test_a_score_is_the_distance_of_the_last_latent_from_the_goals(folder):
         (STATISTICS, FRAMES[:1] / 255, ACTIONS, "uint8"),
         (STATISTICS, np.zeros((1, 7)), ACTIONS, r"has observation \(7,\).*from_pixels"),
         (STATISTICS, {"a": FRAMES[:1], "b": FRAMES[:1]}, ACTIONS, r"b \(24, 24, 3\).*image_key"),
-        ({"move_std": [1]}, FRAMES[:1], ACTIONS[..., :1], "Set the option stride=10"),
-        ({"move_std": [1, 2, 3]}, FRAMES[:1], ACTIONS, "has 2 values, but move_mean has 1 and"),
+        (
+            {"move_mean": [0], "move_std": [1]},
+            FRAMES[:1],
+            ACTIONS[..., :1],
+            "Set the option stride=10",
+        ),
+        (
+            {"move_mean": [0], "move_std": [1, 2, 3]},
+            FRAMES[:1],
+            ACTIONS,
+            "has 2 values, but move_mean has 1 and",
+        ),
     ],
 )
 def test_what_does_not_fit_the_model_is_refused(folder, options, seen, actions, complaint):
@@ -91,3 +101,9 @@ def test_it_conforms_as_a_world_model(folder):
     results = check_provider(provider, inputs=inputs)
     assert [result for result in results if result.status == "failed"] == []
     assert {"rollout", "encode"} <= {one.operation for one in results if one.status == "passed"}
+
+
+@pytest.mark.parametrize("option", ["move_mean", "move_std"])
+def test_half_of_the_statistics_is_refused(option):
+    with pytest.raises(WorldForgeError, match="both move_mean and move_std"):
+        LeWorldModelProvider(**{option: [0.2]})

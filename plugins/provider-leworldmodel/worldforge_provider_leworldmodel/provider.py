@@ -88,12 +88,12 @@ class LeWorldModelProvider(BaseProvider):
         if elites is None:
             elites = max(2, samples // _SAMPLES_FOR_AN_ELITE)
         self._search, self._seed = Search(samples, elites, rounds, horizon), seed
-        statistics = Statistics(move_mean or [0.0], move_std or [1.0])
-        self._conventions = Conventions(
-            statistics if move_mean or move_std else None, move_unit, controller, stride, image_key
-        )
+        if bool(move_mean) != bool(move_std):
+            raise WorldForgeError("give both move_mean and move_std, or neither")
+        statistics = Statistics(move_mean, move_std) if move_mean and move_std else None
+        self._conventions = Conventions(statistics, move_unit, controller, stride, image_key)
         self.stride, self.context = stride, context
-        if min(rounds, horizon, stride, context, move_unit, *statistics.std) <= 0:
+        if min(rounds, horizon, stride, context, move_unit, *move_std or ()) <= 0:
             raise WorldForgeError(
                 "rounds, horizon, stride, context, move_unit and move_std must be above 0"
             )
