@@ -55,7 +55,9 @@ STACKED_MARKS = {
     "lengths": lambda n: {"lengths": n[:, 0]},
     "mask": lambda n: {"mask": np.arange(9) < n},
     "mask of observations": lambda n: {"valid": (np.arange(10) <= n).astype("f4")[..., None]},
+    "alive": lambda n: {"alive": np.arange(9) < n},
     "is_pad": lambda n: {"is_pad": np.arange(9) >= n},
+    "last": lambda n: {"last": np.arange(9) == n - 1},
     "terminals": lambda n: {"terminals": np.arange(9) == n - 1},
     "not_done": lambda n: {"not_done": (np.arange(9) != n - 1).astype("f4")[..., None]},
     "dones that stay set": lambda n: {"dones": np.arange(9) >= n - 1},
@@ -143,6 +145,9 @@ FLAT_MARKS = {
     "episode_starts": lambda n, steps, last: steps == 0,
     "dones": lambda n, steps, last: last[:, None].astype("f4"),
     "timeouts": lambda n, steps, last: last,
+    "ends": lambda n, steps, last: last,
+    "reset": lambda n, steps, last: steps == 0,
+    "resets": lambda n, steps, last: last,
     "episode_id": lambda n, steps, last: np.cumsum(steps == 0),
     "episode": lambda n, steps, last: np.cumsum(steps == 0).astype(str),
     "timestep": lambda n, steps, last: steps,
@@ -180,7 +185,7 @@ def test_a_next_observation_from_after_a_reset_is_not_used():
     np.testing.assert_equal(read(), without_final(played(SOME)))
 
 
-@pytest.mark.parametrize("marks", [{}, {"terminals": np.zeros(15)}])
+@pytest.mark.parametrize("marks", [{}, {"terminals": np.zeros(15)}, {"valid": np.ones(15)}])
 def test_rows_without_an_end_need_the_episode_length(marks):
     np.savez("data.npz", **flat(played([6, 6, 3])), **marks)
     with pytest.raises(DatasetError, match="set the option episode_length, to 15 if"):
@@ -201,6 +206,18 @@ def test_marks_that_do_not_fit_are_named(marks, message):
     np.savez("data.npz", **flat(played(SOME)), **marks)
     with pytest.raises(DatasetError, match=message):
         read()
+
+
+@pytest.mark.parametrize("key", ["game_over", "infos/TimeLimit.truncated", "done_flag", "resets"])
+def test_a_mark_that_cannot_be_read_is_refused_unless_the_others_explain_it(key):
+    arrays, ends = flat(played(SOME)), positions(SOME)[1]
+    rows = np.arange(len(ends))
+    arrays |= {key: ends & (rows < 20), "success": rows == 3}
+    np.savez("data.npz", **arrays, terminals=ends & (rows != 9))
+    with pytest.raises(DatasetError, match=f"{key} in data.npz changes inside an episode"):
+        read()
+    np.savez("data.npz", **arrays, terminals=ends)
+    np.testing.assert_equal(read(), without_final(played(SOME)))
 
 
 def dreamer(episode, version):
@@ -227,9 +244,33 @@ def test_a_folder_of_dreamer_episodes_is_read_in_order(version):
     assert digest == open_dataset("replay/episode-4.npz").digest
 
 
-def test_chunks_of_dreamer_v3_are_cut_where_episodes_end():
-    parts = [dreamer(episode, 3) for episode in played(SOME)]
-    rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+def replay_stream(episodes, version):
+    parts = [dreamer(episode, version) for episode in episodes]
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+@pytest.mark.parametrize("saves_whole_buffers", [False, True])
+@pytest.mark.parametrize("size", [3, 5, 40])
+def test_dreamer_v3s_chunks_give_each_episode_once_and_whole(size, saves_whole_buffers):
+    """Two environments write in turns. Early releases also save unused rows, and a chunk twice."""
+    episodes = played([*SOME, 4, 8, 6])
+    Path("replay").mkdir()
+    for worker, own in enumerate((episodes[:4], episodes[4:])):
+        rows = replay_stream(own, 3)
+        for start in range(0, len(rows["reward"]), size):
+            chunk = {key: rows[key][start : start + size] for key in rows}
+            length = len(chunk["reward"])
+            own_id, next_id = (f"{worker}x{first:020}" for first in (start, start + size))
+            name = f"replay/20240101T{start:06}F{worker}-{own_id}"
+            if saves_whole_buffers:
+                chunk = {key: np.insert(chunk[key], [length] * 2, 7, axis=0) for key in chunk}
+                np.savez(f"{name}-{'0' * 22}-{length - 1}.npz", **chunk)
+            np.savez(f"{name}-{next_id}-{length}.npz", **chunk)
+    np.testing.assert_equal(read("replay"), episodes)
+
+
+def test_no_episode_continues_into_a_file_that_does_not_name_it():
+    rows = replay_stream(played(SOME), 3)
     Path("replay").mkdir()
     for start in range(0, 28, 5):
         np.savez(f"replay/{start}.npz", **{key: rows[key][start : start + 5] for key in rows})

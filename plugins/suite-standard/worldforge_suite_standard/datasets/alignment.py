@@ -39,7 +39,7 @@ def gather_evidence(table: Table, spans: Spans) -> Evidence:
     for key, shape in table.shapes_of(["rewards", "reward"]).items():
         if math.prod(shape) == len(is_blank):
             first_is_blank &= _is_placeholder(table.values(key)[first])
-    marks = [*names.START_FLAGS, *names.END_FLAGS, *names.EPISODE_IDS, *names.STEP_COUNTERS]
+    marks = [*names.FLAGS, *names.EPISODE_IDS, *names.STEP_COUNTERS]
     marks += [*names.LENGTHS, *names.START_ROWS]
     return Evidence(
         first_is_blank=set(first_is_blank.tolist()),

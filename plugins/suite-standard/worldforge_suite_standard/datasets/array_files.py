@@ -1,7 +1,7 @@
 """A file of named arrays, and the rows of those arrays."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -13,9 +13,10 @@ _BLOCK_BYTES = 1 << 18
 
 
 class ArrayFile(Protocol):
-    """An `.npz` or HDF5 file."""
+    """An `.npz` or HDF5 file, or several `paths` that are read as one. Errors name `path`."""
 
     path: Path
+    paths: Sequence[Path]
     keys: Collection[str]
 
     def header(self, key: str) -> tuple[tuple[int, ...], np.dtype[Any]]:

@@ -15,7 +15,7 @@ from worldforge_suite_standard.datasets.alignment import (
 )
 from worldforge_suite_standard.datasets.array_files import ArrayFile
 from worldforge_suite_standard.datasets.limits import MAX_EPISODES, check_count
-from worldforge_suite_standard.datasets.marks import Spans, find_episodes
+from worldforge_suite_standard.datasets.marks import Spans, check_no_unread_marks, find_episodes
 from worldforge_suite_standard.datasets.padding import without_padding
 from worldforge_suite_standard.datasets.reader import Array, DatasetError, Reader, reading
 from worldforge_suite_standard.datasets.tables import Table
@@ -85,6 +85,7 @@ class ArrayReader(Reader):
             self._opened(table.file)
             if not self.provenance:  # An export has no padding, so its zeros are real.
                 self._spans[index] = without_padding(table, self._spans[index])
+                check_no_unread_marks(table, self._spans[index])
             arrays = (table.actions, *table.observations)
             row_shapes.add(tuple(rows.file.header(rows.key)[0][rows.axes :] for rows in arrays))
             if len(row_shapes) > 1:
@@ -100,7 +101,8 @@ class ArrayReader(Reader):
         return np.asarray(counts[self._numbers.searchsorted(numbers)])
 
     def files(self, numbers: Sequence[int], keys: Sequence[str]) -> list[Path]:
-        return [self._files[index].path for index in np.unique(self._places(numbers)[0])]
+        used = np.unique(self._places(numbers)[0])
+        return [path for index in used for path in self._files[index].paths]
 
     def read(self, number: int, key: str, start: int, stop: int) -> Array:
         table, spans, episode = self._episode(number)

@@ -19,6 +19,7 @@ from worldforge_suite_standard.datasets.choices import (
 from worldforge_suite_standard.datasets.dataset import Dataset
 from worldforge_suite_standard.datasets.npz import NpzFile
 from worldforge_suite_standard.datasets.reader import DatasetError, Reader
+from worldforge_suite_standard.datasets.replay_chunks import open_folder
 from worldforge_suite_standard.datasets.sources import find_source
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
@@ -102,7 +103,7 @@ def _array_files(path: Path) -> list[ArrayFile]:
         return [NpzFile(path)]
     # macOS leaves a hidden `._NAME.npz` beside each file that it copies.
     if path.is_dir() and (files := sorted(path.glob("[!.]*.npz"), key=_natural_order)):
-        return list(map(NpzFile, files))
+        return open_folder(files)
     raise DatasetError(
         f"{path} is no data set of a known format. Give an .npz or HDF5 file, a folder of .npz "
         "files, a LeRobot folder with meta/info.json, or a Minari folder with data/metadata.json"

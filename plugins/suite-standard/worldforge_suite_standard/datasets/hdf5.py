@@ -53,6 +53,7 @@ class Hdf5Arrays(Hdf5File):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self.paths: Sequence[Path] = [path]
         with reading(path):
             self.keys: Collection[str] = list(keys_in_group(self.root))
         self.close()

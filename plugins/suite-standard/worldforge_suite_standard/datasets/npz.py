@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ class NpzFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.paths: Sequence[Path] = [path]
         with reading(path), zipfile.ZipFile(path) as archive:
             members = [info for info in archive.infolist() if info.filename.endswith(".npy")]
         self._members = {info.filename.removesuffix(".npy"): info for info in members}

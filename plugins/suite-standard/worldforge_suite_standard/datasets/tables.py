@@ -133,7 +133,7 @@ class Table:
                 raise self.misfit()
             return False
         grids = {(rows, width), (rows, width + 1)}
-        marks = self.shapes_of([*names.START_FLAGS, *names.END_FLAGS, *names.REWARDS])
+        marks = self.shapes_of([*names.FLAGS, *names.REWARDS])
         if grids & set(marks.values()) or (has_extra and len(self._action_shape) > 2):
             return True
         # An action's width can match an observation's by chance, but seldom in other cases.
@@ -161,7 +161,7 @@ class Table:
 
     def _has_marks_for_rows(self) -> bool:
         rows = (self._action_shape[0],)
-        per_step = [*names.START_FLAGS, *names.END_FLAGS, *names.REWARDS, *names.EPISODE_IDS]
+        per_step = [*names.FLAGS, *names.REWARDS, *names.EPISODE_IDS]
         per_episode = self.shapes_of([*names.LENGTHS, *names.START_ROWS, *names.END_ROWS]).values()
         return rows in self.shapes_of([*per_step, *names.STEP_COUNTERS]).values() or any(
             len(shape) == 1 and shape < rows for shape in per_episode
