@@ -108,7 +108,7 @@ def _is_within(rows: NDArray[Any], space: Any) -> bool:
     low, high = space.low, space.high
     # `VecFrameStack` puts its bounds in another order than its values, and pads with zeros.
     if low.ndim != 1 or _may_be_stacked(np.stack([low, high])):
-        low, high = min(low.min(), 0), max(high.max(), 0)
+        low, high = low.min(initial=0), high.max(initial=0)
     return bool(((low <= rows) & (rows <= high)).all())
 
 
