@@ -362,3 +362,11 @@ def test_a_plot_that_goes_past_the_last_step_is_shown_whole_and_apart():
             "within"
         }
         assert texts(viewer.page("/runs/latest/episodes/0.0.0"), ".figures figcaption") == ["past"]
+
+
+def test_a_killed_batch_says_that_calls_are_left_out():
+    evaluate(env=counting.ENV, policy=watched.Rows, seeds="1-2", num_envs=2)
+    tamper("DELETE FROM events WHERE seq > 10")
+    with viewing() as viewer:
+        notes = texts(viewer.page("/runs/latest/episodes/0.0.0"), ".notes li")
+    assert notes[-1].startswith("The batch's later calls are left out")

@@ -73,6 +73,10 @@ class Timeline:
         self.clip_steps = self._clip_steps()
         if run.entry.imagined_by:
             self.notes.append("The calls of the world model are not shown.")
+        if episode.state == "unfinished" and first and first.operation == "act_batch":
+            self.notes.append(
+                "The batch's later calls are left out, as this episode may have ended before them."
+            )
         if steps and steps.actions is None:
             self.notes.append("The log has no applied actions, so these are the returned ones.")
         elif steps:
