@@ -172,6 +172,24 @@ def test_a_providers_own_events_are_notes_and_nothing_is_counted_twice(timeout, 
     assert len(payloads("provider.note")) == 3
 
 
+def test_an_event_is_logged_as_it_was_emitted_and_an_invalid_one_fails_the_call(forge):
+    def reusing(provider):
+        event = ProviderEvent("x", "embed", "retry", 1, 3)
+        provider._emit_event(event)
+        event.phase = "success"
+        provider._emit_event(event)
+        event.metadata["session"] = object()
+        provider._emit_event(event)
+
+    with pytest.raises(WorldForgeError, match="ProviderEvent metadata"):
+        forge.embed(Scripted(reusing), text="a")
+    assert query("SELECT kind, phase FROM events WHERE provider = 'scripted'") == [
+        ("provider.note", "retry"),
+        ("provider.note", "success"),
+        ("provider.call", "failure"),
+    ]
+
+
 def test_event_handler_is_notified_once_for_each_call():
     seen, direct = [], []
     with WorldForge(event_handler=seen.append) as forge:

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic
 
-import attrs
-
 from event_store import BlobRef, TooLargeError, is_small_array
 from worldforge_host.core.errors import CannotBatchError, ProviderError, WorldForgeError, describe
 from worldforge_host.log.events import PROVIDER_CALL, PROVIDER_NOTE, CallPayload, InputsMapped
@@ -264,11 +262,6 @@ def _append_notes(scope: Scope, provider: str, call: CallResult[R]) -> None:
 
 
 def append_note(scope: Scope, provider: str, note: ProviderEvent) -> None:
-    try:
-        note = attrs.evolve(note)  # Checks it again: it may have been changed since it was built.
-    except WorldForgeError as error:
-        _log.warning("an event of provider %r is left out of the log: %s", provider, error)
-        return
     scope.writer.append(
         PROVIDER_NOTE,
         note.details() | _WARMUP if scope.is_warmup else note.details(),
