@@ -33,7 +33,7 @@ def checked_array(
     float type, but never to integers, nor integers to floats. Raises `WorldForgeError` with what
     was expected and what was found.
     """
-    wanted = f"{name} must be {dtype} with the shape {' or '.join(map(_shape_text, shapes))}"
+    wanted = f"{name} must be {dtype} with the shape {' or '.join(map(shape_text, shapes))}"
     if value is None:
         raise WorldForgeError(f"{wanted}, and is missing")
     try:
@@ -45,7 +45,7 @@ def checked_array(
     if isinstance(value, list | tuple):  # JSON writes 1.0 as 1.
         kinds += "iu"
     if array.dtype.kind not in kinds or not any(_fits(array.shape, shape) for shape in shapes):
-        raise WorldForgeError(f"{wanted}, not {array.dtype} with {_shape_text(array.shape)}")
+        raise WorldForgeError(f"{wanted}, not {array.dtype} with {shape_text(array.shape)}")
     limits = np.finfo(target) if target.kind == "f" else np.iinfo(target)
     low, high = within or (float(limits.min), float(limits.max))
     least, most = float(array.min()), float(array.max())
@@ -63,5 +63,5 @@ def _fits(actual: Sequence[int], shape: Shape) -> bool:
     )
 
 
-def _shape_text(shape: Shape) -> str:
+def shape_text(shape: Shape) -> str:
     return f"({', '.join(map(str, shape))})"

@@ -98,22 +98,8 @@ class Catalog:
     @cached_property
     def _registry(self) -> "_Registry":
         registry = _Registry()
-        found = [
-            (kind, entry)
-            for kind, entry in _entry_points()
-            if self.third_party or entry.distribution == HOST_DISTRIBUTION
-        ]
-        found.sort(
-            key=lambda item: (
-                item[1].distribution != HOST_DISTRIBUTION,
-                item[0] == "hooks",
-                item[1].distribution,
-            )
-        )
-        for kind, entry in found:
-            if kind == "hooks":
-                registry.add_hooks(entry)
-            else:
+        for kind, entry in sorted(_entry_points(), key=_precedence):
+            if self.third_party or entry.distribution == HOST_DISTRIBUTION:
                 registry.add(kind, entry)
         return registry
 
@@ -126,12 +112,14 @@ class _Registry:
 
     def add(self, kind: str, entry: Entry) -> None:
         entries = self.entries.setdefault(kind, [])
-        if first := next((other for other in entries if other.name == entry.name), None):
+        if kind == "hooks":
+            entry = self._register_hooks(entry)
+        elif first := next((other for other in entries if other.name == entry.name), None):
             entry = attrs.evolve(entry, problem=f"the name is taken by {first.distribution}")
         entries.append(entry)
 
-    def add_hooks(self, entry: Entry) -> None:
-        """Register everything that a hooks module offers, or nothing if any hook fails."""
+    def _register_hooks(self, entry: Entry) -> Entry:
+        """Register all that a hooks module offers, or else return its entry with the problem."""
         try:
             with plugin_code():
                 # Each plugin gets its own manager, so that its failure cannot affect other plugins.
@@ -141,15 +129,19 @@ class _Registry:
                 manager.check_pending()
                 offers = [offer for hook in _KIND_OF_HOOK for offer in _offers(manager, hook)]
         except PluginError as error:
-            entry = attrs.evolve(entry, problem=str(error))
-        else:
-            for kind, name, target in offers:
-                self.add(kind, attrs.evolve(entry, name=name, target=target))
-            self.claims.append(manager.hook.claim_model)
-            observe = manager.hook.event_committed
-            if observe.get_hookimpls():
-                self.observers.append(Observer(entry.name, lambda event: observe(event=event)))
-        self.entries.setdefault("hooks", []).append(entry)
+            return attrs.evolve(entry, problem=str(error))
+        for kind, name, target in offers:
+            self.add(kind, attrs.evolve(entry, name=name, target=target))
+        self.claims.append(manager.hook.claim_model)
+        observe = manager.hook.event_committed
+        if observe.get_hookimpls():
+            self.observers.append(Observer(entry.name, lambda event: observe(event=event)))
+        return entry
+
+
+def _precedence(found: tuple[str, Entry]) -> tuple[bool, bool, str]:
+    kind, entry = found
+    return entry.distribution != HOST_DISTRIBUTION, kind == "hooks", entry.distribution or ""
 
 
 def _offers(manager: pluggy.PluginManager, hook: str) -> list[tuple[str, str, object]]:

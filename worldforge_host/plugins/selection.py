@@ -142,25 +142,19 @@ def assign_options(selections: Sequence[Selection], options: Sequence[Option]) -
     addresses = {address for selection in selections for address in selection.addresses}
     by_address: dict[str, dict[str, object]] = {address: {} for address in addresses}
     for option in options:
-        address, key, text = _split(
-            option if isinstance(option, str) else f"{option[0]}=", addresses
-        )
+        written = option if isinstance(option, str) else f"{option[0]}="
+        address, key, text = _split(written, addresses)
         is_claimed = any(address in one.addresses and key in one.options for one in selections)
         if is_claimed or key in by_address[address]:
             raise WorldForgeError(f"the option {address}.{key} is given more than once")
         by_address[address][key] = text if isinstance(option, str) else option[1]
-    return [
-        attrs.evolve(
-            selection,
-            options=dict(selection.options)
-            | {
-                key: value
-                for address in selection.addresses
-                for key, value in by_address[address].items()
-            },
-        )
-        for selection in selections
-    ]
+    assigned = []
+    for selection in selections:
+        own = dict(selection.options)
+        for address in selection.addresses:
+            own |= by_address[address]
+        assigned.append(attrs.evolve(selection, options=own))
+    return assigned
 
 
 def _split(option: str, addresses: Collection[str]) -> tuple[str, str, str]:

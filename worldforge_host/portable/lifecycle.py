@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from contextlib import closing
 from inspect import Parameter
+from typing import Any
 
 from worldforge_host.core.errors import WorldForgeError
 
@@ -13,8 +13,9 @@ from worldforge_host.core.errors import WorldForgeError
 class Reset:
     """Wraps a provider's `reset` as a function of the seed. Rejects an unusable signature."""
 
-    def __init__(self, method: Callable[..., object], owner: str) -> None:
-        self._method = method
+    def __init__(self, target: Any) -> None:
+        self._method = method = target.reset
+        owner = type(target).__name__
         if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
             raise WorldForgeError(f"{owner}.reset is a generator, so calling it would do nothing")
         try:

@@ -1,10 +1,10 @@
-"""What a provider's code can reach during a call: the time that is left, and the call's notes."""
+"""The clock of a provider's call: its duration, its notes, and the time that is left."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from contextvars import ContextVar
+from time import monotonic, perf_counter_ns
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -23,6 +23,26 @@ class TimeLimits(NamedTuple):
     load: float | None = None
 
 
+class CallTiming:
+    """How long a call took, if it began, and the notes that the provider emitted in it."""
+
+    __slots__ = ("duration_ms", "notes")
+
+    def __init__(self) -> None:
+        self.duration_ms: float | None = None
+        self.notes: list[Any] = []
+
+
+def timed(invoke: Callable[[], object], timing: CallTiming) -> object:
+    token = notes_of_call.set(timing.notes)
+    started = perf_counter_ns()
+    try:
+        return invoke()
+    finally:
+        timing.duration_ms = (perf_counter_ns() - started) / 1e6
+        notes_of_call.reset(token)
+
+
 def seconds_left() -> float | None:
     """Return how long a provider may wait for its server now, or `None` if the user set no limit.
 
@@ -39,8 +59,8 @@ def call_with_deadline(
 ) -> T:
     """Make a call in which `seconds_left()` counts down `total_seconds`, or is `each_wait`."""
     if total_seconds is not None:
-        deadline = time.monotonic() + total_seconds + _GRACE_SECONDS
-        token = _seconds_left.set(lambda: max(deadline - time.monotonic(), 0.0))
+        deadline = monotonic() + total_seconds + _GRACE_SECONDS
+        token = _seconds_left.set(lambda: max(deadline - monotonic(), 0.0))
     else:
         token = _seconds_left.set(None if each_wait is None else lambda: each_wait)
     try:

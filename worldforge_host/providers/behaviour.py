@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from event_store import EventBuffer, LogError, StoredRun
+from event_store import EventBuffer, LogError, Row, StoredRun
 from worldforge_host.core.errors import ProviderError
 from worldforge_host.core.json_values import JSONDict
-from worldforge_host.log.events import Difference, ScenarioStarted
+from worldforge_host.log.events import PROVIDER_CALL, Difference, ScenarioStarted
 from worldforge_host.log.headers import EvaluationHeader, Tolerance
 from worldforge_host.log.identity import placement_of
 from worldforge_host.log.journal import Invocation, Scope
@@ -65,31 +65,35 @@ def events_of(run: StoredRun, provider: str, *kinds: str) -> str:
 def sample_of(run: StoredRun, then: ProviderRecord, now: ProviderRecord) -> Sample:
     """Return a provider's first calls in a run. Later calls depend on its state."""
     is_moved = placement_of(then)["device"] != placement_of(now)["device"]
-    sample = Sample(now.name, None, [], _ACROSS_DEVICES if is_moved else _ON_ONE_DEVICE)
+    seed, exchanges = None, list[Exchange]()
     kinds = events_of(run, then.name, "scenario.started", "scenario.outcome")
     for attempt in attempts_of(run):
         for row in attempt.events(kinds, then.name):
-            if row.kind == ScenarioStarted.kind and sample.seed is None:
-                header = header_of(run, EvaluationHeader)
-                seed = reset_seed(header, then.name, row.scenario or "", row.episode or 0)
-                sample = sample._replace(seed=seed)
-            elif row.kind != ScenarioStarted.kind:
-                is_whole = not (row.is_redacted("request") or row.is_redacted("response"))
-                if (
-                    len(sample.exchanges) == _MOST_REQUESTS
-                    or row.phase != "success"
-                    or not is_whole
-                ):
-                    return sample
-                try:
-                    request = attempt.document(row, "request", exactly=True)
-                    response = attempt.document(row, "response", exactly=True)
-                except LogError:
-                    return sample
-                sample.exchanges.append(Exchange(row.operation or "", request, response))
-        if sample.exchanges or sample.seed is not None:
+            if row.kind == ScenarioStarted.kind:
+                if seed is None:
+                    header = header_of(run, EvaluationHeader)
+                    seed = reset_seed(header, then.name, row.scenario or "", row.episode or 0)
+            elif len(exchanges) < _MOST_REQUESTS and (exchange := _exchange_in(attempt, row)):
+                exchanges.append(exchange)
+            else:
+                break
+        if exchanges or seed is not None:
             break
-    return sample
+    return Sample(now.name, seed, exchanges, _ACROSS_DEVICES if is_moved else _ON_ONE_DEVICE)
+
+
+def _exchange_in(run: StoredRun, row: Row) -> Exchange | None:
+    """Return an event's request and response, if it is a successful call that was logged whole."""
+    names = ("request", "response")
+    if (
+        row.kind == PROVIDER_CALL
+        and row.phase == "success"
+        and not any(map(row.is_redacted, names))
+    ):
+        with suppress(LogError):
+            request, response = (run.document(row, name, exactly=True) for name in names)
+            return Exchange(row.operation or "", request, response)
+    return None
 
 
 def check_behaviour(session: Session, sample: Sample) -> Behaviour:

@@ -1,5 +1,6 @@
 """The inputs that a benchmark sends to providers."""
 
+import copy
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
@@ -48,10 +49,6 @@ def _default(name: str) -> Any:
     return attrs.Factory(make, takes_self=True)
 
 
-def _copied(names: set[str]) -> set[str]:
-    return set(names)
-
-
 def _text(value: Any, name: str) -> Any:
     checks.text(value, name)
     return value
@@ -75,7 +72,7 @@ class BenchmarkInputs:
 
     # An argument only so that `attrs.evolve` carries it over.
     _defaulted: set[str] = attrs.field(
-        factory=set, converter=_copied, alias="_defaulted", repr=False, eq=False
+        factory=set, converter=copy.copy, alias="_defaulted", repr=False, eq=False
     )
     prediction_action: Annotated[Action, action_copy] = _default("prediction_action")
     prediction_steps: Annotated[int, checked_steps] = _default("prediction_steps")

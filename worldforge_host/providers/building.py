@@ -19,6 +19,7 @@ from worldforge_host.portable.plugin_errors import NotConfiguredError, PluginErr
 from worldforge_host.portable.process import working_directory
 from worldforge_host.providers.adapters import adapt
 from worldforge_host.providers.base import BaseProvider, configuration_needed, installation_needed
+from worldforge_host.providers.instance import Instance
 from worldforge_host.providers.notes import NoteCollector
 from worldforge_host.providers.provider import SHAPES, Provider
 
@@ -71,7 +72,7 @@ def check_configured(provider: Provider) -> None:
             raise PluginError(installation)
 
 
-def build_for_parent(order: Mapping[str, Any]) -> tuple[Provider, dict[str, Any]]:
+def build_for_parent(order: Mapping[str, Any]) -> tuple[Instance, dict[str, Any]]:
     """In a child, build the provider and describe it as `build_in_child` reads it."""
     entry = entry_of(Selection(order["name"]), Catalog(third_party=order["third_party"]))
     source = entry.typed_source or ""
@@ -84,7 +85,7 @@ def build_for_parent(order: Mapping[str, Any]) -> tuple[Provider, dict[str, Any]
     digest = entry.source_digest() if entry.distribution else None
     portable = attrs.evolve(entry, target=entry.reference, digest=digest)
     copied = ("name", "spec", "operations", "keywords", "option_texts", "given_as")
-    return provider, {
+    return provider.instance, {
         **{key: getattr(provider, key) for key in (*copied, "raises_own_errors")},
         "entry": attrs.asdict(portable),
         "options": as_json(dict(provider.options)),

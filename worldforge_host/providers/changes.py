@@ -22,7 +22,7 @@ from worldforge_host.log.identity import (
 )
 from worldforge_host.log.journal import describe_host
 from worldforge_host.log.local import LocalPart
-from worldforge_host.log.origins import Origin, ProviderRecord, SuiteRecord
+from worldforge_host.log.origins import FileDigest, Origin, ProviderRecord, SuiteRecord
 from worldforge_host.log.runs import header_type_of, info_of
 from worldforge_host.plugins.catalog import package_versions
 from worldforge_host.portable.libraries import imported_versions
@@ -73,16 +73,12 @@ def changes_around(run: StoredRun) -> Iterator[Change]:
     old = info_of(run, header_type_of(run)).header
     imported = versions(imported_versions())
     of_plugins = versions(name for origin in old.origins for name in origin.imports)
-    packages = {
-        f"package {name}": (version, imported[name])
-        for name, version in versions(old.packages).items()
-        if name in imported and name not in of_plugins
-    }
-    sides = [
-        {"version": old.worldforge_version} | {key: both[0] for key, both in packages.items()},
-        {"version": __version__} | {key: both[1] for key, both in packages.items()},
-    ]
-    yield from (Change("the host", how) for how in changes_between(*sides))
+    was: dict[str, str | None] = {"version": old.worldforge_version}
+    has = {"version": __version__}
+    for name, version in versions(old.packages).items():
+        if name in imported and name not in of_plugins:
+            was[f"package {name}"], has[f"package {name}"] = version, imported[name]
+    yield from (Change("the host", how) for how in changes_between(was, has))
     yield from (
         Change("the machine", how) for how in changes_between(old.host or {}, describe_host())
     )
@@ -116,9 +112,8 @@ def _identity(origin: Origin) -> dict[str, object]:
 def _changed_files(then: Origin, now: Origin, local: LocalPart) -> Iterator[str]:
     """Describe each input that has changed. Files that are not open yet are read from disk."""
     digests = now.digests
-    listed = [("file", file) for file in then.files] + [("module", one) for one in then.modules]
     old = then.digests
-    for kind, file in listed:
+    for kind, file in _listed(then):
         name = f"{kind} {file['path']}"
         if name not in digests or file["path"].startswith("<"):
             found = [*filter(None, map(_digest_of, _places_of(file["path"], local)))]
@@ -132,10 +127,14 @@ def _changed_files(then: Origin, now: Origin, local: LocalPart) -> Iterator[str]
 
 def _new_files(now: Origin, known: set[str]) -> Iterator[str]:
     """Describe each newly read file. Files that options name are skipped: they may be outputs."""
-    for kind, file in [("file", one) for one in now.files] + [("module", m) for m in now.modules]:
+    for kind, file in _listed(now):
         names = {f"file {file['path']}", f"module {file['path']}"}
         if "option" not in file and not names & known:
             yield f"its {kind} {file['path']} is new"
+
+
+def _listed(origin: Origin) -> list[tuple[str, FileDigest]]:
+    return [("file", one) for one in origin.files] + [("module", one) for one in origin.modules]
 
 
 def _places_of(name: str, local: LocalPart) -> list[str]:

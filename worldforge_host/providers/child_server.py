@@ -9,7 +9,6 @@ import os
 import socket
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,7 +27,7 @@ from worldforge_host.portable.plugin_errors import PluginError, frames_of, plugi
 from worldforge_host.portable.process import exit_if_forked, line_buffer_stdout
 from worldforge_host.portable.reads import IMPORTED, Reads
 from worldforge_host.portable.shapes import Shapes
-from worldforge_host.portable.time_limits import TimeLimits, call_with_deadline, notes_of_call
+from worldforge_host.portable.time_limits import CallTiming, TimeLimits, call_with_deadline, timed
 from worldforge_host.portable.torch_modules import EvalMode
 from worldforge_host.portable.wire import Channel, Packer, unpack
 
@@ -65,7 +64,6 @@ class _Server:
         self._take_unclaimed: Callable[[], list[Any]] = list
         self._reset: Reset | None = None
         self._eval_mode: EvalMode | None = None
-        self._checks_layers: bool | None = None
         self._lock = threading.Lock()
 
     def accept_channels(self, control: int) -> None:
@@ -81,7 +79,7 @@ class _Server:
                 channel.send(self._answer(channel.receive()))
 
     def _answer(self, request: tuple[Any, memoryview]) -> list[Any]:
-        timing, value, failure = SimpleNamespace(duration_ms=None, notes=[]), None, None
+        timing, value, failure = CallTiming(), None, None
         try:
             verb, *arguments = unpack(*request)
             value = getattr(self, f"do_{verb}")(timing, *arguments)
@@ -114,11 +112,8 @@ class _Server:
         if has_host():
             from worldforge_host.providers.building import build_for_parent
 
-            provider, described = build_for_parent(order)
-            self.target, self._take_unclaimed = (
-                provider.target,
-                provider.instance.notes.take_unclaimed,
-            )
+            instance, described = build_for_parent(order)
+            self.target, self._take_unclaimed = instance.target, instance.notes.take_unclaimed
             return described
         reference, wanted = order["name"], order["given_as"]
         if ":" not in reference:
@@ -163,16 +158,11 @@ class _Server:
     ) -> object:
         call = partial(getattr(self.target, method), *arguments, **keywords)
         guarded = self._guarded(call, checks_layers, "call")
-        token, started = notes_of_call.set(timing.notes), time.perf_counter_ns()
-        try:
-            return call_with_deadline(guarded, self._limits.call)
-        finally:
-            timing.duration_ms = (time.perf_counter_ns() - started) / 1e6
-            notes_of_call.reset(token)
+        return call_with_deadline(partial(timed, guarded, timing), self._limits.call)
 
     def do_check_reset(self, _: Any) -> bool:
-        if callable(method := getattr(self.target, "reset", None)):
-            self._reset = Reset(method, type(self.target).__name__)
+        if callable(getattr(self.target, "reset", None)):
+            self._reset = Reset(self.target)
         return self._reset is not None
 
     def do_reset(self, _: Any, checks_layers: bool | None, seed: int) -> None:
@@ -193,19 +183,14 @@ class _Server:
         self, call: Callable[[], object], checks_layers: bool | None, stage: str
     ) -> Callable[[], object]:
         """Follow the parent's eval mode. Outside of one, `checks_layers` is `None`."""
-        if checks_layers != self._checks_layers:
-            self._follow(checks_layers)
-        return self._eval_mode.guarded(self, call, stage) if self._eval_mode else call
-
-    def _follow(self, checks_layers: bool | None) -> None:
         with self._lock:
-            if checks_layers != self._checks_layers:
+            if checks_layers != (self._eval_mode and self._eval_mode.checks_layers):
                 if self._eval_mode:
                     self._eval_mode.close()
                 self._eval_mode = None
                 if checks_layers is not None:
                     self._eval_mode = EvalMode(keeps_values=False, checks_layers=checks_layers)
-                self._checks_layers = checks_layers
+        return self._eval_mode.guarded(self, call, stage) if self._eval_mode else call
 
 
 def _described(error: BaseException, has_cause: bool = True) -> dict[str, Any]:

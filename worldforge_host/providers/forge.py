@@ -15,7 +15,6 @@ from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.observers import EventHandler
 from worldforge_host.providers.adapters import adapt
 from worldforge_host.providers.base import BaseProvider
-from worldforge_host.providers.health import health_of
 from worldforge_host.providers.operations import (
     ACT,
     EMBED,
@@ -28,7 +27,6 @@ from worldforge_host.providers.operations import (
 )
 from worldforge_host.providers.profiles import ProviderHealth, ProviderProfile
 from worldforge_host.providers.protocols import Cost, Embedder, Policy, Predictor
-from worldforge_host.providers.registry import EntryPointDiscovery, discover_providers
 from worldforge_host.providers.results import (
     ActionPolicyResult,
     ActionScoreResult,
@@ -37,6 +35,7 @@ from worldforge_host.providers.results import (
 )
 from worldforge_host.providers.rollouts import RolloutResult, RolloutSpec
 from worldforge_host.providers.session import Session
+from worldforge_host.providers.status import EntryPointDiscovery, discover_providers, health_of
 
 if TYPE_CHECKING:  # Most runs have no world of boxes, so the methods import it on first use.
     from worldforge_host.boxes.objects import ScenePhysics
@@ -193,32 +192,18 @@ class WorldForge:
         request = PREDICT.request(world_state=world_state, action=logged, steps=steps)
         return self.session.call(provider, request)
 
-    def embed(
-        self,
-        provider: str | Embedder,
-        *,
-        text: str,
-    ) -> EmbeddingResult:
+    def embed(self, provider: str | Embedder, *, text: str) -> EmbeddingResult:
         """Ask a provider for a text's vector, and log the call."""
         return self.session.call(provider, EMBED.request(text=text))
 
     def score_actions(
-        self,
-        provider: str | Cost,
-        *,
-        info: JSONDict,
-        action_candidates: object,
+        self, provider: str | Cost, *, info: JSONDict, action_candidates: object
     ) -> ActionScoreResult:
         """Ask a provider to score candidate action sequences, and log the call."""
         request = SCORE.request(info=info, action_candidates=action_candidates)
         return self.session.call(provider, request)
 
-    def select_actions(
-        self,
-        provider: str | Policy,
-        *,
-        info: JSONDict,
-    ) -> ActionPolicyResult:
+    def select_actions(self, provider: str | Policy, *, info: JSONDict) -> ActionPolicyResult:
         """Ask a policy for its next actions, and log the call."""
         return self.session.call(provider, POLICY.request(info=info))
 

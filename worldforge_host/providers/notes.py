@@ -21,9 +21,6 @@ class MappingNote(NamedTuple):
     chunk_steps: int | None
 
 
-Note = ProviderEvent | MappingNote
-
-
 class NoteCollector:
     """A provider's `event_handler`, which only buffers events.
 

@@ -20,6 +20,7 @@ from worldforge_host.providers.results import (
     ActionScoreResult,
     EmbeddingResult,
     PredictionPayload,
+    policy_response,
 )
 from worldforge_host.providers.rollouts import Encode, Rollout, RolloutBatch
 
@@ -40,6 +41,10 @@ class _ReturnsResult(Operation[T]):
             expected = self._result_type.__name__
             raise WorldForgeError(f"expected {expected}, got {type_name(returned)}")
         return self._result_type(*self._fields_of(returned))
+
+    def encode(self, result: Any) -> JSONDict:
+        response: JSONDict = result.to_dict()
+        return response
 
 
 class Predict(_ReturnsResult[PredictionPayload]):
@@ -108,9 +113,6 @@ class Embed(_ReturnsResult[EmbeddingResult]):
     def checked(self, text: object) -> JSONDict:
         return {"text": checks.any_text(text, "text")}
 
-    def encode(self, result: EmbeddingResult) -> JSONDict:
-        return result.to_dict()
-
     def decode(self, response: JSONDict, payload: CallPayload) -> EmbeddingResult:
         return EmbeddingResult(**response)
 
@@ -135,9 +137,6 @@ class Score(_ReturnsResult[ActionScoreResult]):
         if action_candidates is None:
             raise WorldForgeError("action_candidates must not be None")
         return {"info": checks.mapping(info, "info"), "action_candidates": action_candidates}
-
-    def encode(self, result: ActionScoreResult) -> JSONDict:
-        return result.to_dict()
 
     def decode(self, response: JSONDict, payload: CallPayload) -> ActionScoreResult:
         return ActionScoreResult(**{key: response[key] for key in response if key != "best_score"})
@@ -167,20 +166,7 @@ class SelectActions(_ReturnsResult[ActionPolicyResult]):
         return {"info": checks.mapping(info, "info")}
 
     def encode(self, result: ActionPolicyResult) -> JSONDict:
-        """Like `result.to_dict()`, without checking and copying every action once more."""
-        actions, *candidates = (
-            [{"type": action.kind, "parameters": action.parameters} for action in sequence]
-            for sequence in (result.actions, *result.action_candidates)
-        )
-        return {
-            "provider": result.provider,
-            "actions": actions,
-            "raw_actions": result.raw_actions,
-            "action_horizon": result.action_horizon,
-            "embodiment_tag": result.embodiment_tag,
-            "metadata": result.metadata,
-            "action_candidates": candidates,
-        }
+        return policy_response(result)
 
     def decode(self, response: JSONDict, payload: CallPayload) -> ActionPolicyResult:
         actions, *candidates = (
@@ -209,12 +195,14 @@ class Act(Operation[Any]):
     keywords = ("instruction", "seed", "action_space", "chunk_steps")
     is_standalone = is_logged_inline = may_be_queued = True
     input_suite = "control"
+    # The keys of the request's first argument, and of the response.
+    _given, _answered = "observation", "action"
 
-    def checked(self, observation: object, **keywords: object) -> JSONDict:
-        return {"observation": observation, **keywords}
+    def checked(self, **arguments: object) -> JSONDict:
+        return {self._given: arguments[self._given], **arguments}
 
     def bind(self, method: Callable[..., object], arguments: JSONDict) -> "partial[object]":
-        return partial(method, arguments.pop("observation"), **arguments)
+        return partial(method, arguments.pop(self._given), **arguments)
 
     def accept(self, returned: object) -> Any:
         try:
@@ -225,10 +213,10 @@ class Act(Operation[Any]):
             raise
 
     def encode(self, result: Any) -> JSONDict:
-        return {"action": result}
+        return {self._answered: result}
 
     def decode(self, response: JSONDict, payload: CallPayload) -> Any:
-        return self.accept(response["action"])
+        return self.accept(response[self._answered])
 
     def example(self, provider: str, inputs: JSONDict) -> JSONDict:
         info: JSONDict = inputs["policy_info"]
@@ -242,12 +230,7 @@ class ActBatch(Act):
 
     name = method = "act_batch"
     keeps_response = True  # Or a large batch could not be rescored, where its rows could.
-
-    def checked(self, observations: object, **keywords: object) -> JSONDict:  # type: ignore[override]
-        return {"observations": observations, **keywords}
-
-    def bind(self, method: Callable[..., object], arguments: JSONDict) -> "partial[object]":
-        return partial(method, arguments.pop("observations"), **arguments)
+    _given, _answered = "observations", "actions"
 
     def answer(self, returned: object, arguments: JSONDict) -> Any:
         actions, expected = self.accept(returned), row_count(arguments["observations"])
@@ -259,12 +242,6 @@ class ActBatch(Act):
                 f"the answer must have a row for each of the {expected} observations, but {error}"
             ) from None
         return actions
-
-    def encode(self, result: Any) -> JSONDict:
-        return {"actions": result}
-
-    def decode(self, response: JSONDict, payload: CallPayload) -> Any:
-        return self.accept(response["actions"])
 
     def batch_of(self, rows: Sequence[JSONDict]) -> JSONDict:
         """Join the arguments of several calls of `act`, such as those that `example` gives."""

@@ -22,12 +22,12 @@ from worldforge_host.providers.profiles import (
     ProviderProfile,
     ProviderProfileSpec,
 )
-from worldforge_host.providers.requests import Operation, R, Request, Settings
+from worldforge_host.providers.requests import Operation, R, Request
 
 if TYPE_CHECKING:
     from worldforge_host.providers.benchmark_inputs import BenchmarkInputs
 
-_LARGEST_SETTING = 4096
+_setting = checks.count_up_to(4096)
 
 SHAPES = Shapes(OPERATIONS)
 
@@ -47,7 +47,6 @@ class Provider:
     entry: Entry
     options: Mapping[str, object] = attrs.Factory(dict)
     rebuild: Callable[[], "Provider"] | None = None
-    limits: TimeLimits = attrs.field(factory=TimeLimits, init=False)
     # The operation that a flag such as `--policy` selected.
     given_as: str | None = None
     # By operation, the optional arguments that its method names, and whether it requires each.
@@ -76,6 +75,10 @@ class Provider:
     @property
     def inputs(self) -> Inputs:
         return self.instance.inputs
+
+    @property
+    def limits(self) -> TimeLimits:
+        return self.instance.limits
 
     @property
     def capabilities(self) -> list[str]:
@@ -113,7 +116,10 @@ class Provider:
         if operation.name not in self.settings:
             if operation.name not in self.operations:
                 raise ProviderError(f"provider {self.name!r} does not support {operation.name}")
-            self.settings[operation.name] = _settings(operation.settings, self.target, self.name)
+            self.settings[operation.name] = {
+                name: _setting(getattr(self.target, name, default), f"the {name} of {self.name!r}")
+                for name, default in operation.settings.items()
+            }
         return self.settings[operation.name]
 
     def recorded_settings(self) -> dict[str, dict[str, int]]:
@@ -168,7 +174,7 @@ class Provider:
 
     def _call_if_present(self, method: str, default: object) -> object:
         call = getattr(self.target, method, None)
-        return self.instance.load(call, self.limits, f"{method}()") if call else default
+        return self.instance.load(call, f"{method}()") if call else default
 
     def check_reset(self) -> None:
         """Raise if `reset` has an unusable signature. Call this before running episodes."""
@@ -177,7 +183,7 @@ class Provider:
     def warm_up(self) -> None:
         """Warm up the instance. After a timeout, calls fail at once: a rebuild would hang too."""
         try:
-            self.instance.warm_up(self.limits)
+            self.instance.warm_up()
         except LoadTimeoutError:
             self.rebuild = None
             raise
@@ -203,7 +209,7 @@ class Provider:
         if successor.target is self.target:
             raise ProviderError("an earlier call timed out, and the instance is retired")
         if self.instance.is_warmed:
-            successor.warm_up(self.limits)
+            successor.warm_up()
         self.instance.close()
         self.instance = successor
 
@@ -211,11 +217,3 @@ class Provider:
 def _is_given(value: object) -> bool:
     """Tell whether a keyword has a value. In a batch, it is a list with an entry for each row."""
     return any(map(_is_given, value)) if type(value) is list else value is not None
-
-
-def _settings(defaults: Settings, target: object, provider: str) -> dict[str, int]:
-    check = checks.count_up_to(_LARGEST_SETTING)
-    return {
-        name: check(getattr(target, name, default), f"the {name} of {provider!r}")
-        for name, default in defaults.items()
-    }

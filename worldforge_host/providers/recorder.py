@@ -13,8 +13,9 @@ from worldforge_host.log.failures import common_types_of, log_failure
 from worldforge_host.log.journal import Invocation, Journal, Scope
 from worldforge_host.log.observers import EventHandler, ProviderEvent
 from worldforge_host.portable.generators import seed_generators
+from worldforge_host.portable.time_limits import CallTiming, timed
 from worldforge_host.portable.torch_modules import EvalMode
-from worldforge_host.providers.instance import CallTiming, Instance, timed
+from worldforge_host.providers.instance import Instance
 from worldforge_host.providers.notes import MappingNote
 from worldforge_host.providers.operations import ACT
 from worldforge_host.providers.provider import Provider
@@ -118,7 +119,7 @@ class Recorder:
             try:
                 invoke: Any = partial(instance.target.act, observation.copy("K"))
                 if not is_direct:
-                    action: Any = instance.call(invoke, call, provider.limits, eval_mode)
+                    action: Any = instance.call(invoke, call, eval_mode)
                 elif eval_mode:
                     action = run(timed, eval_mode.guarded(instance, invoke, "call"), call)
                 else:
@@ -157,7 +158,9 @@ class Recorder:
             try:
                 if before is not None:
                     before()
-                self._make(call, provider, request)
+                instance = call.instance = provider.live_instance()
+                returned = instance.call(request.bind(instance.target), call, self.eval_mode)
+                call.result = _accepted(request.accept, returned, request.operation)
             except BaseException as error:
                 call.fail(error, provider, request.operation)
         self._append(scope, provider.name, request.operation, call, blobs)
@@ -178,7 +181,7 @@ class Recorder:
         try:
             if is_seeded:
                 instance.seed_generators(seed)
-            instance.run_reset(seed, provider.limits, self.eval_mode)
+            instance.run_reset(seed, self.eval_mode)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -193,13 +196,6 @@ class Recorder:
         provider.warm_up()
         if self.eval_mode:
             provider.instance.switch(self.eval_mode, "call")
-
-    def _make(self, call: CallResult[R], provider: Provider, request: Request[R]) -> None:
-        instance = call.instance = provider.live_instance()
-        returned = instance.call(
-            request.bind(instance.target), call, provider.limits, self.eval_mode
-        )
-        call.result = _accepted(request.accept, returned, request.operation)
 
     def _append(
         self,
@@ -255,10 +251,18 @@ def _append_notes(scope: Scope, provider: str, call: CallResult[R]) -> None:
     if call.instance is not None:
         call.notes[:0] = call.instance.notes.take_unclaimed()
     for note in call.notes:
-        if isinstance(note, MappingNote):
-            _append_mapping(scope, provider, note)
-        else:
+        if not isinstance(note, MappingNote):
             append_note(scope, provider, note)
+        elif (provider, note) not in scope.mappings:
+            scope.mappings.add((provider, note))
+            InputsMapped(
+                provider=provider,
+                scenario=scope.scenario,
+                episode=scope.episode,
+                inputs=list(map(list, note.inputs)),
+                unused=list(note.unused),
+                chunk_steps=note.chunk_steps,
+            ).append_to(scope.writer)
 
 
 def append_note(scope: Scope, provider: str, note: ProviderEvent) -> None:
@@ -272,19 +276,6 @@ def append_note(scope: Scope, provider: str, note: ProviderEvent) -> None:
         phase=note.phase,
         duration_ms=note.duration_ms,
     )
-
-
-def _append_mapping(scope: Scope, provider: str, note: MappingNote) -> None:
-    if (provider, note) not in scope.mappings:
-        scope.mappings.add((provider, note))
-        InputsMapped(
-            provider=provider,
-            scenario=scope.scenario,
-            episode=scope.episode,
-            inputs=list(map(list, note.inputs)),
-            unused=list(note.unused),
-            chunk_steps=note.chunk_steps,
-        ).append_to(scope.writer)
 
 
 def _accepted(accept: Callable[[object], R], returned: object, operation: Operation[R]) -> R:

@@ -11,8 +11,8 @@ from event_store import Redactor
 from worldforge_host.core import checks
 from worldforge_host.core.errors import ProviderUnavailableError, WorldForgeError
 from worldforge_host.log.origins import ProviderRecord
-from worldforge_host.plugins.catalog import HOST_DISTRIBUTION, Catalog
-from worldforge_host.plugins.entries import Entry, PluginStatus, probing
+from worldforge_host.plugins.catalog import Catalog
+from worldforge_host.plugins.entries import Entry
 from worldforge_host.plugins.identity import describe_origin
 from worldforge_host.plugins.inputs import Inputs
 from worldforge_host.plugins.selection import Selection
@@ -29,12 +29,9 @@ from worldforge_host.portable.loading import (
     unload_since,
 )
 from worldforge_host.portable.plugin_errors import PluginError
-from worldforge_host.portable.process import OwnDirectory, working_directory
+from worldforge_host.portable.process import working_directory
 from worldforge_host.portable.time_limits import TimeLimits
-from worldforge_host.providers.adapters import (
-    adapt,
-    combine,
-)
+from worldforge_host.providers.adapters import adapt, combine
 from worldforge_host.providers.building import build_provider, check_configured, entry_of
 from worldforge_host.providers.instance import Instance, LoadTimeoutError
 from worldforge_host.providers.notes import NoteCollector
@@ -137,19 +134,17 @@ class ProviderRegistry:
         with unavailable(provider.name, provider.entry.distribution or provider.entry.reference):
             runtime = provider.runtime_manifest()
         origin = describe_origin(provider.entry, provider.options, provider.inputs, self._redactor)
-        origin.local["python"] = provider.python
+        origin.local["python"], operations = provider.python, provider.operations
         return ProviderRecord(
             **attrs.asdict(origin, recurse=False),
             name=provider.name,
             capabilities=provider.capabilities,
-            operations=None
-            if provider.operations == provider.capabilities
-            else provider.operations,
+            operations=None if operations == provider.capabilities else operations,
             keywords=provider.keywords,
             settings=provider.recorded_settings(),
             given_as=provider.given_as,
             queues_actions=provider.queues_actions,
-            has_memory=provider.has_memory and ACT_BATCH.name in provider.operations,
+            has_memory=provider.has_memory and ACT_BATCH.name in operations,
             model=provider.spec.default_model,
             profile=provider.spec_as_json(),
             runtime=runtime,
@@ -198,17 +193,15 @@ class ProviderRegistry:
         else:
             build = partial(self._build_here, entry, selection, inputs)
         with unavailable(selection.name, entry.distribution if entry else None):
-            provider = self._limited(build())
+            provider = build()
         inputs.add_named(provider.option_texts)
         inputs.update()
         if not provider.is_single:  # A hung function keeps changing its module's state.
             provider.rebuild = partial(_rebuilt, build, inputs)
         # An object named by reference keeps the name that it gives itself.
         plugin = provider.entry.name if provider.entry.distribution else None
-        provider.name, provider.python = (
-            selection.alias or plugin or provider.name,
-            selection.python,
-        )
+        provider.name = selection.alias or plugin or provider.name
+        provider.python = selection.python
         return provider
 
     def _build_here(self, entry: Entry, selection: Selection, inputs: Inputs) -> Provider:
@@ -217,20 +210,22 @@ class ProviderRegistry:
             check_configured(provider)
             return provider
 
-        builder = Instance(None, NoteCollector(), inputs)
+        instance = Instance(None, NoteCollector(), inputs)
+        instance.limits = self._limits
         with (
             inputs.reads.building(),
             searching(entry.reference) if entry.typed_source else nullcontext(),
         ):
             try:
-                provider = builder.load(build, self._limits, "building it")
+                provider = instance.load(build, "building it")
             except LoadTimeoutError as error:
                 raise PluginError(str(error)) from error
-        provider.instance.inputs, provider.instance.directory = inputs, builder.directory
+        instance.target, instance.notes = provider.target, provider.instance.notes
+        provider.instance = instance
         return provider
 
     def _limited(self, provider: Provider) -> Provider:
-        provider.limits = self._limits
+        provider.instance.limits = self._limits
         return provider
 
 
@@ -247,43 +242,6 @@ def unavailable(name: str, distribution: str | None = None) -> Iterator[None]:
         yield
     except PluginError as error:
         raise ProviderUnavailableError(error.naming("provider", name, distribution)) from error
-
-
-@attrs.frozen
-class EntryPointDiscovery:
-    """Third parties' providers: those that load, and those that do not, each with its `reason`."""
-
-    entries: tuple[PluginStatus, ...]
-    skipped: tuple[PluginStatus, ...]
-    enabled: bool = True
-
-    @property
-    def discovered_count(self) -> int:
-        """The number of `entries`."""
-        return len(self.entries)
-
-    @property
-    def skipped_count(self) -> int:
-        """The number of `skipped`."""
-        return len(self.skipped)
-
-
-def provider_status(entry: Entry) -> PluginStatus:
-    with probing("provider", entry) as status:
-        provider = OwnDirectory().run(build_provider, entry, {})
-        status.capabilities = provider.capabilities
-        check_configured(provider)
-    return status
-
-
-def discover_providers(catalog: Catalog) -> EntryPointDiscovery:
-    entries = catalog.entries("provider")
-    found = [provider_status(entry) for entry in entries if entry.distribution != HOST_DISTRIBUTION]
-    return EntryPointDiscovery(
-        tuple(status for status in found if status.reason is None),
-        tuple(status for status in found if status.reason is not None),
-        catalog.third_party,
-    )
 
 
 def _world_models_first(placed: tuple[int, Selection]) -> bool:

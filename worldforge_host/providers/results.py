@@ -92,14 +92,21 @@ class ActionPolicyResult:
 
     def to_dict(self) -> JSONDict:
         """Return the response as it is logged, with each action as a dict."""
-        return {
-            "provider": self.provider,
-            "actions": [action.to_dict() for action in self.actions],
-            "raw_actions": dict(self.raw_actions),
-            "action_horizon": self.action_horizon,
-            "embodiment_tag": self.embodiment_tag,
-            "metadata": dict(self.metadata),
-            "action_candidates": [
-                [action.to_dict() for action in candidate] for candidate in self.action_candidates
-            ],
-        }
+        return plain_object(policy_response(self), "ActionPolicyResult")
+
+
+def policy_response(result: ActionPolicyResult) -> JSONDict:
+    """Like `to_dict()`, without checking and copying every action once more."""
+    actions, *candidates = (
+        [{"type": action.kind, "parameters": action.parameters} for action in sequence]
+        for sequence in (result.actions, *result.action_candidates)
+    )
+    return {
+        "provider": result.provider,
+        "actions": actions,
+        "raw_actions": result.raw_actions,
+        "action_horizon": result.action_horizon,
+        "embodiment_tag": result.embodiment_tag,
+        "metadata": result.metadata,
+        "action_candidates": candidates,
+    }

@@ -1,12 +1,11 @@
 """Flips, rotates and resizes camera frames."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Orientation = Literal["upright", "rotate180", "flip_vertical", "flip_horizontal"]
-Resize = Literal["stretch", "pad"]
+from worldforge_host.providers.mapping.options import Orientation, Resize
 
 # The step along rows and along columns.
 STEPS: dict[Orientation, tuple[int, int]] = {

@@ -17,11 +17,19 @@ from worldforge_host.providers.mapping.matching import (
     describe_input,
     match_keys,
 )
-from worldforge_host.providers.mapping.observations import INSTRUCTION, Form, InputSource, flattened
+from worldforge_host.providers.mapping.observations import (
+    INSTRUCTION,
+    InputSource,
+    ValueSpec,
+    flattened,
+)
 from worldforge_host.providers.mapping.options import MappingOptions
 from worldforge_host.providers.notes import MappingNote
 
 Chunk = TypeVar("Chunk")
+# An observation's values, and their kinds and shapes, by dotted key.
+Values = Mapping[str, Any]
+Specs = Mapping[str, ValueSpec]
 
 _LARGEST_SIDE = 8192
 _MOST_PLANS = 64
@@ -34,7 +42,7 @@ class _Route(NamedTuple):
     sources: list[InputSource]
     frame_change: FrameChange | None
 
-    def value_in(self, values: Mapping[str, Any]) -> Any:
+    def value_in(self, values: Values) -> Any:
         value = _joined(self.sources, values)
         if self.frame_change is not None:
             return self.frame_change.apply(value)
@@ -84,14 +92,12 @@ class InputMapping:
         values = flattened(observation)
         if (text := instruction if self._instruction is None else self._instruction) is not None:
             values[INSTRUCTION] = text
-        situation = (
-            *((key, Form.of(value)) for key, value in values.items()),
-            None if wanted is None else tuple(wanted),
-        )
+        specs = {key: ValueSpec.of(value) for key, value in values.items()}
+        situation = (*specs.items(), None if wanted is None else tuple(wanted))
         if (plan := self._plans.get(situation)) is None:
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
-            plan = self._plans[situation] = self._plan(values, wanted)
+            plan = self._plans[situation] = self._plan(values, specs, wanted)
         routes, note = plan
         if (notes := notes_of_call.get()) is not None:
             notes.append(note)
@@ -110,59 +116,55 @@ class InputMapping:
         return example_observation(wanted, self.inputs, self.image_size)
 
     def _plan(
-        self, values: Mapping[str, Any], wanted: Sequence[ModelInput] | None
+        self, values: Values, specs: Specs, wanted: Sequence[ModelInput] | None
     ) -> tuple[list[_Route], MappingNote]:
-        forms = {key: Form.of(value) for key, value in values.items()}
         try:
-            paired = self._paired(values, forms, wanted)
+            paired = self._paired(values, specs, wanted)
         except WorldForgeError as error:
-            raise WorldForgeError(_mapping_error_message(error, forms, wanted)) from None
+            raise WorldForgeError(_mapping_error_message(error, specs, wanted)) from None
         routes = [
-            _Route(one, sources, self._change(one, sources, forms)) for one, sources in paired
+            _Route(one, sources, self._change(one, sources, specs)) for one, sources in paired
         ]
         taken = {source.key for route in routes for source in route.sources}
-        rows = {route.wanted.name: self._describe_route(route, forms) for route in routes}
+        rows = {route.wanted.name: self._describe_route(route, specs) for route in routes}
         rows |= {one.name: "nothing" for one in wanted or () if one.name not in rows}
-        unused = tuple(key for key in forms if key not in taken)
+        unused = tuple(key for key in specs if key not in taken)
         return routes, MappingNote(tuple(rows.items()), unused, self.chunk_steps)
 
     def _paired(
-        self,
-        values: Mapping[str, Any],
-        forms: Mapping[str, Form],
-        wanted: Sequence[ModelInput] | None,
+        self, values: Values, specs: Specs, wanted: Sequence[ModelInput] | None
     ) -> list[tuple[ModelInput, list[InputSource]]]:
         given = {
-            name: [InputSource.found_in(forms, text) for text in texts]
+            name: [InputSource.found_in(specs, text) for text in texts]
             for name, texts in self.inputs.items()
         }
         if wanted is None:
             given = given or {
                 self._text_input if key == INSTRUCTION else key: [InputSource(key, key)]
-                for key in forms
+                for key in specs
             }
             wanted = [
-                ModelInput(name, forms[sources[0].key].kind if sources else "state", required=False)
+                ModelInput(name, specs[sources[0].key].kind if sources else "state", required=False)
                 for name, sources in given.items()
             ]
         if unknown := given.keys() - {one.name for one in wanted}:
             raise WorldForgeError(f"the model has no input {min(unknown)!r}")
         for one in wanted:
             if one.name in given:
-                _check_given(one, given[one.name], values, forms)
+                _check_given(one, given[one.name], values, specs)
         if self._instruction is not None:
             given |= _assign_instruction(wanted, given)
         keys = {name: [source.key for source in sources] for name, sources in given.items()}
-        matched = match_keys(wanted, forms, keys)
+        matched = match_keys(wanted, specs, keys)
         given |= {name: [InputSource(key, key)] for name, key in matched.items()}
         return [(one, given[one.name]) for one in wanted if given.get(one.name)]
 
     def _change(
-        self, wanted: ModelInput, sources: list[InputSource], forms: Mapping[str, Form]
+        self, wanted: ModelInput, sources: list[InputSource], specs: Specs
     ) -> FrameChange | None:
         if wanted.kind != "image":
             return None
-        height, width, _ = forms[sources[0].key].shape
+        height, width, _ = specs[sources[0].key].shape
         size = self.image_size or wanted.shape
         if size is None or size == (height, width):
             return FrameChange(self._orientation)
@@ -173,11 +175,11 @@ class InputMapping:
             )
         return FrameChange(self._orientation, size, self._resize or "stretch")
 
-    def _describe_route(self, route: _Route, forms: Mapping[str, Form]) -> str:
+    def _describe_route(self, route: _Route, specs: Specs) -> str:
         if route.sources[0].key == INSTRUCTION and self._instruction is not None:
             return f"the text {self._instruction!r}"
         parts = " + ".join(
-            source.text if source.index_range else f"{source.key}: {forms[source.key]}"
+            source.text if source.index_range else f"{source.key}: {specs[source.key]}"
             for source in route.sources
         )
         return ", ".join([parts, *(route.frame_change.steps() if route.frame_change else ())])
@@ -195,33 +197,30 @@ def _assign_instruction(
     return {name: [InputSource(INSTRUCTION, INSTRUCTION)] for name in texts}
 
 
-def _joined(sources: list[InputSource], values: Mapping[str, Any]) -> Any:
+def _joined(sources: list[InputSource], values: Values) -> Any:
     if len(sources) == 1:
         return sources[0].value_in(values)
     return np.concatenate([source.value_in(values).ravel() for source in sources])
 
 
 def _check_given(
-    wanted: ModelInput,
-    sources: list[InputSource],
-    values: Mapping[str, Any],
-    forms: Mapping[str, Form],
+    wanted: ModelInput, sources: list[InputSource], values: Values, specs: Specs
 ) -> None:
     if not sources:
         if wanted.required:
             raise WorldForgeError(f"the model cannot do without {wanted.name}")
         return
-    if sources[1:] and any(forms[source.key].kind != "state" for source in sources):
+    if sources[1:] and any(specs[source.key].kind != "state" for source in sources):
         raise WorldForgeError(f"only states can be joined, so {wanted.name} takes one key")
-    if not accepts(wanted, form := Form.of(_joined(sources, values))):
+    if not accepts(wanted, spec := ValueSpec.of(_joined(sources, values))):
         texts = " + ".join(source.text for source in sources)
-        raise WorldForgeError(f"{texts} is {form}, which the model's {wanted.name} cannot take")
+        raise WorldForgeError(f"{texts} is {spec}, which the model's {wanted.name} cannot take")
 
 
 def _mapping_error_message(
-    error: WorldForgeError, forms: Mapping[str, Form], wanted: Sequence[ModelInput] | None
+    error: WorldForgeError, specs: Specs, wanted: Sequence[ModelInput] | None
 ) -> str:
-    has = "; ".join(f"{key}: {form}" for key, form in forms.items()) or "nothing"
+    has = "; ".join(f"{key}: {spec}" for key, spec in specs.items()) or "nothing"
     needs = "; ".join(f"{one.name}: {describe_input(one)}" for one in wanted or ())
     pattern = {one.name: "KEY" for one in wanted or () if one.kind != "text"} or {"INPUT": "KEY"}
     return (

@@ -8,8 +8,9 @@ from typing import Any
 import attrs
 
 from worldforge_host.core import checks
+from worldforge_host.core.arrays import shape_text
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.providers.mapping.observations import INSTRUCTION, Form, Kind, shape_text
+from worldforge_host.providers.mapping.observations import INSTRUCTION, Kind, ValueSpec
 
 
 def _shape(value: Any) -> tuple[int, ...] | None:
@@ -43,13 +44,13 @@ class ModelInput:
             checks.refuse(f"the shape of the image {self.name}", "(height, width)", self.shape)
 
 
-def accepts(wanted: ModelInput, form: Form) -> bool:
+def accepts(wanted: ModelInput, spec: ValueSpec) -> bool:
     """Tell whether an input accepts a value. Images resize; vectors ignore axes of length 1."""
-    if wanted.kind != form.kind or wanted.kind != "state" or wanted.shape is None:
-        return wanted.kind == form.kind
-    are_rows = all(math.prod(one) == max(one, default=1) for one in (wanted.shape, form.shape))
-    return wanted.shape == form.shape or (
-        are_rows and math.prod(wanted.shape) == math.prod(form.shape)
+    if wanted.kind != spec.kind or wanted.kind != "state" or wanted.shape is None:
+        return wanted.kind == spec.kind
+    are_rows = all(math.prod(one) == max(one, default=1) for one in (wanted.shape, spec.shape))
+    return wanted.shape == spec.shape or (
+        are_rows and math.prod(wanted.shape) == math.prod(spec.shape)
     )
 
 
@@ -71,7 +72,9 @@ _NAME_RULES: Sequence[Callable[[ModelInput, str], bool]] = (
 
 
 def match_keys(
-    inputs: Sequence[ModelInput], forms: Mapping[str, Form], given: Mapping[str, Collection[str]]
+    inputs: Sequence[ModelInput],
+    specs: Mapping[str, ValueSpec],
+    given: Mapping[str, Collection[str]],
 ) -> dict[str, str]:
     """Find a key for each input that is not `given`. Raise `WorldForgeError` where in doubt.
 
@@ -79,7 +82,7 @@ def match_keys(
     there never was a choice. No input gets a key just because the other keys are taken.
     """
     chosen: dict[str, str] = {}
-    fitting = {one.name: [key for key in forms if accepts(one, forms[key])] for one in inputs}
+    fitting = {one.name: [key for key in specs if accepts(one, specs[key])] for one in inputs}
 
     def unmatched() -> list[ModelInput]:
         return [one for one in inputs if one.name not in given and one.name not in chosen]

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from worldforge_host.core.arrays import as_array
+from worldforge_host.core.arrays import as_array, shape_text
 from worldforge_host.core.errors import WorldForgeError
 
 Kind = Literal["image", "state", "text"]
@@ -17,7 +17,7 @@ _DEEPEST = 16
 _SLICE = re.compile(r"(.+)\[\s*(-?\d+)?\s*(?:(:)\s*(-?\d+)?\s*)?\]")
 
 
-class Form(NamedTuple):
+class ValueSpec(NamedTuple):
     """A value's kind and shape."""
 
     kind: Kind
@@ -32,10 +32,6 @@ class Form(NamedTuple):
 
     def __str__(self) -> str:
         return self.kind if self.kind == "text" else f"{self.kind} {shape_text(self.shape)}"
-
-
-def shape_text(shape: tuple[int, ...]) -> str:
-    return f"({', '.join(map(str, shape))})"
 
 
 def flattened(observation: object, path: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -84,15 +80,15 @@ class InputSource(NamedTuple):
         return cls(text, found[1], slice(start, stop))
 
     @classmethod
-    def found_in(cls, forms: Mapping[str, Form], text: str) -> Self:
+    def found_in(cls, specs: Mapping[str, ValueSpec], text: str) -> Self:
         """Like `parse`, but raise `WorldForgeError` if the observation has no such part."""
-        source = cls(text, text) if text in forms else cls.parse(text)
-        if (form := forms.get(source.key)) is None:
+        source = cls(text, text) if text in specs else cls.parse(text)
+        if (spec := specs.get(source.key)) is None:
             raise WorldForgeError(f"the observation has no key {source.key!r}")
-        size = form.shape[0] if form.kind == "state" and len(form.shape) == 1 else 0
+        size = spec.shape[0] if spec.kind == "state" and len(spec.shape) == 1 else 0
         # Python would silently truncate a slice that is too long.
         if source.index_range and (source.min_size > size or not range(size)[source.index_range]):
-            raise WorldForgeError(f"{text} is no part of {source.key}, which is {form}")
+            raise WorldForgeError(f"{text} is no part of {source.key}, which is {spec}")
         return source
 
     @property

@@ -2,6 +2,9 @@
 
 from typing import Any, Literal, TypedDict
 
+Orientation = Literal["upright", "rotate180", "flip_vertical", "flip_horizontal"]
+Resize = Literal["stretch", "pad"]
+
 
 class MappingOptions(TypedDict, total=False):
     """The keywords of `InputMapping`. A provider takes them as `**mapping: Unpack[MappingOptions]`.
@@ -12,7 +15,7 @@ class MappingOptions(TypedDict, total=False):
 
     inputs: dict[str, Any] | None
     image_size: int | list[int] | None
-    resize: Literal["stretch", "pad"] | None
-    orientation: Literal["upright", "rotate180", "flip_vertical", "flip_horizontal"]
+    resize: Resize | None
+    orientation: Orientation
     instruction: str | None
     chunk_steps: int | None
