@@ -5,8 +5,10 @@ import enum
 import hashlib
 import os
 import shutil
+import sys
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -47,6 +49,7 @@ class Split(enum.StrEnum):
 def files(in_a_new_folder):
     write({"w.pt": "w", "v.pt": "v", "fast": "", "train/a.npz": "a", "train/b.npz": "b"})
     write({"space/events.sqlite3": "log", "space/runs/report.json": "{}"})
+    write({"token": "sesame", "token.json": "sesame"})
     Path("empty").mkdir()
     os.mkfifo("pipe")
 
@@ -66,9 +69,11 @@ def files(in_a_new_folder):
         ({"any": "train/*.npz"}, ["train/a.npz", "train/b.npz", "train/*.npz"]),
         ({"mix": {"w.pt": 0.5}}, ["w.pt"]),
         ({"kwargs": {"log_dir": "train"}}, ["train"]),
-        ({"mode": "fast", "weights": Path("fast")}, ["fast"]),
+        ({"weights": Path("fast")}, ["fast"]),
+        ({"weights": "fast"}, ["fast"]),
         ({"config": Config("w.pt")}, ["w.pt"]),
-        ({"mode": "fast", "choice": Split.FILE}, []),
+        ({"choice": Split.FILE}, []),
+        ({"login": "./token", "any": "tok*.json"}, []),
         ({"data": ".", "root": Path(".."), "model": "/", "weights": ""}, []),
         ({"data": "space", "any": "space/events.sqlite3"}, []),
         ({"data": "empty", "weights": "absent.pt", "camera": "pipe", "sink": os.devnull}, []),
@@ -112,8 +117,19 @@ def test_a_checkpoint_counts_in_a_folder_that_is_the_workspace_too():
     ],
 )
 def test_files_that_are_read_count_and_outputs_and_installed_files_do_not(code, paths):
-    write({"token": "sesame"})
     assert read_by(code) == paths
+
+
+def test_an_editable_packages_data_counts_as_its_source_digest_covers_only_code(monkeypatch):
+    write({"acme/__init__.py": "", "acme/scene.xml": "1"})
+    monkeypatch.setitem(sys.modules, "acme", SimpleNamespace(__path__=[f"{Path.cwd()}/acme"]))
+    inputs = Inputs()
+    inputs.own_package = "acme"
+    with inputs.reads.building():
+        for file in Path("acme").iterdir():
+            file.read_text()
+    found = inputs.at_start()
+    assert [file["path"] for file in found.files + found.modules] == ["acme/scene.xml"]
 
 
 def test_a_file_that_native_code_maps_into_memory_counts():

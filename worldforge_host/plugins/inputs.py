@@ -33,7 +33,7 @@ class Inputs:
 
     def __init__(self, plugin: str | None = None) -> None:
         self.reads = Reads(plugin)
-        # An editable install has one digest of its whole package instead.
+        # An editable install has one digest of all its Python files instead.
         self.own_package: str | None = None
         # Code that a suite goes on to load, such as an environment's, is an input like its data.
         self.counts_code_as_files = False
@@ -165,17 +165,8 @@ class Inputs:
         return not os.path.isfile(path) or digest_content(Path(path)).digest != self._digests[path]
 
     def _may_be_input(self, path: str) -> bool:
-        name = os.path.basename(path)
-        if name.startswith(_LOG) or path.startswith(tuple(self._own_places())):
-            return False
-        # Even the digest of a short password would give it away.
-        is_secret = name == ".netrc" or names_a_secret(name.removesuffix(".json"))
-        return not (is_secret and os.path.isfile(path) and os.path.getsize(path) < _LARGEST_SECRET)
-
-    def _own_places(self) -> Iterator[str]:
-        for package in filter(None, map(sys.modules.get, (*HOST_PACKAGES, self.own_package or ""))):
-            folders = [f"{folder}/" for folder in getattr(package, "__path__", ())]
-            yield from folders or [str(package.__file__)]
+        packages = [*HOST_PACKAGES, self.own_package if path.endswith(".py") else None]
+        return not (path.startswith(tuple(_places_of(packages))) or _is_private(path))
 
     def _record(self, found: Observed) -> None:
         found.imports = [name for name in found.imports if name not in self._all.imports]
@@ -188,17 +179,31 @@ def digest_as_loaded(file: str) -> str:
     return _last_read.get(file) or digest_content(Path(file)).digest
 
 
+def _places_of(packages: Iterable[str | None]) -> Iterator[str]:
+    for package in filter(None, (sys.modules.get(name) for name in packages if name)):
+        folders = [f"{folder}/" for folder in getattr(package, "__path__", ())]
+        yield from folders or [str(package.__file__)]
+
+
+def _is_private(path: str) -> bool:
+    """Tell whether a file is the log, or a short secret that even its digest would give away."""
+    name = os.path.basename(path)
+    is_secret = name == ".netrc" or names_a_secret(name.removesuffix(".json"))
+    return name.startswith(_LOG) or (
+        is_secret and os.path.isfile(path) and os.path.getsize(path) < _LARGEST_SECRET
+    )
+
+
 def _paths_named_by(text: str) -> list[str]:
-    """Return the folder, glob matches or file that a text names. A bare word is never a file."""
+    """Return the folder, glob matches or file that a text names."""
     text = text.removeprefix("file://")
     full = os.path.expanduser(text) if "\0" not in text else ""
     if os.path.isfile(full):
-        is_word = not set("./") & set(text)
-        return [] if is_word or os.path.basename(full).startswith(_LOG) else [text]
+        return [] if _is_private(full) else [text]
     if os.path.isdir(full):
         return [] if Path.cwd().is_relative_to(Path(full).resolve()) else [text]
     matches = sorted(glob.glob(full, recursive=True)) if _PATTERN.fullmatch(full) else []
-    return list(filter(os.path.isfile, matches))
+    return [match for match in matches if os.path.isfile(match) and not _is_private(match)]
 
 
 def _typed_name(text: str) -> str:
