@@ -31,7 +31,14 @@ from event_store.rows import RUN_COPIED, RUN_DELETED, RUN_FINISHED, RUN_STARTED,
 from event_store.secret_names import names_a_secret
 from event_store.secret_patterns import REDACTED
 from event_store.stored_run import StoredRun
-from event_store.verification import Blob, blob_faults, blobs_of, removed_runs, verify_run
+from event_store.verification import (
+    Blob,
+    blob_faults,
+    blobs_of,
+    edited_runs,
+    removed_runs,
+    verify_run,
+)
 from event_store.writer import RunWriter
 
 __all__ = [
@@ -67,6 +74,7 @@ __all__ = [
     "compact",
     "copy_run",
     "digest_of",
+    "edited_runs",
     "is_alive",
     "is_any_alive",
     "is_small_array",

@@ -8,11 +8,16 @@ from typing import NamedTuple
 from event_store.blobs import DamagedBlobError, parts_of, read_blob
 from event_store.errors import BrokenChainError, OmittedBlobError, UnknownRunError
 from event_store.reader import LogReader
-from event_store.rows import RUN_DELETED, Row
-from event_store.stored_run import StoredRun
+from event_store.rows import COLUMNS, RUN_DELETED, Row, event_hash
+from event_store.stored_run import IS_NO_CALL, StoredRun
 
 _MOST_RECENT = 4096
 _BITMAP_BITS = 1024
+# Every event that is not written once for each call or step, after the hash that it was chained to.
+_RESULT_EVENTS = f"""
+    SELECT (SELECT hash FROM events WHERE run_id = own.run_id AND seq = own.seq - 1), {COLUMNS}
+    FROM events AS own
+    WHERE {IS_NO_CALL} AND kind NOT IN ('episode.steps', 'provider.note', 'provider.replayed')"""
 
 
 class RunCheck(NamedTuple):
@@ -50,6 +55,12 @@ def verify_run(log: LogReader, run_id: str) -> RunCheck:
 def blobs_of(run: StoredRun) -> Iterator[Blob]:
     """Yield each document that a run refers to and each of their parts, once, checked."""
     return _blobs_of_events(run, run.events())
+
+
+def edited_runs(log: LogReader) -> set[str]:
+    """Return the runs in which a result was edited or removed, without reading any call."""
+    rows = log.connection.execute(_RESULT_EVENTS)
+    return {row[1] for row in rows if event_hash(row[0], row[1:]) != row[-1]}
 
 
 def blob_faults(log: LogReader) -> Iterator[str]:

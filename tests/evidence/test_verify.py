@@ -161,6 +161,18 @@ def test_a_query_that_reads_blobs_checks_them():
     assert "does not match its digest" in wf("query", "SELECT size FROM blobs", expect=1).errors
 
 
+@pytest.mark.parametrize(
+    "edit", ["UPDATE events SET payload = json_set(payload, '$.score', 0.5)", "DELETE FROM events"]
+)
+def test_the_list_shows_no_figure_of_a_run_whose_results_were_edited(forge, edit):
+    suite = EvaluationSuite.from_builtin("physics")
+    edited, sound = (suite.run_report("mock", forge=forge).run_id for _ in range(2))
+    tamper(f"{edit} WHERE run_id = '{edited}' AND kind = 'scenario.outcome'")
+    listed = {entry["run_id"]: entry for entry in wf("runs", "list").json}
+    assert (listed[edited]["status"], listed[sound]["status"]) == ("broken", "completed")
+    assert "result_summary" not in listed[edited]
+
+
 def test_runs_of_one_second_are_listed_newest_first(forge):
     suite = EvaluationSuite.from_builtin("physics")
     run_ids = [suite.run_report("mock", forge=forge).run_id for _ in range(12)]
