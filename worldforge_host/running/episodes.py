@@ -39,6 +39,10 @@ from worldforge_host.suites.videos import Camera, ClipCamera, is_failure
 
 _log = logging.getLogger("worldforge")
 _NOT_ON_THE_LOOP = "the suite does not play its episodes with run_episode"
+_WOULD_MIX_EPISODES = (
+    "the world model {!r} has a reset(), so it may remember its calls and mix up the episodes of "
+    "a wave. If it only needs a seed, let rollout() name `seed` instead"
+)
 
 
 class PlannedEpisode(NamedTuple):
@@ -154,6 +158,8 @@ class EpisodeRunner:
         for name in filter(None, (header.imagined_by, first.provider)):
             seed, own = reset_seed(header, name, first.scenario, first.number), None
             if name == header.imagined_by:
+                if header.num_envs > 1 and session.providers.get(name).has_memory:
+                    raise CannotBatchError(_WOULD_MIX_EPISODES.format(name))
                 own = OwnRandomState(seed)
                 for scope in scopes:
                     scope.simulator_state = own

@@ -383,3 +383,20 @@ def test_videos_and_recordings_show_the_imagined_episode():
     run = reading.Log().run(run_id)
     recording = run.recording(run.episodes[1])
     assert [call.provider for call in recording.calls()] == ["Damper"] * 6
+
+
+def test_a_model_with_a_memory_plays_one_episode_at_a_time():
+    class Recurrent(own.Swing):
+        def reset(self):
+            self.state = None
+
+        def rollout(self, observations, actions):
+            path = super().rollout(observations if self.state is None else self.state, actions)
+            self.state = path[0, -1:]
+            return path
+
+    options = {"max_steps": 9}
+    exact = column(imagine(own.Swing, options=options))
+    assert column(imagine(Recurrent, options=options)) == pytest.approx(exact, rel=1e-4)
+    with pytest.raises(WorldForgeError, match=r"--num-envs cannot.*'Recurrent' has a reset"):
+        imagine(Recurrent, options=options, num_envs=3)

@@ -173,6 +173,8 @@ def foresee(
 
 def _read_verdict(verdict: Any) -> tuple[float, bool, JSONDict]:
     """Return a judge's answer as a step's reward, its end and its `info`."""
+    if isinstance(verdict, float):  # The usual answer, at every step of every episode.
+        return verdict, False, {}
     parts = verdict if isinstance(verdict, Mapping) else {"reward": verdict}
     if not parts or parts.keys() - _VERDICT_KEYS:
         raise WorldForgeError(
