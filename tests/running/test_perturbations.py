@@ -348,3 +348,16 @@ def test_a_run_from_elsewhere_does_not_load_its_wrapper():
     wf("eval", "--env", "Pendulum-v1", "--episodes", 1, "--perturb", "wrap.py:offset=1")
     shutil.copytree(".worldforge", "received")
     assert "loads no code" in wf("rescore", "latest", "--workspace", "received", expect=2).errors
+
+
+def shifted(environment, level):
+    return gymnasium.wrappers.TransformObservation(environment, lambda seen: seen + level, None)
+
+
+def test_the_users_wrapper_gets_the_observations_that_a_suite_makes_for_the_policy():
+    observations = np.arange(8.0).reshape(2, 4, 1)
+    np.savez("data.npz", observations=observations, actions=observations)
+    given = {"dataset": "data.npz", "options": {"imitation.action_alignment": "same_row"}}
+    sweep = evaluate(**given, policy=lambda seen: seen, perturb={shifted: [3]})
+    errors = [[one.metrics["action_l1"] for one in report.results] for report in sweep.reports]
+    assert errors == [[0, 0], [3, 3]]

@@ -154,9 +154,7 @@ def evaluate(  # type: ignore[misc]
         unload_since(imports)
         if not forge:
             session.close()
-    for failure in done.failures:
-        logging.getLogger("worldforge").warning("%s", failure)
-    return SweepReport([*done.outcomes], done.failures, done.table, session.workspace.root)
+    return SweepReport([*done.outcomes], done.table, session.workspace.root)
 
 
 def _launch(prepared: PreparedEvaluation, labels: Labels) -> str:

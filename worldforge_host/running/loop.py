@@ -26,7 +26,7 @@ from worldforge_host.portable.generators import OwnRandomState, preserving_rng_s
 from worldforge_host.portable.process import exiting_forks
 from worldforge_host.running.factors import Factor, Task
 from worldforge_host.running.foresight import Foresee, rollout_for
-from worldforge_host.running.perturbing import Rehearsed, factor_for, wrapped
+from worldforge_host.running.perturbing import Rehearsed, factor_for
 from worldforge_host.running.policies import PolicyCaller, Slot, caller_for
 from worldforge_host.running.simulators import (
     checked_steps,
@@ -36,6 +36,7 @@ from worldforge_host.running.simulators import (
 )
 from worldforge_host.running.spaces import BadActionError, Checked, NotFiniteError, read_space
 from worldforge_host.running.steps import StepLog
+from worldforge_host.running.wrapping import wrapped
 from worldforge_host.suites.scenarios import EvaluationContext
 
 _random_state_of = attrgetter("random_state")
@@ -113,12 +114,14 @@ def run_episode(
     if success not in ("last", "any"):
         checks.refuse("success", "last or any", success)
     scope = context.forge.session.journal.current_scope()
-    perturbation, factor = scope.perturbation, None
+    perturbation, factor, view = scope.perturbation, None, None
     with drawing_in_own_context(environment) if scope.batched_provider else nullcontext():
         if perturbation:
-            environment = wrapped(environment, perturbation)
+            environment, view = wrapped(environment, perturbation, observe)
+        if view and observe:
+            observe = _as_it_is  # The view has made it.
         observation, has_drawn = _reset(environment, context.seed, reset_options)
-        context.mark_start(observation)
+        context.mark_start(view.own_observation if view else observation)
         if perturbation or scope.is_rehearsal:
             seen = observe(observation) if observe else observation
             task = Task(seen, getattr(environment, "action_space", None), instruction)
@@ -142,7 +145,8 @@ def run_episode(
             log=StepLog(scope, context.provider, space.describe()),
         )
         episode.play()
-    return episode.result()
+    result = episode.result()
+    return attrs.evolve(result, observation=view.own_observation) if view else result
 
 
 def play_wave(wave: Sequence["LiveEpisode"]) -> None:
@@ -362,6 +366,10 @@ def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> tu
         raise TypeError(f"reset() must return (observation, info), not {type_name(returned)}")
     except Exception as error:
         raise _failed("in reset()", error) from error
+
+
+def _as_it_is(observation: Any) -> Any:
+    return observation
 
 
 def _seed_globals(seed: int) -> None:

@@ -1,22 +1,18 @@
-"""From what `--perturb` says to the factor, or the user's wrapper, that one episode gets."""
+"""From what `--perturb` says to the factor that one episode gets."""
 
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
 from worldforge_host.core import checks
-from worldforge_host.core.errors import CannotPerturbError, EnvironmentFailedError, describe
+from worldforge_host.core.errors import CannotPerturbError
 from worldforge_host.core.ordering import as_number
 from worldforge_host.log.perturbations import Perturbation
 from worldforge_host.running.factors import FACTORS, Factor, Task
-from worldforge_host.running.simulators import layers_of
 
 MEASURED = "measured@"
-_WRAPPED = "_worldforge_wrapped"
 # What a factor's level must be, and the highest one.
 _NUMBER, _CHANCE = ("a number from 0", 1e12), ("a chance from 0 to 1", 1)
 _LEVELS = {
@@ -47,7 +43,7 @@ def factor_levels(given: Any, levels: Sequence[object]) -> list[Perturbation]:
     name = name.rpartition(":")[2] if function else name.strip().replace("-", "_")
     if not (function or name in FACTORS):
         checks.refuse("a factor", f"one of {', '.join(FACTORS)} or file.py:function", given)
-    texts = [str(_level(Perturbation(name, str(one).strip(), function))) for one in levels]
+    texts = [str(level_of(Perturbation(name, str(one).strip(), function))) for one in levels]
     checks.unique(texts, f"the level of {name}")
     return [Perturbation(name, text, function) for text in texts]
 
@@ -61,7 +57,7 @@ def factor_for(perturbation: Perturbation, task: Task, provider: str, seed: int)
     """Build an episode's factor. Its random stream is the same for every provider and level."""
     if perturbation.function:
         return None
-    level = perturbation.steps[provider] if perturbation.steps else _level(perturbation)
+    level = perturbation.steps[provider] if perturbation.steps else level_of(perturbation)
     stream = int.from_bytes(sha256(f"perturbation:{seed}".encode()).digest()[:8])
     try:
         return FACTORS[perturbation.factor](level, task, np.random.default_rng(stream))
@@ -69,32 +65,8 @@ def factor_for(perturbation: Perturbation, task: Task, provider: str, seed: int)
         raise CannotPerturbError(f"{perturbation}: {error.args[0]}") from None
 
 
-def wrapped(environment: Any, perturbation: Perturbation) -> Any:
-    """Apply any function of the user's, which may change a simulator and not only wrap it.
-
-    So it is applied once, and that simulator serves no other perturbation.
-    """
-    marks = getattr(layers_of(environment)[-1], "__dict__", {})
-    if earlier := marks.get(_WRAPPED):
-        if earlier[0] is environment and earlier[1] == perturbation:
-            return earlier[2]
-        raise EnvironmentFailedError(
-            f"{earlier[1]} has changed this environment already. Give a function that makes a new "
-            "one, and leave out reuse_env"
-        )
-    if not perturbation.function:
-        return environment
-    try:
-        made = perturbation.function(_as_gymnasium(environment), _level(perturbation))
-        if not hasattr(made, "step"):
-            raise TypeError(f"it must return an environment, not {made!r}")
-    except Exception as error:
-        raise EnvironmentFailedError(f"{perturbation} failed: {describe(error)}") from error
-    marks[_WRAPPED] = environment, perturbation, made
-    return made
-
-
-def _level(perturbation: Perturbation) -> Any:
+def level_of(perturbation: Perturbation) -> Any:
+    """Return the checked level, as a number if it is one."""
     name, text, number = perturbation.factor, perturbation.level, as_number(perturbation.level)
     if number is not None and number.is_integer() and abs(number) < 2**53:
         number = int(number)
@@ -107,19 +79,3 @@ def _level(perturbation: Perturbation) -> Any:
     if number is None or not 0 <= number <= highest or (name == "delay" and number % 1):
         checks.refuse(f"a level of {name}", expected, text)
     return number
-
-
-def _as_gymnasium(environment: Any) -> Any:
-    """Adapt an environment to `gymnasium.Env`, the only class that Gymnasium's wrappers take."""
-    gymnasium = sys.modules.get("gymnasium")
-    if gymnasium is None or isinstance(environment, gymnasium.Env):
-        return environment
-
-    def reset(_: object, *, seed: int, options: object = None) -> Any:
-        return environment.reset(seed=seed, **({} if options is None else {"options": options}))
-
-    members: dict[str, Any] = {"reset": reset}
-    for name in ("step", "render", "metadata", "action_space", "observation_space"):
-        with suppress(AttributeError):
-            members[name] = staticmethod(getattr(environment, name))
-    return type("Env", (gymnasium.Env,), members)()

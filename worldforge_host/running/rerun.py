@@ -56,7 +56,7 @@ def prepare_rerun(setup: RecordedSetup, part: Part) -> PreparedEvaluation:
         if any(seed % count in played for seed in prepared.header.seeds or ()):
             raise WorldForgeError(
                 f"the run played {len(played)} of the suite's {count} cases, so --fresh-seeds "
-                "would repeat some. Evaluate on other recordings"
+                "would repeat some. Evaluate on other cases"
             )
     prepared.build_on(run, parent=None, rerun_of=run.run_id)
     return prepared

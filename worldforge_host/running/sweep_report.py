@@ -18,10 +18,9 @@ from worldforge_host.tables.report import FORMATS, Tabulation
 
 @attrs.frozen(repr=False)
 class SweepReport(NotebookReport):
-    """The table of a sweep. `failures` names each run that could not be made, with the reason."""
+    """The table of a sweep."""
 
     run_ids: Sequence[str]
-    failures: Sequence[str]
     _table: Tabulation
     _workspace: Path
 

@@ -208,8 +208,9 @@ class _Playback:
         return 0, {}
 
     def observe(self, step: int) -> Any:
-        self.last_asked = step
-        return self._episode.observation(step)
+        # A user's wrapper asks after the last action too, where a recording may hold nothing.
+        self.last_asked = min(step, len(self.recorded) - 1)
+        return self._episode.observation(self.last_asked)
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, JSONDict]:
         self.predicted.append(action)
