@@ -100,8 +100,9 @@ def test_suite_files_count_as_inputs_and_provider_files_do_not():
     command = [*evaluation("p.py:P"), *GIVEN]
     first = new_run(*command)
     write({"ckpt/w.txt": "2", "s.py": SUITE + "\n    # A comment."})
-    compared = wf("runs", "compare", first, new_run(*command), "--check").text
-    assert "the suite's module s.py changed" in compared
+    compare = ("runs", "compare", first, new_run(*command), "--check")
+    assert "the suite's module s.py is sha256:" in wf(*compare, expect=2).errors
+    assert "the suite's code changed" in wf(*compare, "--vary", "files").text
     write({"cases.csv": "2"})
     third = report(*command)["provenance"]
     before = report("replay", first)["provenance"]

@@ -36,15 +36,15 @@ def version_changes(old: Origin, now: Mapping[str, str]) -> Iterator[str]:
 def suite_change(
     old: EvaluationHeader, new: EvaluationHeader, varied: Collection[str]
 ) -> str | None:
-    """Describe how the suites of two runs read other files, versions or world models."""
+    """Describe how the suites of two runs used other files, modules, versions or world models."""
     if change := _simulator_change(old.simulator, new.simulator, varied):
         return change
     before, now = named_digests(old.suite.files), named_digests(new.suite.files)
-    has_same_options = old.suite.options == new.suite.options
+    has_same_options, later = old.suite.options == new.suite.options, new.suite.digests
     found = [
-        f"{name} is {before[name]} in one run, and {now[name]} in the other"
-        for name in before
-        if now.get(name, before[name]) != before[name] and (has_same_options or "<" not in name)
+        f"{name} is {digest} in one run, and {later[name]} in the other"
+        for name, digest in old.suite.digests.items()
+        if later.get(name, digest) != digest and (has_same_options or "<" not in name)
     ]
     # A policy that gets further may make an environment read more, but nothing else instead.
     gone, added = (

@@ -32,7 +32,7 @@ from worldforge_host.compare.verdicts import judge
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.identity import suite_change
-from worldforge_host.log.origins import MetricRecord, named_digests
+from worldforge_host.log.origins import MetricRecord
 from worldforge_host.reports.outcome import (
     IMPROVED,
     INCONCLUSIVE,
@@ -101,11 +101,10 @@ class ComparedEvaluation(ComparedRun[EvaluationReplay]):
 
     @property
     def settings(self) -> Mapping[str, object]:
-        """A suite's code may change under one `suite_version`. Providers are meant to differ."""
-        modules = named_digests(self.evaluation.suite.modules, "module")
+        """A packaged suite may change under one `suite_version`. Providers are meant to differ."""
         inputs = self.inputs or {}
         varied = {name: inputs.get(name) for name in self.criteria.varied}
-        return {f"the suite's {name}": modules[name] for name in modules} | varied
+        return {"the suite's code": self.evaluation.suite.source_digest} | varied
 
     @property
     def inputs(self) -> Mapping[str, object] | None:
