@@ -48,12 +48,9 @@ def test_mapping_options_are_provider_options():
     assert "stateless, inputs, image_size, resize, orientation, instruction, chunk_steps" in errors
 
 
-@pytest.mark.slow
-def test_suite_chunk_steps_does_not_truncate_a_queue_and_warns_once():
-    warning = "chunk_steps has no effect on Chunked"
-    evaluated = wf("eval", *FITTED, *SHORT, "--option", "control.chunk_steps=1")
-    assert evaluated.errors.count(warning) == 1
-    assert wf("rescore", "latest").errors.count(warning) == 1
+def test_suite_chunk_steps_is_refused_where_it_cannot_shorten_a_queue():
+    errors = wf("eval", *FITTED, *SHORT, "--option", "control.chunk_steps=1", expect=2).errors
+    assert "chunk_steps would have no effect on 'Chunked'" in errors
 
 
 def test_benchmark_does_not_time_queued_actions():

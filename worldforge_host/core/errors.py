@@ -29,8 +29,12 @@ class EnvironmentFailedError(RuntimeError):
     """An environment raised an error or violated its interface. The policy is not at fault."""
 
 
-class CannotBatchError(WorldForgeError):
-    """Episodes cannot be batched. This ends the run, since every wave would fail the same way."""
+class CannotRunError(WorldForgeError):
+    """A setting cannot be honoured. This ends the run, since every episode would fail alike."""
+
+
+class CannotBatchError(CannotRunError):
+    """Episodes cannot be batched."""
 
     def __str__(self) -> str:
         return f"--num-envs cannot be used here: {super().__str__()}"

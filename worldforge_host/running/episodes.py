@@ -13,6 +13,7 @@ from event_store import BlobRef, EventBuffer
 from worldforge_host.core.errors import (
     CannotBatchError,
     CannotPerturbError,
+    CannotRunError,
     EnvironmentFailedError,
     InvalidOutcomeError,
     ProviderError,
@@ -188,7 +189,7 @@ class EpisodeRunner:
                     raise failed_reset
                 camera = cameras.get(episode.number) if cameras else clip
                 outcome = self._measure(episode, scope, attached, camera)
-        except (KeyboardInterrupt, CannotBatchError):
+        except (KeyboardInterrupt, CannotRunError):
             raise
         except BaseException as error:
             events.flush()  # If it was the log that failed, this ends the run.

@@ -16,7 +16,7 @@ import numpy as np
 from worldforge_host.core import checks
 from worldforge_host.core.copies import copy_of
 from worldforge_host.core.errors import (
-    CannotBatchError,
+    CannotRunError,
     EnvironmentFailedError,
     ProviderError,
     describe,
@@ -172,7 +172,7 @@ def play_wave(wave: Sequence["LiveEpisode"]) -> None:
                     else:
                         goes_on = list(taking)
                 playing = list(compress(playing, goes_on))
-    except (KeyboardInterrupt, CannotBatchError):
+    except (KeyboardInterrupt, CannotRunError):
         raise
     except BaseException as error:
         for episode in playing:

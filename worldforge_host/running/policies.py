@@ -1,15 +1,13 @@
 """Asks a policy for the next actions of a wave's episodes, by whichever method it has."""
 
-import logging
 from collections.abc import Callable, Sequence
-from functools import cache
 from hashlib import sha256
 from typing import Any
 
 import attrs
 import numpy as np
 
-from worldforge_host.core.errors import CannotBatchError
+from worldforge_host.core.errors import CannotBatchError, CannotRunError
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.stacks import rows_of, stacked
 from worldforge_host.log.journal import Scope
@@ -78,7 +76,10 @@ class _ByCall(PolicyCaller):
         self._shared = _shared_keywords(first)
         is_told = "chunk_steps" in self._named
         if first.chunk_steps and not is_told and provider.queues_answers_to(name):
-            _warn_of_queue(provider.name, name)
+            raise CannotRunError(
+                f"the suite's chunk_steps would have no effect on {provider.name!r}, which keeps "
+                f"its own queue of actions. Leave it out, or let {name}() name chunk_steps"
+            )
 
     def _keywords(self, instruction: object, seed: object) -> JSONDict:
         offered = {"instruction": instruction, "seed": seed, **self._shared}
@@ -180,13 +181,3 @@ def caller_for(slots: Sequence[Slot]) -> PolicyCaller:
 
 def _shared_keywords(slot: Slot) -> JSONDict:
     return {"action_space": slot.space.describe(), "chunk_steps": slot.chunk_steps}
-
-
-@cache
-def _warn_of_queue(provider: str, method: str) -> None:
-    logging.getLogger("worldforge").warning(
-        "the suite's chunk_steps has no effect on %s, which keeps its own queue of actions "
-        "and whose %s() does not name chunk_steps",
-        provider,
-        method,
-    )

@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies as st
 
 from support.commands import wf
 from support.logs import payloads
-from worldforge_host import Action, ActionPolicyResult, ActionScoreResult, evaluate
+from worldforge_host import Action, ActionPolicyResult, ActionScoreResult, WorldForgeError, evaluate
 from worldforge_host.testing import assert_conforms
 from worldforge_suite_pusht import Planner, control_suite, ranking_suite
 from worldforge_suite_pusht.ranking import spearman
@@ -247,9 +247,9 @@ class Policy:
     assert wf("rescore", "latest", "--format", "json").json["results"] == run["results"]
 
 
-def test_chunk_steps_does_not_pass_in_silence_where_it_has_no_effect(forge, caplog):
-    only_result(control_suite(max_steps=4, chunk_steps=2), Queueing(), forge)
-    assert "chunk_steps has no effect on scripted" in caplog.text
+def test_chunk_steps_does_not_pass_in_silence_where_it_has_no_effect(forge):
+    with pytest.raises(WorldForgeError, match="chunk_steps would have no effect on 'scripted'"):
+        only_result(control_suite(max_steps=4, chunk_steps=2), Queueing(), forge)
 
 
 def test_a_provider_without_act_gets_a_control_tasks_info(forge):
