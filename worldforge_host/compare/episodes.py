@@ -101,6 +101,7 @@ def values_of(rows: Sequence[EpisodeRow], metric: MetricRecord) -> list[Value]:
     """
     numbers = [row.reported(metric) for row in rows]
     starts = {row.trial for row, number in zip(rows, numbers, strict=True) if number is not None}
+    measured = {row.scenario for row in rows if row.trial in starts}
     having = {row.scenario for row in rows if row.states(metric)}
     reporters = {row.provider for row in rows if row.states(metric)}
     # A scenario whose sound episodes never mention the metric does not have it.
@@ -110,7 +111,8 @@ def values_of(rows: Sequence[EpisodeRow], metric: MetricRecord) -> list[Value]:
     def value(row: EpisodeRow, number: float | None) -> Value:
         if number is not None or not having or not row.is_finished or row.is_excused:
             return Value(row, number)
-        if row.error is None and metric.if_missing is not None and row.scenario in having:
+        is_left_out = row.error is None and metric.name not in row.metrics
+        if is_left_out and metric.if_missing is not None and row.scenario in measured:
             return Value(row, metric.if_missing)
         is_owed = row.provider in reporters or row.error or worst_bound(metric) is not None
         is_failed = metric.higher_is_better is not None and (

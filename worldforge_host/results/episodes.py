@@ -69,5 +69,6 @@ def implied_metrics(header: EvaluationHeader, reported: Sequence[JSONDict]) -> J
     return {
         metric.name: metric.if_missing
         for metric in header.suite.metrics
-        if metric.if_missing is not None and any(metric.name in metrics for metrics in reported)
+        if metric.if_missing is not None
+        and any(metrics.get(metric.name) is not None for metrics in reported)
     }

@@ -400,3 +400,24 @@ def test_a_model_with_a_memory_plays_one_episode_at_a_time():
     assert column(imagine(Recurrent, options=options)) == pytest.approx(exact, rel=1e-4)
     with pytest.raises(WorldForgeError, match=r"--num-envs cannot.*'Recurrent' has a reset"):
         imagine(Recurrent, options=options, num_envs=3)
+
+
+def test_a_judge_that_gives_no_reward_gives_no_return():
+    def upright(observation, action, after):
+        return {"success": observation[0] > 0}
+
+    def sparse(observation, action, after):
+        return {"reward": 1} if observation[0] > 0 else {"success": False}
+
+    settings = {"options": {"max_steps": 1}, "episodes": 8}
+    report = imagine(own.Swing, upright, **settings)
+    assert "imagined/Swing/return" not in report.scalars()
+    assert 0 < (share := report.scalars()["imagined/Swing/success"]) < 1
+    assert imagine(own.Swing, sparse, **settings).scalars()["imagined/Swing/return"] == share
+
+    def brittle(observations, actions):
+        return models.exact(observations, actions) * (math.nan if actions.any() else 1)
+
+    policies = {"bold": lambda seen: np.ones(1), "calm": lambda seen: np.zeros(1)}
+    summaries = imagine(brittle, upright, policies, **settings).provider_summaries
+    assert [one.metrics.get("return", {}).get("mean") for one in summaries] == [None, None]

@@ -146,7 +146,7 @@ def test_a_rollout_that_diverges_is_counted_and_spoils_no_other(forge, wild):
     assert (found["diverged"], matches(found)) == (1 / 4, [1, 1, 3 / 4])
     assert (found["mse@5"] < 1e-10, found["mse@10"]) == (True, None)
     assert [result.metrics["mse@10"] is None for result in report.results] == [1, 0, 0, 0]
-    assert "diverged at step 7" in report.to_html()
+    assert "diverged at predicted step 7" in report.to_html()
 
 
 def test_the_horizon_is_plotted_before_the_tables_and_in_the_providers_own_colours(forge):

@@ -24,12 +24,14 @@ from worldforge_suite_standard.environments import EnvironmentSource
 from worldforge_suite_standard.limits import MOST_STEPS, require_count
 
 
-def loop_metrics(success: Literal["last", "any"]) -> list[Metric]:
+def loop_metrics(
+    success: Literal["last", "any"], missing_return: float | None = None
+) -> list[Metric]:
     """Declare what `run_episode` reports. Where any step counts, `success_once` is `success`."""
     successes = ["success", "success_once"] if success == "last" else ["success"]
     return [
         *(Metric(name, low=0, high=1, if_missing=0) for name in successes),
-        Metric("return"),
+        Metric("return", if_missing=missing_return),
         Metric("steps", higher_is_better=None, low=0),
         Metric("terminated", higher_is_better=None, low=0, high=1),
         Metric("actions_out_of_bounds", higher_is_better=False, low=0),

@@ -86,7 +86,8 @@ class ImaginedSuite(EvaluationSuite):
                 "Those have no return, and count as no success."
             ),
             metrics=[
-                *loop_metrics(success),
+                # A judge may give a reward only now and then, or judge success alone.
+                *loop_metrics(success, missing_return=0),
                 Metric("diverged", higher_is_better=False, low=0, high=1),
             ],
             packages=openings.packages,
@@ -118,7 +119,10 @@ class ImaginedSuite(EvaluationSuite):
         )
         if environment.has_diverged:
             return context.outcome(metrics={"return": None, "diverged": 1})
-        return context.outcome(metrics=result.metrics | {"diverged": 0})
+        metrics = result.metrics | {"diverged": 0}
+        if not environment.has_rewards:
+            del metrics["return"]
+        return context.outcome(metrics=metrics)
 
 
 def _function(option: str, given: object) -> Callable[..., Any] | None:

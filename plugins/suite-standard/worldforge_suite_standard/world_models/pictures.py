@@ -28,7 +28,7 @@ class Pictures:
         }
         self._steps = next(iter(self._errors.values())).shape[1]
         has_diverged = self._sound < self._steps
-        self._divergence = f", which diverged at step {self._sound + 1}" * has_diverged
+        self._divergence = f", which diverged at predicted step {self._sound + 1}" * has_diverged
         judged = {key: errors[:, : self._sound + 1] for key, errors in self._errors.items()}
         self._rows = np.argsort(
             -sum(one.sum(axis=(1, 2)) for one in judged.values()), kind="stable"

@@ -51,7 +51,11 @@ class ImaginedEnvironment:
         draw: Callable[..., Any] | None,
         max_value: float | None,
     ) -> None:
-        self.action_space, self.has_diverged = opening.action_space, False
+        self.action_space, self.has_diverged, self.has_rewards = (
+            opening.action_space,
+            False,
+            not judge,
+        )
         self.model, self.instruction = str(context.simulator), opening.instruction
         self._judge, self._draw, self._steps_left = judge, draw, opening.max_steps
         self.stride = context.forge.rollout_spec(self.model).stride
@@ -135,7 +139,9 @@ class ImaginedEnvironment:
         reward, terminated, info = 0.0, False, JSONDict()
         for action in actions:
             earned, ends, info = _read_verdict(self._judge(before, action, self._observation))
-            reward, terminated = reward + earned, terminated or ends
+            if earned is not None:
+                reward, self.has_rewards = reward + earned, True
+            terminated = terminated or ends
         return reward, terminated, info
 
     def _first_latent(self, context: EvaluationContext) -> Tree | None:
@@ -171,8 +177,8 @@ def foresee(
             environment.expect(steps)
 
 
-def _read_verdict(verdict: Any) -> tuple[float, bool, JSONDict]:
-    """Return a judge's answer as a step's reward, its end and its `info`."""
+def _read_verdict(verdict: Any) -> tuple[float | None, bool, JSONDict]:
+    """Return a judge's answer as a step's reward, if it has one, its end and its `info`."""
     if isinstance(verdict, float):  # The usual answer, at every step of every episode.
         return verdict, False, {}
     parts = verdict if isinstance(verdict, Mapping) else {"reward": verdict}
@@ -183,15 +189,18 @@ def _read_verdict(verdict: Any) -> tuple[float, bool, JSONDict]:
     # As a boolean, a probability of 0.01 would end every episode.
     if (ends := parts.get("terminated") or False) not in (0, 1):
         raise WorldForgeError(f"a judge's terminated must be true or false, not {ends!r}")
-    reward = parts.get("reward", 0.0)
+    reward = _as_number(parts["reward"]) if "reward" in parts else None
+    return reward, bool(ends), {"success": parts["success"]} if "success" in parts else {}
+
+
+def _as_number(reward: Any) -> float:
     try:
-        number = float(reward.item() if hasattr(reward, "item") else reward)
+        return float(reward.item() if hasattr(reward, "item") else reward)
     except (TypeError, ValueError, RuntimeError):
         raise WorldForgeError(
             f"a judge's reward must be one number, not {reward!r:.60}. To say more, return a dict "
             "with reward, success and terminated"
         ) from None
-    return number, bool(ends), {"success": parts["success"]} if "success" in parts else {}
 
 
 def _request(group: Sequence[ImaginedEnvironment], plans: list[list[Any]]) -> JSONDict:
