@@ -107,7 +107,6 @@ class BlockRunner:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            instance.is_warmed = False  # A later benchmark must try again.
             message = self._warmup_errors[name] = describe_safely(error, self._writer.redactor)
             instance.notes(ProviderEvent(name, "warmup", "failure", message=message))
         for note in instance.notes.take_unclaimed():

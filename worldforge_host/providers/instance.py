@@ -68,9 +68,9 @@ class Instance:
     def warm_up(self) -> None:
         """Call the object's `warmup()`, if it has one, once."""
         if not self.is_warmed:
-            self.is_warmed = True
             if callable(warmup := getattr(self.target, "warmup", None)):
                 self.load(lambda: finish(warmup()), "warmup()")
+            self.is_warmed = True
 
     def load(self, step: Callable[[], T], what: str) -> T:
         """Run a loading step under the load timeout. `what` names the step in the error."""
