@@ -52,6 +52,11 @@ def inputs_of(reference):
         ("import tasks; tasks.late()", TASKS),
         ("importlib.import_module('helpers')", ["helpers.py"]),
         ("name = 'reach'; importlib.import_module(f'tasks.{name}')", TASKS),
+        ("importlib.import_module('tasks.{}'.format('reach'))", TASKS),
+        ("importlib.import_module('tasks.%s' % 'reach')", TASKS),
+        ("name = 'reach'; importlib.import_module('tasks' + '.' + name)", TASKS),
+        ("importlib.import_module('.reach', package='tasks')", TASKS),
+        ("name = 'tasks'; importlib.import_module('.reach', name)", EVERYTHING),
         ("name = 'helpers'; __import__(name)", EVERYTHING),
         ("pkgutil.resolve_name('helpers:Scene')", ["helpers.py"]),
         (r"pickle.loads(b'chelpers\nScene\n.')", ["helpers.py"]),
@@ -65,6 +70,16 @@ def test_a_module_counts_for_code_that_imports_it_second(code, paths):
     inputs_of("p.py:tasks.late")
     found = inputs_of("e.py:step")
     assert {file["path"] for file in found.files + found.modules} == {"e.py", *paths}
+
+
+@pytest.mark.parametrize(
+    "arguments", ["f'.{name}', __package__", "'.' + name, package=__name__", "f'{__name__}.{name}'"]
+)
+def test_a_package_that_imports_its_own_modules_by_name_claims_no_others(arguments):
+    late = f"import importlib\ndef late(name='reach'):\n    importlib.import_module({arguments})"
+    write({"tasks/__init__.py": late})
+    inputs_of("p.py:tasks.late")
+    assert {file["path"] for file in inputs_of("tasks:late").modules} == set(TASKS)
 
 
 def test_a_package_counts_for_code_that_imports_it_second():

@@ -65,6 +65,7 @@ class SharedModules:
 def _imports_of(file: Path, module: str) -> Iterator[str]:
     """Yield the names that a file may import. A final `*` stands for a computed part."""
     package = module if file.stem == "__init__" else module.rpartition(".")[0]
+    known = {"__name__": module, "__package__": package}
     for node in _nodes_of(file):
         match node:
             case ast.Import(names):
@@ -75,8 +76,12 @@ def _imports_of(file: Path, module: str) -> Iterator[str]:
                     yield from (f"{parent}.{alias.name}" for alias in names)
             case ast.Constant(str(text)) if entry_point := _ENTRY_POINT.fullmatch(text):
                 yield entry_point[1]
-            case ast.Call(function, [name, *_]) if _is_importer(function):
-                pattern = _pattern_of(name)
+            case ast.Call(function, [name, *others], keywords) if _is_importer(function):
+                pattern = _pattern_of(name, known)
+                for anchor in [*others, *(keyword.value for keyword in keywords)][:1]:
+                    with suppress(ImportError):
+                        pattern = resolve_name(pattern, _pattern_of(anchor, known))
+                pattern = re.sub(r"\*.*", "*", pattern)
                 is_unknown = pattern.startswith(("*", "."))
                 yield from _modules_beside(file, package) if is_unknown else [pattern]
 
@@ -100,12 +105,19 @@ def _is_importer(function: ast.expr) -> bool:
     return name in ("import_module", "__import__")
 
 
-def _pattern_of(text: ast.expr) -> str:
+def _pattern_of(text: ast.expr, known: dict[str, str]) -> str:
+    """Return an expression's text, with a `*` for each part that only running it would tell."""
     match text:
         case ast.Constant(str(name)):
             return name
-        case ast.JoinedStr([ast.Constant(str(start)), *_]) | ast.BinOp(ast.Constant(str(start))):
-            return f"{start.partition('%')[0]}*"
+        case ast.Name(variable) | ast.FormattedValue(ast.Name(variable)):
+            return known.get(variable) or "*"
+        case ast.JoinedStr(parts):
+            return "".join(_pattern_of(part, known) for part in parts)
+        case ast.BinOp(left, ast.Add(), right):
+            return _pattern_of(left, known) + _pattern_of(right, known)
+        case ast.BinOp(template, ast.Mod()) | ast.Call(ast.Attribute(template, "format")):
+            return re.sub("[%{]", "*", _pattern_of(template, known))
     return "*"
 
 
