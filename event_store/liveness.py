@@ -40,4 +40,6 @@ def is_alive(log: Path, run_id: str) -> bool:
 
 
 def is_any_alive(log: Path) -> bool:
-    return any(is_alive(log, lock.stem.removeprefix(".")) for lock in log.parent.glob(".*.lock"))
+    # Asking removes a lock that is not held, so other programs' lock files must not match.
+    locks = log.parent.glob(".????????T??????Z-????????.lock")
+    return any(is_alive(log, lock.stem.removeprefix(".")) for lock in locks)

@@ -79,6 +79,14 @@ def test_a_cited_run_stays_unless_both_go():
     assert wf("verify").text.count("deleted ") == 3
 
 
+@pytest.mark.parametrize("content", ["", "held by another program"])
+def test_a_deletion_leaves_other_programs_lock_files_alone(content):
+    run_id, lock = new_run("eval"), LOG.with_name(".sync.lock")
+    lock.write_text(content)
+    wf("runs", "delete", run_id, "--yes")
+    assert lock.read_text() == content
+
+
 def test_a_live_run_stays_and_ends_well_beside_a_deletion():
     shutil.copy(FAKES.with_name("trials.py"), "trials.py")
     old = new_run("eval")
