@@ -13,11 +13,15 @@ from event_store.stored_run import IS_NO_CALL, StoredRun
 
 _MOST_RECENT = 4096
 _BITMAP_BITS = 1024
-# Every event that is not written once for each call or step, after the hash that it was chained to.
+# Each event that holds a result, after the hash that it was chained to. An episode's start holds
+# none, but it gives away the removal of the outcome before it.
 _RESULT_EVENTS = f"""
-    SELECT (SELECT hash FROM events WHERE run_id = own.run_id AND seq = own.seq - 1), {COLUMNS}
+    SELECT (SELECT hash FROM events WHERE run_id = own.run_id AND seq = own.seq - 1) AS previous,
+        {COLUMNS}
     FROM events AS own
-    WHERE {IS_NO_CALL} AND kind NOT IN ('episode.steps', 'provider.note', 'provider.replayed')"""
+    WHERE {IS_NO_CALL}
+        AND kind NOT IN ('run.started', 'episode.steps', 'provider.note', 'provider.replayed')
+        AND (kind <> 'scenario.started' OR previous IS NULL)"""
 
 
 class RunCheck(NamedTuple):
@@ -58,7 +62,7 @@ def blobs_of(run: StoredRun) -> Iterator[Blob]:
 
 
 def edited_runs(log: LogReader) -> set[str]:
-    """Return the runs in which a result was edited or removed, without reading any call."""
+    """Return the runs in which a result was edited or removed, without reading calls or headers."""
     rows = log.connection.execute(_RESULT_EVENTS)
     return {row[1] for row in rows if event_hash(row[0], row[1:]) != row[-1]}
 

@@ -164,10 +164,12 @@ def test_a_query_that_reads_blobs_checks_them():
 @pytest.mark.parametrize(
     "edit", ["UPDATE events SET payload = json_set(payload, '$.score', 0.5)", "DELETE FROM events"]
 )
-def test_the_list_shows_no_figure_of_a_run_whose_results_were_edited(forge, edit):
+@pytest.mark.parametrize("which", ["min", "max"])
+def test_the_list_shows_no_figure_of_a_run_whose_results_were_edited(forge, edit, which):
     suite = EvaluationSuite.from_builtin("physics")
     edited, sound = (suite.run_report("mock", forge=forge).run_id for _ in range(2))
-    tamper(f"{edit} WHERE run_id = '{edited}' AND kind = 'scenario.outcome'")
+    outcomes = f"events WHERE run_id = '{edited}' AND kind = 'scenario.outcome'"
+    tamper(f"{edit} WHERE rowid = (SELECT {which}(rowid) FROM {outcomes})")
     listed = {entry["run_id"]: entry for entry in wf("runs", "list").json}
     assert (listed[edited]["status"], listed[sound]["status"]) == ("broken", "completed")
     assert "result_summary" not in listed[edited]

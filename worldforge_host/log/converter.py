@@ -4,7 +4,6 @@ Reading is more lenient than for users' files: the hash chain protects the value
 later version added are ignored. That needs no cattrs, which is slow to import.
 """
 
-import copy
 from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args, get_origin
@@ -43,7 +42,8 @@ def sparse(default: Any = None) -> Any:
 
     Every field added to a released class must be sparse, so that old logs can still be read.
     """
-    return attrs.field(factory=partial(copy.copy, default), metadata={_LEFT_OUT_AS: default})
+    fresh = attrs.Factory(default.copy) if isinstance(default, list | dict) else default
+    return attrs.field(default=fresh, metadata={_LEFT_OUT_AS: default})
 
 
 def unstored() -> Any:
@@ -63,8 +63,12 @@ def to_stored(value: Any) -> JSONDict:
 
 def from_stored(stored: JSONDict, kind: type[R]) -> R:
     """Return the record that a stored JSON object stands for."""
-    readers = _readers(cast("type", kind)).items()
-    return kind(**{name: read(stored[name]) for name, read in readers if name in stored})
+    fields = {
+        name: read(stored[name]) if read else stored[name]
+        for name, read in _readers(cast("type", kind)).items()
+        if name in stored
+    }
+    return kind(**fields)
 
 
 def from_event(event: Row, stored: JSONDict, kind: type[R]) -> R:
@@ -87,15 +91,15 @@ def _stored_fields(kind: Any) -> list[Any]:
 
 
 @cache
-def _readers(kind: Any) -> dict[str, Callable[[Any], Any]]:
+def _readers(kind: Any) -> dict[str, Callable[[Any], Any] | None]:
     return {field.name: _reader(field.type) for field in _stored_fields(kind)}
 
 
-def _reader(kind: Any) -> Callable[[Any], Any]:
-    """A field holds a record, an optional record, a list of records, or plain JSON."""
+def _reader(kind: Any) -> Callable[[Any], Any] | None:
+    """A field holds a record, an optional record or a list of records. Plain JSON has no reader."""
     inner = next(iter(get_args(kind)), kind)
     if not (isinstance(inner, type) and issubclass(inner, Record)):
-        return lambda value: value
+        return None
     if get_origin(kind) is list:
         return lambda items: [from_stored(item, inner) for item in items]
     return lambda value: None if value is None and inner is not kind else from_stored(value, inner)
