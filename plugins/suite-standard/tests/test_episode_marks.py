@@ -55,9 +55,7 @@ STACKED_MARKS = {
     "lengths": lambda n: {"lengths": n[:, 0]},
     "mask": lambda n: {"mask": np.arange(9) < n},
     "mask of observations": lambda n: {"valid": (np.arange(10) <= n).astype("f4")[..., None]},
-    "alive": lambda n: {"alive": np.arange(9) < n},
     "is_pad": lambda n: {"is_pad": np.arange(9) >= n},
-    "last": lambda n: {"last": np.arange(9) == n - 1},
     "terminals": lambda n: {"terminals": np.arange(9) == n - 1},
     "not_done": lambda n: {"not_done": (np.arange(9) != n - 1).astype("f4")[..., None]},
     "dones that stay set": lambda n: {"dones": np.arange(9) >= n - 1},
@@ -145,9 +143,6 @@ FLAT_MARKS = {
     "episode_starts": lambda n, steps, last: steps == 0,
     "dones": lambda n, steps, last: last[:, None].astype("f4"),
     "timeouts": lambda n, steps, last: last,
-    "ends": lambda n, steps, last: last,
-    "reset": lambda n, steps, last: steps == 0,
-    "resets": lambda n, steps, last: last,
     "episode_id": lambda n, steps, last: np.cumsum(steps == 0),
     "episode": lambda n, steps, last: np.cumsum(steps == 0).astype(str),
     "timestep": lambda n, steps, last: steps,
@@ -208,7 +203,9 @@ def test_marks_that_do_not_fit_are_named(marks, message):
         read()
 
 
-@pytest.mark.parametrize("key", ["game_over", "infos/TimeLimit.truncated", "done_flag", "resets"])
+@pytest.mark.parametrize(
+    "key", ["game_over", "infos/TimeLimit.truncated", "done_flag", "resets", "last", "time_out_buf"]
+)
 def test_a_mark_that_cannot_be_read_is_refused_unless_the_others_explain_it(key):
     arrays, ends = flat(played(SOME)), positions(SOME)[1]
     rows = np.arange(len(ends))
@@ -217,6 +214,23 @@ def test_a_mark_that_cannot_be_read_is_refused_unless_the_others_explain_it(key)
     with pytest.raises(DatasetError, match=f"{key} in data.npz changes inside an episode"):
         read()
     np.savez("data.npz", **arrays, terminals=ends)
+    np.testing.assert_equal(read(), without_final(played(SOME)))
+
+
+@pytest.mark.parametrize("key", ["alive", "last", "end", "reset"])
+def test_padding_behind_a_mark_that_cannot_be_read_is_not_taken_for_data(key):
+    flags = np.arange(9) < np.c_[SOME] if key == "alive" else np.arange(9) == np.c_[SOME] - 1
+    np.savez("data.npz", **stacked(played(SOME), "noise"), **{key: flags})
+    with pytest.raises(DatasetError, match=f"{key} in data.npz changes inside an episode"):
+        read()
+
+
+def test_other_values_of_a_step_neither_cut_episodes_nor_are_refused():
+    steps, ends = positions(SOME)
+    flags = ["success", "is_grasped", "contact_mask", "grasp_valid", "subtask_done", "left_pad"]
+    others = dict.fromkeys([*flags, "infos/reward_alive"], steps == 3)
+    others |= {"alive": ~ends, "end": 0.1 * (steps + 1), "last": np.repeat(np.cumsum(SOME), SOME)}
+    np.savez("data.npz", **flat(played(SOME)), **others, dones=ends)
     np.testing.assert_equal(read(), without_final(played(SOME)))
 
 

@@ -32,13 +32,10 @@ class Spans:
 def find_episodes(table: Table, episode_length: int | None) -> Spans:
     """Cut the table at every mark, and leave out the steps that are marked as padding."""
     width = table.grid[1]
-    resets = table.per_step(names.RESET_FLAGS)
     start_flags = table.per_step(names.START_FLAGS)
-    start_flags |= {key: flags for key, flags in resets.items() if flags[:, 0].all()}
-    final_resets = {k: v for k, v in resets.items() if v[:, -1].all() and not v[:, 0].any()}
     starts = _any_of((flags[:, :width] for flags in start_flags.values()), table)
     is_whole = starts.copy() if start_flags else ~starts
-    ends, valid = _end_flags(table, final_resets), _marked_as_real(table)
+    ends, valid = _end_flags(table), _marked_as_real(table)
     # Many libraries save `masks` as 1 - done, which says nothing of what follows an end.
     has_lengths = valid is not None and "masks" not in table.file.keys
     valid = np.ones(table.grid, bool) if valid is None else valid
@@ -87,13 +84,13 @@ def find_episodes(table: Table, episode_length: int | None) -> Spans:
 
 def check_no_unread_marks(table: Table, spans: Spans) -> None:
     """Refuse a flag that may mark episodes in an unknown way, unless the known marks explain it."""
-    known = {*names.START_FLAGS, *names.END_FLAGS, *names.VALID_MASKS, *names.PADDING_MASKS}
-    keys = [key for key in table.file.keys if names.POSSIBLE_MARK.fullmatch(key)]
+    known = {*names.FLAGS, *names.VALID_MASKS, *names.PADDING_MASKS}
+    keys = [key for key in table.file.keys if names.may_be_mark(key) and key not in known]
     rows, width = table.grid
     leading = (rows,) * table.is_stacked
     # A mark may lie on the first or the last step of an episode, so only those between count.
     first, last = spans.first_action + 1, spans.first_action + spans.action_count - 2
-    for key, shape in table.shapes_of(key for key in keys if key not in known).items():
+    for key, shape in table.shapes_of(keys).items():
         is_per_step = shape in ((*leading, width), (*leading, width + (table.extra_rows == 1)))
         if not is_per_step or table.file.header(key)[1].kind not in "biuf":
             continue
@@ -115,9 +112,9 @@ def _any_of(flags: Iterable[Array], table: Table) -> Array:
     return found
 
 
-def _end_flags(table: Table, resets: dict[str, Array]) -> Array:
+def _end_flags(table: Table) -> Array:
     """A flag on an observation, where there is one more of those, ends the step before it."""
-    flags = table.per_step(names.END_FLAGS) | resets
+    flags = table.per_step(names.END_FLAGS)
     flags |= {key: values == 0 for key, values in flags.items() if key in names.CONTINUE_FLAGS}
     # Dreamer's `is_terminal` may mark a lost life, after which play goes on.
     if "is_last" in flags:
