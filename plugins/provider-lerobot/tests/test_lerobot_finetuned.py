@@ -77,7 +77,8 @@ def test_liberos_observation_needs_no_option(wrist):
     raw["robot_state"] = {"eef": hand, "gripper": {"qpos": fingers[None]}}
     expected = theirs(LiberoProcessorStep().observation(preprocess_observation(raw)))
     seen = {"agentview": TOP[::-1, ::-1], "wrist": WRIST[::-1, ::-1]}
-    seen |= {"state": np.r_[position, rotation, fingers], "libero_controller_pose": np.zeros(6)}
+    seen["state"] = np.r_[position, rotation, fingers]
+    seen["state.libero_controller_pose"] = np.zeros(6)
     assert ours(seen) == pytest.approx(expected, abs=1e-5)
 
 

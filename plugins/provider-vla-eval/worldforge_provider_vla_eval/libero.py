@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from worldforge_host import JSONDict, ModelInput, WorldForgeError
 
 # Only an observation of the LIBERO suites has this key.
-_CONTROLLER_POSE = "libero_controller_pose"
+_CONTROLLER_POSE = "state.libero_controller_pose"
 _SHORT_STATE, _CONTROLLER_STATE = "state_with_shortest_rotation", "controller_states"
 _ROTATION, _FINGERS = slice(3, 6), slice(6, 8)
 

@@ -80,8 +80,9 @@ def test_frames_are_drawn_only_when_the_policy_is_asked(observation, frames, mon
     options = spatial(observation=observation, max_steps=6)
     evaluate(suite="libero-spatial", policy=chunked, seeds=[0], options=options)
     keys = ["agentview", "wrist", "state"] if frames else ["state", "objects"]
+    keys.append("state.libero_controller_pose")
     instruction = library.tasks_of("libero_spatial")[0].instruction
-    assert (len(drawn), seen) == (frames, [([*keys, "libero_controller_pose"], instruction)] * 2)
+    assert (len(drawn), seen) == (frames, [(keys, instruction)] * 2)
 
 
 def test_an_episode_is_the_same_alone_after_another_and_in_a_wave():

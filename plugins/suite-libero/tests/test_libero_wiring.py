@@ -147,6 +147,17 @@ def test_a_servers_wishes_have_the_effect_that_they_have_in_vla_eval(wishes, opt
     assert_same_states(ours, by_vla_eval("libero-spatial", DRAWER, 0, ACTIONS, wishes)[0])
 
 
+def test_a_blank_state_leaves_a_server_no_pose_of_the_hand():
+    options = {"tasks": 0, "observation": "state", "max_steps": 1, "idle_steps": 1}
+    options = {f"libero-spatial.{key}": value for key, value in options.items()}
+    with serve_background(model := Model(lambda _: ACTIONS[0], spec=STATE_ALONE)) as server:
+        options["vla-eval.host"] = server.url
+        how = {"seeds": [0], "options": options, "perturb": {"blank": ["state"]}}
+        evaluate(suite="libero-spatial", provider="vla-eval", **how)
+    for key in ("states", "controller_states"):
+        assert [request[key].any() for request in model.requests] == [True, False]
+
+
 def test_an_openpi_server_gets_the_bytes_of_openpis_loop():
     """The reference follows openpi's LIBERO example, with LIBERO's own cameras and resets."""
     from libero.libero.envs import OffScreenRenderEnv

@@ -79,5 +79,6 @@ class TaskEnvironment(Env[Any, Any]):
         return {
             "state": np.concatenate([*hand, sensors["robot0_gripper_qpos"]]),
             "objects": sensors["object-state"],
-            "libero_controller_pose": np.concatenate([self._controller.ee_pos, rotation]),
+            # The prefix makes `--perturb blank=state` hide this copy of the hand's pose too.
+            "state.libero_controller_pose": np.concatenate([self._controller.ee_pos, rotation]),
         }
