@@ -68,6 +68,11 @@ def test_without_a_path_the_callers_recording_is_used():
     assert read_back("mine.rrd")[f"{ROOT}/mock/embed/success_rate"] == [(1, 1.0)]
 
 
+def test_a_report_that_would_go_nowhere_is_refused():
+    with pytest.raises(WorldForgeError, match=r"set save_path, or call rerun\.init"):
+        RerunArtifactLogger().log_benchmark_report(run_benchmark("mock"))
+
+
 def test_a_missing_sdk_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "rerun", None)
     with pytest.raises(WorldForgeError, match="pip install rerun-sdk"):

@@ -49,12 +49,15 @@ class RerunSession:
         except ImportError as error:
             raise WorldForgeError("the Rerun SDK is missing: pip install rerun-sdk") from error
         config = self.config
-        if config.save_path is None and (current := self.sdk.get_data_recording()) is not None:
+        if config.save_path is None:
+            if (current := self.sdk.get_data_recording()) is None:
+                raise WorldForgeError(
+                    "the report has nowhere to go: set save_path, or call rerun.init() first"
+                )
             return current
         recording = self.sdk.RecordingStream(
             config.application_id, recording_id=config.recording_id
         )
-        if config.save_path is not None:
-            Path(config.save_path).parent.mkdir(parents=True, exist_ok=True)
-            recording.save(os.fspath(config.save_path))
+        Path(config.save_path).parent.mkdir(parents=True, exist_ok=True)
+        recording.save(os.fspath(config.save_path))
         return recording
