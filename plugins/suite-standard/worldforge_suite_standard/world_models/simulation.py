@@ -51,11 +51,8 @@ class ImaginedEnvironment:
         draw: Callable[..., Any] | None,
         max_value: float | None,
     ) -> None:
-        self.action_space, self.has_diverged, self.has_rewards = (
-            opening.action_space,
-            False,
-            not judge,
-        )
+        self.action_space = opening.action_space
+        self.has_diverged, self.has_rewards = False, judge is None
         self.model, self.instruction = str(context.simulator), opening.instruction
         self._judge, self._draw, self._steps_left = judge, draw, opening.max_steps
         self.stride = context.forge.rollout_spec(self.model).stride
