@@ -13,7 +13,16 @@ from support import imagined, world_models
 from support.commands import FAKES, wf
 from support.environments import Line, swing
 from support.logs import query, tamper
-from worldforge_host import WorldForgeError, agreement, evaluate, replay
+from worldforge_host import (
+    EvaluationScenario,
+    EvaluationSuite,
+    Metric,
+    WorldForgeError,
+    agreement,
+    evaluate,
+    replay,
+    run_episode,
+)
 from worldforge_host.reading import Log
 
 STEPS = 25
@@ -361,3 +370,61 @@ def test_the_users_wrapper_gets_the_observations_that_a_suite_makes_for_the_poli
     sweep = evaluate(**given, policy=lambda seen: seen, perturb={shifted: [3]})
     errors = [[one.metrics["action_l1"] for one in report.results] for report in sweep.reports]
     assert errors == [[0, 0], [3, 3]]
+
+
+class Motor:
+    """No `gymnasium.Env`. Its one step earns the action times `power`."""
+
+    action_space, power = spaces.Box(-1, 1, (1,)), 1.0
+
+    def reset(self, *, seed):
+        return np.zeros(1), {}
+
+    def step(self, action):
+        return np.zeros(1), self.power * float(action[0]), True, False, {}
+
+
+def driven(wrapper, level):
+    given = {"env": Motor, "options": {"control.max_steps": 1}, "seeds": [3, 4]}
+    sweep = evaluate(**given, policy=np.ones_like, perturb={wrapper: [level]})
+    return list(map(returns, sweep.reports))
+
+
+def test_an_attribute_that_the_users_function_sets_reaches_the_simulator():
+    def weakened(environment, level):
+        environment.power = level
+        return environment
+
+    assert driven(weakened, 0.25) == [[1, 1], [0.25, 0.25]]
+
+
+def test_the_users_wrapper_has_a_generator_that_follows_the_seed():
+    class Shaken(gymnasium.ActionWrapper):
+        def __init__(self, environment, level):
+            super().__init__(environment)
+
+        def action(self, action):
+            return action * self.np_random.random()
+
+    first, second = (driven(Shaken, 1)[1] for _ in range(2))
+    assert first == second
+    assert len({1, *first}) == 3
+
+
+def test_the_users_wrapper_reaches_the_environment_of_a_suite_that_observes():
+    def remove_gravity(environment, level):
+        environment.set_wrapper_attr("g", 0.0)
+        assert environment.np_random is environment.unwrapped.np_random
+        assert environment.spec.id == "Pendulum-v1"
+        environment.reset()
+        return environment
+
+    def play(context):
+        environment = gymnasium.make("Pendulum-v1")
+        run_episode(context, environment, max_steps=1, observe=lambda seen: seen[:1])
+        return context.outcome(metrics={"g": environment.unwrapped.g})
+
+    scenarios = [EvaluationScenario("swing", "One step.", ["policy"], play)]
+    suite = EvaluationSuite("Own", scenarios, metrics=[Metric("g")])
+    sweep = evaluate(suite=suite, policy=np.ones_like, perturb={remove_gravity: [1]})
+    assert [report.results[0].metrics for report in sweep.reports] == [{"g": 10}, {"g": 0}]

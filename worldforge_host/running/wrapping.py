@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from worldforge_host.core.errors import EnvironmentFailedError, describe
 from worldforge_host.log.perturbations import Perturbation
 from worldforge_host.running.perturbing import level_of
@@ -16,24 +18,39 @@ _WRAPPED = "_worldforge_wrapped"
 class PolicysView:
     """An environment with the observations that `observe` makes, so that a wrapper gets the frames.
 
-    `own_observation` is the latest one as the environment itself gave it.
+    `own_observation` is the latest one as the environment itself gave it. Any attribute that this
+    class does not name is read from the environment and set on it, or a change would be lost.
     """
 
-    def __init__(self, environment: Any) -> None:
-        self.env, self.own_observation = environment, None
-        self.observe: Callable[[Any], Any] | None = None
-        for name in ("render", "metadata"):  # `gymnasium.Env` would hide them with its own.
-            with suppress(AttributeError):
-                setattr(self, name, getattr(environment, name))
+    env: Any = None
+    observe: Callable[[Any], Any] | None = None
+    own_observation: Any = None
+    # Behind the `np_random` of `gymnasium.Env`, for an environment that has none.
+    _np_random: np.random.Generator | None = None
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.env, name)
+    def __init__(self, environment: Any) -> None:
+        self.env = environment
+
+    def __getattribute__(self, name: str) -> Any:
+        # `__getattr__` would come too late, as `gymnasium.Env` has defaults for names like `spec`.
+        if not hasattr(PolicysView, name):
+            with suppress(AttributeError):
+                return getattr(self.env, name)
+        return super().__getattribute__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(PolicysView, name):
+            super().__setattr__(name, value)
+        else:
+            setattr(self.env, name, value)
 
     @property
     def unwrapped(self) -> Any:
         return getattr(self.env, "unwrapped", self.env)
 
-    def reset(self, *, seed: int, options: object = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: object = None) -> Any:
+        if seed is not None:  # The seed alone could give the stream that draws the start.
+            self._np_random = np.random.default_rng([seed, 1])
         keywords = {} if options is None else {"options": options}
         return self._observed(*self.env.reset(seed=seed, **keywords))
 
