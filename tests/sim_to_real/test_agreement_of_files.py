@@ -101,6 +101,25 @@ def test_the_command_gates_and_keeps_its_inputs():
     assert "inputs" in wf("agreement", real, good, "--output", real, expect=2).errors
 
 
+def test_a_gate_does_not_pass_on_too_few_starts():
+    files = save("real", TRUTH[:, :3]), save("dream", TRUTH)
+    unsure = wf("agreement", *files, "--require", "mmrv <= 0.05", expect=3)
+    assert "Its mmrv is 0, but an interval takes 10 independent starts." in unsure.errors
+    wf("agreement", *files, "--require", "mmrv <= 0.05", "--require", "bias > 1", expect=1)
+
+
+def test_a_gate_does_not_pass_while_the_interval_allows_a_violation():
+    """The model knows nothing of the policies, and is right by luck."""
+    noise = LUCK[:, :20] - LUCK[:, :20].mean(axis=1, keepdims=True)
+    files = save("real", TRUTH[:, :20]), save("dream", noise + np.array([[0], [0.01], [0.02]]))
+    report = agreement(*files, require="mmrv <= 0.05")
+    assert report.to_dict()["requirements"][0]["observed"] == 0
+    assert report.unmet[0].startswith("Not surely met by dream: mmrv <= 0.05.")
+    assert "A requirement is not surely met." in report.to_markdown()
+    wf("agreement", *files, "--require", "mmrv <= 0.05", expect=3)
+    wf("agreement", *files, "--require", "mmrv <= 10")
+
+
 def test_names_stay_text_and_every_format_names_the_model():
     names = ["<script>x</script>", "=1+1", "a|*b*"]
     files = (save(name, TRUTH, policies=names) for name in ("real", "<i>dream"))

@@ -33,7 +33,7 @@ def judge_models(
         list[str] | None,
         typer.Option(
             metavar='"FIGURE OP VALUE"',
-            help='Exit 1 unless this holds for every model, such as "mmrv <= 0.05". Repeatable.',
+            help='Such as "mmrv <= 0.05". Exit 1 if a model misses it, 3 if unsure. Repeatable.',
         ),
     ] = None,
     output_format: Annotated[AgreementFormat | None, options.FORMAT_BY_SUFFIX] = None,
@@ -53,11 +53,11 @@ def judge_models(
         console.result_to(output, getattr(report, f"to_{file_format}")(), inputs)
         for line in (*report.gaps, *report.unmet):
             console.say(line)
-        code = ExitCode.EVIDENCE_NOT_WHOLE if report.gaps else ExitCode.FINISHED
-        code = ExitCode.GATE_REFUSED if report.unmet else code
+        code = report.exit_code
         if require:
             judged = [one.found for one in opened if one.found]
-            status = "not met" if report.unmet else "met"
+            status = "not surely met" if report.unmet else "met"
+            status = "not met" if code == ExitCode.GATE_REFUSED else status
             detail = "; ".join(report.unmet or require)
             code = logged("agreement", code, judged, workspace, status=status, detail=detail)
     raise typer.Exit(code)

@@ -10,6 +10,7 @@ from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.runs import Location
 from worldforge_host.reports.notebook import NotebookReport
+from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.results.report import EvaluationReport
 from worldforge_host.sim_to_real import formats, wording
 from worldforge_host.sim_to_real.gate import RequirementCheck, checks_of
@@ -29,8 +30,15 @@ class AgreementReport(NotebookReport):
 
     @property
     def unmet(self) -> list[str]:
-        """A sentence for each requirement that a model does not meet."""
+        """A sentence for each requirement that a model does not surely meet."""
         return [str(check) for check in self._checks if not check.passed]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        """The exit code of `wf agreement`."""
+        if any(check.failed for check in self._checks):
+            return ExitCode.GATE_REFUSED
+        return ExitCode.EVIDENCE_NOT_WHOLE if self.unmet or self.gaps else ExitCode.FINISHED
 
     @property
     def gaps(self) -> list[str]:

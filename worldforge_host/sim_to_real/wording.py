@@ -25,10 +25,13 @@ def verdict_of(agreement: Agreement, checks: Sequence[RequirementCheck]) -> Verd
         verdict = _of_several(agreement, *leader)
     else:
         verdict = verdict_on(agreement, agreement.models[0])
-    if not all(check.passed for check in checks):
+    if any(check.failed for check in checks):
         return verdict._replace(
             state="failed", detail=f"{verdict.detail} A requirement is not met."
         )
+    if not all(check.passed for check in checks):
+        detail = f"{verdict.detail} A requirement is not surely met."
+        return verdict._replace(state="unfinished", detail=detail)
     return verdict._replace(state="unfinished") if agreement.matched.gaps else verdict
 
 
