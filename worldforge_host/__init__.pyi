@@ -12,7 +12,7 @@ from .benchmark.harness import (
     ProviderBenchmarkHarness as ProviderBenchmarkHarness,
     run_benchmark as run_benchmark,
 )
-from .benchmark.preset_plans import (
+from .benchmark.preset_loading import (
     get_preset as get_preset,
     list_presets as list_presets,
     load_preset_budgets as load_preset_budgets,

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Collection
 
-from worldforge_host.benchmark.preset_plans import build_preset
+from worldforge_host.benchmark.preset_loading import build_preset
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.plugins.catalog import Catalog
 from worldforge_host.plugins.commands import command_app

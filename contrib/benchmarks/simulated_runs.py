@@ -11,7 +11,7 @@ from worldforge_host.log.origins import MetricRecord, ProviderRecord, ScenarioRe
 from worldforge_host.log.runs import RunInfo
 from worldforge_host.reports.outcome import Verdict
 from worldforge_host.results.episodes import planned_rows, row_of
-from worldforge_host.results.projection import Evaluation
+from worldforge_host.results.evaluation import Evaluation
 from worldforge_host.tables.settings import TableSettings
 from worldforge_host.tables.table import tables_of
 

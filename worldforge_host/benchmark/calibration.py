@@ -11,7 +11,7 @@ from worldforge_host.benchmark.budgets import BenchmarkBudget, BenchmarkResult
 from worldforge_host.benchmark.candidate_limits import candidate_budgets, limit_changes
 from worldforge_host.benchmark.comparison import ComparedBenchmark
 from worldforge_host.benchmark.files import SourceFile, read_budget_file
-from worldforge_host.benchmark.preset_plans import budget_file_of, load_preset
+from worldforge_host.benchmark.preset_loading import budget_file_of, load_preset
 from worldforge_host.compare.compared import AnyComparedRun, check_comparable
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import digest_file, shareable_path

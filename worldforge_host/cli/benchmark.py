@@ -10,12 +10,8 @@ import typer
 from worldforge_host.benchmark.files import read_budget_file, read_inputs_file
 from worldforge_host.benchmark.harness import run_and_judge
 from worldforge_host.benchmark.plan import BenchmarkPlan
-from worldforge_host.benchmark.preset_plans import (
-    list_presets,
-    load_preset,
-    plan_of,
-    preset_details,
-)
+from worldforge_host.benchmark.preset_loading import list_presets, load_preset
+from worldforge_host.benchmark.preset_plans import plan_of, preset_details
 from worldforge_host.cli import console, options
 from worldforge_host.cli.choices import ProviderFlags, select_with_samples
 from worldforge_host.cli.presets import preset_list, preset_page

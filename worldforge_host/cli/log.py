@@ -16,14 +16,8 @@ from worldforge_host.evidence.sources import RunSources
 from worldforge_host.log.runs import attempts_of
 from worldforge_host.log.views import VIEWS
 from worldforge_host.reports.outcome import ExitCode
-from worldforge_host.reports.rows import (
-    Documents,
-    events_matching,
-    json_line,
-    json_lines,
-    table_lines,
-    with_hex,
-)
+from worldforge_host.reports.queries import Documents, events_matching
+from worldforge_host.reports.rows import json_line, json_lines, table_lines, with_hex
 from worldforge_host.reports.text import csv_lines
 
 

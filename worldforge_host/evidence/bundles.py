@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from event_store import Redactor, StoredRun
-from worldforge_host.benchmark.preset_plans import budget_file_of, build_preset, inputs_file_of
+from worldforge_host.benchmark.preset_loading import budget_file_of, build_preset, inputs_file_of
 from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.core.files import is_safe_path, shareable_path, write_atomically
 from worldforge_host.core.json_values import JSONDict, digest_bytes, indented_json

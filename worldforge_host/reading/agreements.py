@@ -11,7 +11,7 @@ from worldforge_host.log.runs import Location
 from worldforge_host.reading.comparisons import Pair
 from worldforge_host.reading.episodes import episode_of
 from worldforge_host.reports.outcome import Verdict
-from worldforge_host.results.projection import Evaluation
+from worldforge_host.results.evaluation import Evaluation
 
 
 @attrs.frozen

@@ -15,7 +15,7 @@ from worldforge_host.reading.episodes import Episode, episode_of
 from worldforge_host.reports.outcome import STATE_OF_CHANGE, Verdict
 from worldforge_host.results.answer import Answer
 from worldforge_host.results.comparison import ComparedEvaluation
-from worldforge_host.results.projection import Evaluation
+from worldforge_host.results.evaluation import Evaluation
 
 
 @attrs.frozen

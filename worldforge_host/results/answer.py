@@ -23,7 +23,7 @@ from worldforge_host.reports.outcome import (
 )
 from worldforge_host.reports.phrases import declared, figure, span
 from worldforge_host.reports.plots import DifferencePlot, Mark, delta_plot
-from worldforge_host.results.projection import Evaluation
+from worldforge_host.results.evaluation import Evaluation
 
 _BINS = 16
 _BARS = "▁▂▃▄▅▆▇█"

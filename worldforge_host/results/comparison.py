@@ -41,7 +41,7 @@ from worldforge_host.reports.outcome import (
 )
 from worldforge_host.reports.phrases import declared, seed_list
 from worldforge_host.reports.provenance import Provenance
-from worldforge_host.results.projection import Evaluation
+from worldforge_host.results.evaluation import Evaluation
 from worldforge_host.results.report import EvaluationReplay
 from worldforge_host.results.summaries import ProviderSummary
 

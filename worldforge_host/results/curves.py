@@ -7,7 +7,7 @@ from worldforge_host.compare.episodes import grouped
 from worldforge_host.compare.statistics import mean
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.reports.plots import needs_log_scale
-from worldforge_host.results.projection import Evaluation
+from worldforge_host.results.evaluation import Evaluation
 
 _MOST_FIGURES = 6
 _DIAGONAL = {"label": "calibrated", "points": [(0, 0), (1, 1)], "is_reference": True}

@@ -17,6 +17,7 @@ from worldforge_host.reports.templating import render
 from worldforge_host.reports.text import csv_table, csv_text, exact
 from worldforge_host.results.answer import Answer
 from worldforge_host.results.curves import calibration_figures, horizon_figures
+from worldforge_host.results.evaluation import Evaluation
 from worldforge_host.results.gallery import (
     CLAIM_BOUNDARY,
     EMBEDDED_CASES_PER_PROVIDER,
@@ -25,7 +26,6 @@ from worldforge_host.results.gallery import (
     worst_failures,
 )
 from worldforge_host.results.plots import position_views, series_plot
-from worldforge_host.results.projection import Evaluation
 
 _CSV_HEADER = ("suite_id", "suite", "provider", "scenario", "score", "passed", "metrics_json")
 _HTML_CASES_PER_PROVIDER = 12

@@ -9,7 +9,7 @@ from event_store.strict import public_entry, public_text
 from worldforge_host.compare.episodes import EpisodeRow, first_of_each
 from worldforge_host.core.json_values import JSONDict, canonical_json
 from worldforge_host.reports.templating import render
-from worldforge_host.results.projection import Evaluation
+from worldforge_host.results.evaluation import Evaluation
 
 EMBEDDED_CASES_PER_PROVIDER = 3
 

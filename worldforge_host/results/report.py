@@ -16,12 +16,13 @@ from worldforge_host.reports.phrases import explained
 from worldforge_host.reports.provenance import Provenance
 from worldforge_host.reports.replay import Replay
 from worldforge_host.results import formats
+from worldforge_host.results.evaluation import Evaluation
 from worldforge_host.results.gallery import (
     EMBEDDED_CASES_PER_PROVIDER,
     EvaluationFailureGallery,
     project_gallery,
 )
-from worldforge_host.results.projection import Evaluation, event_of, project_evaluation
+from worldforge_host.results.projection import event_of, project_evaluation
 from worldforge_host.results.summaries import ProviderSummary
 from worldforge_host.results.summary import played_run, summary_of
 from worldforge_host.suites.outcomes import EvaluationResult

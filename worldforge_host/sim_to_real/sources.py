@@ -20,7 +20,7 @@ from worldforge_host.log.headers import EvaluationHeader
 from worldforge_host.log.origins import MetricRecord
 from worldforge_host.log.runs import Location
 from worldforge_host.reports.phrases import declared
-from worldforge_host.results.projection import Evaluation
+from worldforge_host.results.evaluation import Evaluation
 from worldforge_host.results.report import EvaluationReplay
 from worldforge_host.sim_to_real.trial_files import DIVERGED, SUFFIXES, TrialFile, read_trial_file
 from worldforge_host.tables.table import gap_in
