@@ -92,6 +92,18 @@ def test_a_provider_on_dask_may_start_a_process():
     assert [each["score"] for each in wf(*command, *ONE_ON_DASK).json["results"]] == [1, 1]
 
 
+def test_the_hosts_own_cluster_asks_for_its_key():
+    def listening():
+        from distributed import get_worker
+
+        worker = get_worker()
+        context = worker.security.get_listen_args("scheduler")["ssl_context"]
+        return worker.scheduler.address[:6], worker.address[:6], context.verify_mode.name
+
+    with dask_executor(workers=1, scheduler=None) as executor:
+        assert executor.submit(listening).result(60) == ("tls://", "tls://", "CERT_REQUIRED")
+
+
 def test_a_running_cluster_serves_one_run_after_another():
     with LocalCluster(n_workers=1, threads_per_worker=2, **LOOPBACK) as cluster:
         flags = ("--executor", "dask", "--scheduler", cluster.scheduler_address)

@@ -105,6 +105,7 @@ def _own_cluster(workers: int | None) -> Iterator[LocalCluster]:
             threads_per_worker=1,
             memory_limit=0,  # Dask would pause a worker with a large model, and for ever.
             host="127.0.0.1",
+            security=True,  # Or any user of this machine could run code on the workers.
             dashboard_address=None,
             # The host tries lost episodes again. Dask's own tries would multiply those, unlogged.
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "allowed_failures": 0},
