@@ -6,7 +6,7 @@ from collections import Counter
 from operator import itemgetter
 from typing import TYPE_CHECKING, cast
 
-from event_store import BrokenChainError, LogReader, StoredRun
+from event_store import BrokenChainError, LogReader, StoredRun, edited_runs
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.log.converter import to_stored
 from worldforge_host.log.events import (
@@ -29,7 +29,7 @@ from worldforge_host.log.headers import (
     SignatureHeader,
     VerdictHeader,
 )
-from worldforge_host.log.runs import Location, info_of, opened_run
+from worldforge_host.log.runs import Location, attempts_of, info_of, opened_run
 from worldforge_host.reports.kinds import RunKind
 from worldforge_host.reports.manifests import FINISHED, LISTED_AS, Summary
 from worldforge_host.reports.outcome import ExitCode, Outcome, Verdict
@@ -169,18 +169,22 @@ def headline_in(manifest: JSONDict) -> str | None:
 
 
 def index_entries(log: LogReader) -> list[JSONDict]:
-    """Return each run's manifest, newest first, or say that it is broken. No chain is checked."""
-    entries = [_dated_entry(log, run_id) for run_id in reversed(log.run_ids())]
+    """Return each run's manifest, newest first, or say that it is broken. No call is checked."""
+    edited = edited_runs(log)
+    entries = [_dated_entry(log, run_id, edited) for run_id in reversed(log.run_ids())]
     return [entry for _, entry in sorted(entries, key=itemgetter(0), reverse=True)]
 
 
-def _dated_entry(log: LogReader, run_id: str) -> tuple[str, JSONDict]:
+def _dated_entry(log: LogReader, run_id: str, edited: set[str]) -> tuple[str, JSONDict]:
     """An id has its run's start to the second, and the first event has the rest."""
     moment = run_id[:16]
     try:
         run = log.unchecked_run(run_id)
         run.check_start()
         moment += run.start.created_at
+        for attempt in attempts_of(run) if edited else ():
+            if attempt.run_id in edited:
+                attempt.check_chain()
         try:
             return moment, manifest_of(run)
         except (LookupError, TypeError, ValueError):

@@ -1,14 +1,14 @@
 """`wf runs list`, `wf runs show` and `wf replay`: reading runs."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import orjson
 import typer
 
-from event_store import BrokenChainError, LogReader, edited_runs, log_exists
+from event_store import LogReader, log_exists
 from worldforge_host.cli import console, options
 from worldforge_host.cli.running import write_report
 from worldforge_host.core.errors import WorldForgeError
@@ -16,7 +16,7 @@ from worldforge_host.core.json_values import JSONDict, indented_json
 from worldforge_host.core.workspace import Workspace
 from worldforge_host.kinds import headline_in, index_entries, manifest_of, replay_run
 from worldforge_host.log.labels import Labels
-from worldforge_host.log.runs import attempts_of, locate_run, opened_run
+from worldforge_host.log.runs import locate_run, opened_run
 from worldforge_host.reports.file_formats import BY_SUFFIX, format_of
 from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.reports.phrases import pairs
@@ -38,7 +38,7 @@ def list_runs(
     place, manifests = Workspace.locate(workspace), {}
     if log_exists(place.log):
         with LogReader(place.log) as log:
-            manifests = {entry["run_id"]: entry | _UNCHECKED for entry in _entries(log)}
+            manifests = {entry["run_id"]: entry | _UNCHECKED for entry in index_entries(log)}
     wanted, folder = Labels.from_flags(name, tags), place.root / "runs"
     shown = [
         one for one in manifests.values() if wanted.matches(one.get("name"), one.get("tags", {}))
@@ -56,21 +56,6 @@ def list_runs(
     )
     if count := sum((folder / other / "run_manifest.json").exists() for other in others):
         console.say(f"{count} entries of {folder} are not in the log: see `wf runs import`")
-
-
-def _entries(log: LogReader) -> Iterator[JSONDict]:
-    """Yield each run's manifest. A run whose figures rest on an edited event is only `broken`."""
-    edited = edited_runs(log)
-    for entry in index_entries(log):
-        try:
-            if edited and entry["status"] != "broken":
-                for attempt in attempts_of(log.run(entry["run_id"])):
-                    if attempt.run_id in edited:
-                        attempt.check_chain()
-        except BrokenChainError as broken:
-            yield {"run_id": entry["run_id"], "status": "broken", "reason": str(broken)}
-        else:
-            yield entry
 
 
 def _listing(manifests: Sequence[JSONDict]) -> str:
