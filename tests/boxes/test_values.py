@@ -151,3 +151,10 @@ def test_an_event_drops_secrets_when_it_is_built():
         "message": "token=[redacted]",
         "metadata": {"api_key": "[redacted]"},
     }
+
+
+def test_a_goal_comes_back_from_its_json():
+    goal = StructuredGoal.object_near(object_id="a", reference_object_name="mug")
+    assert StructuredGoal.from_json(goal.to_json()) == goal
+    with pytest.raises(WorldForgeError, match="not valid JSON"):
+        StructuredGoal.from_json("{")

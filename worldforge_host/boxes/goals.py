@@ -1,13 +1,16 @@
 """Goals that the planner can measure."""
 
-from typing import Annotated, Self
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 import attrs
 
 from worldforge_host.core import checks
 from worldforge_host.core.checks import checked, instance, optional
 from worldforge_host.core.errors import WorldForgeError
-from worldforge_host.core.geometry import Position
+from worldforge_host.core.geometry import Position, fields_of
+from worldforge_host.core.json_values import JSONDict, canonical_json
 
 DEFAULT_TOLERANCE = 0.05
 
@@ -38,23 +41,15 @@ class StructuredGoal:
             checks.refuse("StructuredGoal.kind", f"one of {', '.join(_PARTS_BY_KIND)}", self.kind)
         if self.kind == "object_near" and self.offset is None:
             object.__setattr__(self, "offset", _DEFAULT_OFFSET)
-        subject = self.object_id, self.object_name
-        reference = self.reference_object_id, self.reference_object_name
-        given = {
-            "object": any(subject),
-            "reference_object": any(reference),
-            "position": self.position,
-            "offset": self.offset,
-        }
-        parts, needed = set(filter(given.get, given)), _PARTS_BY_KIND[self.kind]
+        parts, needed = self._parts(), _PARTS_BY_KIND[self.kind]
         allowed = needed | {"position"} if self.kind == "spawn_object" else needed
-        if missing := sorted(needed - parts):
+        if missing := sorted(needed - parts.keys()):
             raise WorldForgeError(f"the goal {self.kind} needs: {', '.join(missing)}")
-        if extra := sorted(parts - allowed):
+        if extra := sorted(parts.keys() - allowed):
             raise WorldForgeError(f"the goal {self.kind} does not take: {', '.join(extra)}")
         if self.kind == "spawn_object":
             checks.text(self.object_name, "the name of the object to spawn")
-        if subject == reference:
+        if parts["object"] == parts.get("reference_object"):
             raise WorldForgeError(f"the goal {self.kind} needs two different objects")
 
     @classmethod
@@ -114,6 +109,58 @@ class StructuredGoal:
         if self.position:
             return f"move {subject} to {_point_text(self.position)}"
         return f"swap {subject} with {reference}"
+
+    def to_dict(self) -> JSONDict:
+        """Return the goal as JSON values, with only the parts that its kind has."""
+        tolerance = {} if self.kind == "spawn_object" else {"tolerance": self.tolerance}
+        return {"kind": self.kind, **self._parts(), **tolerance}
+
+    def to_json(self) -> str:
+        """Return `to_dict()` as compact JSON."""
+        return canonical_json(self.to_dict())
+
+    @classmethod
+    def from_dict(cls, payload: Mapping[str, Any]) -> Self:
+        """Read what `to_dict` gives."""
+        (kind,) = fields_of(payload, "StructuredGoal", "kind")
+        subject = checks.mapping(payload.get("object", {}), "object")
+        reference = checks.mapping(payload.get("reference_object", {}), "reference_object")
+        position, offset = (
+            None if payload.get(key) is None else Position.from_dict(payload[key])
+            for key in ("position", "offset")
+        )
+        return cls(
+            kind,
+            subject.get("id"),
+            subject.get("name"),
+            position,
+            reference.get("id"),
+            reference.get("name"),
+            offset,
+            payload.get("tolerance", DEFAULT_TOLERANCE),
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Read what `to_json` gives."""
+        try:
+            payload = json.loads(checks.text(text, "a goal's JSON"))
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise WorldForgeError(f"the goal is not valid JSON: {error}") from None
+        return cls.from_dict(payload)
+
+    def _parts(self) -> JSONDict:
+        parts = {
+            "object": _selector(self.object_id, self.object_name),
+            "position": self.position and self.position.to_dict(),
+            "reference_object": _selector(self.reference_object_id, self.reference_object_name),
+            "offset": self.offset and self.offset.to_dict(),
+        }
+        return {name: part for name, part in parts.items() if part}
+
+
+def _selector(object_id: str | None, name: str | None) -> JSONDict:
+    return {key: value for key, value in (("id", object_id), ("name", name)) if value}
 
 
 def _point_text(position: Position) -> str:
