@@ -9,7 +9,12 @@ from simulated_episodes import Draw, Floats, returns, successes
 from worldforge_host.compare.episodes import EpisodeRow
 from worldforge_host.log.origins import MetricRecord
 from worldforge_host.sim_to_real.prediction_powered import Combined, combine
-from worldforge_host.sim_to_real.projection import AGREES, DISAGREES, Agreement, project_agreement
+from worldforge_host.sim_to_real.projection import (
+    AGREES,
+    DISAGREES,
+    AgreementResult,
+    project_agreement,
+)
 from worldforge_host.sim_to_real.sources import Source
 
 # Gives the imagined value of each start from its real value.
@@ -78,7 +83,7 @@ def combined_estimates(trials: int) -> Iterator[bool]:
                 print(f"       real episodes saved, {case}: {saved:.3g}")
 
 
-def judged(metric: MetricRecord, *tables: list[Floats]) -> Agreement:
+def judged(metric: MetricRecord, *tables: list[Floats]) -> AgreementResult:
     """Each table has the values of each policy. The first table is the real one."""
     real, *models = (
         Source(

@@ -15,7 +15,7 @@ from support.commands import REPOSITORY, new_run, start_wf, wait_until, wf
 from support.logs import LOG, query, tamper
 from worldforge_host import BrokenChainError, WorldForgeError, evaluate
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.exporting.dataset import ChosenEpisodes, EpisodeChoice
+from worldforge_host.exporting.dataset import ChosenEpisodes, ExportFilter
 from worldforge_host.exporting.npz import write_npz
 from worldforge_host.exporting.output import check_output, staged
 
@@ -25,7 +25,7 @@ OUT = Path("out.npz")
 def export(run="latest", **choice):
     OUT.unlink(missing_ok=True)
     with staged(OUT, "npz") as path:
-        write_npz(ChosenEpisodes(Workspace.locate(), run, EpisodeChoice(**choice)), path)
+        write_npz(ChosenEpisodes(Workspace.locate(), run, ExportFilter(**choice)), path)
     return read()
 
 
@@ -347,7 +347,7 @@ def test_a_kill_leaves_no_output_and_the_next_try_holds_few_frames_in_memory():
         process.kill()
     assert not OUT.exists()
     tracemalloc.start()
-    write_npz(ChosenEpisodes(Workspace.locate(), "latest", EpisodeChoice()), OUT)
+    write_npz(ChosenEpisodes(Workspace.locate(), "latest", ExportFilter()), OUT)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5e6 < read()["observations"].nbytes / 7

@@ -15,7 +15,7 @@ from exporting.walks import NO_ERRORS, SEEDS, assert_same, imitation_errors, lea
 from support.commands import wf
 from worldforge_host import WorldForgeError
 from worldforge_host.core.workspace import Workspace
-from worldforge_host.exporting.dataset import ChosenEpisodes, EpisodeChoice
+from worldforge_host.exporting.dataset import ChosenEpisodes, ExportFilter
 from worldforge_host.exporting.lerobot import write_lerobot
 from worldforge_host.exporting.minari import write_minari
 from worldforge_host.exporting.output import staged
@@ -33,7 +33,7 @@ def own_folders(tmp_path, monkeypatch):
 def to_minari(**choice):
     with staged(OUT, "minari") as path:
         write_minari(
-            ChosenEpisodes(Workspace.locate(), "latest", EpisodeChoice(**choice)), path, OUT
+            ChosenEpisodes(Workspace.locate(), "latest", ExportFilter(**choice)), path, OUT
         )
     return minari.MinariDataset(OUT / "data")
 
@@ -41,7 +41,7 @@ def to_minari(**choice):
 def to_lerobot(**choice):
     with staged(OUT, "lerobot") as path:
         write_lerobot(
-            ChosenEpisodes(Workspace.locate(), "latest", EpisodeChoice(**choice)), path, 10
+            ChosenEpisodes(Workspace.locate(), "latest", ExportFilter(**choice)), path, 10
         )
     return from_lerobot()
 

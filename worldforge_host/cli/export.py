@@ -54,14 +54,14 @@ def export(
     It refuses a run whose log lacks an observation or an action, and says how to record it.
     """
     # This needs NumPy, and help does not.
-    from worldforge_host.exporting.dataset import ChosenEpisodes, EpisodeChoice
+    from worldforge_host.exporting.dataset import ChosenEpisodes, ExportFilter
 
     if bool(fps) != (data_format == DatasetFormat.LEROBOT):
         raise WorldForgeError("--format lerobot and --fps, the steps in a second, go together")
     check_output(output, data_format)
     console.reserve_stdout()
     write = _writer(data_format, output, fps)
-    choice = EpisodeChoice(provider, scenario, successes, imagined, perturbed)
+    choice = ExportFilter(provider, scenario, successes, imagined, perturbed)
     dataset = ChosenEpisodes(*locate_run(run, workspace), choice)
     with staged(output, data_format) as path:
         write(dataset, path)

@@ -17,7 +17,7 @@ from worldforge_host.reading import Episode, LargeArray, Log
 _REDACTED = """kind IN ('provider.call', 'episode.steps') AND payload LIKE '%"redacted":[%'"""
 
 
-class EpisodeChoice(NamedTuple):
+class ExportFilter(NamedTuple):
     """Which episodes to export. `imagined` and `perturbed` allow a run of that kind."""
 
     provider: str | None = None
@@ -41,7 +41,7 @@ class ChosenEpisodes:
     `left_out` says which episodes are missing, and why. `action_space` is `None` if theirs differ.
     """
 
-    def __init__(self, workspace: Workspace, name: str, choice: EpisodeChoice) -> None:
+    def __init__(self, workspace: Workspace, name: str, choice: ExportFilter) -> None:
         with LogReader(workspace.log) as log:
             run_id = find_run(log, name, EvaluationHeader.kind)
             self._run, stored = Log(workspace.root).run(run_id), log.run(run_id)
@@ -108,7 +108,7 @@ class ChosenEpisodes:
         )
 
 
-def _caveat(header: EvaluationHeader, choice: EpisodeChoice) -> str:
+def _caveat(header: EvaluationHeader, choice: ExportFilter) -> str:
     """Say how the episodes differ from clean, real ones. The user must have allowed that."""
     if header.suite.id == "imitation":
         raise WorldForgeError(
@@ -125,7 +125,7 @@ def _caveat(header: EvaluationHeader, choice: EpisodeChoice) -> str:
 
 
 def _chosen(
-    episodes: list[Episode], header: EvaluationHeader, choice: EpisodeChoice
+    episodes: list[Episode], header: EvaluationHeader, choice: ExportFilter
 ) -> tuple[list[Episode], list[str]]:
     for label in ("provider", "scenario"):
         known = list(dict.fromkeys(getattr(episode, label) for episode in episodes))

@@ -13,7 +13,12 @@ from worldforge_host.reports.text import csv_text, markdown_table, markdown_text
 from worldforge_host.sim_to_real import wording
 from worldforge_host.sim_to_real.gate import RequirementCheck
 from worldforge_host.sim_to_real.prediction_powered import Combined
-from worldforge_host.sim_to_real.projection import Agreement, Figure, ModelAgreement, PolicyMeans
+from worldforge_host.sim_to_real.projection import (
+    AgreementResult,
+    Figure,
+    ModelAgreement,
+    PolicyMeans,
+)
 
 _LEFT, _RIGHT, _BOTTOM, _TOP = 62, 342, 290, 10
 _RANKING_HEADER = ["model", "status", "MMRV", "regret", "Pearson", "Spearman", "bias"]
@@ -48,7 +53,7 @@ class Scatter(NamedTuple):
         return {policy: height for policy, (_, height) in placed.items()}
 
 
-def as_dict(agreement: Agreement, checks: Sequence[RequirementCheck]) -> JSONDict:
+def as_dict(agreement: AgreementResult, checks: Sequence[RequirementCheck]) -> JSONDict:
     verdict, leader = wording.verdict_of(agreement, checks), agreement.leader()
     return {
         "schema_version": 1,
@@ -76,7 +81,7 @@ def as_dict(agreement: Agreement, checks: Sequence[RequirementCheck]) -> JSONDic
     }
 
 
-def as_csv(agreement: Agreement) -> str:
+def as_csv(agreement: AgreementResult) -> str:
     rows = [
         _flat(
             {"imagined_by": model.source.name, "metric": agreement.metric.name}
@@ -90,7 +95,7 @@ def as_csv(agreement: Agreement) -> str:
     return csv_text([*rows[0]], ([*row.values()] for row in rows))
 
 
-def as_markdown(agreement: Agreement, checks: Sequence[RequirementCheck]) -> str:
+def as_markdown(agreement: AgreementResult, checks: Sequence[RequirementCheck]) -> str:
     verdict = wording.verdict_of(agreement, checks)
     opening = (verdict.detail, *map(str, checks), *agreement.matched.gaps)
     parts = [f"# {markdown_text(verdict.headline)}", *map(markdown_text, opening)]
@@ -103,7 +108,7 @@ def as_markdown(agreement: Agreement, checks: Sequence[RequirementCheck]) -> str
     return "\n\n".join([*parts, *map(markdown_text, closing)])
 
 
-def as_html(agreement: Agreement, checks: Sequence[RequirementCheck]) -> str:
+def as_html(agreement: AgreementResult, checks: Sequence[RequirementCheck]) -> str:
     sections = [
         (model, _scatter(model), _policies(agreement, model), _disagreements(model))
         for model in agreement.models
@@ -155,7 +160,7 @@ def _flat(entry: JSONDict) -> JSONDict:
     return flat
 
 
-def _caption(agreement: Agreement) -> str:
+def _caption(agreement: AgreementResult) -> str:
     metric, real = agreement.metric, agreement.real
     return (
         f"The metric is {metric.name} ({declared(metric)}), and the real episodes are those of "
@@ -163,7 +168,7 @@ def _caption(agreement: Agreement) -> str:
     )
 
 
-def _ranking(agreement: Agreement) -> Grid:
+def _ranking(agreement: AgreementResult) -> Grid:
     rows = [
         [model.source.name, model.status, *map(_shown, model.figures.values())]
         for model in agreement.models
@@ -171,7 +176,7 @@ def _ranking(agreement: Agreement) -> Grid:
     return Grid(_RANKING_HEADER, rows)
 
 
-def _policies(agreement: Agreement, model: ModelAgreement) -> Grid:
+def _policies(agreement: AgreementResult, model: ModelAgreement) -> Grid:
     """List the really best policy first. A column that no policy has is left out."""
     name, rows = agreement.metric.name, []
     is_descending = bool(agreement.metric.higher_is_better)

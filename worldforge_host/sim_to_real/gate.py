@@ -7,7 +7,7 @@ from worldforge_host.core.errors import WorldForgeError
 from worldforge_host.log.headers import Requirement
 from worldforge_host.reports.phrases import span
 from worldforge_host.running.requirements import OPERATORS, parse_requirement
-from worldforge_host.sim_to_real.projection import FIGURES, LEAST_STARTS, Agreement
+from worldforge_host.sim_to_real.projection import FIGURES, LEAST_STARTS, AgreementResult
 
 
 class RequirementCheck(NamedTuple):
@@ -44,7 +44,7 @@ class RequirementCheck(NamedTuple):
         return f"{found} (95 % interval {span(self.interval)})"
 
 
-def checks_of(agreement: Agreement, texts: Iterable[str]) -> list[RequirementCheck]:
+def checks_of(agreement: AgreementResult, texts: Iterable[str]) -> list[RequirementCheck]:
     requirements = [parse_requirement(text.lower()) for text in texts]
     if unknown := [one.metric for one in requirements if one.metric not in FIGURES]:
         raise WorldForgeError(

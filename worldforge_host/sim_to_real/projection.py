@@ -65,7 +65,7 @@ class ModelAgreement(NamedTuple):
     disagreements: list[Disagreement]
 
 
-class Agreement(NamedTuple):
+class AgreementResult(NamedTuple):
     """`obstacle` says why no model's ranking can be judged. `samples` counts independent starts."""
 
     metric: MetricRecord
@@ -94,7 +94,9 @@ class Agreement(NamedTuple):
         ]
 
 
-def project_agreement(metric: MetricRecord, real: Source, models: Sequence[Source]) -> Agreement:
+def project_agreement(
+    metric: MetricRecord, real: Source, models: Sequence[Source]
+) -> AgreementResult:
     matched = match(real, models, metric)
     table = _table(matched, lambda key: matched.real[key])
     means, obstacle, noise_floor = _means(table), None, None
@@ -106,11 +108,11 @@ def project_agreement(metric: MetricRecord, real: Source, models: Sequence[Sourc
         again = resampled_means(table, stream=1)
         noise_floor = _rounded(mean(ranking.mmrv(means[:, 1:], again, again).tolist()))
 
-    whole = Agreement(metric, real, matched, table.shape[1], noise_floor, obstacle, [])
+    whole = AgreementResult(metric, real, matched, table.shape[1], noise_floor, obstacle, [])
     return whole._replace(models=[_model(whole, table, means, model) for model in models])
 
 
-def _model(whole: Agreement, table: Floats, real: Floats, model: Source) -> ModelAgreement:
+def _model(whole: AgreementResult, table: Floats, real: Floats, model: Source) -> ModelAgreement:
     metric, matched = whole.metric, whole.matched
     played = {
         key: math.nan if row.metrics.get(DIVERGED) or (n := row.reported(metric)) is None else n
@@ -169,7 +171,7 @@ def _estimate(values: Floats, metric: MetricRecord) -> Estimate:
 
 
 def _series(
-    whole: Agreement, real: Floats, least: Floats, most: Floats | None
+    whole: AgreementResult, real: Floats, least: Floats, most: Floats | None
 ) -> dict[str, Floats]:
     """Return each figure for every resample. With failures, only worst cases are known."""
     if whole.obstacle:
@@ -200,7 +202,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.12g}") + 0.0
 
 
-def _status(whole: Agreement, mmrv: Figure, spread: float) -> str:
+def _status(whole: AgreementResult, mmrv: Figure, spread: float) -> str:
     if mmrv.interval is None or whole.noise_floor is None:
         return INCONCLUSIVE
     if mmrv.interval[1] <= SMALL_SHARE * spread:
@@ -209,7 +211,7 @@ def _status(whole: Agreement, mmrv: Figure, spread: float) -> str:
 
 
 def _combined(
-    whole: Agreement, policy: str, played: dict[tuple[str, str], float]
+    whole: AgreementResult, policy: str, played: dict[tuple[str, str], float]
 ) -> Combined | str:
     """Use all of the policy's pairs, even on starts that another policy or model lacks."""
     real, paired, extra = list[float](), list[float](), list[float]()

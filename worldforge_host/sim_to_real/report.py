@@ -14,7 +14,7 @@ from worldforge_host.reports.outcome import ExitCode
 from worldforge_host.results.report import EvaluationReport
 from worldforge_host.sim_to_real import formats, wording
 from worldforge_host.sim_to_real.gate import RequirementCheck, checks_of
-from worldforge_host.sim_to_real.projection import Agreement, project_agreement
+from worldforge_host.sim_to_real.projection import AgreementResult, project_agreement
 from worldforge_host.sim_to_real.sources import Opened, open_source, sources_of
 
 
@@ -22,7 +22,7 @@ from worldforge_host.sim_to_real.sources import Opened, open_source, sources_of
 class AgreementReport(NotebookReport):
     """How well models rank policies as reality does."""
 
-    _agreement: Agreement
+    _agreement: AgreementResult
     _checks: Sequence[RequirementCheck]
 
     def __repr__(self) -> str:

@@ -11,13 +11,13 @@ from worldforge_host.sim_to_real.projection import (
     AGREES,
     DISAGREES,
     LEAST_STARTS,
-    Agreement,
+    AgreementResult,
     ModelAgreement,
 )
 from worldforge_host.sim_to_real.ranking import is_above
 
 
-def verdict_of(agreement: Agreement, checks: Sequence[RequirementCheck]) -> Verdict:
+def verdict_of(agreement: AgreementResult, checks: Sequence[RequirementCheck]) -> Verdict:
     if agreement.obstacle:
         reason = f"{agreement.obstacle[0].upper()}{agreement.obstacle[1:]}."
         verdict = Verdict("neutral", "The ranking cannot be judged", reason)
@@ -35,7 +35,7 @@ def verdict_of(agreement: Agreement, checks: Sequence[RequirementCheck]) -> Verd
     return verdict._replace(state="unfinished") if agreement.matched.gaps else verdict
 
 
-def verdict_on(agreement: Agreement, model: ModelAgreement) -> Verdict:
+def verdict_on(agreement: AgreementResult, model: ModelAgreement) -> Verdict:
     name, mmrv, detail = model.source.name, model.figures["mmrv"], _evidence(agreement, model)
     if model.status == AGREES:
         how = "nearly as" if mmrv.value else "as"
@@ -51,7 +51,7 @@ def verdict_on(agreement: Agreement, model: ModelAgreement) -> Verdict:
     return Verdict("unfinished", headline, f"{detail} {advice}")
 
 
-def notes(agreement: Agreement) -> Iterator[str]:
+def notes(agreement: AgreementResult) -> Iterator[str]:
     for model in agreement.models:
         lacking = [one for one in model.policies if isinstance(one.combined, str)]
         for reason, own in grouped(lacking, lambda one: one.combined).items():
@@ -62,7 +62,7 @@ def notes(agreement: Agreement) -> Iterator[str]:
 
 
 def _of_several(
-    agreement: Agreement, best: ModelAgreement, close: Sequence[ModelAgreement]
+    agreement: AgreementResult, best: ModelAgreement, close: Sequence[ModelAgreement]
 ) -> Verdict:
     own, name = verdict_on(agreement, best), best.source.name
     detail = f"{own.headline}. {own.detail}"
@@ -74,7 +74,7 @@ def _of_several(
     return Verdict("neutral", "No model is surely the best simulator", f"{lead} {detail}")
 
 
-def _evidence(agreement: Agreement, model: ModelAgreement) -> str:
+def _evidence(agreement: AgreementResult, model: ModelAgreement) -> str:
     pairs = [
         bool(is_above(higher.limits[0], lower.limits[1]))
         for higher, lower in permutations(model.policies, 2)

@@ -27,7 +27,7 @@ class Bold(str):
     __slots__ = ()
 
 
-class Answer(NamedTuple):
+class TableAnswer(NamedTuple):
     """What a table says. Its last sentence may introduce a `command`."""
 
     headline: str
@@ -56,7 +56,7 @@ class Document(NamedTuple):
     lines: Sequence[Sequence[str]]
     records: Sequence[tuple[GroupRow, JSONDict]]
     caption: str
-    answer: Answer
+    answer: TableAnswer
     notes: Sequence[str]
     gaps: Sequence[str]
 

@@ -9,7 +9,7 @@ from worldforge_host.reports.commands import rerun_command
 from worldforge_host.reports.outcome import NOT_COMPARABLE, Verdict
 from worldforge_host.reports.phrases import declared, figure, pairs, span
 from worldforge_host.tables import robustness
-from worldforge_host.tables.document import Answer, Document
+from worldforge_host.tables.document import Document, TableAnswer
 from worldforge_host.tables.entries import TASK_KEYS, rows_in
 from worldforge_host.tables.table import GroupRow, MetricTable
 
@@ -91,19 +91,19 @@ def verdict_of(table: MetricTable) -> Verdict:
     return _answer(table).verdict(table.gaps)
 
 
-def _answer(table: MetricTable) -> Answer:
+def _answer(table: MetricTable) -> TableAnswer:
     if len(table.split(table.factors)) > 1:  # A milder level is no better method.
         needed = "a clean run, and means of a metric with a direction"
         found = list(robustness.sentences(table))
-        return Answer(table.title, found or [f"No drop is judged: that takes {needed}."])
+        return TableAnswer(table.title, found or [f"No drop is judged: that takes {needed}."])
 
     tasks = table.split(TASK_KEYS)
     leads = [lead for task in tasks if (lead := task.leader()) and lead[1]]
     if not leads:
         needed = "two means of a metric with a direction" + ", on one task" * (len(tasks) > 1)
-        return Answer(table.title, [f"No row is called best: that takes {needed}."])
+        return TableAnswer(table.title, [f"No row is called best: that takes {needed}."])
     if len(tasks) > 1:
-        return Answer(table.title, [_lead_on_a_task(*lead) for lead in leads])
+        return TableAnswer(table.title, [_lead_on_a_task(*lead) for lead in leads])
     return _only_lead(table, *leads[0])
 
 
@@ -112,13 +112,15 @@ def _lead_on_a_task(leader: GroupRow, against: Mapping[int, Judgement]) -> str:
     return f"{', '.join(leader.task)}: {wording.lead(f'The row {pairs(method)}', against)[1]}"
 
 
-def _only_lead(table: MetricTable, leader: GroupRow, against: Mapping[int, Judgement]) -> Answer:
+def _only_lead(
+    table: MetricTable, leader: GroupRow, against: Mapping[int, Judgement]
+) -> TableAnswer:
     """Say how sure the lead is. If it is not sure, give the command that would test it."""
     is_best, answer = wording.lead(f"The row {pairs(leader.keys)}", against)
     if is_best:
         closest = min(against, key=lambda place: against[place].gain)
         evidence = f"Against {pairs(table.rows[closest].keys)}: {wording.reason(against[closest])}."
-        return Answer(f"Best at {pairs(leader.keys)}", [f"{answer} {evidence}"])
+        return TableAnswer(f"Best at {pairs(leader.keys)}", [f"{answer} {evidence}"])
     family, _, horizon = table.metric.name.partition("@")
     if family == "action_match" and any(one.gain == 0 for one in against.values()):
         answer += f" Their errors may differ: see --metric mse@{horizon}."
@@ -130,7 +132,7 @@ def _only_lead(table: MetricTable, leader: GroupRow, against: Mapping[int, Judge
         or any(value.row.unit for value in entry.values)  # Other seeds have the same recordings.
         or any(one.status == NOT_COMPARABLE for one in against.values())
     ):
-        return Answer(table.title, [answer])
+        return TableAnswer(table.title, [answer])
     answer += " Its lead is partly luck, so measure it again on fresh seeds:"
     command = rerun_command(entry.run, [entry.provider], "--fresh-seeds")
-    return Answer(table.title, [answer], command)
+    return TableAnswer(table.title, [answer], command)

@@ -7,7 +7,7 @@ from worldforge_host.compare.episodes import grouped
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.core.ordering import natural_key
 from worldforge_host.reports.phrases import declared
-from worldforge_host.tables.document import Answer, Bold, Document
+from worldforge_host.tables.document import Bold, Document, TableAnswer
 from worldforge_host.tables.formats import details_of, provisos
 from worldforge_host.tables.paper import BOOTSTRAP, Cell, cells_of
 from worldforge_host.tables.table import GroupRow, MetricTable
@@ -41,7 +41,7 @@ def document_of(tables: Sequence[MetricTable]) -> Document:
         lines=[[*one, *(texts.get((one, column), "n/a") for column in columns)] for one in methods],
         records=[(cell.row, _record(cell)) for cell in cells],
         caption=" ".join(filter(None, _caption(tables, cells))),
-        answer=Answer(title),
+        answer=TableAnswer(title),
         notes=notes,
         gaps=list(dict.fromkeys(gap for cell in cells for gap in cell.table.gaps)),
     )
