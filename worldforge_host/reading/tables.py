@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 import attrs
 
 from worldforge_host.compare import wording
-from worldforge_host.compare.episodes import grouped
 from worldforge_host.reading.comparisons import Finding, with_pairs
 from worldforge_host.reports.outcome import Verdict, verdict_of_change
 from worldforge_host.tables import robustness, table as tables
-from worldforge_host.tables.entries import factor_of
-from worldforge_host.tables.formats import caption, verdict_of
+from worldforge_host.tables.entries import TASK_KEYS
+from worldforge_host.tables.formats import answer_of, caption
 
 
 @attrs.frozen(kw_only=True)
@@ -50,14 +49,12 @@ class Table:
 
 
 def public_table(table: tables.MetricTable) -> Table:
+    curves = robustness.curves_of(table)
     drops = {
-        id(drop.row): _finding(table, curve.clean, drop)
-        for curve in robustness.curves_of(table)
-        for drop in curve.drops
+        id(drop.row): _finding(table, curve.clean, drop) for curve in curves for drop in curve.drops
     }
     # A milder level of a perturbation is no better method.
-    tasks = () if table.factors else grouped(table.rows, lambda row: row.task).values()
-    leads = (table._replace(rows=rivals).leader() for rivals in tasks)
+    leads = (task.leader() for task in (() if table.factors else table.split(TASK_KEYS)))
     leaders = {id(leader) for leader, against in filter(None, leads) if against}
     rows = [
         TableRow(
@@ -67,16 +64,16 @@ def public_table(table: tables.MetricTable) -> Table:
             count=row.mean.episodes,
             lacking=row.lacking,
             run_ids=row.run_ids,
-            factor=factor_of(row.entries[0]),
+            factor=row.factor,
             drop=drops.get(id(row)),
             is_leading=id(row) in leaders,
         )
         for row in table.rows
     ]
     return Table(
-        verdict=verdict_of(table),
+        verdict=answer_of(table, curves).verdict(table.gaps),
         metric=table.label,
-        caption=caption(table),
+        caption=caption(table, curves),
         columns=table.columns,
         factors=table.factors,
         rows=rows,

@@ -27,7 +27,7 @@ class Task(NamedTuple):
     instruction: str | None
 
 
-def _unchanged(value: Any) -> Any:
+def unchanged(value: Any) -> Any:
     return value
 
 
@@ -36,8 +36,8 @@ class Factor:
     """One episode's perturbation: what the policy is told, what it sees, and what is applied."""
 
     instruction: str | None
-    seen: Callable[[Any], Any] = _unchanged
-    applied: Callable[[Any], Any] = _unchanged
+    seen: Callable[[Any], Any] = unchanged
+    applied: Callable[[Any], Any] = unchanged
     # Whether it must also see the observations that the policy is not asked about.
     has_memory: bool = False
     # How many steps old the last observation that it gave was.

@@ -24,7 +24,7 @@ from worldforge_host.core.errors import (
 from worldforge_host.core.json_values import JSONDict, type_name
 from worldforge_host.portable.generators import OwnRandomState, preserving_rng_state
 from worldforge_host.portable.process import exiting_forks
-from worldforge_host.running.factors import Factor, Task
+from worldforge_host.running.factors import Factor, Task, unchanged
 from worldforge_host.running.foresight import Foresee, rollout_for
 from worldforge_host.running.perturbing import Rehearsed, factor_for
 from worldforge_host.running.policies import PolicyCaller, Slot, caller_for
@@ -119,7 +119,7 @@ def run_episode(
         if perturbation:
             environment, view = wrapped(environment, perturbation, observe)
         if view and observe:
-            observe = _as_it_is  # The view has made it.
+            observe = unchanged  # The view has made it.
         observation, has_drawn = _reset(environment, context.seed, reset_options)
         context.mark_start(view.own_observation if view else observation)
         if perturbation or scope.is_rehearsal:
@@ -366,10 +366,6 @@ def _reset(environment: Any, seed: int, options: Mapping[str, Any] | None) -> tu
         raise TypeError(f"reset() must return (observation, info), not {type_name(returned)}")
     except Exception as error:
         raise _failed("in reset()", error) from error
-
-
-def _as_it_is(observation: Any) -> Any:
-    return observation
 
 
 def _seed_globals(seed: int) -> None:

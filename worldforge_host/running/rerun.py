@@ -13,7 +13,7 @@ from worldforge_host.log.runs import header_of
 from worldforge_host.providers.changes import changes_around, changes_since
 from worldforge_host.providers.operations import ROLLOUT
 from worldforge_host.providers.rollouts import RolloutSpec
-from worldforge_host.results.summary import played_run
+from worldforge_host.results.summary import PlayedRun, played_run
 from worldforge_host.running.recorded_runs import RecordedSetup
 from worldforge_host.running.runner import PreparedEvaluation
 
@@ -106,8 +106,9 @@ def changes_before(setup: RecordedSetup, source: StoredRun, planned: RunHeader) 
 
 def episode_differences(old: StoredRun, new: StoredRun, part: Part) -> Iterator[str | None]:
     """For each episode of `old` that `new` was to repeat, say how it differs, if it does."""
-    now, has_all = _rows_by_episode(new), part.is_whole and played_run(new).info.is_complete
-    for (provider, scenario, number), earlier in _rows_by_episode(old).items():
+    played = played_run(new)
+    now, has_all = _rows_by_episode(played), part.is_whole and played.info.is_complete
+    for (provider, scenario, number), earlier in _rows_by_episode(played_run(old)).items():
         episode = f"episode {number} of {scenario} with {provider}"
         if row := now.get((provider, scenario, number)):
             was, has = _results(earlier), _results(row)
@@ -129,8 +130,7 @@ def verdict_on(run_id: str, differences: Sequence[str | None], unit: str) -> tup
     return "not_comparable", detail
 
 
-def _rows_by_episode(run: StoredRun) -> dict[tuple[str, str, int], EpisodeRow]:
-    played = played_run(run)
+def _rows_by_episode(played: PlayedRun) -> dict[tuple[str, str, int], EpisodeRow]:
     first = played.info.header.first_episode
     rows = {(row.provider, row.scenario, first + row.number): row for row in played.rows}
     return dict(sorted(rows.items()))

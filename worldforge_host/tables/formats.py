@@ -1,12 +1,12 @@
 """The plain layout of a table, with a line for each figure, and the answer that it gives."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from worldforge_host.compare import wording
 from worldforge_host.compare.verdicts import Judgement
 from worldforge_host.core.json_values import JSONDict
 from worldforge_host.reports.commands import rerun_command
-from worldforge_host.reports.outcome import NOT_COMPARABLE, Verdict
+from worldforge_host.reports.outcome import NOT_COMPARABLE
 from worldforge_host.reports.phrases import declared, figure, pairs, span
 from worldforge_host.tables import robustness
 from worldforge_host.tables.document import Document, TableAnswer
@@ -17,7 +17,8 @@ _DROP_KEYS = ("drop", "drop_low", "drop_high", "status")
 
 
 def document_of(table: MetricTable) -> Document:
-    drops = {id(drop.row): drop for curve in robustness.curves_of(table) for drop in curve.drops}
+    curves = robustness.curves_of(table)
+    drops = {id(drop.row): drop for curve in curves for drop in curve.drops}
     has_missing_values = any(row.lacking for row in table.rows)
     header = [*table.columns, f"{table.statistic_name} {table.label}", "95 % interval", "n"]
     header += ["drop", "its 95 % interval"] if drops else []
@@ -37,7 +38,7 @@ def document_of(table: MetricTable) -> Document:
             record |= dict.fromkeys(_DROP_KEYS)
         lines.append([*line, str(row.lacking)] if has_missing_values else line)
         records.append((row, record))
-    words = caption(table), _answer(table), table.notes, table.gaps
+    words = caption(table, curves), answer_of(table, curves), table.notes, table.gaps
     return Document(table, table.title, table.columns, header, lines, records, *words)
 
 
@@ -59,14 +60,14 @@ def details_of(table: MetricTable, row: GroupRow) -> JSONDict:
     }
 
 
-def caption(table: MetricTable) -> str:
+def caption(table: MetricTable, curves: Sequence[robustness.Curve]) -> str:
     over = table.settings.over
     counted = f"runs, one for each {' and '.join(over)}" if over else "episodes"
     sentences = [
         f"{table.metric.name}: {declared(table.metric)}. n counts {counted}.",
         wording.methods([row.mean for row in table.rows]),
     ]
-    drops = (drop for curve in robustness.curves_of(table) for drop in curve.drops)
+    drops = (drop for curve in curves for drop in curve.drops)
     if judged := [drop.judged for drop in drops if drop.amount is not None]:
         ways = {"on the same starts" if one.pairs else "between two samples" for one in judged}
         sentences.append(
@@ -87,14 +88,10 @@ def provisos(table: MetricTable) -> Iterator[str]:
         yield f"It diverged in {diverged:,} episodes, which count as failures."
 
 
-def verdict_of(table: MetricTable) -> Verdict:
-    return _answer(table).verdict(table.gaps)
-
-
-def _answer(table: MetricTable) -> TableAnswer:
+def answer_of(table: MetricTable, curves: Sequence[robustness.Curve]) -> TableAnswer:
     if len(table.split(table.factors)) > 1:  # A milder level is no better method.
         needed = "a clean run, and means of a metric with a direction"
-        found = list(robustness.sentences(table))
+        found = list(robustness.sentences(table, curves))
         return TableAnswer(table.title, found or [f"No drop is judged: that takes {needed}."])
 
     tasks = table.split(TASK_KEYS)

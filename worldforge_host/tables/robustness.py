@@ -69,8 +69,8 @@ def curves_of(table: MetricTable) -> list[Curve]:
     return curves
 
 
-def sentences(table: MetricTable) -> Iterator[str]:
-    for own in grouped(curves_of(table), lambda curve: curve.factor).values():
+def sentences(table: MetricTable, curves: Sequence[Curve]) -> Iterator[str]:
+    for own in grouped(curves, lambda curve: curve.factor).values():
         yield from map(_where_worse, own)
         # Only rivals change places: those that differ in nothing but their provider or name.
         rivals = grouped(own, lambda one: pairs(one.keys | {PROVIDER: "", NAME: ""}))
